@@ -1,0 +1,1 @@
+"""Writing kernels, modules and test files."""

@@ -1,0 +1,1 @@
+"""Differentiation in named steps, and the lift to matrix form."""

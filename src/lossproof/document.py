@@ -1,0 +1,62 @@
+"""What a derivation says, as data. `derive` and `prove` build it, and `render` prints it."""
+
+from dataclasses import dataclass
+
+from sympy import Basic
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of a calculation: `relation result`, because of `rule`."""
+
+    rule: str
+    result: Basic
+    relation: str = "="  # or one of < <= > >= -> <=>
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A displayed calculation, from `start` through each step."""
+
+    start: Basic
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, init=False)
+class Text:
+    """A paragraph. Strings stay plain text; SymPy objects are set as inline maths."""
+
+    parts: tuple[str | Basic, ...]
+
+    def __init__(self, *parts: str | Basic) -> None:
+        object.__setattr__(self, "parts", parts)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    rows: tuple[tuple[str | Basic, ...], ...]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Python source, shown verbatim."""
+
+    source: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A picture that lies beside the document."""
+
+    file: str
+    caption: str
+
+
+Block = Text | Chain | Table | Code | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: tuple[Block, ...]

@@ -1,0 +1,1 @@
+"""Reading formulas: syntax, domains, atoms and the catalogue."""

@@ -1,0 +1,53 @@
+"""The named losses. Each is its textbook formula and its domains, and nothing else."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    formula: str
+    assume: tuple[str, ...] = ()
+    let: dict[str, str] = field(default_factory=dict)
+
+
+_CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
+_BINARY = ("y in {0, 1}",)
+
+CATALOGUE = {
+    "sigmoid": Entry("The sigmoid", "1/(1+e^(-z))"),
+    "softplus": Entry("The softplus", "log(1+e^z)"),
+    "logistic": Entry("The logistic loss", _CROSS_ENTROPY, _BINARY, {"p": "sigmoid(z)"}),
+    "squared_sigmoid": Entry(
+        "Squared error on a sigmoid", "(p-y)^2/2", _BINARY, {"p": "sigmoid(z)"}
+    ),
+    "probit": Entry("The probit loss", _CROSS_ENTROPY, _BINARY, {"p": "Phi(z)"}),
+    "cloglog": Entry(
+        "The complementary log-log loss", _CROSS_ENTROPY, _BINARY, {"p": "1-exp(-exp(z))"}
+    ),
+    "focal": Entry(
+        "The focal loss",
+        "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))",
+        (*_BINARY, "gamma >= 0"),
+        {"p": "sigmoid(z)"},
+    ),
+    "exponential": Entry("The exponential loss", "exp(-(2*y-1)*z)", _BINARY),
+    "squared": Entry("Squared error", "(z-y)^2/2"),
+    "poisson": Entry("The Poisson loss", "mu - y*log(mu)", ("y >= 0",), {"mu": "exp(z)"}),
+    "gamma": Entry("The gamma loss", "y/mu + log(mu)", ("y > 0",), {"mu": "exp(z)"}),
+    "negative_binomial": Entry(
+        "The negative binomial loss",
+        "-(y*log(mu/(r+mu)) + r*log(r/(r+mu)))",
+        ("y >= 0", "r > 0"),
+        {"mu": "exp(z)"},
+    ),
+    "log_cosh": Entry("The log-cosh loss", "log(cosh(z-y))"),
+    "pseudo_huber": Entry(
+        "The pseudo-Huber loss", "delta^2*(sqrt(1+((z-y)/delta)^2) - 1)", ("delta > 0",)
+    ),
+    "huber": Entry(
+        "The Huber loss",
+        "where(abs(z-y) <= delta, (z-y)^2/2, delta*(abs(z-y) - delta/2))",
+        ("delta > 0",),
+    ),
+}

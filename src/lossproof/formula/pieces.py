@@ -1,0 +1,104 @@
+"""A formula with abs, max, min or where, as a tree of conditions with smooth leaves."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from lossproof.errors import FormulaError
+
+MAX_PIECES = 64
+
+
+@dataclass(frozen=True)
+class Split:
+    """`then` where `condition` holds, else `otherwise`. Both sides of the condition are smooth."""
+
+    condition: Relational
+    then: "Pieces"
+    otherwise: "Pieces"
+
+
+Pieces = Split | sp.Expr
+
+
+@functools.lru_cache(maxsize=256)
+def split(expr: sp.Expr) -> Pieces:
+    """At a tie, abs(x) is x, and max and min are their first argument in SymPy's order."""
+    count = 0
+
+    def descend(part: sp.Expr, known: dict[Relational, sp.Basic]) -> Pieces:
+        nonlocal count
+        while (kink := _innermost(part)) is not None:
+            branch = _branch(kink, known)
+            if isinstance(branch, Relational):
+                count += 1
+                if count >= MAX_PIECES:
+                    raise FormulaError(f"The formula has more than {MAX_PIECES} pieces.")
+                then = descend(part, known | _facts(branch))
+                otherwise = descend(part, known | _facts(branch.negated))
+                return then if then == otherwise else Split(branch, then, otherwise)
+            part = part.xreplace({kink: branch})
+        return part
+
+    return descend(expr, {})
+
+
+def leaves(pieces: Pieces) -> Iterator[tuple[tuple[Relational, ...], sp.Expr]]:
+    """Each smooth piece with the conditions that lead to it, which may contradict each other."""
+    if not isinstance(pieces, Split):
+        yield (), pieces
+        return
+    for condition, side in (
+        (pieces.condition, pieces.then),
+        (pieces.condition.negated, pieces.otherwise),
+    ):
+        for conditions, leaf in leaves(side):
+            yield (condition, *conditions), leaf
+
+
+def _innermost(expr: sp.Basic) -> sp.Expr | None:
+    """The next kink to resolve: one whose own test has no kink in it."""
+    if isinstance(expr, sp.Piecewise):
+        inner = _innermost(expr.args[0].cond)
+        return expr if inner is None else inner
+    for arg in expr.args:
+        if (inner := _innermost(arg)) is not None:
+            return inner
+    return expr if isinstance(expr, sp.Abs | sp.Max | sp.Min) else None
+
+
+def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:
+    """What `kink` is, given what is known, or else the relation to decide first."""
+    if isinstance(kink, sp.Piecewise):
+        (then, test), otherwise = kink.args[0], sp.Piecewise(*kink.args[1:])
+    elif isinstance(kink, sp.Abs):
+        then, otherwise, test = kink.args[0], -kink.args[0], sp.Ge(kink.args[0], 0)
+    else:
+        then, otherwise = kink.args[0], kink.func(*kink.args[1:], evaluate=False)
+        rival = kink.args[1]
+        test = sp.Ge(then, rival) if isinstance(kink, sp.Max) else sp.Le(then, rival)
+        then = kink.func(then, *kink.args[2:], evaluate=False)
+    relations = sorted(test.atoms(Relational), key=sp.default_sort_key)
+    test = test.xreplace({r: known[_key(r)] for r in relations if _key(r) in known})
+    if test in (sp.true, sp.false):
+        return then if test else otherwise
+    return next(r for r in relations if _key(r) not in known)
+
+
+def _key(relation: Relational) -> Relational:
+    return relation.func(relation.lhs - relation.rhs, 0, evaluate=False)
+
+
+def _facts(relation: Relational) -> dict[Relational, sp.Basic]:
+    """Every comparison of the same two sides that `relation` settles."""
+    signs = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
+    possible, gap = signs[relation.func], relation.lhs - relation.rhs
+    return {
+        kind(side * gap, 0, evaluate=False): sp.sympify(seen <= allowed)
+        for side, seen in ((1, possible), (-1, {-s for s in possible}))
+        for kind, allowed in signs.items()
+        if seen <= allowed or not seen & allowed
+    }

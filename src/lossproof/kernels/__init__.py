@@ -1,0 +1,1 @@
+"""The catalogue's generated modules. Never edit them by hand."""

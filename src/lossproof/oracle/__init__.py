@@ -1,0 +1,1 @@
+"""The formula as written, in ball arithmetic."""

@@ -1,0 +1,1 @@
+"""Signs, limits, bounds and convexity."""

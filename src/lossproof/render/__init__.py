@@ -1,0 +1,1 @@
+"""LaTeX, Markdown, terminal output and plots."""

@@ -1,0 +1,1 @@
+"""Passes over data, solvers, inference, estimators and boosting."""

@@ -1,0 +1,1 @@
+"""Measured and proved error, and checks of users' functions."""
