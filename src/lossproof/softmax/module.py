@@ -1,0 +1,62 @@
+"""Writes the softmax module: lambdify prints each stable form, and a template lays out the arrays."""
+
+import inspect
+from functools import cache
+
+import jinja2
+import sympy as sp
+from sympy.printing.numpy import NumPyPrinter
+
+from lossproof.softmax import convexity, stable
+from lossproof.softmax.derivatives import result
+from lossproof.softmax.notation import S, definition, ell, k, mu, p
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("lossproof.softmax"),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+)
+
+
+class Into(sp.Function):
+    """`Into(expr, out)` prints so that its last operation, if a product, writes into `out`."""
+
+
+class _Printer(NumPyPrinter):
+    def _module_format(self, fqn: str, register: bool = True) -> str:
+        return fqn.replace("numpy.", "np.")
+
+    def _print_Into(self, into: Into) -> str:
+        expr, out = into.args
+        above, below = sp.fraction(expr)
+        if below != 1:
+            return f"np.divide({self.stringify((above, below), ', ')}, out={out})"
+        *first, last = expr.as_ordered_factors()
+        return f"np.multiply({self.stringify((sp.Mul(*first), last), ', ')}, out={out})"
+
+
+def _function(name: str, expr: sp.Expr) -> str:
+    """The source of `_name`. Its arguments are the symbols of `expr`: p[j] is called p_j."""
+    plain = {e: sp.Symbol(f"{e.base}_{e.indices[0]}") for e in expr.atoms(sp.Indexed)}
+    expr = expr.xreplace(plain)
+    arguments = sorted(expr.free_symbols, key=lambda s: (not s.name[0].islower(), s.name))
+    has_out = expr.is_Mul and len(arguments) > 1
+    if has_out:
+        arguments.append(sp.Symbol("out"))
+        expr = Into(expr, arguments[-1])
+    function = sp.lambdify(arguments, expr, "numpy", printer=_Printer)
+    text = inspect.getsource(function).replace("_lambdifygenerated", f"_{name}")
+    return text.replace(", out):", ", out=None):").rstrip()
+
+
+@cache
+def source() -> str:
+    """The text of `lossproof.kernels.softmax`."""
+    forms = {name: result(chain) for name, chain in stable.forms().items()}
+    forms["mean_term"] = definition(mu).function
+    return TEMPLATES.get_template("module.py.jinja").render(
+        formula=str(definition(ell)),
+        let={str(name): str(definition(name)) for name in (p[k], S)},
+        convex=convexity.prove().convex,
+        functions=[_function(name, expr) for name, expr in forms.items()],
+    )
