@@ -1,0 +1,3 @@
+from lossproof.cli.app import main
+
+main()

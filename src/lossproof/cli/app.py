@@ -1,0 +1,52 @@
+"""The `lossproof` command. Each subcommand imports what is heavy only when it runs."""
+
+import io
+import re
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from lossproof.cli import derive
+from lossproof.errors import LossproofError
+
+
+class _Commands(TyperGroup):
+    """Takes `-log(p)` for a formula, where Typer would see the options -l, -o and -g."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        parameters = command.params if command else ()
+        valued = {o for p in parameters if not getattr(p, "is_flag", True) for o in p.opts}
+        spaced = [
+            f" {word}" if re.match(r"-(?!-|h$).", word) and before not in valued else word
+            for before, word in zip(["", *rest], rest, strict=False)
+        ]
+        return name, command, spaced
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="From a textbook loss to its derivation, convexity proof and verified NumPy code.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(derive.list_losses)
+app.command("derive")(derive.derive)
+
+
+def main() -> None:
+    """Run the command line. An error that is the user's to fix ends in a message and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(prog_name="lossproof")
+    except LossproofError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}")

@@ -1,0 +1,61 @@
+"""`lossproof list` and `lossproof derive`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lossproof.cli.options import Assume, Let, Loss, definitions
+from lossproof.cli.progress import progress
+from lossproof.formula.catalogue import CATALOGUE
+
+
+class Format(StrEnum):
+    text = "text"
+    latex = "latex"
+    markdown = "markdown"
+    json = "json"
+
+
+def list_losses() -> None:
+    """Show the named losses, with their formulas and domains."""
+    entries = {
+        name: (e.formula, [*(f"{n} = {value}" for n, value in e.let.items()), *e.assume])
+        for name, e in CATALOGUE.items()
+    }
+    entries["softmax"] = ("log(sum_k exp(z_k)) - z_y", ["K scores", "y in {0, ..., K-1}"])
+    width = max(map(len, entries)) + 2
+    for name, (formula, conditions) in entries.items():
+        typer.echo(typer.style(name.ljust(width), bold=True) + formula)
+        if conditions:
+            typer.secho(" " * width + "with " + ", ".join(conditions), dim=True)
+
+
+def derive(
+    loss: Loss,
+    let: Let = None,
+    assume: Assume = None,
+    form: Annotated[Format, typer.Option("--format", help="How to print it.")] = Format.text,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write LaTeX, Markdown, plots, code and its tests."),
+    ] = None,
+) -> None:
+    """Derive a loss's gradient and Hessian, decide its convexity, and generate verified code."""
+    with progress("Reading the formula") as show:
+        from lossproof import derivation
+
+        d = derivation.derive(loss, let=definitions(let), assume=assume)
+        d.progress = show
+        written = d.write(out) if out else []
+        if form is Format.json:
+            printed = json.dumps(d.to_json(), indent=2, ensure_ascii=False) + "\n"
+        elif form is Format.text:
+            printed = d.text(styled=True)
+        else:
+            printed = d.latex() if form is Format.latex else d.markdown()
+    typer.echo(printed, nl=False)
+    if written:
+        typer.echo(f"Wrote to {out}: {', '.join(path.name for path in written)}", err=True)

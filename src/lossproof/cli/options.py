@@ -1,0 +1,32 @@
+"""The arguments and options that every command with a formula shares."""
+
+from typing import Annotated
+
+import typer
+
+from lossproof.errors import FormulaError
+
+Loss = Annotated[
+    str,
+    typer.Argument(metavar="LOSS", help="A name from `lossproof list`, or a formula in z and y."),
+]
+Let = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FORMULA", help="Define a name, as in 'p=sigmoid(z)'. Repeatable."),
+]
+Assume = Annotated[
+    list[str] | None,
+    typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
+]
+
+
+def definitions(let: list[str] | None) -> dict[str, str]:
+    """The `--let` options, as the `let` of the Python functions."""
+    found: dict[str, str] = {}
+    for text in let or ():
+        name, equals, value = map(str.strip, text.partition("="))
+        if not (name and equals):
+            raise FormulaError(f"Write --let as NAME=FORMULA, as in p=sigmoid(z), not {text!r}.")
+        if found.setdefault(name, value) != value:
+            raise FormulaError(f"{name} is defined twice.")
+    return found
