@@ -1,0 +1,180 @@
+"""Expressions and plain text in LaTeX."""
+
+import re
+import unicodedata
+
+import sympy as sp
+from sympy.printing.latex import LatexPrinter
+
+from lossproof.render.latex_lines import break_lines, width
+from lossproof.render.textbook import LETTERS, Textbook, split_name
+from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
+
+RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
+
+_LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
+_SIGNS = (
+    {letter: "\\" + name for name, letter in LETTERS.items()}
+    | _LIKE_LATIN
+    | {small: f"{{}}^{{{plain}}}".replace("−", "-") for plain, small in SUPERSCRIPTS.items()}
+    | {small: f"{{}}_{{{plain}}}".replace("−", "-") for plain, small in SUBSCRIPTS.items()}
+    | {"−": "-", "′": "{}'", "″": "{}''", "ℝ": r"\mathbb{R}", "ᵀ": r"{}^{\top}", "‖": r"\|"}
+    | {"ε": r"\varepsilon", "φ": r"\varphi", "½": r"\tfrac12"}
+    | {
+        sign: "\\" + name
+        for sign, name in zip(
+            "≤≥≠≈≡→↦⇒⇔∞∈∉∂∇±×·∪√…⪰≻∑⊙",
+            re.split(
+                " ",
+                "le ge ne approx equiv to mapsto Rightarrow Leftrightarrow infty in notin partial "
+                "nabla pm times cdot cup surd ldots succeq succ Sigma odot",
+            ),
+            strict=True,
+        )
+    }
+)
+_TEXT = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "–": "--",
+    "—": "---",
+    "‘": "`",
+    "’": "'",
+    "“": "``",
+    "”": "''",
+}
+_OPERATOR_NAMES = ("log", "exp", "sinh", "cosh", "tanh", "arctan", "max", "min")
+
+
+def escape(text: str) -> str:
+    """`text` for a LaTeX document, where it stays text."""
+
+    def spell(letter: str) -> str:
+        if letter in _SIGNS:
+            return f"${_SIGNS[letter]}$"
+        if letter in _TEXT or " " <= letter <= "~" or "À" <= letter <= "ÿ":
+            return _TEXT.get(letter, letter)
+        return " " if letter.isspace() else f"[{unicodedata.name(letter, '?').lower()}]"
+
+    joined = re.sub(r"(?<!\\)\$\$", " ", "".join(map(spell, text)))
+    return re.sub(r"\} \{\}[_^]\{(?=[\d+-])", "", joined)  # a run of small digits is one script
+
+
+def latex_math(expr: sp.Basic, room: float = float("inf")) -> str:
+    """`expr` in maths mode. Parts that cannot be broken are kept within `room` ems if possible."""
+    printer = _LatexPrinter()
+    printer.room = room
+    return str(printer.doprint(expr))
+
+
+def _signs(name: str) -> str:
+    return "".join(f"{_SIGNS[c]} " if c in _SIGNS else c for c in name).strip()
+
+
+class _LatexPrinter(Textbook, LatexPrinter):
+    MINUS, PRIME, RELATIONS = "-", "'", RELATIONS
+    room: float
+
+    def _brackets(self, text: str) -> str:
+        if re.search(r"\\frac|\\sum|\\begin|\\sqrt", re.sub(r"\^\{[^{}]*\}", "", text)):
+            return rf"\left({text}\right)"
+        return rf"\bigl({text}\bigr)" if "(" in text else f"({text})"
+
+    def _product(self, factors: list[str]) -> str:
+        text = factors[0]
+        for factor in factors[1:]:
+            digits = re.match(r"\d", factor) or (text[-1].isdigit() and factor.startswith(r"\frac"))
+            text += (r" \cdot " if digits else r" \, ") + factor
+        return text
+
+    def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:
+        above, below = ([sp.sympify(f) for f in side] for side in (above, below))
+        top, bottom = self._side(above), self._side(below)
+        if width(bottom) > self.room:
+            inverses = [self._raised(self._brackets(self._print(f)), sp.S(-1)) for f in below]
+            return self._product([*map(self._factor, above), *inverses])
+        if width(top) > self.room:
+            return self._product([rf"\frac{{1}}{{{bottom}}}", *map(self._factor, above)])
+        return rf"\frac{{{top}}}{{{bottom}}}"
+
+    def _raised(self, base: str, exponent: sp.Expr) -> str:
+        above, below = sp.fraction(exponent)
+        if below != 1 and not exponent.is_Add and not below.is_Mul:
+            top = self._factor(above) if above.is_Add else self._print(above)
+            return f"{base}^{{{top}/{self._factor(below)}}}"
+        return f"{base}^{{{self._print(exponent)}}}"
+
+    def _root(self, radicand: sp.Expr) -> str:
+        text = self._print(radicand)
+        return rf"\sqrt{{{text}}}" if width(text) < self.room else self._brackets(text) + "^{1/2}"
+
+    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
+        def word(text: str, font: str) -> str:
+            if text in LETTERS:
+                return _SIGNS[LETTERS[text]]
+            if len(text) == 1 or text.isdigit() or not re.fullmatch(r"\w+", text, re.ASCII):
+                return _signs(text)
+            return rf"\{font}{{{escape(text)}}}"
+
+        if upright and name in _OPERATOR_NAMES:
+            return "\\" + name
+        stem, subscript = split_name(name)
+        small = [word(subscript, "mathrm")] * bool(subscript) + list(map(self._print, indices))
+        head = word(stem, "mathrm" if upright else "mathit")
+        return head + (f"_{{{' '.join(small)}}}" if small else "")
+
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+        def power(base: str, n: sp.Expr) -> str:
+            return base if n == 1 else f"{base}^{{{n}}}"
+
+        d = "d" if [str(x) for x, _ in variables] == ["z"] else r"\partial"
+        below = r" \, ".join(power(f"{d} {self._print(x)}", n) for x, n in variables)
+        return rf"\frac{{{power(d, sum(n for _, n in variables))} {top}}}{{{below}}}"
+
+    def _print_log(self, expr: sp.log) -> str:
+        (x,) = expr.args
+        bare = x.is_Symbol or x.is_Integer or isinstance(x, sp.Indexed)
+        return rf"\log {self._print(x)}" if bare else self._print_Function(expr)
+
+    def _print_Identity(self, expr: sp.Identity) -> str:
+        return "I"
+
+    def _print_Abs(self, expr: sp.Abs) -> str:
+        return rf"\left\lvert {self._print(expr.args[0])}\right\rvert "
+
+    def _print_Transpose(self, expr: sp.Transpose) -> str:
+        text = self._print(expr.arg)
+        bare = isinstance(expr.arg, sp.MatrixSymbol)
+        return (text if bare else self._brackets(text)) + r"^{\top}"
+
+    def _print_Sum(self, expr: sp.Sum) -> str:
+        signs = (r"\sum_{{{}={}}}^{{{}}}".format(*map(self._print, span)) for span in expr.limits)
+        return f"{' '.join(signs)} {self._factor(expr.function)}"
+
+    def _print_Limit(self, expr: sp.Limit) -> str:
+        inner, x, target, side = expr.args
+        mark = "" if target.is_infinite or len(str(side)) > 1 else f"^{side}"
+        return rf"\lim_{{{self._print(x)} \to {self._print(target)}{mark}}} {self._factor(inner)}"
+
+    def _print_And(self, expr: sp.Basic) -> str:
+        parts = [
+            self._brackets(self._print(a)) if isinstance(a, sp.And | sp.Or) else self._print(a)
+            for a in expr.args
+        ]
+        return rf" \text{{ {type(expr).__name__.lower()} }} ".join(parts)
+
+    _print_Or = _print_And
+
+    def _print_Piecewise(self, expr: sp.Piecewise) -> str:
+        rows = []
+        for value, test in expr.args:
+            when = r"\text{otherwise}" if test == sp.true else rf"\text{{if }} {self._print(test)}"
+            conditions = break_lines(when, self.room / 2)
+            room = self.room - max(map(width, conditions)) - 3
+            values = break_lines(latex_math(value, room), room)
+            cells = [f"{line} &" for line in values[:-1]] + [f"{values[-1]} & {conditions[0]}"]
+            cells += [rf"& \quad {line}" for line in conditions[1:]]
+            rows += [cell.replace(r"\frac", r"\dfrac") for cell in cells]
+        gap = r" \\[1.5ex] " if any(r"\dfrac" in row for row in rows) else r" \\ "
+        return rf"\begin{{cases}} {gap.join(rows)} \end{{cases}}"

@@ -1,0 +1,99 @@
+"""Sections as plain Unicode text."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from typing import assert_never
+
+from sympy import Basic
+
+from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
+from lossproof.render.unicode_math import RELATIONS, unicode_math
+
+_GLUE = "\xa0"  # a space at which a line is not broken
+_BOLD, _DIM, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[0m"
+
+
+def terminal(
+    title: str, sections: Iterable[Section], columns: int = 100, styled: bool = False
+) -> str:
+    """`styled` adds bold headings and dim rules, as ANSI codes."""
+    parts = [_heading(title, "═")]
+    for section in sections:
+        parts += [_heading(section.title, "─"), *(_block(b, columns) for b in section.blocks)]
+    text = "\n\n".join(parts).replace(_GLUE, " ") + "\n"
+    return text if styled else re.sub(r"\x1b\[\dm", "", text)
+
+
+def _heading(title: str, rule: str) -> str:
+    return f"{_BOLD}{_inline(title)}{_PLAIN}\n{rule * len(title)}"
+
+
+def _inline(part: str | Basic) -> str:
+    if isinstance(part, str):
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", part)
+    text, opened = re.sub(r"(?<!;) (?![+−=·] )", _GLUE, unicode_math(part)), []
+    for place, letter in enumerate(text):  # a short bracket is never broken
+        if letter == "(":
+            opened.append(place)
+        elif letter == ")" and opened and place - (start := opened.pop()) < 40:
+            text = text[:start] + text[start:place].replace(" ", _GLUE) + text[place:]
+    return text
+
+
+def _wrap(text: str, columns: int, first: str = "", later: str = "") -> list[str]:
+    lines = textwrap.wrap(
+        text, columns, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
+    )
+    return lines or [first]
+
+
+def _block(block: Block, columns: int) -> str:
+    match block:
+        case Text(parts):
+            return "\n".join(_wrap("".join(map(_inline, parts)), columns))
+        case Chain():
+            return _chain(block, columns)
+        case Table():
+            return _table(block, columns)
+        case Code(source):
+            return textwrap.indent(source.strip("\n"), "    ")
+        case Figure(file, caption):
+            return "\n".join(_wrap(_inline(f"[{file}] {caption}"), columns))
+    assert_never(block)
+
+
+def _chain(chain: Chain, columns: int) -> str:
+    left = _inline(chain.start)
+    rows: list[tuple[str, str]] = []
+    if not chain.steps or len(left) > columns / 4:
+        rows, left = [(line, "") for line in _wrap(left, columns, "  ", " " * 6)], " "
+    for step in chain.steps:
+        lead = f"  {left} {RELATIONS.get(step.relation, step.relation)} "
+        *lines, last = _wrap(_inline(step.result), columns, lead, " " * (len(lead) + 2))
+        rows += [*((line, "") for line in lines), (last, _inline(step.rule))]
+        left = " " * len(left)
+    longest = max(len(rule) for _, rule in rows)
+    tab = min(max(len(line) for line, _ in rows) + 3, max(columns - longest, 0))
+    printed = []
+    for line, rule in rows:
+        if rule and len(line) + 2 <= tab:
+            printed.append(f"{line.ljust(tab)}{_DIM}{rule}{_PLAIN}")
+        else:
+            below = _wrap(rule, columns, " " * tab, " " * tab) if rule else []
+            printed += [line, *(_DIM + piece + _PLAIN for piece in below)]
+    return "\n".join(printed)
+
+
+def _table(table: Table, columns: int) -> str:
+    rows = [list(map(_inline, row)) for row in (table.header, *table.rows)]
+    widths = [max(1, *map(len, column)) for column in zip(*rows, strict=True)]
+    while sum(widths) + 2 * len(widths) > columns and max(widths) > 8:
+        widths[widths.index(max(widths))] -= 1
+    lines = []
+    for row in (rows[0], ["─" * n for n in widths], *rows[1:]):
+        cells = list(map(_wrap, row, widths))
+        for i in range(max(map(len, cells))):
+            parts = ("".join(c[i : i + 1]).ljust(n) for c, n in zip(cells, widths, strict=True))
+            lines.append(f"  {'  '.join(parts)}".rstrip())
+    return "\n".join(lines)

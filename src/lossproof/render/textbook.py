@@ -1,0 +1,211 @@
+"""How a textbook arranges an expression, whatever it is then set in."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.printing.printer import Printer
+
+from lossproof.formula.atoms import Atom
+
+_LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
+GREEK = {
+    (str.title if letter.isupper() else str.lower)(
+        unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    ): letter
+    for letter in map(chr, _LETTERS)
+}
+LETTERS = GREEK | {"ell": "ℓ"}
+_FUNCTION_NAMES = {"sigmoid": "sigma", "l": "ell", "atan": "arctan"}
+_OPERATORS = (sp.Derivative, sp.Sum, sp.Limit, sp.Integral)  # each acts on all to its right
+
+
+def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
+    """Added terms before subtracted ones and short before long, but a sum before its penalty."""
+    terms = list(total.args)
+    long_first = total.has(sp.Sum, sp.MatrixSymbol)
+
+    def place(term: sp.Expr) -> tuple:
+        size = sum(1 for _ in sp.preorder_traversal(term))
+        last = term.is_number and term != 1
+        z_first = not any(s.name == "z" for s in term.atoms(sp.Symbol))
+        rank = (not term.has(sp.Sum), -size if long_first else size)
+        return is_negative(term), last, rank, z_first, sp.default_sort_key(term)
+
+    return sorted(terms, key=place)
+
+
+def is_negative(term: sp.Basic) -> bool:
+    """Whether `term` is written with a leading minus sign."""
+    if term.is_Mul:
+        return sum(map(is_negative, term.args)) % 2 == 1
+    return bool(term.is_Number and term.is_extended_negative)
+
+
+def _factor_place(factor: sp.Expr) -> tuple:
+    base = factor.base if factor.is_Pow else factor
+    names = {s.name.partition("_")[0] for s in base.atoms(sp.Symbol)}
+    ranks = (
+        factor.is_Number,
+        factor.is_number,
+        names == {"y"} and (base.is_Add or base.is_Symbol),
+        base.is_Symbol and "x" not in names,
+        isinstance(base, Atom | sp.exp),
+        base.is_Add and factor.is_Pow and not factor.exp.is_Rational,
+        base.is_Add,
+        not isinstance(base, (sp.log, *_OPERATORS)),
+        not isinstance(base, _OPERATORS),
+        True,
+    )
+    rank = ranks.index(True)
+    greek = any(name in GREEK and name != "mu" for name in names)
+    return rank, rank == 3 and not greek, sp.count_ops(base), sp.default_sort_key(factor)
+
+
+def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
+    for factor in product.args:
+        yield from _factors(factor) if factor.is_Mul else [factor]
+
+
+class Textbook(Printer):
+    """Order, signs and brackets. A subclass says how each construction is spelled."""
+
+    MINUS: str
+    PRIME: str
+    RELATIONS: dict[str, str]
+
+    def _brackets(self, text: str) -> str:
+        raise NotImplementedError
+
+    def _product(self, factors: list[str]) -> str:
+        raise NotImplementedError
+
+    def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:
+        raise NotImplementedError
+
+    def _raised(self, base: str, exponent: sp.Expr) -> str:
+        raise NotImplementedError
+
+    def _root(self, radicand: sp.Expr) -> str:
+        raise NotImplementedError
+
+    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
+        raise NotImplementedError
+
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+        raise NotImplementedError
+
+    def _factor(self, expr: sp.Expr) -> str:
+        text = self._print(expr)
+        return self._brackets(text) if expr.is_Add or is_negative(expr) else text
+
+    def _side(self, factors: list[sp.Expr]) -> str:
+        """A product with no fraction in it."""
+        if len(factors) < 2:
+            return self._print(factors[0]) if factors else "1"
+        return self._product([self._factor(factor) for factor in factors])
+
+    def _print_Add(self, expr: sp.Expr, order: Any = None) -> str:
+        first, *rest = (
+            self._brackets(self._print(term)) if term.is_Add else self._print(term)
+            for term in ordered_terms(expr)
+        )
+        return first + "".join(
+            f" {self.MINUS} {term[1:]}" if term.startswith(self.MINUS) else f" + {term}"
+            for term in rest
+        )
+
+    def _print_Mul(self, expr: sp.Expr) -> str:
+        above, below, after, number = [], [], [], sp.S.One
+        for factor in _factors(expr):
+            if factor.is_Rational:
+                number *= factor
+            elif not factor.is_commutative or isinstance(factor, _OPERATORS):
+                after.append(factor)
+            elif factor.is_Pow and is_negative(factor.exp):
+                below.append(factor.base if factor.exp == -1 else factor.base**-factor.exp)
+            else:
+                above.append(factor)
+        above += [sp.Integer(abs(number.p))] * (abs(number.p) != 1)
+        below += [sp.Integer(number.q)] * (number.q != 1)
+        above, below = sorted(above, key=_factor_place), sorted(below, key=_factor_place)
+        front = [self._fraction(above, below)] if below else list(map(self._factor, above))
+        text = self._product(front + list(map(self._factor, after)) or ["1"])
+        return self.MINUS * bool(number < 0) + text
+
+    _print_MatAdd = _print_Add
+    _print_MatMul = _print_Mul
+
+    def _print_Rational(self, expr: sp.Rational) -> str:
+        size = abs(expr)
+        text = str(size) if size.q == 1 else self._fraction([size.numerator], [size.denominator])
+        return self.MINUS * bool(expr < 0) + text
+
+    _print_Integer = _print_Zero = _print_Rational
+
+    def _print_Pow(self, expr: sp.Pow, rational: bool = False) -> str:
+        base, exponent = expr.args
+        if exponent.is_Rational and exponent < 0:
+            return self._fraction([], [base if exponent == -1 else base**-exponent])
+        if exponent == sp.S.Half:
+            return self._root(base)
+        bare = (
+            (base.is_Atom and not base.is_Number)
+            or (base.is_Integer and base >= 0)
+            or isinstance(base, sp.Indexed | sp.Function | sp.MatrixSymbol)
+        ) and not isinstance(base, sp.exp | sp.log)
+        text = self._print(base)
+        return self._raised(text if bare else self._brackets(text), exponent)
+
+    def _print_ExpBase(self, expr: sp.exp) -> str:
+        if expr.exp.has(sp.Piecewise) or sp.count_ops(expr.exp) > 6:
+            return self._print_Function(expr)
+        return self._raised("e", expr.exp)
+
+    _print_exp = _print_ExpBase
+
+    def _print_Relational(self, expr: sp.Rel) -> str:
+        if expr.rhs.has(sp.Abs) and expr.lhs.is_Atom and expr.rel_op != "==":
+            expr = expr.reversed  # SymPy turns |z| < a round
+        relation = self.RELATIONS.get(expr.rel_op, expr.rel_op)
+        return f"{self._print(expr.lhs)} {relation} {self._print(expr.rhs)}"
+
+    def _print_Symbol(self, expr: sp.Symbol) -> str:
+        return self._name(expr.name)
+
+    _print_Dummy = _print_MatrixSymbol = _print_IndexedBase = _print_Symbol
+
+    def _print_Indexed(self, expr: sp.Indexed) -> str:
+        return self._name(expr.base.name, expr.indices)
+
+    def _print_Function(self, expr: sp.Function, primes: int = 0) -> str:
+        name = type(expr).__name__
+        head = self._name(_FUNCTION_NAMES.get(name, name), upright=True) + self.PRIME * primes
+        return head + self._brackets(", ".join(map(self._print, expr.args)))
+
+    _print_log = _print_sign = _print_Function
+
+    def _print_Max(self, expr: sp.Expr) -> str:
+        head = self._name(type(expr).__name__.lower(), upright=True)
+        return head + self._brackets(", ".join(map(self._print, expr.args)))
+
+    _print_Min = _print_Max
+
+    def _print_Derivative(self, expr: sp.Derivative) -> str:
+        inner, variables = expr.expr, list(expr.variable_count)
+        if isinstance(inner, AppliedUndef) and inner.args == (variables[0][0],):
+            return self._print_Function(inner, expr.derivative_count)
+        if inner.is_Symbol or isinstance(inner, sp.Indexed):
+            return self._slope(self._print(inner), variables)
+        text = self._print(inner)
+        bare = isinstance(inner, sp.Function) and not isinstance(inner, sp.Piecewise)
+        return self._product([self._slope("", variables), text if bare else self._brackets(text)])
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The stem and the subscript: `beta_0` and `beta0` are both ("beta", "0")."""
+    found = re.fullmatch(r"([A-Za-z]+)(\d+)", name) or re.fullmatch(r"([^\W_]+)_([^\W_]+)", name)
+    return (found[1], found[2]) if found and found[1] != "log1" else (name, "")

@@ -1,0 +1,132 @@
+"""Expressions on one line of Unicode, as in σ(z)(1 − σ(z))."""
+
+import re
+
+import sympy as sp
+from sympy.printing.str import StrPrinter
+
+from lossproof.render.textbook import LETTERS, Textbook, split_name
+
+RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
+SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
+SUBSCRIPTS = dict(zip("0123456789+−ijklmn", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗₘₙ", strict=True))
+
+
+def unicode_math(expr: sp.Basic) -> str:
+    return str(_UnicodePrinter().doprint(expr))
+
+
+def _script(text: str, small: dict[str, str], mark: str) -> str:
+    if all(letter in small for letter in text):
+        return "".join(small[letter] for letter in text)
+    return mark + (text if re.fullmatch(r"[^\W\d]\w*|\d", text) else f"({text})")
+
+
+class _UnicodePrinter(Textbook, StrPrinter):
+    printmethod = "_unicode"
+    MINUS, PRIME, RELATIONS = "−", "′", RELATIONS
+
+    def doprint(self, expr: sp.Basic) -> str:
+        return str(self._print(expr)).replace("′′′", "‴").replace("′′", "″")
+
+    def _brackets(self, text: str) -> str:
+        return f"({text})"
+
+    def _product(self, factors: list[str]) -> str:
+        text = factors[0]
+        for before, factor in zip(factors, factors[1:], strict=False):
+            if re.search(r"/|\^", re.sub(r"\(.*\)", "", before)):
+                gap = " " if before.startswith(("d/", "∂/")) else " · "
+            elif factor[0].isdigit():
+                gap = " · "
+            else:
+                short = re.match(r"[^\W\d](?![A-Za-z/])", factor)
+                joined = factor[0] == "(" or (before.isdigit() and short)
+                gap = "" if joined else " "
+            text += gap + factor
+        return text
+
+    def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:
+        above, below = ([sp.sympify(f) for f in side] for side in (above, below))
+        top = self._factor(above[0]) if len(above) == 1 else self._side(above)
+        bottom = self._factor(below[0]) if len(below) == 1 else f"({self._side(below)})"
+        return f"{top} / {bottom}" if re.search(r"\^\w+$", top) else f"{top}/{bottom}"
+
+    def _raised(self, base: str, exponent: sp.Expr) -> str:
+        small = SUPERSCRIPTS if exponent.is_Integer else {}
+        return base + _script(self._print(exponent), small, "^")
+
+    def _root(self, radicand: sp.Expr) -> str:
+        text = self._print(radicand)
+        return "√" + (text if radicand.is_Symbol or radicand.is_Integer else f"({text})")
+
+    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
+        stem, subscript = split_name(name)
+        subscript = LETTERS.get(subscript, subscript) + "".join(map(self._print, indices))
+        return LETTERS.get(stem, stem) + _script(subscript, SUBSCRIPTS, "_")
+
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+        def power(base: str, n: sp.Expr) -> str:
+            return base if n == 1 else self._raised(base, sp.sympify(n))
+
+        d = "d" if [str(x) for x, _ in variables] == ["z"] else "∂"
+        below = "".join(power(d + self._print(x), n) for x, n in variables)
+        return f"{power(d, sum(n for _, n in variables))}{top}/{below}"
+
+    def _print_Float(self, expr: sp.Float) -> str:
+        return str(sp.sstr(expr, full_prec=False)).replace("-", "−")
+
+    def _print_Abs(self, expr: sp.Abs) -> str:
+        return f"|{self._print(expr.args[0])}|"
+
+    def _print_And(self, expr: sp.Basic) -> str:
+        parts = [
+            f"({self._print(a)})" if isinstance(a, sp.And | sp.Or) else self._print(a)
+            for a in expr.args
+        ]
+        return f" {type(expr).__name__.lower()} ".join(parts)
+
+    _print_Or = _print_And
+
+    def _print_Piecewise(self, expr: sp.Piecewise) -> str:
+        cases = (
+            self._print(value) + (" otherwise" if test == sp.true else f" if {self._print(test)}")
+            for value, test in expr.args
+        )
+        return "{" + "; ".join(cases) + "}"
+
+    def _print_Sum(self, expr: sp.Sum) -> str:
+        signs = ("Σ" + _script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
+        return f"{' '.join(signs)} {self._factor(expr.function)}"
+
+    def _print_Limit(self, expr: sp.Limit) -> str:
+        inner, x, target, side = expr.args
+        mark = "" if target.is_infinite else {"+": "⁺", "-": "⁻"}.get(str(side), "")
+        return f"lim({self._print(x)} → {self._print(target)}{mark}) {self._factor(inner)}"
+
+    def _print_Transpose(self, expr: sp.Transpose) -> str:
+        text = self._print(expr.arg)
+        return (text if isinstance(expr.arg, sp.MatrixSymbol) else f"({text})") + "ᵀ"
+
+    def _print_MatrixBase(self, expr: sp.Matrix) -> str:
+        return "[" + "; ".join(", ".join(map(self._print, row)) for row in expr.tolist()) + "]"
+
+    def _print_KroneckerDelta(self, expr: sp.KroneckerDelta) -> str:
+        return self._name("delta", expr.args)
+
+    def _print_Contains(self, expr: sp.Contains) -> str:
+        return " ∈ ".join(map(self._print, expr.args))
+
+    def _print_Interval(self, expr: sp.Interval) -> str:
+        ends = f"{self._print(expr.start)}, {self._print(expr.end)}"
+        return "[("[bool(expr.left_open)] + ends + "])"[bool(expr.right_open)]
+
+    def _print_Union(self, expr: sp.Union) -> str:
+        return " ∪ ".join(map(self._print, expr.args))
+
+    def _print_constant(self, expr: sp.Basic) -> str:
+        constants = {sp.oo: "∞", -sp.oo: "−∞", sp.pi: "π", sp.E: "e", sp.Reals: "ℝ"}
+        return constants[expr]
+
+    _print_Infinity = _print_NegativeInfinity = _print_Pi = _print_constant
+    _print_Exp1 = _print_Reals = _print_constant
