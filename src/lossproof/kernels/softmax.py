@@ -24,8 +24,13 @@ LIMITS = {"z": (-1.7976931348623157e308, 1.7976931348623157e308), "y": (0.0, flo
 CONVEX = True
 SMOOTH = True
 
-_MODERATE = 300.0  # within +-300, exponentials and their ratios neither overflow nor underflow
-_BLOCK = 49152  # numbers in a block that stays in the cache
+_HUGE = 2.0**500  # the ratio of two numbers between 1/_HUGE and _HUGE is a normal number
+_LEAST_SUM = 2.0**-24  # dividing by less would magnify the errors of terms that underflowed
+_BLOCK = 98304  # numbers in a block: few enough for the cache, and enough to keep a thread busy
+_CLASS_AXES = {"value": 0, "gradient": 1, "diagonal": 1, "prediction": 1, "hessian": 2}
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(16 * _BLOCK)
 
 
 def value(z, y):
@@ -119,35 +124,26 @@ def check_domains(y, classes=float("inf")):
 
 def unchecked(outputs, z, y):
     """The results named in `outputs`, such as "value_gradient", for one block of (n, K) scores."""
-    names = outputs.split("_")
-    with np.errstate(all="ignore"):
-        found = _kernels(names, z, y.astype(np.intp, copy=False))
-    return found[outputs] if len(names) == 1 else tuple(found[name] for name in names)
+    results = _block(dict.fromkeys(outputs.split("_")), z, y)
+    return results if len(results) > 1 else results[0]
 
 
 # The derived formulas. j and k are any two classes and c is the labelled one. t is the exponential
 # of a score less the shift M, T adds up a row's t, and r adds up those of the other classes.
 # p is a probability, q adds up the other classes' probabilities, and mu adds up p*v.
+# The scaled gradient is T times the gradient.
 
 
 def _probability(t_j, T, out=None):
     return np.divide(t_j, T, out=out)
 
 
-def _value(r_c, t_c):
-    return np.log1p(r_c/t_c)
+def _value(r_c, t_c, out=None):
+    return np.log1p(r_c/t_c, out=out)
 
 
 def _value_far(z_c, M, T):
     return M - z_c + np.log(T)
-
-
-def _gradient_at_label(q_c):
-    return -q_c
-
-
-def _gradient_off_label(p_j):
-    return p_j
 
 
 def _hessian_diagonal(p_j, q_j, out=None):
@@ -162,61 +158,78 @@ def _hessian_product(mu, p_j, v_j, out=None):
     return np.multiply(p_j, -mu + v_j, out=out)
 
 
+def _scaled_gradient_at_label(r_c):
+    return -r_c
+
+
+def _scaled_gradient_off_label(t_j):
+    return t_j
+
+
 def _mean_term(p_i, v_i, out=None):
     return np.multiply(p_i, v_i, out=out)
 
 
-def _kernels(names, z, y):
+def _block(out, z, y):
+    """The results that `out` names, written into its arrays where it has any."""
+    y = y.astype(np.intp, copy=False)
+    with np.errstate(all="ignore"):
+        found, t_c, T = _kernels(out, z, y)
+        # Most rows need no shift. We redo those where a term that matters left float64's range.
+        lowest, highest = T.min(initial=1.0), T.max(initial=1.0)
+        if not (lowest >= _LEAST_SUM and highest <= _HUGE and t_c.min(initial=1.0) >= 1 / _HUGE):
+            rows = ~((T >= _LEAST_SUM) & (T <= _HUGE) & (t_c >= 1 / _HUGE))
+            z, y = z[rows], y[rows]
+            M = z.max(axis=1)
+            shifted, t_c, T = _kernels(dict.fromkeys(out), z - M[:, None], y)
+            if "value" in out:  # where the label's term underflows, its logarithm is still known
+                far = _value_far(z_c=z[np.arange(len(z)), y], M=M, T=T)
+                np.copyto(shifted["value"], far, where=t_c < 1 / _HUGE)
+            for name in out:
+                found[name][rows] = shifted[name]
+    return tuple(found[name] for name in out)
+
+
+def _kernels(out, z, y):
     """Compute the quantities that the formulas are written in, and put each case in its place."""
-    found = {}
-    t, M = _exponentials(z)
-    rows = np.arange(len(t))
-    label = y * len(t) + rows if t.flags.f_contiguous else rows * t.shape[1] + y  # in memory order
-    if "value" in names or ("gradient" in names and "diagonal" not in names):
-        flat = t.ravel("K")
-        t_c = flat.take(label)
-        flat[label] = 0.0
-        r_c = _total(t)
-        T = r_c + t_c
-        if "value" in names:
-            found["value"] = _value(r_c=r_c, t_c=t_c)
-            if M is not None:  # where the label's term underflows, its logarithm is still known
-                far = _value_far(z_c=z[rows, y], M=M, T=T)
-                np.copyto(found["value"], far, where=t_c < np.exp(-2 * _MODERATE))
-            if len(names) == 1:
-                return found
-        q_c = _probability(t_j=r_c, T=T, out=r_c)
-        if names[-1] != "gradient":
-            flat[label] = t_c
-    else:
-        T, q_c = _total(t), None
-
-    p = found["prediction"] = _probability(t_j=t, T=T[:, None], out=t)
-    if "diagonal" in names or "hessian" in names:
-        q = _others(p)
-        q_c = q.ravel("K").take(label) if q_c is None else q_c
-        found["diagonal"] = _hessian_diagonal(p_j=p, q_j=q, out=q)
-    if "hessian" in names:
-        found["hessian"] = _hessian_off_diagonal(p_j=p[:, :, None], p_k=p[:, None, :])
-        np.einsum("njj->nj", found["hessian"])[...] = found["diagonal"]
-    if "gradient" in names:
-        found["gradient"] = _gradient_off_label(p_j=p.copy("K") if "prediction" in names else p)
-        found["gradient"].ravel("K")[label] = _gradient_at_label(q_c=q_c)
-    return found
-
-
-def _exponentials(z):
-    """exp(z - M), and M: a row's maximum if it has a score that is not moderate, and else 0."""
-    by_class = len(z) >= z.shape[1]  # NumPy is fast when the longer axis is the contiguous one
-    t = np.empty(z.shape, order="F" if by_class else "C")
-    if z.strides[0 if by_class else 1] != t.itemsize:
-        t[...] = z
+    (n, classes), found = z.shape, {}
+    t = np.empty((n, classes), order=_order(n, classes))
+    if z.strides[0 if n >= classes else 1] != t.itemsize:
+        step = max(1, _BLOCK // 3 // classes)  # transposing first, in small pieces, is faster
+        for start in range(0, n, step):
+            t[start : start + step] = z[start : start + step]
         z = t
-    if z.min(initial=0.0) >= -_MODERATE and z.max(initial=0.0) <= _MODERATE:
-        return np.exp(z, out=t), None
-    top = z.max(axis=1)
-    M = np.where((z.min(axis=1) >= -_MODERATE) & (top <= _MODERATE), 0.0, top)
-    return np.exp(np.subtract(z, M[:, None], out=t), out=t), M
+    terms = np.exp(z, out=t).ravel("K")
+    label = y * n + np.arange(n) if n >= classes else np.arange(n) * classes + y
+    t_c = terms.take(label)
+    terms[label] = 0.0
+    r_c = _total(t)
+    T = r_c + t_c
+
+    if "value" in out:
+        found["value"] = _value(r_c=r_c, t_c=t_c, out=out["value"])
+    if not out.keys() <= {"value", "gradient"}:
+        terms[label] = t_c
+        p = found["prediction"] = _probability(t_j=t, T=T[:, None], out=out.get("prediction"))
+    if "gradient" in out:
+        terms[label] = _scaled_gradient_at_label(r_c=r_c)
+        scaled = _scaled_gradient_off_label(t_j=t)
+        into = scaled if out["gradient"] is None else out["gradient"]
+        found["gradient"] = np.divide(scaled, T[:, None], out=into)
+    if "diagonal" in out or "hessian" in out:
+        q = _others(p)
+        into = q if out.get("diagonal") is None else out["diagonal"]
+        found["diagonal"] = _hessian_diagonal(p_j=p, q_j=q, out=into)
+    if "hessian" in out:
+        p_j, p_k = p[:, :, None], p[:, None, :]
+        found["hessian"] = _hessian_off_diagonal(p_j=p_j, p_k=p_k, out=out["hessian"])
+        np.einsum("njj->nj", found["hessian"])[...] = found["diagonal"]
+    return found, t_c, T
+
+
+def _order(rows, classes):
+    """NumPy is fast when the longer axis is the contiguous one."""
+    return "F" if rows >= classes else "C"
 
 
 def _total(terms):
@@ -259,33 +272,27 @@ def _evaluate(outputs, z, y):
             raise ValueError(f"y must have one class number a row, shape {shape}, not {y.shape}.")
         y = np.broadcast_to(y, shape)
     check_domains(y, classes)
-    z, y, names = z.reshape(-1, classes), y.reshape(-1), outputs.split("_")
-    step = max(1, _BLOCK // classes ** (2 if "hessian" in names else 1))
-
-    def block(start):
-        found = unchecked(outputs, z[start : start + step], y[start : start + step])
-        return found if len(names) > 1 else (found,)
+    z, y = z.reshape(-1, classes), y.reshape(-1)
+    axes = {name: _CLASS_AXES[name] for name in outputs.split("_")}
+    step = max(1, _BLOCK // classes ** max(1, *axes.values()))
+    order = _order(min(step, len(z)), classes)
+    results = {name: np.empty((len(z), *[classes] * axes[name]), order=order) for name in axes}
 
     def fill(starts):
-        for start in starts:
-            for whole, part in zip(results, block(start), strict=True):
-                whole[start : start + step] = part
+        for rows in (slice(start, start + step) for start in starts):
+            _block({name: whole[rows] for name, whole in results.items()}, z[rows], y[rows])
 
-    results = block(0)
-    if len(z) > step:
-        first = results
-        results = [np.empty_like(part, shape=(len(z), *part.shape[1:])) for part in first]
-        for whole, part in zip(results, first, strict=True):
-            whole[:step] = part
-        starts = range(step, len(z), step)
-        threads = min(_processors(), len(starts) // 4)
-        if threads > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, np.array_split(starts, threads)))
-        else:
-            fill(starts)
-    results = tuple(whole.reshape(shape + whole.shape[1:])[()] for whole in results)
-    return results if len(names) > 1 else results[0]
+    starts = range(0, len(z), step)
+    if len(starts) < 4:
+        fill(starts)
+    else:
+        mine, *shares = np.array_split(starts, min(_processors(), len(starts) // 2))
+        with ThreadPoolExecutor() as pool:
+            others = pool.map(fill, shares)
+            fill(mine)
+            list(others)
+    shaped = tuple(whole.reshape(shape + whole.shape[1:])[()] for whole in results.values())
+    return shaped if len(shaped) > 1 else shaped[0]
 
 
 def _processors():

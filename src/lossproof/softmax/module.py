@@ -9,7 +9,7 @@ from sympy.printing.numpy import NumPyPrinter
 
 from lossproof.softmax import convexity, stable
 from lossproof.softmax.derivatives import result
-from lossproof.softmax.notation import S, definition, ell, k, mu, p
+from lossproof.softmax.notation import S, T, definition, ell, k, mu, p
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("lossproof.softmax"),
@@ -19,7 +19,7 @@ TEMPLATES = jinja2.Environment(
 
 
 class Into(sp.Function):
-    """`Into(expr, out)` prints so that its last operation, if a product, writes into `out`."""
+    """`Into(expr, out)` prints so that its last operation, a product or a function, fills `out`."""
 
 
 class _Printer(NumPyPrinter):
@@ -28,6 +28,8 @@ class _Printer(NumPyPrinter):
 
     def _print_Into(self, into: Into) -> str:
         expr, out = into.args
+        if expr.is_Function:
+            return f"{self._print(expr).removesuffix(')')}, out={out})"
         above, below = sp.fraction(expr)
         if below != 1:
             return f"np.divide({self.stringify((above, below), ', ')}, out={out})"
@@ -40,8 +42,7 @@ def _function(name: str, expr: sp.Expr) -> str:
     plain = {e: sp.Symbol(f"{e.base}_{e.indices[0]}") for e in expr.atoms(sp.Indexed)}
     expr = expr.xreplace(plain)
     arguments = sorted(expr.free_symbols, key=lambda s: (not s.name[0].islower(), s.name))
-    has_out = expr.is_Mul and len(arguments) > 1
-    if has_out:
+    if (expr.is_Mul or expr.is_Function) and len(arguments) > 1:
         arguments.append(sp.Symbol("out"))
         expr = Into(expr, arguments[-1])
     function = sp.lambdify(arguments, expr, "numpy", printer=_Printer)
@@ -53,6 +54,8 @@ def _function(name: str, expr: sp.Expr) -> str:
 def source() -> str:
     """The text of `lossproof.kernels.softmax`."""
     forms = {name: result(chain) for name, chain in stable.forms().items()}
+    for case in ("gradient_at_label", "gradient_off_label"):  # one division then serves both
+        forms[f"scaled_{case}"] = T * forms.pop(case)
     forms["mean_term"] = definition(mu).function
     return TEMPLATES.get_template("module.py.jinja").render(
         formula=str(definition(ell)),

@@ -17,9 +17,10 @@ _INDEX = sp.Wild("index")
 
 
 def shift(expr: sp.Expr) -> sp.Expr:
-    """Write p through the exponentials of shifted scores."""
+    """Write p and q through the exponentials of shifted scores."""
     scale = sp.simplify(sp.exp(z[k]) / definition(t[k]))
     shifted = definition(p[k]).subs({sp.exp(z[k]): scale * t[k], S: scale * T})
+    expr = expr.replace(q[_INDEX], lambda index: definition(q[index]))
     return expr.replace(p[_INDEX], lambda index: shifted.xreplace({k: index}))
 
 
@@ -87,8 +88,8 @@ def forms() -> dict[str, Chain]:
         "probability": _rewrite(p[j], shift),
         "value": _rewrite(value, shift, near_one),
         "value_far": _rewrite(value, shift, in_logarithms),
-        "gradient_at_label": _rewrite(at_label, sum_of_others),
-        "gradient_off_label": _rewrite(off_label, sum_of_others),
+        "gradient_at_label": _rewrite(at_label, sum_of_others, shift),
+        "gradient_off_label": _rewrite(off_label, sum_of_others, shift),
         "hessian_diagonal": _rewrite(diagonal, sum_of_others),
         "hessian_off_diagonal": _rewrite(off_diagonal, sum_of_others),
         "hessian_product": derivatives.hessian_product(),
