@@ -1,0 +1,45 @@
+"""Dates in any usual spelling, as days since 1970."""
+
+import polars as pl
+
+from lossproof.tables.table import Table
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_LOOKS_LIKE_DATE = (
+    rf"(?i)^\s*(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}})([ T,].*)?$"
+)
+_DAYS = (
+    *(mark.join(order) for mark in "-/." for order in (["%Y", "%m", "%d"], ["%d", "%m", "%Y"])),
+    *("%m/%d/%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
+)
+_TIMES = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z")
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def looks_like_dates(text: pl.Series) -> bool:
+    return text.str.contains(_LOOKS_LIKE_DATE).sum() * 2 > text.count()
+
+
+def read_days(table: Table, name: str) -> pl.Series:
+    """The one reading under which every cell is a date."""
+    table.refuse_missing(name)
+    text = table.text(name).str.strip_chars()
+    given = table.options.date_format
+    spellings = [given] if given else [day + time for day in _DAYS for time in _TIMES]
+    likely = [spelling for spelling in spellings if _days(text.head(5), spelling).count()]
+    readings = sorted(
+        (_days(text, spelling) for spelling in likely or spellings[:1]), key=pl.Series.null_count
+    )
+    remedy = "Give the spelling with --date-format, such as %d/%m/%Y."
+    table.refuse(readings[0].is_null(), name, "cannot be read as a date", remedy)
+    for other in readings[1:]:
+        if not other.has_nulls():
+            table.refuse(other != readings[0], name, "may be day first or month first", remedy)
+    return readings[0]
+
+
+def _days(text: pl.Series, spelling: str) -> pl.Series:
+    moments = text.str.to_datetime(spelling, time_unit="us", strict=False)
+    too_early = (moments.dt.year() < 1000).fill_null(False)  # %Y would take 24 as the year 24
+    return (moments.dt.epoch("us") / _MICROSECONDS_A_DAY).set(too_early, None)

@@ -1,0 +1,147 @@
+"""The kinds of column that a model uses, and the design matrix that they make."""
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lossproof.runtime import Array
+from lossproof.tables.dates import read_days
+from lossproof.tables.spelling import label_key, label_order, listed, quoted, tidy_label
+from lossproof.tables.table import Note, Table, TableError
+
+MAX_LEVELS = 1000
+MAX_TERMS = 5000
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    kind: ClassVar = "number"
+
+    def values(self, table: Table) -> Array:
+        return table.numeric(self.name).to_numpy()
+
+
+@dataclass(frozen=True)
+class Date:
+    name: str
+    kind: ClassVar = "date"
+
+    def values(self, table: Table) -> Array:
+        return read_days(table, self.name).to_numpy()
+
+
+@dataclass(frozen=True)
+class Category:
+    """As a feature, it has a term for each level but the first."""
+
+    name: str
+    levels: tuple[str, ...]
+    match_case: bool = False
+    kind: ClassVar = "category"
+
+    @classmethod
+    def learn(cls, table: Table, name: str, match_case: bool, note: Note) -> "Category":
+        """The levels of a column, in order, each in its commonest spelling."""
+        table.refuse_missing(name)
+        counts = table.text(name).alias("label").value_counts()
+        spellings: dict[str, Counter[str]] = {}
+        for text, count in counts.sort("label").iter_rows():
+            spellings.setdefault(label_key(text, match_case), Counter())[tidy_label(text)] += count
+            if len(spellings) > MAX_LEVELS:
+                raise TableError(f"Column {quoted(name)} has more than {MAX_LEVELS:,} categories.")
+        levels = []
+        for counter in spellings.values():
+            level, *others = (text for text, _ in counter.most_common())
+            levels.append(level)
+            if others:
+                note(
+                    f"In {quoted(name)}, read {listed(others)} as {quoted(level)}. "
+                    "If letter case matters, use --match-case."
+                )
+        return cls(name, tuple(sorted(levels, key=label_order)), match_case)
+
+    def values(self, table: Table) -> NDArray[np.intp]:
+        """Each row's place among the levels."""
+        table.refuse_missing(self.name)
+        places = {label_key(level, self.match_case): i for i, level in enumerate(self.levels)}
+        text = table.text(self.name)
+        known = {cell: places.get(label_key(cell, self.match_case), -1) for cell in text.unique()}
+        codes = text.replace_strict(known, return_dtype=pl.Int64)
+        remedy = f"The model knows {listed(self.levels)}."
+        table.refuse(codes < 0, self.name, "is a category that the fit never saw", remedy)
+        return codes.to_numpy()
+
+
+Feature = Number | Date | Category
+
+
+@dataclass(frozen=True)
+class Design:
+    features: tuple[Feature, ...]
+    products: tuple[tuple[str, ...], ...] = ()  # the factors of each polynomial term
+
+    @property
+    def terms(self) -> list[str]:
+        names: list[str] = []
+        for feature in self.features:
+            if isinstance(feature, Category):
+                names += (f"{feature.name}[{level}]" for level in feature.levels[1:])
+            else:
+                names.append(feature.name)
+        for factors in self.products:
+            powers = Counter(factors).items()
+            names.append("*".join(f"{name}^{n}" if n > 1 else name for name, n in powers))
+        return names
+
+    def matrix(self, table: Table) -> Array:
+        X = self.expand([feature.values(table) for feature in self.features], len(table))
+        for j, factors in enumerate(self.products, X.shape[1] - len(self.products)):
+            remedy = "Rescale the column, or lower --degree."
+            overflows = pl.Series(~np.isfinite(X[:, j]))
+            table.refuse(overflows, factors[0], "is too large for its polynomial terms", remedy)
+        return X
+
+    def expand(self, values: list[NDArray], rows: int) -> Array:
+        """The matrix for each feature's `values`, with no column for the intercept."""
+        X = np.empty((rows, len(self.terms)), order="F")
+        free = iter(X.T)
+        for feature, column in zip(self.features, values, strict=True):
+            if isinstance(feature, Category):
+                for code in range(1, len(feature.levels)):
+                    next(free)[:] = column == code
+            else:
+                next(free)[:] = column
+        by_name = {f.name: column for f, column in zip(self.features, values, strict=True)}
+        with np.errstate(over="ignore", invalid="ignore"):
+            for factors in self.products:
+                next(free)[:] = math.prod(by_name[name] for name in factors)
+        return X
+
+
+def polynomial_design(table: Table, features: tuple[Feature, ...], degree: int) -> Design:
+    """The features, then every product of two to `degree` numeric ones."""
+    numeric = [f for f in features if degree > 1 and not isinstance(f, Category)]
+    count = (
+        len(Design(features).terms) + math.comb(len(numeric) + degree, degree) - len(numeric) - 1
+    )
+    if count > MAX_TERMS:
+        raise TableError(
+            f"The model would have {count:,} terms, and the limit is {MAX_TERMS:,}. "
+            "Choose fewer columns with --features, or a lower --degree."
+        )
+    # A column of two values gains nothing from being squared.
+    two_valued = {f.name for f in numeric if pl.Series(f.values(table)).n_unique() <= 2}
+    products = (
+        factors
+        for size in range(2, degree + 1)
+        for factors in itertools.combinations_with_replacement([f.name for f in numeric], size)
+        if all(factors.count(name) < 2 for name in two_valued)
+    )
+    return Design(features, tuple(products))

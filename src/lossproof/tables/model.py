@@ -1,0 +1,72 @@
+"""A fitted model, as all that it takes to predict from a table."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossproof.errors import LossproofError
+from lossproof.runtime import Array, Kernels
+from lossproof.tables.features import Design
+from lossproof.tables.table import MISSING
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A catalogue name or a formula, and the values of its parameters."""
+
+    formula: str
+    let: dict[str, str] = field(default_factory=dict)
+    assume: tuple[str, ...] = ()
+    parameters: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        from lossproof.loading import load
+
+        return load(self.formula, let=self.let, assume=self.assume)
+
+
+@dataclass(frozen=True)
+class Model:
+    loss: Loss
+    target: str
+    classes: tuple[str, ...]  # of two, the second is the positive one; none for a regression
+    design: Design
+    coefficients: Array  # a row for each score: the intercept, then one for each term
+    offset: str | None = None
+    missing: tuple[str, ...] = MISSING
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(f.name for f in self.design.features), *filter(None, [self.offset])]
+
+    @property
+    def has_prediction(self) -> bool:
+        """False for a loss, such as the hinge, that gives scores but no probabilities."""
+        return hasattr(self.loss.kernels.module, "prediction")
+
+    def scores(self, X: Array, offset: Array | None = None) -> Array:
+        """One for each row, or with softmax one for each row and class."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            z = (self.coefficients[:, 1:] @ X.T + self.coefficients[:, :1]).T
+            z = z if offset is None else z + offset[:, None]
+        return z[:, 0] if len(self.coefficients) == 1 else z
+
+    def predict(self, z: Array) -> Array:
+        """A regression's prediction, the positive class's probability, or each class's."""
+        return self.loss.kernels.prediction(z, **self.loss.parameters) if self.has_prediction else z
+
+    def probabilities(self, z: Array) -> Array:
+        """A column for each class."""
+        p = self.predict(z)
+        return p if p.ndim == 2 else np.column_stack([1 - p, p])
+
+    def classify(self, z: Array, threshold: float | None = None) -> NDArray[np.intp]:
+        """Each row's class number: by the score, or by the probability and a `threshold`."""
+        if threshold is None:
+            return z.argmax(axis=1) if z.ndim == 2 else (z >= 0).astype(np.intp)
+        if len(self.classes) != 2 or not self.has_prediction:
+            raise LossproofError("--threshold needs a model with probabilities for two classes.")
+        return (self.probabilities(z)[:, 1] >= threshold).astype(np.intp)

@@ -1,0 +1,210 @@
+"""From what the user asks for to the role of each column, and from there to arrays."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
+from lossproof.tables.spelling import label_key, listed, quoted
+from lossproof.tables.survey import Kind, counts_rows, survey
+from lossproof.tables.table import Note, Table, TableError, rows_named
+
+MAX_NUMBERED_CLASSES = 10
+TRIAL_OUTCOMES = ("failure", "success")
+
+
+class Task(Enum):
+    CLASSES = auto()
+    NUMBERS = auto()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user names, in the user's spelling."""
+
+    target: str
+    features: tuple[str, ...] = ()  # none: every other column
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    weights: str | None = None
+    trials: str | None = None
+    offset: str | None = None
+    positive: str | None = None
+    degree: int = 1
+    match_case: bool = False
+
+    @property
+    def special(self) -> list[str]:
+        return [name for name in (self.target, self.weights, self.trials, self.offset) if name]
+
+
+class Rows(NamedTuple):
+    """NumPy or Dask arrays. Classes are numbered from 0."""
+
+    X: Any
+    y: Any
+    weight: Any = None
+    offset: Any = None
+
+    def take(self, index: Any) -> "Rows":
+        return Rows(*(None if array is None else array[index] for array in self))
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design
+    target: Number | Category
+    weights: str | None = None
+    trials: str | None = None
+    offset: str | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if self.trials:
+            return TRIAL_OUTCOMES
+        return self.target.levels if isinstance(self.target, Category) else ()
+
+    @property
+    def columns(self) -> list[str]:
+        names = (self.target.name, self.weights, self.trials, self.offset)
+        return [*filter(None, names), *(feature.name for feature in self.design.features)]
+
+    def rows(self, table: Table) -> Rows:
+        X, y = self.design.matrix(table), self.target.values(table)
+        offset = Number(self.offset).values(table) if self.offset else None
+        weight = _not_negative(table, self.weights) if self.weights else None
+        rows = Rows(X, y, weight, offset)
+        if self.trials:
+            successes, trials = (_not_negative(table, n) for n in (self.target.name, self.trials))
+            fault = f"is more than the row's {quoted(self.trials)}"
+            table.refuse(pl.Series(successes > trials), self.target.name, fault, "Correct it.")
+            # Each row becomes two: its failures and its successes.
+            counts = np.column_stack([trials - successes, successes])
+            rows = rows.take(np.arange(len(y)).repeat(2))._replace(
+                y=np.tile([0, 1], len(y)),
+                weight=(counts if weight is None else counts * weight[:, None]).ravel(),
+            )
+        return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
+
+
+def make_plan(table: Table, columns: Columns, task: Task | None, note: Note) -> tuple[Plan, Table]:
+    """The plan, and the rows to use. With no `task`, the target's values decide it."""
+    special = [table.find(name) for name in columns.special]
+    if len(set(special)) < len(special):
+        raise TableError(f"One column cannot have two roles: {listed(special)}.")
+    declared = {table.find(name) for name in columns.categorical}
+    kinds = _choose_features(table, columns, special, declared, note)
+    table = complete_rows(table, [*special, *kinds], note)
+    if not len(table):
+        raise TableError(f"Every row of {table.source} has a missing cell.")
+
+    features: list[Feature] = []
+    for name, kind in kinds.items():
+        if kind is not Kind.CATEGORY:
+            features.append(Date(name) if kind is Kind.DATE else Number(name))
+        elif len((found := Category.learn(table, name, columns.match_case, note)).levels) > 1:
+            features.append(found)
+        else:
+            note(f"Left out the column {quoted(name)}: it holds one value.")
+    if not features:
+        raise TableError(f"{table.source} has no column left to predict {quoted(special[0])} from.")
+    design = polynomial_design(table, tuple(features), columns.degree)
+
+    name = special[0]
+    task = Task.NUMBERS if columns.trials else task or _task(table, name, name in declared, note)
+    if task is Task.CLASSES:
+        target: Number | Category = _classes(table, name, name in declared, columns, note)
+    elif columns.positive is None:
+        target = Number(name)
+    else:
+        raise TableError("--positive is for a target of two classes.")
+    roles = (columns.weights, columns.trials, columns.offset)
+    return Plan(design, target, *(role and table.find(role) for role in roles)), table
+
+
+def complete_rows(table: Table, names: list[str], note: Note) -> Table:
+    """Without the rows that miss a cell in these columns, if the user asked for that."""
+    if not table.options.drop_incomplete:
+        return table
+    incomplete = table.is_incomplete(names)
+    if incomplete.any():
+        note(f"Left out {rows_named(table.rows.filter(incomplete))}: a cell is missing.")
+    return table.filter(~incomplete)
+
+
+def _choose_features(
+    table: Table, columns: Columns, special: list[str], declared: set[str], note: Note
+) -> dict[str, Kind]:
+    chosen = [table.find(name) for name in columns.features]
+    if special[0] in chosen:
+        raise TableError(f"The target, {quoted(special[0])}, cannot be a feature too.")
+    ignored = {table.find(name) for name in columns.ignore}
+    others = [name for name in table.cells.columns if name not in special]
+    kinds = {}
+    for name in [*chosen, *(name for name in others if not chosen or name in declared)]:
+        if name in ignored:
+            continue
+        kind = Kind.CATEGORY if name in declared else survey(table, name, chosen=bool(chosen))
+        if chosen or kind in (Kind.NUMBER, Kind.CATEGORY):
+            kinds[name] = kind
+        else:
+            remedy = "" if kind is Kind.EMPTY else " To use it, list it in --features."
+            note(f"Left out the column {quoted(name)}: it holds {kind}.{remedy}")
+        if not chosen and kind is Kind.NUMBER and counts_rows(table.numbers[name]):
+            note(
+                f"The column {quoted(name)} goes up by one in each row. If it only numbers the "
+                f"rows, leave it out with --ignore {quoted(name)}."
+            )
+    return kinds
+
+
+def _task(table: Table, name: str, declared: bool, note: Note) -> Task:
+    table.refuse_missing(name)
+    if declared or survey(table, name, chosen=True) is Kind.CATEGORY:
+        return Task.CLASSES
+    numbers = table.numeric(name)
+    if numbers.head(1000).n_unique() > MAX_NUMBERED_CLASSES:
+        return Task.NUMBERS
+    distinct = numbers.unique()
+    if len(distinct) <= 2:
+        return Task.CLASSES
+    is_few = len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / 3)
+    if not (is_few and (distinct == distinct.round()).all()):
+        return Task.NUMBERS
+    note(
+        f"Took the {len(distinct)} whole numbers in {quoted(name)} as classes. For a quantity or "
+        "a count, use --loss squared or --loss poisson."
+    )
+    return Task.CLASSES
+
+
+def _classes(table: Table, name: str, declared: bool, columns: Columns, note: Note) -> Category:
+    if not declared:
+        survey(table, name, chosen=True)  # refuses stray text among numbers
+    found = Category.learn(table, name, columns.match_case, note)
+    if len(found.levels) < 2:
+        raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")
+    if len(found.levels) > 2:
+        codes = found.values(table)
+        for code in np.flatnonzero(np.bincount(codes) <= 2)[:3]:
+            where = rows_named(table.rows.filter(codes == code))
+            note(f"The class {quoted(found.levels[code])} is only in {where}. Is it misspelt?")
+    if columns.positive is None:
+        return found
+    keys = [label_key(level, columns.match_case) for level in found.levels]
+    positive = label_key(columns.positive, columns.match_case)
+    if len(keys) > 2 or positive not in keys:
+        raise TableError(
+            f"--positive takes one of two classes, and {quoted(name)} has {listed(found.levels)}."
+        )
+    levels = found.levels if positive == keys[1] else found.levels[::-1]
+    return Category(name, levels, columns.match_case)
+
+
+def _not_negative(table: Table, name: str) -> np.ndarray:
+    numbers = table.numeric(name)
+    table.refuse(numbers < 0, name, "is negative", "Weights and counts are zero or more.")
+    return numbers.to_numpy()

@@ -1,0 +1,68 @@
+"""A model's predictions for a table, as a table that is safe to open in a spreadsheet."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lossproof.tables.features import Number
+from lossproof.tables.model import Model
+from lossproof.tables.spelling import quoted
+from lossproof.tables.table import Note, Table, TableError, rows_named
+
+# Where a spreadsheet would start a formula. A plain signed number is safe.
+_FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
+_SIGNED_NUMBER = r"^\s*[-+]\d*[.,]?\d+([eE][-+]?\d+)?\s*$"
+
+
+def predict_table(
+    model: Model, table: Table, threshold: float | None, keep: Sequence[str], note: Note
+) -> pl.DataFrame:
+    """A row for each of the table's. With `drop_incomplete`, some may have no prediction."""
+    kept = [table.text(name) for name in dict.fromkeys(map(table.find, keep))]
+    incomplete = table.is_incomplete(model.columns if table.options.drop_incomplete else ())
+    if incomplete.any():
+        note(f"No prediction for {rows_named(table.rows.filter(incomplete))}: a cell is missing.")
+        results = _results(model, table.filter(~incomplete), threshold)
+        places = ((~incomplete).cum_sum().cast(pl.Int64) - 1).set(incomplete, None)
+        results = [column.gather(places) for column in results]
+    else:
+        results = _results(model, table, threshold)
+    taken = {column.name for column in results}
+    kept = [c.alias(f"{c.name} (input)") if c.name in taken else c for c in kept]
+    return pl.DataFrame(
+        [_as_text(c).alias(_as_text(pl.Series([c.name]))[0]) for c in kept] + results
+    )
+
+
+def is_predictions_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        header = file.readline(1_000_000).strip()
+    return bool(re.search(rb'(^|,)("?probability_.*,class|score,class|prediction)$', header))
+
+
+def _results(model: Model, table: Table, threshold: float | None) -> list[pl.Series]:
+    offset = Number(model.offset).values(table) if model.offset else None
+    z = model.scores(model.design.matrix(table), offset)
+    if not np.isfinite(z).all():
+        row = table.rows[int(np.argwhere(~np.isfinite(z))[0, 0])]
+        raise TableError(f"Row {row} of {quoted(table.source)} has numbers too large to score.")
+    if not model.classes:
+        results = [pl.Series("prediction", model.predict(z))]
+    elif model.has_prediction:
+        columns = zip(model.classes, model.probabilities(z).T, strict=True)
+        results = [pl.Series(f"probability_{label}", p) for label, p in columns]
+    else:
+        results = [pl.Series("score", z)]
+    if model.classes or threshold is not None:
+        codes = model.classify(z, threshold)
+        results.append(_as_text(pl.Series("class", model.classes)).gather(codes))
+    return results
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """With an apostrophe before each cell that a spreadsheet would run."""
+    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
+    return ("'" + cells).zip_with(runs, cells).alias(cells.name)

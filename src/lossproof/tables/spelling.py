@@ -1,0 +1,57 @@
+"""When two spellings name the same column or category."""
+
+import difflib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
+_WHOLE = re.compile(r"([-+]?\d+)[.,]0{1,2}")  # not 1,000
+_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*|,\d{1,2})?([eE][-+]\d\d?)?")
+
+
+def tidy(text: str) -> str:
+    """`text` on one line, without outer spaces or invisible characters."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def tidy_label(text: str) -> str:
+    """As `tidy`, and 1.0 is 1."""
+    text = tidy(text)
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def label_key(text: str, match_case: bool = False) -> str:
+    """What "Yes", "yes " and "YES." have in common."""
+    text = tidy_label(unicodedata.normalize("NFKC", text)).removesuffix(".")
+    if _NUMBER.fullmatch(text):
+        return repr(float(text.replace(",", ".")) + 0.0)
+    return text if match_case else text.casefold()
+
+
+def label_order(text: str) -> tuple[float, str]:
+    """Numbers by size, then words by the alphabet."""
+    key = label_key(text)
+    return float(key) if _NUMBER.fullmatch(key) else math.inf, key
+
+
+def name_key(text: str) -> str:
+    """What "Tumour size" and "tumour_size" have in common."""
+    return tidy(unicodedata.normalize("NFKC", text).replace("_", " ")).casefold()
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more
+
+
+def suggestion(text: str, choices: Iterable[str]) -> str:
+    by_key = {name_key(choice): choice for choice in choices}
+    close = difflib.get_close_matches(name_key(text), by_key, n=1)
+    return f" Did you mean {quoted(by_key[close[0]])}?" if close else ""

@@ -1,0 +1,99 @@
+"""What each column of a table is: numbers, categories, dates, identifiers or nothing at all."""
+
+import re
+from enum import StrEnum
+
+import polars as pl
+
+from lossproof.tables.dates import looks_like_dates
+from lossproof.tables.spelling import quoted
+from lossproof.tables.table import Table, TableError
+
+MAX_UNDECLARED_LEVELS = 100
+_SAMPLE = 1000
+_IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+_COUNTER_NAMES = re.compile(
+    r"(.* )?(index|idx|no|nr|num|number|key|code)|row( ?names?)?|obs|case|record|subject|serial"
+    r"|unnamed 0|index level 0|"
+)
+
+
+class Kind(StrEnum):
+    NUMBER = "numbers"
+    CATEGORY = "categories"
+    DATE = "dates"
+    IDENTIFIER = "identifiers"
+    FREE_TEXT = "a different text in most rows"
+    EMPTY = "no values"
+
+
+def survey(table: Table, name: str, chosen: bool) -> Kind:
+    """What a column holds. One that the user has `chosen` is never taken for identifiers."""
+    present = ~table.is_missing(name)
+    numbers = table.numbers[name]
+    if not present.any():
+        return Kind.EMPTY
+    words = _words(name)
+    if not chosen and words and _IDENTIFIER_WORDS & {words[0], words[-1]}:
+        return Kind.IDENTIFIER
+    is_text = present & numbers.is_null()
+    if not is_text.any():
+        return Kind.NUMBER if chosen else _kind_of_numbers(numbers.drop_nulls(), words)
+
+    text = table.text(name).filter(present)
+    if looks_like_dates(text.head(_SAMPLE)):
+        return Kind.DATE
+    if is_text.sum() * 2 <= len(text):
+        remedy = "Correct the cell, or leave the row out with --skip-row."
+        table.refuse(is_text, name, "is not a number, unlike the rest", f"{remedy} {_else(name)}")
+    if unit := _shared_unit(text.head(_SAMPLE)):
+        faulty = table.text(name).str.contains(unit, literal=True)
+        table.refuse(faulty, name, "is a number with a unit", f"Remove the unit. {_else(name)}")
+    distinct = text.n_unique()
+    is_unique = distinct == len(text) > 2 or distinct > max(20, len(text) / 2)
+    if is_unique and not chosen:
+        return Kind.FREE_TEXT
+    table.refuse(present & ~is_text, name, "is a number among text", f"Correct it. {_else(name)}")
+    if distinct > MAX_UNDECLARED_LEVELS:
+        raise TableError(f"Column {quoted(name)} has {distinct:,} different texts. {_else(name)}")
+    return Kind.CATEGORY
+
+
+def counts_rows(numbers: pl.Series) -> bool:
+    """Whether a column goes up by one from each row to the next."""
+    return len(numbers) > 5 and all(
+        (part.diff().drop_nulls() == 1).all() and not part.has_nulls()
+        for part in (numbers.head(5), numbers)
+    )
+
+
+def _kind_of_numbers(numbers: pl.Series, words: list[str]) -> Kind:
+    """Numbers are something else only where the name and the values both say so."""
+    if {"date", "dob"} & set(words):
+        is_serial_day = numbers.is_between(10_000, 80_000)
+        is_compact_date = numbers.is_between(1900_01_01, 2100_01_01)
+        if (is_serial_day | is_compact_date).all():
+            return Kind.DATE
+    is_counter = _COUNTER_NAMES.fullmatch(" ".join(words)) and (numbers == numbers.round()).all()
+    return Kind.IDENTIFIER if is_counter and numbers.is_unique().all() else Kind.NUMBER
+
+
+def _shared_unit(text: pl.Series) -> str | None:
+    """Such as "kg", where most different cells are a number and that."""
+    cells = text.unique()
+    units = cells.str.extract(r"^\s*[-+<>~]?\d[\d.,]*\s*([^\d.,\s]\D{0,11})$").drop_nulls()
+    if len(units) < 3:
+        return None
+    unit = units.mode().sort()[0]
+    return unit if (units == unit).sum() > max(2, len(cells) / 2) else None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _else(name: str) -> str:
+    return (
+        f"If the column holds categories, use --categorical {quoted(name)}; "
+        f"to leave it out, --ignore {quoted(name)}."
+    )

@@ -1,0 +1,134 @@
+"""A table as it was read: each cell's text, its number if it has one, and where it came from."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from lossproof.errors import LossproofError
+from lossproof.tables.spelling import listed, name_key, quoted, suggestion
+
+Note = Callable[[str], None]  # told of every choice that is made for the user
+
+MISSING = ("NA", "N/A", "#N/A", "NaN", "<NA>", "null", "?", ".")
+
+
+class TableError(LossproofError):
+    """A data file, or a cell in one, that cannot be used."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say about itself. None means that it is worked out or not needed."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    skip_rows: tuple[int, ...] = ()
+    missing: tuple[str, ...] = MISSING
+    drop_incomplete: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    cells: pl.DataFrame  # text, but for Parquet's own types
+    numbers: pl.DataFrame  # the same shape in float64; null where a cell is no number
+    rows: pl.Series  # each row's number, as a spreadsheet shows it
+    options: ReadOptions
+    doubts: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers are unsure
+    repeated: frozenset[str] = frozenset()  # names that head more than one column
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def filter(self, keep: pl.Series) -> "Table":
+        cells, numbers = self.cells.filter(keep), self.numbers.filter(keep)
+        return replace(self, cells=cells, numbers=numbers, rows=self.rows.filter(keep))
+
+    def find(self, name: str) -> str:
+        """The column called `name`, give or take spaces and letter case."""
+        if name in self.cells:
+            return name
+        columns = self.cells.columns
+        found = [column for column in columns if name_key(column) == name_key(name)]
+        if len(found) > 1:
+            raise TableError(f"{quoted(name)} could be any of the columns {listed(found)}.")
+        if not found:
+            raise TableError(
+                f"{self.source} has no column {quoted(name)}.{suggestion(name, columns)} "
+                f"Its columns are {listed(columns)}."
+            )
+        return found[0]
+
+    def text(self, name: str) -> pl.Series:
+        column = self.cells[self._only(name)]
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            raise TableError(
+                f"Column {quoted(name)} holds {column.dtype}, not numbers or text. "
+                "Leave it out with --ignore."
+            )
+        return column.cast(pl.String)
+
+    def is_missing(self, name: str) -> pl.Series:
+        name = self._only(name)
+        markers = ["", *(marker.strip().lower() for marker in self.options.missing)]
+        codes = pl.Series(markers).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+        numbers = self.numbers[name]
+        coded = numbers.is_in(codes.to_list()).fill_null(False) if len(codes) else False
+        if not numbers.has_nulls():
+            return numbers.is_null() | coded
+        text = self.text(name)
+        distinct = text.filter(numbers.is_null()).unique()
+        spelled = distinct.filter(distinct.str.strip_chars().str.to_lowercase().is_in(markers))
+        return text.is_in(spelled.to_list()).fill_null(True) | coded
+
+    def is_incomplete(self, names: Iterable[str]) -> pl.Series:
+        incomplete = pl.repeat(False, len(self), eager=True)
+        for name in names:
+            incomplete |= self.is_missing(name)
+        return incomplete
+
+    def numeric(self, name: str) -> pl.Series:
+        """The column as finite numbers."""
+        name = self._only(name)
+        self.refuse_missing(name)
+        if name in self.doubts:
+            raise TableError(self.doubts[name])
+        numbers = self.numbers[name]
+        self.refuse(numbers.is_null(), name, "is not a number", "Correct it.")
+        self.refuse(numbers.is_infinite(), name, "is not a finite number", "Correct it.")
+        return numbers
+
+    def refuse_missing(self, name: str) -> None:
+        remedy = "Fill it in, or leave such rows out with --drop-incomplete."
+        self.refuse(self.is_missing(name), name, "marks a missing value", remedy)
+
+    def refuse(self, faulty: pl.Series, name: str, fault: str, remedy: str) -> None:
+        """Raise an error that names the first of the `faulty` cells, if there is one."""
+        if not faulty.any():
+            return
+        places = faulty.arg_true()
+        name = self.find(name)
+        cell = (self.text(name)[places[0]] or "").strip()
+        what = f"{quoted(cell)} {fault}" if cell else "the cell is empty"
+        others = f" (the first of {len(places):,} such cells)" if len(places) > 1 else ""
+        raise TableError(
+            f"Row {self.rows[places[0]]}, column {quoted(name)}: {what}{others}. {remedy}"
+        )
+
+    def _only(self, name: str) -> str:
+        name = self.find(name)
+        if name in self.repeated:
+            raise TableError(
+                f"{self.source} has more than one column called {quoted(name)}. Rename them."
+            )
+        return name
+
+
+def rows_named(rows: pl.Series, most: int = 8) -> str:
+    """Such as "row 4" or "rows 4, 9"."""
+    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows.head(most)))}{more}"

@@ -1,0 +1,130 @@
+import pytest
+
+from lossproof.tables.plan import Columns
+from lossproof.tables.table import TableError
+
+
+def with_column(name, cells):
+    rows = (f'{x},"{cell}",{y}' for x, cell, y in zip([5, 3, 8, 1], cells, "abba", strict=True))
+    return "\n".join([f"x,{name},y", *rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("PatientID", [17, 4, 4, 230], "identifiers"),
+        ("No.", [1, 2, 3, 4], "identifiers"),
+        ("name", ["Ana", "Bo", "Cy", "Di"], "different text"),
+        ("seen", ["2024-01-02"] * 4, "dates"),
+        ("seen", ["2 Jan 2024"] * 4, "dates"),
+        ("visit date", [45293, 45294, 45293, 45301], "dates"),
+        ("notes", [""] * 4, "no values"),
+        ("site", ["A"] * 4, "one value"),
+    ],
+)
+def test_a_column_that_is_no_feature_is_left_out_and_named(read, name, cells, reason):
+    assert read(with_column(name, cells)) == [[5, 0], [3, 1], [8, 1], [1, 0]]
+    assert f"column {name!r}" in read.said
+    assert reason in read.said
+
+
+@pytest.mark.parametrize("name", ["paid", "hours", "grid"])
+def test_consecutive_numbers_alone_make_no_identifier(read, name):
+    read(with_column(name, [1, 2, 3, 4]))
+    assert read.plan.design.terms == ["x", name]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1 kg", "2 kg", "3 kg", "3 kg"], "number with a unit"),
+        (["1", "2", "3+", "1"], "Row 4, column 'v'.*--categorical"),
+        (["low", "low", "7", "low"], "Row 4, column 'v'.*--categorical"),
+    ],
+)
+def test_numbers_never_become_categories_unasked(read, cells, message):
+    with pytest.raises(TableError, match=message):
+        read(with_column("v", cells))
+    read(with_column("v", cells), Columns("y", categorical=("V",)))
+    assert read.plan.design.terms[1].startswith("v[")
+
+
+def test_numbered_categories_are_in_numeric_order(read):
+    read(with_column("v", ["10", "2", "2.0", "9"]), Columns("y", categorical=("v",)))
+    assert read.plan.design.terms == ["x", "v[9]", "v[10]"]
+
+
+def test_merged_spellings_are_named_and_can_be_kept_apart(read):
+    content = with_column("gene", ["AA", "Aa", "AA", "aa"])
+    read(content)
+    assert "read 'Aa', 'aa' as 'AA'" in read.said
+    read(content, Columns("y", match_case=True))
+    assert read.plan.design.terms == ["x", "gene[Aa]", "gene[aa]"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1970-01-02", "1970-01-14", "1970-02-01", "1970-01-02"],
+        ["02/01/1970", "14/01/1970", "01/02/1970", "02/01/1970"],
+        ["1/2/1970", "1/14/1970", "2/1/1970", "1/2/1970"],
+        ["02.01.1970", "14.01.1970", "01.02.1970", "02.01.1970"],
+        ["2 Jan 1970", "14 Jan 1970", "1 Feb 1970", "2 Jan 1970"],
+        ["January 2, 1970", "January 14, 1970", "February 1, 1970", "January 2, 1970"],
+    ],
+)
+def test_a_chosen_date_counts_days(read, cells):
+    matrix = read(with_column("day", cells), Columns("y", features=("day",)))
+    assert [row[0] for row in matrix] == [1, 13, 31, 1]
+
+
+def test_a_date_that_reads_two_ways_needs_its_format(read):
+    content, columns = with_column("day", ["01/02/1970"] * 4), Columns("y", features=("day",))
+    with pytest.raises(TableError, match=r"Row 2, column 'day'.*day first or month first"):
+        read(content, columns)
+    assert read(content, columns, date_format="%d/%m/%Y")[0][0] == 31
+
+
+def test_polynomial_terms(read):
+    matrix = read(with_column("on", [0, 1, 0, 1]), Columns("y", degree=3))
+    assert read.plan.design.terms == ["x", "on", "x^2", "x*on", "x^3", "x^2*on"]
+    assert matrix[1] == [3, 1, 9, 3, 27, 9, 1]
+
+
+def test_too_many_terms_are_refused(read):
+    with pytest.raises(TableError, match="limit is 5,000"):
+        read(with_column("v", [1, 5, 2, 7]), Columns("y", degree=100))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["1", "0", "1.0"], ("0", "1")),
+        (["-1", "1", "1"], ("-1", "1")),
+        (["TRUE", "false", "TRUE"], ("false", "TRUE")),
+        (["3", "1", "2"], ("1", "2", "3")),
+        (["0.5", "1", "2"], ()),
+    ],
+)
+def test_the_target_decides_the_task(read, labels, classes):
+    read("x,y\n" + "".join(f"{i * i},{label}\n" for i, label in enumerate(labels * 3)))
+    assert read.plan.classes == classes
+
+
+def test_the_positive_class_can_be_chosen(read):
+    assert read("x,y\n1,ill\n2,well\n", Columns("y", positive="ILL")) == [[1, 1], [2, 0]]
+    with pytest.raises(TableError, match="'ill', 'well'"):
+        read("x,y\n1,ill\n2,well\n", Columns("y", positive="sick"))
+
+
+def test_a_misspelt_class_is_named(read):
+    read("x,y\n" + "1,yes\n2,no\n" * 3 + "4,yse\n")
+    assert "'yse' is only in row 8" in read.said
+
+
+def test_trials_become_weighted_failures_and_successes(read):
+    content, columns = "x,y,n\n1,2,5\n2,4,4\n", Columns("y", trials="n")
+    assert read(content, columns) == [[1, 0], [1, 1], [2, 1]]
+    assert read.plan.rows(read.table(content)).weight.tolist() == [3, 2, 4]
+    with pytest.raises(TableError, match="Row 3, column 'y'"):
+        read(content.replace("4,4", "5,4"), columns)

@@ -1,0 +1,160 @@
+import datetime
+import gzip
+
+import openpyxl
+import polars as pl
+import pytest
+
+from lossproof.tables.plan import Columns
+from lossproof.tables.table import TableError
+
+CLEAN = "size,area,y\n1.5,north,yes\n2.25,south,no\n1200,north,no\n-4,south,yes\n"
+MATRIX = [[1.5, 0, 1], [2.25, 1, 0], [1200, 0, 0], [-4, 1, 1]]
+HEADER, *LINES = CLEAN.splitlines()
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+SAME = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("1200", '"1,200"'),
+    "thousands spaces": SEMICOLONS.replace("1200", "1\u00a0200"),
+    "currency": CLEAN.replace("1200", '"$1,200.00"').replace("-4", "-$4"),
+    "true minus": CLEAN.replace("-4", "−4"),
+    "title": "Sizes, by area\n\n" + CLEAN,
+    "title with semicolons": "Sizes, by area;;\n;;\n" + SEMICOLONS,
+    "details that name the target": "Target,y\nExported,today\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("no\n", "no\n\n  \n,,\n") + ",,,,,,\n",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator below the header": "\n".join([HEADER, *(line + "," for line in LINES)]),
+    "header spelling": CLEAN.replace(HEADER, " Size , AREA,Y "),
+    "label spelling": CLEAN.replace("yes", "Yes", 1).replace("no\n", "no \n", 1),
+    "all quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in [HEADER, *LINES]),
+    "spaces before quotes": CLEAN.replace(",", ", ").replace("north", '"north, far"'),
+    "stray quote": CLEAN.replace("north", 'north 5" x'),
+    "unnamed index": "\n".join(f"{i or ''},{line}" for i, line in enumerate([HEADER, *LINES])),
+    "header again": "\n".join([HEADER, *LINES[:2], HEADER, *LINES[2:]]),
+    "totals": CLEAN + "1199.75,Total,\n",
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_a_file_as_people_save_it_gives_the_clean_matrix(read, content):
+    assert read(content) == MATRIX
+
+
+REFUSED = {
+    "empty cell": (CLEAN.replace("2.25", ""), r"Row 3, column 'size': the cell is empty.*--drop"),
+    "marker": (CLEAN.replace("2.25", "n/a"), r"Row 3, column 'size': 'n/a' marks a missing"),
+    "missing category": (CLEAN.replace("south", "NA", 1), "Row 3, column 'area'"),
+    "short row": (CLEAN.replace("south,no", "south"), "Row 3, column 'y'"),
+    "stray text": (CLEAN.replace("2.25", "about 2"), "Row 3, column 'size': 'about 2' is not"),
+    "infinity": (CLEAN.replace("2.25", "inf"), "Row 3, column 'size': 'inf' is not a finite"),
+    "rows keep their numbers": ("Title\n\n" + CLEAN.replace("2.25", "\nx"), "Row 6, column 'size'"),
+    "both marks": (SEMICOLONS.replace("-4", "4.5"), "Row 5, column 'size'"),
+    "unsure comma": ('x,y\n"1,200",a\n3,b\n', "Row 2, column 'x'.*--decimal"),
+    "unsure point": ("x;y\n1.200;a\n3;b\n", "Row 2, column 'x'.*--decimal"),
+    "one percentage": (CLEAN.replace("2.25", "2%"), "Row 3, column 'size'"),
+    "long row": (CLEAN.replace("2.25", "2,25"), "Row 3 has a cell, 'no', beyond"),
+    "open quote": (CLEAN.replace("south", '"south', 1), "Line 3 opens a quote"),
+    "wrong total": (CLEAN + "7,Total,no\n", "Row 6.*totals.*--skip-row 6"),
+    "same name twice": (CLEAN.replace("area", "size"), "more than one column called 'size'"),
+    "no target": (CLEAN.replace(",y\n", ",yy\n"), "no column 'y'. Did you mean 'yy'"),
+    "header only": (HEADER, "no rows of data"),
+    "empty": ("", "is empty"),
+    "cp1252": (CLEAN.replace("north", "nörth").encode("cp1252"), "not UTF-8.*--encoding"),
+    "utf-16": (CLEAN.encode("utf-16"), "not UTF-8.*--encoding"),
+}
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED.values(), ids=REFUSED)
+def test_a_fault_is_named(read, content, message):
+    with pytest.raises(TableError, match=message):
+        read(content)
+
+
+def test_options_settle_what_the_file_cannot(read):
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == MATRIX
+    assert read(CLEAN.replace(",", " "), separator=" ") == MATRIX
+    assert read(CLEAN.replace(",y\n", ",y\nmm,,\n"), skip_rows=(2,)) == MATRIX
+    assert read("x;y\n1.200;a\n3;b\n", decimal=",") == [[1200, 0], [3, 1]]
+    assert read("x;y\n1.200;a\n3;b\n", decimal=".") == [[1.2, 0], [3, 1]]
+
+
+def test_other_columns_show_the_decimal_mark(read):
+    assert read("x;v;y\n1.200;0,5;a\n3;1;b\n") == [[1200, 0.5, 0], [3, 1, 1]]
+    assert read("x;v;y\n1.200;0.5;a\n3;1;b\n") == [[1.2, 0.5, 0], [3, 1, 1]]
+    assert read("x,y\n1.200,a\n3,b\n") == [[1.2, 0], [3, 1]]
+
+
+def test_a_decimal_comma_far_down_is_found(read):
+    assert read("x;y\n" + "1;a\n" * 3000 + "2,5;b\n")[-1] == [2.5, 1]
+
+
+def test_percentages_are_fractions(read):
+    assert read("x,y\n45%,a\n7.5 %,b\n") == [[0.45, 0], [0.075, 1]]
+
+
+def test_incomplete_rows_are_dropped_only_on_request_and_named(read):
+    content = CLEAN + ",west,no\n-999,north,no\n"
+    assert read(content, drop_incomplete=True, missing=("-999",)) == MATRIX
+    assert "rows 6, 7" in read.said
+    with pytest.raises(TableError, match="'five' is not a number"):
+        read(CLEAN + "five,north,no\n", drop_incomplete=True)
+
+
+def test_totals_are_known_by_their_sums(read):
+    body = "1,10,a,0\n2,30,a,1\n{}4,25,b,1\n9,20,b,0\n{}"
+    clean = read("u,v,g,y\n" + body.format("", ""))
+    assert read("u,v,g,y\n" + body.format("", "16,85,,2\n")) == clean
+    assert "Left out row 6: totals" in read.said
+    subtotals = body.format("3,40,a Total,1\n", "13,45,b Total,1\n16,85,Grand Total,2\n")
+    assert read("u,v,g,y\n" + subtotals) == clean
+
+
+def test_ordinary_rows_are_not_taken_for_totals(read):
+    assert len(read("x,y\n1,0\n2,1\n3,1\n")) == 3
+    assert len(read("x,knee,y\n5,total,0\n2,partial,1\n9,partial,0\n4,total,1\n")) == 4
+
+
+def test_a_workbook_keeps_every_digit_and_its_row_numbers(read):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Results")
+    tiny, day = 1.2345678901234e-7, datetime.date(1970, 1, 3)
+    for row in [["Title"], [], ["x", "on", "day", "Y"], [tiny, True, day, "a"], []]:
+        sheet.append([None, *row])
+    sheet.append([None, "1,5", False, day, "b"])
+    sheet.append([None, 1.234, False, day, "b"])
+    book.save(read.folder / "data.xlsx")
+    columns = Columns("y", features=("x", "on", "day"))
+    assert read(None, columns, name="data.xlsx") == [
+        [tiny, 1, 2, 0],
+        [1.5, 0, 2, 1],
+        [1.234, 0, 2, 1],
+    ]
+    assert "sheet 'Results'" in read.said
+
+    sheet["B7"] = "#DIV/0!"
+    book.save(read.folder / "data.xlsx")
+    with pytest.raises(TableError, match="Row 7, column 'x'"):
+        read(None, name="data.xlsx")
+
+
+def test_parquet_and_gzip(read):
+    frame = pl.read_csv(CLEAN.encode()).cast({"area": pl.Categorical})
+    frame.with_columns(y=pl.col("y") == "yes").write_parquet(read.folder / "data.parquet")
+    assert read(None, name="data.parquet") == MATRIX
+    assert read(gzip.compress(CLEAN.encode()), name="data.csv.gz") == MATRIX
+
+
+@pytest.mark.parametrize("name", ["data.parquet", "data.xlsx", "data.csv.gz"])
+def test_a_file_of_another_kind_is_named(read, name):
+    with pytest.raises(TableError, match=f"Cannot read .*{name}"):
+        read(CLEAN, name=name)
