@@ -1,0 +1,214 @@
+"""Expressions as straight-line programs over Arb balls, with their own derivatives."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+
+import sympy as sp
+from flint import arb, ctx, fmpq
+
+from lossproof.formula.atoms import Atom
+from lossproof.formula.pieces import Split, split
+
+NAN = arb.nan()
+
+
+class Tighter(sp.Function):
+    """Two spellings of one number. Its ball is the tighter of theirs."""
+
+
+def _tighter(a: arb, b: arb) -> arb:
+    return a if a.is_finite() and not b.rad() < a.rad() else b
+
+
+def _power(base: arb, exponent: arb) -> arb:
+    if base.is_zero() and exponent < 0:
+        return arb.pos_inf()
+    return base**exponent
+
+
+def _erfc(x: arb) -> arb:
+    """Far out, Arb widens an inexact argument's error beyond use. erfc is monotone, so use the ends."""
+    return x.lower().erfc().union(x.upper().erfc()) if x > 1e4 else x.erfc()
+
+
+def _expm1(x: arb) -> arb:
+    """Arb keeps few bits of expm1 for astronomically small x, where it is within x^2 of x."""
+    return _tighter(x.expm1(), x * arb(1, x.abs_upper())) if abs(x) < 1e-30 else x.expm1()
+
+
+_OPERATIONS: dict[str, Callable[..., arb]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "inverse": lambda x: 1 / x,
+    "power": _power,
+    "Tighter": _tighter,
+    "erfc": _erfc,
+    "expm1": _expm1,
+} | {
+    name: getattr(arb, name)
+    for name in ("exp", "log", "log1p", "sinh", "cosh", "tanh", "atan", "erf")
+}
+
+_X = sp.Dummy(real=True)
+_SLOPES = {
+    "inverse": -(_X**-2),
+    "exp": sp.exp(_X),
+    "expm1": sp.exp(_X),
+    "log": 1 / _X,
+    "log1p": 1 / (1 + _X),
+    "sinh": sp.cosh(_X),
+    "cosh": sp.sinh(_X),
+    "tanh": sp.cosh(_X) ** -2,
+    "atan": 1 / (1 + _X**2),
+    "erf": 2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
+    "erfc": -2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
+}
+
+
+class Tape:
+    """Smooth expressions as numbered lines. Equal lines are stored once.
+
+    It differentiates by its own rules, so that it also checks SymPy's derivatives.
+    """
+
+    def __init__(self) -> None:
+        self.lines: list[tuple] = []  # (operation, line, ...), or a leaf: (SymPy atom,)
+        self._numbers: dict[tuple, int] = {}
+        self._slopes: dict[tuple[int, sp.Symbol], int] = {}
+        self._constants: dict[int, list[arb]] = {}
+        self.zero, self.one = self.record(sp.S.Zero), self.record(sp.S.One)
+
+    def _line(self, *line: object) -> int:
+        if line not in self._numbers:
+            self._numbers[line] = len(self.lines)
+            self.lines.append(line)
+            self._constants.clear()
+        return self._numbers[line]
+
+    def _add(self, a: int, b: int) -> int:
+        return a + b if self.zero in (a, b) else self._line("add", min(a, b), max(a, b))
+
+    def _mul(self, a: int, b: int) -> int:
+        a, b = sorted((a, b))
+        return a if a == self.zero else b if a == self.one else self._line("mul", a, b)
+
+    def record(self, expr: sp.Expr, x: int | None = None) -> int:
+        """The line that holds `expr`."""
+        if expr is _X and x is not None:
+            return x
+        if expr.is_Atom:
+            return self._line(expr)
+        if isinstance(expr, Atom):
+            return self.record(expr.definition(*expr.args))
+        args = [self.record(arg, x) for arg in expr.args]
+        if expr.is_Add or expr.is_Mul:
+            return functools.reduce(self._add if expr.is_Add else self._mul, args)
+        if expr.is_Pow and expr.exp.is_Integer:
+            base = args[0] if expr.exp > 0 else self._line("inverse", args[0])
+            return functools.reduce(self._mul, [base] * abs(expr.exp))
+        return self._line("power" if expr.is_Pow else type(expr).__name__, *args)
+
+    def slope(self, line: int, x: sp.Symbol) -> int:
+        """The line that holds the derivative of `line` in `x`."""
+        if (line, x) not in self._slopes:
+            self._slopes[line, x] = self._differentiate(line, x)
+        return self._slopes[line, x]
+
+    def _differentiate(self, line: int, x: sp.Symbol) -> int:
+        name, *args = self.lines[line]
+        if not args:
+            return self.one if name == x else self.zero
+        slopes = [self.slope(arg, x) for arg in args]
+        if not any(slopes):
+            return self.zero
+        if len(args) == 1:
+            return self._mul(self.record(_SLOPES[name], args[0]), slopes[0])
+        (a, b), (da, db) = args, slopes
+        if name == "add":
+            return self._add(da, db)
+        if name == "mul":
+            return self._add(self._mul(da, b), self._mul(a, db))
+        if name == "power":
+            lower = self._line("power", a, self._add(b, self.record(sp.S.NegativeOne)))
+            in_exponent = self._mul(self._mul(line, self._line("log", a)), db)
+            return self._add(self._mul(self._mul(b, lower), da), in_exponent)
+        return self._line(name, da, db)
+
+    def program(self, outputs: Iterable[int]) -> Callable[[Mapping[str, arb]], list[arb]]:
+        """A function from each symbol's ball, by name, to the balls of `outputs`."""
+        outputs = list(outputs)
+        needed = set(outputs)
+        for line in range(max(outputs), -1, -1):
+            if line in needed:
+                needed.update(self.lines[line][1:])
+        used = [(line, *self.lines[line]) for line in sorted(needed)]
+        inputs = [(line, leaf.name) for line, leaf, *args in used if not args and leaf.is_Symbol]
+        steps = [(line, _OPERATIONS[name], *args, None)[:4] for line, name, *args in used if args]
+
+        def run(point: Mapping[str, arb]) -> list[arb]:
+            balls = self._start()
+            for line, name in inputs:
+                balls[line] = point[name]
+            for line, operation, a, b in steps:
+                balls[line] = operation(balls[a]) if b is None else operation(balls[a], balls[b])
+            return [balls[line] for line in outputs]
+
+        return run
+
+    def _start(self) -> list[arb]:
+        if ctx.prec not in self._constants:
+            self._constants[ctx.prec] = [_constant(line[0]) for line in self.lines]
+        return self._constants[ctx.prec].copy()
+
+
+def _constant(leaf: object) -> arb:
+    if isinstance(leaf, sp.Rational):
+        return arb(fmpq(leaf.p, leaf.q))
+    return arb.pi() if leaf is sp.pi else arb.const_e() if leaf is sp.E else NAN
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(expr: sp.Expr) -> Callable[[Mapping[str, arb]], list[arb]]:
+    tape = Tape()
+    return tape.program([tape.record(expr)])
+
+
+def enclose(expr: sp.Expr, point: Mapping[sp.Symbol, arb], precision: int = 128) -> arb:
+    """A ball that holds `expr` for all of `point`. It is not finite where that cannot be shown."""
+    balls = {s.name: arb(x) for s, x in point.items()}
+
+    def visit(pieces: Split | sp.Expr) -> arb:
+        if not isinstance(pieces, Split):
+            return _compiled(pieces)(balls)[0]
+        truth = holds(pieces.condition, balls)
+        if truth is None:
+            return visit(pieces.then).union(visit(pieces.otherwise))
+        return visit(pieces.then if truth else pieces.otherwise)
+
+    with ctx.workprec(precision):
+        return visit(split(expr))
+
+
+@functools.lru_cache(maxsize=1024)
+def _gap(relation: sp.Rel) -> Callable[[Mapping[str, arb]], list[arb]]:
+    return _compiled(relation.lhs - relation.rhs)
+
+
+_TESTS = {
+    "<": (operator.lt, operator.ge),
+    "<=": (operator.le, operator.gt),
+    ">": (operator.gt, operator.le),
+    ">=": (operator.ge, operator.lt),
+    "==": (operator.eq, operator.ne),
+    "!=": (operator.ne, operator.eq),
+}
+
+
+def holds(relation: sp.Rel, balls: Mapping[str, arb]) -> bool | None:
+    """Whether `relation` holds on all of `balls`, on none of them, or neither is shown."""
+    (gap,) = _gap(relation)(balls)
+    yes, no = _TESTS[relation.rel_op]
+    if gap.is_nan():
+        return None
+    return True if yes(gap, 0) else False if no(gap, 0) else None

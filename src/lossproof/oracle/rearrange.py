@@ -1,0 +1,90 @@
+"""Exact rearrangements that let balls resolve where no precision would.
+
+At z = 1e300, 1 - sigmoid(z) is zero to any number of bits that fits in memory. Every step here is
+an identity of real numbers. None is shared with the rewriter that the oracle checks.
+"""
+
+import itertools
+
+import sympy as sp
+from sympy.codegen.cfunctions import expm1, log1p
+
+from lossproof.formula.atoms import elementary
+from lossproof.oracle.balls import Tighter
+
+_LARGEST_SUM = 60  # operations
+_VANISHING = (sp.exp, sp.erf, sp.erfc)  # these can come closer to a limit than any precision
+
+
+def rearrange(expr: sp.Expr) -> sp.Expr:
+    hyperbolic = (sp.sinh, sp.cosh, sp.tanh)
+    return _visit(
+        elementary(expr).replace(lambda e: isinstance(e, hyperbolic), lambda e: e.rewrite(sp.exp))
+    )
+
+
+def _visit(expr: sp.Expr) -> sp.Expr:
+    if not expr.has(*_VANISHING):
+        return expr
+    if isinstance(expr, sp.log):
+        return _logarithm(expr.args[0])
+    if expr.is_Add and (quotient := _as_quotient(expr)):
+        numerator, denominator = quotient
+        return _difference(numerator) / _visit(denominator)
+    return _inside(expr)
+
+
+def _inside(expr: sp.Expr) -> sp.Expr:
+    return expr.func(*map(_visit, expr.args), evaluate=False)
+
+
+def _logarithm(x: sp.Expr) -> sp.Expr:
+    return Tighter(sp.log(_visit(x), evaluate=False), log1p(_visit(x - 1), evaluate=False))
+
+
+def _as_quotient(total: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """`total` over one denominator, if that leaves at most two terms above it."""
+    opaque = total.atoms(sp.log) | {p for p in total.atoms(sp.Pow) if not p.exp.is_Integer}
+    hidden = {
+        part: sp.Dummy() for part in sorted(opaque, key=sp.default_sort_key) if not part.is_number
+    }
+    total = total.xreplace(hidden)
+    errors = sorted(total.atoms(sp.erf, sp.erfc), key=sp.default_sort_key)
+    high_power = any(p.exp.is_Integer and abs(p.exp) > 4 for p in total.atoms(sp.Pow))
+    if high_power or len(errors) > 2 or sp.count_ops(total) > _LARGEST_SUM:
+        return None
+    quotients = []
+    for tails in itertools.product(*map(_tails, errors)):
+        names = {tail: sp.Dummy() for _, _, tail in tails}
+        plain = total.xreplace(
+            {e: a + b * names[t] for e, (a, b, t) in zip(errors, tails, strict=True)}
+        )
+        numerator, denominator = plain.as_numer_denom()
+        numerator = sp.expand_mul(sp.expand_multinomial(numerator))
+        shown = {name: part for part, name in hidden.items()}
+        shown |= {name: tail.xreplace(shown) for tail, name in names.items()}
+        quotients.append((numerator.xreplace(shown), denominator.xreplace(shown)))
+    best = min(quotients, key=lambda q: len(sp.Add.make_args(q[0])))
+    return best if len(sp.Add.make_args(best[0])) <= 2 else None
+
+
+def _tails(error: sp.Expr) -> list[tuple[int, int, sp.Expr]]:
+    """erf(x) or erfc(x) as a + b erfc(x), and as a + b erfc(-x)."""
+    right, left = (sp.erfc(side * error.args[0], evaluate=False) for side in (1, -1))
+    return (
+        [(1, -1, right), (-1, 1, left)]
+        if isinstance(error, sp.erf)
+        else [(0, 1, right), (2, -1, left)]
+    )
+
+
+def _difference(terms: sp.Expr) -> sp.Expr:
+    """a (e^x - 1) and a (b^x - 1) through expm1."""
+    if not terms.is_Add:
+        return _visit(terms)
+    for first, second in itertools.permutations(terms.args):
+        base, exponent = sp.powsimp(-first / second).as_base_exp()
+        if base is sp.E or (not exponent.is_Integer and base.is_positive):
+            log = exponent if base is sp.E else exponent * sp.log(base)
+            return -_visit(second) * expm1(_visit(log), evaluate=False)
+    return _inside(terms)

@@ -1,0 +1,171 @@
+"""The true value, gradient and Hessian at a float64 point, and the error that each is allowed."""
+
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.formula.cases import cases
+from lossproof.formula.pieces import Split
+from lossproof.formula.reading import Formula, Z
+from lossproof.oracle.balls import NAN, Tape, holds
+from lossproof.oracle.rearrange import rearrange
+
+EPSILON = sys.float_info.epsilon
+ALLOWED = 8  # the promise: |computed - f| <= ALLOWED * EPSILON * (|f| + sum of |x df/dx|)
+FORGIVEN = sys.float_info.min
+
+_PRECISIONS = (128, 1280, 2560, 5120, 16384)
+_NEGLIGIBLE = arb(2) ** -1090
+_OVERFLOW = arb(2) ** 1024
+
+Balls = Mapping[str, arb]
+
+
+class Oracle:
+    """Evaluates `formula` and two derivatives in z, or else `expr` alone on the same domains."""
+
+    def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
+        self.orders = 3 if expr is None else 1
+        self.tree = cases(formula.expr if expr is None else expr, formula.domains)
+        self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
+        self._pieces: dict[sp.Expr, _Piece] = {}
+
+    def at(self, point: Mapping[str, float]) -> "Truth":
+        return Truth(self, {name: arb(float(x)) for name, x in point.items()})
+
+    def piece(self, balls: Balls) -> "_Piece":
+        tree = self.tree
+        while isinstance(tree, Split):
+            tree = tree.then if _decide(tree.condition, balls) else tree.otherwise
+        if tree not in self._pieces:
+            self._pieces[tree] = _Piece(tree, self.orders, self.continuous)
+        return self._pieces[tree]
+
+
+class Truth:
+    """`values` are rounded to float64, and NaN where undefined or unresolved."""
+
+    def __init__(self, oracle: Oracle, balls: Balls) -> None:
+        self.oracle, self.point = oracle, balls
+        self.piece = oracle.piece(balls)
+        self.balls = self.piece.values(balls)
+        self.values = tuple(map(_rounded, self.balls))
+        self._tolerances: tuple[float, ...] | None = None
+
+    def residuals(self) -> tuple[float, ...]:
+        """What rounding dropped from each value, so that errors below one ulp can be measured."""
+        pairs = zip(self.balls, self.values, strict=True)
+        return tuple(float(ball - x) if math.isfinite(x) else 0.0 for ball, x in pairs)
+
+    def tolerances(self) -> tuple[float, ...]:
+        """The promised bound on each error, or less where a sensitivity does not resolve."""
+        if self._tolerances is None:
+            scales = self.piece.scales(self.point, self.balls)
+            self._tolerances = tuple(max(float(s * (ALLOWED * EPSILON)), FORGIVEN) for s in scales)
+        return self._tolerances
+
+    def neighbours(self) -> Iterator["Truth"]:
+        """The truth across any join that lies within rounding of this point."""
+        for x in self.oracle.continuous if isinstance(self.oracle.tree, Split) else ():
+            for step in (-4 * EPSILON, 4 * EPSILON):
+                moved = {**self.point, x.name: (self.point[x.name] * (1 + step)).mid()}
+                if self.oracle.piece(moved) is not self.piece:
+                    yield Truth(self.oracle, moved)
+
+    def is_singular(self) -> bool:
+        """Whether a fractional power's base is exactly 0 here, so a derivative may not exist."""
+        with ctx.workprec(_PRECISIONS[2]):
+            return any(base.is_zero() for base in self.piece.bases(self.point))
+
+
+class _Form:
+    """One spelling of a smooth piece, with its derivatives."""
+
+    def __init__(self, expr: sp.Expr, orders: int, variables: list[sp.Symbol]) -> None:
+        self.tape, self.variables = Tape(), variables
+        self.lines = [self.tape.record(expr)]
+        while len(self.lines) < orders:
+            self.lines.append(self.tape.slope(self.lines[-1], Z))
+        self.values = self.tape.program(self.lines)
+
+    @functools.cached_property
+    def partials(self) -> Callable[[Balls], list[arb]]:
+        return self.tape.program(
+            [self.tape.slope(f, x) for f in self.lines for x in self.variables]
+        )
+
+
+class _Piece:
+    def __init__(self, expr: sp.Expr, orders: int, continuous: list[sp.Symbol]) -> None:
+        self.expr, self.orders = expr, orders
+        self.variables = [x for x in continuous if expr.has(x)] or [Z]
+        spellings = dict.fromkeys((rearrange(expr), expr))
+        self.forms = [_Form(spelling, orders, self.variables) for spelling in spellings]
+
+    def _attempts(self) -> Iterator[tuple[_Form, int]]:
+        yield from ((form, precision) for form in self.forms for precision in _PRECISIONS)
+
+    def values(self, point: Balls) -> list[arb]:
+        found: list[arb | None] = [None] * self.orders
+        for form, precision in self._attempts():
+            with ctx.workprec(precision):
+                balls = form.values(point)
+            found = [
+                b if old is None and _resolved(b) else old
+                for old, b in zip(found, balls, strict=True)
+            ]
+            if all(ball is not None for ball in found):
+                break
+        return [NAN if ball is None else ball for ball in found]
+
+    def scales(self, point: Balls, values: list[arb]) -> list[arb]:
+        """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them."""
+        sizes = [value.abs_lower() if value.is_finite() else arb(0) for value in values]
+        scales, count = sizes.copy(), len(self.variables)
+        for precision in _PRECISIONS[:-1]:
+            with ctx.workprec(precision):
+                partials = self.forms[0].partials(point)
+            tight = True
+            for order, size in enumerate(sizes):
+                slopes = zip(self.variables, partials[order * count :], strict=False)
+                terms = [
+                    point[x.name] * slope for x, slope in slopes if not point[x.name].is_zero()
+                ]
+                low = sum((term.abs_lower() for term in terms if term.is_finite()), size)
+                scales[order] = scales[order].max(low)
+                slack = low / 100 + _NEGLIGIBLE
+                tight &= not size < _OVERFLOW * 2 or all(term.rad() < slack for term in terms)
+            if tight:
+                break
+        return scales
+
+    @functools.cached_property
+    def bases(self) -> Callable[[Balls], list[arb]]:
+        tape = Tape()
+        roots = [p.base for p in self.expr.atoms(sp.Pow) if not p.exp.is_Integer]
+        return tape.program([tape.one, *map(tape.record, roots)])
+
+
+def _decide(relation: sp.Rel, point: Balls) -> bool:
+    """Two sides that agree to every precision count as equal."""
+    for precision in _PRECISIONS:
+        with ctx.workprec(precision):
+            if (truth := holds(relation, point)) is not None:
+                return truth
+    return relation.rel_op in ("<=", ">=", "==")
+
+
+def _resolved(ball: arb) -> bool:
+    if not ball.is_finite():
+        return bool(ball.is_exact() and not ball.is_nan())
+    return bool(
+        ball.rel_accuracy_bits() >= 62 or ball.rad() < _NEGLIGIBLE or ball.abs_lower() > _OVERFLOW
+    )
+
+
+def _rounded(ball: arb) -> float:
+    return float(ball) if not ball.is_nan() else math.nan
