@@ -26,7 +26,7 @@ SMOOTH = True
 
 _HUGE = 2.0**500  # the ratio of two numbers between 1/_HUGE and _HUGE is a normal number
 _LEAST_SUM = 2.0**-24  # dividing by less would magnify the errors of terms that underflowed
-_BLOCK = 98304  # numbers in a block: few enough for the cache, and enough to keep a thread busy
+_BLOCK = 196608  # numbers in a block: few enough for the cache, and enough to keep a thread busy
 _CLASS_AXES = {"value": 0, "gradient": 1, "diagonal": 1, "prediction": 1, "hessian": 2}
 
 # Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
@@ -69,7 +69,7 @@ def prediction(z):
 
 
 def hessian_product(p, v):
-    """Each row's Hessian times its row of v, from the predictions p. Its error is relative to |v|."""
+    """Each row's Hessian times its row of v, from its predictions p. The error scales with v."""
     p, v = np.asarray(p, dtype=np.float64), np.asarray(v, dtype=np.float64)
     with np.errstate(under="ignore"):
         terms = _mean_term(p_i=p, v_i=v)
@@ -195,7 +195,7 @@ def _kernels(out, z, y):
     (n, classes), found = z.shape, {}
     t = np.empty((n, classes), order=_order(n, classes))
     if z.strides[0 if n >= classes else 1] != t.itemsize:
-        step = max(1, _BLOCK // 3 // classes)  # transposing first, in small pieces, is faster
+        step = max(1, _BLOCK // 6 // classes)  # transposing first, in small pieces, is faster
         for start in range(0, n, step):
             t[start : start + step] = z[start : start + step]
         z = t
@@ -232,20 +232,24 @@ def _order(rows, classes):
     return "F" if rows >= classes else "C"
 
 
+def _fold(terms, in_place=False):
+    """Add the last half of the columns to the first. A middle one stays as it is."""
+    half = terms.shape[1] // 2
+    folded = terms[:, :-half]
+    if not in_place:
+        folded = np.empty_like(folded)
+        folded[:, half:] = terms[:, half:-half]
+    np.add(terms[:, :half], terms[:, -half:], out=folded[:, :half])
+    return folded
+
+
 def _total(terms):
-    """Each row's sum of non-negative terms. Its error does not grow beyond 7 roundings with K."""
-    classes = terms.shape[1]
-    sums = terms
-    while (width := sums.shape[1]) > (3 if classes <= 128 else classes // 8 + 1):
-        half = width // 2  # add the last half to the first
-        folded = sums[:, : width - half]
-        if sums is terms:
-            folded = np.empty_like(folded)
-            folded[:, half:] = terms[:, half:-half]
-        np.add(sums[:, :half], sums[:, -half:], out=folded[:, :half])
-        sums = folded
+    """Each row's sum of non-negative terms, within 7 roundings however many there are."""
+    sums, few = terms, terms.shape[1] <= 128
+    while sums.shape[1] > (3 if few else terms.shape[1] // 8 + 1):
+        sums = _fold(sums, in_place=sums is not terms)
     rough = np.add.reduce(sums, axis=1)
-    if classes <= 128:
+    if few:
         return rough
     grid = 2 * rough[:, None]
     coarse = (sums + grid) - grid  # rounded so that they add up exactly
@@ -254,11 +258,19 @@ def _total(terms):
 
 def _others(p):
     """For each class, the sum of the others' probabilities."""
-    # That is 1 - p where p <= 1/2. At most one class is likelier, and for it we add up the rest.
-    small = np.less_equal(p, 0.5, out=np.empty_like(p))
+    if p.shape[1] == 2:
+        return p[:, ::-1].copy("K")
+    q = np.empty_like(p)
+    if p.shape[1] <= 16:  # the class that it is folded with, and all outside that pair
+        half, outside = p.shape[1] // 2, _others(_fold(p))
+        np.add(outside[:, :half], p[:, -half:], out=q[:, :half])
+        np.add(outside[:, :half], p[:, :half], out=q[:, -half:])
+        q[:, half:-half] = outside[:, half:]
+        return q
+    # 1 - p does not cancel where p <= 1/2. At most one class is likelier; for it, add up the rest.
+    small = np.less_equal(p, 0.5, out=q)
     rest = np.minimum(_total(p * small), 0.5)
-    small -= p
-    return np.maximum(small, rest[:, None], out=small)
+    return np.maximum(np.subtract(small, p, out=q), rest[:, None], out=q)
 
 
 def _evaluate(outputs, z, y):
@@ -274,8 +286,9 @@ def _evaluate(outputs, z, y):
     check_domains(y, classes)
     z, y = z.reshape(-1, classes), y.reshape(-1)
     axes = {name: _CLASS_AXES[name] for name in outputs.split("_")}
-    step = max(1, _BLOCK // classes ** max(1, *axes.values()))
-    order = _order(min(step, len(z)), classes)
+    blocks = max(1, round(len(z) * classes ** max(1, *axes.values()) / _BLOCK))
+    step = max(1, -(-len(z) // blocks))
+    order = _order(step, classes)
     results = {name: np.empty((len(z), *[classes] * axes[name]), order=order) for name in axes}
 
     def fill(starts):
@@ -283,10 +296,10 @@ def _evaluate(outputs, z, y):
             _block({name: whole[rows] for name, whole in results.items()}, z[rows], y[rows])
 
     starts = range(0, len(z), step)
-    if len(starts) < 4:
+    if len(starts) < 3:
         fill(starts)
     else:
-        mine, *shares = np.array_split(starts, min(_processors(), len(starts) // 2))
+        mine, *shares = np.array_split(starts, min(_processors(), len(starts)))
         with ThreadPoolExecutor() as pool:
             others = pool.map(fill, shares)
             fill(mine)

@@ -11,7 +11,7 @@ from sympy.codegen.cfunctions import log1p
 
 from lossproof.document import Chain, Step
 from lossproof.softmax.indexed import cases, opened
-from lossproof.softmax.notation import K, c, definition, i, j, k, u, y
+from lossproof.softmax.notation import K, c, definition, i, is_defined, j, k, u, y
 
 SMALL = (2, 3)
 
@@ -56,8 +56,8 @@ def written_out(expr: sp.Expr, at: Mapping[sp.Symbol, int]) -> sp.Expr:
     """`expr` in plain symbols z0, z1, ..., for the K and the classes given by `at`."""
     if expr in at:
         return sp.Integer(at[expr])
-    if (meaning := definition(expr)) is not None:
-        return written_out(meaning, at)
+    if is_defined(expr):
+        return written_out(definition(expr), at)
     if isinstance(expr, sp.Indexed):
         place = written_out(expr.indices[0], at)
         if expr.base == y and place == 0:  # a label adds up to 1

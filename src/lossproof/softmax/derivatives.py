@@ -19,6 +19,7 @@ from lossproof.softmax.notation import (
     total,
     u,
     v,
+    y,
 )
 
 
@@ -80,6 +81,12 @@ def gradient() -> Chain:
         Step("contract the delta", contract(known, {})),
         Step("y adds up to 1", contract(known)),
     )
+
+
+def prediction() -> sp.Expr:
+    """The y[j] at which the gradient vanishes."""
+    (label,) = sp.solve(result(gradient()), y[j])
+    return label
 
 
 @cache

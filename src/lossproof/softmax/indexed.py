@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from lossproof.softmax.notation import K, S, definition, k, p, total, y, z
+from lossproof.softmax.notation import K, S, c, definition, is_defined, k, p, total, y, z
 
+ANY = sp.Wild("index")
 # Each sum that has a name or a known value, by its summand. A label is a distribution.
 GIVEN_SUMS = {sp.exp(z[k]): S, y[k]: sp.S.One, sp.S.One: K}
 
@@ -24,7 +25,7 @@ def differentiate(expr: sp.Expr, index: sp.Symbol) -> sp.Expr:
 
 
 def _atoms(expr: sp.Expr) -> set[sp.Expr]:
-    if isinstance(expr, sp.Sum | sp.Indexed) or definition(expr) is not None:
+    if isinstance(expr, sp.Sum | sp.Indexed) or is_defined(expr):
         return {expr}
     return set().union(*map(_atoms, expr.args))
 
@@ -34,8 +35,8 @@ def _slope(atom: sp.Expr, index: sp.Symbol) -> sp.Expr:
         if index in atom.variables:
             raise ValueError(f"{index} is bound in {atom}; differentiate by another index.")
         return sp.Sum(differentiate(atom.function, index), *atom.limits)
-    if (meaning := definition(atom)) is not None:
-        return contract(differentiate(meaning, index))
+    if is_defined(atom):
+        return contract(differentiate(definition(atom), index))
     return sp.KroneckerDelta(index, *atom.indices) if atom.base == z else sp.S.Zero
 
 
@@ -69,9 +70,8 @@ def _sum_of_product(term: sp.Expr, index: sp.Symbol, known: Mapping[sp.Expr, sp.
 
 def in_probabilities(expr: sp.Expr) -> sp.Expr:
     """`expr` with each exponential of a score written through p."""
-    index = sp.Wild("index")
     solved = sp.solve(p[k] - definition(p[k]), sp.exp(z[k]))[0]
-    return sp.expand(expr).replace(sp.exp(z[index]), lambda index: solved.xreplace({k: index}))
+    return sp.expand(expr).replace(sp.exp(z[ANY]), lambda index: solved.xreplace({k: index}))
 
 
 def opened(expr: sp.Expr) -> sp.Expr:
@@ -81,13 +81,18 @@ def opened(expr: sp.Expr) -> sp.Expr:
         for score in expr.variables:
             result = contract(differentiate(result, *score.indices))
         return result
-    if expr != S and (meaning := definition(expr)) is not None:
-        return opened(meaning)
+    if expr != S and is_defined(expr):
+        return opened(definition(expr))
     if expr.is_Atom or isinstance(expr, sp.Indexed):
         return expr
     if isinstance(expr, sp.Sum):
         return contract(sp.Sum(opened(expr.function), *expr.limits))
     return expr.func(*map(opened, expr.args))
+
+
+def at_label(expr: sp.Expr) -> sp.Expr:
+    """`expr` for the one-hot label of class c."""
+    return contract(expr.replace(y[ANY], lambda index: sp.KroneckerDelta(index, c)))
 
 
 def cases(expr: sp.Expr, first: sp.Symbol, second: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:

@@ -1,4 +1,4 @@
-"""Writes the softmax module: lambdify prints each stable form, and a template lays out the arrays."""
+"""Writes the softmax module: lambdify prints each stable form, and a template places them."""
 
 import inspect
 from functools import cache

@@ -31,12 +31,15 @@ DEFINITIONS = {
 }
 
 
-def definition(name: sp.Expr) -> sp.Expr | None:
+def is_defined(expr: sp.Expr) -> bool:
+    return (expr.base if isinstance(expr, sp.Indexed) else expr) in DEFINITIONS
+
+
+def definition(name: sp.Expr) -> sp.Expr:
     """What `name`, such as S or p[j], stands for."""
-    if not isinstance(name, sp.Indexed):
-        return DEFINITIONS.get(name) if name.is_Symbol else None
-    meaning = DEFINITIONS.get(name.base)
-    return None if meaning is None else meaning.xreplace({k: name.indices[0]})
+    if isinstance(name, sp.Indexed):
+        return DEFINITIONS[name.base].xreplace({k: name.indices[0]})
+    return DEFINITIONS[name]
 
 
 def slope(expr: sp.Expr, *indices: sp.Symbol) -> sp.Expr:

@@ -10,25 +10,23 @@ from lossproof.document import Chain, Step
 from lossproof.softmax import derivatives
 from lossproof.softmax.checking import checked
 from lossproof.softmax.derivatives import result
-from lossproof.softmax.indexed import cases, contract
-from lossproof.softmax.notation import M, S, T, c, definition, ell, j, k, p, q, r, t, y, z
-
-_INDEX = sp.Wild("index")
+from lossproof.softmax.indexed import ANY, at_label, cases
+from lossproof.softmax.notation import M, S, T, c, definition, ell, j, k, p, q, r, t, z
 
 
 def shift(expr: sp.Expr) -> sp.Expr:
     """Write p and q through the exponentials of shifted scores."""
     scale = sp.simplify(sp.exp(z[k]) / definition(t[k]))
     shifted = definition(p[k]).subs({sp.exp(z[k]): scale * t[k], S: scale * T})
-    expr = expr.replace(q[_INDEX], lambda index: definition(q[index]))
-    return expr.replace(p[_INDEX], lambda index: shifted.xreplace({k: index}))
+    expr = expr.replace(q[ANY], lambda index: definition(q[index]))
+    return expr.replace(p[ANY], lambda index: shifted.xreplace({k: index}))
 
 
 def sum_of_others(expr: sp.Expr) -> sp.Expr:
     """In each factor that cancels, write p as 1 − q, if that gives the factor a known sign."""
 
     def rewritten(factor: sp.Expr) -> sp.Expr:
-        other = sp.expand(factor.replace(p[_INDEX], lambda index: 1 - q[index]))
+        other = sp.expand(factor.replace(p[ANY], lambda index: 1 - q[index]))
         return other if _has_sign(other) and not _has_sign(factor) else factor
 
     return sp.Mul(*map(rewritten, sp.Mul.make_args(sp.factor(expr))))
@@ -50,7 +48,7 @@ def near_one(expr: sp.Expr) -> sp.Expr:
 
 def in_logarithms(expr: sp.Expr) -> sp.Expr:
     """Cancel a logarithm against the exponential inside it, which may have underflowed."""
-    return sp.expand_log(expr).replace(sp.log(t[_INDEX]), lambda index: z[index] - M)
+    return sp.expand_log(expr).replace(sp.log(t[ANY]), lambda index: z[index] - M)
 
 
 RULES: dict[Callable[[sp.Expr], sp.Expr], str] = {
@@ -73,23 +71,18 @@ def _rewrite(start: sp.Expr, *rules: Callable[[sp.Expr], sp.Expr]) -> Chain:
     return checked(start, *steps)
 
 
-def _at_label(expr: sp.Expr) -> sp.Expr:
-    """`expr` for the one-hot label of class c."""
-    return contract(expr.replace(y[_INDEX], lambda index: sp.KroneckerDelta(index, c)))
-
-
 @cache
 def forms() -> dict[str, Chain]:
     """Each case of each kernel, from its derived formula to the form that is computed."""
-    value = _at_label(definition(ell))
-    at_label, off_label = cases(_at_label(result(derivatives.gradient())), c, j)
+    value = at_label(definition(ell))
+    labelled, other = cases(at_label(result(derivatives.gradient())), c, j)
     diagonal, off_diagonal = cases(result(derivatives.hessian()), j, k)
     return {
         "probability": _rewrite(p[j], shift),
         "value": _rewrite(value, shift, near_one),
         "value_far": _rewrite(value, shift, in_logarithms),
-        "gradient_at_label": _rewrite(at_label, sum_of_others, shift),
-        "gradient_off_label": _rewrite(off_label, sum_of_others, shift),
+        "gradient_at_label": _rewrite(labelled, sum_of_others, shift),
+        "gradient_off_label": _rewrite(other, sum_of_others, shift),
         "hessian_diagonal": _rewrite(diagonal, sum_of_others),
         "hessian_off_diagonal": _rewrite(off_diagonal, sum_of_others),
         "hessian_product": derivatives.hessian_product(),

@@ -1,0 +1,100 @@
+"""The true results for a row of scores in Arb's ball arithmetic, and the error each is allowed.
+
+It evaluates the textbook forms, and knows nothing of the stable ones.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
+from lossproof.softmax import derivatives
+from lossproof.softmax.derivatives import result
+from lossproof.softmax.indexed import at_label
+from lossproof.softmax.notation import c, definition, ell, j, k, p, u
+
+_PRECISIONS = (192, 2560)  # the second resolves 1 − p to below the least float, times any score
+_INDICES = (c, j, k, u)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number in the result of a kernel."""
+
+    kernel: str
+    index: tuple[int, ...]
+    true: arb
+    scale: arb  # a lower bound of |f| + sum of |z df/dz|
+
+    @property
+    def tolerance(self) -> arb:
+        return (ALLOWED * EPSILON * self.scale).max(FORGIVEN)
+
+    @property
+    def resolved(self) -> bool:
+        return bool(self.true.rad() < self.tolerance / 1024)
+
+    def error(self, computed: float) -> float:
+        """In units of ε times the scale, so the promise is at most 8. Unresolved is infinite."""
+        if not (self.resolved and math.isfinite(computed)):
+            return 0.0 if self.resolved and computed == float(self.true) else math.inf
+        return float(ALLOWED * (self.true - computed).abs_upper() / self.tolerance)
+
+
+def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[Entry]:
+    """Each kernel's results at `classes`, which hold the label."""
+    for precision in _PRECISIONS:
+        with ctx.workprec(precision):
+            found = list(_entries(scores, label, classes))
+        if all(entry.resolved for entry in found):
+            break
+    return found
+
+
+def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Iterator[Entry]:
+    # All other classes count only through their scores, so equal ones are taken together.
+    rest = Counter(score for place, score in enumerate(scores) if place not in classes)
+    groups = [(scores[place], 1) for place in classes] + list(rest.items())
+    terms = [arb(score).exp() for score, _ in groups]
+    whole = sum(term * count for term, (_, count) in zip(terms, groups, strict=True))
+    shares = [term / whole for term in terms]
+    weights = [abs(arb(score)) * count for score, count in groups]
+
+    def evaluate(function: Callable[..., arb], *at: int) -> arb:
+        same = (a == b for a, b in itertools.combinations(at, 2))
+        return arb(function(*(shares[group] for group in at), *same))
+
+    for kernel, (axes, function, slope) in _formulas().items():
+        for index in itertools.product(range(len(classes)), repeat=axes):
+            at = (classes.index(label), *index, 0, 0)[:3]
+            true = evaluate(function, *at, 0)
+            moves = (w * evaluate(slope, *at, group) for group, w in enumerate(weights))
+            scale = sum((move.abs_lower() for move in moves), true.abs_lower())
+            yield Entry(kernel, tuple(classes[group] for group in index), true, scale.lower())
+
+
+@cache
+def _formulas() -> dict[str, tuple[int, Callable[..., arb], Callable[..., arb]]]:
+    """For each kernel: how many class indices it has, its formula, and that one's slope in z[u]."""
+    gradient, hessian = at_label(result(derivatives.gradient())), result(derivatives.hessian())
+    pairs = {
+        "value": (0, at_label(definition(ell)), gradient.subs(j, u)),
+        "gradient": (1, gradient, hessian.subs(k, u)),
+        "hessian": (2, hessian, derivatives.third_derivative()),
+        "prediction": (1, p[j], result(derivatives.softmax_slope()).subs(j, u).subs(k, j)),
+    }
+    return {name: (axes, _on_balls(f), _on_balls(df)) for name, (axes, f, df) in pairs.items()}
+
+
+def _on_balls(expr: sp.Expr) -> Callable[..., arb]:
+    """A function of p at each index, then of whether each pair of indices is one class."""
+    atoms = [p[index] for index in _INDICES]
+    atoms += itertools.starmap(sp.KroneckerDelta, itertools.combinations(_INDICES, 2))
+    plain = {atom: sp.Dummy() for atom in atoms}
+    return sp.lambdify(list(plain.values()), expr.xreplace(plain), [{"log": arb.log}, "math"])
