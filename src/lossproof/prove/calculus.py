@@ -1,0 +1,118 @@
+"""Exact operations on expressions: substitution, derivatives, and the conditions for smoothness."""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+import sympy as sp
+
+from lossproof.formula import limits
+from lossproof.formula.reading import Z
+from lossproof.prove import ranges
+from lossproof.prove.box import NONZERO, POSITIVE, Box, Signs, Undecided
+
+KINKS = (sp.Abs, sp.Max, sp.Min, sp.Piecewise)
+
+
+class Undefined(Undecided):
+    """A substitution divides by zero, or takes a logarithm or a root that is not real."""
+
+
+def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) -> sp.Expr:
+    """`expr` with `values` put in. The symbols that remain lie in `box`."""
+    if expr.is_Atom:
+        return values.get(expr, expr)
+    if expr.free_symbols.isdisjoint(values):
+        return expr
+    if isinstance(expr, sp.Piecewise):
+        return _substitute_cases(expr, values, box)
+    if _is_zero_log_zero(expr, values):
+        return sp.S.Zero
+    args = [substitute(arg, values, box) for arg in expr.args]
+    if isinstance(expr, KINKS):
+        return expr.func(*args, evaluate=all(arg.is_Rational for arg in args))
+    if expr.is_Relational and not all(arg.is_Rational for arg in args):
+        return expr.func(*args, evaluate=False)
+    if expr.is_Pow:
+        return power(args[0], args[1], box)
+    if isinstance(expr, sp.exp):
+        return power(sp.E, args[0], box)
+    if isinstance(expr, sp.log) and 1 not in ranges.signs(args[0], box):
+        raise Undefined
+    return expr.func(*args)
+
+
+def _is_zero_log_zero(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
+    """In a label or a parameter, 0 log 0 is 0, as in every textbook."""
+    if not expr.is_Mul or Z in values:
+        return False
+    plain = (arg for arg in expr.args if not arg.has(sp.Function, sp.Pow, *KINKS))
+    return expr.has(sp.log) and any(arg.xreplace(values) == 0 for arg in plain)
+
+
+def _substitute_cases(expr: sp.Piecewise, values: Mapping[sp.Symbol, sp.Expr], box: Box) -> sp.Expr:
+    cases = []
+    for value, condition in expr.args:
+        if (test := substitute(condition, values, box)) != sp.false:
+            try:
+                cases.append((substitute(value, values, box), test))
+            except Undefined:
+                raise Undecided from None  # this branch may never be taken
+        if test == sp.true:
+            break
+    return sp.Piecewise(*cases, evaluate=False) if len(cases) > 1 else cases[0][0]
+
+
+def power(base: sp.Expr, exponent: sp.Expr, box: Box) -> sp.Expr:
+    """`base ** exponent`, unless it is too large to form or may not be real."""
+    if limits.power_problem(base, exponent):
+        raise Undecided
+    if base == 0 and exponent != 0:
+        signs = ranges.signs(exponent, box)
+        if signs != POSITIVE:
+            raise Undefined if signs == {-1} else Undecided
+        return sp.S.Zero
+    if base.is_number and not exponent.is_Integer and -1 in ranges.signs(base, box):
+        raise Undecided
+    return base**exponent
+
+
+@functools.lru_cache(maxsize=4096)
+def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """As `expr.diff(x)` for a smooth `expr`, without its slow questions about each part."""
+    if not expr.has(x):
+        return sp.S.Zero
+    if expr == x:
+        return sp.S.One
+    args = expr.args
+    if expr.is_Add:
+        return sp.Add(*(derivative(arg, x) for arg in args))
+    if expr.is_Mul:
+        varying = (i for i, arg in enumerate(args) if arg.has(x))
+        return sp.Add(*(sp.Mul(*args[:i], derivative(args[i], x), *args[i + 1 :]) for i in varying))
+    if expr.is_Pow:
+        base, exponent = args
+        slope = sp.Mul(exponent, base ** (exponent - 1), derivative(base, x))
+        return slope + expr * sp.log(base) * derivative(exponent, x) if exponent.has(x) else slope
+    return expr.fdiff() * derivative(args[0], x)
+
+
+@functools.lru_cache(maxsize=4096)
+def conditions(expr: sp.Expr) -> tuple[tuple[sp.Expr, Signs], ...]:
+    """The signs under which `expr`, which has no kinks, is analytic. Inner parts come first."""
+    found = [condition for arg in expr.args for condition in conditions(arg)]
+    if isinstance(expr, sp.log) or (expr.is_Pow and not expr.exp.is_Integer):
+        found.append((expr.args[0], POSITIVE))
+    elif expr.is_Pow and expr.exp < 0:
+        found.append((expr.base, NONZERO))
+    elif not (expr.is_Symbol or expr.is_Rational or expr.is_NumberSymbol or expr.args):
+        found.append((sp.S.Zero, POSITIVE))  # nan, an infinity or i
+    return tuple(dict.fromkeys(found))
+
+
+def open_conditions(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Expr, Signs]]:
+    """The conditions for smoothness that interval arithmetic does not settle."""
+    return ((part, need) for part, need in conditions(expr) if not ranges.signs(part, box) <= need)
+
+
+def size(expr: sp.Basic) -> int:
+    return 1 + sum(map(size, expr.args))

@@ -1,0 +1,216 @@
+"""The search for a proof that a formula is convex, or that its value and slope are continuous."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+import sympy as sp
+
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import Split, leaves, split
+from lossproof.formula.reading import Z
+from lossproof.prove import algebra, calculus, partition, ranges, roots, samples
+from lossproof.prove.box import (
+    NONNEGATIVE,
+    NONZERO,
+    POSITIVE,
+    SIGNS,
+    ZERO,
+    Box,
+    Signs,
+    Undecided,
+    cut,
+    exact,
+    is_finite,
+)
+from lossproof.prove.calculus import Undefined
+from lossproof.prove.composition import operands, restrict
+from lossproof.prove.evidence import Join, Piece, Proof, Reason, Sign
+from lossproof.prove.limits import value_at
+from lossproof.prove.partition import Chart
+from lossproof.prove.signs import Goal, OutOfSteps, Search
+
+DEPTHS = (0, 2, 6)  # easy proofs are sought first, for they read best
+STRICT_STEPS = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class Obstacle:
+    """What was left to show: that `expr` has one of `signs` on `box`."""
+
+    topic: str
+    expr: sp.Expr
+    signs: Signs
+    box: Box
+
+
+class Certifier:
+    def __init__(self, steps: int, convex: bool = True) -> None:
+        self.search, self.convex, self.depth = Search(steps), convex, 0
+        self.obstacle: Obstacle | None = None  # the first on the latest try
+
+    def run(self, expr: sp.Expr, box: Box) -> Proof | None:
+        with contextlib.suppress(OutOfSteps):
+            for self.depth in DEPTHS:
+                with contextlib.suppress(Undecided):
+                    return self.prove(expr, box)
+        return None
+
+    def prove(self, expr: sp.Expr, box: Box) -> Proof:
+        self.search.spend(1 + calculus.size(expr) // 20)
+        if not expr.has(Z):
+            return Proof(expr, Reason.CONSTANT, sign=self.search.smooth(expr, box, self.depth))
+        labels = [s for s, domain in box.of(expr).items() if domain.values]
+        if labels and (self.depth or expr.has(*calculus.KINKS)):
+            return self.by_cases(expr, box, labels[0], cut(box[labels[0]], ()))
+        try:
+            return self.by_pieces(expr, box)
+        except Undecided:
+            obstacle = self.obstacle
+        try:
+            return next(self.alternatives(expr, box, obstacle))
+        except StopIteration:
+            raise Undecided from None
+        finally:
+            self.obstacle = obstacle
+
+    def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
+        with contextlib.suppress(Undecided):
+            yield self.by_composition(expr, box)
+        blamed = obstacle.expr.free_symbols if obstacle else set()
+        others = [s for s in box.of(expr) if s != Z]
+        for x in sorted(others, key=lambda s: (not box[s].values, s not in blamed)):
+            domain = box[x]
+            marks = [0, domain.low, domain.high, *roots.landmarks(expr, x, box)]
+            marks += roots.landmarks(obstacle.expr, x, obstacle.box) if obstacle else ()
+            if len(domains := cut(domain, filter(is_finite, marks))) > 1 or domain.values:
+                with contextlib.suppress(Undecided):
+                    yield self.by_cases(expr, box, x, domains)
+                break
+        if box[Z] != REALS and expr.has(*calculus.KINKS):  # a kink may lie on either side of an end
+            with contextlib.suppress(Undecided):
+                part = self.prove(expr, box.where(Z, REALS))
+                yield Proof(expr, Reason.CASES, part.strict, (part,), Z, (REALS,))
+
+    def by_cases(self, expr: sp.Expr, box: Box, x: sp.Symbol, domains: tuple[Domain, ...]) -> Proof:
+        parts: list[Proof | None] = []
+        for domain in domains:
+            case = restrict(expr, x, domain, box)
+            parts.append(None if case is None else self.prove(case, box.where(x, domain)))
+        if not any(parts):
+            raise Undecided
+        strict = all(part.strict for part in parts if part)
+        return Proof(expr, Reason.CASES, strict, tuple(parts), x, domains)
+
+    def by_composition(self, expr: sp.Expr, box: Box) -> Proof:
+        if expr.is_Mul:
+            weight, rest = expr.as_independent(Z, as_Add=False)
+            if -1 in samples.seen(weight, box):
+                weight, rest = -weight, -rest
+            if weight == 1:
+                raise Undecided
+            sign = self.search.show(weight, NONNEGATIVE, box, self.depth)
+            part = self.prove(rest, box)
+            return Proof(expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign)
+        if expr.is_Add:
+            kinked = [term for term in expr.args if term.has(*calculus.KINKS)]
+            terms = [*kinked, expr - sp.Add(*kinked)] if kinked else expr.args
+            parts = tuple(self.prove(term, box) for term in terms if term != 0)
+            return Proof(expr, Reason.SUM, any(part.strict for part in parts), parts)
+        if not self.convex:
+            raise Undecided
+        reason, inner = operands(expr, box)
+        parts = tuple(self.prove(part, box) for part in inner)
+        return Proof(expr, reason, all(part.strict for part in parts), parts)
+
+    def show(self, topic: str, expr: sp.Expr, signs: Signs, box: Box) -> Sign:
+        try:
+            return self.search.show(expr, signs, box, self.depth)
+        except (Undecided, OutOfSteps):
+            self.obstacle = Obstacle(topic, expr, signs, box.of(expr))
+            raise
+
+    def by_pieces(self, expr: sp.Expr, box: Box) -> Proof:
+        pieces = tuple(self.pieces(expr, exact(box[Z].low), exact(box[Z].high), box))
+        joins = tuple(self.join(expr, *join, box) for join in partition.neighbours(pieces, box))
+        if self.convex:
+            pieces = tuple(self.curve(piece, box) for piece in pieces)
+        strict = all(p.somewhere or (p.curvature and p.curvature.signs == POSITIVE) for p in pieces)
+        return Proof(expr, Reason.PIECES, strict, pieces=pieces, joins=joins)
+
+    def width(self, low: sp.Expr, high: sp.Expr, box: Box) -> Sign | None:
+        if low.is_infinite or high.is_infinite:
+            end = high if low.is_infinite else low
+            return None if end.is_infinite else self.search.smooth(end, box, self.depth)
+        return self.search.show(high - low, POSITIVE, box, self.depth)
+
+    def pieces(self, expr: sp.Expr, low: sp.Expr, high: sp.Expr, box: Box) -> list[Piece]:
+        """Cut the interval until each condition on the way to a leaf is settled."""
+        self.search.spend(2)
+        chart, tree, tests = Chart(low, high, box), split(expr), []
+        while isinstance(tree, Split):
+            try:
+                tests.append(self.test(tree, chart.of(partition.gap(tree)), chart.box))
+            except Undecided:
+                for point in roots.zeros(partition.gap(tree), Z, box):
+                    try:
+                        self.width(low, point, box), self.width(point, high, box)
+                    except Undecided:
+                        continue
+                    return self.pieces(expr, low, point, box) + self.pieces(expr, point, high, box)
+                raise
+            tree = partition.branch(tree, tests[-1].signs)
+        needs = calculus.conditions(tree)
+        guards = tuple(self.show("smooth", chart.of(e), signs, chart.box) for e, signs in needs)
+        return [Piece(low, high, tree, self.width(low, high, box), tuple(tests), guards)]
+
+    def test(self, tree: Split, gap: sp.Expr, box: Box) -> Sign:
+        for strict in (False, True):
+            with contextlib.suppress(Undecided):
+                proof = self.search.prove(Goal(gap, box, self.depth, strict))
+                partition.branch(tree, proof.signs)
+                return proof
+        self.obstacle = Obstacle("piece", gap, SIGNS[tree.condition.rel_op], box.of(gap))
+        raise Undecided
+
+    def join(self, expr: sp.Expr, point: sp.Expr, sides: dict[int, Piece], box: Box) -> Join:
+        tree, tests, is_end = split(expr), [], len(sides) == 1
+        while isinstance(tree, Split):
+            tests.append(self.test(tree, value_at(partition.gap(tree), Z, point, box), box))
+            tree = partition.branch(tree, tests[-1].signs)
+        self.obstacle = Obstacle("join", point, ZERO, box)
+        try:
+            value = value_at(tree, Z, point, box)
+        except Undefined:
+            if is_end and self.convex:
+                return Join(point, tuple(tests), ())
+            raise
+        allowed = NONNEGATIVE if is_end and self.convex else ZERO
+        limits = [partition.one_sided(piece.expr, point, s, box) for s, piece in sides.items()]
+        gaps = tuple(self.show("jump", value - limit, allowed, box) for limit in limits)
+        if is_end and self.convex:
+            return Join(point, tuple(tests), gaps)
+        bend = sp.Add(*(s * partition.slope_at(piece, s, box) for s, piece in sides.items()))
+        if is_end:
+            return Join(point, tuple(tests), gaps)
+        allowed = NONNEGATIVE if self.convex else ZERO
+        return Join(point, tuple(tests), gaps, self.show("kink", bend, allowed, box))
+
+    def curve(self, piece: Piece, box: Box) -> Piece:
+        chart = Chart(piece.low, piece.high, box)
+        second = chart.of(calculus.derivative(calculus.derivative(piece.expr, Z), Z))
+        weak = self.show("curvature", second, NONNEGATIVE, chart.box)
+        piece = dataclasses.replace(piece, curvature=weak)
+        if weak.signs != NONNEGATIVE:
+            return piece
+        search = Search(STRICT_STEPS)  # its own budget, so that it cannot cost the verdict
+        with contextlib.suppress(OutOfSteps):
+            with contextlib.suppress(Undecided):
+                strict = search.show(second, POSITIVE, chart.box, min(self.depth, 1) + 1)
+                return dataclasses.replace(piece, curvature=strict)
+        search = Search(STRICT_STEPS)
+        for place in map(exact, samples.values_in(chart.box[chart.symbol])[:4]):
+            with contextlib.suppress(Undecided, OutOfSteps):
+                found = search.show(chart.at(second, place), POSITIVE, chart.box, 2)
+                return dataclasses.replace(piece, somewhere=(place, found))
+        return piece

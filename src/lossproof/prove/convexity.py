@@ -1,0 +1,103 @@
+"""The verdict on convexity in z, for all labels and parameters in their domains."""
+
+import contextlib
+import enum
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy as sp
+
+from lossproof.formula.reading import Formula
+from lossproof.prove import checker, refute, regions
+from lossproof.prove.box import Box
+from lossproof.prove.certify import Certifier, Obstacle
+from lossproof.prove.evidence import Proof, Region, Witness, as_json
+
+STEPS = 4000
+SMOOTH_STEPS = 600
+
+
+class Verdict(enum.StrEnum):
+    CONVEX = "convex"
+    NOT_CONVEX = "not convex"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Convexity:
+    """A verdict with its evidence: a `proof`, a `witness`, or the `obstacle` that stopped a proof."""
+
+    verdict: Verdict
+    expr: sp.Expr = field(repr=False)
+    box: Box = field(repr=False)
+    strict: bool | None = None  # None where neither is shown
+    proof: Proof | None = field(default=None, repr=False)
+    witness: Witness | None = None
+    flat: Witness | None = field(default=None, repr=False)  # shows that it is not strict
+    obstacle: Obstacle | None = None
+
+    @functools.cached_property
+    def regions(self) -> tuple[Region, ...]:
+        """Intervals of z on which it is proved convex all the same, at the witness's parameters."""
+        if self.proof:
+            return ()
+        values = self.witness.values if self.witness else next(refute.settings(self.expr, self.box))
+        return tuple(regions.convex_regions(self.expr, self.box, values))
+
+    def check(self) -> None:
+        """Raises `checker.Rejected` unless the evidence shows the verdict."""
+        if self.verdict is Verdict.CONVEX and self.proof:
+            checker.check_proof(self.proof, self.expr, self.box)
+        elif self.verdict is Verdict.NOT_CONVEX and self.witness:
+            checker.check_witness(self.witness, self.expr, self.box)
+        elif self.verdict is not Verdict.UNKNOWN:
+            raise checker.Rejected("there is no evidence for the verdict")
+        if self.strict and not (self.verdict is Verdict.CONVEX and self.proof and self.proof.strict):
+            raise checker.Rejected("there is no proof of strictness")
+        if self.strict is False and self.verdict is not Verdict.NOT_CONVEX:
+            if not self.flat:
+                raise checker.Rejected("there is no straight piece")
+            checker.check_flat(self.flat, self.expr, self.box)
+
+    def to_json(self) -> dict[str, Any]:
+        evidence = {name: getattr(self, name) for name in ("proof", "witness", "flat", "obstacle")}
+        found = {name: item for name, item in (evidence | {"regions": self.regions}).items() if item}
+        return {"verdict": str(self.verdict), "strict": self.strict} | as_json(found)
+
+
+def decide(formula: Formula) -> Convexity:
+    """No verdict but "unknown" is given until the checker has accepted its evidence."""
+    return _decide(formula.expr, Box(formula.domains))
+
+
+@functools.lru_cache(maxsize=64)
+def _decide(expr: sp.Expr, box: Box) -> Convexity:
+    def refuted(witness: Witness | None) -> Convexity | None:
+        return _checked(Convexity(Verdict.NOT_CONVEX, expr, box, False, witness=witness))
+
+    if found := refuted(refute.glance(expr, box)):
+        return found
+    certifier = Certifier(STEPS)
+    if proof := certifier.run(expr, box):
+        flat = None if proof.strict else refute.straight(expr, box)
+        strict = proof.strict or (False if flat else None)
+        if found := _checked(Convexity(Verdict.CONVEX, expr, box, strict, proof, flat=flat)):
+            return found
+    obstacle = None if proof else certifier.obstacle
+    hints = refute.violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
+    return refuted(refute.hunt(expr, box, hints)) or Convexity(
+        Verdict.UNKNOWN, expr, box, obstacle=obstacle
+    )
+
+
+def _checked(convexity: Convexity) -> Convexity | None:
+    with contextlib.suppress(checker.Rejected):
+        convexity.check()
+        return convexity
+    return None
+
+
+def is_smooth(formula: Formula) -> bool:
+    """True only if the value and the gradient are shown to be continuous in z."""
+    return Certifier(SMOOTH_STEPS, convex=False).run(formula.expr, Box(formula.domains)) is not None

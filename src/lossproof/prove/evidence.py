@@ -1,0 +1,132 @@
+"""Proofs and counterexamples, as data. `checker` says exactly what each rule asks for."""
+
+import dataclasses
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+
+from lossproof.formula.domain import Domain
+from lossproof.prove.box import RELATIONS, Signs
+
+
+class Rule(enum.StrEnum):
+    """Why an expression has a sign."""
+
+    RANGE = "interval arithmetic"
+    ROOTS = "a polynomial without a root"
+    PRODUCT = "product"
+    SUM = "sum"
+    POWER = "power"
+    ARGUMENT = "increasing function"  # log u has the sign of u - 1, and atan u that of u
+    DOMINANT = "dominant term"
+    RENAME = "change of variable"
+    SPLIT = "cases"
+    MONOTONE = "monotone from one end"
+
+
+@dataclass(frozen=True)
+class Sign:
+    """`expr` is smooth, and has one of `signs`, on the box that the step before hands down."""
+
+    expr: sp.Expr
+    signs: Signs
+    rule: Rule
+    premises: tuple["Sign", ...] = ()
+    symbol: sp.Symbol | None = None  # the one that is split, differentiated by, or new
+    domains: tuple[Domain, ...] = ()  # of a split
+    meaning: sp.Expr | None = None  # of the new symbol
+    side: int = 0  # a monotone function is followed up from its low end (1), or down (-1)
+    guards: tuple["Sign", ...] = ()  # smoothness, where interval arithmetic does not show it
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An open interval of z on which the formula is the smooth expression `expr`."""
+
+    low: sp.Expr
+    high: sp.Expr
+    expr: sp.Expr
+    width: Sign | None  # where both ends are finite
+    tests: tuple[Sign, ...]  # of the conditions that lead to `expr`
+    guards: tuple[Sign, ...]  # one for each condition of smoothness
+    curvature: Sign | None = None
+    somewhere: tuple[sp.Rational, Sign] | None = None  # a place where the curvature is not 0
+
+
+@dataclass(frozen=True)
+class Join:
+    """A point where two pieces meet, or a closed end of the domain."""
+
+    point: sp.Expr
+    tests: tuple[Sign, ...]
+    gaps: tuple[Sign, ...]  # the value less the limit, from each side; none if it has no value
+    bend: Sign | None = None  # the slope on the right less the slope on the left
+
+
+class Reason(enum.StrEnum):
+    """Why an expression is convex."""
+
+    PIECES = "second derivative"
+    CASES = "cases"
+    CONSTANT = "constant"
+    SUM = "sum"
+    MULTIPLE = "multiple"
+    MAXIMUM = "maximum"
+    OUTER = "increasing convex function"
+
+
+@dataclass(frozen=True)
+class Proof:
+    """`expr` is convex in z on the box that the step before hands down."""
+
+    expr: sp.Expr
+    reason: Reason
+    strict: bool = False
+    parts: tuple["Proof | None", ...] = ()  # None for a case in which the formula is undefined
+    symbol: sp.Symbol | None = None
+    domains: tuple[Domain, ...] = ()
+    sign: Sign | None = None  # of a constant
+    pieces: tuple[Piece, ...] = ()
+    joins: tuple[Join, ...] = ()
+
+
+@dataclass(frozen=True)
+class Witness:
+    """The label and the parameters, with one value of z or three.
+
+    At one, the second derivative lies in `enclosure`. At three, the chord's height less the
+    middle value does.
+    """
+
+    values: dict[sp.Symbol, Fraction]
+    points: tuple[Fraction, ...]
+    enclosure: tuple[str, str]  # decimals, which may lie far outside float64
+
+
+@dataclass(frozen=True)
+class Region:
+    """An interval of z on which the formula is convex, at these values of the other symbols."""
+
+    values: dict[sp.Symbol, Fraction]
+    domain: Domain
+    proof: Proof
+
+
+def as_json(item: Any) -> Any:
+    """Evidence in plain lists, dicts and strings. Fields that are not in use are left out."""
+    if isinstance(item, Domain):
+        return item.describe("").strip()
+    if dataclasses.is_dataclass(item):
+        fields = ((f, getattr(item, f.name)) for f in dataclasses.fields(item))
+        return {f.name: as_json(value) for f, value in fields if value != f.default}
+    if isinstance(item, frozenset):
+        return f"{RELATIONS[item]} 0" if item in RELATIONS else "any"
+    if isinstance(item, Mapping):
+        return {str(key): as_json(value) for key, value in item.items()}
+    if isinstance(item, tuple):
+        return [as_json(part) for part in item]
+    return item if item is None or isinstance(item, int) else str(item)

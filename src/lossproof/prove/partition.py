@@ -1,0 +1,69 @@
+"""What is to be shown about a piece of a formula, and about a point where two pieces meet."""
+
+import sympy as sp
+
+from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import Pieces, Split
+from lossproof.formula.reading import Z
+from lossproof.prove import algebra, calculus
+from lossproof.prove.box import ANY, SIGNS, Box, Signs, Undecided, fraction
+from lossproof.prove.evidence import Piece
+from lossproof.prove.limits import limit
+
+
+class Chart:
+    """An open interval of z as part of a box. If an end is not rational, t stands in for z."""
+
+    def __init__(self, low: sp.Expr, high: sp.Expr, box: Box) -> None:
+        if all(end.is_Rational or end.is_infinite for end in (low, high)):
+            self.symbol = self.z = Z
+            domain = Domain(fraction(low), fraction(high))
+        else:
+            self.symbol = t = box.fresh("t", "s")
+            bounded = not (low.is_infinite or high.is_infinite)
+            self.z = low + (high - low) * t if bounded else high - t if low.is_infinite else low + t
+            domain = Domain(fraction(sp.S.Zero), fraction(sp.S.One if bounded else sp.oo))
+        self.box = box.where(self.symbol, domain)
+
+    def of(self, expr: sp.Expr) -> sp.Expr:
+        return expr if self.z == Z else calculus.substitute(expr, {Z: self.z}, self.box)
+
+    def at(self, expr: sp.Expr, place: sp.Rational) -> sp.Expr:
+        return calculus.substitute(expr, {self.symbol: place}, self.box)
+
+
+def gap(split: Split) -> sp.Expr:
+    return split.condition.lhs - split.condition.rhs
+
+
+def branch(split: Split, signs: Signs) -> Pieces:
+    """The side that is taken where the condition's gap has one of `signs`."""
+    holding = SIGNS[split.condition.rel_op]
+    if signs <= holding:
+        return split.then
+    if signs <= ANY - holding:
+        return split.otherwise
+    raise Undecided
+
+
+def one_sided(
+    expr: sp.Expr, point: sp.Expr, side: int, box: Box
+) -> sp.Expr:
+    """A finite limit in z."""
+    if (found := limit(expr, Z, point, side, box)).is_infinite:
+        raise Undecided
+    return found
+
+
+def slope_at(piece: Piece, side: int, box: Box) -> sp.Expr:
+    """The slope at the low end of `piece` (`side` 1), or at its high end (-1)."""
+    point = piece.low if side > 0 else piece.high
+    return algebra.factor(one_sided(calculus.derivative(piece.expr, Z), point, side, box), box)
+
+
+def neighbours(pieces: tuple[Piece, ...], box: Box) -> list[tuple[sp.Expr, dict[int, Piece]]]:
+    """Each join, with the piece below it (-1) and the piece above it (1) where there is one."""
+    found = [(a.high, {-1: a, 1: b}) for a, b in zip(pieces, pieces[1:], strict=False)]
+    first = [(pieces[0].low, {1: pieces[0]})] if box[Z].low_closed else []
+    last = [(pieces[-1].high, {-1: pieces[-1]})] if box[Z].high_closed else []
+    return first + found + last

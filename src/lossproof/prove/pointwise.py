@@ -1,0 +1,58 @@
+"""A formula at one exact point: which piece holds there, and whether it has a value."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb
+
+from lossproof.formula.pieces import Split, split
+from lossproof.formula.reading import Z
+from lossproof.oracle.balls import enclose
+from lossproof.prove import algebra, calculus, partition
+from lossproof.prove.box import Box, Undecided, exact
+from lossproof.prove.limits import value_at
+from lossproof.prove.ranges import evaluate, sign_of
+
+_NUMBERS = Box({})
+
+
+def fix(expr: sp.Expr, values: Mapping[sp.Symbol, Fraction], box: Box) -> sp.Expr:
+    """`expr` as a function of z alone."""
+    for symbol, value in values.items():
+        expr = calculus.substitute(expr, {symbol: exact(value)}, box)
+    return expr
+
+
+def _sign(expr: sp.Expr, z: Fraction, precision: int) -> int | None:
+    return sign_of(evaluate(expr, {Z: z}, precision))
+
+
+def _is_smooth(leaf: sp.Expr, z: Fraction, precision: int) -> bool:
+    return all(_sign(part, z, precision) in signs for part, signs in calculus.conditions(leaf))
+
+
+def smooth_piece(expr: sp.Expr, z: Fraction, precision: int) -> sp.Expr:
+    """The smooth expression that `expr` equals on a whole interval round `z`."""
+    tree = split(expr)
+    while isinstance(tree, Split):
+        gap = partition.gap(tree)
+        sign = _sign(gap, z, precision) if _is_smooth(gap, z, precision) else None
+        if sign is None or (sign == 0 and gap.has(Z)):
+            raise Undecided
+        tree = partition.branch(tree, frozenset({sign}))
+    if not _is_smooth(tree, z, precision):
+        raise Undecided
+    return tree
+
+
+def value(expr: sp.Expr, z: Fraction, precision: int) -> arb:
+    """`expr` at `z`, which may be a kink or a jump."""
+    try:
+        return evaluate(smooth_piece(expr, z, precision), {Z: z}, precision)
+    except Undecided:
+        tree = split(expr)
+    while isinstance(tree, Split):
+        gap = value_at(partition.gap(tree), Z, exact(z), _NUMBERS)
+        tree = partition.branch(tree, algebra.evident(gap, _NUMBERS))
+    return enclose(value_at(tree, Z, exact(z), _NUMBERS), {}, precision)

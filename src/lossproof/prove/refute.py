@@ -1,0 +1,222 @@
+"""The search for a counterexample: negative curvature at a point, or a chord below the graph."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import leaves, split
+from lossproof.formula.reading import Y, Z
+from lossproof.prove import algebra, calculus, pointwise, ranges, roots, samples
+from lossproof.prove.box import Box, Undecided, is_finite
+from lossproof.prove.evidence import Witness
+from lossproof.prove.ranges import evaluate
+from lossproof.prove.samples import Point
+
+STEPS = 1_500_000  # a step is one part of an expression at one point
+MAX_MARKS = 12
+_CHORDS = ((-1, 0, 1), (0, 1, 2), (-2, -1, 0), (-1, 1, 3), (-3, -1, 1))
+_FAR = [Fraction(10) ** n for n in (2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 30, 50, 100, 300)]
+
+
+class Curve:
+    """A formula with its label and parameters fixed."""
+
+    def __init__(self, expr: sp.Expr, values: Point, box: Box) -> None:
+        self.values, self.domain, self.box = values, box[Z], Box({Z: box[Z]})
+        self.expr = pointwise.fix(expr, values, box)
+        numbers = (max(abs(n.p), n.q) for n in self.expr.atoms(sp.Rational))
+        self.digits = math.ceil(max(numbers, default=1).bit_length() / 3)
+        self.precision = samples.PRECISION + 24 * self.digits
+        paths = list(leaves(split(self.expr)))
+        self.gaps = list(dict.fromkeys(c.lhs - c.rhs for tests, _ in paths for c in tests))
+        self.seconds = {leaf: self._second(leaf) for _, leaf in paths}
+        self.steps = 0
+
+    def _second(self, leaf: sp.Expr) -> sp.Expr:
+        second = calculus.derivative(calculus.derivative(leaf, Z), Z)
+        with contextlib.suppress(Undecided):
+            return algebra.factor(algebra.unfold(second), self.box)  # it cancels less far out
+        return second
+
+    def marks(self) -> list[Fraction]:
+        """Ends, and places where a part of the formula or of its second derivative is 0."""
+        parts = [p for p in sp.preorder_traversal(self.expr) if isinstance(p, sp.Expr)]
+        parts = [*self.gaps, *(p for p in parts if not p.has(*calculus.KINKS))]
+        parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
+        found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
+        for part in dict.fromkeys(p for p in parts if p.has(Z) and calculus.size(p) < 100):
+            exact = roots.zeros(part, Z, self.box)
+            found += [Fraction(r.p, r.q) for r in exact if r.is_Rational]
+            balls = [evaluate(r, {}, self.precision) for r in exact if not r.is_Rational]
+            balls += [] if exact else roots.real_roots(part, Z) or []
+            found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
+        edges = (part for leaf in self.seconds for part, _ in calculus.conditions(leaf))
+        for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, Z, self.box)):
+            found += [x for x, _ in samples.crossings(part, Z, self.plain_points(), 30)]
+        inside = (x for x in found if self.domain.low <= x <= self.domain.high)
+        return list(dict.fromkeys(inside))[:MAX_MARKS]
+
+    def plain_points(self) -> tuple[Fraction, ...]:
+        return samples.values_in(self.domain)
+
+    def distances(self) -> list[Fraction]:
+        """From 1, both down and up, as far as the numbers in the formula make likely."""
+        reach = 2 * self.digits + 10
+        powers = sorted(range(-reach, reach + 1, 1 + reach // 40), key=abs)
+        return [m * Fraction(10) ** n for n in powers for m in (1, 2, 5)]
+
+    def hard_points(self) -> Iterator[Fraction]:
+        """Far out, close to each mark, and at each dip of the second derivative."""
+        points = [*self.plain_points(), *(side * x for x in _FAR for side in (1, -1))]
+        yield from points
+        for mark in dict.fromkeys([*self.marks(), Fraction(0)]):
+            near = [_round(mark, h) + side * h for h in self.distances() for side in (1, -1)]
+            yield from near if mark.denominator > 10**40 else [mark, *near]
+            points += near[::5]
+        points += [Fraction(n, 8) for n in range(-80, 81)]
+        for second in self.seconds.values():
+            self.steps += 2 * len(points) * calculus.size(second)
+            third, inside = calculus.derivative(second, Z), [p for p in points if p in self.domain]
+            for digits in (3, 2 * self.digits + 20):
+                yield from (x for x, _ in samples.crossings(third, Z, inside, digits))
+
+    def bent(self, points: Iterable[Fraction]) -> Witness | None:
+        """The first of `points` at which the second derivative is negative."""
+        for z in (z for z in points if self.domain.low < z < self.domain.high):
+            with contextlib.suppress(Undecided):
+                second = self.seconds[pointwise.smooth_piece(self.expr, z, self.precision)]
+                self.steps += 10 + calculus.size(second)
+                if found := self._witness((z,), evaluate(second, {Z: z}, self.precision)):
+                    return found
+        return None
+
+    def flat(self) -> Witness | None:
+        """A point round which the formula is a straight line."""
+        if 0 not in self.seconds.values():
+            return None
+        near = (_round(m, h) + s * h for m in self.marks() for h in self.distances() for s in (1, -1))
+        for z in itertools.chain(self.plain_points(), near):
+            with contextlib.suppress(Undecided):
+                piece = pointwise.smooth_piece(self.expr, z, self.precision)
+                if self.domain.low < z < self.domain.high and self.seconds[piece] == 0:
+                    return Witness(self.values, (z,), ("0", "0"))
+        return None
+
+    def broken_chord(self) -> Witness | None:
+        """Three evenly spaced points round a mark, with the middle one too high."""
+        if not self.gaps and not any(calculus.open_conditions(self.expr, self.box)):
+            return None
+        widths = [h for h in self.distances()[::3] if h <= 1]
+        for h, mark, offsets in itertools.product(widths, self.marks(), _CHORDS):
+            for centre in {_round(mark, h), mark} if mark.denominator < 10**40 else {_round(mark, h)}:
+                points = tuple(centre + n * h for n in offsets)
+                self.steps += 3 * calculus.size(self.expr)
+                with contextlib.suppress(Undecided), ctx.workprec(self.precision):
+                    if all(z in self.domain for z in points):
+                        a, b, c = (pointwise.value(self.expr, z, self.precision) for z in points)
+                        if found := self._witness(points, (a + c) / 2 - b):
+                            return found
+        return None
+
+    def _witness(self, points: tuple[Fraction, ...], value: arb) -> Witness | None:
+        if not (value.is_finite() and value < 0 and value.rel_accuracy_bits() > 40):
+            return None
+        low, high = ((value * (1 + side * 1e-5)).str(6, radius=False) for side in (1, -1))
+        return Witness(self.values, points, (low, high))
+
+
+def _round(mark: Fraction, distance: Fraction) -> Fraction:
+    """A short number that is much nearer to `mark` than `distance`."""
+    return samples.simplest(mark - distance / 10, mark + distance / 10)
+
+
+def _choices(symbol: sp.Symbol, domain: Domain, marks: Iterable[Fraction]) -> list[Fraction]:
+    """Values for a label or parameter: one that a textbook might take, then ends and extremes."""
+    if domain.values:
+        return list(samples.values_in(domain))
+    plain, ends = samples.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
+    near = [m + side / x for m in (*ends, *marks, 0) for x in _FAR[1:10:4] for side in (1, -1)]
+    far = [side * x for x in _FAR[1:10:4] for side in (1, -1)]
+    first = [0, 1] if symbol == Y else [2, 1]
+    found = (*first, *ends, *plain[:8], *marks, *near, *far, *plain[8:])
+    return [Fraction(x) for x in dict.fromkeys(found) if x in domain]
+
+
+def settings(expr: sp.Expr, box: Box) -> Iterator[Point]:
+    """Values for all symbols but z, the plainest first."""
+    symbols = [s for s in box if s != Z]
+    choices = [_choices(s, box[s], roots.landmarks(expr, s, box)) for s in symbols]
+
+    def with_total(total: int, i: int) -> Iterator[Point]:
+        if i == len(symbols):
+            yield from [{}] if total == 0 else []
+        elif total <= sum(len(c) - 1 for c in choices[i:]):
+            for n, value in enumerate(choices[i][: total + 1]):
+                yield from ({symbols[i]: value} | rest for rest in with_total(total - n, i + 1))
+
+    for total in range(sum(map(len, choices)) + 1):
+        yield from with_total(total, 0)
+
+
+def curves(expr: sp.Expr, box: Box, values: Iterable[Point]) -> Iterator[Curve]:
+    for setting in values:
+        with contextlib.suppress(Undecided):
+            yield Curve(expr, setting, box)
+
+
+def _first(found: Iterable[Curve], look: Callable[[Curve], Witness | None]) -> Witness | None:
+    steps = 0
+    for curve in found:
+        with contextlib.suppress(Undecided):
+            if witness := look(curve):
+                return witness
+        steps += curve.steps + 100 * calculus.size(curve.expr)
+        if steps > STEPS // 3:
+            break
+    return None
+
+
+def glance(expr: sp.Expr, box: Box) -> Witness | None:
+    """A quick look at plain values."""
+    found = curves(expr, box, itertools.islice(settings(expr, box), 2))
+    return _first(found, lambda curve: curve.bent(curve.plain_points()[:32]))
+
+
+def hunt(expr: sp.Expr, box: Box, hints: Iterable[Point]) -> Witness | None:
+    """A long look. `hints` are values of the label and parameters at which a proof broke down."""
+    plain = list(itertools.islice(settings(expr, box), 120))
+    hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
+    scattered = list(samples.points_in(Box({s: d for s, d in box.items() if s != Z})))
+    values = list({tuple(v.items()): v for v in [*hinted, *plain, *scattered]}.values())
+    return (
+        _first(curves(expr, box, values[:4]), Curve.broken_chord)
+        or _first(curves(expr, box, values), lambda curve: curve.bent(curve.plain_points()))
+        or _first(curves(expr, box, values), lambda curve: curve.bent(curve.hard_points()))
+        or _first(curves(expr, box, values[4:]), Curve.broken_chord)
+    )
+
+
+def straight(expr: sp.Expr, box: Box) -> Witness | None:
+    """Evidence that a formula is not strictly convex."""
+    return _first(curves(expr, box, itertools.islice(settings(expr, box), 24)), Curve.flat)
+
+
+def violations(expr: sp.Expr, allowed: frozenset[int], box: Box) -> Iterator[Point]:
+    """Points of `box` at which `expr` has a sign that is not allowed, by trial and then descent."""
+    choices = {s: _choices(s, d, roots.landmarks(expr, s, box)) for s, d in box.items()}
+
+    def score(point: Point) -> arb:
+        value = evaluate(expr, point, samples.PRECISION)
+        return (value if 1 in allowed else -abs(value)) if value.is_finite() else arb.pos_inf()
+
+    for point in sorted(samples.points_in(box), key=lambda p: score(p).mid())[:3]:
+        for s in [*box, *box]:
+            if not score(point) < 0:
+                point = min((point | {s: x} for x in choices[s]), key=lambda p: score(p).mid())
+        yield point

@@ -1,0 +1,229 @@
+"""Other forms of an expression in which its sign may be plain. The checker confirms each one used."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import sympy as sp
+
+from lossproof.formula import atoms
+from lossproof.formula.domain import Domain
+from lossproof.formula.reading import Z
+from lossproof.prove import algebra, calculus, ranges, samples
+from lossproof.prove.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
+from lossproof.prove.roots import coefficients, landmarks, real_roots
+
+MAX_DEGREE = 8  # of a regrouping
+MAX_DIVISORS = 3
+TAIL = 4  # where a tail starts, at the least
+_EXPONENTIAL = (atoms.sigmoid, atoms.softplus, sp.sinh, sp.cosh, sp.tanh)
+_INTEGRALS = (sp.log, sp.atan, sp.erf, sp.erfc, atoms.Phi)  # each has a simpler derivative
+
+
+def signed_factors(expr: sp.Expr, box: Box) -> list[sp.Expr]:
+    """Factors of `expr`, each turned so that it looks positive, after a number unless that is 1."""
+    (number, _), *powers = algebra.factors(expr, box)
+    parts = []
+    for base, n in powers:
+        if samples.seen(base, box) - ZERO == NEGATIVE:
+            base, number = -base, number * (-1) ** abs(n)
+        parts.append(base**n)
+    return parts if number == 1 and parts else [number, *parts]
+
+
+def gains_by_unfolding(expr: sp.Expr) -> bool:
+    """Phi and phi are closed under differentiation, so they stay folded unless in mixed company."""
+    normal = expr.atoms(atoms.Phi, atoms.phi)
+    mixed = expr.has(sp.erf, sp.erfc) or any(e.args[0].has(sp.Pow) for e in expr.atoms(sp.exp))
+    return expr.has(*_EXPONENTIAL, sp.erfc) or (bool(normal) and mixed)
+
+
+def slope(expr: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:
+    return algebra.factor(calculus.derivative(expr, x), box)
+
+
+def _parts(expr: sp.Expr) -> list[sp.Expr]:
+    return list(dict.fromkeys(sp.preorder_traversal(expr)))
+
+
+def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.Expr]]:
+    """A new symbol, its meaning such as z - y, and `expr` with fewer symbols by its use."""
+    if len(box) < 2:
+        return
+    u = box.fresh("u", "v", "s")
+    inner = [p.args[0] for p in _parts(expr) if p.is_Function or (p.is_Pow and p.base.is_Add)]
+    x = Z if Z in box else list(box)[-1]
+    for line in dict.fromkeys(e for e in inner if len(e.free_symbols) > 1 and e.has(x)):
+        a = calculus.derivative(line, x)
+        if a.has(x) or not ranges.signs(a, box) <= NONZERO or line.has(sp.Function):
+            continue
+        if a.could_extract_minus_sign():
+            line, a = -line, -a
+        wider = box.where(u, ranges.span(line, box))
+        b = calculus.substitute(line, {x: sp.S.Zero}, box)
+        renamed = _tidy_arguments(calculus.substitute(expr, {x: (u - b) / a}, wider), wider)
+        if len(_entangled(renamed, u)) < len(_entangled(expr, x)):
+            yield u, line, renamed
+
+
+def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:
+    if not expr.has(sp.Function, sp.Add) or expr.is_Atom:
+        return expr
+    return algebra.factor(expr, box) if not expr.has(sp.Function) else expr.func(
+        *(_tidy_arguments(arg, box) for arg in expr.args)
+    )
+
+
+def _entangled(expr: sp.Expr, x: sp.Symbol) -> set[sp.Symbol]:
+    """The symbols that share a function or a power with `x`."""
+    inner = (p for p in _parts(expr) if (p.is_Function or p.is_Pow) and p.has(x))
+    return set().union(*(p.free_symbols for p in inner))
+
+
+def regroupings(expr: sp.Expr, box: Box) -> Iterator[list[sp.Expr]]:
+    """`expr` as sums: by powers of the distance of one part from its bounds, or with a square."""
+    factors = (f for term in expr.args for f in sp.Mul.make_args(term))
+    bases = {f.base if f.is_Pow and f.exp.is_Integer else f for f in factors if not f.is_number}
+    for part in sorted(bases, key=lambda b: (b.has(Z), calculus.size(b), sp.default_sort_key(b))):
+        by_power = coefficients(expr, part)
+        if not 0 < max(by_power) <= MAX_DEGREE:
+            continue
+        values = ranges.span(part, box)
+        low, high = (exact(end) if _is_short(end) else None for end in (values.low, values.high))
+        if low is not None and high is not None and low != high:
+            yield _in_distances(by_power, (part - low, high - part), (high, low), high - low)
+        for end, side in ((low, 1), (high, -1)):
+            if end is not None:
+                yield _in_distances(by_power, (side * (part - end), sp.S.One), (side, end), None)
+        if max(by_power) == 2 and 1 in by_power:
+            c, b, a = (by_power.get(n, sp.S.Zero) for n in range(3))
+            with contextlib.suppress(Undecided):
+                yield [(2 * a * part + b) ** 2 / (4 * a), algebra.factor(c - b**2 / (4 * a), box)]
+
+
+def _is_short(end: Fraction | float) -> bool:
+    return is_finite(end) and max(map(abs, end.as_integer_ratio())) < 10**9
+
+
+def _in_distances(
+    by_power: dict[int, sp.Expr],
+    distances: tuple[sp.Expr, sp.Expr],
+    weights: tuple[sp.Expr, sp.Expr],
+    width: sp.Expr | None,
+) -> list[sp.Expr]:
+    """The polynomial in u and v, where the part is (a u + b v) / width and u + v is width.
+
+    Without a width, v is 1 and the part is a u + b.
+    """
+    (u, v), (a, b), degree = distances, weights, max(by_power)
+    parts = []
+    for k in range(degree + 1):
+        total = []
+        for n, c in by_power.items():
+            spare = degree - n if width else 0
+            ways = (math.comb(n, j) * math.comb(spare, k - j) * a**j * b ** (n - j) for j in range(min(n, k) + 1))
+            share = sum(ways) / (width**degree if width else sp.S.One)
+            total += [share * term for term in sp.Add.make_args(c)]
+        parts.append(sp.Add(*total) * u**k * v ** (degree - k))
+    return [part for part in parts if part != 0]
+
+
+def root_terms(expr: sp.Expr) -> list[sp.Expr]:
+    """The terms of `expr` that hold one square root, added up, and the others."""
+    factors = (f for term in expr.args for f in sp.Mul.make_args(term))
+    found = [f for f in factors if f.is_Pow and f.exp == sp.S.Half and not f.is_number]
+    by_power = coefficients(expr, max(found, key=calculus.size)) if found else {}
+    return [expr - by_power[0], by_power[0]] if 0 in by_power else []
+
+
+@functools.lru_cache(maxsize=1024)
+def quotients(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Divisors of a sum, each with its quotient, by how simple that one's derivative in `x` is."""
+    divisors = [sp.S.One]
+    for part in _parts(expr):
+        if isinstance(part, _INTEGRALS) and part.has(x):
+            by_power = coefficients(expr, part)
+            divisors += [by_power[max(by_power)]] if max(by_power) else []
+    for term in expr.args:
+        growing = (f for f in sp.Mul.make_args(term) if isinstance(f, sp.exp | sp.Pow | atoms.phi))
+        divisors.append(sp.Mul(*(f for f in growing if f.has(x) and not _is_whole_power(f))))
+    ranked = []
+    for divisor in list(dict.fromkeys(divisors))[: 2 * MAX_DIVISORS]:
+        seen = samples.seen(divisor, box)
+        if len(seen) == 1 and 0 not in seen and (divisor == 1 or divisor.has(x)):
+            with contextlib.suppress(Undecided):
+                quotient = _quotient(expr, min(seen) * divisor, x, box)
+                change = slope(quotient, x, box)
+                ranked.append((_difficulty(change, x, box), min(seen) * divisor, quotient))
+    ranked.sort(key=lambda entry: entry[0])
+    return [(divisor, quotient) for _, divisor, quotient in ranked[:MAX_DIVISORS]]
+
+
+def _is_whole_power(expr: sp.Expr) -> bool:
+    return bool(expr.is_Pow and expr.exp.is_Integer and not isinstance(expr.base, atoms.phi))
+
+
+def _quotient(expr: sp.Expr, divisor: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:
+    if not divisor.is_Add:
+        return sp.Add(*(term / divisor for term in expr.args))
+    groups: dict[sp.Expr, sp.Expr] = {}
+    for term in expr.args:
+        integrals = sp.Mul(*(f for f in sp.Mul.make_args(term) if f.has(*_INTEGRALS) and f.has(x)))
+        groups[integrals] = groups.get(integrals, 0) + term / integrals
+    return sp.Add(*(key * algebra.factor(c / divisor, box) for key, c in groups.items()))
+
+
+def _difficulty(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[int, int]:
+    hard = [f for f in sp.Mul.make_args(expr) if ranges.signs(f, box) >= NONZERO]
+    integrals = {p for f in hard for p in f.atoms(*_INTEGRALS) if p.has(x)}
+    penalty = 2 if samples.seen(expr, box) >= NONZERO else 1
+    return len(integrals), penalty * sum(map(calculus.size, hard))
+
+
+def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list[Domain]:
+    """The domain of `x`, cut where `slope` changes sign: at a point, or round a short interval
+    on which interval arithmetic gives `expr` one sign."""
+    domain = box[x]
+    turning = sp.Mul(*(f for f in sp.Mul.make_args(slope) if samples.seen(f, box) >= NONZERO))
+    if turning.free_symbols != {x}:
+        raise Undecided
+    points = {*samples.values_in(domain), *_either_side(turning, x, box)}
+    for digits in (1, 3, 8, 24):
+        found = samples.crossings(turning, x, (p for p in points if p in domain), digits)
+        brackets = [Domain(low, high, True, True) for low, high in found if low < high]
+        if all(len(ranges.signs(expr, box.where(x, bracket))) == 1 for bracket in brackets):
+            parts = cut(domain, (end for pair in found for end in pair))
+            outside = [p for p in parts if not any(b.intersect(p) for b in brackets)]
+            return sorted(outside + brackets, key=lambda part: (part.low, part.high))
+    raise Undecided
+
+
+def _either_side(expr: sp.Expr, x: sp.Symbol, box: Box) -> Iterator[Fraction]:
+    """Points that part roots which lie close together, where those can be found."""
+    marks = list(landmarks(expr, x, box))
+    for part in sp.Mul.make_args(expr):
+        marks += [Fraction(ranges.ends(root)[0]) for root in real_roots(part, x) or ()]
+    marks.sort()
+    yield from (samples.simplest((2 * a + b) / 3, (a + 2 * b) / 3) for a, b in zip(marks, marks[1:], strict=False) if a < b)
+    yield from (Fraction(round(m) + side) for m in marks for side in (-1, 1))
+
+
+def is_tail(domain: Domain) -> bool:
+    return (domain.high == math.inf and domain.low >= TAIL) or (
+        domain.low == -math.inf and domain.high <= -TAIL
+    )
+
+
+def halves(domain: Domain) -> list[Domain]:
+    low, high = domain.low, domain.high
+    if is_finite(low) and is_finite(high):
+        middle = (low + high) / 2
+    elif low < 0 < high:
+        middle = Fraction(0)
+    else:
+        middle = Fraction(max(TAIL, 4 * low) if is_finite(low) else min(-TAIL, 4 * high))
+    if abs(middle) > 10**4 * TAIL and is_tail(domain) or (is_finite(low) and is_finite(high) and (high - low) * 2**14 < 1):
+        raise Undecided
+    return [Domain(low, middle, domain.low_closed, True), Domain(middle, high, False, domain.high_closed)]

@@ -1,0 +1,311 @@
+"""The search for a proof that an expression keeps one sign on a box."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+
+import sympy as sp
+
+from lossproof.formula.domain import Domain
+from lossproof.formula.reading import Z
+from lossproof.prove import algebra, calculus, ranges, rewrites, roots, samples
+from lossproof.prove.box import (
+    NEGATIVE,
+    NONNEGATIVE,
+    NONZERO,
+    POSITIVE,
+    ZERO,
+    Box,
+    Signs,
+    Undecided,
+    cut,
+    exact,
+    is_finite,
+    plus,
+    raised,
+    times,
+)
+from lossproof.prove.evidence import Rule, Sign
+from lossproof.prove.limits import limit
+
+MAX_SIZE = 1500  # of an expression that the search takes up
+MAX_NESTING = 40
+MAX_CELLS = 120
+
+
+class OutOfSteps(Exception):
+    """The search has spent its budget."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Goal:
+    """To find the one sign of `expr`, with at most `depth` derivatives or splits in a row."""
+
+    expr: sp.Expr
+    box: Box
+    depth: int
+    strict: bool = False
+
+    def about(self, expr: sp.Expr, **changes: object) -> "Goal":
+        return dataclasses.replace(self, expr=expr, **changes)  # type: ignore[arg-type]
+
+    def accepts(self, signs: Signs) -> bool:
+        return not signs >= NONZERO and not (self.strict and 0 in signs)
+
+
+class Search:
+    """A step is one goal, weighted by its size, so that results do not depend on the machine."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self._proved: dict[tuple, Sign] = {}
+        self._failed: dict[tuple, int] = {}  # the greatest depth that was tried
+        self._nesting = 0
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise OutOfSteps
+
+    def show(self, expr: sp.Expr, signs: Signs, box: Box, depth: int) -> Sign:
+        """A proof that `expr` has one of `signs`. Raises `Undecided` if none is found."""
+        if ranges.signs(expr, box) <= signs:
+            return self.smooth(expr, box, depth)
+        if samples.seen(expr, box) <= signs:
+            proof = self.prove(Goal(expr, box, depth, strict=0 not in signs))
+            if proof.signs <= signs:
+                return proof
+        raise Undecided
+
+    def smooth(self, expr: sp.Expr, box: Box, depth: int) -> Sign:
+        """A proof that `expr` is smooth, with whatever signs interval arithmetic leaves."""
+        needs = calculus.open_conditions(expr, box)
+        guards = tuple(self.show(part, signs, box, depth) for part, signs in needs)
+        return Sign(expr, ranges.signs(expr, box), Rule.RANGE, guards=guards)
+
+    def prove(self, goal: Goal) -> Sign:
+        goal = goal.about(goal.expr, box=goal.box.of(goal.expr))
+        key = goal.expr, goal.box, goal.strict
+        if key in self._proved:
+            return self._proved[key]
+        if self._failed.get(key, -1) >= goal.depth or self._nesting > MAX_NESTING:
+            raise Undecided
+        self._failed[key] = goal.depth  # which also stops a rewrite from going in a circle
+        self._nesting += 1
+        try:
+            self._proved[key] = self._search(goal)
+        finally:
+            self._nesting -= 1
+        return self._proved[key]
+
+    def _rules(self) -> list[Callable[[Goal], Iterator[Sign]]]:
+        return [
+            self._rename,
+            self._structure,
+            self._factor,
+            self._termwise,
+            self._labels,
+            self._unfold,
+            self._polynomial,
+            self._regroup,
+            self._dominant,
+            self._divide,
+            self._landmarks,
+            self._subdivide,
+        ]
+
+    def _search(self, goal: Goal) -> Sign:
+        size = calculus.size(goal.expr)
+        self.spend(1 + min(size, MAX_SIZE) // 20)
+        plain = self.smooth(goal.expr, goal.box, goal.depth)
+        if goal.accepts(plain.signs):
+            return plain
+        if size > MAX_SIZE or goal.expr.has(*calculus.KINKS) or not _may_hold(goal):
+            raise Undecided
+        for rule in self._rules():
+            with contextlib.suppress(Undecided):
+                for proof in rule(goal):
+                    if goal.accepts(proof.signs):
+                        return dataclasses.replace(proof, guards=plain.guards)
+        raise Undecided
+
+    def _product(self, goal: Goal, parts: Sequence[sp.Expr]) -> Sign:
+        if not all(_may_hold(goal.about(part)) for part in parts):
+            raise Undecided
+        return _combined(goal, Rule.PRODUCT, [self.prove(goal.about(part)) for part in parts])
+
+    def _sum(self, goal: Goal, parts: Sequence[sp.Expr]) -> Sign:
+        seen = samples.seen(goal.expr, goal.box) | ZERO
+        if not all(samples.seen(part, goal.box) <= seen for part in parts):
+            raise Undecided
+        proofs = [self.prove(goal.about(part, strict=False)) for part in parts]
+        for i, part in enumerate(parts):
+            if goal.strict and all(0 in proof.signs for proof in proofs):
+                with contextlib.suppress(Undecided):
+                    proofs[i] = self.prove(goal.about(part))
+        return _combined(goal, Rule.SUM, proofs)
+
+    def _cases(
+        self, goal: Goal, x: sp.Symbol, domains: Sequence[Domain], prove: Callable[[Goal], Sign]
+    ) -> Sign:
+        proofs = []
+        for domain in domains:
+            values = {x: exact(domain.low)} if domain.values else {}
+            part = goal.about(calculus.substitute(goal.expr, values, goal.box))
+            part = part.about(part.expr, box=goal.box.where(x, domain))
+            proofs.append(self.prove(part) if values else prove(part))
+        signs = frozenset().union(*(proof.signs for proof in proofs))
+        return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(domains))
+
+    def _rename(self, goal: Goal) -> Iterator[Sign]:
+        for symbol, meaning, expr in rewrites.renamings(goal.expr, goal.box):
+            box = goal.box.where(symbol, ranges.span(meaning, goal.box))
+            with contextlib.suppress(Undecided):
+                proof = self.prove(goal.about(expr, box=box))
+                yield Sign(goal.expr, proof.signs, Rule.RENAME, (proof,), symbol, meaning=meaning)
+
+    def _structure(self, goal: Goal) -> Iterator[Sign]:
+        expr = goal.expr
+        if expr.is_Pow and not expr.exp.is_Integer:
+            base = self.show(expr.base, POSITIVE, goal.box, goal.depth)
+            yield Sign(expr, POSITIVE, Rule.POWER, (base,))
+        elif expr.is_Pow:
+            base = self.prove(goal.about(expr.base, strict=goal.strict or expr.exp < 0))
+            yield Sign(expr, raised(base.signs, expr.exp), Rule.POWER, (base,))
+        elif expr.func in ranges.ROOTS:
+            inner = self.prove(goal.about(expr.args[0] - ranges.ROOTS[expr.func]))
+            yield Sign(expr, inner.signs, Rule.ARGUMENT, (inner,))
+        elif expr.is_Mul:
+            yield self._product(goal, expr.args)
+
+    def _factor(self, goal: Goal) -> Iterator[Sign]:
+        parts = rewrites.signed_factors(goal.expr, goal.box)
+        if parts != [goal.expr]:
+            yield self._product(goal, parts)
+
+    def _termwise(self, goal: Goal) -> Iterator[Sign]:
+        if goal.expr.is_Add:
+            yield self._sum(goal, goal.expr.args)
+
+    def _labels(self, goal: Goal) -> Iterator[Sign]:
+        if x := next((s for s, domain in goal.box.items() if domain.values), None):
+            yield self._cases(goal, x, cut(goal.box[x], ()), self.prove)
+
+    def _unfold(self, goal: Goal) -> Iterator[Sign]:
+        if rewrites.gains_by_unfolding(goal.expr):
+            opened = algebra.unfold(goal.expr)
+            yield self._product(goal, rewrites.signed_factors(opened, goal.box))
+
+    def _polynomial(self, goal: Goal) -> Iterator[Sign]:
+        for x, domain in goal.box.items() if len(goal.box) == 1 else ():
+            if (found := roots.real_roots(goal.expr, x)) is not None:
+                bounds = map(ranges.ends, found)
+                if all(high < domain.low or low > domain.high for low, high in bounds):
+                    yield Sign(goal.expr, samples.seen(goal.expr, goal.box), Rule.ROOTS, symbol=x)
+
+    def _regroup(self, goal: Goal) -> Iterator[Sign]:
+        for parts in rewrites.regroupings(goal.expr, goal.box) if _is_prime(goal) else ():
+            self.spend(len(parts))
+            with contextlib.suppress(Undecided):
+                yield self._sum(goal, parts)
+
+    def _dominant(self, goal: Goal) -> Iterator[Sign]:
+        """In a + b, the term with the greater square gives the sign. Squaring removes a root."""
+        for term in rewrites.root_terms(goal.expr) if _is_prime(goal) else ():
+            with contextlib.suppress(Undecided):
+                gap = algebra.factor(term**2 - (goal.expr - term) ** 2, goal.box)
+                excess = self.show(gap, POSITIVE if goal.strict else NONNEGATIVE, goal.box, goal.depth)
+                lead = self.prove(goal.about(term))
+                yield Sign(goal.expr, lead.signs | (excess.signs & ZERO), Rule.DOMINANT, (lead, excess))
+
+    def _divide(self, goal: Goal) -> Iterator[Sign]:
+        """Divide by a part of one sign, so that the derivative of the quotient is simpler."""
+        if not goal.depth or not _is_prime(goal) or rewrites.gains_by_unfolding(goal.expr):
+            return
+        for x in sorted(goal.box, key=lambda s: (s != Z, s.name)):
+            for divisor, quotient in rewrites.quotients(goal.expr, x, goal.box):
+                with contextlib.suppress(Undecided):
+                    scale = self.prove(goal.about(divisor, strict=True, depth=goal.depth - 1))
+                    proof = self._guarded(goal.about(quotient), lambda g, x=x: self._turns(g, x))
+                    yield proof if divisor == 1 else _combined(goal, Rule.PRODUCT, [scale, proof])
+
+    def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
+        self.spend(1 + calculus.size(goal.expr) // 20)
+        plain = self.smooth(goal.expr, goal.box, goal.depth)
+        if goal.accepts(plain.signs):
+            return plain
+        return dataclasses.replace(prove(goal), guards=plain.guards)
+
+    def _turns(self, goal: Goal, x: sp.Symbol) -> Sign:
+        """Follow the function from an end of each interval between its turning points."""
+        slope = rewrites.slope(goal.expr, x, goal.box)
+        if not samples.seen(slope, goal.box) >= NONZERO:
+            return self._monotone(goal, x, slope)
+        domains = rewrites.between_turns(goal.expr, slope, x, goal.box)
+        return self._cases(
+            goal, x, domains, lambda g: self._guarded(g, lambda h: self._monotone(h, x, slope))
+        )
+
+    def _monotone(self, goal: Goal, x: sp.Symbol, slope: sp.Expr) -> Sign:
+        box, domain = goal.box, goal.box[x]
+        rising = samples.seen(slope, box) - ZERO or POSITIVE
+        side = -1 if times(rising, samples.seen(goal.expr, box) - ZERO) == NEGATIVE else 1
+        end = domain.low if side > 0 else domain.high
+        start = limit(goal.expr, x, exact(end), side, box)
+        if start.is_infinite:
+            raise Undecided
+        inner = goal.about(start, depth=goal.depth - 1, strict=goal.strict and end in domain)
+        anchor = self.prove(inner)
+        change = self.prove(inner.about(slope, strict=goal.strict and 0 in anchor.signs))
+        distance = frozenset({side, 0} if end in domain else {side})
+        signs = plus(anchor.signs, times(change.signs, distance))
+        return Sign(goal.expr, signs, Rule.MONOTONE, (change, anchor), x, side=side)
+
+    def _landmarks(self, goal: Goal) -> Iterator[Sign]:
+        """Split where a part changes sign, and take closed ends apart."""
+        if not goal.depth:
+            return
+        for x, domain in goal.box.items():
+            marks = (*roots.landmarks(goal.expr, x, goal.box), 0, domain.low, domain.high)
+            if len(domains := cut(domain, filter(is_finite, marks))) > 1:
+                yield self._cases(goal, x, domains, self.prove)
+                return
+
+    def _subdivide(self, goal: Goal) -> Iterator[Sign]:
+        """Halve one symbol's domain until interval arithmetic, or an easy rule in a tail, decides."""
+        if goal.depth < 2 or len(goal.box) != 1:
+            return
+        ((x, domain),) = goal.box.items()
+        pending, cells, proofs = [domain], [], []
+        while pending:
+            cell = pending.pop()
+            box = goal.box.where(x, cell)
+            self.spend(1)
+            try:
+                if not goal.accepts(ranges.signs(goal.expr, box)) and not rewrites.is_tail(cell):
+                    raise Undecided
+                proofs.append(self.prove(goal.about(goal.expr, box=box, depth=1)))
+                cells.append(cell)
+            except Undecided:
+                pending += rewrites.halves(cell)[::-1]
+                if len(cells) + len(pending) > MAX_CELLS:
+                    raise
+        signs = frozenset().union(*(proof.signs for proof in proofs))
+        yield Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(cells))
+
+
+def _may_hold(goal: Goal) -> bool:
+    return goal.accepts(samples.seen(goal.expr, goal.box))
+
+
+def _is_prime(goal: Goal) -> bool:
+    """Whether the goal is a sum that factoring leaves as it is, up to a constant."""
+    varying = [part for part in algebra.factors(goal.expr, goal.box) if not part[0].is_Rational]
+    return goal.expr.is_Add and len(varying) == 1 and varying[0][1] == 1
+
+
+def _combined(goal: Goal, rule: Rule, proofs: list[Sign]) -> Sign:
+    signs = POSITIVE if rule is Rule.PRODUCT else ZERO
+    for proof in proofs:
+        signs = times(signs, proof.signs) if rule is Rule.PRODUCT else plus(signs, proof.signs)
+    return Sign(goal.expr, signs, rule, tuple(proofs))
