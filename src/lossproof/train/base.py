@@ -1,0 +1,185 @@
+"""What the two estimators share: settings, the fit, scores and the summary."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from lossproof.errors import LossproofError
+from lossproof.runtime import Array
+from lossproof.train import inputs, scoring, threads
+from lossproof.train.descent import NotFinite
+from lossproof.train.errors import InferenceError, SeparationError
+from lossproof.train.fitting import Settings, Solution
+from lossproof.train.inference import ERRORS, Fitted, Inference
+from lossproof.train.losses import AnyLoss
+from lossproof.train.objective import Penalty
+from lossproof.train.rows import Data
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Progress = Callable[[str], None]
+SOLVERS = ("auto", "gradient_descent")
+
+
+class LinearModel(BaseEstimator):
+    C: float
+    l1_ratio: float
+    fit_intercept: bool
+    solver: str
+    learning_rate: float | None
+    max_iter: int | None
+    tol: float
+    coef_: Array
+    intercept_: Any
+    _loss: AnyLoss
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        errors: str | None = None,
+        level: float = 0.95,
+    ) -> "pd.DataFrame":
+        """The coefficient table of an unpenalised fit, from the data that it was fitted to.
+
+        The columns are estimate, std_error, z, p_value, lower and upper, and the intercept comes
+        first. `errors` is "observed", "expected" or "robust". By default it is "observed" for a
+        likelihood and "robust" for any other cost. `attrs` says which, and holds the
+        log-likelihood where there is one.
+        """
+        check_is_fitted(self)
+        _require("errors", errors, errors is None or errors in ERRORS, f"one of {ERRORS}")
+        _require("level", level, isinstance(level, Real) and 0 < level < 1, "between 0 and 1")
+        if self._penalised:
+            raise InferenceError(
+                "A penalty biases the estimates, so standard errors would be invalid. "
+                "Fit with C=np.inf."
+            )
+        if self.optimum_ == "not reached":
+            raise InferenceError("Standard errors need an optimum. Fit with the default solver.")
+        with self._inference(X, y, sample_weight, offset, weigh_classes=True) as inference:
+            return inference.table(errors, level, self._index())
+
+    def log_likelihood(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+    ) -> float:
+        """The log-likelihood of these rows, constants included, where the loss is one."""
+        check_is_fitted(self)
+        with self._inference(X, y, sample_weight, offset, weigh_classes=False) as inference:
+            if not inference.is_likelihood:
+                raise InferenceError("This loss is not a known likelihood.")
+            return inference.log_likelihood(inference.dispersion())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
+        C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter
+        _require("C", C, _is_real(C) and C > 1e-300, "positive, or np.inf for no penalty")
+        _require("l1_ratio", ratio, _is_real(ratio) and 0 <= ratio <= 1, "from 0 to 1")
+        _require("tol", self.tol, _is_real(self.tol) and 0 < self.tol < 1, "between 0 and 1")
+        _require("solver", self.solver, self.solver in SOLVERS, f"one of {SOLVERS}")
+        _require("fit_intercept", self.fit_intercept, self.fit_intercept in (0, 1), "True or False")
+        if steps is not None:
+            _require("max_iter", steps, isinstance(steps, Integral) and steps > 0, "1 or more")
+        if rate is not None:
+            _require("learning_rate", rate, _is_real(rate) and 0 < rate < math.inf, "positive")
+            _require("solver", self.solver, self.solver != "auto", f"{SOLVERS[1]!r} to use a rate")
+        penalty = Penalty((1 - float(ratio)) / float(C), float(ratio) / float(C))
+        intercept, tol = bool(self.fit_intercept), max(self.tol, 1e-14)
+        return Settings(penalty, intercept, firth, self.solver, rate, steps, tol, progress)
+
+    def _rows(self, X: Any, y: Any, weight: Any, offset: Any, reset: bool) -> Data:
+        if y is None:
+            name = type(self).__name__
+            raise LossproofError(f"{name} requires y to be passed, but the target y is None.")
+        if reset:
+            vars(self).pop("coef_", None)  # a fit that fails must not leave the last one half there
+        if inputs.is_dask(X):
+            from lossproof.train import chunks
+
+            return chunks.assemble(self, X, y, weight, offset, reset)
+        return inputs.assemble(inputs.features(self, X, reset), y, weight, offset)
+
+    def _run(self, rows: Data, fit: Callable[[], list[Solution]], settings: Settings) -> Array:
+        """Fit, keep what the fit says of itself, and return the coefficients."""
+        names = getattr(self, "feature_names_in_", None)
+        try:
+            solutions = fit()
+        except SeparationError as error:
+            raise SeparationError(error.indices, names) from None
+        except NotFinite:
+            rows.each(partial(inputs.require_finite, names=names))
+            raise
+        self._penalised, self._firth = any(settings.penalty), settings.firth
+        self._has_intercept = settings.intercept
+        self.identified_, self.cost_history_ = solutions[0].identified, solutions[0].history
+        for other in solutions[1:]:
+            length = max(len(self.cost_history_), len(other.history))
+            histories = (self.cost_history_, other.history)
+            self.cost_history_ = sum(np.pad(h, (0, length - len(h)), "edge") for h in histories)
+        self.n_iter_ = len(self.cost_history_) - (settings.solver == "gradient_descent")
+        self.optimum_ = "global" if self._loss.convex and not settings.firth else "local"
+        if not all(solution.converged for solution in solutions):
+            self.optimum_ = "not reached"
+        return np.concatenate([solution.coefficients for solution in solutions])
+
+    def _scored(self, X: Any, offset: Any, finish: Callable[[Array], Any] | None = None) -> Any:
+        """`finish` of the scores. It is lazy for a Dask X."""
+        if "coef_" not in vars(self):
+            check_is_fitted(self)
+        score = partial(scoring.scored, self.coef_, self.intercept_, finish)
+        if inputs.is_dask(X):
+            from lossproof.train import chunks
+
+            return chunks.mapped(self, score, X, offset)
+        return score(inputs.features(self, X, reset=False), offset)
+
+    @contextmanager
+    def _inference(
+        self, X: Any, y: Any, weight: Any, offset: Any, weigh_classes: bool
+    ) -> Iterator[Inference]:
+        rows = self._rows(X, y, weight, offset, reset=False)
+        names = getattr(self, "feature_names_in_", None)
+        with threads.borrowed(), np.errstate(all="ignore"):
+            rows, total, class_weights = self._labelled(rows, weigh_classes)
+            coefficients = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
+            held = np.flatnonzero(~np.append(self._has_intercept, self.identified_)).tolist()
+            fitted = Fitted(self._loss, coefficients, held, self._firth, class_weights)
+            rows.each(partial(inputs.require_finite, names=names))
+            yield Inference(fitted, rows, total)
+
+    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
+        """Rows as the fitted loss takes them, their total sample weight, and any class weights."""
+        raise NotImplementedError
+
+    def _index(self) -> Any:
+        import pandas as pd
+
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.identified_))])
+        return pd.Index(["intercept"] * self._has_intercept + list(names), name="term")
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, float | int) or isinstance(value, Real)
+
+
+def _require(name: str, value: Any, holds: Any, wanted: str) -> None:
+    if not holds:
+        raise LossproofError(f"{name} must be {wanted}, not {value!r}.")

@@ -1,0 +1,97 @@
+"""Models of the Hessian, and the steps that they propose."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import blas, eigh, lapack
+
+from lossproof.runtime import Array
+from lossproof.train.objective import Point
+
+Solve = Callable[[Array], Array]
+
+
+class Model(Protocol):
+    def step(self, point: Point) -> Array:
+        """The move to the model's minimum."""
+
+    def learn(self, move: Array, change: Array) -> None:
+        """Take in that `move` changed the gradient by `change`."""
+
+
+class QuasiNewton:
+    """L-BFGS on top of `solve`, which applies an approximate inverse Hessian."""
+
+    def __init__(self, solve: Solve, rescale: bool = False, memory: int = 12) -> None:
+        self.solve, self.rescale, self.scale = solve, rescale, 1.0
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
+
+    def step(self, point: Point) -> Array:
+        return self.apply(-point.gradient)
+
+    def apply(self, v: Array) -> Array:
+        """The inverse Hessian times v, by the two-loop recursion. It overwrites v."""
+        if not self.pairs:
+            return self.solve(v)
+        shares = []
+        for move, change, curvature in reversed(self.pairs):
+            shares.append(move.dot(v) / curvature)
+            v = blas.daxpy(change, v, a=-shares[-1])
+        v = self.scale * self.solve(v)
+        for move, change, curvature in self.pairs:
+            v = blas.daxpy(move, v, a=shares.pop() - change.dot(v) / curvature)
+        return v
+
+    def learn(self, move: Array, change: Array) -> None:
+        curvature = move.dot(change)
+        if curvature > 0:
+            self.pairs.append((move, change, curvature))
+            if self.rescale:
+                self.scale = curvature / change.dot(self.solve(change))
+
+
+def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
+    """The lower factor, if every pivot keeps more than that share of its diagonal entry."""
+    factor, failed = lapack.dpotrf(matrix.T, 1, 0)
+    if failed or (
+        least_pivot and not (factor.diagonal() ** 2 > least_pivot * matrix.diagonal()).all()
+    ):
+        return None
+    return factor
+
+
+def by_factor(factor: Array) -> Solve:
+    if len(factor) < 64:
+        return lambda v: lapack.dpotrs(factor, v, 1)[0]
+    return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
+
+
+def by_diagonal(diagonal: Array) -> Solve:
+    inverse = 1 / np.where(diagonal > 1e-300, diagonal, 1.0)
+    return lambda v: inverse * v
+
+
+def by_matrix(hessian: Array) -> Solve:
+    factor = cholesky(hessian)
+    return by_factor(definite(hessian)[1] if factor is None else factor)
+
+
+def definite(hessian: Array) -> tuple[Array, Array]:
+    """A positive definite matrix near `hessian`, and its Cholesky factor.
+
+    Flat directions get a little curvature. Those that curve down are turned up, so that steps
+    along them descend and are of a sensible length.
+    """
+    size = np.sqrt(np.abs(hessian.diagonal()))
+    size[~(size > 1e-150)] = 1
+    unit = np.nan_to_num(hessian / size / size[:, None], posinf=0, neginf=0)
+    for ridge in (1e-14, 1e-11):
+        nearby = unit + ridge * np.eye(len(unit))
+        if (factor := cholesky(nearby)) is not None:
+            return nearby * size * size[:, None], factor * size[:, None]
+    values, vectors = eigh(unit)
+    values = np.maximum(np.abs(values), 1e-10 * np.abs(values).max())
+    nearby = (vectors * values).dot(vectors.T)
+    return nearby * size * size[:, None], np.linalg.cholesky(nearby) * size[:, None]

@@ -1,0 +1,169 @@
+"""The solvers' loops: a damped (quasi-)Newton descent, and plain gradient descent."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.curvature import Model
+from lossproof.train.errors import ConvergenceError
+from lossproof.train.objective import Objective, Point
+
+Watch = Callable[[Point], None]
+
+_TRIALS = 40
+_NOISE = 1e-13  # relative rounding error of a cost
+
+
+class Stage(NamedTuple):
+    """One way to model the Hessian. The descent moves on to a dearer one when that pays."""
+
+    build: Callable[[Point], Model]
+    passes: float  # what `build` costs; 0 if every pass should bring its Hessian along
+    tolerance: float  # on the relative gap to the optimum
+    bound: Callable[[Point], float] | None = None  # on the gap, for a model that may understate it
+
+
+class Descent(NamedTuple):
+    theta: Array
+    converged: bool
+    last: Point  # the last one evaluated, one short step before theta
+
+
+class NotFinite(ConvergenceError):
+    """The cost or its gradient is not finite at the start."""
+
+
+def descend(
+    objective: Objective, theta: Array, stages: Sequence[Stage], iterations: int, watch: Watch
+) -> Descent:
+    """Descend until the Newton decrement, which no change of units alters, is negligible."""
+    stage, *later = stages
+    point = first = start(objective, theta, with_hessian=not stage.passes)
+    model, gaps, stuck = stage.build(point), [], False
+    for _ in range(iterations):
+        watch(point)
+        step = model.step(point)
+        gap = objective.promise(point, step) / 2
+        scale = abs(point.cost) + 1e-14 * (first.cost - point.cost)
+        target = stage.tolerance * scale
+        excess = gap * _next_share(gap, gaps)
+        if stage.bound:
+            excess = max(excess, stage.bound(point))
+        if excess <= target and gap >= -target:
+            return Descent(point.theta + step, True, point)
+        gaps.append(gap)
+
+        dearer = later[0] if later else stage
+        if stage.passes and _passes_left(gaps, excess, target) > dearer.passes + 3:
+            stage, later = dearer, later[1:]
+            model, gaps = stage.build(point), []
+            step = model.step(point)
+
+        reached = search(objective, point, step, with_hessian=not stage.passes)
+        if reached is None:
+            if not later and (stuck or not stage.passes):
+                return Descent(point.theta, _is_rounding(point, step, gap, scale), point)
+            stage, later, stuck = dearer, later[1:], not later
+            model, gaps = stage.build(point), []
+            continue
+        if stage.passes:
+            model.learn(reached.theta - point.theta, reached.gradient - point.gradient)
+        else:
+            model = stage.build(reached)
+        point, stuck = reached, False
+    return Descent(point.theta, False, point)
+
+
+def start(objective: Objective, theta: Array, with_hessian: bool = False) -> Point:
+    point = objective.at(theta, with_hessian)
+    if not math.isfinite(point.cost + point.gradient.sum()):
+        raise NotFinite(
+            "The cost is not finite at the start. Check that X, y and the offset are of a size "
+            "that the loss can take, and that the scores can lie in its domain."
+        )
+    return point
+
+
+def _next_share(gap: float, gaps: list[float]) -> float:
+    """The share of the gap that one more step, taken unseen, is expected to leave."""
+    return min(max(gap / gaps[-1], 1e-3), 1.0) if gaps and gaps[-1] > 0 else 1.0
+
+
+def _passes_left(gaps: list[float], excess: float, target: float) -> float:
+    """At the rate of the last few steps."""
+    recent = gaps[-4:]
+    if len(recent) < 3:
+        return 0
+    if not (0 < recent[-1] < recent[0] and excess > 0 and target > 0):
+        return math.inf
+    return (len(recent) - 1) * math.log(excess / target) / math.log(recent[0] / recent[-1])
+
+
+def _is_rounding(point: Point, step: Array, gap: float, scale: float) -> bool:
+    """Whether a step that lowered nothing was too small to matter."""
+    return abs(gap) <= 1e-9 * scale or np.abs(step).max() <= 1e-11 * np.abs(point.theta).max()
+
+
+def search(objective: Objective, point: Point, step: Array, with_hessian: bool) -> Point | None:
+    """A point along `step` that meets the weak Wolfe conditions, or at least a lower one."""
+    promise = objective.promise(point, step)
+    if not 0 < promise < math.inf:
+        return None
+    noise = _NOISE * abs(point.cost)
+    best, low, high, t = None, 0.0, math.inf, 1.0
+    for trial in range(_TRIALS):
+        reached = objective.at(point.theta + (step if t == 1 else t * step), with_hessian)
+        rise, slope = reached.cost - point.cost, objective.slope(reached, step)
+        # Where rounding hides the fall in the cost, the slope still shows it.
+        lower = rise <= -1e-4 * t * promise or (rise <= noise and abs(slope) <= 0.8 * promise)
+        lower = lower or (objective.loss.convex and slope <= 0)
+        if lower and math.isfinite(rise + slope):
+            if slope >= -0.9 * promise or (t == 1 and objective.l1 is not None):
+                return reached
+            best, low = reached, t
+        else:
+            high = t
+        if high == math.inf:
+            t *= 2.0 ** (trial + 2)
+        elif low:
+            t = math.sqrt(low * high)
+        else:
+            t *= _shrinkage(t * promise, rise, t * slope, trial)
+            if t * promise < 1e-3 * noise:
+                break
+    return best
+
+
+def _shrinkage(promise: float, rise: float, slope: float, trial: int) -> float:
+    """Where to try next, as a share of a step that went too far."""
+    if not math.isfinite(rise + slope):
+        return 0.1 ** (trial + 1)
+    parabola = max(promise / (2 * (rise + promise)), 0.1 ** (1 + trial / 2))
+    corner = (slope - rise) / (slope + promise) if slope > rise > 0 else 1.0  # of the two tangents
+    return min(parabola, max(2 * corner, 1e-12), 0.5)
+
+
+def gradient_descent(
+    objective: Objective, theta: Array, rate: float | None, iterations: int, watch: Watch
+) -> Descent:
+    """Steps of `rate` times the gradient, or with no rate, of a length found by backtracking."""
+    point, length = start(objective, theta), rate or 1.0
+    watch(point)
+    for _ in range(iterations):
+        while True:
+            theta = point.theta - length * point.gradient
+            if objective.l1 is not None:
+                theta -= theta.clip(-length * objective.l1, length * objective.l1)
+            reached = objective.at(theta)
+            enough = point.cost - objective.promise(point, theta - point.theta) / 2
+            if rate or reached.cost <= enough or not length:
+                break
+            length /= 2
+        if not math.isfinite(reached.cost + reached.gradient.sum()):
+            raise ConvergenceError("Gradient descent diverged. Lower learning_rate.")
+        point, length = reached, rate or min(2 * length, 1e300)
+        watch(point)
+    return Descent(point.theta, False, point)

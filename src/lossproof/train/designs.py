@@ -1,0 +1,155 @@
+"""The products with one block of the design matrix [1, X − centre], which is never formed whole.
+
+Coefficients run along the last axis, intercept first, and so do rows: `scores` takes (p + 1,) or
+(K, p + 1) and gives (n,) or (K, n), and `pull` is its transpose.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lossproof.runtime import Array
+
+
+class Packed:
+    """A centred copy with its column of ones. It takes the fewest calls, so it suits small data."""
+
+    def __init__(self, X: Array, centre: Array, dtype: type = np.float64) -> None:
+        self.columns: Array = np.empty((X.shape[1] + 1, len(X)), dtype)
+        self.columns[0] = 1
+        np.subtract(X.T, centre[:, None], out=self.columns[1:])
+
+    def scores(self, theta: Array) -> Array:
+        return theta.dot(self.columns)
+
+    def pull(self, g: Array) -> Array:
+        return g.dot(self.columns.T)
+
+    def gram(self, h: Array) -> Array:
+        """AᵀDA, for this block A and D = diag(h)."""
+        return (self.columns * h.astype(self.columns.dtype, copy=False)).dot(self.columns.T)
+
+    def squares(self, h: Array) -> Array:
+        """The diagonal of `gram`."""
+        return h.dot(np.square(self.columns).T)
+
+    def packed(self, dtype: type) -> "Design":
+        """The form that is best for many calls of `gram`."""
+        return self
+
+    def take(self, rows: Any) -> sparse.csr_array:
+        return sparse.csr_array(self.columns.T[rows])
+
+
+class Dense:
+    """A view of the user's array. The centre is folded into the intercept."""
+
+    def __init__(self, X: Any, centre: Array, dtype: type = np.float64) -> None:
+        self.X, self.centre, self.dtype = X, centre, dtype
+
+    def scores(self, theta: Array) -> Array:
+        w = theta[..., 1:]
+        z = self._times(w)
+        z += (theta[..., 0] - w.dot(self.centre))[..., None]
+        return z
+
+    def pull(self, g: Array) -> Array:
+        total = g.sum(axis=-1, keepdims=True)
+        return np.concatenate([total, self._transposed_times(g) - total * self.centre], axis=-1)
+
+    def _times(self, w: Array) -> Array:
+        return w.dot(self.X.T) if self.X.flags.forc else w @ self.X.T
+
+    def _transposed_times(self, g: Array) -> Array:
+        # `dot` lets other threads run even when the result is short, but copies a strided block.
+        return g.dot(self.X) if self.X.flags.forc else g @ self.X
+
+    def gram(self, h: Array) -> Array:
+        order: Any = "F" if self.X.strides[0] < self.X.strides[1] else "C"
+        A: Array = np.empty((len(h), len(self.centre) + 1), self.dtype, order)
+        A[:, 0] = 1
+        np.subtract(self.X, self.centre, out=A[:, 1:])
+        A *= np.sqrt(np.abs(h)).astype(self.dtype)[:, None]
+        negative = A[h < 0]
+        gram = A.T.dot(A)  # symmetric, so half the work of a general product
+        return gram - 2 * negative.T.dot(negative) if len(negative) else gram
+
+    def squares(self, h: Array) -> Array:
+        A = self.X - self.centre
+        A *= A
+        return np.concatenate([h.sum(axis=-1, keepdims=True), h.dot(A)], axis=-1)
+
+    def packed(self, dtype: type) -> "Design":
+        return Packed(self.X, self.centre, dtype)
+
+    def take(self, rows: Any) -> sparse.csr_array:
+        return Packed(self.X[rows], self.centre).take(slice(None))
+
+
+class Sparse(Dense):
+    """Rows in CSR form, which stay sparse."""
+
+    def __init__(self, X: sparse.csr_array, centre: Array) -> None:
+        super().__init__(X, centre)
+        self.transposed = _sharing(sparse.csc_array, X.shape[::-1], X.data, X.indices, X.indptr)
+
+    def _times(self, w: Array) -> Array:
+        return (self.X @ w.T).T
+
+    def _transposed_times(self, g: Array) -> Array:
+        return (self.transposed @ g.T).T
+
+    def gram(self, h: Array) -> Array:
+        X, edge = self.X, self.pull(h)
+        weighted = X.data * np.repeat(h, np.diff(X.indptr))
+        scaled = _sharing(sparse.csr_array, X.shape, weighted, X.indices, X.indptr)
+        gram = np.empty((len(edge), len(edge)))
+        gram[0] = gram[:, 0] = edge
+        cross = np.outer(edge[1:] + edge[0] / 2 * self.centre, self.centre)
+        gram[1:, 1:] = (self.transposed.tocsr() @ scaled).toarray() - cross - cross.T
+        return gram
+
+    def squares(self, h: Array) -> Array:
+        X, sums = self.transposed, self.pull(h)
+        squared = _sharing(sparse.csc_array, X.shape, X.data**2, X.indices, X.indptr)
+        cross = (2 * sums[..., 1:] + sums[..., :1] * self.centre) * self.centre
+        sums[..., 1:] = (squared @ h.T).T - cross
+        return sums
+
+    def packed(self, dtype: type) -> "Design":
+        return self
+
+    def take(self, rows: Any) -> sparse.csr_array:
+        X = self.X[rows]
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        return sparse.hstack([ones, shifted(X, self.centre)], format="csr")
+
+
+Design = Packed | Dense
+
+
+def shifted(X: Any, centre: Array) -> Any:
+    """X − centre. A sparse X fills only the columns whose centre is not zero."""
+    if not sparse.issparse(X):
+        return X - centre
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+
+
+def row_view(X: Any, start: int, stop: int) -> Any:
+    """Rows of a dense or CSR matrix, without a copy."""
+    if isinstance(X, np.ndarray):
+        return X[start:stop]
+    pointers = X.indptr[start : stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    shape = (len(pointers) - 1, X.shape[1])
+    return _sharing(
+        sparse.csr_array, shape, X.data[entries], X.indices[entries], pointers - pointers[0]
+    )
+
+
+def _sharing(kind: type, shape: tuple[int, ...], data: Array, indices: Any, indptr: Any) -> Any:
+    """SciPy's constructors copy a small view of a large array, so fill in an empty matrix."""
+    matrix = kind(shape)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
+    return matrix

@@ -1,0 +1,40 @@
+"""Firth's correction: the logistic cost less half the log-determinant of its Hessian."""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from lossproof.runtime import Array
+from lossproof.train.curvature import cholesky
+from lossproof.train.losses import Loss
+from lossproof.train.objective import Objective, Point
+from lossproof.train.rows import Block
+
+_STEP = 1e-5  # of the central difference that gives the third derivative, to about 1e-10
+
+
+class Firth(Objective):
+    loss: Loss
+
+    def at(self, theta: Array, with_hessian: bool = False) -> Point:
+        point = super().at(theta, with_hessian=True)
+        assert point.hessian is not None
+        factor = cholesky(point.hessian)
+        if factor is None:
+            return point._replace(cost=math.inf)
+        whitener = solve_triangular(factor, np.eye(self.size), lower=True, check_finite=False)
+        whitener[:, self.pinned] = 0
+        (correction,) = self.rows.sum(partial(_correction, self.loss, theta, whitener))
+        correction[self.pinned] = 0
+        cost = point.cost - np.log(factor.diagonal()).sum()
+        return Point(theta, cost, point.gradient - correction / 2, point.hessian)
+
+
+def _correction(loss: Loss, theta: Array, whitener: Array, block: Block) -> tuple[Array]:
+    """The gradient of log det H, which is Σ sᵢ l‴ᵢ (xᵢᵀH⁻¹xᵢ) xᵢ."""
+    z, y = block.scores(theta), loss.targets(block.y)
+    above, below = (loss.evaluate("hessian", z + step, y) for step in (_STEP, -_STEP))
+    leverage = np.square(block.design.scores(whitener)).sum(axis=0)
+    return (block.design.pull(block.weighted((above - below) / (2 * _STEP) * leverage)),)

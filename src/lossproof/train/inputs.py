@@ -1,0 +1,229 @@
+"""The user's X, y, weights and offsets, checked and turned into rows."""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from lossproof.errors import LossproofError
+from lossproof.runtime import Array
+from lossproof.train.choosing import check_domains
+from lossproof.train.losses import Loss
+from lossproof.train.rows import Data, Rows, total
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_LOOSELY = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
+
+
+class Census(NamedTuple):
+    weight: float  # of all the rows
+    level: Any  # each class's weight, or the mean of y
+    offset: float  # its mean
+    counts: Array | None = None  # of each class's rows
+    ends: Array | None = None  # the least and greatest y
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
+def features(estimator: Any, X: Any, reset: bool) -> Any:
+    """X as a float array or CSR matrix, not copied if it is one. A pass finds any NaN later."""
+    array, names = _unwrapped(X)
+    if array is not None and array.ndim == 2 and array.size:
+        known = getattr(estimator, "feature_names_in_", None)
+        if reset:
+            estimator.n_features_in_ = array.shape[1]
+            if names is not None:
+                estimator.feature_names_in_ = np.array(names, dtype=object)
+            elif known is not None:
+                del estimator.feature_names_in_
+            return array
+        same_names = names == (None if known is None else known.tolist())
+        if same_names and array.shape[1] == estimator.n_features_in_:
+            return array
+    return _tidy(validate_data(estimator, X, reset=reset, **_LOOSELY))
+
+
+def matrix(X: Any) -> Any:
+    """`features` for a chunk of rows, which may be empty."""
+    array = _unwrapped(X)[0]
+    return _tidy(check_array(X, ensure_min_samples=0, **_LOOSELY)) if array is None else array
+
+
+def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:
+    """The array and column names of an X that needs none of scikit-learn's slower checks."""
+    if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub":
+        return np.asarray(X), None
+    pandas = sys.modules.get("pandas")
+    if pandas and type(X) is pandas.DataFrame and X.columns.is_unique:
+        names = X.columns.tolist()
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in X.dtypes.values)
+        if plain and all(type(name) is str for name in names):
+            array = X.to_numpy() if len(set(X.dtypes.values)) == 1 else X.to_numpy(np.float64)
+            return array, names
+    return None, None
+
+
+def _tidy(X: Any) -> Any:
+    if not sparse.issparse(X):
+        return X
+    X = sparse.csr_array(X, dtype=np.float64)
+    if not X.has_canonical_format:  # SciPy would put it in order in place
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def assemble(X: Any, y: Any, weight: Any, offset: Any) -> Rows:
+    """Rows from a checked X and the user's other arrays."""
+    n = X.shape[0]
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
+        y = column_or_1d(y, warn=True)
+    weight, offset = vector(weight, n, "sample_weight"), vector(offset, n, "offset", tables=True)
+    if len(y) != n:
+        check_consistent_length(X, y)
+    if weight is not None and (weight < 0).any():
+        raise LossproofError("sample_weight has negative values.")
+    return Rows(X, y, weight, offset)
+
+
+def vector(values: Any, n: int, name: str, tables: bool = False) -> Array | None:
+    if values is None:
+        return None
+    array = np.asarray(values, dtype=np.float64)
+    if not array.ndim:
+        array = np.full(n, array)
+    if len(array) != n or array.ndim > 1 + tables:
+        raise LossproofError(f"{name} has shape {array.shape}, but X has {n} rows.")
+    if not np.isfinite(array).all():
+        raise LossproofError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def require_finite(rows: Rows, names: Any = None) -> None:
+    X = rows.X
+    if np.isfinite(X.sum(dtype=np.float64)):
+        return
+    found = sparse.coo_array(X) if rows.is_sparse else None
+    bad = np.argwhere(~np.isfinite(X if found is None else found.data))[:1]
+    for place in bad:
+        i, j = place if found is None else (found.row[place[0]], found.col[place[0]])
+        what = "NaN" if np.isnan(X[i, j]) else "infinity"
+        column = int(j) if names is None else names[j]
+        raise LossproofError(f"X contains {what}, in column {column!r}. Drop or fill those rows.")
+
+
+def classes_in(rows: Rows) -> Any:
+    """The distinct labels, in order."""
+    y = rows.y
+    if y.dtype.kind in "biuf" and len(y):
+        least, greatest = y.min(), y.max()
+        whole = y.dtype.kind != "f" or (float(least).is_integer() and float(greatest).is_integer())
+        if whole and least != greatest:
+            if y.dtype.kind != "f" and int(greatest) - int(least) == 1:
+                return np.array([least, greatest])
+            if np.count_nonzero(y == least) + np.count_nonzero(y == greatest) == len(y):
+                return np.array([least, greatest])
+    import pandas as pd
+
+    distinct = np.unique(y) if y.dtype.kind in "US" else pd.unique(y)
+    if pd.isna(distinct).any():
+        raise LossproofError("y contains NaN or a missing label. Drop those rows.")
+    if y.dtype.kind not in "biuUS" and len(y):
+        if y.dtype.kind == "f":
+            assert_all_finite(distinct, input_name="y")
+        if y.dtype.kind == "O" and len({isinstance(label, str) for label in distinct}) > 1:
+            raise LossproofError("y mixes text with other labels.")
+        check_classification_targets(distinct[:1] if y.dtype.kind == "O" else np.tile(distinct, 2))
+    return np.sort(distinct)
+
+
+def encoded(classes: Any, rows: Rows) -> Rows:
+    """With each label replaced by its index in `classes`, which holds them all."""
+    y = rows.y
+    if len(classes) == 2:
+        codes = (y == classes[1]).view(np.uint8)
+    elif y.dtype.kind in "iu" and classes[0] == 0 and classes[-1] == len(classes) - 1:
+        codes = y
+    else:
+        codes = np.searchsorted(classes, y)
+    return Rows(rows.X, codes, rows.weight, rows.offset)
+
+
+def against_rest(index: int, rows: Rows) -> Rows:
+    offset = None if rows.offset is None else rows.offset[:, index]
+    return Rows(rows.X, (rows.y == index).view(np.uint8), rows.weight, offset)
+
+
+def reweighted(factors: Array, rows: Rows) -> Rows:
+    return replace(rows, weight=factors[rows.y] * (1 if rows.weight is None else rows.weight))
+
+
+def numeric(loss: Loss, rows: Rows) -> Rows:
+    """With y as floats in the loss's domain."""
+    try:
+        y = rows.y.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        raise LossproofError("y must hold numbers. For classes, use Classifier.") from None
+    if not np.isfinite(y).all():
+        raise LossproofError("y contains NaN or infinity. Drop those rows.")
+    check_domains(loss.kernels, y, loss.parameters)
+    return rows if y is rows.y else replace(rows, y=y)
+
+
+def census_of_classes(rows: Data, classes: int) -> Census:
+    counts, weights, offset = total(rows.labels.each(partial(_count, classes)))
+    weight = _positive(weights.sum())
+    return Census(weight, weights, offset / weight, counts)
+
+
+def _count(classes: int, rows: Rows) -> tuple:
+    y, weight = rows.y, rows.weight
+    _require_offset_shape(rows, () if classes == 2 else (classes,))
+    if classes == 2:
+        ones = np.count_nonzero(y)
+        counts = np.array([len(y) - ones, ones], float)
+    else:
+        counts = np.bincount(y.astype(np.intp, copy=False), minlength=classes).astype(float)
+    weights = counts if weight is None else np.bincount(y.astype(np.intp), weight, classes)
+    return counts, weights, _sum(rows.offset, weight) if classes == 2 else 0.0
+
+
+def census_of_values(rows: Data) -> Census:
+    weight, y, offset, ends = total(rows.labels.each(_measure))
+    weight = _positive(weight)
+    return Census(weight, y / weight, offset / weight, ends=np.array([min(ends), max(ends)]))
+
+
+def _measure(rows: Rows) -> tuple:
+    _require_offset_shape(rows, ())
+    y, weight = rows.y, rows.weight
+    counted = y if weight is None or weight.all() else y[weight > 0]
+    ends = [counted.min(), counted.max()] if len(counted) else []
+    whole = len(y) if weight is None else weight.sum()
+    return whole, _sum(y, weight), _sum(rows.offset, weight), ends
+
+
+def _sum(values: Array | None, weight: Array | None) -> float:
+    if values is None:
+        return 0.0
+    return values.sum() if weight is None else np.einsum("i,i", values, weight)
+
+
+def _require_offset_shape(rows: Rows, shape: tuple[int, ...]) -> None:
+    if rows.offset is not None and rows.offset.shape[1:] != shape:
+        wanted = f"a column for each of the {shape[0]} classes" if shape else "one value a row"
+        raise LossproofError(f"offset has shape {rows.offset.shape}, but needs {wanted}.")
+
+
+def _positive(weight: float) -> float:
+    if not weight > 0:
+        raise LossproofError("Every weight is zero, so there is nothing to fit.")
+    return float(weight)

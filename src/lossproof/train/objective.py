@@ -1,0 +1,78 @@
+"""The penalised cost Σ sᵢ lossᵢ + l2/2 ‖w‖² + l1 ‖w‖₁, which is scikit-learn's divided by C."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.losses import AnyLoss
+from lossproof.train.rows import Data
+
+
+class Penalty(NamedTuple):
+    l2: float = 0.0
+    l1: float = 0.0
+
+
+class Point(NamedTuple):
+    theta: Array
+    cost: float
+    gradient: Array  # of all but the L1 penalty
+    hessian: Array | None = None
+
+
+class Objective:
+    """θ holds each score's intercept and weights in turn. Those in `pinned` do not move."""
+
+    def __init__(self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Any = ()) -> None:
+        self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
+        self.stride = rows.shape[1] + 1
+        self.size = loss.width * self.stride
+        penalised = np.ones(self.size)
+        penalised[:: self.stride] = 0
+        self.l2 = penalty.l2 * penalised
+        self.l1 = penalty.l1 * penalised if penalty.l1 else None
+
+    def at(self, theta: Array, with_hessian: bool = False) -> Point:
+        f = partial(self.loss.sums, theta, with_hessian)
+        cost, gradient, *hessian = self.rows.sum(f, np.float64 if with_hessian else None)
+        if self.penalty.l2:
+            shrinkage = self.l2 * theta
+            cost += shrinkage.dot(theta) / 2
+            gradient += shrinkage
+        if self.l1 is not None:
+            cost += self.l1.dot(np.abs(theta))
+        if self.pinned:
+            gradient[self.pinned] = 0
+        return Point(theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None)
+
+    def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
+        (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
+        return self.completed(hessian.astype(np.float64, copy=False))
+
+    def diagonal(self, theta: Array) -> Array:
+        return self.rows.sum(partial(self.loss.diagonal, theta))[0] + self.l2
+
+    def completed(self, hessian: Array) -> Array:
+        """The loss's Hessian with the penalty added and the pins in place."""
+        if self.penalty.l2:
+            hessian.ravel("K")[:: self.size + 1] += self.l2
+        if self.pinned:
+            hessian[self.pinned] = hessian[:, self.pinned] = 0
+            hessian[self.pinned, self.pinned] = 1
+        return hessian
+
+    def slope(self, point: Point, step: Array) -> float:
+        """The derivative along `step` on arriving at `point`."""
+        slope = point.gradient.dot(step)
+        if self.l1 is not None:
+            slope += self.l1.dot(np.where(point.theta, np.sign(point.theta) * step, -np.abs(step)))
+        return float(slope)
+
+    def promise(self, point: Point, step: Array) -> float:
+        """How far the cost would fall over `step` if its smooth part were linear."""
+        change = point.gradient.dot(step)
+        if self.l1 is not None:
+            change += self.l1.dot(np.abs(point.theta + step) - np.abs(point.theta))
+        return -float(change)

@@ -1,0 +1,207 @@
+"""Training rows. Every pass over them is a map over blocks and a sum."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from lossproof.runtime import Array
+from lossproof.train import threads
+from lossproof.train.designs import Dense, Design, Packed, Sparse, row_view, shifted
+
+T = TypeVar("T")
+
+SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
+_BLOCK_ENTRIES = 2**19  # a block stays in the cache between its two products
+_BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
+_SPARSE_BLOCK_ROWS = 2**16
+
+
+class Block(NamedTuple):
+    design: Design
+    y: Any
+    weight: Array | None
+    offset: Array | None
+
+    def scores(self, theta: Array) -> Array:
+        z = self.design.scores(theta)
+        if self.offset is not None:
+            z += self.offset.T
+        if self.weight is not None and not self.weight.all():
+            z[..., self.weight == 0] = 0.5  # a row that does not count must not overflow
+        return z
+
+    def weighted(self, values: Array) -> Array:
+        """`values`, one for each row along the last axis, times the weights, in place."""
+        if self.weight is not None:
+            values *= self.weight
+        return values
+
+
+class Frame(NamedTuple):
+    """Where the columns are centred."""
+
+    centre: Array
+    distant: bool = False  # so far from zero that the centre must come off before any product
+
+
+class Data(Protocol):
+    """Rows in memory, or in Dask chunks."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def entries_per_row(self) -> float: ...
+
+    @property
+    def is_sparse(self) -> bool: ...
+
+    @property
+    def labels(self) -> "Data":
+        """The same rows, for a pass that need not read X."""
+
+    def sum(self, f: Callable[[Block], tuple], dtype: type | None = None) -> tuple:
+        """The sum of `f` over the blocks, item by item. Lists are joined.
+
+        A pass that forms Gram matrices gives their `dtype`, and gets taller blocks.
+        """
+
+    def each(self, f: Callable[["Rows"], T]) -> list[T]:
+        """`f` of each chunk."""
+
+    def map(self, f: Callable[["Rows"], "Rows"]) -> "Data":
+        """The same rows, with `f` applied to each chunk."""
+
+    def sample(self, share: float | Array) -> "Rows":
+        """A share of the rows, or of each class's, weighted to stand for them all."""
+
+
+@dataclass
+class Rows:
+    X: Any  # an array or a CSR matrix; never written to
+    y: Any
+    weight: Array | None = None
+    offset: Array | None = None
+    frame: Frame | None = None
+
+    def __post_init__(self) -> None:
+        self.shape: tuple[int, int] = self.X.shape
+        self.is_sparse = not isinstance(self.X, np.ndarray)
+        self.entries_per_row: float = self.X.size / max(self.shape[0], 1)
+        self._blocks: dict[int, list[Block]] = {}
+        self._whole: Block | None = None
+        if self.frame and not self.is_sparse and self.X.size <= SMALL:
+            design = Packed(self.X, self.frame.centre)
+            self._whole = Block(design, self.y, self.weight, self.offset)
+
+    @property
+    def labels(self) -> "Rows":
+        return self
+
+    def sum(
+        self, f: Callable[[Block], tuple], dtype: type | None = None, threaded: bool = True
+    ) -> tuple:
+        if self._whole:
+            return f(self._whole)
+
+        def run(blocks: Sequence[Block]) -> tuple:
+            with np.errstate(all="ignore"):  # a trial step may overflow; the solver sees to it
+                return total(f(self._ready(block, dtype)) for block in blocks)
+
+        blocks = self._split(tall=dtype is not None)
+        return total(threads.spread(run, blocks)) if threaded and blocks[1:] else run(blocks)
+
+    def each(self, f: Callable[["Rows"], T]) -> list[T]:
+        return [f(self)]
+
+    def map(self, f: Callable[["Rows"], "Rows"]) -> "Rows":
+        return f(self)
+
+    def framed(self, frame: Frame) -> "Rows":
+        return Rows(self.X, self.y, self.weight, self.offset, frame)
+
+    def take(self, rows: Any) -> "Rows":
+        contiguous = not self.is_sparse and self.X.flags.c_contiguous
+        X = self.X.take(rows, axis=0) if contiguous else self.X[rows]
+        rest = (None if a is None else a[rows] for a in (self.weight, self.offset))
+        return Rows(X, self.y[rows], *rest)
+
+    def sample(self, share: float | Array) -> "Rows":
+        least = float(np.min(share))
+        rows = _spaced(self.shape[0], least)
+        stands_for = np.full(len(rows), self.shape[0] / max(len(rows), 1))
+        for rare in np.flatnonzero(np.asarray(share) > least):
+            members = np.flatnonzero(self.y == rare)
+            chosen = members[_spaced(len(members), np.asarray(share)[rare])]
+            others = self.y[rows] != rare
+            rows = np.concatenate([rows[others], chosen])
+            ratio = np.full(len(chosen), len(members) / max(len(chosen), 1))
+            stands_for = np.concatenate([stands_for[others], ratio])
+        taken = self.take(rows)
+        return replace(taken, weight=stands_for * (1 if taken.weight is None else taken.weight))
+
+    def _split(self, tall: bool) -> list[Block]:
+        n, p = self.shape
+        if self.is_sparse:
+            height = _SPARSE_BLOCK_ROWS if self.X.size <= SMALL else min(_SPARSE_BLOCK_ROWS, n)
+        else:
+            height = min(max(_BLOCK_ENTRIES // p, min(2 * p, 2048) if tall else 16), _BLOCK_ROWS)
+        if height not in self._blocks:
+            count = -(-n // height)
+            count += count % 2 if self.X.size > SMALL and n > 1 else 0  # an even share of work
+            ends = [n * i // count for i in range(count + 1)]
+            self._blocks[height] = [self._block(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+        return self._blocks[height]
+
+    def _block(self, start: int, stop: int) -> Block:
+        assert self.frame is not None
+        X, centre = row_view(self.X, start, stop), self.frame.centre
+        design: Design
+        if not self.is_sparse:
+            design = Dense(X, centre)
+        elif self.frame.distant:
+            design = Sparse(shifted(X, centre), np.zeros_like(centre))
+        else:
+            design = Sparse(X, centre)
+        weight, offset = (None if a is None else a[start:stop] for a in (self.weight, self.offset))
+        return Block(design, self.y[start:stop], weight, offset)
+
+    def _ready(self, block: Block, dtype: type | None) -> Block:
+        """The block in float64 and near the origin. Any copy lasts only while it is in use."""
+        assert self.frame is not None and isinstance(block.design, Dense)
+        X, centre = block.design.X, self.frame.centre
+        if self.is_sparse:
+            return block
+        if self.frame.distant:
+            X, centre = X - centre, np.zeros_like(centre)
+        elif X.dtype != np.float64 or X.itemsize not in X.strides:
+            X = X.astype(np.float64)
+        return Block(Dense(X, centre, dtype or np.float64), *block[1:])
+
+
+def total(parts: Iterable[tuple]) -> tuple:
+    """The item-by-item sum of tuples."""
+    return functools.reduce(lambda a, b: tuple(map(operator.add, a, b)), parts)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    def join(name: str) -> Any:
+        arrays = [getattr(part, name) for part in parts]
+        if sparse.issparse(arrays[0]):
+            return sparse.vstack(arrays, format="csr")
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    return Rows(*map(join, ("X", "y", "weight", "offset")))
+
+
+@functools.lru_cache(maxsize=8)
+def _spaced(n: int, share: float) -> Any:
+    """One row at random from each of equal stretches: fair to sorted rows and to periodic ones."""
+    count = min(n, int(np.ceil(n * share)))
+    ends = np.arange(count + 1) * n // max(count, 1)
+    return ends[:-1] + (np.random.default_rng(0).random(count) * np.diff(ends)).astype(np.intp)

@@ -1,0 +1,161 @@
+"""Whether the cost falls for ever along some direction, so that no optimum exists.
+
+Along such a direction d no row's loss rises, and some row's falls. Each row gives a few
+inequalities aᵀd ≥ 0, its margins, so this is a linear programme. The programme holds only the
+inequalities that an earlier answer broke, and a pass over the rows finds those.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from lossproof.runtime import Array
+from lossproof.train.columns import deviations, framed
+from lossproof.train.errors import ConvergenceError, SeparationError
+from lossproof.train.losses import AnyLoss, Softmax
+from lossproof.train.objective import Objective
+from lossproof.train.rows import Block, Frame
+
+_TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
+_CLEAR = 1e-6
+_ROUNDS = 200
+_SHORT_LISTS = (1, 2, 3, 4, 8, 16)
+
+
+def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
+    """Raise SeparationError if the rows are separated. `theta` is where the fit has got to."""
+    rows, theta = objective.rows, theta.reshape(-1, objective.stride).copy()
+    if rows.is_sparse and not frame.distant:  # centred rows would be dense
+        rows = framed(rows, Frame(np.zeros_like(frame.centre)))
+        theta[:, 0] -= theta[:, 1:].dot(frame.centre)
+    programme = _Programme(Objective(rows, objective.loss, objective.penalty, objective.pinned))
+    columns: set[int] = set()
+    hint: Array | None = theta * programme.scale
+    while (direction := programme.direction(hint)) is not None:
+        size = np.abs(direction).max(axis=0)
+        columns.update(np.flatnonzero(size[1:] > _TIE * size.max()).tolist())
+        programme.settle(direction)
+        hint = None
+    if programme.settled:
+        raise SeparationError(sorted(columns))
+
+
+class _Programme:
+    """Directions are in units of each column's deviation."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.rows, self.loss = objective.rows, objective.loss
+        self.scale = deviations(self.rows)
+        self.free = np.ones((self.loss.width, objective.stride), bool)
+        self.free.ravel()[objective.pinned] = False
+        self.settled: list[Array] = []
+        self.cuts = sparse.csr_array((0, objective.size))
+
+    def settle(self, direction: Array) -> None:
+        """Set aside the margins that `direction` makes positive, to look for other causes."""
+        self.settled.append(self._in_units(direction))
+        self.cuts = self.cuts[self.cuts @ direction.ravel() <= _CLEAR * np.abs(direction).sum()]
+
+    def direction(self, hint: Array | None) -> Array | None:
+        """A separating direction in few columns, or None."""
+        (gain,) = self.rows.sum(partial(_gain, self.loss, self.settled))
+        gain = gain / self.scale * self.free
+        if not np.abs(gain).max() > _CLEAR:
+            return None
+        gain /= np.abs(gain).max()
+        proved = hint is not None and hint.any() and self._separates(hint)
+        found = hint if proved else self._solve(gain, self.free)
+        if found is None:
+            return None
+        size = np.abs(found[:, 1:]).max(axis=0)
+        for count in _SHORT_LISTS[: np.searchsorted(_SHORT_LISTS, np.count_nonzero(size))]:
+            allowed = np.isin(np.arange(-1, len(size)), [-1, *np.argsort(-size)[:count]])
+            if (shorter := self._solve(gain, self.free & allowed)) is not None:
+                return shorter
+        return found
+
+    def _solve(self, gain: Array, free: Any) -> Array | None:
+        """The direction of least L1 norm whose margins are all ≥ 0 and add up to something."""
+        used = np.flatnonzero(free)
+        price = np.where(used % len(self.scale), 1.0, 1e-3)  # the intercept is nearly free
+        for _ in range(_ROUNDS):
+            A = sparse.vstack([sparse.csr_array(gain.reshape(1, -1)), self.cuts], "csr")[:, used]
+            result = linprog(
+                np.tile(price, 2),
+                sparse.hstack([-A, A]),
+                -np.eye(1, A.shape[0])[0],
+                options={"primal_feasibility_tolerance": _TIE / 10, "presolve": False},
+            )
+            if not result.success:
+                return None
+            direction = np.zeros(free.shape)
+            direction.ravel()[used] = np.subtract(*result.x.reshape(2, -1))
+            greatest, broken = self._check(direction)
+            if not broken:
+                return direction if greatest > _CLEAR else None
+            self._add_cuts(broken)
+        raise ConvergenceError("Could not decide whether an optimum exists. Use a finite C.")
+
+    def _separates(self, direction: Array) -> bool:
+        greatest, broken = self._check(direction)
+        return not broken and greatest > _CLEAR
+
+    def _check(self, direction: Array) -> tuple[float, list[tuple[Array, sparse.csr_array]]]:
+        check = partial(_check, self.loss, self.settled, self._in_units(direction), self._batch)
+        greatest, broken = self.rows.sum(check)
+        return max(greatest), broken
+
+    def _add_cuts(self, broken: list[tuple[Array, sparse.csr_array]]) -> None:
+        margins, cuts = zip(*broken, strict=True)
+        worst = sparse.vstack(cuts, "csr")[np.argsort(np.concatenate(margins))[: self._batch]]
+        units = sparse.diags_array(np.tile(1 / self.scale, self.loss.width))
+        self.cuts = sparse.vstack([self.cuts, worst @ units], "csr")
+
+    @property
+    def _batch(self) -> int:
+        return max(64, self.free.size)
+
+    def _in_units(self, direction: Array) -> Array:
+        return direction / np.abs(direction).sum() / self.scale
+
+
+def _signs(loss: AnyLoss, settled: list[Array], block: Block) -> Array:
+    """S, such that margin c of row i is Σₖ S[c, k, i] · (score k of row i)."""
+    if isinstance(loss, Softmax):  # the row's own class must keep up with each class
+        signs = loss.basis[:, block.y.astype(np.intp)] - loss.basis.T[:, :, None]
+    else:  # a score that cannot escape must neither rise nor fall
+        escapes = loss.escapes(loss.targets(block.y))
+        signs = np.array([np.where(escapes, escapes, 1), np.where(escapes, 0, -1)])[:, None] * 1.0
+    if block.weight is not None:
+        signs *= block.weight > 0
+    for direction in settled:
+        signs *= (_margins(signs, direction, block) <= _CLEAR)[:, None]
+    return signs
+
+
+def _margins(signs: Array, direction: Array, block: Block) -> Array:
+    return np.einsum("cki,ki->ci", signs, block.design.scores(direction))
+
+
+def _gain(loss: AnyLoss, settled: list[Array], block: Block) -> tuple[Array]:
+    """The sum of all margins, as a linear function of the direction."""
+    return (block.design.pull(_signs(loss, settled, block).sum(axis=0)),)
+
+
+def _check(
+    loss: AnyLoss, settled: list[Array], direction: Array, count: int, block: Block
+) -> tuple[list, list]:
+    """The greatest margin, and the `count` most negative with their inequalities."""
+    signs = _signs(loss, settled, block)
+    margins = _margins(signs, direction, block)
+    least = margins.min(axis=0)
+    rows = np.flatnonzero(least < -_TIE)
+    if not len(rows):
+        return [margins.max()], []
+    rows = rows[np.argsort(least[rows])[:count]]
+    chosen, design = signs[margins[:, rows].argmin(axis=0), :, rows], block.design.take(rows)
+    cuts = sparse.hstack([sparse.diags_array(sign) @ design for sign in chosen.T], "csr")
+    return [margins.max()], [(least[rows], cuts)]

@@ -1,0 +1,97 @@
+"""Losses with corners. Newton's method runs on their moving average, over a shrinking window."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train import stages
+from lossproof.train.descent import Descent, Watch, descend, start
+from lossproof.train.losses import Loss
+from lossproof.train.objective import Objective
+
+_SHRINK = 4
+_WINDOWS = 60
+
+
+class Averaged(Loss):
+    """The mean of a loss over z ± radius. Its derivatives are differences of the loss's kernels."""
+
+    def __init__(self, loss: Loss, radius: float) -> None:
+        self.__dict__.update(loss.__dict__)
+        self.loss, self.radius, self.smooth = loss, radius, False
+
+    def __reduce__(self) -> tuple:
+        return Averaged, (self.loss, self.radius)
+
+    def evaluate(self, outputs: str, z: Array, y: Array) -> Any:
+        radius = np.minimum(self.radius, np.minimum(z - self.low, self.high - z) / 2)
+        (a, left), (b, right) = (
+            self.loss.evaluate("value_gradient", end, y) for end in (z - radius, z + radius)
+        )
+        turn = right - left
+        g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
+        # The mean of the two tangents' envelope: exact for one corner between straight pieces.
+        value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
+        floor = FLOOR * np.abs(g)  # keeps a step finite when few rows are in the window
+        results = {"value": value, "gradient": g, "hessian": (turn / 2 + floor) / radius}
+        wanted = [results[name] for name in outputs.split("_")]
+        return wanted if len(wanted) > 1 else wanted[0]
+
+
+FLOOR = 1e-7
+
+
+def descend_smoothed(
+    objective: Objective, theta: Array, tol: float, iterations: int, watch: Watch
+) -> Descent:
+    """Follow the optimum as the window closes, until averaging no longer changes the cost."""
+    assert isinstance(objective.loss, Loss)
+    rows, loss, penalty, pinned = (
+        objective.rows,
+        objective.loss,
+        objective.penalty,
+        objective.pinned,
+    )
+    best = first = start(objective, theta)
+    radius, path = _first_radius(objective, theta), [theta]
+    for _ in range(min(_WINDOWS, iterations)):
+        watch(best)
+        averaged = Objective(rows, Averaged(loss, radius), penalty, pinned)
+        if len(path) > 2:  # near the end the path is a straight line
+            guess = theta + (theta - path[-2]) / _SHRINK
+            guess[theta == 0] = 0
+            theta = min(theta, guess, key=lambda t: np.nan_to_num(averaged.at(t).cost, nan=np.inf))
+        if objective.size <= stages.MAX_DENSE // 4:
+            stage, steps = stages.exact(averaged, tol / 100), 100 + 4 * objective.size
+        else:
+            stage, steps = stages.diagonal(averaged, averaged, tol / 10, tol), 5000
+        result = descend(averaged, theta, [stage], steps, lambda point: None)
+        theta = result.theta
+        path.append(theta)
+        point = objective.at(theta)
+        target = tol / 4 * (abs(point.cost) + 1e-6 * abs(first.cost))
+        settled = abs(point.cost - best.cost) <= target and len(path) > 2
+        best = point if point.cost <= best.cost + target / 100 else best
+        if settled and abs(averaged.at(theta).cost - point.cost) <= target:
+            return Descent(best.theta, result.converged, best)
+        radius /= _SHRINK
+    return Descent(best.theta, False, best)
+
+
+def _first_radius(objective: Objective, theta: Array) -> float:
+    """The scale of the loss: a shift of the scores that turns half of the rows' slopes."""
+    loss = objective.loss
+    assert isinstance(loss, Loss)
+    sample = objective.rows.sample(min(1, 256 / objective.rows.shape[0]))
+    z, y = np.full(len(sample.y), theta[0]), loss.targets(sample.y)
+    radii = 4.0 ** np.arange(-30, 31)
+    for radius in radii:
+        left, right = (
+            loss.evaluate("gradient", (z + shift).clip(loss.low, loss.high), y)
+            for shift in (-radius, radius)
+        )
+        if np.mean((np.sign(left) != np.sign(right)) & (np.abs(y - z) > 0)) >= 0.5:
+            return radius
+    return math.pi
