@@ -46,7 +46,7 @@ def _unit(tokens: list[str]) -> float:
 
 
 def break_lines(latex: str, room: float) -> list[str]:
-    """Lines of at most `room` ems where that can be done, broken as far outside brackets as can be."""
+    """Lines of at most `room` ems if possible, broken as far outside brackets as can be."""
     if width(latex) <= room:
         return [latex]
     chunks = _chunks(latex)

@@ -7,14 +7,15 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import LETTERS, Textbook, split_name
+from lossproof.render.textbook import GREEK, LETTERS, Textbook, split_name
 from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
 
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
 _SIGNS = (
-    {letter: "\\" + name for name, letter in LETTERS.items()}
+    {letter: "\\" + name for name, letter in GREEK.items()}
+    | {"ℓ": r"\ell", "ŷ": r"\hat{y}"}
     | _LIKE_LATIN
     | {small: f"{{}}^{{{plain}}}".replace("−", "-") for plain, small in SUPERSCRIPTS.items()}
     | {small: f"{{}}_{{{plain}}}".replace("−", "-") for plain, small in SUBSCRIPTS.items()}

@@ -18,9 +18,10 @@ GREEK = {
     ): letter
     for letter in map(chr, _LETTERS)
 }
-LETTERS = GREEK | {"ell": "ℓ"}
-_FUNCTION_NAMES = {"sigmoid": "sigma", "l": "ell", "atan": "arctan"}
+LETTERS = GREEK | {"ell": "ℓ", "sigmoid": "σ"}
+_FUNCTION_NAMES = {"l": "ell", "atan": "arctan"}
 _OPERATORS = (sp.Derivative, sp.Sum, sp.Limit, sp.Integral)  # each acts on all to its right
+_ODD, _EVEN = (sp.sinh, sp.tanh, sp.atan, sp.erf, sp.sign), (sp.cosh, sp.Abs)
 
 
 def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
@@ -30,7 +31,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
 
     def place(term: sp.Expr) -> tuple:
         size = sum(1 for _ in sp.preorder_traversal(term))
-        last = term.is_number and term != 1
+        last = (term != 1) + term.is_number * (term != 1)
         z_first = not any(s.name == "z" for s in term.atoms(sp.Symbol))
         rank = (not term.has(sp.Sum), -size if long_first else size)
         return is_negative(term), last, rank, z_first, sp.default_sort_key(term)
@@ -40,9 +41,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
 
 def is_negative(term: sp.Basic) -> bool:
     """Whether `term` is written with a leading minus sign."""
-    if term.is_Mul:
-        return sum(map(is_negative, term.args)) % 2 == 1
-    return bool(term.is_Number and term.is_extended_negative)
+    return sum(bool(f.is_Number and f.is_extended_negative) for f in _factors(term)) % 2 == 1
 
 
 def _factor_place(factor: sp.Expr) -> tuple:
@@ -66,8 +65,29 @@ def _factor_place(factor: sp.Expr) -> tuple:
 
 
 def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
-    for factor in product.args:
-        yield from _factors(factor) if factor.is_Mul else [factor]
+    """The factors, undoing SymPy's habits of writing a/2 + b/2 and -tanh(y - z)."""
+    base, n = product.args if product.is_Pow and product.exp.is_Integer else (product, 1)
+    if product.is_Mul:
+        for factor in product.args:
+            yield from _factors(factor)
+    elif isinstance(base, (*_ODD, *_EVEN)) and _is_backwards(base.args[0]):
+        turned = base.func(-base.args[0], evaluate=False)
+        yield sp.S.NegativeOne ** (n * isinstance(base, _ODD))
+        yield turned if n == 1 else sp.Pow(turned, n, evaluate=False)
+    elif product.is_Add and product.is_commutative and (q := _common_denominator(product)) > 1:
+        yield from (sp.Rational(1, q), sp.Add(*(q * term for term in product.args)))
+    else:
+        yield product
+
+
+def _is_backwards(difference: sp.Expr) -> bool:
+    moving = [t for t in difference.args if any(s.name == "z" for s in t.atoms(sp.Symbol))]
+    return bool(difference.is_Add and moving) and all(map(is_negative, moving))
+
+
+def _common_denominator(total: sp.Expr) -> int:
+    found = {term.as_coeff_Mul(rational=True)[0].q for term in total.args}
+    return found.pop() if len(found) == 1 and sp.count_ops(total) < 9 else 1
 
 
 class Textbook(Printer):
@@ -97,6 +117,11 @@ class Textbook(Printer):
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
         raise NotImplementedError
+
+    def _print(self, expr: Any, **options: Any) -> str:
+        if isinstance(expr, sp.Expr) and not expr.is_Mul and list(_factors(expr)) != [expr]:
+            return self._print_Mul(expr)
+        return str(super()._print(expr, **options))
 
     def _factor(self, expr: sp.Expr) -> str:
         text = self._print(expr)
@@ -155,8 +180,8 @@ class Textbook(Printer):
         bare = (
             (base.is_Atom and not base.is_Number)
             or (base.is_Integer and base >= 0)
-            or isinstance(base, sp.Indexed | sp.Function | sp.MatrixSymbol)
-        ) and not isinstance(base, sp.exp | sp.log)
+            or isinstance(base, sp.Indexed | sp.Function | sp.MatrixSymbol | sp.Max | sp.Min)
+        ) and not (isinstance(base, sp.exp | sp.log) or is_negative(base))
         text = self._print(base)
         return self._raised(text if bare else self._brackets(text), exponent)
 

@@ -1,5 +1,6 @@
 """Expressions on one line of Unicode, as in σ(z)(1 − σ(z))."""
 
+import itertools
 import re
 
 import sympy as sp
@@ -22,6 +23,12 @@ def _script(text: str, small: dict[str, str], mark: str) -> str:
     return mark + (text if re.fullmatch(r"[^\W\d]\w*|\d", text) else f"({text})")
 
 
+def _outside_brackets(text: str) -> str:
+    while (shorter := re.sub(r"\([^()]*\)", "", text)) != text:
+        text = shorter
+    return text
+
+
 class _UnicodePrinter(Textbook, StrPrinter):
     printmethod = "_unicode"
     MINUS, PRIME, RELATIONS = "−", "′", RELATIONS
@@ -34,8 +41,8 @@ class _UnicodePrinter(Textbook, StrPrinter):
 
     def _product(self, factors: list[str]) -> str:
         text = factors[0]
-        for before, factor in zip(factors, factors[1:], strict=False):
-            if re.search(r"/|\^", re.sub(r"\(.*\)", "", before)):
+        for before, factor in itertools.pairwise(factors):
+            if re.search(r"/|\^", _outside_brackets(before)):
                 gap = " " if before.startswith(("d/", "∂/")) else " · "
             elif factor[0].isdigit():
                 gap = " · "

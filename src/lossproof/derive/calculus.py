@@ -1,0 +1,168 @@
+"""A formula's gradient and Hessian, in steps that are each checked against the one before."""
+
+import functools
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sympy as sp
+
+from lossproof.derive.kinks import assemble, branches, ordinary
+from lossproof.derive.layout import length, times
+from lossproof.derive.points import Points
+from lossproof.derive.rules import Rules, pending
+from lossproof.derive.tidy import Tidier
+from lossproof.document import Chain, Step
+from lossproof.formula.atoms import Atom, Phi, elementary, phi, sigmoid, softplus
+from lossproof.formula.domain import REALS
+from lossproof.formula.reading import Formula, Y, Z
+
+ELL = sp.Function("ell")
+ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
+MAX_LINE = 160  # the length of a line that is still worth reading
+_KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
+
+
+class WrongStep(AssertionError):
+    """A step that does not follow from the one before. This is a fault in lossproof."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One smooth piece of the loss, in the user's names."""
+
+    condition: sp.Basic
+    loss: sp.Expr
+    chains: tuple[Chain, Chain]  # to its gradient and its Hessian
+
+
+class Calculus:
+    """`slopes` is (gradient, Hessian) in the user's names, and `in_z` the same without them."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+        self.unchecked = 0  # steps that are real at none of the points
+        inlined: dict[sp.Symbol, sp.Expr] = {}  # a kink inside a name would be out of sight
+        plain: dict[sp.Symbol, sp.Expr] = {}
+        for name, value in formula.definitions.items():
+            value = value.xreplace(inlined)
+            (inlined if value.has(*_KINKS) else plain)[name] = value
+        self.points = Points(formula.domains, plain)
+        self._tidy = Tidier(self.points)
+        self.definitions = {name: self._tidy.recognise(value) for name, value in plain.items()}
+        self.names = list(self._tidy.opened)
+        self._rules = Rules(self.names)
+        self.loss = self._tidy.recognise(formula.written.xreplace(inlined))
+        self.name_chains: dict[sp.Symbol, Chain] = {}
+        for name in self.names:
+            steps = self._differentiate(self.definitions[name], f"definition of {name}")
+            self.name_chains[name] = Chain(pending(name), steps)
+        self.cases = [
+            self._case(*branch) for branch in branches(self.loss, formula.domains, self.names)
+        ]
+        self.slopes = tuple(
+            assemble([(case.condition, case.chains[order].steps[-1].result) for case in self.cases])
+            for order in (0, 1)
+        )
+
+    @functools.cached_property
+    def in_z(self) -> tuple[sp.Expr, ...]:
+        opened: dict[sp.Symbol, sp.Expr] = {}
+        for name, value in self.definitions.items():
+            opened[name] = value.xreplace(opened)
+        tidy = Tidier(Points(self.formula.domains)) if opened else lambda expr: expr
+        return tuple(
+            assemble(
+                [
+                    (case.condition.xreplace(opened), tidy(last.result.xreplace(opened)))
+                    for case in self.cases
+                    for last in case.chains[order].steps[-1:]
+                ]
+            )
+            for order in (0, 1)
+        )
+
+    @functools.cached_property
+    def atoms(self) -> list[type[Atom]]:
+        """The named functions that occur anywhere in the derivation."""
+        seen = sp.Tuple(self.loss, *self.definitions.values(), *self.slopes)
+        implied = {sigmoid: softplus, phi: Phi}
+        return [atom for atom in ATOMS if seen.has(atom, implied.get(atom, atom))]
+
+    def _case(self, condition: sp.Basic, loss: sp.Expr) -> Case:
+        loss = self._tidy.recognise(loss)
+        first = self._differentiate(loss, "definition")
+        second = self._differentiate(first[-1].result, "differentiate again")
+        chains = Chain(ELL(Z).diff(Z), first), Chain(ELL(Z).diff(Z, 2), second)
+        return Case(condition, loss, chains)
+
+    def _differentiate(self, expr: sp.Expr, why: str) -> tuple[Step, ...]:
+        steps = [Step(why, pending(expr)), *_readable(self._rules, expr)]
+        line = steps[-1].result
+        if used := [name for name in self.name_chains if line.has(pending(name))]:
+            known = {pending(name): self.name_chains[name].steps[-1].result for name in used}
+            slopes = " and ".join(f"d{name}/dz" for name in used)
+            steps.append(Step(f"substitute {slopes}", line := line.xreplace(known)))
+        if length(short := self._tidy(line)) < length(line):
+            steps.append(Step(_simplification(line, short), line := short))
+        if length(short := _on_labels(line, self.formula.labels)) < length(line):
+            steps.append(Step("the same for every label", short))
+        self.unchecked += check(steps, self.points)
+        return tuple(steps)
+
+    def public(self, order: int) -> sp.Expr:
+        """The derivative of `order` in z, y and the parameters, as ordinary SymPy."""
+        return ordinary(self.in_z[order - 1])
+
+
+@functools.cache
+def lemma(atom: type[Atom]) -> Chain:
+    """An atom's derivative, from its definition."""
+    name, definition = sp.Symbol("atom", real=True), atom.definition(Z)
+    points = Points({Z: REALS}, {name: definition})
+    steps = [Step(f"definition of {ATOMS[atom]}", pending(definition)), *Rules().steps(definition)]
+    result = Tidier(points)(steps[-1].result).xreplace({name: atom(Z)})
+    if elementary(result) != steps[-1].result:
+        steps.append(Step("rearrange", elementary(result)))
+    steps.append(Step(_simplification(definition, result), result))
+    check(steps, points)
+    return Chain(pending(atom(Z)), tuple(steps))
+
+
+def check(steps: list[Step], points: Points) -> int:
+    """Raise if a step differs from the one before. Return how many could not be evaluated."""
+    unchecked = 0
+    for before, step in itertools.pairwise(steps):
+        verdict = points.agree(before.result, step.result)
+        if verdict is False:
+            raise WrongStep(f"{step.rule}: {before.result} is not {step.result}")
+        unchecked += verdict is None
+    return unchecked
+
+
+def _readable(rules: Rules, expr: sp.Expr) -> Iterable[Step]:
+    """A line for each layer of rules, until lines grow too long. Then one for all the rest."""
+    for step in rules.steps(expr):
+        if length(step.result) > MAX_LINE:
+            yield Step("sum, product and chain rules", rules.slope(expr))
+            return
+        yield step
+
+
+def _simplification(before: sp.Expr, after: sp.Expr) -> str:
+    new = [name for atom, name in ATOMS.items() if after.has(atom) and not before.has(atom)]
+    new += sorted(str(s) for s in after.free_symbols - before.free_symbols - {Z})
+    if new:
+        return f"definition of {' and '.join(new)}"
+    return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"
+
+
+def _on_labels(expr: sp.Expr, labels: tuple[sp.Rational, ...]) -> sp.Expr:
+    """`expr` without the factors that every label makes the same number, such as y² for y = ±1."""
+
+    def constant(power: sp.Expr) -> sp.Expr:
+        values = {power.xreplace({Y: label}) for label in labels}
+        return values.pop() if len(values) == 1 else power
+
+    powers = [p for p in expr.atoms(sp.Pow) if p.free_symbols == {Y}]
+    return times(expr.xreplace({power: constant(power) for power in powers}))

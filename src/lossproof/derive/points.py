@@ -1,0 +1,131 @@
+"""Fixed points of the domain, at which each step is checked in ball arithmetic."""
+
+import copy
+import functools
+import itertools
+import math
+import random
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, ctx, fmpq
+
+from lossproof.formula.atoms import Atom
+from lossproof.formula.domain import Domain
+from lossproof.oracle.balls import enclose
+
+PRECISION = 512
+DIGITS = 30  # to which the two sides of a step must agree
+POINTS = 8  # that a check uses, of the pool
+_POOL = 96
+_STEP = arb(2) ** -100  # of central differences, which share no rule with the derivation
+_X = sp.Symbol("_x", real=True)
+
+
+class Point:
+    """A value for each symbol. It remembers every ball that it has worked out."""
+
+    def __init__(self, values: Mapping[sp.Symbol, arb], names: Mapping[sp.Symbol, sp.Expr]) -> None:
+        self.values, self.names = values, names
+        self._balls: dict[sp.Expr, arb] = dict(values)
+        self._neighbours: dict[sp.Expr, list[Point]] = {}
+
+    def moved(self, changes: Mapping[sp.Symbol, arb]) -> "Point":
+        point = copy.copy(self)
+        Point.__init__(point, {**self.values, **changes}, self.names)
+        return point
+
+    def __call__(self, expr: sp.Expr) -> arb:
+        with ctx.workprec(PRECISION):
+            return self._ball(expr)
+
+    def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
+        if x not in self._neighbours:
+            self._neighbours[x] = [self.moved({x: self._ball(x) + s * _STEP}) for s in (-1, 1)]
+        near = self._neighbours[x]
+        before, after = (p._slope(expr, *later) if later else p._ball(expr) for p in near)
+        return (after - before) / (2 * _STEP)
+
+    def _ball(self, expr: sp.Expr) -> arb:
+        if (ball := self._balls.get(expr)) is None:
+            ball = self._balls[expr] = self._work_out(expr)
+        return ball
+
+    def _work_out(self, expr: sp.Expr) -> arb:
+        if expr in self.names:
+            return self._ball(self.names[expr])
+        if expr.is_Rational:
+            return arb(fmpq(expr.p, expr.q))
+        if expr.is_Atom or isinstance(expr, sp.Piecewise | sp.Max | sp.Min):
+            return enclose(expr, {s: self._ball(s) for s in expr.free_symbols}, PRECISION)
+        if isinstance(expr, sp.Derivative):
+            return self._slope(expr.expr, *expr.variables)
+        first, *rest = map(self._ball, expr.args)
+        if expr.is_Add or expr.is_Mul:
+            return sum(rest, first) if expr.is_Add else math.prod(rest, start=first)
+        if expr.is_Pow:  # Arb's own power fails on a ball round 0
+            whole = expr.exp.is_Integer and expr.exp.p > 0
+            return math.prod([first] * expr.exp.p) if whole else first ** rest[0]
+        if isinstance(expr, Atom):
+            return Point({_X: first}, {})._ball(_definition(type(expr)))
+        if isinstance(expr, sp.Abs | sp.sign):
+            return abs(first) if isinstance(expr, sp.Abs) else first.sgn()
+        return getattr(first, type(expr).__name__)()
+
+
+@functools.cache
+def _definition(atom: type[Atom]) -> sp.Expr:
+    return atom.definition(_X)
+
+
+class Points:
+    """The same points on every run and machine. `names` are worked out from their definitions."""
+
+    def __init__(
+        self, domains: Mapping[sp.Symbol, Domain], names: Mapping[sp.Symbol, sp.Expr] | None = None
+    ) -> None:
+        self.domains, self.names = domains, names or {}
+        self._pool: list[Point] = []
+
+    def __iter__(self) -> Iterator[Point]:
+        for index in range(_POOL):
+            if index == len(self._pool):
+                drawn = {x: _draw(d, x.name, index) for x, d in self.domains.items()}
+                with ctx.workprec(PRECISION):
+                    balls = {x: arb(fmpq(*v.as_integer_ratio())) for x, v in drawn.items()}
+                self._pool.append(Point(balls, self.names))
+            yield self._pool[index]
+
+    def sign(self, expr: sp.Expr) -> int:
+        """1 or -1 if `expr` has only that sign at the first points. It only guides the layout."""
+        balls = [point(expr) for point in itertools.islice(self, POINTS)]
+        return any(ball > 0 for ball in balls) - any(ball < 0 for ball in balls)
+
+    def agree(self, a: sp.Expr, b: sp.Expr) -> bool | None:
+        """Whether a = b wherever both can be evaluated. None if that is nowhere."""
+        verdicts = (close(point(a), point(b)) for point in self)
+        found = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
+        return all(found) if found else None
+
+
+def close(a: arb, b: arb) -> bool | None:
+    """Whether two balls agree to DIGITS digits. None if they are too wide to tell."""
+    with ctx.workprec(PRECISION):
+        gap, allowed = abs(a - b), (abs(a) + abs(b) + 1e-15) * 10.0**-DIGITS
+        return True if gap < allowed else False if gap > allowed else None
+
+
+def _draw(domain: Domain, name: str, index: int) -> Fraction:
+    """Early points are of ordinary size. Later ones spread, to find where a formula is real."""
+    if domain.values:
+        turn = random.Random(f"{name} {index // len(domain.values)}").randrange(len(domain.values))
+        return domain.values[(index + turn) % len(domain.values)]
+    draw = random.Random(f"{name} {index}")
+    share, spread = Fraction(draw.randrange(1, 2**20), 2**20), max(0, index // 8 - 1)
+    size = (share * 3 + Fraction(1, 8)) * Fraction(4) ** draw.randint(-spread, spread)
+    if math.isfinite(domain.low) and math.isfinite(domain.high):
+        return Fraction(domain.low + share * (domain.high - domain.low))
+    if math.isfinite(domain.low) or math.isfinite(domain.high):
+        return Fraction(domain.low + size if math.isfinite(domain.low) else domain.high - size)
+    return size * ((-1) ** index if name == "z" else draw.choice((-1, 1)))

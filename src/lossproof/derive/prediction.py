@@ -1,0 +1,97 @@
+"""What a score predicts: the y for which that score is the best one."""
+
+import itertools
+from collections.abc import Iterator
+
+import sympy as sp
+from flint import arb
+
+from lossproof.derive.field import roots
+from lossproof.derive.kinks import assemble, branches, ordinary
+from lossproof.derive.layout import length
+from lossproof.derive.points import POINTS, Point, Points
+from lossproof.derive.rules import Rules
+from lossproof.derive.tidy import MAX_LENGTH, Tidier
+from lossproof.errors import FormulaError
+from lossproof.formula.atoms import sigmoid
+from lossproof.formula.cases import at_value
+from lossproof.formula.reading import Formula, Y, Z
+
+_MAX_CANDIDATES = 12
+_NUDGE = 2.0**-60
+
+
+def prediction(formula: Formula) -> sp.Expr | None:
+    """In z and the parameters, or None if there is none.
+
+    With two labels it is the probability of the greater at which z minimises the expected loss.
+    Otherwise it is the y at which z minimises the loss.
+    """
+    if not formula.has_label:
+        return None
+    tidy = Tidier(Points(formula.domains))
+    found = _probability(formula, tidy) if len(formula.labels) == 2 else _root(formula, tidy)
+    return ordinary(found) if found is not None and found.has(Z) else None
+
+
+def _probability(formula: Formula, tidy: Tidier) -> sp.Expr | None:
+    """The q with (1 - q) l0' + q l1' = 0."""
+    losses = sp.Tuple(*(at_value(formula.expr, Y, label) for label in formula.labels))
+    if losses.has(sp.nan, sp.zoo):
+        return None
+    try:
+        pieces = branches(losses, formula.domains, {}, keep_abs=False)
+    except FormulaError:  # the two labels together have too many pieces
+        return None
+    found = []
+    for condition, pair in pieces:
+        low, high = (tidy(Rules().slope(tidy.recognise(loss))) for loss in pair)
+        if tidy.points.agree(low, high) is not False:
+            return None
+        found.append((condition, tidy(low / (low - high))))
+    if not found or sum(length(value) for _, value in found) > MAX_LENGTH:
+        return None
+    return assemble(found)
+
+
+def _root(formula: Formula, tidy: Tidier) -> sp.Expr | None:
+    equations = [total for total in formula.expr.atoms(sp.Add) if total.has(Y) and total.has(Z)]
+    equations += [test.lhs - test.rhs for test in formula.expr.atoms(sp.Rel)]
+    equations += [log.args[0] - 1 for log in formula.expr.atoms(sp.log)]
+    for _, piece in branches(formula.expr, formula.domains, {}, keep_abs=False)[:_MAX_CANDIDATES]:
+        equations.append(Rules().slope(piece))
+    ordered = sorted(equations, key=_simplest)
+    solutions = {y for e in ordered if length(e) < MAX_LENGTH for y in _solve(e) if y.has(Z)}
+    for y in sorted(solutions, key=_simplest)[:_MAX_CANDIDATES]:
+        verdicts = (_is_best(formula.expr, point.moved({Y: point(y)})) for point in tidy.points)
+        seen = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
+        if seen and all(seen):
+            return tidy(y)
+    return None
+
+
+def _simplest(expr: sp.Expr) -> tuple:
+    return length(expr), sp.default_sort_key(expr)
+
+
+def _solve(equation: sp.Expr) -> Iterator[sp.Expr]:
+    """Values of y that may make `equation` 0, by undoing one function at a time."""
+    for part, value in roots(equation, Y):
+        if part == Y:
+            yield value
+        elif isinstance(part, sp.log):
+            yield from _solve(part.args[0] - sp.exp(value))
+        elif isinstance(part, sp.exp | sigmoid):
+            odds = value if isinstance(part, sp.exp) else value / (1 - value)
+            yield from _solve(part.args[0] - sp.log(odds))
+        elif part.is_Pow and not part.exp.has(Y):
+            yield from _solve(part.base - value ** (1 / part.exp))
+
+
+def _is_best(loss: sp.Expr, point: Point) -> bool | None:
+    """Whether no score just beside z has a smaller loss. None where the loss is undefined."""
+    nudged = (point.moved({Z: point(Z + sp.Rational(side * _NUDGE))}) for side in (-1, 1))
+    balls: list[arb] = [point(loss), *(near(loss) for near in nudged)]
+    if not all(ball.is_finite() for ball in balls):
+        return None
+    return not any(near < balls[0] for near in balls[1:])
