@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.plan import Columns, make_plan
+from lossproof.tables.plan import Columns, Task, choose_features, complete_rows, make_plan
 from lossproof.tables.reading import read_table
 from lossproof.tables.table import ReadOptions
 
@@ -20,7 +20,9 @@ class Reader:
 
     def __call__(self, content, columns=Columns("y"), **options):  # noqa: B008
         table = self.table(content, columns.special, **options)
-        self.plan, table = make_plan(table, columns, None, self.notes.append)
+        kinds = choose_features(table, columns, self.notes.append)
+        table = complete_rows(table, [*columns.special, *kinds], self.notes.append)
+        self.plan = make_plan(table, columns, kinds, Task.ANY, self.notes.append)
         rows = self.plan.rows(table)
         return np.column_stack([rows.X, rows.y]).tolist()
 

@@ -11,6 +11,8 @@ from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import Design
 from lossproof.tables.table import MISSING
 
+SOFTMAX = "softmax"
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -20,12 +22,13 @@ class Loss:
     let: dict[str, str] = field(default_factory=dict)
     assume: tuple[str, ...] = ()
     parameters: dict[str, float] = field(default_factory=dict)
+    labels: tuple[float, ...] = ()  # the y of the negative and the positive class
 
     @cached_property
     def kernels(self) -> Kernels:
         from lossproof.loading import load
 
-        return load(self.formula, let=self.let, assume=self.assume)
+        return load(self.formula, let=self.let, assume=list(self.assume))
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,27 @@ class Model:
         return hasattr(self.loss.kernels.module, "prediction")
 
     def scores(self, X: Array, offset: Array | None = None) -> Array:
-        """One for each row, or with softmax one for each row and class."""
+        """One for each row, or with more than two classes, for each row and class."""
         with np.errstate(over="ignore", invalid="ignore"):
             z = (self.coefficients[:, 1:] @ X.T + self.coefficients[:, :1]).T
             z = z if offset is None else z + offset[:, None]
         return z[:, 0] if len(self.coefficients) == 1 else z
 
     def predict(self, z: Array) -> Array:
-        """A regression's prediction, the positive class's probability, or each class's."""
-        return self.loss.kernels.prediction(z, **self.loss.parameters) if self.has_prediction else z
+        """The y that the loss expects at each score."""
+        loss = self.loss
+        return loss.kernels.prediction(z, **loss.parameters) if self.has_prediction else z
 
     def probabilities(self, z: Array) -> Array:
         """A column for each class."""
-        p = self.predict(z)
-        return p if p.ndim == 2 else np.column_stack([1 - p, p])
+        if self.loss.formula == SOFTMAX:
+            return self.predict(z)
+        low, high = self.loss.labels
+        p = ((self.predict(z) - low) / (high - low)).clip(0, 1)
+        if p.ndim == 1:
+            return np.array([1 - p, p]).T
+        p = p.clip(np.finfo(float).tiny)  # each class was fitted against the rest
+        return p / p.sum(axis=1, keepdims=True)
 
     def classify(self, z: Array, threshold: float | None = None) -> NDArray[np.intp]:
         """Each row's class number: by the score, or by the probability and a `threshold`."""

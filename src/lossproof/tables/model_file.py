@@ -9,7 +9,7 @@ import numpy as np
 
 from lossproof.errors import LossproofError
 from lossproof.tables.features import Category, Date, Design, Feature, Number
-from lossproof.tables.model import Loss, Model
+from lossproof.tables.model import SOFTMAX, Loss, Model
 
 FORMAT = "lossproof model"
 VERSION = 1
@@ -25,6 +25,7 @@ def dumps(model: Model) -> str:
         "let": loss.let,
         "assume": loss.assume,
         "parameters": loss.parameters,
+        "labels": loss.labels,
         "target": model.target,
         "classes": model.classes,
         "features": [{"kind": f.kind, **vars(f)} for f in model.design.features],
@@ -90,13 +91,16 @@ def _model(content: dict[str, Any]) -> Model:
         _field(content, "let", {str: str}),
         tuple(_field(content, "assume", [str])),
         _field(content, "parameters", {str: float}),
+        tuple(_field(content, "labels", [float])),
     )
     classes = tuple(_field(content, "classes", [str]))
-    is_softmax = loss.formula == "softmax"
-    if not (len(classes) >= 2 if is_softmax else len(classes) in (0, 2)):
+    has_labels = len(set(loss.labels)) == len(loss.labels) == 2
+    if len(classes) == 1 or not (
+        len(classes) > 2 if loss.formula == SOFTMAX else bool(classes) == has_labels
+    ):
         raise _Damage('"classes" and "loss" do not agree')
     coefficients = _field(content, "coefficients", [[float]])
-    lengths = [len(design.terms) + 1] * (len(classes) if is_softmax else 1)
+    lengths = [len(design.terms) + 1] * (len(classes) if len(classes) > 2 else 1)
     if list(map(len, coefficients)) != lengths:
         raise _Damage('"coefficients" and "terms" do not agree')
     if set(loss.parameters) != set(loss.kernels.PARAMETERS):

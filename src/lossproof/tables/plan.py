@@ -7,18 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.domain import REALS, read_domains
 from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
+from lossproof.tables.model import SOFTMAX, Loss
 from lossproof.tables.spelling import label_key, listed, quoted
 from lossproof.tables.survey import Kind, counts_rows, survey
 from lossproof.tables.table import Note, Table, TableError, rows_named
 
 MAX_NUMBERED_CLASSES = 10
 TRIAL_OUTCOMES = ("failure", "success")
+_SHARES = read_domains(["y in [0, 1]"])["y"]
 
 
 class Task(Enum):
+    """What the loss wants of the target."""
+
     CLASSES = auto()
     NUMBERS = auto()
+    AS_WRITTEN = auto()  # a formula that takes either: classes for text, 0 and 1, or -1 and 1
+    ANY = auto()  # no loss was named: classes also for a few whole numbers
 
 
 @dataclass(frozen=True)
@@ -90,58 +98,27 @@ class Plan:
         return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
 
 
-def make_plan(table: Table, columns: Columns, task: Task | None, note: Note) -> tuple[Plan, Table]:
-    """The plan, and the rows to use. With no `task`, the target's values decide it."""
+def task_of(loss: Loss | None) -> Task:
+    if loss is None:
+        return Task.ANY
+    entry = CATALOGUE.get(loss.formula)
+    domain = read_domains([*(entry.assume if entry else ()), *loss.assume]).get("y", REALS)
+    if loss.formula == SOFTMAX or len(domain.values) == 2:
+        return Task.CLASSES
+    return Task.AS_WRITTEN if not entry and domain in (REALS, _SHARES) else Task.NUMBERS
+
+
+def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kind]:
+    """The columns to predict from, and what each holds."""
     special = [table.find(name) for name in columns.special]
     if len(set(special)) < len(special):
         raise TableError(f"One column cannot have two roles: {listed(special)}.")
-    declared = {table.find(name) for name in columns.categorical}
-    kinds = _choose_features(table, columns, special, declared, note)
-    table = complete_rows(table, [*special, *kinds], note)
-    if not len(table):
-        raise TableError(f"Every row of {table.source} has a missing cell.")
-
-    features: list[Feature] = []
-    for name, kind in kinds.items():
-        if kind is not Kind.CATEGORY:
-            features.append(Date(name) if kind is Kind.DATE else Number(name))
-        elif len((found := Category.learn(table, name, columns.match_case, note)).levels) > 1:
-            features.append(found)
-        else:
-            note(f"Left out the column {quoted(name)}: it holds one value.")
-    if not features:
-        raise TableError(f"{table.source} has no column left to predict {quoted(special[0])} from.")
-    design = polynomial_design(table, tuple(features), columns.degree)
-
-    name = special[0]
-    task = Task.NUMBERS if columns.trials else task or _task(table, name, name in declared, note)
-    if task is Task.CLASSES:
-        target: Number | Category = _classes(table, name, name in declared, columns, note)
-    elif columns.positive is None:
-        target = Number(name)
-    else:
-        raise TableError("--positive is for a target of two classes.")
-    roles = (columns.weights, columns.trials, columns.offset)
-    return Plan(design, target, *(role and table.find(role) for role in roles)), table
-
-
-def complete_rows(table: Table, names: list[str], note: Note) -> Table:
-    """Without the rows that miss a cell in these columns, if the user asked for that."""
-    if not table.options.drop_incomplete:
-        return table
-    incomplete = table.is_incomplete(names)
-    if incomplete.any():
-        note(f"Left out {rows_named(table.rows.filter(incomplete))}: a cell is missing.")
-    return table.filter(~incomplete)
-
-
-def _choose_features(
-    table: Table, columns: Columns, special: list[str], declared: set[str], note: Note
-) -> dict[str, Kind]:
-    chosen = [table.find(name) for name in columns.features]
+    chosen, declared, ignored = (
+        [table.find(name) for name in names]
+        for names in (columns.features, columns.categorical, columns.ignore)
+    )
     if special[0] in chosen:
         raise TableError(f"The target, {quoted(special[0])}, cannot be a feature too.")
-    ignored = {table.find(name) for name in columns.ignore}
     others = [name for name in table.cells.columns if name not in special]
     kinds = {}
     for name in [*chosen, *(name for name in others if not chosen or name in declared)]:
@@ -161,29 +138,76 @@ def _choose_features(
     return kinds
 
 
-def _task(table: Table, name: str, declared: bool, note: Note) -> Task:
+def complete_rows(table: Table, names: list[str], note: Note) -> Table:
+    """Without the rows that miss a cell in these columns, if the user asked for that."""
+    if not table.options.drop_incomplete:
+        return table
+    incomplete = table.is_incomplete(names)
+    if incomplete.any():
+        note(f"Left out {rows_named(table.rows.filter(incomplete))}: a cell is missing.")
+    return table.filter(~incomplete)
+
+
+def make_plan(
+    table: Table, columns: Columns, kinds: dict[str, Kind], task: Task, note: Note
+) -> Plan:
+    if not len(table):
+        raise TableError(f"Every row of {table.source} has a missing cell.")
+    features: list[Feature] = []
+    for name, kind in kinds.items():
+        if kind is not Kind.CATEGORY:
+            features.append(Date(name) if kind is Kind.DATE else Number(name))
+        elif len((found := Category.learn(table, name, columns.match_case, note)).levels) > 1:
+            features.append(found)
+        else:
+            note(f"Left out the column {quoted(name)}: it holds one value.")
+    name = table.find(columns.target)
+    if not features:
+        raise TableError(f"{table.source} has no column left to predict {quoted(name)} from.")
+    design = polynomial_design(table, tuple(features), columns.degree)
+
+    declared = name in map(table.find, columns.categorical)
+    if columns.trials and task is Task.NUMBERS:
+        raise TableError("--trials needs a loss for two classes, such as logistic or probit.")
+    if not columns.trials and _has_classes(table, name, task, declared, note):
+        target: Number | Category = _classes(table, name, columns, note)
+    elif columns.positive is None:
+        target = Number(name)
+    else:
+        raise TableError("--positive is for a target of two classes.")
+    roles = (columns.weights, columns.trials, columns.offset)
+    return Plan(design, target, *(role and table.find(role) for role in roles))
+
+
+def _has_classes(table: Table, name: str, task: Task, declared: bool, note: Note) -> bool:
+    if task is Task.NUMBERS:
+        return False
     table.refuse_missing(name)
     if declared or survey(table, name, chosen=True) is Kind.CATEGORY:
-        return Task.CLASSES
+        return True
     numbers = table.numeric(name)
-    if numbers.head(1000).n_unique() > MAX_NUMBERED_CLASSES:
-        return Task.NUMBERS
-    distinct = numbers.unique()
+    is_many = numbers.head(1000).n_unique() > MAX_NUMBERED_CLASSES
+    distinct = set() if is_many else set(numbers.unique().head(MAX_NUMBERED_CLASSES + 1))
+    if task is Task.CLASSES:
+        remedy = "For proportions, give the counts and --trials; for classes, --categorical."
+        if len(distinct) != 2:
+            table.refuse(numbers != numbers.round(), name, "is no class number", remedy)
+        return True
+    if task is Task.AS_WRITTEN:
+        return distinct in ({0, 1}, {-1, 1})
     if len(distinct) <= 2:
-        return Task.CLASSES
+        return not is_many
     is_few = len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / 3)
-    if not (is_few and (distinct == distinct.round()).all()):
-        return Task.NUMBERS
-    note(
-        f"Took the {len(distinct)} whole numbers in {quoted(name)} as classes. For a quantity or "
-        "a count, use --loss squared or --loss poisson."
-    )
-    return Task.CLASSES
+    if is_few and all(map(float.is_integer, distinct)):
+        note(
+            f"Took the {len(distinct)} whole numbers in {quoted(name)} as classes. For a quantity "
+            "or a count, use --loss squared or --loss poisson."
+        )
+        return True
+    return False
 
 
-def _classes(table: Table, name: str, declared: bool, columns: Columns, note: Note) -> Category:
-    if not declared:
-        survey(table, name, chosen=True)  # refuses stray text among numbers
+def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
     found = Category.learn(table, name, columns.match_case, note)
     if len(found.levels) < 2:
         raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")

@@ -1,0 +1,64 @@
+"""The options that say how to read a data file, which `fit` and `predict` share."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lossproof.errors import LossproofError
+
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file with a header.")
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, such as cp1252.")]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHAR", help="Between cells. Found if one of , ; | or tab.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The decimal mark, if the cells do not show it.")
+]
+DateFormat = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet to read.")]
+SkipRow = Annotated[
+    list[int] | None,
+    typer.Option(metavar="N", help="Leave out row N, as a spreadsheet counts. Repeatable."),
+]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="What marks a missing cell, in place of NA and the like."),
+]
+
+
+def one_character(separator: str | None) -> str | None:
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise LossproofError("--separator takes one ASCII character, or the word tab.")
+    return separator
+
+
+def decimal_mark(mark: str | None) -> str | None:
+    if mark not in (None, ".", ","):
+        raise LossproofError("--decimal takes a point or a comma.")
+    return mark
+
+
+def column_names(options: list[str] | None) -> tuple[str, ...]:
+    """Names from repeated options, each a list with commas. Quotes keep a comma in a name."""
+    rows = csv.reader((text.replace("\n", " ") for text in options or ()), skipinitialspace=True)
+    return tuple(name for row in rows for name in row if name)
+
+
+@contextmanager
+def noting() -> Iterator[list[str]]:
+    """Collects notes and prints them at the end, also before an error that they may explain."""
+    notes: list[str] = []
+    try:
+        yield notes
+    finally:
+        for note in notes:
+            typer.echo(f"Note: {note}", err=True)

@@ -1,0 +1,169 @@
+"""`lossproof fit`."""
+
+import json
+import math
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lossproof.cli import file_options as files
+from lossproof.cli.options import Assume, Let, definitions
+from lossproof.cli.progress import progress
+from lossproof.errors import LossproofError
+
+PICTURES = ("png", "pdf", "svg")
+
+
+class Errors(StrEnum):
+    observed = "observed"
+    expected = "expected"
+    robust = "robust"
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+Names = list[str] | None
+
+
+def fit(
+    data: Annotated[
+        Path,
+        typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet, or a folder of Parquet."),
+    ],
+    target: Annotated[str, _option("COLUMN", "The column to predict.")],
+    features: Annotated[Names, _option("COLUMNS", "As in age,size. Default: the rest.")] = None,
+    ignore: Annotated[Names, _option("COLUMNS", "Leave these out.")] = None,
+    categorical: Annotated[Names, _option("COLUMNS", "Take these numbers as categories.")] = None,
+    degree: Annotated[int, _option("N", "Add products of up to N numeric features.")] = 1,
+    positive: Annotated[str | None, _option("LABEL", "Default: the last in order.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "How many rows each counts for.")] = None,
+    trials: Annotated[str | None, _option("COLUMN", "The target is successes of these.")] = None,
+    offset: Annotated[str | None, _option("COLUMN", "Add this to the score.")] = None,
+    loss: Annotated[
+        str | None, _option("LOSS", "A name or formula. Default: logistic or squared.", "--loss")
+    ] = None,
+    let: Let = None,
+    assume: Assume = None,
+    param: Annotated[Names, _option("NAME=NUMBER", "A parameter of the loss. Repeatable.")] = None,
+    C: Annotated[
+        float, _option("NUMBER", "Add a penalty; smaller is stronger. Default: none.", "--C")
+    ] = math.inf,
+    l1_ratio: Annotated[float, _option("SHARE", "The penalty's L1 share. Default: 0.")] = 0.0,
+    firth: Annotated[bool, _flag("--firth", "Apply Firth's correction.")] = False,
+    balanced: Annotated[bool, _flag("--balanced", "Weight the classes equally.")] = False,
+    errors: Annotated[Errors | None, typer.Option(help="The kind of standard error.")] = None,
+    holdout: Annotated[float, _option("SHARE", "Measure on this share, and fit the rest.")] = 0.0,
+    seed: Annotated[int, _option("N", "Chooses the held-out rows. Default: 0.")] = 0,
+    as_json: Annotated[bool, _flag("--json", "Print JSON.")] = False,
+    out: Annotated[Path | None, _option("FILE", "Save the model for `lossproof predict`.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw the fit, as .png, .pdf or .svg.")] = None,
+    drop_incomplete: Annotated[
+        bool, _flag("--drop-incomplete", "Leave out rows with a missing cell.")
+    ] = False,
+    match_case: Annotated[bool, _flag("--match-case", "Tell the label Aa from aa.")] = False,
+    encoding: files.Encoding = "utf-8",
+    separator: files.Separator = None,
+    decimal: files.Decimal = None,
+    date_format: files.DateFormat = None,
+    sheet: files.Sheet = None,
+    skip_row: files.SkipRow = None,
+    missing: files.Missing = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Fit Parquet on a Dask cluster.")] = None,
+) -> None:
+    """Fit a linear model to a table, and print its coefficients and how well it predicts."""
+    _require(C > 0, "--C must be above 0.")
+    _require(0 <= l1_ratio <= 1, "--l1-ratio is from 0 to 1.")
+    _require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
+    _require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
+    _require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
+    _require(1 <= degree <= 100, "--degree is from 1 to 100.")
+    _require(seed >= 0, "--seed is 0 or more.")
+    _require(loss or not (let or assume or param), "--let, --assume and --param need a --loss.")
+    kind = plot.suffix.lower().removeprefix(".") if plot else ""
+    _require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
+    _require(not plot or plot != out, "--plot and --out need different files.")
+
+    with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
+        from lossproof.tables import model_file
+        from lossproof.tables.dataset import Holdout, read_dataset
+        from lossproof.tables.model import Loss
+        from lossproof.tables.output import check_output, replacing
+        from lossproof.tables.plan import Columns, task_of
+        from lossproof.tables.table import MISSING, ReadOptions
+
+        if out:
+            check_output(out, model_file.is_model_file)
+        if plot:
+            check_output(plot, lambda _: True)
+        named = (files.column_names(names) for names in (features, ignore, categorical))
+        columns = Columns(target, *named, weights, trials, offset, positive, degree, match_case)
+        options = ReadOptions(
+            encoding,
+            files.one_character(separator),
+            files.decimal_mark(decimal),
+            date_format,
+            sheet,
+            tuple(skip_row or ()),
+            tuple(missing or MISSING),
+            drop_incomplete,
+        )
+        chosen = None
+        if loss is not None:
+            chosen = Loss(loss.strip(), definitions(let), tuple(assume or ()), _parameters(param))
+        read = read_dataset
+        if scheduler or data.is_dir():
+            from lossproof.tables import folders
+
+            _require(not skip_row, "--skip-row is for a single file in memory.")
+            stack.enter_context(folders.connected(scheduler))
+            read = folders.read_folder
+        dataset = read(
+            data, columns, options, task_of(chosen), Holdout(holdout, seed), notes.append
+        )
+
+        from lossproof.tables import fitting, report
+
+        show("Preparing the loss")
+        training = fitting.Training(C, l1_ratio, balanced, firth, errors and errors.value)
+        result = fitting.fit(dataset, chosen, training, options.missing, notes.append, show)
+        if out:
+            with replacing(out) as file:
+                file.write(model_file.dumps(result.model).encode())
+        if plot:
+            from lossproof.tables.pictures import draw
+
+            show("Drawing")
+            with replacing(plot) as file:
+                draw(result, file, kind)
+    if as_json:
+        typer.echo(json.dumps(report.as_json(result, notes), indent=2, ensure_ascii=False))
+    else:
+        typer.echo(report.as_text(result), nl=False)
+    if written := [str(path) for path in (out, plot) if path]:
+        typer.echo(f"Wrote {' and '.join(written)}", err=True)
+
+
+def _parameters(options: Names) -> dict[str, float]:
+    found = {}
+    for text in options or ():
+        name, _, value = text.partition("=")
+        try:
+            found[name.strip()] = number = float(value)
+        except ValueError:
+            number = math.nan
+        _require(math.isfinite(number), f"Write --param as NAME=NUMBER, not {text!r}.")
+    return found
+
+
+def _require(holds: object, message: str) -> None:
+    if not holds:
+        raise LossproofError(message)

@@ -1,0 +1,69 @@
+"""`lossproof predict`."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lossproof.cli import file_options as files
+from lossproof.cli.progress import progress
+from lossproof.errors import LossproofError
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `lossproof fit --out`.")],
+    data: files.Data,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="The least probability of a positive class.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="Copy these to the output.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write here, not stdout.")
+    ] = None,
+    drop_incomplete: Annotated[
+        bool, typer.Option("--drop-incomplete", help="Give rows with a missing cell no prediction.")
+    ] = False,
+    encoding: files.Encoding = "utf-8",
+    separator: files.Separator = None,
+    decimal: files.Decimal = None,
+    date_format: files.DateFormat = None,
+    sheet: files.Sheet = None,
+    skip_row: files.SkipRow = None,
+    missing: files.Missing = None,
+) -> None:
+    """Write a model's probabilities and classes for each row of a file, as CSV."""
+    from lossproof.tables import model_file
+    from lossproof.tables.output import check_output, replacing
+    from lossproof.tables.predicting import is_predictions_file, predict_table
+    from lossproof.tables.reading import read_table
+    from lossproof.tables.table import ReadOptions
+
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise LossproofError("--threshold is a probability, from 0 to 1.")
+    if out:
+        check_output(out, lambda path: is_predictions_file(path) and not path.samefile(data))
+    with files.noting() as notes, progress(f"Reading {data.name}"):
+        fitted = model_file.load(model)
+        options = ReadOptions(
+            encoding,
+            files.one_character(separator),
+            files.decimal_mark(decimal),
+            date_format,
+            sheet,
+            tuple(skip_row or ()),
+            tuple(missing or fitted.missing),
+            drop_incomplete,
+        )
+        table = read_table(data, fitted.columns, options, notes.append)
+        results = predict_table(fitted, table, threshold, files.column_names(keep), notes.append)
+    if out:
+        with replacing(out) as file:
+            results.write_csv(file)
+    else:
+        text = io.BytesIO()  # polars would turn a closed pipe into an error message
+        results.write_csv(text)
+        sys.stdout.buffer.write(text.getbuffer())

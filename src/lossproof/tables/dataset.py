@@ -1,0 +1,73 @@
+"""A file's rows as arrays, divided into those to fit and those held out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lossproof.tables.features import Category
+from lossproof.tables.plan import (
+    Columns,
+    Plan,
+    Rows,
+    Task,
+    choose_features,
+    complete_rows,
+    make_plan,
+)
+from lossproof.tables.reading import read_table
+from lossproof.tables.table import Note, ReadOptions, Table, TableError
+
+
+class Holdout(NamedTuple):
+    share: float = 0.0
+    seed: int = 0
+
+
+class Subset(NamedTuple):
+    """The training or the held-out rows."""
+
+    count: int  # of the table's rows
+    measured: Rows  # in memory
+    measured_count: int  # fewer than `count` if they are a sample
+
+
+@dataclass(frozen=True)
+class Dataset:
+    plan: Plan
+    rows: Rows  # to fit
+    training: Subset
+    held_out: Subset | None
+
+    def __post_init__(self) -> None:
+        if not len(self.training.measured.y):
+            raise TableError("No row with any weight is left to fit.")
+        if self.held_out and not len(self.held_out.measured.y):
+            raise TableError("No row with any weight is held out. Raise --holdout.")
+
+
+def read_dataset(
+    path: Path, columns: Columns, options: ReadOptions, task: Task, holdout: Holdout, note: Note
+) -> Dataset:
+    table = read_table(path, [*columns.special, *columns.features], options, note)
+    kinds = choose_features(table, columns, note)
+    table = complete_rows(table, [*columns.special, *kinds], note)
+    plan = make_plan(table, columns, kinds, task, note)
+    subsets = [Subset(len(t), plan.rows(t), len(t)) for t in split(plan, table, holdout)]
+    return Dataset(plan, subsets[0].measured, subsets[0], subsets[1] if holdout.share else None)
+
+
+def split(plan: Plan, table: Table, holdout: Holdout) -> list[Table]:
+    """The training rows, then any held out: the same random share of each class."""
+    if not holdout.share:
+        return [table]
+    random = np.random.default_rng(holdout.seed)
+    is_held = np.zeros(len(table), bool)
+    groups = plan.target.values(table) if isinstance(plan.target, Category) else is_held.copy()
+    for group in np.flatnonzero(np.bincount(groups)):
+        members = np.flatnonzero(groups == group)
+        count = min(round(holdout.share * len(members)), len(members) - 1)
+        is_held[random.choice(members, count, replace=False)] = True
+    return [table.filter(pl.Series(~is_held)), table.filter(pl.Series(is_held))]

@@ -1,0 +1,202 @@
+"""Parquet files beyond memory, as Dask arrays. Each task reads its own slice of one file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lossproof.errors import LossproofError
+from lossproof.tables.dataset import Dataset, Holdout, Subset, split
+from lossproof.tables.features import MAX_LEVELS
+from lossproof.tables.plan import (
+    Columns,
+    Plan,
+    Rows,
+    Task,
+    choose_features,
+    complete_rows,
+    make_plan,
+)
+from lossproof.tables.reading import PARQUET, from_frame
+from lossproof.tables.table import Note, ReadOptions, Table, TableError
+
+try:
+    import dask
+    import dask.array as da
+except ImportError:
+    raise LossproofError("A folder or a scheduler needs Dask: install lossproof[dask].") from None
+
+PART_CELLS = 8_000_000
+SAMPLE_ROWS = 1_000_000
+SAMPLE_CELLS = 20_000_000
+_DIGEST_ROWS = 2000
+_EXAMPLES = 3  # of each category in a digest; a class with fewer is remarked on
+
+
+class Part(NamedTuple):
+    path: Path
+    name: str
+    start: int
+    length: int
+    options: ReadOptions
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Send Dask's work to the scheduler at `address`. With none, it runs on local threads."""
+    if address is None:
+        yield
+        return
+    from distributed import Client
+
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise LossproofError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():
+            raise LossproofError(f"The scheduler at {address} has no workers.")
+        yield
+
+
+def read_folder(
+    path: Path, columns: Columns, options: ReadOptions, task: Task, holdout: Holdout, note: Note
+) -> Dataset:
+    parts = _find_parts(path, options)
+    digest = _digest_of(parts, [])
+    kinds = choose_features(digest, columns, note)
+    used = [*columns.special, *kinds]
+    if options.drop_incomplete:
+        digest = _digest_of(parts, used)
+    plan = make_plan(digest, columns, kinds, task, note)
+
+    total, width = sum(part.length for part in parts), len(plan.design.terms)
+    share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / total
+    holdouts = [holdout._replace(seed=holdout.seed + i) for i in range(len(parts))]
+    jobs = [partial(_subsets, p, plan, used, h) for p, h in zip(parts, holdouts, strict=True)]
+    surveys = _run([partial(_survey, job, share, i) for i, job in enumerate(jobs)])
+    subsets = [_joined(each) for each in zip(*(found for _, found in surveys), strict=True)]
+    if dropped := total - sum(subset.count for subset in subsets):
+        note(f"Left out {dropped:,} of the {total:,} rows: a cell is missing.")
+
+    model = subsets[0].measured
+    lazy = [
+        _lazy(partial(_training_rows, job), length, model)
+        for job, (length, _) in zip(jobs, surveys, strict=True)
+        if length
+    ]
+    rows = _stacked(lazy, da.concatenate) if lazy else model
+    return Dataset(plan, rows, subsets[0], subsets[1] if holdout.share else None)
+
+
+def _find_parts(path: Path, options: ReadOptions) -> list[Part]:
+    root = path.resolve()
+    files = {
+        str(file.relative_to(root)) if file != root else file.name: file
+        for file in (sorted(root.rglob("*")) if root.is_dir() else [root])
+        if file.suffix.lower() in PARQUET and file.is_file()
+    }
+    parts = []
+    for name, file in files.items():
+        if file != root and any(piece[0] in "._" for piece in Path(name).parts):
+            continue  # what a writer leaves unfinished
+        with _naming(name):
+            scan = _scan(file, name)
+            count, step = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+        step = max(PART_CELLS // max(step, 1), 1)
+        parts += [Part(file, name, i, min(step, count - i), options) for i in range(0, count, step)]
+    if not parts:
+        raise TableError(f"Found no Parquet file with rows at {path}.")
+    return parts
+
+
+def _scan(file: Path, name: str) -> pl.LazyFrame:
+    """With a column for each folder named like region=north."""
+    return pl.scan_parquet(file, glob=False, hive_partitioning="=" in str(Path(name).parent))
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TableError, OSError, pl.exceptions.PolarsError) as error:
+        raise TableError(f"In {name}: {str(error).splitlines()[0]}") from None
+
+
+def _read(part: Part, used: list[str]) -> Table:
+    frame = _scan(part.path, part.name).slice(part.start, part.length).collect()
+    table = from_frame(frame, "the file", part.options, part.start + 1)
+    return complete_rows(table, used, lambda _: None)
+
+
+def _digest_of(parts: list[Part], used: list[str]) -> Table:
+    """A small table that stands for all the parts: it holds every category of every column."""
+    head = max(_DIGEST_ROWS // len(parts), 10)
+    digests = _run([partial(_digest, part, used, head) for part in parts])
+    with _naming("the folder"):
+        cells = pl.concat([cells for cells, _ in digests], how="diagonal_relaxed")
+    table = from_frame(cells, "the folder", parts[0].options)
+    return replace(table, rows=pl.concat([rows for _, rows in digests]))
+
+
+def _digest(part: Part, used: list[str], head: int) -> tuple[pl.DataFrame, pl.Series]:
+    with _naming(part.name):
+        table = _read(part, used)
+    keep = pl.int_range(len(table), eager=True) < head
+    for column in table.cells:
+        if column.dtype.is_nested():
+            continue
+        is_continuous = column.dtype.is_float() and column.head(2000).n_unique() > MAX_LEVELS
+        frame = (column.head(head) if is_continuous else column).alias("cell").to_frame()
+        groups = frame.with_row_index().group_by("cell", maintain_order=True)
+        examples = groups.agg(pl.col("index").head(_EXAMPLES)).head(MAX_LEVELS + 1)["index"]
+        keep = keep.scatter(examples.explode().drop_nulls().sort(), True)
+    return table.cells.filter(keep), table.rows.filter(keep).cast(pl.String) + f" of {part.name}"
+
+
+Job = Callable[[], list[tuple[int, Rows]]]
+
+
+def _subsets(part: Part, plan: Plan, used: list[str], holdout: Holdout) -> list[tuple[int, Rows]]:
+    with _naming(part.name):
+        return [(len(t), plan.rows(t)) for t in split(plan, _read(part, used), holdout)]
+
+
+def _survey(job: Job, share: float, seed: int) -> tuple[int, list[Subset]]:
+    """Check every cell of a part. Returns the length of its arrays, and a sample of each subset."""
+    found, random, subsets = job(), np.random.default_rng([seed, 1]), []
+    for count, rows in found:
+        sample = rows.take(random.random(len(rows.y)) < share)
+        subsets.append(Subset(count, sample, count * len(sample.y) // max(len(rows.y), 1)))
+    return len(found[0][1].y), subsets
+
+
+def _training_rows(job: Job) -> Rows:
+    return job()[0][1]
+
+
+def _lazy(read: Callable[[], Rows], length: int, model: Rows) -> Rows:
+    rows = dask.delayed(read, pure=False)()
+    arrays = (
+        None if like is None else da.from_delayed(rows[i], (length, *like.shape[1:]), like.dtype)
+        for i, like in enumerate(model)
+    )
+    return Rows(*arrays)
+
+
+def _joined(subsets: tuple[Subset, ...]) -> Subset:
+    counts, samples, sample_counts = zip(*subsets, strict=True)
+    return Subset(sum(counts), _stacked(list(samples), np.concatenate), sum(sample_counts))
+
+
+def _stacked(parts: list[Rows], concatenate: Callable[[Any], Any]) -> Rows:
+    return Rows(*(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True)))
+
+
+def _run(jobs: list[Any]) -> tuple[Any, ...]:
+    return dask.compute(*(dask.delayed(job, pure=False)() for job in jobs))

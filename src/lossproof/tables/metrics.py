@@ -1,0 +1,72 @@
+"""How well a model predicts some rows, by scikit-learn's measures."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from lossproof.runtime import Array
+from lossproof.tables.model import Model
+from lossproof.tables.plan import Rows
+
+_DEVIANCE_POWERS = {"poisson": 1, "gamma": 2}
+
+
+def measure(model: Model, rows: Rows) -> dict[str, Any]:
+    """Each measure by name. One that these rows leave undefined is None."""
+    z = model.scores(rows.X, rows.offset)
+    with warnings.catch_warnings(action="ignore"):  # of what is undefined
+        found = (_of_classes if model.classes else _of_numbers)(model, z, rows.y, rows.weight)
+    return {name: finite_or_none(value) for name, value in found.items()}
+
+
+def finite_or_none(value: Any) -> Any:
+    """As plain Python, since JSON has no NaN."""
+    array = np.asarray(value)
+    return np.where(np.isfinite(array), array, None).tolist()
+
+
+def _of_classes(model: Model, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:
+    count = len(model.classes)
+    classes = np.arange(count)
+    # Each pair of a true and a predicted class goes in once, weighted by how often it occurs.
+    pairs = np.divmod(np.arange(count**2), count)
+    often = np.bincount(y * count + model.classify(z), weight, count**2)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        *pairs, sample_weight=often, average="binary" if count == 2 else "macro", zero_division=0
+    )
+    found = {"accuracy": metrics.accuracy_score(*pairs, sample_weight=often)}
+    found |= {"precision": precision, "recall": recall, "f1": f1, "log_loss": np.nan}
+    ranked = z
+    if model.has_prediction:
+        p = model.probabilities(z)
+        found["log_loss"] = metrics.log_loss(y, p, sample_weight=weight, labels=classes)
+        ranked = z if count == 2 else p
+    if count == 2:
+        found["roc_auc"] = _area(y == 1, ranked, weight)
+    else:
+        found["roc_auc"] = np.nanmean([_area(y == k, ranked[:, k], weight) for k in classes])
+    found["confusion_matrix"] = metrics.confusion_matrix(*pairs, sample_weight=often)
+    return found
+
+
+def _area(is_positive: NDArray, scores: Array, weight: Array | None) -> float:
+    return metrics.roc_auc_score(is_positive, scores, sample_weight=weight)
+
+
+def _of_numbers(model: Model, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
+    predicted = model.predict(z)
+    if not np.isfinite(predicted).all():
+        return dict.fromkeys(["rmse", "mae", "r2", "mean_loss"], np.nan)
+    found = {
+        "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weight),
+        "mae": metrics.mean_absolute_error(y, predicted, sample_weight=weight),
+        "r2": metrics.r2_score(y, predicted, sample_weight=weight),
+    }
+    if (power := _DEVIANCE_POWERS.get(model.loss.formula)) and predicted.all():
+        deviance = metrics.mean_tweedie_deviance
+        found["mean_deviance"] = deviance(y, predicted, sample_weight=weight, power=power)
+    losses = model.loss.kernels.value(z, y, **model.loss.parameters)
+    return found | {"mean_loss": np.average(losses, weights=weight)}
