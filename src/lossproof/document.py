@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
-from sympy import Basic
+from sympy import Basic, Function
+
+
+class Nabla(Function):
+    """Nabla(J, 1) is printed as the gradient of J, and Nabla(J, 2) as its Hessian."""
 
 
 @dataclass(frozen=True)

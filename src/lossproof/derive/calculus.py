@@ -89,6 +89,16 @@ class Calculus:
         implied = {sigmoid: softplus, phi: Phi}
         return [atom for atom in ATOMS if seen.has(atom, implied.get(atom, atom))]
 
+    @property
+    def parts(self) -> list[Chain]:
+        """The derivatives of the atoms and of the user's names. That of Φ is φ by definition."""
+        return [*(lemma(a) for a in self.atoms if a is not Phi), *self.name_chains.values()]
+
+    def chains(self) -> list[tuple[sp.Basic, Chain]]:
+        """Every calculation in reading order, each with the condition under which it holds."""
+        found = [(sp.true, chain) for chain in self.parts]
+        return found + [(c.condition, c.chains[order]) for order in (0, 1) for c in self.cases]
+
     def _case(self, condition: sp.Basic, loss: sp.Expr) -> Case:
         loss = self._tidy.recognise(loss)
         first = self._differentiate(loss, "definition")

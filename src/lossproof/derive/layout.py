@@ -1,4 +1,4 @@
-"""The shortest way found to write a ratio of polynomials: factored, collected, or split by label."""
+"""A short way to write a ratio of polynomials: factored, collected, or split by label."""
 
 import functools
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from flint import arb, ctx, fmpq
 
 from lossproof.formula.atoms import Atom
 from lossproof.formula.domain import Domain
-from lossproof.oracle.balls import enclose
+from lossproof.oracle.balls import holds
 
 PRECISION = 512
 DIGITS = 30  # to which the two sides of a step must agree
@@ -52,13 +52,30 @@ class Point:
             ball = self._balls[expr] = self._work_out(expr)
         return ball
 
+    def _piece(self, expr: sp.Piecewise) -> arb:
+        """The piece that applies, or a ball round those that may."""
+        possible = []
+        for value, condition in expr.args:
+            tests = condition.atoms(sp.Rel)
+            gaps = {t: self._ball(t.lhs) - self._ball(t.rhs) for t in tests}
+            known = {t: holds(t.func(_X, 0), {_X.name: gap}) for t, gap in gaps.items()}
+            truth = condition.xreplace({t: sp.S(k) for t, k in known.items() if k is not None})
+            possible += [self._ball(value)] if truth != sp.false else []
+            if truth == sp.true:
+                break
+        return functools.reduce(arb.union, possible)
+
     def _work_out(self, expr: sp.Expr) -> arb:
         if expr in self.names:
             return self._ball(self.names[expr])
         if expr.is_Rational:
             return arb(fmpq(expr.p, expr.q))
-        if expr.is_Atom or isinstance(expr, sp.Piecewise | sp.Max | sp.Min):
-            return enclose(expr, {s: self._ball(s) for s in expr.free_symbols}, PRECISION)
+        if isinstance(expr, sp.Piecewise):
+            return self._piece(expr)
+        if expr.is_NumberSymbol:
+            return arb.pi() if expr is sp.pi else arb.const_e()
+        if expr.is_Atom:  # not a real number
+            return arb.nan()
         if isinstance(expr, sp.Derivative):
             return self._slope(expr.expr, *expr.variables)
         first, *rest = map(self._ball, expr.args)
@@ -71,7 +88,9 @@ class Point:
             return Point({_X: first}, {})._ball(_definition(type(expr)))
         if isinstance(expr, sp.Abs | sp.sign):
             return abs(first) if isinstance(expr, sp.Abs) else first.sgn()
-        return getattr(first, type(expr).__name__)()
+        if isinstance(expr, sp.Max | sp.Min):
+            return functools.reduce(arb.max if isinstance(expr, sp.Max) else arb.min, rest, first)
+        return getattr(first, type(expr).__name__, lambda: arb.nan())()
 
 
 @functools.cache

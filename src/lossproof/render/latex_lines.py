@@ -6,12 +6,21 @@ import re
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\\\(?:\[[^\]]*\])?|\\[A-Za-z]+|\\.|.", re.DOTALL)
 _SPACED = ("+", "-", "=", "<", ">", r"\le", r"\leq", r"\ge", r"\geq", r"\ne", r"\neq", r"\in")
 _WIDTHS = (
-    dict.fromkeys(_SPACED, 1.3)
-    | dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr", r"\biggl", r"\biggr", r"\,"), 0.2)
+    dict.fromkeys(_SPACED, 1.23)
+    | dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr", r"\biggl", r"\biggr"), 0.08)
     | dict.fromkeys((" ", r"\text", r"\mathrm", r"\mathit", r"\mathbb", r"\operatorname"), 0.0)
     | dict.fromkeys((r"\log", r"\exp", r"\lim", r"\sum", r"\to", r"\quad", r"\sqrt"), 1.5)
     | dict.fromkeys((r"\sinh", r"\cosh", r"\tanh", r"\max", r"\min", r"\iff", r"\qquad"), 2.2)
-    | {"(": 0.4, ")": 0.4, "'": 0.3, r"\lvert": 0.2, r"\rvert": 0.2, r"\arctan": 3.0}
+    | {
+        r"\,": 0.17,
+        ",": 0.45,
+        "(": 0.4,
+        ")": 0.4,
+        "'": 0.3,
+        r"\lvert": 0.2,
+        r"\rvert": 0.2,
+        r"\arctan": 3.0,
+    }
 )
 
 
@@ -42,7 +51,7 @@ def _unit(tokens: list[str]) -> float:
         return max(_unit(tokens), _unit(tokens)) + 0.3
     if token in ("^", "_"):
         return 0.75 * _unit(tokens)
-    return _WIDTHS.get(token, 0.8 if token.isupper() or token in "mw" else 0.55)
+    return _WIDTHS.get(token, 0.8 if token.isupper() or token in "mw" else 0.52)
 
 
 def break_lines(latex: str, room: float) -> list[str]:
@@ -78,11 +87,14 @@ def _chunks(latex: str) -> list[tuple[float, str]]:
     for found in _TOKEN.finditer(latex):
         token, between = found[0], latex[found.start() - 1 : found.start()] == " "
         if not groups and between and token in (*_SPACED, r"\text", r"\,", r"\cdot"):
-            chunks.append((2 * brackets + 3 * (token in (r"\,", r"\cdot")), ""))
+            chunks.append((3 * brackets + 2 * (token in (r"\,", r"\cdot")), ""))
         groups += token == "{" or token.startswith(r"\begin")
         groups -= token == "}" or token.startswith(r"\end")
         brackets += (token in ("(", r"\lvert")) - (token in (")", r"\rvert"))
         chunks[-1] = (chunks[-1][0], chunks[-1][1] + token)
+        if token in (")", r"\rvert") and len(chunks) > 1 and not groups:
+            cost, text = chunks[-1]  # the last term of a short bracket stays with the rest
+            chunks[-1] = (cost + 6 * (cost >= 3 and width(text) < 6), text)
     return chunks
 
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import assert_never
 
-from sympy import Basic
+from sympy import Basic, Piecewise, true
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
 from lossproof.render.unicode_math import RELATIONS, unicode_math
@@ -63,6 +63,22 @@ def _block(block: Block, columns: int) -> str:
     assert_never(block)
 
 
+def _display(expr: Basic, columns: int, lead: str) -> list[str]:
+    """`expr` after `lead`, with each of its cases on a line of its own."""
+    indent = " " * len(lead)
+    if not isinstance(expr, Piecewise):
+        return _wrap(_inline(expr), columns, lead, indent + "  ")
+    values = [_inline(value) for value, _ in expr.args]
+    widest = max((len(value) for value in values if len(value) < columns / 2), default=0)
+    lines = []
+    for value, (_, test) in zip(values, expr.args, strict=True):
+        when = "otherwise" if test == true else f"if {_inline(test)}"
+        lines += _wrap(f"{value.ljust(widest)}   {when}", columns - len(lead) - 2, "", "  ")
+    braces = "⎧" + "⎪" * (len(lines) - 2) + "⎩"
+    leads = [lead, *[indent] * len(lines)]
+    return [f"{a}{brace} {line}" for a, brace, line in zip(leads, braces, lines, strict=False)]
+
+
 def _chain(chain: Chain, columns: int) -> str:
     left = _inline(chain.start)
     rows: list[tuple[str, str]] = []
@@ -70,7 +86,7 @@ def _chain(chain: Chain, columns: int) -> str:
         rows, left = [(line, "") for line in _wrap(left, columns, "  ", " " * 6)], " "
     for step in chain.steps:
         lead = f"  {left} {RELATIONS.get(step.relation, step.relation)} "
-        *lines, last = _wrap(_inline(step.result), columns, lead, " " * (len(lead) + 2))
+        *lines, last = _display(step.result, columns, lead)
         rows += [*((line, "") for line in lines), (last, _inline(step.rule))]
         left = " " * len(left)
     longest = max(len(rule) for _, rule in rows)

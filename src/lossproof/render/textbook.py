@@ -26,17 +26,26 @@ _ODD, _EVEN = (sp.sinh, sp.tanh, sp.atan, sp.erf, sp.sign), (sp.cosh, sp.Abs)
 
 def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
     """Added terms before subtracted ones and short before long, but a sum before its penalty."""
-    terms = list(total.args)
-    long_first = total.has(sp.Sum, sp.MatrixSymbol)
 
     def place(term: sp.Expr) -> tuple:
-        size = sum(1 for _ in sp.preorder_traversal(term))
-        last = (term != 1) + term.is_number * (term != 1)
-        z_first = not any(s.name == "z" for s in term.atoms(sp.Symbol))
-        rank = (not term.has(sp.Sum), -size if long_first else size)
-        return is_negative(term), last, rank, z_first, sp.default_sort_key(term)
+        factors = term.args if term.is_Mul else (term,)
+        plain = [f for f in factors if not isinstance(f, sp.Sum | sp.MatrixExpr)]
+        size = sum(1 for factor in plain for _ in sp.preorder_traversal(factor))
+        number = 0 if term == 1 else 2 if term.is_number else 1
+        order = (len(plain) == len(factors), size, not _has_score(term), sp.default_sort_key(term))
+        return is_negative(term), number, *order
 
-    return sorted(terms, key=place)
+    return sorted(total.args, key=place)
+
+
+def _has_score(expr: sp.Expr) -> bool:
+    return any(s.name == "z" for s in expr.atoms(sp.Symbol))
+
+
+def _is_primed(expr: sp.Expr) -> bool:
+    """Whether it is the derivative of a named function of one variable."""
+    inner = expr.expr if isinstance(expr, sp.Derivative) else None
+    return isinstance(inner, AppliedUndef) and inner.args == expr.variables[:1]
 
 
 def is_negative(term: sp.Basic) -> bool:
@@ -45,23 +54,25 @@ def is_negative(term: sp.Basic) -> bool:
 
 
 def _factor_place(factor: sp.Expr) -> tuple:
+    """The order in 2 y γ p σ(z) (1 - p)^γ (p - y) tanh(z) log(p) x."""
     base = factor.base if factor.is_Pow else factor
     names = {s.name.partition("_")[0] for s in base.atoms(sp.Symbol)}
+    letter = base.is_Symbol or base.is_Indexed
     ranks = (
         factor.is_Number,
         factor.is_number,
-        names == {"y"} and (base.is_Add or base.is_Symbol),
-        base.is_Symbol and "x" not in names,
+        names == {"y"} and (base.is_Add or letter),
+        letter and names <= GREEK.keys() - {"mu"},
+        letter and "x" not in names,
+        base.is_Add and not _has_score(base) and names <= GREEK.keys() - {"mu"},
         isinstance(base, Atom | sp.exp),
         base.is_Add and factor.is_Pow and not factor.exp.is_Rational,
         base.is_Add,
-        not isinstance(base, (sp.log, *_OPERATORS)),
-        not isinstance(base, _OPERATORS),
+        not (letter or isinstance(base, sp.log)),
+        not letter,
         True,
     )
-    rank = ranks.index(True)
-    greek = any(name in GREEK and name != "mu" for name in names)
-    return rank, rank == 3 and not greek, sp.count_ops(base), sp.default_sort_key(factor)
+    return ranks.index(True), len(base.args), sp.count_ops(base), sp.default_sort_key(factor)
 
 
 def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
@@ -80,8 +91,12 @@ def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
         yield product
 
 
+def _has_fraction(total: sp.Expr) -> bool:
+    return any(f.is_Pow and is_negative(f.exp) for term in total.args for f in _factors(term))
+
+
 def _is_backwards(difference: sp.Expr) -> bool:
-    moving = [t for t in difference.args if any(s.name == "z" for s in t.atoms(sp.Symbol))]
+    moving = [t for t in difference.args if _has_score(t)]
     return bool(difference.is_Add and moving) and all(map(is_negative, moving))
 
 
@@ -148,7 +163,9 @@ class Textbook(Printer):
         for factor in _factors(expr):
             if factor.is_Rational:
                 number *= factor
-            elif not factor.is_commutative or isinstance(factor, _OPERATORS):
+            elif not factor.is_commutative or (
+                isinstance(factor, _OPERATORS) and not _is_primed(factor)
+            ):
                 after.append(factor)
             elif factor.is_Pow and is_negative(factor.exp):
                 below.append(factor.base if factor.exp == -1 else factor.base**-factor.exp)
@@ -157,6 +174,8 @@ class Textbook(Printer):
         above += [sp.Integer(abs(number.p))] * (abs(number.p) != 1)
         below += [sp.Integer(number.q)] * (number.q != 1)
         above, below = sorted(above, key=_factor_place), sorted(below, key=_factor_place)
+        if below and (stacked := [f for f in above if f.is_Add and _has_fraction(f)]):
+            above, after = [f for f in above if f not in stacked], stacked + after
         front = [self._fraction(above, below)] if below else list(map(self._factor, above))
         text = self._product(front + list(map(self._factor, after)) or ["1"])
         return self.MINUS * bool(number < 0) + text
@@ -219,9 +238,14 @@ class Textbook(Printer):
 
     _print_Min = _print_Max
 
+    def _print_Nabla(self, expr: sp.Expr) -> str:
+        inner, order = expr.args
+        nabla = self._name("∇")
+        return f"{nabla if order == 1 else self._raised(nabla, order)} {self._factor(inner)}"
+
     def _print_Derivative(self, expr: sp.Derivative) -> str:
         inner, variables = expr.expr, list(expr.variable_count)
-        if isinstance(inner, AppliedUndef) and inner.args == (variables[0][0],):
+        if _is_primed(expr):
             return self._print_Function(inner, expr.derivative_count)
         if inner.is_Symbol or isinstance(inner, sp.Indexed):
             return self._slope(self._print(inner), variables)
@@ -232,5 +256,7 @@ class Textbook(Printer):
 
 def split_name(name: str) -> tuple[str, str]:
     """The stem and the subscript: `beta_0` and `beta0` are both ("beta", "0")."""
-    found = re.fullmatch(r"([A-Za-z]+)(\d+)", name) or re.fullmatch(r"([^\W_]+)_([^\W_]+)", name)
+    found = re.fullmatch(r"([A-Za-z]+)(\d+)", name) or re.fullmatch(
+        r"([^\W_]+)_(-?[^\W_]+|-?\d+/\d+)", name
+    )
     return (found[1], found[2]) if found and found[1] != "log1" else (name, "")

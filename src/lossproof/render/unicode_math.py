@@ -69,7 +69,9 @@ class _UnicodePrinter(Textbook, StrPrinter):
 
     def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
         stem, subscript = split_name(name)
-        subscript = LETTERS.get(subscript, subscript) + "".join(map(self._print, indices))
+        subscript = LETTERS.get(subscript, subscript.replace("-", "−")) + "".join(
+            map(self._print, indices)
+        )
         return LETTERS.get(stem, stem) + _script(subscript, SUBSCRIPTS, "_")
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:

@@ -1,0 +1,244 @@
+"""`derive`, and the object that it returns."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import sympy as sp
+
+from lossproof.derive import explain
+from lossproof.derive.calculus import Calculus
+from lossproof.derive.lift import Lift
+from lossproof.derive.prediction import prediction
+from lossproof.document import Figure, Section, Text
+from lossproof.errors import AccuracyError, FormulaError
+from lossproof.formula.domain import read_domains
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import Formula, read
+from lossproof.render.handout import Handout
+from lossproof.runtime import Kernels
+
+if TYPE_CHECKING:
+    from lossproof.compiling import Compiled
+    from lossproof.prove.convexity import Convexity
+    from lossproof.verify.report import Report
+
+_PLOT, _ERROR_PLOT = "function.png", "error.png"
+
+
+def derive(
+    loss: "str | sp.Expr | Handout",
+    let: Mapping[str, str | float | sp.Expr] | None = None,
+    assume: Iterable[str] | str | None = None,
+) -> Any:
+    """The derivation of a catalogue name, a formula in z, or a SymPy expression.
+
+    `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
+    ["y in {0, 1}", "gamma > 0"]. A derivation may be passed in, and they then amend it.
+    """
+    is_softmax = isinstance(loss, str) and loss.strip().lower() == "softmax"
+    if isinstance(loss, Handout) and not (let or assume):
+        return loss
+    if isinstance(loss, Derivation):
+        return loss._amended(let or {}, [assume] if isinstance(assume, str) else list(assume or ()))
+    if is_softmax or isinstance(loss, Handout):
+        if let or assume:
+            raise FormulaError("softmax has no parameters, so it takes no let or assume.")
+        from lossproof.softmax.derivation import SoftmaxDerivation
+
+        return SoftmaxDerivation()
+    given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
+    formula = read(loss, let, assume)
+    return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
+
+
+@dataclasses.dataclass(frozen=True)
+class Move:
+    """One step in working out `quantity`: by `rule`, `before` equals `result`."""
+
+    quantity: sp.Expr
+    rule: str
+    before: sp.Expr
+    result: sp.Expr
+    where: sp.Basic = sp.true  # the piece of the formula that it concerns
+
+
+class Derivation(Handout):
+    """A loss with its derivatives, proof and code. Each is worked out when first asked for."""
+
+    def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
+        self.understood = understood
+        self.name, self.title = understood.name, understood.title
+        self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
+
+    def __reduce__(self) -> tuple:
+        f = self.understood
+        return _restore, (f.name, f.title, f.text, f.let, f.assume, self._symbols)
+
+    def __repr__(self) -> str:
+        f = self.understood
+        extra = "".join(f", {k}={v!r}" for k, v in (("let", f.let), ("assume", [*f.assume])) if v)
+        return f"derive({f.text!r}{extra})"
+
+    def _amended(self, let: Mapping[str, Any], assume: list[str]) -> "Derivation":
+        """As for a catalogue name, new definitions and domains replace the old, symbol by symbol."""
+        f = self.understood
+        replaced = {symbol(str(name)) for name in (*let, *read_domains(assume))}
+        kept = [d.describe(s.name) for s, d in f.domains.items() if s not in replaced]
+        return Derivation(read(f.text, {**f.let, **let}, kept + assume), self._symbols)
+
+    @property
+    def formula(self) -> sp.Expr:
+        """The loss in z, y and the parameters."""
+        return self._theirs(self.understood.expr)
+
+    @functools.cached_property
+    def gradient(self) -> sp.Expr:
+        """Its derivative in z."""
+        return self._theirs(self._calculus.public(1))
+
+    @functools.cached_property
+    def hessian(self) -> sp.Expr:
+        """Its second derivative in z."""
+        return self._theirs(self._calculus.public(2))
+
+    @property
+    def prediction(self) -> sp.Expr | None:
+        """What the score z predicts, if that can be derived: a probability, for two labels."""
+        return None if self._prediction is None else self._theirs(self._prediction)
+
+    @functools.cached_property
+    def steps(self) -> tuple[Move, ...]:
+        """From the formula to its gradient and its Hessian, in the names given by `let`."""
+        return tuple(
+            Move(chain.start, step.rule, before, step.result, where)
+            for where, chain in self._calculus.chains()
+            for before, step in zip(
+                (chain.start, *(s.result for s in chain.steps)), chain.steps, strict=False
+            )
+        )
+
+    @functools.cached_property
+    def convexity(self) -> "Convexity":
+        """The verdict for all labels and parameters in their domains, with its evidence."""
+        from lossproof.prove.convexity import decide
+
+        self.progress("Deciding convexity")
+        return decide(self.understood)
+
+    def verify(self) -> "Report":
+        """Each generated kernel's status and error. Raises AccuracyError if there are none."""
+        return self._compiled().report
+
+    def compile(self) -> Kernels:
+        """NumPy code that is accurate over all of float64. Raises AccuracyError if none is found."""
+        return self._compiled().kernels
+
+    def calculus(self) -> list[Section]:
+        """The sections with the formula, its derivatives, the prediction and the cost."""
+        return list(self._derived)
+
+    def proofs(self) -> list[Section]:
+        """The sections on convexity, and on all else that is proved."""
+        return list(self._proved)
+
+    def sections(self) -> list[Section]:
+        formula, *derived = self.calculus()
+        verdict = Text(_VERDICTS[self.convexity.verdict, bool(self.convexity.strict)])
+        results = [*explain.results(self._calculus, self._prediction), verdict]
+        if isinstance(self._outcome, AccuracyError):
+            results.append(Text("No accurate code was found. The last section says why."))
+            code = [Section("Code", (Text(str(self._outcome)),))]
+        else:
+            results.append(Figure(_PLOT, "The function and its two derivatives."))
+            errors = Figure(_ERROR_PLOT, "Error of the generated code and of the plain formula.")
+            *code, last = self._outcome.sections()
+            code.append(Section(last.title, (*last.blocks, errors)))
+        return [formula, Section("Results", tuple(results)), *derived, *self.proofs(), *code]
+
+    @functools.cached_property
+    def _calculus(self) -> Calculus:
+        self.progress("Differentiating")
+        return Calculus(self.understood)
+
+    @functools.cached_property
+    def _prediction(self) -> sp.Expr | None:
+        return prediction(self.understood)
+
+    @functools.cached_property
+    def _derived(self) -> list[Section]:
+        calculus = self._calculus
+        sections = [explain.formula_section(calculus), *explain.derivative_sections(calculus)]
+        if self._prediction is not None:
+            sections.append(explain.prediction_section(self.understood, self._prediction))
+        if self.understood.has_label:
+            sections.append(Lift(calculus).section())
+        return sections
+
+    @functools.cached_property
+    def _proved(self) -> list[Section]:
+        from lossproof.prove.explain import sections
+
+        return sections(self.understood, self.convexity)
+
+    @functools.cached_property
+    def _outcome(self) -> "Compiled | AccuracyError":
+        from lossproof.compiling import compile_formula
+
+        try:
+            return compile_formula(self.understood, self.progress)
+        except AccuracyError as error:
+            return error
+
+    def _compiled(self) -> "Compiled":
+        if isinstance(self._outcome, AccuracyError):
+            raise self._outcome
+        return self._outcome
+
+    def _theirs(self, expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace(self._symbols)
+
+    def _summary(self) -> dict[str, Any]:
+        f, outcome = self.understood, self._outcome
+        refused = isinstance(outcome, AccuracyError)
+        return {
+            "formula": f.text,
+            "let": f.let,
+            "assume": list(f.assume),
+            "gradient": str(self.gradient),
+            "hessian": str(self.hessian),
+            "prediction": None if self.prediction is None else str(self.prediction),
+            "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
+            "convexity": self.convexity.to_json(),
+            "verification": {"ok": False, "error": str(outcome)}
+            if refused
+            else self.verify().to_json(),
+        }
+
+    def _tests(self) -> str:
+        from lossproof.codegen.tests import write_tests
+
+        return write_tests(self.understood, self.compile())
+
+    def _figures(self) -> dict[str, bytes]:
+        from lossproof.render import plots
+
+        return {
+            _PLOT: plots.function_plot(self.compile()),
+            _ERROR_PLOT: plots.error_plot(self._compiled().error_curves()),
+        }
+
+
+_VERDICTS = {
+    ("convex", True): "It is strictly convex in z, as proved below.",
+    ("convex", False): "It is convex in z, as proved below.",
+    ("not convex", False): "It is not convex in z, as shown below.",
+    ("unknown", False): "Whether it is convex in z is unknown.",
+}
+
+
+def _restore(
+    name: str, title: str, text: str, let: dict, assume: tuple, symbols: dict
+) -> Derivation:
+    return Derivation(dataclasses.replace(read(text, let, assume), name=name, title=title), symbols)

@@ -1,0 +1,93 @@
+"""The pictures in a derivation, as PNG images."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lossproof.render.textbook import LETTERS
+from lossproof.runtime import Array, Kernels
+
+_TITLES = ("value", "gradient", "Hessian")
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for colour-blind readers too
+_TYPICAL = (2.0, 0.25, 1.0, -1.0)  # for a parameter; the first one inside its domain is plotted
+_TYPICAL_LABELS = (1.0, 3.0, 0.25, -1.0)
+
+
+def png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=150, pil_kwargs={"compress_level": 3})
+    return image.getvalue()
+
+
+def _panels(**shared: bool) -> tuple[Figure, list[Axes]]:
+    """Fixed margins, since an automatic layout draws everything twice."""
+    figure = Figure(figsize=(8.4, 2.9))
+    margins = {"left": 0.085, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
+    panels = list(figure.subplots(1, 3, gridspec_kw=margins, **shared))
+    for axes, title in zip(panels, _TITLES, strict=True):
+        axes.set_title(title, fontsize=11, y=1.0)
+        axes.set_xlabel("z", style="italic")
+        axes.tick_params(labelsize=9)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="0.92")
+    return figure, panels
+
+
+def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, labels, loc="upper left", ncols=len(labels), frameon=False)
+    text = ", ".join(f"{LETTERS.get(name, name)} = {x:g}" for name, x in setting.items())
+    figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
+
+
+def _inside(limits: tuple[float, float], wanted: tuple[float, ...]) -> Iterator[float]:
+    """The wanted values that lie within the limits, and then some that surely do."""
+    low, high = limits
+    yield from (x for x in wanted if low < x < high)
+    if high < 1e300 and low > -1e300:
+        yield from (low + share * (high - low) for share in (0.5, 0.75))
+    else:
+        edge, side = (low, 1) if low > -1e300 else (high, -1)
+        yield from (edge + side * n * max(1.0, abs(edge) / 4) for n in (1, 2))
+
+
+def _window(limits: tuple[float, float], centre: float, reach: float) -> Array:
+    low, high = limits
+    centre = min(max(centre, low), high)
+    reach *= max(1.0, abs(centre) / 20)
+    z = np.linspace(max(low, centre - reach), min(high, centre + reach), 602)
+    return z[1:-1] if z[0] > low else z[12:-1]  # an end of the domain is often a pole
+
+
+def _without_risers(curve: Array) -> Array:
+    """`curve` with a gap at each jump, so that no vertical line is drawn there."""
+    rise = np.abs(np.diff(curve, prepend=curve[0], append=curve[-1]))
+    beside = np.maximum(np.roll(rise, 1), np.roll(rise, -1))
+    return np.where(((rise > 20 * beside) & (rise > 1e-9))[:-1], np.nan, curve)
+
+
+def function_plot(k: Kernels) -> bytes:
+    """The value and both derivatives, for a few labels and typical parameters."""
+    setting = {name: next(_inside(k.LIMITS[name], _TYPICAL)) for name in k.PARAMETERS}
+    labels: list[tuple[float, ...]] = [(y,) for y in k.LABELS[: len(_COLOURS)]]
+    if not labels:
+        some = _inside(k.LIMITS["y"], _TYPICAL_LABELS) if k.HAS_LABEL else None
+        labels = sorted({(next(some),), (next(some),)}) if some else [()]
+    for reach in (6, 4, 3, 2):  # a fast-growing loss needs a narrower window
+        z = _window(k.LIMITS["z"], 0.0 if k.LABELS or not k.HAS_LABEL else 1.0, reach)
+        curves = [k.all(z, *label, **setting) for label in labels]
+        if not np.any(np.abs(curves) > 60):
+            break
+    figure, panels = _panels()
+    with np.errstate(all="ignore"):
+        for n, (label, three) in enumerate(zip(labels, curves, strict=True)):
+            for axes, curve in zip(panels, three, strict=True):
+                name = f"y = {label[0]:g}" if label else None
+                shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
+                axes.plot(z, shown, "--" if n % 2 else "-", color=_COLOURS[n], label=name)
+    _legend(figure, panels[0], setting)
+    return png(figure)
