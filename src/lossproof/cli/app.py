@@ -8,7 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lossproof.cli import derive, fit, predict
+from lossproof.cli import check, derive, fit, predict
 from lossproof.errors import LossproofError
 
 
@@ -37,6 +37,7 @@ app = typer.Typer(
 )
 app.command("list")(derive.list_losses)
 app.command("derive")(derive.derive)
+app.command("check")(check.check)
 app.command("fit")(fit.fit)
 app.command("predict")(predict.predict)
 

@@ -1,0 +1,121 @@
+"""`lossproof check`."""
+
+import functools
+import importlib.util
+import operator
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+import typer
+
+from lossproof.cli.options import Assume, Let, Loss, definitions
+from lossproof.errors import LossproofError
+
+
+class Role(StrEnum):
+    VALUE = "value"
+    GRADIENT = "gradient"
+    HESSIAN = "hessian"
+    OBJECTIVE = "objective"
+
+
+_NAMES = {
+    "hessian": "hess|second|^(h|d2.*)$",
+    "gradient": "grad|deriv|slope|prime|^d_?(loss|l)",
+    "value": "value|loss|cost|nll",
+    "objective": "obj",
+}
+
+
+def check(
+    loss: Loss,
+    functions: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE.py:FUNCTION...", help="The file is run, as by an import."),
+    ],
+    role: Annotated[
+        Role | None,
+        typer.Option(
+            "--as",
+            help="What the function returns. By default: an objective if it returns a tuple, "
+            "else what its name suggests, else the gradient.",
+        ),
+    ] = None,
+    fix: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=NUMBER", help="Hold a parameter fixed. Repeatable."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on lost precision too.")] = False,
+    let: Let = None,
+    assume: Assume = None,
+) -> None:
+    """Test your own value, gradient, Hessian or booster's objective against the formula."""
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    from lossproof.verify.check import Checker
+
+    checker = Checker(loss, dict(map(_setting, fix or ())), definitions(let), assume)
+    chosen: dict[str, Callable] = {}
+    for target in functions:
+        name, function = _load(target)
+        kind = role or ("objective" if checker.is_objective(function) else _role(name))
+        if chosen.setdefault(kind, function) is not function:
+            raise LossproofError(f"Two functions would be checked as the {kind}. Check one by one.")
+    with tempfile.TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        report = checker.report(**chosen, strict=strict)
+    typer.echo(report)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def _role(name: str) -> str:
+    return next(
+        (role for role, words in _NAMES.items() if re.search(words, name, re.I)), "gradient"
+    )
+
+
+def _setting(text: str) -> tuple[str, float]:
+    name, _, number = text.partition("=")
+    try:
+        return name.strip(), float(number)
+    except ValueError:
+        raise LossproofError(f"Write --set as NAME=NUMBER, as in gamma=2, not {text!r}.") from None
+
+
+def _load(target: str) -> tuple[str, Callable]:
+    file, _, name = target.rpartition(":")
+    if not file.endswith(".py") or not name:
+        raise LossproofError(f"Write the function as file.py:function, not {target!r}.")
+    module = _run(Path(file).resolve(strict=True))
+    try:
+        function = operator.attrgetter(name)(module)
+    except AttributeError:
+        own = [
+            n for n, f in vars(module).items() if getattr(f, "__module__", "") == module.__name__
+        ]
+        raise LossproofError(
+            f"{file} has no function {name!r}. It defines: {', '.join(own) or 'none'}."
+        ) from None
+    return name, function
+
+
+@functools.cache
+def _run(path: Path) -> ModuleType:
+    """Import the file, with its folder on the path as when it is run as a script."""
+    spec = importlib.util.spec_from_file_location(f"_checked_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise LossproofError(
+            f"Importing {path.name} raised {type(error).__name__}: {error}"
+        ) from None
+    return module
