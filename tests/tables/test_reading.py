@@ -158,3 +158,33 @@ def test_parquet_and_gzip(read):
 def test_a_file_of_another_kind_is_named(read, name):
     with pytest.raises(TableError, match=f"Cannot read .*{name}"):
         read(CLEAN, name=name)
+
+
+# A long file's numeric columns are read as floats at once, on the evidence of its first rows.
+LONG = CLEAN + "\n".join(LINES * 100) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("separator", "last", "size"),
+    [
+        (",", "7", 7),
+        (",", " 7 ", 7),
+        (",", '"1,200.5"', 1200.5),
+        (";", "1.200", 1.2),
+        ("\t", "1,200", 1200),
+    ],
+)
+def test_a_long_file_may_change_its_spelling_at_the_end(read, separator, last, size):
+    content = LONG.replace(",", separator) + "\n" + separator.join([last, "north", "no"])
+    assert read(content) == [*MATRIX * 101, [size, 0, 0]]
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "n/a", "x", "inf", "1,5", "1 5", "2x"])
+def test_a_fault_at_the_end_of_a_long_file_is_named(read, cell):
+    with pytest.raises(TableError, match="Row 406"):
+        read(f"{LONG}{cell},north,no\n")
+
+
+def test_bytes_that_are_not_utf8_are_found_far_down(read):
+    with pytest.raises(TableError, match="not UTF-8"):
+        read((LONG + "\n".join(LINES * 1000) + "\n1,nörth,no\n").encode("cp1252"))

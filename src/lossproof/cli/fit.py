@@ -1,11 +1,15 @@
 """`lossproof fit`."""
 
+import gc
 import json
 import math
+import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -14,6 +18,7 @@ from lossproof.cli.options import Assume, Let, definitions
 from lossproof.cli.progress import progress
 from lossproof.errors import LossproofError
 
+T = TypeVar("T")
 PICTURES = ("png", "pdf", "svg")
 
 
@@ -119,16 +124,15 @@ def fit(
         chosen = None
         if loss is not None:
             chosen = Loss(loss.strip(), definitions(let), tuple(assume or ()), _parameters(param))
-        read = read_dataset
+        how = data, columns, options, task_of(chosen), Holdout(holdout, seed), notes.append
         if scheduler or data.is_dir():
             from lossproof.tables import folders
 
             _require(not skip_row, "--skip-row is for a single file in memory.")
             stack.enter_context(folders.connected(scheduler))
-            read = folders.read_folder
-        dataset = read(
-            data, columns, options, task_of(chosen), Holdout(holdout, seed), notes.append
-        )
+            dataset = folders.read_folder(*how)
+        else:
+            dataset = _while_importing("lossproof.tables.fitting", lambda: read_dataset(*how))
 
         from lossproof.tables import fitting, report
 
@@ -150,6 +154,24 @@ def fit(
         typer.echo(report.as_text(result), nl=False)
     if written := [str(path) for path in (out, plot) if path]:
         typer.echo(f"Wrote {' and '.join(written)}", err=True)
+
+
+def _while_importing(module: str, work: Callable[[], T]) -> T:
+    """To import scikit-learn takes longer than to read a million rows, so the two overlap."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)  # or each short call into polars waits 5 ms for its turn
+    gc.disable()  # a quarter of the import's time, and it finds nothing
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(work)
+            import_module(module)
+            return result.result()
+    finally:
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(interval)
 
 
 def _parameters(options: Names) -> dict[str, float]:

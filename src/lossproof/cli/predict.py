@@ -58,8 +58,9 @@ def predict(
             tuple(missing or fitted.missing),
             drop_incomplete,
         )
-        table = read_table(data, fitted.columns, options, notes.append)
-        results = predict_table(fitted, table, threshold, files.column_names(keep), notes.append)
+        kept = files.column_names(keep)
+        table = read_table(data, fitted.columns, options, notes.append, as_text=kept)
+        results = predict_table(fitted, table, threshold, kept, notes.append)
     if out:
         with replacing(out) as file:
             results.write_csv(file)

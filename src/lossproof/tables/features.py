@@ -50,7 +50,7 @@ class Category:
     def learn(cls, table: Table, name: str, match_case: bool, note: Note) -> "Category":
         """The levels of a column, in order, each in its commonest spelling."""
         table.refuse_missing(name)
-        counts = table.text(name).alias("label").value_counts()
+        counts = table.column(name).alias("label").value_counts().cast({"label": pl.String})
         spellings: dict[str, Counter[str]] = {}
         for text, count in counts.sort("label").iter_rows():
             spellings.setdefault(label_key(text, match_case), Counter())[tidy_label(text)] += count
@@ -71,9 +71,10 @@ class Category:
         """Each row's place among the levels."""
         table.refuse_missing(self.name)
         places = {label_key(level, self.match_case): i for i, level in enumerate(self.levels)}
-        text = table.text(self.name)
-        known = {cell: places.get(label_key(cell, self.match_case), -1) for cell in text.unique()}
-        codes = text.replace_strict(known, return_dtype=pl.Int64)
+        column = table.column(self.name)
+        distinct = column.unique()
+        known = [places.get(label_key(t, self.match_case), -1) for t in distinct.cast(pl.String)]
+        codes = column.replace_strict(distinct, pl.Series(known, dtype=pl.Int64)).cast(pl.Int64)
         remedy = f"The model knows {listed(self.levels)}."
         table.refuse(codes < 0, self.name, "is a category that the fit never saw", remedy)
         return codes.to_numpy()

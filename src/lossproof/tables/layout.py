@@ -1,8 +1,5 @@
-"""Where the header is, among titles and export details, and what separates the cells."""
+"""Where the header is, among titles and export details."""
 
-import csv
-import io
-import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +7,6 @@ from dataclasses import dataclass
 from lossproof.tables.spelling import name_key
 
 SEARCHED_ROWS = 100
-_SEARCHED_CHARACTERS = 2_000_000
-_SEPARATORS = ",;\t|"
 
 Row = Sequence[str | None]
 
@@ -20,7 +15,9 @@ Row = Sequence[str | None]
 class Header:
     index: int  # of its row
     names: Row
-    merit: tuple[int, bool, int]  # wanted names held, whether the rows below fit, width
+    held: int  # how many of the wanted names
+    fits: bool  # whether most rows below have as many cells
+    width: int  # named columns
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
@@ -41,31 +38,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
     best = max(filled, key=lambda i: (held(i), spans(i)))
     widths = [len(rows[i]) for i in filled if i >= best]
     fits = statistics.median_high(widths) == widths[0]
-    return Header(best, rows[best], (held(best), fits, len(filled[best])))
-
-
-def find_separator(text: str, wanted: Sequence[str]) -> str:
-    """The separator that gives the best header."""
-
-    def merit(separator: str) -> tuple[int, ...]:
-        header = find_header(first_rows(text, separator)[0], wanted)
-        return (header.merit[0], header.merit[2] > 1, *header.merit[1:]) if header else ()
-
-    return max(_SEPARATORS, key=merit)
-
-
-def first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the line on which each ends."""
-    lines = io.StringIO(text[:_SEARCHED_CHARACTERS])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
-    try:
-        for row in itertools.islice(reader, SEARCHED_ROWS):
-            rows.append(row)
-            ends.append(reader.line_num)
-    except csv.Error:  # an endless cell, as the wrong separator can give
-        pass
-    return rows, ends
+    return Header(best, rows[best], held(best), fits, len(filled[best]))
 
 
 def _filled(row: Row) -> dict[int, str]:

@@ -11,6 +11,8 @@ from lossproof.runtime import Array
 from lossproof.tables.model import Model
 from lossproof.tables.plan import Rows
 
+# Past this, scikit-learn's log loss and ROC AUC take longer than the fit, so we take a short cut.
+MANY_ROWS = 100_000
 _DEVIANCE_POWERS = {"poisson": 1, "gamma": 2}
 
 
@@ -42,7 +44,7 @@ def _of_classes(model: Model, z: Array, y: NDArray, weight: Array | None) -> dic
     ranked = z
     if model.has_prediction:
         p = model.probabilities(z)
-        found["log_loss"] = metrics.log_loss(y, p, sample_weight=weight, labels=classes)
+        found["log_loss"] = _log_loss(y, p, weight)
         ranked = z if count == 2 else p
     if count == 2:
         found["roc_auc"] = _area(y == 1, ranked, weight)
@@ -53,7 +55,18 @@ def _of_classes(model: Model, z: Array, y: NDArray, weight: Array | None) -> dic
 
 
 def _area(is_positive: NDArray, scores: Array, weight: Array | None) -> float:
-    return metrics.roc_auc_score(is_positive, scores, sample_weight=weight)
+    if weight is not None or len(scores) <= MANY_ROWS:
+        return metrics.roc_auc_score(is_positive, scores, sample_weight=weight)
+    positive, negative = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    below = negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")
+    return below.mean() / (2 * len(negative))
+
+
+def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
+    if len(y) <= MANY_ROWS:
+        return metrics.log_loss(y, p, sample_weight=weight, labels=np.arange(p.shape[1]))
+    least = np.finfo(float).eps
+    return -np.average(np.log(p[np.arange(len(y)), y].clip(least, 1 - least)), weights=weight)
 
 
 def _of_numbers(model: Model, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:

@@ -14,8 +14,8 @@ def read_numbers(
 
     A column's decimal mark is the one that its own cells show, or else the other columns' cells.
     """
-    plain = cells.cast(pl.Float64, strict=False)
-    columns = plain.to_dict()
+    typed = [column for column in cells if column.dtype != pl.String]
+    columns = cells.select(pl.col(pl.String)).cast(pl.Float64, strict=False).to_dict()
     unusual = [name for name in columns if columns[name].null_count() > cells[name].null_count()]
     marks = {name: decimal or _shown_mark(cells[name]) for name in unusual}
     points_are_decimal = separator != ";" and decimal != "," and "," not in marks.values()
@@ -24,6 +24,8 @@ def read_numbers(
             n: decimal or _shown_mark(cells[n], columns[n]) for n in columns if n not in marks
         }
     shown = {mark for mark in marks.values() if mark}
+    if any(column.dtype.is_float() and (column % 1).max() for column in typed if marks):
+        shown.add(".")
     doubts = {}
     for name, mark in marks.items():
         text = cells[name]
@@ -40,7 +42,11 @@ def read_numbers(
                     "decimal or may group thousands. Say which mark is decimal, with --decimal . "
                     "or --decimal ,"
                 )
-    return pl.DataFrame(columns).fill_nan(None), doubts
+    for column in typed:
+        is_numeric = column.dtype.is_numeric()
+        columns[column.name] = column if is_numeric else pl.repeat(None, len(rows), eager=True)
+    numbers = pl.DataFrame({name: columns[name] for name in cells.columns}).cast(pl.Float64)
+    return numbers.fill_nan(None), doubts
 
 
 def _shown_mark(text: pl.Series, plain: pl.Series | None = None) -> str | None:

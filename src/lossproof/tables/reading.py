@@ -1,15 +1,14 @@
 """CSV, TSV, Excel and Parquet files, as a `Table`."""
 
-import csv
-import gzip
-import io
+import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import polars as pl
 
-from lossproof.tables.layout import SEARCHED_ROWS, Header, find_header, find_separator, first_rows
+from lossproof.tables.delimited import Grid, read_delimited
+from lossproof.tables.layout import SEARCHED_ROWS, Header, find_header
 from lossproof.tables.numbers import read_numbers
 from lossproof.tables.spelling import listed, name_key, quoted, tidy
 from lossproof.tables.table import Note, ReadOptions, Table, TableError, rows_named
@@ -19,8 +18,14 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq", ".parq")
 
 
-def read_table(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Table:
-    """Read the table whose header holds the `wanted` names."""
+def read_table(
+    path: Path,
+    wanted: Sequence[str],
+    options: ReadOptions,
+    note: Note,
+    as_text: Collection[str] = (),
+) -> Table:
+    """Read the table whose header holds the `wanted` names. Columns `as_text` keep their 007."""
     suffix = path.suffix.lower()
     try:
         if suffix in PARQUET:
@@ -29,10 +34,11 @@ def read_table(path: Path, wanted: Sequence[str], options: ReadOptions, note: No
         elif suffix in WORKBOOKS:
             table = _read_workbook(path, wanted, options, note)
         else:
-            table = _read_text(path, wanted, options, note)
+            grid = read_delimited(path, wanted, options, as_text)
+            table = _from_text(grid, path.name, wanted, options, note)
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (pl.exceptions.PolarsError, EOFError) as error:
+    except (pl.exceptions.PolarsError, EOFError, zlib.error) as error:
         raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     if options.skip_rows:
         table = table.filter(~table.rows.is_in(options.skip_rows))
@@ -47,92 +53,26 @@ def from_frame(frame: pl.DataFrame, source: str, options: ReadOptions, first_row
     cells = frame.select(pl.nth(i).alias(name) for i, name in names.items())
     cells = cells.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
     rows = pl.int_range(first_row, first_row + frame.height, eager=True)
-    written, doubts = read_numbers(cells.select(pl.col(pl.String)), rows, options.decimal, None)
-    none = pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
-    numbers = {
-        column.name: column.cast(pl.Float64).fill_nan(None)
-        if column.dtype.is_numeric()
-        else written.get_column(column.name, default=none)
-        for column in cells
-    }
-    return Table(source, cells, pl.DataFrame(numbers), rows, options, doubts, repeated)
+    numbers, doubts = read_numbers(cells, rows, options.decimal, None)
+    return Table(source, cells, numbers, rows, options, doubts, repeated)
 
 
-def _read_text(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Table:
-    text = _decode(path, options.encoding)
-    separator = options.separator or find_separator(text, wanted)
-    rows, ends = first_rows(text, separator)
-    header = find_header(rows, wanted)
-    if header is None:
-        raise TableError(f"{path.name} is empty.")
-    # One column more than the header has, to catch the rows that are too long.
-    grid = _split(text, separator, ends[header.index], len(header.names) + 1)
-    named = max(i for i, name in enumerate(header.names) if name and name.strip())
-    table = _from_grid(grid, header, path.name, options, note, separator)
+def _from_text(
+    grid: Grid, source: str, wanted: Sequence[str], options: ReadOptions, note: Note
+) -> Table:
+    header, cells, separator = grid
+    table = _from_grid(cells, header, source, options, note, separator)
     for name in wanted:
         table.find(name)  # the wrong header would explain what follows
-    for beyond in grid.get_columns()[named + 1 :]:
-        places = (beyond.str.strip_chars() != "").arg_true()
-        for at in places.filter(~(places + header.index + 2).is_in(options.skip_rows)).head(1):
+    named = max(i for i, name in enumerate(header.names) if name and name.strip())
+    for beyond in cells.get_columns()[named + 1 :]:
+        rows = (~_equals(beyond, "")).arg_true() + header.index + 2
+        for row in rows.filter(~rows.is_in(options.skip_rows)).head(1):
             raise TableError(
-                f"Row {at + header.index + 2} has a cell, {quoted(beyond[at])}, beyond the last "
+                f"Row {row} has a cell, {quoted(beyond[row - header.index - 2])}, beyond the last "
                 f"named column. Name that column, or quote the cells that hold {separator!r}."
             )
     return table
-
-
-def _decode(path: Path, encoding: str) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            return file.read().removeprefix("\ufeff")
-    except UnicodeError:
-        raise TableError(
-            f"{path.name} is not {encoding.upper()} text. Name its encoding, such as "
-            "--encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8."
-        ) from None
-    except LookupError:
-        raise TableError(f"There is no text encoding called {quoted(encoding)}.") from None
-
-
-def _split(text: str, separator: str, skipped_lines: int, width: int) -> pl.DataFrame:
-    """The cells below the first `skipped_lines`, as text."""
-
-    def split(source: str, skip: int) -> pl.DataFrame:
-        return pl.read_csv(
-            source.encode(),
-            has_header=False,
-            separator=separator,
-            skip_lines=skip,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-
-    try:
-        if '"' not in text or f'{separator} "' not in text:
-            return split(text, skipped_lines)
-    except pl.exceptions.ComputeError:
-        pass
-    return split(_requote(text, separator, skipped_lines), 0)
-
-
-def _requote(text: str, separator: str, skipped_lines: int) -> str:
-    """Polars reads only strict CSV, which has no 5" pipe and no space before a quote."""
-    lines, strict = io.StringIO(text), io.StringIO()
-    for _ in range(skipped_lines):
-        lines.readline()
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    writer = csv.writer(strict, delimiter=separator, lineterminator="\n")
-    line = skipped_lines + 1
-    try:
-        for row in reader:
-            writer.writerow(row)
-            line = skipped_lines + reader.line_num + 1
-    except csv.Error:
-        raise TableError(f"Line {line} opens a quote that does not end with its cell.") from None
-    return strict.getvalue()
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Table:
@@ -154,7 +94,7 @@ def _read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note
         }
         if not headers:
             raise TableError(f"{path.name} is empty.")
-        sheet = max(headers, key=lambda name: headers[name].merit[0])
+        sheet = max(headers, key=lambda name: headers[name].held)
         exact = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except fastexcel.FastExcelError as error:
         raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
@@ -187,7 +127,7 @@ def _from_grid(
     if header.index:
         note(f"Took row {header.index + 1} as the header.")
     unnamed = [str(i + 1) for i in range(len(header.names)) if i not in names]
-    if unnamed := [i for i in unnamed if (grid[:, int(i) - 1].str.strip_chars() != "").any()]:
+    if unnamed := [i for i in unnamed if not _equals(grid[:, int(i) - 1], "").all()]:
         note(f"Left out column {', '.join(unnamed)}: no name in the header.")
 
     is_header = _rows_equal(cells, [(header.names[i] or "").strip() for i in names])
@@ -209,10 +149,16 @@ def _from_grid(
 def _rows_equal(cells: pl.DataFrame, texts: Sequence[str]) -> pl.Series:
     equal = pl.repeat(True, cells.height, eager=True)
     for column, text in zip(cells, texts, strict=True):
-        equal &= (column.str.strip_chars() == text).fill_null(not text)
+        equal &= _equals(column, text)
         if not equal.any():
             break
     return equal
+
+
+def _equals(column: pl.Series, text: str) -> pl.Series:
+    if column.dtype != pl.String or column.null_count() == len(column):
+        return column.is_null() & (not text)
+    return (column.str.strip_chars() == text).fill_null(not text)
 
 
 def _name_columns(header: Sequence[str | None]) -> tuple[dict[int, str], frozenset[str]]:

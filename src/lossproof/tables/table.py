@@ -34,12 +34,13 @@ class ReadOptions:
 @dataclass(frozen=True)
 class Table:
     source: str
-    cells: pl.DataFrame  # text, but for Parquet's own types
+    cells: pl.DataFrame  # text, but for columns that were read with a type
     numbers: pl.DataFrame  # the same shape in float64; null where a cell is no number
     rows: pl.Series  # each row's number, as a spreadsheet shows it
     options: ReadOptions
     doubts: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers are unsure
     repeated: frozenset[str] = frozenset()  # names that head more than one column
+    _missing: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,27 +64,37 @@ class Table:
             )
         return found[0]
 
-    def text(self, name: str) -> pl.Series:
+    def column(self, name: str) -> pl.Series:
         column = self.cells[self._only(name)]
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
             raise TableError(
                 f"Column {quoted(name)} holds {column.dtype}, not numbers or text. "
                 "Leave it out with --ignore."
             )
-        return column.cast(pl.String)
+        return column
+
+    def text(self, name: str) -> pl.Series:
+        return self.column(name).cast(pl.String)
 
     def is_missing(self, name: str) -> pl.Series:
         name = self._only(name)
+        if name not in self._missing:
+            self._missing[name] = self._find_missing(name)
+        return self._missing[name]
+
+    def _find_missing(self, name: str) -> pl.Series:
         markers = ["", *(marker.strip().lower() for marker in self.options.missing)]
         codes = pl.Series(markers).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
         numbers = self.numbers[name]
         coded = numbers.is_in(codes.to_list()).fill_null(False) if len(codes) else False
-        if not numbers.has_nulls():
+        if not numbers.has_nulls() or self.cells[name].dtype.is_numeric():
             return numbers.is_null() | coded
         text = self.text(name)
         distinct = text.filter(numbers.is_null()).unique()
         spelled = distinct.filter(distinct.str.strip_chars().str.to_lowercase().is_in(markers))
-        return text.is_in(spelled.to_list()).fill_null(True) | coded
+        return (
+            text.is_in(spelled.to_list()).fill_null(True) if len(spelled) else text.is_null()
+        ) | coded
 
     def is_incomplete(self, names: Iterable[str]) -> pl.Series:
         incomplete = pl.repeat(False, len(self), eager=True)
