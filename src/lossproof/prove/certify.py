@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 from collections.abc import Iterator
 
 import sympy as sp
@@ -44,9 +45,16 @@ class Obstacle:
     box: Box
 
 
+class Aim(enum.Enum):
+    CONTINUOUS = enum.auto()
+    SMOOTH = enum.auto()
+    CONVEX = enum.auto()
+
+
 class Certifier:
-    def __init__(self, steps: int, convex: bool = True) -> None:
-        self.search, self.convex, self.depth = Search(steps), convex, 0
+    def __init__(self, steps: int, aim: Aim = Aim.CONVEX) -> None:
+        self.search, self.aim, self.depth = Search(steps), aim, 0
+        self.convex = aim is Aim.CONVEX
         self.obstacle: Obstacle | None = None  # the first on the latest try
 
     def run(self, expr: sp.Expr, box: Box) -> Proof | None:
@@ -188,7 +196,7 @@ class Certifier:
         allowed = NONNEGATIVE if is_end and self.convex else ZERO
         limits = [partition.one_sided(piece.expr, point, s, box) for s, piece in sides.items()]
         gaps = tuple(self.show("jump", value - limit, allowed, box) for limit in limits)
-        if is_end and self.convex:
+        if (is_end and self.convex) or self.aim is Aim.CONTINUOUS:
             return Join(point, tuple(tests), gaps)
         bend = sp.Add(*(s * partition.slope_at(piece, s, box) for s, piece in sides.items()))
         if is_end:

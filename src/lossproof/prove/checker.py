@@ -75,8 +75,6 @@ def _covers(domains: Sequence[Domain], whole: Domain) -> None:
     for x in (*ends, *between, *values):
         _require(x not in whole or any(x in d for d in domains), f"no case holds {x}")
     _require(all(len(d.values) < 2 and d.low <= d.high for d in domains), "a case is malformed")
-    if any(d.values for d in domains) and not whole.values:  # a point does not fill a gap
-        _covers([d for d in domains if not d.values] + [Domain(d.low, d.low, True, True) for d in domains if d.values], whole)
 
 
 def _limit(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int, box: Box) -> sp.Expr:

@@ -11,7 +11,7 @@ import sympy as sp
 from lossproof.formula.reading import Formula
 from lossproof.prove import checker, refute, regions
 from lossproof.prove.box import Box
-from lossproof.prove.certify import Certifier, Obstacle
+from lossproof.prove.certify import Aim, Certifier, Obstacle
 from lossproof.prove.evidence import Proof, Region, Witness, as_json
 
 STEPS = 4000
@@ -100,4 +100,4 @@ def _checked(convexity: Convexity) -> Convexity | None:
 
 def is_smooth(formula: Formula) -> bool:
     """True only if the value and the gradient are shown to be continuous in z."""
-    return Certifier(SMOOTH_STEPS, convex=False).run(formula.expr, Box(formula.domains)) is not None
+    return Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box(formula.domains)) is not None

@@ -91,7 +91,7 @@ def regroupings(expr: sp.Expr, box: Box) -> Iterator[list[sp.Expr]]:
         if not 0 < max(by_power) <= MAX_DEGREE:
             continue
         values = ranges.span(part, box)
-        low, high = (exact(end) if _is_short(end) else None for end in (values.low, values.high))
+        low, high = (exact(end) if is_short(end) else None for end in (values.low, values.high))
         if low is not None and high is not None and low != high:
             yield _in_distances(by_power, (part - low, high - part), (high, low), high - low)
         for end, side in ((low, 1), (high, -1)):
@@ -103,7 +103,7 @@ def regroupings(expr: sp.Expr, box: Box) -> Iterator[list[sp.Expr]]:
                 yield [(2 * a * part + b) ** 2 / (4 * a), algebra.factor(c - b**2 / (4 * a), box)]
 
 
-def _is_short(end: Fraction | float) -> bool:
+def is_short(end: Fraction | float) -> bool:
     return is_finite(end) and max(map(abs, end.as_integer_ratio())) < 10**9
 
 

@@ -1,0 +1,100 @@
+"""Every local minimum and maximum of a cost in one weight, on small data, with rigorous bounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.errors import LossproofError
+from lossproof.formula.reading import Y, Z, Formula
+from lossproof.oracle.balls import Tape
+from lossproof.prove import calculus
+from lossproof.prove.box import Box, Undecided
+from lossproof.prove.pointwise import fix
+from lossproof.prove.ranges import ball, sign_of
+
+PRECISION = 128
+MAX_CELLS = 20_000
+_HALVINGS = 70
+_SHARE = Fraction(63, 128)  # off centre, so that a cut seldom falls on a stationary point
+
+
+@dataclass(frozen=True)
+class Extremum:
+    """The cost has exactly one stationary point in the ball `w`, and its value is in `cost`."""
+
+    w: arb
+    cost: arb
+    curvature: arb
+
+    @property
+    def is_minimum(self) -> bool:
+        return bool(self.curvature > 0)
+
+
+def extrema(
+    formula: Formula,
+    x: Sequence[float],
+    y: Sequence[float],
+    interval: tuple[float, float],
+    parameters: Mapping[str, float] | None = None,
+) -> list[Extremum]:
+    """All stationary points in `interval` of the mean loss at the scores z = w x, in order of w."""
+    cost = _Cost(formula, x, y, parameters or {})
+    found, pending = [], [(Fraction(interval[0]), Fraction(interval[1]))]
+    with ctx.workprec(PRECISION):
+        for _ in range(MAX_CELLS):
+            if not pending:
+                return found
+            low, high = pending.pop()
+            whole, middle = ball(low).union(ball(high)), low + (high - low) * _SHARE
+            _, slope, curvature = cost.at(whole)
+            centred = cost.at(ball(middle))[1] + curvature * (whole - ball(middle))
+            if sign_of(slope) or sign_of(centred):
+                continue
+            left, right = (sign_of(cost.at(ball(end))[1]) for end in (low, high))
+            if not (sign_of(curvature) and left and right):
+                pending += [(middle, high), (low, middle)]
+            elif left != right:
+                found.append(cost.narrow(low, high, left))
+    raise LossproofError("The stationary points cannot be told apart. Try a shorter interval.")
+
+
+class _Cost:
+    def __init__(
+        self,
+        formula: Formula,
+        x: Sequence[float],
+        y: Sequence[float],
+        parameters: Mapping[str, float],
+    ) -> None:
+        box, tape, self.rows = Box(formula.domains), Tape(), []
+        for feature, label in zip(x, y, strict=True):
+            given = {Y.name: label, **parameters}
+            if any(s.name not in given or given[s.name] not in box[s] for s in box if s != Z):
+                raise LossproofError("Each label and parameter needs a value in its domain.")
+            loss = fix(formula.expr, {s: Fraction(given[s.name]) for s in box if s != Z}, box)
+            if loss.has(*calculus.KINKS):
+                raise LossproofError("Minima are enclosed only for a loss without kinks.")
+            value = tape.record(loss)
+            slope = tape.slope(value, Z)
+            self.rows.append((Fraction(feature), tape.program([value, slope, tape.slope(slope, Z)])))
+
+    def at(self, w: arb) -> list[arb]:
+        """The cost and its first two derivatives."""
+        rows = [(ball(x), program({Z.name: w * ball(x)})) for x, program in self.rows]
+        if not all(balls[0].is_finite() for _, balls in rows):
+            return [arb.nan()] * 3
+        return [sum(x**n * balls[n] for x, balls in rows) / len(rows) for n in range(3)]
+
+    def narrow(self, low: Fraction, high: Fraction, left: int) -> Extremum:
+        for _ in range(_HALVINGS):
+            middle = low + (high - low) * _SHARE
+            if not (sign := sign_of(self.at(ball(middle))[1])):
+                break
+            low, high = (middle, high) if sign == left else (low, middle)
+        w = ball(low).union(ball(high))
+        cost, _, curvature = self.at(w)
+        return Extremum(w, cost, curvature)

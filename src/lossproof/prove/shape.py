@@ -1,0 +1,208 @@
+"""What can be established about a function of z: values, limits, direction, bounds and symmetry."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.reading import Y, Z, Formula
+from lossproof.prove import algebra, calculus, checker, composition, ranges, rewrites, roots
+from lossproof.prove.box import NONNEGATIVE, NONZERO, POSITIVE, Box, Signs, Undecided, cut, exact, is_finite
+from lossproof.prove.certify import Aim, Certifier
+from lossproof.prove.evidence import Piece, Sign
+from lossproof.prove.limits import limit, value_at
+from lossproof.prove.partition import Chart
+from lossproof.prove.signs import Goal, OutOfSteps, Search
+
+STEPS = 300
+DEPTH = 3
+MAX_CASES = 12
+_HOLE = sp.Dummy(real=True)
+
+
+def one_sign(expr: sp.Expr, box: Box) -> Sign | None:
+    """A checked proof that `expr` keeps one sign: a strict one if that can be shown."""
+    for strict in (True, False):
+        with contextlib.suppress(Undecided, OutOfSteps, checker.Rejected):
+            proof = Search(STEPS).prove(Goal(expr, box, DEPTH, strict))
+            checker.check_sign(proof, expr, box)
+            return proof
+    return None
+
+
+def link(formula: Formula) -> sp.Expr | None:
+    """The function of z, without the label, through which alone the score enters the formula."""
+    if not formula.has_label:
+        return formula.expr
+    defined: dict[sp.Symbol, sp.Expr] = {}
+    for name, value in formula.definitions.items():
+        defined[name] = value.xreplace(defined)
+    for name in reversed(defined):
+        if name in formula.written.free_symbols and _is_link(defined[name]):
+            return defined[name]
+    parts = (p for p in sp.preorder_traversal(formula.expr) if _is_link(p))
+    return next((p for p in parts if not formula.expr.subs(p, _HOLE).has(Z)), None)
+
+
+def _is_link(part: sp.Basic) -> bool:
+    return isinstance(part, sp.Expr) and part != Z and part.has(Z) and not part.has(Y)
+
+
+@dataclass(frozen=True)
+class Bound:
+    value: sp.Expr
+    strict: bool
+    proof: Sign | None = None  # None where it follows from monotonicity or interval arithmetic
+
+
+class Shape:
+    """Each property is None where it is not established for the whole box."""
+
+    def __init__(self, expr: sp.Expr, box: Box) -> None:
+        self.expr, self.box = expr, box
+        self.ends = exact(box[Z].low), exact(box[Z].high)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        certifier = Certifier(STEPS, Aim.CONTINUOUS)
+        certifier.depth = DEPTH
+        with contextlib.suppress(Undecided, OutOfSteps):
+            return certifier.pieces(self.expr, *self.ends, self.box)
+        return []
+
+    def at(self, z: sp.Expr) -> sp.Expr | None:
+        with contextlib.suppress(Undecided):
+            value = calculus.substitute(self.expr, {Z: z}, self.box)
+            if not any(calculus.open_conditions(value, self.box)):
+                return self._plain(value)
+        return None
+
+    def _plain(self, value: sp.Expr) -> sp.Expr:
+        with contextlib.suppress(Undecided):
+            opened = algebra.unfold(value)
+            return min(opened, algebra.factor(opened, self.box), key=calculus.size)
+        return value
+
+    @cached_property
+    def limits(self) -> tuple[sp.Expr | None, sp.Expr | None]:
+        """At the low end of z's domain, and at the high end."""
+        return self._limit(0, 1), self._limit(-1, -1)
+
+    def _limit(self, index: int, side: int) -> sp.Expr | None:
+        with contextlib.suppress(Undecided):
+            if self.pieces:
+                found = limit(self.pieces[index].expr, Z, self.ends[index], side, self.box)
+                return found if found.is_infinite else self._plain(found)
+        return None
+
+    @cached_property
+    def slopes(self) -> list[Sign]:
+        """The sign of the slope on each piece, if these make the function monotone."""
+        found = []
+        for piece in self.pieces:
+            chart = Chart(piece.low, piece.high, self.box)
+            if not (proof := one_sign(chart.of(calculus.derivative(piece.expr, Z)), chart.box)):
+                return []
+            found.append(proof)
+        mixed = frozenset().union(*(proof.signs for proof in found)) >= NONZERO
+        return [] if mixed or not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box) else found
+
+    @property
+    def direction(self) -> Signs | None:
+        """The signs that the slope takes, where the function is monotone."""
+        return frozenset().union(*(proof.signs for proof in self.slopes)) or None
+
+    def bound(self, side: int) -> Bound | None:
+        """From below (`side` 1) or from above (-1)."""
+        if signs := self.direction:
+            index = 0 if (1 in signs) == (side > 0) else 1
+            end = (self.box[Z].low, self.box[Z].high)[index]
+            if (value := self.limits[index]) is not None:
+                strict = 0 not in signs and end not in self.box[Z]
+                return None if value.is_infinite else Bound(value, strict)
+        if len(self.pieces) == 1 and not self.expr.has(*calculus.KINKS):
+            turns = roots.zeros(calculus.derivative(self.expr, Z), Z, self.box)
+            for value in (*map(self.at, (sp.S.Zero, *turns)), *self.limits):
+                if value is not None and not value.is_infinite:
+                    proof = one_sign(side * (self.expr - value), self.box)
+                    if proof and proof.signs <= NONNEGATIVE:
+                        return Bound(value, proof.signs == POSITIVE, proof)
+        values = ranges.span(self.expr, self.box)
+        end = values.low if side > 0 else values.high
+        return Bound(exact(end), end not in values) if rewrites.is_short(end) else None
+
+    def symmetry(self) -> tuple[int, sp.Expr] | None:
+        """A sign s and a constant or multiple of z, r, with f(-z) = s f(z) + r."""
+        if self.box[Z].low != -self.box[Z].high or not self.pieces:
+            return None
+        pairs = list(zip(self.pieces, self.pieces[::-1], strict=True))
+        if any(a.low != -b.high for a, b in pairs):
+            return None
+        if len(pairs) > 1 and not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box):
+            return None
+        for sign in (1, -1):
+            with contextlib.suppress(Undecided):
+                rests = {self._rest(a, b, sign) for a, b in pairs}
+                if len(rests) == 1 and not ((rest := rests.pop()).has(Z) and (rest / Z).has(Z)):
+                    return sign, rest
+        return None
+
+    def _rest(self, piece: Piece, mirror: Piece, sign: int) -> sp.Expr:
+        chart = Chart(piece.low, piece.high, self.box)
+        gap = algebra.unfold(mirror.expr.xreplace({Z: -Z}) - sign * piece.expr)
+        return algebra.factor(gap, chart.box)
+
+    def crossing(self, level: sp.Expr) -> sp.Expr | None:
+        """A z at which the function is shown to equal `level`."""
+        if self.expr.has(*calculus.KINKS):
+            return sp.S.Zero if 0 in self.box[Z] and self.at(sp.S.Zero) == level else None
+        for z in (sp.S.Zero, *roots.zeros(self.expr - level, Z, self.box)):
+            with contextlib.suppress(Undecided):
+                where, domain = ranges.span(z, self.box), self.box[Z]
+                inside = domain == REALS or (domain.low < where.low and where.high < domain.high)
+                real = not any(calculus.open_conditions(z, self.box))
+                if inside and real and algebra.same(value_at(self.expr, Z, z, self.box), level, self.box):
+                    return z
+        return None
+
+
+@dataclass(frozen=True)
+class Tails:
+    """The limits of the loss at both ends of z, where the symbols in `case` are so restricted."""
+
+    case: dict[sp.Symbol, Domain]
+    low: sp.Expr
+    high: sp.Expr
+
+
+def tails(expr: sp.Expr, box: Box) -> list[Tails] | None:
+    """The tails in as few cases as will do, or None if some are not established."""
+    found: list[Tails] = []
+    for case in _tails(expr, box, {}):
+        if case is None or len(found) == MAX_CASES:
+            return None
+        found.append(case)
+    return found
+
+
+def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[Tails | None]:
+    if Y in case or Y not in box or not box[Y].values:
+        low, high = Shape(expr, box).limits
+        if low is not None and high is not None:
+            yield Tails(case, low, high)
+            return
+    for x in (s for s in box if s != Z and s not in case):
+        domains = cut(box[x], filter(is_finite, (0, box[x].low, box[x].high)))
+        if len(domains) > 1 or box[x].values:
+            for domain in domains:
+                try:
+                    part = composition.restrict(expr, x, domain, box)
+                except Undecided:
+                    yield None
+                    return
+                yield from () if part is None else _tails(part, box.where(x, domain), case | {x: domain})
+            return
+    yield None
