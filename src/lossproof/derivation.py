@@ -82,7 +82,7 @@ class Derivation(Handout):
         return f"derive({f.text!r}{extra})"
 
     def _amended(self, let: Mapping[str, Any], assume: list[str]) -> "Derivation":
-        """As for a catalogue name, new definitions and domains replace the old, symbol by symbol."""
+        """As for a catalogue name, new definitions and domains replace the old ones."""
         f = self.understood
         replaced = {symbol(str(name)) for name in (*let, *read_domains(assume))}
         kept = [d.describe(s.name) for s, d in f.domains.items() if s not in replaced]
@@ -132,7 +132,7 @@ class Derivation(Handout):
         return self._compiled().report
 
     def compile(self) -> Kernels:
-        """NumPy code that is accurate over all of float64. Raises AccuracyError if none is found."""
+        """NumPy code, accurate over all of float64. Raises AccuracyError if none is found."""
         return self._compiled().kernels
 
     def calculus(self) -> list[Section]:
@@ -171,7 +171,7 @@ class Derivation(Handout):
         calculus = self._calculus
         sections = [explain.formula_section(calculus), *explain.derivative_sections(calculus)]
         if self._prediction is not None:
-            sections.append(explain.prediction_section(self.understood, self._prediction))
+            sections.append(explain.prediction_section(calculus, self._prediction))
         if self.understood.has_label:
             sections.append(Lift(calculus).section())
         return sections

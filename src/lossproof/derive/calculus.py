@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import sympy as sp
+from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from lossproof.derive.kinks import assemble, branches, ordinary
 from lossproof.derive.layout import length, times
@@ -20,6 +21,7 @@ from lossproof.formula.reading import Formula, Y, Z
 ELL = sp.Function("ell")
 ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
 MAX_LINE = 160  # the length of a line that is still worth reading
+_SIMPLE, _LONG = 6, 30  # lengths: p - y is simple
 _KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
 
 
@@ -32,8 +34,20 @@ class Case:
     """One smooth piece of the loss, in the user's names."""
 
     condition: sp.Basic
-    loss: sp.Expr
-    chains: tuple[Chain, Chain]  # to its gradient and its Hessian
+    work: tuple[tuple[Chain, ...], ...]  # the chains that lead to its gradient, and to its Hessian
+
+    def slope(self, order: int) -> sp.Expr:
+        return self.work[order][-1].steps[-1].result
+
+
+def at_label(label: sp.Rational | int) -> sp.FunctionClass:
+    """The name of the loss for one label."""
+    return sp.Function(f"ell_{label}")
+
+
+def spelled(*names: sp.Symbol, form: str = "{}") -> str:
+    """Names for the text of a rule."""
+    return " and ".join(form.format(greek_unicode.get(s.name, s.name)) for s in names)
 
 
 class Calculus:
@@ -55,13 +69,13 @@ class Calculus:
         self.loss = self._tidy.recognise(formula.written.xreplace(inlined))
         self.name_chains: dict[sp.Symbol, Chain] = {}
         for name in self.names:
-            steps = self._differentiate(self.definitions[name], f"definition of {name}")
+            steps = self._differentiate(self.definitions[name], f"definition of {spelled(name)}")
             self.name_chains[name] = Chain(pending(name), steps)
         self.cases = [
             self._case(*branch) for branch in branches(self.loss, formula.domains, self.names)
         ]
         self.slopes = tuple(
-            assemble([(case.condition, case.chains[order].steps[-1].result) for case in self.cases])
+            assemble([(case.condition, case.slope(order)) for case in self.cases])
             for order in (0, 1)
         )
 
@@ -70,16 +84,17 @@ class Calculus:
         opened: dict[sp.Symbol, sp.Expr] = {}
         for name, value in self.definitions.items():
             opened[name] = value.xreplace(opened)
-        tidy = Tidier(Points(self.formula.domains)) if opened else lambda expr: expr
+        tidy = Tidier(Points(self.formula.domains))
+
+        def without_names(expr: sp.Expr) -> sp.Expr:
+            plain = expr.xreplace(opened)
+            return tidy(plain) if plain != expr and length(expr) < _LONG else plain
+
         return tuple(
             assemble(
-                [
-                    (case.condition.xreplace(opened), tidy(last.result.xreplace(opened)))
-                    for case in self.cases
-                    for last in case.chains[order].steps[-1:]
-                ]
+                [(c.condition.xreplace(opened), without_names(c.slope(n))) for c in self.cases]
             )
-            for order in (0, 1)
+            for n in (0, 1)
         )
 
     @functools.cached_property
@@ -97,22 +112,55 @@ class Calculus:
     def chains(self) -> list[tuple[sp.Basic, Chain]]:
         """Every calculation in reading order, each with the condition under which it holds."""
         found = [(sp.true, chain) for chain in self.parts]
-        return found + [(c.condition, c.chains[order]) for order in (0, 1) for c in self.cases]
+        work = ((case.condition, case.work[order]) for order in (0, 1) for case in self.cases)
+        return found + [(condition, chain) for condition, chains in work for chain in chains]
+
+    def named(self, expr: sp.Expr) -> sp.Expr:
+        """An expression in z, in the user's names if it is long and they shorten it."""
+        return min(expr, self._tidy.named(expr), key=length) if length(expr) > _LONG else expr
 
     def _case(self, condition: sp.Basic, loss: sp.Expr) -> Case:
         loss = self._tidy.recognise(loss)
-        first = self._differentiate(loss, "definition")
+        if (by_label := self._by_label(loss)) is not None:
+            return Case(condition, by_label)
+        return Case(condition, tuple((chain,) for chain in self._twice(ELL, loss)))
+
+    def _twice(self, function: sp.FunctionClass, expr: sp.Expr) -> tuple[Chain, Chain]:
+        first = self._differentiate(expr, "definition")
         second = self._differentiate(first[-1].result, "differentiate again")
-        chains = Chain(ELL(Z).diff(Z), first), Chain(ELL(Z).diff(Z, 2), second)
-        return Case(condition, loss, chains)
+        return Chain(function(Z).diff(Z), first), Chain(function(Z).diff(Z, 2), second)
+
+    def _by_label(self, loss: sp.Expr) -> tuple[tuple[Chain, ...], ...] | None:
+        """For y l1 + (1 - y) l0, the work on l1 and l0 apart, unless the whole is simple."""
+        terms = [term.as_independent(Y, as_Add=False) for term in sp.Add.make_args(loss)]
+        if {weight for _, weight in terms} != {Y, 1 - Y} or self.formula.expr.count(Y) != len(
+            terms
+        ):
+            return None
+        losses = {n: loss.xreplace({Y: sp.Integer(n)}) for n in (1, 0)}
+        one, zero = (self._twice(at_label(n), part) for n, part in losses.items())
+        work, whole = [], loss
+        for order in (0, 1):
+            parts = [chains[order].steps[-1].result for chains in (one, zero)]
+            line = times(Y, parts[0]) + times(1 - Y, parts[1])
+            steps = [Step("the results above", line)]
+            if length(line) < _LONG and length(short := self._tidy(line)) < length(line):
+                steps.append(Step(_simplification(line, short), short))
+            if not order and length(steps[-1].result) < _SIMPLE:
+                return None
+            self.unchecked += check([Step("", pending(whole)), *steps], self.points)
+            whole, weighted = steps[-1].result, Y * one[order].start + (1 - Y) * zero[order].start
+            together = Chain(ELL(Z).diff(Z, order + 1), (Step("linearity", weighted), *steps))
+            work.append((one[order], zero[order], together))
+        return tuple(work)
 
     def _differentiate(self, expr: sp.Expr, why: str) -> tuple[Step, ...]:
         steps = [Step(why, pending(expr)), *_readable(self._rules, expr)]
         line = steps[-1].result
         if used := [name for name in self.name_chains if line.has(pending(name))]:
             known = {pending(name): self.name_chains[name].steps[-1].result for name in used}
-            slopes = " and ".join(f"d{name}/dz" for name in used)
-            steps.append(Step(f"substitute {slopes}", line := line.xreplace(known)))
+            line = _joined_powers(line.xreplace(known))
+            steps.append(Step(f"substitute {spelled(*used, form='d{}/dz')}", line))
         if length(short := self._tidy(line)) < length(line):
             steps.append(Step(_simplification(line, short), line := short))
         if length(short := _on_labels(line, self.formula.labels)) < length(line):
@@ -159,9 +207,22 @@ def _readable(rules: Rules, expr: sp.Expr) -> Iterable[Step]:
         yield step
 
 
+def _joined_powers(expr: sp.Expr) -> sp.Expr:
+    """p p^(γ - 1) as p^γ, which SymPy leaves apart."""
+
+    def join(product: sp.Expr) -> sp.Expr:
+        exponents: dict[sp.Expr, sp.Expr] = {}
+        for factor in product.args:
+            base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
+            exponents[base] = exponents.get(base, 0) + exponent
+        return times(*(base**exponent for base, exponent in exponents.items()))
+
+    return expr.replace(lambda e: e.is_Mul, join) if length(expr) < MAX_LINE else expr
+
+
 def _simplification(before: sp.Expr, after: sp.Expr) -> str:
     new = [name for atom, name in ATOMS.items() if after.has(atom) and not before.has(atom)]
-    new += sorted(str(s) for s in after.free_symbols - before.free_symbols - {Z})
+    new += sorted(spelled(s) for s in after.free_symbols - before.free_symbols - {Z})
     if new:
         return f"definition of {' and '.join(new)}"
     return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
-from lossproof.derive.calculus import ATOMS, ELL, MAX_LINE, Calculus
+from lossproof.derive.calculus import ATOMS, ELL, MAX_LINE, Calculus, at_label, spelled
 from lossproof.derive.layout import length
 from lossproof.derive.points import DIGITS, POINTS
 from lossproof.document import Block, Chain, Section, Step, Text
 from lossproof.formula.atoms import Phi, phi
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Y, Z
 
 SLOPES = (ELL(Z).diff(Z), ELL(Z).diff(Z, 2))
 PREDICTED = sp.Symbol("ŷ")
@@ -19,6 +19,12 @@ _MAX_REPEATED = 14  # the length of a result that is given again without the use
 
 def equation(left: sp.Basic, right: sp.Basic) -> Iterator[Block]:
     """left = right. One that is too long to read gets names for its repeated parts."""
+    if isinstance(right, sp.Piecewise) and length(right) > MAX_LINE:
+        for number, (value, condition) in enumerate(right.args):
+            opening = "Otherwise, where " if number else "Where "
+            yield Text("Otherwise:") if condition == sp.true else Text(opening, condition, ":")
+            yield from equation(left, value)
+        return
     if length(right) <= 2 * MAX_LINE:
         yield Chain(left, (Step("", right),))
         return
@@ -78,7 +84,11 @@ def formula_section(calculus: Calculus) -> Section:
 
 def results(calculus: Calculus, prediction: sp.Expr | None) -> list[Block]:
     blocks = [b for pair in zip(SLOPES, calculus.slopes, strict=True) for b in equation(*pair)]
-    return blocks if prediction is None else [*blocks, *equation(PREDICTED, prediction)]
+    return (
+        blocks
+        if prediction is None
+        else [*blocks, *equation(PREDICTED, calculus.named(prediction))]
+    )
 
 
 def derivative_sections(calculus: Calculus) -> list[Section]:
@@ -105,25 +115,30 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
     if len(calculus.cases) > 1 and not order:
         yield Text("The formula is differentiated inside each of its pieces.")
     for case in calculus.cases:
-        chain = case.chains[order]
+        *chains, last = case.work[order]
         if len(calculus.cases) > 1:
             yield Text("Where ", case.condition, ":")
-        elif calculus.names and in_z != whole and length(in_z) <= _MAX_REPEATED:
-            names = sorted(str(name) for name in calculus.names if whole.has(name))
-            last = [Step(f"definition of {' and '.join(names)}", in_z)] if names else []
-            chain = Chain(chain.start, (*chain.steps, *last))
-        if (short := _shortened(chain)).steps:
-            yield short
-        if short.steps[-1:] != chain.steps[-1:]:
-            yield Text("The rules of differentiation give a long result:")
-            yield from equation(chain.start, chain.steps[-1].result)
+        elif (names := [n for n in calculus.names if whole.has(n)]) and (
+            length(in_z) <= _MAX_REPEATED
+        ):
+            last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
+        if chains and not order:
+            split = sp.Eq(ELL(Z), Y * at_label(1)(Z) + (1 - Y) * at_label(0)(Z), evaluate=False)
+            yield Text("The loss has the form ", split, ", so take one label at a time.")
+        for chain in (*chains, last):
+            if (short := _shortened(chain)).steps:
+                yield short
+            if short.steps[-1:] != chain.steps[-1:]:
+                yield Text("The rules of differentiation give a long result:")
+                yield from equation(chain.start, chain.steps[-1].result)
     if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
         yield Text("So every piece gives ", sp.Eq(SLOPES[order], whole, evaluate=False), ".")
     if not order and (len(calculus.cases) > 1 or calculus.loss.has(sp.Abs)):
         yield Text("If pieces meet in a kink or a jump, the derivative there is a convention.")
 
 
-def prediction_section(formula: Formula, prediction: sp.Expr) -> Section:
+def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
+    formula, prediction = calculus.formula, calculus.named(prediction)
     if len(formula.labels) != 2:
         why = Text(
             *("A score predicts the label for which no nearby score has a smaller loss. "),
@@ -131,7 +146,7 @@ def prediction_section(formula: Formula, prediction: sp.Expr) -> Section:
             *(sp.Eq(SLOPES[0], 0, evaluate=False), ":"),
         )
         return Section("Prediction", (why, *equation(PREDICTED, prediction)))
-    low, high = (sp.Function(f"ell_{label}")(Z).diff(Z) for label in formula.labels)
+    low, high = (at_label(label)(Z).diff(Z) for label in formula.labels)
     balance = sp.Eq((1 - PREDICTED) * low + PREDICTED * high, 0, evaluate=False)
     why = Text(
         *("Let ", sp.Eq(Y, formula.labels[1]), " have probability ", PREDICTED, ", and let a "),

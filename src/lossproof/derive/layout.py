@@ -97,14 +97,14 @@ class Layout:
             n = min(shifts, key=lambda n: sum(len(p) + abs(k) / 9 for p, k in shifts[n].values()))
             number, factors = number / base_number**n, shifts[n]
             written.append(base ** (exponent + n))
-        free = []  # brackets of odd power and either sign, which can take in a minus sign
+        free = []  # brackets that can take in a minus sign; 1 - p cannot
         for polynomial, n in _paired(list(factors.values())):
             if len(polynomial) > 1:
                 sign = self.points.sign(self.field.expand(polynomial))
-                if not sign and n % 2:
-                    free.append((len(written), polynomial, n))
+                either_way = not sign or (n == 1 and len(polynomial) > 2)
                 sign = sign or self._usual_sign(polynomial)
                 number, polynomial = number * sign ** abs(n), polynomial * sign
+                free += [(len(written), polynomial, n)] * (either_way and n % 2)
             written.append(self._sum(polynomial) ** n)
         layouts = [times(rational(number), *written)]
         if len(growth := [f for f in written if isinstance(f, sp.exp)]) > 1:
@@ -113,7 +113,7 @@ class Layout:
                 others = [f for f in written if f not in growth]
                 layouts.append(times(rational(number), joined, *others))
         for place, polynomial, n in free:
-            turned = self._sum(-polynomial * self._usual_sign(polynomial)) ** n
+            turned = self._sum(-polynomial) ** n
             others = written[:place] + written[place + 1 :]
             layouts.append(times(-rational(number), turned, *others))
         return min(layouts, key=length)

@@ -1,9 +1,10 @@
 """Sections as a complete LaTeX document that needs only TeX Live's recommended packages."""
 
+import itertools
 import re
 import textwrap
-from collections.abc import Iterable
-from typing import assert_never
+from collections.abc import Iterable, Iterator
+from typing import assert_never, cast
 
 from sympy import Basic
 
@@ -13,6 +14,7 @@ from lossproof.render.latex_math import RELATIONS, escape, latex_math
 
 PAGE = 40.0  # ems, a little less than the text's width
 _CODE_COLUMNS = 92
+_MORE = r"\qquad"  # starts a line that continues the one above
 _PREAMBLE = r"""\documentclass[11pt,fleqn]{article}
 \usepackage[T1]{fontenc}
 \usepackage{lmodern,microtype,amsmath,amssymb,graphicx,xcolor,booktabs,longtable,array,alltt}
@@ -20,7 +22,8 @@ _PREAMBLE = r"""\documentclass[11pt,fleqn]{article}
 \usepackage[a4paper,margin=2.3cm]{geometry}
 \allowdisplaybreaks
 \raggedbottom
-\setlength{\emergencystretch}{12em}
+\sloppy
+\setlength{\emergencystretch}{20em}
 \setlength{\mathindent}{1em}
 \setlength{\jot}{6pt}
 % The rule that justifies a line, in the right margin.
@@ -36,27 +39,34 @@ def latex(title: str, sections: Iterable[Section]) -> str:
         rf"\begin{{center}}\LARGE {escape(title)}\end{{center}}",
     ]
     for section in sections:
-        parts += [rf"\section{{{escape(section.title)}}}", *map(_block, section.blocks)]
+        parts += [rf"\section{{{escape(section.title)}}}", *_blocks(section.blocks)]
     # A blank line before a display would set an empty line of text.
     body = "\n\n".join(parts).replace("\n\n\\begin{align*}", "\n\\begin{align*}")
     return body + "\n\n\\end{document}\n"
 
 
+def _left(chain: Chain) -> str:
+    """What stands left of the first relation. A long start has lines of its own instead."""
+    left = latex_math(chain.start)
+    return left if chain.steps and width(left) <= PAGE / 5 else ""
+
+
 def chain_rows(chain: Chain, room: float) -> list[tuple[str, str, str]]:
     """For each printed line: what stands left of the alignment, right of it, and its rule."""
-    left = latex_math(chain.start, room - 4)
-    rows = []
-    if not chain.steps or width(left) > room / 4:
-        first, *rest = break_lines(left, room - 2)
-        rows, left = [("", first, ""), *(("", rf"\qquad {line}", "") for line in rest)], ""
-    room -= width(left) + 2
-    for step in chain.steps:
-        first, *rest = break_lines(latex_math(step.result, room - 4), room)
-        lines = [f"{RELATIONS.get(step.relation, step.relation)} {first}"]
-        lines += [rf"\qquad {line}" for line in rest]
-        rows += [(left if i == 0 else "", line, "") for i, line in enumerate(lines)]
-        rows[-1], left = (*rows[-1][:2], step.rule), ""
+    rows: list[tuple[str, str, str]] = []
+    left = _left(chain)
+    lines = [(RELATIONS.get(s.relation, s.relation), s.result, s.rule) for s in chain.steps]
+    for relation, expr, rule in lines if left else [("", chain.start, ""), *lines]:
+        first, *rest = break_lines(latex_math(expr, room - 3), room - 1.5)
+        rows += [(left, f"{relation} {first}", ""), *(("", f"{_MORE} {r}", "") for r in rest)]
+        rows[-1], left = (*rows[-1][:2], rule), ""
     return rows
+
+
+def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    """Neighbouring chains share a display, and so an alignment."""
+    for are_chains, run in itertools.groupby(blocks, lambda block: isinstance(block, Chain)):
+        yield from [_chains(cast(list[Chain], list(run)))] if are_chains else map(_block, run)
 
 
 def _block(block: Block) -> str:
@@ -64,7 +74,7 @@ def _block(block: Block) -> str:
         case Text(parts):
             return "".join(_inline(part, PAGE) for part in parts)
         case Chain():
-            return _chain(block)
+            return _chains([block])
         case Table():
             return _table(block)
         case Code(source):
@@ -92,16 +102,26 @@ def _inline(part: str | Basic, room: float) -> str:
     return " ".join(f"${_fitted(line, room)}$" for line in lines)
 
 
-def _chain(chain: Chain) -> str:
-    rows = chain_rows(chain, PAGE - 3)
-    room = PAGE - max(width(left) for left, _, _ in rows)
-    lines = []
-    for left, right, rule in rows:
-        reason = escape(rule)
-        if len(rule) > 70:
-            reason = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {reason}}}"
-        lines.append(f"{left} &{_fitted(right, room)}" + (rf" \why{{{reason}}}" if rule else ""))
-    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
+def _chains(chains: list[Chain]) -> str:
+    room = PAGE - 1 - max(width(_left(chain)) for chain in chains)
+    displays = []
+    for chain in chains:
+        rows, lines = chain_rows(chain, room), []
+        for place, (left, right, rule) in enumerate(rows):
+            continued = right.startswith(_MORE) and len(rows) < 20
+            tied = continued or place in (1, len(rows) - 1)  # to the line above, on one page
+            line_break = "" if not place else " \\\\*\n" if tied else " \\\\\n"
+            lines.append(f"{line_break}{left} &{_fitted(right, room + 1)}{_why(rule)}")
+        displays.append("".join(lines))
+    return "\\begin{align*}\n" + " \\\\[1.5ex]\n".join(displays) + "\n\\end{align*}"
+
+
+def _why(rule: str) -> str:
+    pieces = re.split(r"\b(d[a-z]/dz|[b-z])\b", rule)  # names of one letter are maths
+    text = "".join(f"${piece}$" if n % 2 else escape(piece) for n, piece in enumerate(pieces))
+    if len(rule) > 70:
+        text = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {text}}}"
+    return rf" \why{{{text}}}" if rule else ""
 
 
 def _table(table: Table) -> str:

@@ -87,14 +87,14 @@ def _chunks(latex: str) -> list[tuple[float, str]]:
     for found in _TOKEN.finditer(latex):
         token, between = found[0], latex[found.start() - 1 : found.start()] == " "
         if not groups and between and token in (*_SPACED, r"\text", r"\,", r"\cdot"):
-            chunks.append((3 * brackets + 2 * (token in (r"\,", r"\cdot")), ""))
+            chunks.append((4 * brackets + 5 * (token in (r"\,", r"\cdot")), ""))
         groups += token == "{" or token.startswith(r"\begin")
         groups -= token == "}" or token.startswith(r"\end")
         brackets += (token in ("(", r"\lvert")) - (token in (")", r"\rvert"))
         chunks[-1] = (chunks[-1][0], chunks[-1][1] + token)
         if token in (")", r"\rvert") and len(chunks) > 1 and not groups:
             cost, text = chunks[-1]  # the last term of a short bracket stays with the rest
-            chunks[-1] = (cost + 6 * (cost >= 3 and width(text) < 6), text)
+            chunks[-1] = (cost + 6 * (cost >= 4 and width(text) < 6), text)
     return chunks
 
 

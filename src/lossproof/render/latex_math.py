@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import GREEK, LETTERS, Textbook, split_name
+from lossproof.render.textbook import GREEK, LETTERS, Textbook, cases, split_name
 from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
@@ -169,7 +169,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
 
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
         rows = []
-        for value, test in expr.args:
+        for value, test in cases(expr):
             when = r"\text{otherwise}" if test == sp.true else rf"\text{{if }} {self._print(test)}"
             conditions = break_lines(when, self.room / 2)
             room = self.room - max(map(width, conditions)) - 3

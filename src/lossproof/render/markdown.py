@@ -25,7 +25,7 @@ def _block(block: Block) -> str:
         case Chain():
             rows = (
                 f"{left} &{right}" + (f" && {_rule(rule)}" if rule else "")
-                for left, right, rule in chain_rows(block, PAGE - 6)
+                for left, right, rule in chain_rows(block, PAGE - 8)
             )
             body = " \\\\\n".join(row.strip() for row in rows)
             return f"$$\n\\begin{{aligned}}\n{body}\n\\end{{aligned}}\n$$"

@@ -8,6 +8,7 @@ from typing import assert_never
 from sympy import Basic, Piecewise, true
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
+from lossproof.render.textbook import cases
 from lossproof.render.unicode_math import RELATIONS, unicode_math
 
 _GLUE = "\xa0"  # a space at which a line is not broken
@@ -32,7 +33,9 @@ def _heading(title: str, rule: str) -> str:
 def _inline(part: str | Basic) -> str:
     if isinstance(part, str):
         return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", part)
-    text, opened = re.sub(r"(?<!;) (?![+−=·] )", _GLUE, unicode_math(part)), []
+    if len(text := unicode_math(part)) < 30:
+        return text.replace(" ", _GLUE)
+    text, opened = re.sub(r"(?<!;) (?![+−=·] |and |or )", _GLUE, text), []
     for place, letter in enumerate(text):  # a short bracket is never broken
         if letter == "(":
             opened.append(place)
@@ -68,10 +71,10 @@ def _display(expr: Basic, columns: int, lead: str) -> list[str]:
     indent = " " * len(lead)
     if not isinstance(expr, Piecewise):
         return _wrap(_inline(expr), columns, lead, indent + "  ")
-    values = [_inline(value) for value, _ in expr.args]
+    values = [_inline(value) for value, _ in cases(expr)]
     widest = max((len(value) for value in values if len(value) < columns / 2), default=0)
     lines = []
-    for value, (_, test) in zip(values, expr.args, strict=True):
+    for value, (_, test) in zip(values, cases(expr), strict=True):
         when = "otherwise" if test == true else f"if {_inline(test)}"
         lines += _wrap(f"{value.ljust(widest)}   {when}", columns - len(lead) - 2, "", "  ")
     braces = "⎧" + "⎪" * (len(lines) - 2) + "⎩"

@@ -38,6 +38,13 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
     return sorted(total.args, key=place)
 
 
+def cases(expr: sp.Piecewise) -> list[tuple[sp.Expr, sp.Basic]]:
+    """Its values and conditions, with those of a Piecewise in the last place in the same list."""
+    *first, (last, condition) = map(tuple, expr.args)
+    nested = isinstance(last, sp.Piecewise) and condition == sp.true
+    return [*first, *(cases(last) if nested else [(last, condition)])]
+
+
 def _has_score(expr: sp.Expr) -> bool:
     return any(s.name == "z" for s in expr.atoms(sp.Symbol))
 
@@ -93,6 +100,16 @@ def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
 
 def _has_fraction(total: sp.Expr) -> bool:
     return any(f.is_Pow and is_negative(f.exp) for term in total.args for f in _factors(term))
+
+
+def _is_surd(factor: sp.Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp == sp.S.Half and factor.base.is_number)
+
+
+def _under_one_root(factors: list[sp.Expr]) -> list[sp.Expr]:
+    if len(roots := [f.base for f in factors if _is_surd(f)]) < 2:
+        return factors
+    return [sp.sqrt(sp.Mul(*roots), evaluate=False), *(f for f in factors if not _is_surd(f))]
 
 
 def _is_backwards(difference: sp.Expr) -> bool:
@@ -171,6 +188,11 @@ class Textbook(Printer):
                 below.append(factor.base if factor.exp == -1 else factor.base**-factor.exp)
             else:
                 above.append(factor)
+        for root in [f for f in above if _is_surd(f) and f.base.is_Integer]:
+            if number.q % root.base == 0:  # 1/√2 and not √2/2
+                above.remove(root)
+                below, number = [*below, root], number * root.base
+        above, below = _under_one_root(above), _under_one_root(below)
         above += [sp.Integer(abs(number.p))] * (abs(number.p) != 1)
         below += [sp.Integer(number.q)] * (number.q != 1)
         above, below = sorted(above, key=_factor_place), sorted(below, key=_factor_place)

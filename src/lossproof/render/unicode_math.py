@@ -6,7 +6,7 @@ import re
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
-from lossproof.render.textbook import LETTERS, Textbook, split_name
+from lossproof.render.textbook import LETTERS, Textbook, cases, split_name
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
 SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
@@ -98,11 +98,11 @@ class _UnicodePrinter(Textbook, StrPrinter):
     _print_Or = _print_And
 
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
-        cases = (
+        rows = (
             self._print(value) + (" otherwise" if test == sp.true else f" if {self._print(test)}")
-            for value, test in expr.args
+            for value, test in cases(expr)
         )
-        return "{" + "; ".join(cases) + "}"
+        return "{" + "; ".join(rows) + "}"
 
     def _print_Sum(self, expr: sp.Sum) -> str:
         signs = ("Σ" + _script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
