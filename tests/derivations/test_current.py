@@ -25,3 +25,10 @@ def test_documents_are_current(script, tmp_path):
 def test_every_document_has_a_script():
     documents = {path.stem for path in (*FOLDER.glob("*.tex"), *FOLDER.glob("*.md"))} - {"README"}
     assert documents == {path.stem for path in FOLDER.glob("*.py")}
+
+
+def test_both_local_minima_of_squared_error_are_enclosed():
+    text = (FOLDER / "squared_sigmoid.md").read_text(encoding="utf-8").replace("\\", "")
+    assert "| squared error | minimum | [−0.693019, −0.693018] | [0.416666, 0.416667] |" in text
+    assert "| squared error | minimum | [0.115918, 0.115919] | [0.197372, 0.197373] |" in text
+    assert text.count("| cross-entropy |") == 1

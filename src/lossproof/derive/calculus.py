@@ -14,7 +14,7 @@ from lossproof.derive.points import Points
 from lossproof.derive.rules import Rules, pending
 from lossproof.derive.tidy import Tidier
 from lossproof.document import Chain, Step
-from lossproof.formula.atoms import Atom, Phi, elementary, phi, sigmoid, softplus
+from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.domain import REALS
 from lossproof.formula.reading import Formula, Y, Z
 
@@ -98,7 +98,7 @@ class Calculus:
         )
 
     @functools.cached_property
-    def atoms(self) -> list[type[Atom]]:
+    def atoms(self) -> list[sp.FunctionClass]:
         """The named functions that occur anywhere in the derivation."""
         seen = sp.Tuple(self.loss, *self.definitions.values(), *self.slopes)
         implied = {sigmoid: softplus, phi: Phi}
@@ -174,7 +174,7 @@ class Calculus:
 
 
 @functools.cache
-def lemma(atom: type[Atom]) -> Chain:
+def lemma(atom: sp.FunctionClass) -> Chain:
     """An atom's derivative, from its definition."""
     name, definition = sp.Symbol("atom", real=True), atom.definition(Z)
     points = Points({Z: REALS}, {name: definition})

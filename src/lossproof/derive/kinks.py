@@ -1,7 +1,7 @@
 """Piecewise formulas as smooth branches, each with the condition under which it applies."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 
 import sympy as sp
@@ -73,7 +73,7 @@ def join_signs(expr: sp.Expr) -> sp.Expr:
 def branches(
     expr: sp.Expr,
     domains: Mapping[sp.Symbol, Domain],
-    names: Mapping[sp.Symbol, sp.Expr],
+    names: Collection[sp.Symbol] = (),
     keep_abs: bool = True,
 ) -> list[Branch]:
     """The pieces that have an interior. The first condition that holds decides, as in Piecewise.

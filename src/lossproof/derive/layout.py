@@ -35,6 +35,8 @@ def length(expr: sp.Expr) -> float:
         if number == -1 and (rest.is_Symbol or isinstance(rest, Atom)):
             return length(rest) + (0.0 if rest == Y else 0.6)
     inside = sum(map(length, expr.args))
+    if isinstance(expr, Atom) and expr.args[0] == -Z:  # 1 - σ(z) is more usual than σ(-z)
+        inside += 0.5
     return inside + (0.7 * (len(expr.args) - 1) if expr.is_Add else 0.3 if expr.is_Pow else 1.0)
 
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator
+from typing import Any
 
 import sympy as sp
 from flint import arb, arb_mat
@@ -163,8 +164,8 @@ class _Example(Point):
         base = next((p for p in points if p(loss).is_finite()), next(iter(points)))
         rows = (base.moved({Z: p(Z), Y: p(Y)}) for p in points)
         usable = itertools.chain((row for row in rows if row(loss).is_finite()), [base] * _ROWS)
-        values = {lift.m: _ROWS, lift.n: _COLUMNS, lift.b: 0.25, lift.strength: 0.75}
-        values |= {lift.w[1]: 1, lift.w[2]: 0.5}
+        values: dict[sp.Expr, float | arb] = {lift.m: _ROWS, lift.n: _COLUMNS, lift.b: 0.25}
+        values |= {lift.w[1]: 1, lift.w[2]: 0.5, lift.strength: 0.75}
         for i, row in enumerate(itertools.islice(usable, _ROWS), 1):
             values |= {lift.x[i, 1]: row(Z - i - sp.Rational(1, 4)), lift.x[i, 2]: 2 * i}
             values[lift.by_row[Y].base[i]] = row(Y)
@@ -187,7 +188,7 @@ class _Example(Point):
         return (self.moved({index: arb(n + 1)}) for n in range(self._whole(last)))
 
     def _whole(self, index: sp.Expr) -> int:
-        return int(self._ball(index).unique_fmpz())
+        return round(float(self._ball(index)))
 
     def _entry(self, indexed: sp.Expr) -> sp.Expr:
         return (
@@ -202,7 +203,7 @@ class _Example(Point):
     def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
         return super()._slope(expr, x if x == self.lift.z else self._entry(x), *later)
 
-    def _work_out(self, expr: sp.Expr) -> arb | arb_mat:
+    def _work_out(self, expr: sp.Expr) -> Any:  # a ball, or a matrix of balls
         lift = self.lift
         if expr in (lift.J, lift.z):
             return self._ball(lift.cost if expr == lift.J else lift.score)
@@ -219,13 +220,13 @@ class _Example(Point):
             return self._row()(sp.Symbol(expr.base.name, real=True))
         return self.base(expr) if expr.is_Symbol else super()._work_out(expr)
 
-    def _matrix(self, expr: sp.MatrixExpr) -> arb_mat:
+    def _matrix(self, expr: sp.MatrixExpr) -> Any:
         lift, columns = self.lift, range(1, _COLUMNS + 1)
         if isinstance(expr, sp.MatAdd | sp.MatMul):
             join = operator.add if isinstance(expr, sp.MatAdd) else operator.mul
             return functools.reduce(join, map(self._ball, expr.args))
         if isinstance(expr, sp.Transpose):
-            return self._ball(expr.arg).transpose()
+            return self._matrix(expr.arg).transpose()
         if isinstance(expr, sp.Identity):
             return arb_mat([[int(j == k) for k in columns] for j in columns])
         if expr == lift.weights:

@@ -83,9 +83,9 @@ class Point:
             return sum(rest, first) if expr.is_Add else math.prod(rest, start=first)
         if expr.is_Pow:  # Arb's own power fails on a ball round 0
             whole = expr.exp.is_Integer and expr.exp.p > 0
-            return math.prod([first] * expr.exp.p) if whole else first ** rest[0]
+            return math.prod([first] * expr.exp.p, start=arb(1)) if whole else first ** rest[0]
         if isinstance(expr, Atom):
-            return Point({_X: first}, {})._ball(_definition(type(expr)))
+            return Point({_X: first}, {})._ball(_definition(expr.func))
         if isinstance(expr, sp.Abs | sp.sign):
             return abs(first) if isinstance(expr, sp.Abs) else first.sgn()
         if isinstance(expr, sp.Max | sp.Min):
@@ -94,7 +94,7 @@ class Point:
 
 
 @functools.cache
-def _definition(atom: type[Atom]) -> sp.Expr:
+def _definition(atom: sp.FunctionClass) -> sp.Expr:
     return atom.definition(_X)
 
 

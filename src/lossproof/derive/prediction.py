@@ -40,7 +40,7 @@ def _probability(formula: Formula, tidy: Tidier) -> sp.Expr | None:
     if losses.has(sp.nan, sp.zoo):
         return None
     try:
-        pieces = branches(losses, formula.domains, {}, keep_abs=False)
+        pieces = branches(losses, formula.domains, keep_abs=False)
     except FormulaError:  # the two labels together have too many pieces
         return None
     found = []
@@ -58,7 +58,7 @@ def _root(formula: Formula, tidy: Tidier) -> sp.Expr | None:
     equations = [total for total in formula.expr.atoms(sp.Add) if total.has(Y) and total.has(Z)]
     equations += [test.lhs - test.rhs for test in formula.expr.atoms(sp.Rel)]
     equations += [log.args[0] - 1 for log in formula.expr.atoms(sp.log)]
-    for _, piece in branches(formula.expr, formula.domains, {}, keep_abs=False)[:_MAX_CANDIDATES]:
+    for _, piece in branches(formula.expr, formula.domains, keep_abs=False)[:_MAX_CANDIDATES]:
         equations.append(Rules().slope(piece))
     ordered = sorted(equations, key=_simplest)
     solutions = {y for e in ordered if length(e) < MAX_LENGTH for y in _solve(e) if y.has(Z)}

@@ -66,7 +66,8 @@ def chain_rows(chain: Chain, room: float) -> list[tuple[str, str, str]]:
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
     """Neighbouring chains share a display, and so an alignment."""
     for are_chains, run in itertools.groupby(blocks, lambda block: isinstance(block, Chain)):
-        yield from [_chains(cast(list[Chain], list(run)))] if are_chains else map(_block, run)
+        group = list(run)
+        yield from [_chains(cast(list[Chain], group))] if are_chains else map(_block, group)
 
 
 def _block(block: Block) -> str:

@@ -63,7 +63,8 @@ def break_lines(latex: str, room: float) -> list[str]:
     best = [(0.0, 0)]
     widths = [width(text) for _, text in chunks]
     for end in range(1, len(chunks) + 1):
-        options, used = [], 0.0
+        options: list[tuple[float, int]] = []
+        used = 0.0
         for start in range(end - 1, -1, -1):
             used += widths[start]
             if used > room - 2 and options:

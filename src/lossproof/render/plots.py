@@ -22,11 +22,11 @@ def png(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def _panels(**shared: bool) -> tuple[Figure, list[Axes]]:
+def _panels(shared: bool = False) -> tuple[Figure, list[Axes]]:
     """Fixed margins, since an automatic layout draws everything twice."""
     figure = Figure(figsize=(8.4, 2.9))
     margins = {"left": 0.085, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
-    panels = list(figure.subplots(1, 3, gridspec_kw=margins, **shared))
+    panels = list(figure.subplots(1, 3, gridspec_kw=margins, sharey=shared))
     for axes, title in zip(panels, _TITLES, strict=True):
         axes.set_title(title, fontsize=11, y=1.0)
         axes.set_xlabel("z", style="italic")

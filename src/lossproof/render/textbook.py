@@ -252,7 +252,10 @@ class Textbook(Printer):
         head = self._name(_FUNCTION_NAMES.get(name, name), upright=True) + self.PRIME * primes
         return head + self._brackets(", ".join(map(self._print, expr.args)))
 
-    _print_log = _print_sign = _print_Function
+    _print_sign = _print_Function
+
+    def _print_log(self, expr: sp.log) -> str:
+        return self._print_Function(expr)
 
     def _print_Max(self, expr: sp.Expr) -> str:
         head = self._name(type(expr).__name__.lower(), upright=True)

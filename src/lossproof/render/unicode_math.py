@@ -43,7 +43,7 @@ class _UnicodePrinter(Textbook, StrPrinter):
         text = factors[0]
         for before, factor in itertools.pairwise(factors):
             if re.search(r"/|\^", _outside_brackets(before)):
-                gap = " " if before.startswith(("d/", "∂/")) else " · "
+                gap = " " if re.fullmatch(r"[d∂][²³]?/\S+", before) else " · "
             elif factor[0].isdigit():
                 gap = " · "
             else:

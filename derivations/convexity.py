@@ -1,0 +1,8 @@
+"""Cross-entropy is convex, and the conditions under which its minimum exists and is unique."""
+
+import lossproof as lp
+from lossproof.render.script import publish
+
+d = lp.derive("logistic")
+formula = d.calculus()[0]
+publish(__file__, "Why cross-entropy is convex", [formula, *d.proofs()])
