@@ -111,6 +111,12 @@ def test_the_target_decides_the_task(read, labels, classes):
     assert read.plan.classes == classes
 
 
+@pytest.mark.parametrize(("step", "doubt"), [(1, "number the rows"), (7, "dates written as")])
+def test_numbers_that_may_be_no_measurement_are_kept_and_named(read, step, doubt):
+    assert len(read("x,y\n" + "".join(f"{45000 + i * step},{i % 2}\n" for i in range(8)))) == 8
+    assert doubt in read.said
+
+
 def test_the_positive_class_can_be_chosen(read):
     assert read("x,y\n1,ill\n2,well\n", Columns("y", positive="ILL")) == [[1, 1], [2, 0]]
     with pytest.raises(TableError, match="'ill', 'well'"):
@@ -118,8 +124,8 @@ def test_the_positive_class_can_be_chosen(read):
 
 
 def test_a_misspelt_class_is_named(read):
-    read("x,y\n" + "1,yes\n2,no\n" * 3 + "4,yse\n")
-    assert "'yse' is only in row 8" in read.said
+    read("x,y\n" + "1,yes\n2,no\n" * 11 + "4,yse\n")
+    assert "'yse' is only in row 24" in read.said
 
 
 def test_trials_become_weighted_failures_and_successes(read):

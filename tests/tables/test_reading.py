@@ -66,6 +66,7 @@ REFUSED = {
     "wrong total": (CLEAN + "7,Total,no\n", "Row 6.*totals.*--skip-row 6"),
     "same name twice": (CLEAN.replace("area", "size"), "more than one column called 'size'"),
     "no target": (CLEAN.replace(",y\n", ",yy\n"), "no column 'y'. Did you mean 'yy'"),
+    "footnote": ("id,x,y\n1,5,0\n2,7,1\n3,4,1\nSource: us\n", "'Source: us'.*--skip-row 5"),
     "header only": (HEADER, "no rows of data"),
     "empty": ("", "is empty"),
     "cp1252": (CLEAN.replace("north", "nörth").encode("cp1252"), "not UTF-8.*--encoding"),
@@ -145,6 +146,14 @@ def test_a_workbook_keeps_every_digit_and_its_row_numbers(read):
     book.save(read.folder / "data.xlsx")
     with pytest.raises(TableError, match="Row 7, column 'x'"):
         read(None, name="data.xlsx")
+
+
+def test_numbers_that_a_workbook_holds_as_text_follow_the_decimal_mark(read):
+    book = openpyxl.Workbook()
+    for row in [["u", "v", "y"], ["1.200", "0,5", "a"], [1.234, "2", "b"]]:
+        book.active.append(row)
+    book.save(read.folder / "data.xlsx")
+    assert read(None, name="data.xlsx") == [[1200, 0.5, 0], [1.234, 2, 1]]
 
 
 def test_parquet_and_gzip(read):

@@ -109,8 +109,10 @@ def fit(
             check_output(out, model_file.is_model_file)
         if plot:
             check_output(plot, lambda _: True)
-        named = (files.column_names(names) for names in (features, ignore, categorical))
-        columns = Columns(target, *named, weights, trials, offset, positive, degree, match_case)
+        used, ignored, declared = map(files.column_names, (features, ignore, categorical))
+        columns = Columns(
+            target, used, ignored, declared, weights, trials, offset, positive, degree, match_case
+        )
         options = ReadOptions(
             encoding,
             files.one_character(separator),

@@ -29,9 +29,9 @@ class Holdout(NamedTuple):
 class Subset(NamedTuple):
     """The training or the held-out rows."""
 
-    count: int  # of the table's rows
+    size: int  # of the table's rows
     measured: Rows  # in memory
-    measured_count: int  # fewer than `count` if they are a sample
+    measured_size: int  # fewer than `size` if they are a sample
 
 
 @dataclass(frozen=True)

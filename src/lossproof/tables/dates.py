@@ -32,6 +32,8 @@ def read_days(table: Table, name: str) -> pl.Series:
         (_days(text, spelling) for spelling in likely or spellings[:1]), key=pl.Series.null_count
     )
     remedy = "Give the spelling with --date-format, such as %d/%m/%Y."
+    is_serial = readings[0].is_null() & table.numbers[table.find(name)].is_not_null()
+    table.refuse(is_serial, name, "is a number, not a date", "Format the column as dates.")
     table.refuse(readings[0].is_null(), name, "cannot be read as a date", remedy)
     for other in readings[1:]:
         if not other.has_nulls():

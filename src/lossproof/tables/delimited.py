@@ -9,23 +9,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
-from lossproof.tables.layout import SEARCHED_ROWS, Header, find_header
+from lossproof.tables.layout import SEARCHED_ROWS, Grid, Header, find_header
 from lossproof.tables.spelling import name_key, quoted
 from lossproof.tables.table import ReadOptions, TableError
 
 _SEPARATORS = ",;\t|"
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?([eE][-+]\d+)?")
 _SURE_POINT = re.compile(r"\.(?!\d{3}$)")  # 1.200 may be 1200
-
-
-class Grid(NamedTuple):
-    header: Header
-    cells: pl.DataFrame  # with one column more than the header, to catch rows that are too long
-    separator: str
 
 
 def read_delimited(
@@ -56,7 +49,7 @@ def _read(
     header = find_header(rows, wanted)
     if header is None:
         raise TableError(f"{name} is empty.")
-    skipped, width = ends[header.index], len(header.names) + 1
+    skipped, width = ends[header.index], len(header.names) + 1  # to catch rows that are too long
     numeric = _numeric_columns(header, rows[header.index + 1 :], separator, options, as_text)
 
     def split(source: bytes, skip: int, floats: Collection[int] = ()) -> Grid:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
 from lossproof.tables.spelling import label_key, label_order, listed, quoted, tidy_label
-from lossproof.tables.table import Note, Table, TableError
+from lossproof.tables.table import Note, Table, TableError, rows_named
 
 MAX_LEVELS = 1000
 MAX_TERMS = 5000
@@ -65,7 +65,15 @@ class Category:
                     f"In {quoted(name)}, read {listed(others)} as {quoted(level)}. "
                     "If letter case matters, use --match-case."
                 )
-        return cls(name, tuple(sorted(levels, key=label_order)), match_case)
+        found = cls(name, tuple(sorted(levels, key=label_order)), match_case)
+        sizes = [counter.total() for counter in spellings.values()]
+        rare = [level for level, size in zip(levels, sizes, strict=True) if size <= 2]
+        for level in rare[:3] if max(sizes) > 10 else ():
+            rows = table.rows.filter(found.values(table) == found.levels.index(level))
+            note(
+                f"In {quoted(name)}, {quoted(level)} is only in {rows_named(rows)}. Is it misspelt?"
+            )
+        return found
 
     def values(self, table: Table) -> NDArray[np.intp]:
         """Each row's place among the levels."""

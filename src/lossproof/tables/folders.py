@@ -81,7 +81,7 @@ def read_folder(
     jobs = [partial(_subsets, p, plan, used, h) for p, h in zip(parts, holdouts, strict=True)]
     surveys = _run([partial(_survey, job, share, i) for i, job in enumerate(jobs)])
     subsets = [_joined(each) for each in zip(*(found for _, found in surveys), strict=True)]
-    if dropped := total - sum(subset.count for subset in subsets):
+    if dropped := total - sum(subset.size for subset in subsets):
         note(f"Left out {dropped:,} of the {total:,} rows: a cell is missing.")
 
     model = subsets[0].measured

@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from lossproof.tables.spelling import name_key
 
 SEARCHED_ROWS = 100
@@ -18,6 +20,14 @@ class Header:
     held: int  # how many of the wanted names
     fits: bool  # whether most rows below have as many cells
     width: int  # named columns
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Header
+    cells: pl.DataFrame  # below the header
+    separator: str | None = None  # of delimited text
+    stored: pl.DataFrame | None = None  # the numbers that a workbook holds as numbers
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:

@@ -27,7 +27,7 @@ def measure(model: Model, rows: Rows) -> dict[str, Any]:
 def finite_or_none(value: Any) -> Any:
     """As plain Python, since JSON has no NaN."""
     array = np.asarray(value)
-    return np.where(np.isfinite(array), array, None).tolist()
+    return np.ma.array(array, mask=~np.isfinite(array)).tolist()
 
 
 def _of_classes(model: Model, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:

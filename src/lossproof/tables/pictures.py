@@ -38,7 +38,7 @@ class _OnFeatures:
 
 def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
     """Write the sheet in the format `kind`, such as "png"."""
-    panels = [*_of_features(fit), partial(model_plots.cost_by_iteration, fit.costs)]
+    panels: list[Panel] = [*_of_features(fit), partial(model_plots.cost_by_iteration, fit.costs)]
     panels += _of_predictions(fit)
     across = 2 if len(panels) == 4 else len(panels)
     down = math.ceil(len(panels) / across)

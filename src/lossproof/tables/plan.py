@@ -12,7 +12,7 @@ from lossproof.formula.domain import REALS, read_domains
 from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
 from lossproof.tables.model import SOFTMAX, Loss
 from lossproof.tables.spelling import label_key, listed, quoted
-from lossproof.tables.survey import Kind, counts_rows, survey
+from lossproof.tables.survey import Kind, survey, suspicion
 from lossproof.tables.table import Note, Table, TableError, rows_named
 
 MAX_NUMBERED_CLASSES = 10
@@ -130,10 +130,9 @@ def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kin
         else:
             remedy = "" if kind is Kind.EMPTY else " To use it, list it in --features."
             note(f"Left out the column {quoted(name)}: it holds {kind}.{remedy}")
-        if not chosen and kind is Kind.NUMBER and counts_rows(table.numbers[name]):
+        if not chosen and kind is Kind.NUMBER and (doubt := suspicion(table.numbers[name])):
             note(
-                f"The column {quoted(name)} goes up by one in each row. If it only numbers the "
-                f"rows, leave it out with --ignore {quoted(name)}."
+                f"The column {quoted(name)} {doubt}. To leave it out, use --ignore {quoted(name)}."
             )
     return kinds
 
@@ -211,11 +210,6 @@ def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
     found = Category.learn(table, name, columns.match_case, note)
     if len(found.levels) < 2:
         raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")
-    if len(found.levels) > 2:
-        codes = found.values(table)
-        for code in np.flatnonzero(np.bincount(codes) <= 2)[:3]:
-            where = rows_named(table.rows.filter(codes == code))
-            note(f"The class {quoted(found.levels[code])} is only in {where}. Is it misspelt?")
     if columns.positive is None:
         return found
     keys = [label_key(level, columns.match_case) for level in found.levels]

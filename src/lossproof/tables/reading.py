@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from lossproof.tables.delimited import Grid, read_delimited
-from lossproof.tables.layout import SEARCHED_ROWS, Header, find_header
+from lossproof.tables.delimited import read_delimited
+from lossproof.tables.layout import Grid
 from lossproof.tables.numbers import read_numbers
-from lossproof.tables.spelling import listed, name_key, quoted, tidy
+from lossproof.tables.spelling import quoted, tidy
 from lossproof.tables.table import Note, ReadOptions, Table, TableError, rows_named
 from lossproof.tables.totals import without_totals
 
@@ -26,22 +26,31 @@ def read_table(
     as_text: Collection[str] = (),
 ) -> Table:
     """Read the table whose header holds the `wanted` names. Columns `as_text` keep their 007."""
-    suffix = path.suffix.lower()
+    suffix, grid = path.suffix.lower(), None
     try:
+        if path.is_file() and not path.stat().st_size:
+            raise TableError(f"{path.name} is empty.")
         if suffix in PARQUET:
             with path.open("rb") as file:
                 table = from_frame(pl.read_parquet(file), path.name, options)
+            if options.skip_rows:
+                table = table.filter(~table.rows.is_in(options.skip_rows))
         elif suffix in WORKBOOKS:
-            table = _read_workbook(path, wanted, options, note)
+            from lossproof.tables.workbook import read_workbook
+
+            sheet = read_workbook(path, wanted, options.sheet, note)
+            table = _from_grid(sheet, path.name, options, note)
         else:
             grid = read_delimited(path, wanted, options, as_text)
-            table = _from_text(grid, path.name, wanted, options, note)
+            table = _from_grid(grid, path.name, options, note)
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (pl.exceptions.PolarsError, EOFError, zlib.error) as error:
         raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
-    if options.skip_rows:
-        table = table.filter(~table.rows.is_in(options.skip_rows))
+    for name in wanted:
+        table.find(name)  # first, since the wrong header would explain any other fault
+    if grid:
+        _refuse_long_rows(grid, options.skip_rows)
     if not len(table):
         raise TableError(f"{path.name} has no rows of data below its header.")
     return without_totals(table, note)
@@ -57,93 +66,47 @@ def from_frame(frame: pl.DataFrame, source: str, options: ReadOptions, first_row
     return Table(source, cells, numbers, rows, options, doubts, repeated)
 
 
-def _from_text(
-    grid: Grid, source: str, wanted: Sequence[str], options: ReadOptions, note: Note
-) -> Table:
-    header, cells, separator = grid
-    table = _from_grid(cells, header, source, options, note, separator)
-    for name in wanted:
-        table.find(name)  # the wrong header would explain what follows
-    named = max(i for i, name in enumerate(header.names) if name and name.strip())
-    for beyond in cells.get_columns()[named + 1 :]:
-        rows = (~_equals(beyond, "")).arg_true() + header.index + 2
-        for row in rows.filter(~rows.is_in(options.skip_rows)).head(1):
-            raise TableError(
-                f"Row {row} has a cell, {quoted(beyond[row - header.index - 2])}, beyond the last "
-                f"named column. Name that column, or quote the cells that hold {separator!r}."
-            )
-    return table
-
-
-def _read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Table:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        sheets = [n for n in book.sheet_names if name_key(n) == name_key(options.sheet or n)]
-        if not sheets:
-            raise TableError(f"{path.name} has no such sheet, only {listed(book.sheet_names)}.")
-        grids = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in sheets
-        }
-        headers = {
-            name: header
-            for name, grid in grids.items()
-            if (header := find_header(grid.head(SEARCHED_ROWS).rows(), wanted))
-        }
-        if not headers:
-            raise TableError(f"{path.name} is empty.")
-        sheet = max(headers, key=lambda name: headers[name].held)
-        exact = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except fastexcel.FastExcelError as error:
-        raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
-    if len(headers) > 1:
-        note(f"Read the sheet {quoted(sheet)}. Choose among {listed(headers)} with --sheet.")
-    below = headers[sheet].index + 1
-    grid = grids[sheet][below:]
-    # As text, a number is rounded to nine decimals; as a float, TRUE is 1.
-    is_number = (pl.col(name).cast(pl.Float64, strict=False).is_not_null() for name in grid.columns)
-    exact = grid.select(
-        pl.when(test).then(column[below:]) for test, column in zip(is_number, exact, strict=True)
-    )
-    return _from_grid(grid, headers[sheet], path.name, options, note, exact=exact)
-
-
-def _from_grid(
-    grid: pl.DataFrame,
-    header: Header,
-    source: str,
-    options: ReadOptions,
-    note: Note,
-    separator: str | None = None,
-    exact: pl.DataFrame | None = None,
-) -> Table:
-    """Name the text below a header, and leave out empty rows and the header's repeats."""
+def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Table:
+    """Name the cells below a header, and leave out empty rows and the header's repeats."""
+    header = grid.header
     names, repeated = _name_columns(header.names)
     columns = [pl.nth(i).alias(name) for i, name in names.items()]
-    cells = grid.select(columns)
-    rows = pl.int_range(header.index + 2, header.index + 2 + grid.height, eager=True)
+    cells = grid.cells.select(columns)
+    rows = pl.int_range(header.index + 2, header.index + 2 + cells.height, eager=True)
     if header.index:
         note(f"Took row {header.index + 1} as the header.")
-    unnamed = [str(i + 1) for i in range(len(header.names)) if i not in names]
-    if unnamed := [i for i in unnamed if not _equals(grid[:, int(i) - 1], "").all()]:
-        note(f"Left out column {', '.join(unnamed)}: no name in the header.")
+    for i, column in enumerate(grid.cells):
+        may_be_spilled = grid.separator and i > max(names, default=0)
+        if i not in names and not may_be_spilled and not _equals(column, "").all():
+            note(f"Left out column {i + 1}: it has no name in the header.")
 
     is_header = _rows_equal(cells, [(header.names[i] or "").strip() for i in names])
     if is_header.any():
         note(f"Left out {rows_named(rows.filter(is_header))}: the header again.")
-    keep = ~(is_header | _rows_equal(cells, [""] * len(names)))
+    keep = ~(is_header | _rows_equal(cells, [""] * len(names)) | rows.is_in(options.skip_rows))
     if not keep.all():
         cells, rows = cells.filter(keep), rows.filter(keep)
-    if exact is None:
-        numbers, doubts = read_numbers(cells, rows, options.decimal, separator)
-    else:
-        exact = exact.select(columns).filter(keep)
-        written = cells.select(pl.when(c.is_null()).then(c.name).alias(c.name) for c in exact)
-        numbers, doubts = read_numbers(written, rows, options.decimal, separator)
-        numbers = pl.DataFrame([c.fill_nan(None).fill_null(numbers[c.name]) for c in exact])
-    return Table(source, cells, numbers, rows, options, doubts, repeated)
+    if grid.stored is None:
+        numbers, doubts = read_numbers(cells, rows, options.decimal, grid.separator)
+        return Table(source, cells, numbers, rows, options, doubts, repeated)
+    stored = grid.stored.select(columns).filter(keep)
+    written = pl.DataFrame(cells[c.name].set(c.is_not_null(), None) for c in stored)
+    numbers, doubts = read_numbers(written, rows, options.decimal, None)
+    numbers = pl.DataFrame(c.fill_null(numbers[c.name]) for c in stored)
+    return Table(source, cells, numbers, rows, options, doubts, repeated, "is empty or an error")
+
+
+def _refuse_long_rows(grid: Grid, skipped: Collection[int]) -> None:
+    """A cell beyond the last name is often the end of a row that a stray separator has shifted."""
+    first = grid.header.index + 2
+    named = max(i for i, name in enumerate(grid.header.names) if name and name.strip())
+    for beyond in grid.cells.get_columns()[named + 1 :]:
+        rows = (~_equals(beyond, "")).arg_true() + first
+        for row in rows.filter(~rows.is_in(skipped)).head(1):
+            raise TableError(
+                f"Row {row} has a cell, {quoted(beyond[row - first])}, beyond the last named "
+                f"column. Name that column, or quote the cells that hold {grid.separator!r}."
+            )
 
 
 def _rows_equal(cells: pl.DataFrame, texts: Sequence[str]) -> pl.Series:

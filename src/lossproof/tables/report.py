@@ -35,9 +35,9 @@ def as_json(fit: Fit, notes: Sequence[str]) -> dict[str, Any]:
     if fit.ratio:
         content[fit.ratio] = finite_or_none(_exp(fit.table["estimate"]).ravel())
     content |= {k: v if k == "errors" else finite_or_none(v) for k, v in _known(fit.facts).items()}
-    content["rows"] = fit.data.training.count
+    content["rows"] = fit.data.training.size
     measured = {
-        name: {"measured_on": name, "rows": subset.measured_count, **fit.metrics[name]}
+        name: {"measured_on": name, "rows": subset.measured_size, **fit.metrics[name]}
         for name, subset in _subsets(fit).items()
     }
     content["metrics"] = measured.get("held_out", measured["training"])
@@ -69,8 +69,8 @@ def _heading(fit: Fit) -> str:
         target += f", against {listed(model.classes[:1])}"
     elif model.classes:
         target += f": the classes are {listed(model.classes)}"
-    rows = [f"{fit.data.training.count:,} fitted"]
-    rows += [f"{fit.data.held_out.count:,} held out"] if fit.data.held_out else []
+    rows = [f"{fit.data.training.size:,} fitted"]
+    rows += [f"{fit.data.held_out.size:,} held out"] if fit.data.held_out else []
     rows += [f"weighted by {quoted(plan.weights)}"] if plan.weights else []
     rows += ["classes weighted equally"] if training.balanced else []
     rows += [f"offset by {quoted(plan.offset)}"] if plan.offset else []
@@ -87,10 +87,10 @@ def _coefficients(fit: Fit) -> Iterator[str]:
         columns["p"] = (table["p_value"], "p")
     shown = _exp if fit.ratio else np.asarray
     if fit.ratio:
-        columns[fit.ratio.replace("_", " ")] = (_exp(table["estimate"]), ".4g")
+        columns[fit.ratio.replace("_", " ")] = (_exp(table["estimate"]), ".5g")
     if fit.facts:
-        columns["95% from"] = (shown(table["lower"]), ".4g")
-        columns["to"] = (shown(table["upper"]), ".4g")
+        columns["95% from"] = (shown(table["lower"]), ".5g")
+        columns["to"] = (shown(table["upper"]), ".5g")
     terms = ["intercept", *fit.model.design.terms]
     for k in range(len(table["estimate"])):
         cells = [[_number(v, form) for v in values[k]] for values, form in columns.values()]
@@ -149,8 +149,8 @@ def _subsets(fit: Fit) -> dict[str, Subset]:
 
 
 def _described(name: str, subset: Subset) -> str:
-    sample = f"a random {subset.measured_count:,} of " * (subset.measured_count < subset.count)
-    return f"{sample}{subset.count:,} {name.replace('_', '-')} rows"
+    sample = f"a random {subset.measured_size:,} of " * (subset.measured_size < subset.size)
+    return f"{sample}{subset.size:,} {name.replace('_', '-')} rows"
 
 
 def _known(items: dict[str, Any]) -> dict[str, Any]:

@@ -59,12 +59,16 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     return Kind.CATEGORY
 
 
-def counts_rows(numbers: pl.Series) -> bool:
-    """Whether a column goes up by one from each row to the next."""
-    return len(numbers) > 5 and all(
-        (part.diff().drop_nulls() == 1).all() and not part.has_nulls()
-        for part in (numbers.head(5), numbers)
-    )
+def suspicion(numbers: pl.Series) -> str | None:
+    """Why a column of numbers may be no measurement, where its name does not settle it."""
+    first = numbers.head(_SAMPLE).drop_nulls()
+    if len(first) <= 5 or (first != first.round()).any():
+        return None
+    if (first.diff() == 1).all():
+        return "goes up by one in each row, so may only number the rows"
+    if first.is_between(36_526, 51_136).all() or first.is_between(1900_01_01, 2100_01_01).all():
+        return "may hold dates written as numbers"  # a spreadsheet's days of 2000 to 2039
+    return None
 
 
 def _kind_of_numbers(numbers: pl.Series, words: list[str]) -> Kind:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from lossproof.errors import LossproofError
-from lossproof.tables.spelling import listed, name_key, quoted, suggestion
+from lossproof.tables.spelling import listed, name_key, quoted, suggestion, tidy_label
 
 Note = Callable[[str], None]  # told of every choice that is made for the user
 
@@ -40,6 +40,7 @@ class Table:
     options: ReadOptions
     doubts: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers are unsure
     repeated: frozenset[str] = frozenset()  # names that head more than one column
+    blank: str = "is empty"  # what a cell with no text is
     _missing: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -123,8 +124,17 @@ class Table:
             return
         places = faulty.arg_true()
         name = self.find(name)
-        cell = (self.text(name)[places[0]] or "").strip()
-        what = f"{quoted(cell)} {fault}" if cell else "the cell is empty"
+        row = self.filter(self.rows == self.rows[places[0]])
+        cell = (row.text(name)[0] or "").strip()
+        cell = tidy_label(cell) if row.cells[name].dtype.is_float() else cell
+        what = f"{quoted(cell)} {fault}" if cell else f"the cell {self.blank}"
+        numeric = [column for column in self.numbers if column.count() * 2 > len(self)]
+        if len(numeric) > 1 and all(column[places[0]] is None for column in numeric):
+            filled = [text for text in row.cells.row(0) if text is not None and str(text).strip()]
+            remedy += (
+                f" The row has no numbers, only {listed(map(str, filled), 4)}. If it is a footnote "
+                f"or a row of units, leave it out with --skip-row {row.rows[0]}."
+            )
         others = f" (the first of {len(places):,} such cells)" if len(places) > 1 else ""
         raise TableError(
             f"Row {self.rows[places[0]]}, column {quoted(name)}: {what}{others}. {remedy}"

@@ -1,0 +1,54 @@
+"""A workbook's sheet, as a header and the grid of cells below it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from lossproof.tables.layout import SEARCHED_ROWS, Grid, find_header
+from lossproof.tables.spelling import listed, name_key, quoted
+from lossproof.tables.table import Note, TableError
+
+
+def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None, note: Note) -> Grid:
+    """With no `sheet`, the first that holds the most of the `wanted` names."""
+    try:
+        return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, sheet, note)
+    except fastexcel.FastExcelError as error:
+        raise TableError(
+            f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def _read(
+    book: fastexcel.ExcelReader, source: str, wanted: Sequence[str], sheet: str | None, note: Note
+) -> Grid:
+    def load(name: str, dtype: fastexcel.DType) -> pl.DataFrame:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    names = [name for name in book.sheet_names if name_key(name) == name_key(sheet or name)]
+    if not names:
+        raise TableError(f"{source} has no such sheet, only {listed(book.sheet_names)}.")
+    texts = {name: load(name, "string") for name in names}
+    headers = {
+        name: header
+        for name, text in texts.items()
+        if (header := find_header(text.head(SEARCHED_ROWS).rows(), wanted))
+    }
+    if not headers:
+        raise TableError(f"{source} is empty.")
+    name = max(headers, key=lambda name: headers[name].held)
+    if len(headers) > 1:
+        note(f"Read the sheet {quoted(name)}. Choose among {listed(headers)} with --sheet.")
+
+    # As text, a number is rounded to nine decimals. As floats, TRUE and the text "1.200" would
+    # pass for numbers, but only a true number can be read in all three ways.
+    stored = pl.DataFrame(
+        floats.set(truths.is_null() | text.cast(pl.Float64, strict=False).is_null(), None)
+        for text, floats, truths in zip(
+            texts[name], load(name, "float"), load(name, "boolean"), strict=True
+        )
+    )
+    below = headers[name].index + 1
+    return Grid(headers[name], texts[name][below:], stored=stored[below:])
