@@ -128,8 +128,10 @@ class Derivation(Handout):
         return decide(self.understood)
 
     def verify(self) -> "Report":
-        """Each generated kernel's status and error. Raises AccuracyError if there are none."""
-        return self._compiled().report
+        """Each generated kernel's status and error. It is not `ok` if `compile` would raise."""
+        from lossproof.verify.report import Report
+
+        return self._outcome.report or Report({}, str(self._outcome))
 
     def compile(self) -> Kernels:
         """NumPy code, accurate over all of float64. Raises AccuracyError if none is found."""
@@ -200,8 +202,7 @@ class Derivation(Handout):
         return expr.xreplace(self._symbols)
 
     def _summary(self) -> dict[str, Any]:
-        f, outcome = self.understood, self._outcome
-        refused = isinstance(outcome, AccuracyError)
+        f = self.understood
         return {
             "formula": f.text,
             "let": f.let,
@@ -211,9 +212,7 @@ class Derivation(Handout):
             "prediction": None if self.prediction is None else str(self.prediction),
             "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
             "convexity": self.convexity.to_json(),
-            "verification": {"ok": False, "error": str(outcome)}
-            if refused
-            else self.verify().to_json(),
+            "verification": self.verify().to_json(),
         }
 
     def _tests(self) -> str:
@@ -224,9 +223,10 @@ class Derivation(Handout):
     def _figures(self) -> dict[str, bytes]:
         from lossproof.render import plots
 
+        errors = self._compiled().error_curves()
         return {
             _PLOT: plots.function_plot(self.compile()),
-            _ERROR_PLOT: plots.error_plot(self._compiled().error_curves()),
+            _ERROR_PLOT: plots.error_plot(errors.z, errors.generated, errors.naive, errors.setting),
         }
 
 

@@ -1,5 +1,7 @@
 """The `lossproof` command. Each subcommand imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -46,6 +48,9 @@ def main() -> None:
     """Run the command line. An error that is the user's to fix ends in a message and status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # Importing SymPy makes many objects and little garbage. Nor need they be collected on exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="lossproof")
     except LossproofError as error:

@@ -17,19 +17,19 @@ PREDICTED = sp.Symbol("ŷ")
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 
 
-def equation(left: sp.Basic, right: sp.Basic) -> Iterator[Block]:
+def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
     """left = right. One that is too long to read gets names for its repeated parts."""
     if isinstance(right, sp.Piecewise) and length(right) > MAX_LINE:
         for number, (value, condition) in enumerate(right.args):
             opening = "Otherwise, where " if number else "Where "
             yield Text("Otherwise:") if condition == sp.true else Text(opening, condition, ":")
-            yield from equation(left, value)
+            yield from equation(left, value, note)
         return
     if length(right) <= 2 * MAX_LINE:
-        yield Chain(left, (Step("", right),))
+        yield Chain(left, (Step(note, right),))
         return
     shared, (short,) = sp.cse(right, symbols=sp.numbered_symbols("τ_", start=1), order="none")
-    yield Chain(left, (Step("", short),))
+    yield Chain(left, (Step(note, short),))
     if shared:
         yield Text("where")
         yield from (Chain(name, (Step("", value),)) for name, value in shared)
@@ -82,13 +82,11 @@ def formula_section(calculus: Calculus) -> Section:
     return Section("The formula", (*blocks, Text(*sentences)))
 
 
-def results(calculus: Calculus, prediction: sp.Expr | None) -> list[Block]:
-    blocks = [b for pair in zip(SLOPES, calculus.slopes, strict=True) for b in equation(*pair)]
-    return (
-        blocks
-        if prediction is None
-        else [*blocks, *equation(PREDICTED, calculus.named(prediction))]
-    )
+def results(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
+    yield from equation(SLOPES[0], calculus.slopes[0], "gradient")
+    yield from equation(SLOPES[1], calculus.slopes[1], "Hessian")
+    if prediction is not None:
+        yield from equation(PREDICTED, calculus.named(prediction), "prediction")
 
 
 def derivative_sections(calculus: Calculus) -> list[Section]:

@@ -101,7 +101,7 @@ class Tidier:
             return softplus(odds.exp) if isinstance(odds, sp.exp) else expr
         if not (expr.is_Add or expr.is_Mul or expr.is_Pow) or length(expr) > _MAX_REWRITTEN / 4:
             return expr
-        spelled = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.cosh)
+        spelled = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.cosh, Phi)
         if not any(isinstance(part, spelled) for part in parts(expr)):
             return expr
         views = (view for view in rewritings(expr) if view.has(sigmoid, Phi, phi, sp.tanh))

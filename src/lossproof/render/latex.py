@@ -39,7 +39,9 @@ def latex(title: str, sections: Iterable[Section]) -> str:
         rf"\begin{{center}}\LARGE {escape(title)}\end{{center}}",
     ]
     for section in sections:
-        parts += [rf"\section{{{escape(section.title)}}}", *_blocks(section.blocks)]
+        display_first = any(isinstance(block, Chain) for block in section.blocks[:1])
+        closer = r"\vspace{-\baselineskip}" * display_first
+        parts += [rf"\section{{{escape(section.title)}}}{closer}", *_blocks(section.blocks)]
     # A blank line before a display would set an empty line of text.
     body = "\n\n".join(parts).replace("\n\n\\begin{align*}", "\n\\begin{align*}")
     return body + "\n\n\\end{document}\n"
@@ -98,7 +100,7 @@ def _fitted(line: str, room: float) -> str:
 
 def _inline(part: str | Basic, room: float) -> str:
     if isinstance(part, str):
-        return escape(part)
+        return _text(part)
     lines = break_lines(latex_math(part, room * 0.7), room * 0.7)
     return " ".join(f"${_fitted(line, room)}$" for line in lines)
 
@@ -117,9 +119,14 @@ def _chains(chains: list[Chain]) -> str:
     return "\\begin{align*}\n" + " \\\\[1.5ex]\n".join(displays) + "\n\\end{align*}"
 
 
+def _text(text: str) -> str:
+    """Plain text, in which a letter that stands alone is a variable."""
+    pieces = re.split(r"(?<![A-Za-z\d_'’.\\])(d[a-z]/dz|[b-zB-HJ-Z])(?![A-Za-z\d_'’]|\.\w)", text)
+    return "".join(f"${piece}$" if n % 2 else escape(piece) for n, piece in enumerate(pieces))
+
+
 def _why(rule: str) -> str:
-    pieces = re.split(r"\b(d[a-z]/dz|[b-z])\b", rule)  # names of one letter are maths
-    text = "".join(f"${piece}$" if n % 2 else escape(piece) for n, piece in enumerate(pieces))
+    text = _text(rule)
     if len(rule) > 70:
         text = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {text}}}"
     return rf" \why{{{text}}}" if rule else ""
@@ -127,19 +134,20 @@ def _why(rule: str) -> str:
 
 def _table(table: Table) -> str:
     def natural(cell: str | Basic) -> float:
-        return 0.5 + (0.55 * len(cell) if isinstance(cell, str) else width(latex_math(cell)))
+        return 0.6 + (0.52 * len(cell) if isinstance(cell, str) else 1.05 * width(latex_math(cell)))
 
     wanted = [max(map(natural, column)) for column in zip(table.header, *table.rows, strict=True)]
     shares, left = [0.0] * len(wanted), PAGE + 2 - 1.2 * len(wanted)
     for served, column in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
-        shares[column] = min(wanted[column] * 1.1, left / (len(wanted) - served))
+        shares[column] = min(wanted[column], left / (len(wanted) - served))
         left -= shares[column]
 
     def cell(content: str | Basic, share: float) -> str:
         if isinstance(content, str):  # a long word, such as a number, may have to break
-            word = rf"\S{{{max(4, int(share * 1.8))}}}(?=\S)"
-            pieces = re.split(f"({word})", content)
-            return r"\allowbreak{}".join(map(escape, filter(None, pieces)))
+            pieces = re.split(rf"(\S{{{max(4, int(share * 1.9))}}}(?=\S))", content)
+            return (
+                _text(content) if len(pieces) == 1 else r"\allowbreak{}".join(map(escape, pieces))
+            )
         lines = break_lines(latex_math(content, share - 1), share)
         return r"\newline".join(rf"$\displaystyle {_fitted(line, share)}$" for line in lines)
 
@@ -147,15 +155,18 @@ def _table(table: Table) -> str:
         return r"\relax " + " & ".join(map(cell, cells, shares)) + r" \\"
 
     columns = "".join(rf">{{\raggedright\arraybackslash}}p{{{share:.1f}em}}" for share in shares)
-    tall = any(r"\frac" in row(cells) for cells in table.rows)
-    return "\n".join(
-        [
-            rf"\begin{{longtable}}{{@{{}}{columns}@{{}}}}",
-            rf"\toprule {row(table.header)} \midrule \endhead",
-            *(row(cells) + r" \addlinespace" * tall for cells in table.rows),
-            r"\bottomrule \end{longtable}",
-        ]
-    )
+    rows = list(map(row, table.rows))
+    tall = any(r"\frac" in line for line in rows)
+    body = ("\n\\addlinespace" * tall + "\n").join(rows)
+    head = rf"{{@{{}}{columns}@{{}}}}" + "\n" + rf"\toprule {row(table.header)} \midrule"
+    if len(body) < 2500 and len(rows) <= 12:  # short enough to keep on one page
+        whole = _environment("tabular", f"{head}\n{body}\n\\bottomrule")
+        return _environment("center", whole)
+    return _environment("longtable", f"{head} \\endhead\n\\bottomrule \\endfoot\n{body}")
+
+
+def _environment(name: str, content: str) -> str:
+    return f"\\begin{{{name}}}{content}\n\\end{{{name}}}"
 
 
 def _code(source: str) -> str:

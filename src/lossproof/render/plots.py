@@ -12,6 +12,7 @@ from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for colour-blind readers too
+_BROKEN = 19  # the height, in powers of ten, at which a result that is no number is drawn
 _TYPICAL = (2.0, 0.25, 1.0, -1.0)  # for a parameter; the first one inside its domain is plotted
 _TYPICAL_LABELS = (1.0, 3.0, 0.25, -1.0)
 
@@ -25,7 +26,7 @@ def png(figure: Figure) -> bytes:
 def _panels(shared: bool = False) -> tuple[Figure, list[Axes]]:
     """Fixed margins, since an automatic layout draws everything twice."""
     figure = Figure(figsize=(8.4, 2.9))
-    margins = {"left": 0.085, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
+    margins = {"left": 0.1, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
     panels = list(figure.subplots(1, 3, gridspec_kw=margins, sharey=shared))
     for axes, title in zip(panels, _TITLES, strict=True):
         axes.set_title(title, fontsize=11, y=1.0)
@@ -39,7 +40,9 @@ def _panels(shared: bool = False) -> tuple[Figure, list[Axes]]:
 def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if handles:
-        figure.legend(handles, labels, loc="upper left", ncols=len(labels), frameon=False)
+        figure.legend(
+            handles, labels, loc="upper left", ncols=len(labels), frameon=False, markerscale=3
+        )
     text = ", ".join(f"{LETTERS.get(name, name)} = {x:g}" for name, x in setting.items())
     figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
 
@@ -89,5 +92,32 @@ def function_plot(k: Kernels) -> bytes:
                 name = f"y = {label[0]:g}" if label else None
                 shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
                 axes.plot(z, shown, "--" if n % 2 else "-", color=_COLOURS[n], label=name)
+    _legend(figure, panels[0], setting)
+    return png(figure)
+
+
+def error_plot(
+    z: Array, generated: dict[str, Array], naive: dict[str, Array], setting: dict[str, float]
+) -> bytes:
+    """Errors in units of ε for each kernel. Infinite and NaN results are drawn along the top."""
+    figure, panels = _panels(shared=True)
+    styles = (("plain formula", naive, _COLOURS[1]), ("generated code", generated, _COLOURS[0]))
+    for axes, kernel in zip(panels, generated, strict=True):
+        for label, errors, colour in styles:
+            error = errors[kernel]
+            digits = np.where(np.isfinite(error), np.log10(np.clip(error, 0.01, 1e16)), _BROKEN)
+            axes.plot(z, digits, ".", markersize=2.5, color=colour, label=label)
+        axes.axhline(np.log10(8), color="0.3", linewidth=0.8, linestyle="--", label="8 ε")
+    ticks = {
+        -2: "≤ 0.01",
+        0: "1",
+        4: "10⁴",
+        8: "10⁸",
+        12: "10¹²",
+        16: "≥ 10¹⁶",
+        _BROKEN: "inf, NaN",
+    }
+    panels[0].set_yticks(list(ticks), list(ticks.values()))
+    panels[0].set(ylim=(-3, _BROKEN + 1), ylabel="error / ε")
     _legend(figure, panels[0], setting)
     return png(figure)

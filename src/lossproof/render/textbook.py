@@ -284,4 +284,5 @@ def split_name(name: str) -> tuple[str, str]:
     found = re.fullmatch(r"([A-Za-z]+)(\d+)", name) or re.fullmatch(
         r"([^\W_]+)_(-?[^\W_]+|-?\d+/\d+)", name
     )
-    return (found[1], found[2]) if found and found[1] != "log1" else (name, "")
+    is_split = found and ("_" in name or len(found[1]) == 1 or found[1] in LETTERS)  # not expm1
+    return (found[1], found[2]) if found and is_split else (name, "")
