@@ -1,5 +1,7 @@
 """Errors that are the user's to fix. The command line prints them without a traceback."""
 
+from typing import Any
+
 
 class LossproofError(ValueError):
     """Bad input. The message names the cause and, where there is one, the remedy."""
@@ -11,3 +13,7 @@ class FormulaError(LossproofError):
 
 class AccuracyError(LossproofError):
     """No accurate code was found for a formula on its declared domain."""
+
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report  # what verification found, if it got that far

@@ -1,5 +1,6 @@
 """The named losses. Each is its textbook formula and its domains, and nothing else."""
 
+import re
 from dataclasses import dataclass, field
 
 
@@ -51,3 +52,10 @@ CATALOGUE = {
         ("delta > 0",),
     ),
 }
+SOFTMAX = "softmax"  # named too, but a loss of K scores, with a package of its own
+
+
+def canonical(text: str) -> str | None:
+    """The name that `text` spells, whatever its case, hyphens or spaces."""
+    name = re.sub(r"(?<=\w)[- ](?=\w)", "_", text.strip().lower())
+    return name if name in CATALOGUE or name == SOFTMAX else None

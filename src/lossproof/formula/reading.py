@@ -11,7 +11,7 @@ from sympy.printing.str import StrPrinter
 
 from lossproof.errors import FormulaError
 from lossproof.formula import limits
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.formula.parse import CALLABLE, CONSTANTS, parse, symbol
 
@@ -56,12 +56,12 @@ def read(
 
     With a catalogue name, `let` and `assume` replace the entry's own, symbol by symbol.
     """
-    text = _as_text(loss)
-    texts = {_definable(str(name)): _as_text(value) for name, value in (let or {}).items()}
+    text = as_text(loss)
+    texts = {_definable(str(name)): as_text(value) for name, value in (let or {}).items()}
     assumptions = [assume] if isinstance(assume, str) else list(assume or ())
     declared = _implied(loss) | _domains(assumptions)
     name, title = CUSTOM, "A loss"
-    if entry := CATALOGUE.get(key := re.sub(r"[- ]", "_", text.lower())):
+    if entry := CATALOGUE.get(key := canonical(text) or CUSTOM):
         name, title, text = key, title if let else entry.title, entry.formula
         texts = {symbol(n): value for n, value in entry.let.items()} | texts
         declared = {s: d for s, d in _domains(entry.assume).items() if s not in texts} | declared
@@ -138,7 +138,7 @@ class _FormulaPrinter(StrPrinter):
     _print_Or = _print_And
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, sp.Expr):
         return str(_FormulaPrinter().doprint(value))
     if isinstance(value, str | int | float):
@@ -188,7 +188,7 @@ def _require_score(expr: sp.Expr, text: str) -> None:
     if expr.has(Z):
         return
     if re.fullmatch(r"[\w-]{2,}", text):
-        close = difflib.get_close_matches(text.lower(), [*CATALOGUE, "softmax"], n=1)
+        close = difflib.get_close_matches(text.lower(), [*CATALOGUE, SOFTMAX], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "`lossproof list` shows the names."
         raise FormulaError(f"Unknown loss {text!r}. {hint}")
     raise FormulaError(

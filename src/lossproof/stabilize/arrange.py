@@ -1,0 +1,242 @@
+"""From an exact rational function to an order of float64 operations that keeps its digits."""
+
+import contextlib
+import math
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb
+
+from lossproof.stabilize import graph, series
+from lossproof.stabilize.field import Field, Generator
+from lossproof.stabilize.graph import Node
+from lossproof.stabilize.ratio import RING, Poly, Ratio, TooLarge, collect, generators
+from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
+
+_HARMLESS = 2.0  # a cancellation that needs no repair
+_BUDGET = 1500  # sums arranged for one point
+_SYMPY = {"exp": sp.exp, "log": sp.log, "arctan": sp.atan}
+_SYMPY |= {"expm1": lambda x: sp.exp(x) - 1, "log1p": lambda x: sp.log(1 + x)}
+
+
+@dataclass(frozen=True)
+class Form:
+    node: Node
+    cancellation: float  # log2 of how much larger than the result its terms are, at the point
+
+    def rank(self) -> tuple[float, float]:
+        return round(2 * max(self.cancellation, math.log2(_HARMLESS))), graph.cost(self.node)
+
+    @property
+    def is_sound(self) -> bool:
+        return self.cancellation <= math.log2(_HARMLESS)
+
+
+class Arranger:
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self._sums: dict[tuple[str, int], Form] = {}
+        self._repairs: dict[tuple[str, int], tuple[Ratio, int] | None] = {}
+        self._atoms: dict[tuple[int, int], Node] = {}
+
+    def arrange(self, x: Ratio, effort: int) -> Form:
+        """`x` as a product of sums. `effort` is how many repairs may follow each other."""
+        if x.above.is_zero():
+            return Form(graph.ZERO, 0.0)
+        coefficient, powers = Fraction(1), Counter[Ratio]()
+        efforts: dict[Ratio, int] = {}
+        pending = [(x, 1, effort)]
+        while pending:
+            part, times, allowed = pending.pop()
+            size, factors = part.factors()
+            coefficient *= size**times
+            for factor, k in factors:
+                if repaired := self._repair(factor, allowed):
+                    pending.append((repaired[0], k * times, repaired[1]))
+                else:
+                    powers[Ratio(factor)] += k * times
+                    efforts[Ratio(factor)] = allowed
+        (only, k), *others = sorted(powers.items(), key=lambda item: -item[1]) or [(x, 0)]
+        form = self._product(coefficient, powers, efforts, effort)
+        if (
+            k != 1
+            or len(only.above) == 1
+            or any(k > 0 or (k and len(f.above) > 1) for f, k in others)
+        ):
+            return form
+        # One sum over a monomial: dividing each term may be cheaper, and cannot overflow early.
+        divisor = math.prod((f**-k for f, k in others), start=Ratio(1)).above
+        if divisor.is_one():
+            spread = self._sum((only * coefficient).above, efforts[only])
+        else:
+            parts = collect((only * coefficient).above, index := generators(divisor)[0])
+            if len(parts) != 2:
+                return form
+            terms = (Ratio(c * RING.gen(index) ** k, divisor) for k, c in parts.items())
+            node = graph.total(self.arrange(term, efforts[only]).node for term in terms)
+            spread = Form(node, self._collected(only.above, index, efforts[only]).cancellation)
+        return min(spread, form, key=Form.rank)
+
+    def _product(
+        self, coefficient: Fraction, powers: Counter[Ratio], efforts: dict[Ratio, int], effort: int
+    ) -> Form:
+        nodes, exponentials, worst = [(graph.const(sp.Rational(coefficient)), 1)], [], 0.0
+        for factor in list(powers):  # sqrt(b) / b is 1 / sqrt(b), also at b = 0
+            root = self.field.as_generator(factor.above)
+            if root and root.kind == "root" and root.arg and powers[factor] == 1:
+                size, under = root.arg.factors()
+                if (
+                    size == 1
+                    and under
+                    and all(powers[Ratio(f)] * k < 0 and abs(k) == 1 for f, k in under)
+                ):
+                    powers.update({Ratio(f): k for f, k in under})
+                    powers[factor] = 0
+                    nodes.append(
+                        (
+                            graph.power(
+                                self.arrange(root.arg, effort).node, 1 - sp.Rational(root.data)
+                            ),
+                            -1,
+                        )
+                    )
+        for factor, k in powers.items():
+            found = self.field.as_generator(factor.above)
+            if found and found.kind == "exp" and found.arg:
+                exponentials += [(found.arg, k)] if k else []
+            elif found and k:
+                nodes.append((self._atom(generators(factor.above)[0], effort), k))
+            elif k:
+                form = self._sum(factor.above, efforts[factor])
+                nodes.append((form.node, k))
+                worst = max(worst, form.cancellation)
+        if len(exponentials) == 1 and exponentials[0][1] == 2:
+            nodes.append((self._function("exp", exponentials[0][0], effort), 2))
+        elif exponentials:  # one exp, so that a huge factor never meets a tiny one
+            exponent = sum((arg * k for arg, k in exponentials), Ratio(0))
+            nodes.append((self._function("exp", exponent, effort), 1))
+        nodes = [
+            (graph.power(x, sp.Integer(abs(k))), k // abs(k)) if abs(k) > 4 else (x, k)
+            for x, k in nodes
+        ]
+        above, below = ([x for x, k in nodes for _ in range(side * k)] for side in (1, -1))
+        return Form(graph.product(above, below), worst)
+
+    def _repair(self, poly: Poly, effort: int) -> tuple[Ratio, int] | None:
+        """A better spelling of an irreducible sum, and the effort left for its factors."""
+        if len(poly) == 1:
+            return None
+        key = str(poly), effort
+        if key not in self._repairs:
+            self._repairs[key] = None
+            if simple := difference_of_exponentials(self.field, poly) or self._common_scale(poly):
+                self._repairs[key] = simple, effort
+            elif effort:
+                self._repairs[key] = self._best_repair(poly, effort)
+        return self._repairs[key]
+
+    def _common_scale(self, poly: Poly) -> Ratio | None:
+        """exp(a) + exp(b) = exp(a) (1 + exp(b - a)), for the larger a."""
+        found = {
+            i: g.arg
+            for i in generators(poly)
+            if (g := self.field.generators[i]).kind == "exp" and g.arg
+        }
+        if len(found) < 2 or any(not any(powers[i] for i in found) for powers in poly.monoms()):
+            return None
+        exponents = [
+            sum((arg * int(p[i]) for i, arg in found.items()), Ratio(0)) for p in poly.monoms()
+        ]
+        top = max(exponents, key=lambda x: self.field.value(x).mid())
+        rest = poly.terms()
+        plain = (RING.term(c, [0 if i in found else k for i, k in enumerate(p)]) for p, c in rest)
+        parts = (self.field.exp(e - top) * term for e, term in zip(exponents, plain, strict=True))
+        scaled = sum(parts, Ratio(0))
+        return scaled * self.field.exp(top) if scaled * self.field.exp(top) != Ratio(poly) else None
+
+    def _best_repair(self, poly: Poly, effort: int) -> tuple[Ratio, int] | None:
+        best, limit, tried = None, self._sum(poly, effort).cancellation, {Ratio(poly)}
+        for repair in REPAIRS:
+            with contextlib.suppress(TooLarge):
+                for spelling in repair(self.field, poly) if limit > math.log2(_HARMLESS) else ():
+                    if spelling in tried:
+                        continue
+                    tried.add(spelling)
+                    left = 0 if repair is REPAIRS[-1] else effort - 1
+                    form = self.arrange(spelling, left)
+                    if form.cancellation < limit - 0.5:
+                        best, limit = (spelling, left), form.cancellation
+                        if form.is_sound:
+                            break
+        return best
+
+    def _sum(self, poly: Poly, effort: int) -> Form:
+        """Collected by the newest atom, or by whichever cancels least."""
+        key = str(poly), effort
+        if key not in self._sums:
+            if len(self._sums) > _BUDGET:
+                raise TooLarge
+            forms = []
+            for index in sorted(generators(poly), key=self.field.rank, reverse=True):
+                forms.append(self._collected(poly, index, effort))
+                if forms[-1].is_sound or len(poly) == 2 or (len(poly) > 8 and len(forms) >= 2):
+                    break
+            self._sums[key] = min(forms, key=Form.rank)
+        return self._sums[key]
+
+    def _collected(self, poly: Poly, index: int, effort: int) -> Form:
+        parts = {k: c * RING.gen(index) ** k for k, c in collect(poly, index).items()}
+        if len(parts) > 2:  # Horner's rule
+            parts = {0: parts[0], 1: poly - parts[0]}
+        forms = [self.arrange(Ratio(part), effort) for part in parts.values()]
+        node = graph.total(form.node for form in forms)
+        if all(self._is_exact(form.node) for form in forms):
+            return Form(node, 0.0)
+        sizes = (
+            abs(self.field.value(p)) * arb(2) ** f.cancellation
+            for p, f in zip(parts.values(), forms, strict=True)
+        )
+        bits = float((sum(sizes) / abs(self.field.value(poly))).log()) / math.log(2)
+        return Form(node, round(bits, 6) if bits < 1e4 else 1e4)
+
+    @staticmethod
+    def _is_exact(x: Node) -> bool:
+        x = graph.unsigned(x)[1]
+        return x.op == "var" or (x.op == "const" and x.data.is_Integer)
+
+    def _function(self, name: str, arg: Ratio, effort: int) -> Node:
+        x = self.arrange(arg, effort).node
+        value = graph.number(x)
+        return graph.call(name, x) if value is None else graph.const(_SYMPY[name](value))
+
+    def _atom(self, index: int, effort: int) -> Node:
+        if (index, effort) not in self._atoms:
+            self._atoms[index, effort] = self._new_atom(self.field.generators[index], effort)
+        return self._atoms[index, effort]
+
+    def _new_atom(self, atom: Generator, effort: int) -> Node:
+        if atom.arg is None:
+            return atom.data
+        if atom.kind in _SYMPY:
+            return self._function(atom.kind, atom.arg, effort)
+        x = self.arrange(atom.arg, effort).node
+        match atom.kind:
+            case "root":
+                value, exponent = graph.number(x), sp.Rational(atom.data)
+                return graph.power(x, exponent) if value is None else graph.const(value**exponent)
+            case "series":
+                return graph.call("series", x, atom.data)
+            case "erf":
+                square = self.arrange(self.field.reduced(atom.arg**2), effort).node
+                return graph.product([x, graph.call("series", square, series.ERF.remainder(0, 1))])
+            case "tail":
+                return _erfc_tail(x, atom.data)
+        return graph.add(x, _erfc_tail(x, 1))
+
+
+def _erfc_tail(x: Node, depth: int) -> Node:
+    shifted = graph.add(x, graph.const(series.TAIL_SCALE))
+    mapped = graph.sub(graph.ONE, graph.product([graph.const(2 * series.TAIL_SCALE)], [shifted]))
+    return graph.product([graph.call("series", mapped, series.erfc_tail_series(depth))], [shifted])

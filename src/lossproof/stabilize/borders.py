@@ -1,0 +1,62 @@
+"""Points just either side of each switch in a tree: where a form is stretched furthest."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossproof.formula.reading import Formula
+from lossproof.oracle.points import Point
+from lossproof.stabilize.estimate import Evaluator
+from lossproof.stabilize.graph import Node
+from lossproof.stabilize.tree import Switch, Tree
+from lossproof.stabilize.wide import _Wide
+
+_PAIRS = 24  # for each switch
+_STEPS = 52  # of bisection over all floats, which ends some thousand floats from the border
+_SIZE_BITS = np.int64(2**63 - 1)
+
+Ranks = NDArray[np.int64]  # floats by their place in order: a row a symbol, a column a point
+
+
+def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> list[Point]:
+    """Found by bisection between `points`."""
+    names = [s.name for s in formula.domains]
+    ranks = _reorder(np.array([[p[name] for p in points] for name in names]).view(np.int64))
+    free = np.array([[not domain.values] for domain in formula.domains.values()])
+    done: set[tuple] = set()
+
+    def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
+        columns = dict(zip(names, _reorder(at).view(float), strict=True))
+        return np.broadcast_to(Evaluator(columns, _Wide)(condition), at.shape[1])
+
+    def visit(tree: Tree, at: Ranks, path: tuple) -> Iterator[Ranks]:
+        if not isinstance(tree, Switch):
+            return
+        side = holds(tree.condition, at)
+        if tree.condition.op == "less" and (path, tree.condition) not in done:
+            done.add((path, tree.condition))
+            count = min(side.sum(), (~side).sum(), 4 * _PAIRS)
+            inside, outside = at[:, side][:, :count], at[:, ~side][:, :count]
+            moved = free & ((np.arange(len(names))[:, None] == 0) | (np.arange(count) % 2 == 1))
+            outside = np.where(moved, outside, inside)  # in z alone, or in every free symbol
+            crossing = np.flatnonzero(~holds(tree.condition, outside))[:_PAIRS]
+            inside, outside = inside[:, crossing], outside[:, crossing]
+            for _ in range(_STEPS if len(crossing) else 0):
+                middle = (inside >> 1) + (outside >> 1) + (inside & outside & 1)
+                within = holds(tree.condition, middle)
+                inside, outside = (
+                    np.where(within, middle, inside),
+                    np.where(within, outside, middle),
+                )
+            yield from (inside, outside)
+        yield from visit(tree.then, at[:, side], (*path, tree.condition, True))
+        yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
+
+    found = (_reorder(at).view(float).T.tolist() for tree in trees for at in visit(tree, ranks, ()))
+    return [dict(zip(names, row, strict=True)) for rows in found for row in rows]
+
+
+def _reorder(bits: Ranks) -> Ranks:
+    """Between a float's bits and its rank. It is its own inverse."""
+    return np.ascontiguousarray(np.where(bits < 0, bits ^ _SIZE_BITS, bits))

@@ -1,0 +1,150 @@
+"""The ways to compute one smooth piece and its derivatives."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.formula.atoms import elementary
+from lossproof.formula.reading import Z
+from lossproof.oracle.balls import enclose
+from lossproof.stabilize import graph
+from lossproof.stabilize.arrange import Arranger
+from lossproof.stabilize.asymptotic import AsymptoticField
+from lossproof.stabilize.field import Field, Logs
+from lossproof.stabilize.graph import Node
+from lossproof.stabilize.ratio import TooLarge
+
+_GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
+_RESIDUAL = sp.Dummy("r", real=True)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A form for each derivative, and the quantities on which their merit may turn."""
+
+    forms: list[Node | None]
+    features: list[Node]
+
+
+@dataclass(frozen=True)
+class Variables:
+    """The score, perhaps shifted: a loss of z - y is rewritten in that one variable."""
+
+    shift: sp.Expr = sp.S.Zero
+
+    @classmethod
+    def simplest(cls, expr: sp.Expr) -> "Variables":
+        shifts = {sp.S.Zero}
+        for part in expr.atoms(sp.Add):
+            rest, linear = part.as_independent(Z, as_Add=True)
+            if (
+                linear != 0
+                and (slope := linear / Z).is_Rational
+                and not rest.has(sp.erf, sp.erfc, sp.Piecewise, sp.Abs, sp.Max, sp.Min)
+            ):
+                shifts |= {rest / slope, *(term / slope for term in sp.Add.make_args(rest))}
+        usable = [
+            cls(s) for s in sorted(shifts, key=sp.default_sort_key) if s == 0 or direct(Z + s, {})
+        ]
+        return min(usable, key=lambda v: (sp.count_ops(v.rewrite(expr)), v.shift != 0))
+
+    def rewrite(self, expr: sp.Basic) -> sp.Basic:
+        return expr.xreplace({Z: _RESIDUAL - self.shift})
+
+    @property
+    def node(self) -> Node:
+        shifted = direct(Z + self.shift, {})
+        assert shifted is not None
+        return shifted
+
+    def direct(self, expr: sp.Expr) -> Node | None:
+        return direct(expr, {_RESIDUAL: self.node})
+
+    def derivatives(self, expr: sp.Expr, count: int) -> list[sp.Expr]:
+        found = [self.rewrite(expr)]
+        while len(found) < count:
+            found.append(found[-1].diff(_RESIDUAL))
+        return found
+
+    def leaves(self, point: Mapping[sp.Symbol, float]) -> dict[sp.Symbol, tuple[Node, arb]]:
+        balls = {s: arb(x) for s, x in point.items()}
+        residual = self.node, enclose(Z + self.shift, balls, _GUIDE_PRECISION)
+        return {s: (graph.var(s.name), x) for s, x in balls.items()} | {_RESIDUAL: residual}
+
+
+def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
+    """`expr` operation for operation, unless it uses a function that NumPy lacks."""
+
+    def visit(e: sp.Expr) -> Node:
+        if e.is_number:
+            return graph.const(e)
+        if e.is_Symbol:
+            return leaves.get(e) or graph.var(e.name)
+        if e.is_Add:
+            return graph.total(map(visit, e.args))
+        if e.is_Mul:
+            below = [f for f in e.args if f.is_Pow and f.exp.is_Rational and f.exp < 0]
+            return graph.product(
+                (visit(f) for f in e.args if f not in below), (visit(1 / f) for f in below)
+            )
+        if e.is_Pow and e.exp.is_Rational:
+            return graph.power(visit(e.base), e.exp)
+        if e.is_Pow:
+            return graph.node("power", visit(e.base), visit(e.exp))
+        if isinstance(e, sp.log) and sp.S.One in sp.Add.make_args(e.args[0]):
+            return graph.call("log1p", visit(e.args[0] - 1))
+        if isinstance(e, sp.sinh | sp.cosh):
+            return visit(e.rewrite(sp.exp))
+        return graph.call(
+            {sp.exp: "exp", sp.log: "log", sp.tanh: "tanh", sp.atan: "arctan"}[type(e)],
+            visit(e.args[0]),
+        )
+
+    with contextlib.suppress(KeyError):
+        return visit(elementary(expr))
+    return None
+
+
+class Candidates:
+    def __init__(self, expr: sp.Expr, count: int, variables: Variables) -> None:
+        self.spellings = {v: v.derivatives(expr, count) for v in (variables, Variables())}
+
+    def as_written(self) -> Offer:
+        variables, exprs = next(iter(self.spellings.items()))
+        forms = [variables.direct(_joined_powers(e)) for e in exprs]
+        powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
+        return Offer(forms, [variables.node, *(x.args[0] for x in powers)])
+
+    def near(self, point: Mapping[sp.Symbol, float]) -> Iterator[Offer]:
+        """Forms made for `point`, the plainest first."""
+        for variables, exprs in self.spellings.items():
+            leaves, whole = variables.leaves(point), [[e] for e in exprs]
+            for effort, logs in itertools.product((0, 2), Logs):
+                yield _rewritten(whole, Field(leaves, logs), effort)
+            yield _rewritten(whole, AsymptoticField(leaves, Logs.SPLIT), 2)
+            if any(e.is_Add for e in exprs):
+                termwise = [list(sp.Add.make_args(e)) for e in exprs]
+                yield _rewritten(termwise, Field(leaves, Logs.NEAR_ONE), 2)
+
+
+def _joined_powers(expr: sp.Expr) -> sp.Expr:
+    """x^p / x as x^(p - 1), which holds at x = 0 too."""
+    if not any(not p.exp.is_number for p in expr.atoms(sp.Pow)):
+        return expr
+    return sp.powsimp(sp.factor_terms(expr), combine="exp", deep=True)
+
+
+def _rewritten(sums: list[list[sp.Expr]], field: Field, effort: int) -> Offer:
+    forms: list[Node | None] = [None] * len(sums)
+    features = []
+    with ctx.workprec(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
+        ratios = iter(field.read_all([term for terms in sums for term in terms]))
+        arranger = Arranger(field)
+        for order, terms in enumerate(sums):
+            forms[order] = graph.total([arranger.arrange(next(ratios), effort).node for _ in terms])
+        features = [arranger.arrange(x, 0).node for x in list(field.features)]
+    return Offer(forms, features)

@@ -1,0 +1,147 @@
+"""How good a form is at each sample point.
+
+The rounding error is estimated from the sizes of the intermediate results, not observed. That keeps
+lucky roundings, and the last bit of this processor's exp, out of the choice of forms.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.stabilize.graph import Node, rounded, walk
+from lossproof.stabilize.primitives import _polynomial
+from lossproof.stabilize.wide import _Wide
+
+UNIT = 2.0**-53
+_SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares
+_LIBRARY = 1.5  # the error of exp, log and the like, in units
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "less": operator.lt,
+    "equal": operator.eq,
+    "not": np.logical_not,
+    "indicator": lambda test: test * 1.0,
+    "min": np.minimum,
+    "max": np.maximum,
+} | {
+    name: getattr(np, name)
+    for name in ("abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "arctan", "power", "where")
+}
+
+
+class Evaluator:
+    """Graphs at fixed points, in float64 or in wide numbers. Shared nodes are evaluated once."""
+
+    def __init__(self, columns: Mapping[str, Array], number: Callable[[Any], Any]) -> None:
+        self.columns, self.number = columns, number
+        self.values: dict[Node, Any] = {}
+
+    def __call__(self, root: Node) -> Any:
+        with np.errstate(all="ignore"):
+            for x in walk([root], stop=self.values.__contains__):
+                self.values[x] = self._evaluate(x, [self.values[arg] for arg in x.args])
+        return self.values[root]
+
+    def _evaluate(self, x: Node, args: list[Any]) -> Any:
+        if x.op in ("var", "const"):
+            return self.number(self.columns[x.data] if x.op == "var" else rounded(x.data))
+        if x.op == "series":
+            return self.number(_polynomial(args[0], x.data.coefficients))
+        return OPERATIONS[x.op](*args)
+
+
+class Judge:
+    def __init__(self, columns: Mapping[str, Array]) -> None:
+        self.count = len(columns["z"])
+        self.wide, self.plain = Evaluator(columns, _Wide), Evaluator(columns, np.asarray)
+        self._errors: dict[Node, Any] = {}
+
+    def floats(self, x: Node) -> Array:
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(_Wide.of(self.wide(x)).rounded(), self.count)
+
+    def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
+        """The expected worst error at each point, as a share of what is allowed there."""
+        got = self.floats(form)
+        with np.errstate(all="ignore"):
+            for x in walk([form], stop=self._errors.__contains__):
+                self._errors[x] = np.where(self.wide.values[x].m == 0, 0.0, self._error(x))
+            expected = _SPREAD * UNIT * self._errors[form] * (abs(got) / tolerance)
+            same = (got == truth) | (got == np.clip(truth, -_Wide.LARGEST, _Wide.LARGEST))
+            seen = np.where(same, 0.0, abs(got - truth) / tolerance)
+            expected = np.where((got == 0) | np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
+            score = np.where(seen > 1.5 * expected + 0.3, np.maximum(seen, expected), expected)
+        return np.where(
+            np.isnan(truth), 0.0, np.where(np.isnan(score) | np.isnan(seen), np.inf, score)
+        )
+
+    def leaves_float64(self, form: Node, tolerance: Array) -> Array:
+        """Where overflow or underflow on the way spoils the result."""
+        wide, plain = self.floats(form), self.plain(form)
+        with np.errstate(all="ignore"):
+            agree = (wide == plain) | (abs(wide - plain) <= tolerance / 2)
+        return ~agree | (self.overflows(form) & np.isfinite(wide))
+
+    def overflows(self, form: Node) -> Any:
+        self.plain(form)
+        found = np.zeros(self.count, dtype=bool)
+        for x in walk([form]):
+            found |= np.isinf(self.plain.values[x])
+        return found
+
+    def _error(self, x: Node) -> Any:
+        """The relative error of `x`, in units, from those of its arguments."""
+        value, args = self.wide.values[x], [self.wide.values[arg] for arg in x.args]
+        errors = [self._errors[arg] for arg in x.args]
+
+        def size(number: _Wide) -> Any:
+            return np.minimum(abs(np.asarray(number)), 1e150)
+
+        def combined(*parts: Any) -> Any:
+            return np.minimum(np.sqrt(sum(part * part for part in parts)), 1e150)
+
+        match x.op:
+            case "var":
+                return 0.0
+            case "const":
+                return 0.0 if x.data.is_Rational and x.data.q & (x.data.q - 1) == 0 else 0.7
+            case "neg" | "abs":
+                return errors[0]
+            case "add" | "sub":
+                return combined(
+                    1.0, *(e * size(a / value) for a, e in zip(args, errors, strict=True))
+                )
+            case "mul" | "div":
+                repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
+                exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
+                return combined(float(not exact), errors[0], errors[1] * (1.7 if repeated else 1))
+            case "sqrt":
+                return combined(1.0, errors[0] / 2)
+            case "power":
+                return combined(_LIBRARY, errors[0] * size(args[1]), errors[1] * size(value.log()))
+            case "series":
+                at = np.asarray(args[0])
+                spread = _polynomial(abs(at), np.abs(x.data.coefficients)) / size(value)
+                slope = _polynomial(at, np.polyder(x.data.coefficients)) * at / size(value)
+                return np.where(
+                    abs(at) <= x.data.radius, combined(1.2 * spread, errors[0] * slope), np.inf
+                )
+            case "exp":
+                condition = size(args[0])
+            case "expm1":
+                condition = np.maximum(np.minimum(np.asarray(args[0]), 1e150), 0) + 1
+            case "log":
+                condition = 1 / size(value)
+            case "log1p":
+                condition = size(args[0] / (args[0] + 1.0) / value)
+            case _:
+                condition = 1.0
+        return combined(_LIBRARY, errors[0] * condition)

@@ -1,0 +1,299 @@
+"""An expression as a rational function of a few atoms, each taken in its best form near one point.
+
+Far right, exp(z) is held as 1/t with t = exp(-z), and log(1 + 1/t) as z + log1p(t). The terms that
+would cancel in float64 then cancel exactly in the polynomials. Every step is an identity wherever
+the signs that it used hold, and each sign or size that it looked at is offered as a `feature`.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+from flint import arb, fmpq
+
+from lossproof.formula.atoms import Atom
+from lossproof.stabilize import graph, series
+from lossproof.stabilize.ratio import (
+    GENERATORS,
+    RING,
+    Poly,
+    Ratio,
+    TooLarge,
+    collect,
+    generators,
+    terms,
+)
+
+_HIGHEST_POWER = 12  # of one exponential; past it, exp(1.702 z) and exp(z) stay unrelated
+
+
+class Logs(Enum):
+    """How the logarithm of a product or a sum is taken apart."""
+
+    SPLIT = auto()  # into its factors, and each sum around its largest term
+    NEAR_ONE = auto()  # likewise, unless the whole is close to 1
+    WHOLE = auto()  # only exponentials come out
+
+
+@dataclass(frozen=True)
+class Generator:
+    kind: str
+    arg: Ratio | None
+    data: Any
+    value: arb
+
+
+class _Finer(Exception):
+    """An exponential needs a finer basis, so the expression must be read again."""
+
+
+class Field:
+    def __init__(self, leaves: Mapping[sp.Symbol, tuple[graph.Node, arb]], logs: Logs) -> None:
+        self.leaves, self.logs = leaves, logs
+        self._units: dict[Ratio, list[Fraction]] = {}
+        self._reset()
+
+    def _reset(self) -> None:
+        self.generators: dict[int, Generator] = {}
+        self.features: dict[Ratio, None] = {}
+        self._known: dict[object, Ratio] = {}
+        self._frozen = False
+
+    def read_all(self, exprs: list[sp.Expr]) -> list[Ratio]:
+        while True:
+            try:
+                found = [self.read(expr) for expr in exprs]
+            except _Finer:
+                self._reset()
+            else:
+                self._frozen = True
+                return found
+
+    def generator(self, kind: str, arg: Ratio | None, value: Any, data: Any = None) -> Ratio:
+        """`value` is a ball, or a function from the argument's ball to one."""
+        if (kind, arg, data) not in self._known:
+            index = GENERATORS - 1 - len(self.generators)  # newer ones lead in the ring's order
+            if index < 0:
+                raise TooLarge
+            ball = value if arg is None else value(self.value(arg))
+            self.generators[index] = Generator(kind, arg, data, ball)
+            self._known[kind, arg, data] = Ratio(RING.gen(index))
+        return self._known[kind, arg, data]
+
+    def as_generator(self, poly: Poly) -> Generator | None:
+        return (
+            self.generators[generators(poly)[0]]
+            if len(poly) == 1 and poly.total_degree() == 1
+            else None
+        )
+
+    def rank(self, index: int) -> int:
+        """0 for a constant, 1 for a function of the parameters, 2 for one that varies by row."""
+        found = self.generators[index]
+        if found.arg is None:
+            return 2 if found.data.rowwise else int(graph.number(found.data) is None)
+        return max(map(self.rank, found.arg.generators()), default=0)
+
+    def value(self, x: Ratio | Poly) -> arb:
+        if isinstance(x, Ratio):
+            return self.value(x.above) / self.value(x.below)
+        used = [(i, self.generators[i].value) for i in generators(x)]
+        parts = (
+            math.prod((v ** p[i] for i, v in used if p[i]), start=arb(c)) for p, c in x.terms()
+        )
+        return sum(parts, arb(0))
+
+    def sign(self, x: Ratio) -> int:
+        self.features[x] = None
+        return -1 if self.value(x).mid() < 0 else 1
+
+    def reduced(self, x: Ratio) -> Ratio:
+        """`x` with the square of each square root replaced by what is under it."""
+        above, below = x.above, x.below
+        for i in x.generators():
+            root = self.generators[i]
+            if root.kind == "root" and root.data == Fraction(1, 2) and root.arg:
+                relation = RING.gen(i) ** 2 - root.arg.above
+                above, below = above % relation, below % relation
+        return x if (above, below) == (x.above, x.below) else Ratio(above, below)
+
+    def read(self, expr: sp.Expr) -> Ratio:
+        if expr not in self._known:
+            self._known[expr] = self.reduced(self._read(expr))
+        return self._known[expr]
+
+    def _read(self, expr: sp.Expr) -> Ratio:
+        if expr.is_Rational:
+            return Ratio(Fraction(expr.p, expr.q))
+        if expr.is_Symbol:
+            node, value = self.leaves[expr]
+            return self.generator("leaf", None, value, node)
+        if expr in (sp.pi, sp.E):
+            return self.constant(expr)
+        if isinstance(expr, Atom):
+            return self.read(expr.definition(*expr.args))
+        if expr.is_Pow:
+            whole, rest = expr.exp.as_coeff_Add()
+            base = self.read(expr.base)
+            result = self.power(base, Fraction(whole.p, whole.q))
+            return result * self.exp(self.read(rest) * self.log(base)) if rest != 0 else result
+        args = [self.read(arg) for arg in expr.args]
+        if expr.is_Add:
+            return sum(args, Ratio(0))
+        if expr.is_Mul:
+            return math.prod(args, start=Ratio(1))
+        return getattr(self, type(expr).__name__)(*args)
+
+    def constant(self, value: sp.Expr) -> Ratio:
+        return self.generator("leaf", None, arb(str(value.evalf(60))).mid(), graph.const(value))
+
+    def exp(self, x: Ratio) -> Ratio:
+        """A power of t = exp(u), with u <= 0 at the point."""
+        if x.constant() == 0:
+            return Ratio(1)
+        for i in generators(x.above) if x.below.is_constant() else ():
+            inner, parts = self.generators[i], collect(x.above, i)
+            times = Ratio(parts.get(1, 0)).constant()
+            if inner.kind in ("log", "log1p") and inner.arg and times and max(parts) == 1:
+                base = inner.arg + int(inner.kind == "log1p")
+                return self.power(base, times) * self.exp(Ratio(parts.get(0, 0)))
+        lead = x.above.leading_coefficient()
+        size = Fraction(int(lead.p), int(lead.q))
+        direction = x / size
+        unit = self._unit(direction, abs(size)) * -self.sign(direction)
+        self.features[direction * abs(unit)] = None
+        return self.generator("exp", direction * unit, arb.exp) ** int(size / unit)
+
+    def _unit(self, direction: Ratio, size: Fraction) -> Fraction:
+        units = self._units.setdefault(direction, [])
+        for i, unit in enumerate(units):
+            multiple = size / unit
+            if multiple.numerator <= _HIGHEST_POWER and multiple.denominator == 1:
+                return unit
+            if (
+                multiple.numerator <= _HIGHEST_POWER
+                and multiple.denominator <= 4
+                and not self._frozen
+            ):
+                units[i] = unit / multiple.denominator
+                raise _Finer
+        units.append(size)
+        return size
+
+    def cosh(self, x: Ratio) -> Ratio:
+        return (self.exp(x) + self.exp(-x)) / 2
+
+    def sinh(self, x: Ratio) -> Ratio:
+        return (self.exp(x) - self.exp(-x)) / 2
+
+    def tanh(self, x: Ratio) -> Ratio:
+        return (self.exp(x * 2) - 1) / (self.exp(x * 2) + 1)
+
+    def _exponentials(self, x: Ratio) -> tuple[Ratio, Ratio]:
+        """u and the rest, where x = exp(u) * rest."""
+        exponent = Ratio(0)
+        for i in x.generators():
+            if (found := self.generators[i]).kind == "exp" and found.arg:
+                k = min(collect(x.above, i)) - min(collect(x.below, i))
+                exponent, x = exponent + found.arg * k, x / Ratio(RING.gen(i)) ** k
+        return exponent, x
+
+    def power(self, base: Ratio, exponent: Fraction) -> Ratio:
+        whole, part = math.floor(exponent), exponent % 1
+        if not part:
+            return base**whole
+        inner, rest = self._exponentials(base)
+        result = base**whole * self.exp(inner * part)
+        if part == Fraction(1, 2):
+            size, factors = rest.factors()
+            rest = Ratio(1 if size > 0 else -1)
+            result *= self._constant_root(abs(size))
+            for factor, k in factors:
+                x, found = Ratio(factor), self.as_generator(factor)
+                if found and found.kind == "leaf" and found.data.op == "const" and k % 2:
+                    result *= x ** (k // 2) * self.generator("root", x, arb.sqrt, part)
+                else:
+                    result *= (x * (self.sign(x) if k // 2 % 2 else 1)) ** (k // 2)
+                    rest *= x ** (k % 2)
+        if rest.constant() == 1:
+            return result
+        ball = arb(fmpq(part.numerator, part.denominator))
+        return result * self.generator("root", rest, lambda b: b**ball, part)
+
+    def _constant_root(self, size: Fraction) -> Ratio:
+        result = Ratio(1)
+        for prime, k in _primes(size).items():
+            root = self.generator("root", Ratio(prime), arb.sqrt, Fraction(1, 2)) if k % 2 else 1
+            result *= Ratio(prime) ** (k // 2) * root
+        return result
+
+    def largest_term(self, poly: Poly) -> Poly:
+        return max(terms(poly), key=lambda term: abs(self.value(term)).mid())
+
+    def log(self, x: Ratio, style: Logs | None = None) -> Ratio:
+        style = style or self.logs
+        if style != Logs.SPLIT and x.constant() is None:
+            self.features[x - 1] = None
+            if 0.5 < self.value(x) < 2:
+                return self.log1p(x - 1)
+        inner, x = self._exponentials(x)
+        if style == Logs.WHOLE and x.constant() is None:
+            near_one = 0.5 < self.value(x) < 2
+            return inner + (self.log1p(x - 1) if near_one else self.generator("log", x, arb.log))
+        size, factors = x.factors()
+        for prime, k in _primes(abs(size)).items():
+            inner += self.constant(sp.log(prime)) * k
+        return sum((self._log_factor(factor) * k for factor, k in factors), inner)
+
+    def _log_factor(self, factor: Poly) -> Ratio:
+        """log |factor|."""
+        if found := self.as_generator(factor):
+            if found.kind == "root" and found.arg:
+                return self.log(found.arg) * found.data
+        elif (rest := Ratio(factor, largest := self.largest_term(factor)) - 1) and self.value(
+            rest
+        ) > -0.5:
+            return self.log(Ratio(largest), Logs.SPLIT) + self.log1p(rest)
+        return self.generator("log", Ratio(factor) * self.sign(Ratio(factor)), arb.log)
+
+    def log1p(self, x: Ratio) -> Ratio:
+        self.features[x] = None
+        return self.generator("log1p", x, arb.log1p)
+
+    def atan(self, x: Ratio) -> Ratio:
+        self.features[x] = None
+        if abs(self.value(x)) > 1:
+            return self.constant(sp.pi) * Fraction(self.sign(x), 2) - self.atan(x**-1)
+        side = 1 if x.above.leading_coefficient() > 0 else -1
+        return self.generator("arctan", x * side, arb.atan) * side
+
+    def erf(self, x: Ratio) -> Ratio:
+        return -self.erfc(x) + 1
+
+    def erfc(self, x: Ratio) -> Ratio:
+        side = self.sign(x)
+        x *= side
+        root_pi = self.power(self.constant(sp.pi), Fraction(1, 2))
+        if self.logs != Logs.SPLIT and self.value(x) < 1:
+            scaled = self.generator("erf", x, lambda b: b.erf() * arb.const_sqrt_pi() / 2)
+            return -scaled * 2 * side / root_pi + 1
+        hazard = self.generator("hazard", x, lambda b: b + series.erfc_tail(1, b))
+        tail = self.exp(self.reduced(-(x**2))) / (root_pi * hazard)
+        return tail if side > 0 else -tail + 2
+
+
+def _primes(size: Fraction) -> dict[int, int]:
+    """Small prime factors with their powers; whatever is left counts as one more."""
+    found = {}
+    for n, side in ((size.numerator, 1), (size.denominator, -1)):
+        for prime in (2, 3, 5, 7):
+            if k := sp.multiplicity(prime, n):
+                found[prime], n = side * k, n // prime**k
+        root = math.isqrt(n)
+        if n > 1:
+            found |= {root: 2 * side} if root * root == n else {n: side}
+    return found

@@ -1,0 +1,203 @@
+"""Float64 programs as graphs. Unlike a SymPy expression, a graph fixes the order of operations."""
+
+import functools
+import math
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+# Time per row, in additions.
+_COSTS = {"div": 2, "min": 2, "max": 2, "where": 6, "sqrt": 6, "power": 12, "neg": 0.5}
+_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "arctan"), 4)
+_ODD = ("tanh", "arctan")
+
+
+@dataclass(frozen=True)
+class Series:
+    """A polynomial that matches a function to float64 precision for |x| <= radius."""
+
+    name: str
+    about: str
+    coefficients: tuple[float, ...]  # highest power first
+    radius: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One operation. Equal nodes are one object, so shared work is shared by construction."""
+
+    op: str
+    args: tuple["Node", ...]
+    data: Any  # a variable's name, a constant's exact value, or a Series
+    rowwise: bool  # False if it is one number for all rows
+    order: tuple[bool, int, int]  # the same in every process
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else str(self.data)
+
+
+_NODES: weakref.WeakValueDictionary[tuple, Node] = weakref.WeakValueDictionary()
+
+
+def node(op: str, *args: Node, data: Any = None) -> Node:
+    """The node as given, with no simplification."""
+    if (found := _NODES.get((op, args, data))) is None:
+        rowwise = data in ("z", "y") if op == "var" else any(arg.rowwise for arg in args)
+        depth = max((arg.order[1] + 1 for arg in args), default=int(op == "var"))
+        digest = zlib.crc32(
+            f"{op}{[arg.order for arg in args]}{getattr(data, 'name', data)}".encode()
+        )
+        found = _NODES[op, args, data] = Node(op, args, data, rowwise, (rowwise, depth, digest))
+    return found
+
+
+def var(name: str) -> Node:
+    return node("var", data=name)
+
+
+@functools.lru_cache(maxsize=4096)
+def const(value: sp.Expr | int) -> Node:
+    value = sp.sympify(value)
+    return node("neg", const(-value)) if value.is_negative else node("const", data=value)
+
+
+@functools.lru_cache(maxsize=4096)
+def rounded(value: sp.Expr) -> float:
+    ball = complex(value if value.is_Rational else value.evalf(30, maxn=700))
+    return math.nan if ball.imag else ball.real
+
+
+ZERO, ONE = const(0), const(1)
+
+
+def unsigned(x: Node) -> tuple[int, Node]:
+    return (-1, x.args[0]) if x.op == "neg" else (1, x)
+
+
+def number(x: Node) -> sp.Expr | None:
+    sign, size = unsigned(x)
+    return sign * size.data if size.op == "const" else None
+
+
+def neg(x: Node) -> Node:
+    return x.args[0] if x.op == "neg" else x if x is ZERO else node("neg", x)
+
+
+def add(a: Node, b: Node) -> Node:
+    if ZERO in (a, b):
+        return a if b is ZERO else b
+    if (p := number(a)) is not None and (q := number(b)) is not None:
+        return const(p + q)
+    (a_sign, a), (b_sign, b) = unsigned(a), unsigned(b)
+    if a_sign != b_sign:
+        return node("sub", *(a, b)[::a_sign])
+    both = node("add", *sorted((a, b), key=lambda x: x.order))
+    return both if a_sign > 0 else neg(both)
+
+
+def sub(a: Node, b: Node) -> Node:
+    return add(a, neg(b))
+
+
+def total(terms: Iterable[Node]) -> Node:
+    return functools.reduce(add, sorted(terms, key=lambda x: unsigned(x)[1].order), ZERO)
+
+
+def product(above: Iterable[Node], below: Iterable[Node] = ()) -> Node:
+    """Constants first, so that x * x / 2 does not overflow early, and divisions last."""
+    coefficient, factors, divisors = sp.S.One, [], []
+    for group, kept, power in ((above, factors, 1), (below, divisors, -1)):
+        for x in group:
+            sign, x = unsigned(x)
+            coefficient *= sign * x.data**power if x.op == "const" and x is not ZERO else sign
+            if x.op != "const" or x is ZERO:
+                kept.append(x)
+    if ZERO in factors:
+        return ZERO
+    sign, result = unsigned(const(coefficient))
+    for factor in sorted(factors, key=lambda x: x.order):
+        result = factor if result is ONE else node("mul", result, factor)
+    for divisor in sorted(divisors, key=lambda x: x.order):
+        result = node("div", result, divisor)
+    return result if sign > 0 else neg(result)
+
+
+def call(op: str, x: Node, data: Any = None) -> Node:
+    sign, size = unsigned(x)
+    if op == "abs":
+        return size if size.op in ("abs", "const", "exp", "sqrt") else node(op, size)
+    if op in _ODD and sign < 0:
+        return neg(node(op, size))
+    return node(op, x, data=data)
+
+
+def power(base: Node, exponent: sp.Rational) -> Node:
+    if abs(exponent) == sp.S.Half:
+        root = node("sqrt", base)
+        return root if exponent > 0 else product([], [root])
+    if exponent.is_Integer and abs(exponent) <= 4:
+        copies = [base] * abs(exponent)
+        return product(copies) if exponent > 0 else product([], copies)
+    head = sp.Rational(
+        math.trunc(exponent * 2**40), 2**40
+    )  # 0.3 rounded would cost 200 ulp at 1e300
+    return product(node("power", base, const(part)) for part in (head, exponent - head) if part)
+
+
+def less(a: Node, b: Node) -> Node:
+    return node("less", a, b)
+
+
+def _rebuild(x: Node, args: list[Node]) -> Node:
+    match x.op:
+        case "neg":
+            return neg(*args)
+        case "add":
+            return add(*args)
+        case "sub":
+            return sub(*args)
+        case "mul" | "div":
+            (a_sign, a), (b_sign, b) = map(unsigned, args)
+            return product([const(a_sign * b_sign), node(x.op, a, b)])
+        case "less" if args[0].op == "neg" or (args[1].op == "neg" and args[0] is ZERO):
+            return less(neg(args[1]), neg(args[0]))
+    return call(x.op, args[0], x.data) if len(args) == 1 else node(x.op, *args)
+
+
+def substitute(root: Node, changes: Mapping[Node, Node]) -> Node:
+    """`root` with each change made, and the same rounding."""
+    done = dict(changes)
+    for x in walk([root], stop=changes.__contains__):
+        args = [done[arg] for arg in x.args]
+        done[x] = x if tuple(args) == x.args else _rebuild(x, args)
+    return done[root]
+
+
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda x: False) -> Iterator[Node]:
+    """Each node once, after its arguments."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        x, ready = stack.pop()
+        if ready:
+            yield x
+        elif x not in seen and not stop(x):
+            seen.add(x)
+            stack += [(x, True), *((arg, False) for arg in reversed(x.args))]
+
+
+def cost(*roots: Node) -> float:
+    """About how long the graph takes per row, in additions."""
+    work = frozenset().union(*map(_work, roots))
+    return sum(
+        2 * len(x.data.coefficients) if x.op == "series" else _COSTS.get(x.op, 1) for x in work
+    )
+
+
+@functools.lru_cache(maxsize=16384)
+def _work(x: Node) -> frozenset[Node]:
+    return frozenset([x]).union(*map(_work, x.args)) if x.rowwise and x.args else frozenset()

@@ -1,0 +1,166 @@
+"""From a formula to one float64 graph for each of its kernels."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from lossproof.formula.cases import at_value
+from lossproof.formula.pieces import Pieces, Split, leaves
+from lossproof.formula.reading import Formula, Y, Z
+from lossproof.oracle.points import Point, draw
+from lossproof.oracle.reference import Oracle
+from lossproof.stabilize import graph
+from lossproof.stabilize.borders import border_points
+from lossproof.stabilize.candidates import Variables
+from lossproof.stabilize.graph import Node
+from lossproof.stabilize.merge import merge
+from lossproof.stabilize.tree import Switch, Tree
+from lossproof.stabilize.search import Sample, Search
+
+_REVISIONS = 3
+_NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
+_FROM_THE_FORMULA = "the formula has a case here"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The value and its derivatives, each as regions to read and as one graph to run."""
+
+    trees: list[Tree]
+    graphs: list[Node]
+
+
+class Planner:
+    """Plans `formula` and two derivatives, or else `expr` alone on the same domains."""
+
+    def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
+        self.mirror = _mirror(formula) if expr is None else None
+        if self.mirror is not None:
+            domains = {s: domain for s, domain in formula.domains.items() if s != Y}
+            lower = at_value(formula.expr, Y, formula.labels[0])
+            formula = dataclasses.replace(formula, expr=lower, domains=domains)
+        self.formula, self.oracle = formula, Oracle(formula, expr)
+        self.variables = Variables.simplest(formula.expr if expr is None else expr)
+        self.rows: dict[sp.Expr, list[tuple[Point, tuple[float, ...], tuple[float, ...]]]] = {}
+        self._searches: dict[sp.Expr, Search] = {}
+        self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
+        free = len(self.oracle.continuous)
+        self._learn(draw(formula, 1000 * min(free, 3), seed=0))
+
+    def learn(self, points: list[Point]) -> None:
+        """Take points where a plan failed into the sample."""
+        if self.mirror is not None:
+            signs = [1 if point["y"] == self.mirror[0] else -1 for point in points]
+            points = [
+                point | {"z": sign * point["z"]} for point, sign in zip(points, signs, strict=True)
+            ]
+        self._learn(points)
+
+    def _learn(self, points: list[Point]) -> None:
+        for point in points:
+            truth = self.oracle.at(point)
+            if not math.isnan(truth.values[0]):
+                self.rows.setdefault(truth.piece.expr, []).append(
+                    (point, truth.values, truth.tolerances())
+                )
+
+    def plan(self) -> Plan:
+        trees = self._trees()
+        for _ in range(_REVISIONS):
+            points = [point for rows in self.rows.values() for point, _, _ in rows]
+            self._learn(border_points(trees, points, self.formula))
+            trees, earlier = self._trees(), trees
+            if trees == earlier:
+                break
+        graphs: list[Node] = []
+        for tree in trees:
+            graphs.append(merge(tree, graphs))
+        plan = Plan(trees, graphs)
+        return plan if self.mirror is None else _mirrored(plan, self.mirror)
+
+    def _trees(self) -> list[Tree]:
+        pieces = dict.fromkeys(piece for _, piece in leaves(self.oracle.tree))
+        solved = {piece: self._solve(piece) for piece in pieces}
+        return [self._assemble(self.oracle.tree, k, solved) for k in range(self.oracle.orders)]
+
+    def _solve(self, piece: sp.Expr) -> list[Tree]:
+        if piece not in self._searches:
+            self._searches[piece] = Search(piece, self.variables, self.oracle.orders)
+        if piece not in self.rows:  # as a rule, because its conditions contradict each other
+            written = self._searches[piece].candidates.as_written().forms
+            return [form or _NOT_A_NUMBER for form in written]
+        points, truth, tolerance = zip(*self.rows[piece], strict=True)
+        columns = {s.name: np.array([p[s.name] for p in points]) for s in self.formula.domains}
+        return self._searches[piece].trees(
+            Sample(columns, np.transpose(truth), np.transpose(tolerance))
+        )
+
+    def _assemble(self, pieces: Pieces, order: int, solved: dict[sp.Expr, list[Tree]]) -> Tree:
+        if not isinstance(pieces, Split):
+            return solved[pieces][order]
+        if pieces.condition not in self._tests:
+            self._tests[pieces.condition] = self._test(pieces.condition)
+        test, holds = self._tests[pieces.condition]
+        sides = [self._assemble(side, order, solved) for side in (pieces.then, pieces.otherwise)]
+        then, otherwise = sides if holds else sides[::-1]
+        return then if then == otherwise else Switch(test, then, otherwise, _FROM_THE_FORMULA)
+
+    def _test(self, relation: sp.Rel) -> tuple[Node, bool]:
+        """A comparison, and the outcome that means `relation`."""
+        gap = relation.lhs - relation.rhs
+        if relation.rel_op in (">", "<="):
+            gap = -gap
+        shifted = self.variables.rewrite(gap)
+        node = self.variables.direct(shifted) if shifted.is_polynomial() else None
+        sign, node = graph.unsigned(node or Planner(self.formula, gap).plan().graphs[0])
+        left, right = node, graph.ZERO
+        if node is not self.variables.node and node.op in ("add", "sub"):
+            left, right = node.args if node.op == "sub" else (node.args[1], graph.neg(node.args[0]))
+        if relation.rel_op in ("==", "!="):
+            return graph.node("equal", left, right), relation.rel_op == "=="
+        return graph.less(*(left, right)[::sign]), relation.rel_op in ("<", ">")
+
+
+def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
+    """The two labels, if swapping them only turns z into -z. Verification covers both anyway."""
+    z, labels = formula.domains[Z], formula.labels
+    if (
+        len(labels) != 2
+        or labels[1] - labels[0] not in (1, 2)
+        or not labels[0].is_Integer
+        or z.low != -z.high
+    ):
+        return None
+    oracle = Oracle(formula)
+    for i, point in enumerate(draw(formula, 60, seed=0)):
+        score = point["z"] if i > 4 else float(i - 2)
+        value, gradient, hessian = oracle.at(point | {"z": score, "y": labels[0]}).values
+        if oracle.at(point | {"z": -score, "y": labels[1]}).values != (value, -gradient, hessian):
+            return None
+    return labels
+
+
+def _mirrored(plan: Plan, labels: tuple[sp.Rational, ...]) -> Plan:
+    """The plan for the lower label, extended to both by flipping the score's sign."""
+    low, high = labels
+    slope, middle = graph.const(2 / (high - low)), graph.const((low + high) / (high - low))
+    sign = graph.sub(middle, graph.product([slope, graph.var("y")]))
+    z = graph.var("z")
+    changes = {z: graph.product([sign, z]), graph.call("abs", z): graph.call("abs", z)}
+
+    def flip(tree: Tree, order: int) -> Tree:
+        if isinstance(tree, Switch):
+            sides = flip(tree.then, order), flip(tree.otherwise, order)
+            return Switch(graph.substitute(tree.condition, changes), *sides, tree.reason)
+        return flipped(tree, order)
+
+    def flipped(form: Node, order: int) -> Node:
+        return graph.product([graph.substitute(form, changes), *[sign] * (order % 2)])
+
+    return Plan(
+        [flip(tree, order) for order, tree in enumerate(plan.trees)],
+        [flipped(form, order) for order, form in enumerate(plan.graphs)],
+    )

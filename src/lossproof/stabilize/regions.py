@@ -1,0 +1,127 @@
+"""Which form to use where: a small decision tree, grown on the sample points."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from lossproof.runtime import Array
+from lossproof.stabilize import graph
+from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.graph import Node
+from lossproof.stabilize.merge import merge
+from lossproof.stabilize.tree import Switch, Tree, regions, switches
+
+_THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
+_MAX_DEPTH = 7
+_PRICE = 1 / 32  # of one operation, against the penalties below
+_SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
+_RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
+
+Rows = NDArray[np.intp]
+Option = tuple[float, Tree]  # a tree and its summed penalty
+
+
+def penalty(score: Array) -> Array:
+    """Steps, so that sums are exact and ties fall the same way on every machine."""
+    steps = np.array([0, 1 / 4096, 1 / 256, 1 / 2, 8, 64, 1024])
+    return steps[np.searchsorted([0.5, 0.8, 1, 1.3, 2.5, 400], score)]
+
+
+def conditions_on(features: Iterable[Node]) -> list[Node]:
+    """Tests of each feature's sign and size, the most natural first."""
+    features = list(dict.fromkeys(graph.unsigned(x)[1] for x in features))
+    found = [graph.less(x, graph.ZERO) for x in features]
+    for threshold in map(graph.const, _THRESHOLDS):
+        for x in features:
+            found += [graph.less(x, threshold), graph.less(x, graph.neg(threshold))]
+            found.append(graph.less(graph.call("abs", x), threshold))
+    return found + [graph.node("equal", x, graph.ZERO) for x in features]
+
+
+class Grower:
+    """Grows trees for one derivative. `penalties` has a row a point and a column a form."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        forms: list[Node],
+        penalties: Array,
+        conditions: list[Node],
+        shared: list[Node],
+    ) -> None:
+        self.judge, self.forms, self.shared = judge, forms, shared
+        self.excess = penalties - penalties.min(axis=1, keepdims=True)
+        self._prices: dict[Tree, float] = {}
+        self.prices = np.array([self._price(form) for form in forms])
+        distinct: dict[bytes, Node] = {}
+        for condition in sorted(conditions, key=lambda c: graph.cost(c) // 3):
+            distinct.setdefault(self._mask(condition).tobytes(), condition)
+        self.conditions = list(distinct.values())
+        self.masks = np.array([self._mask(c) for c in self.conditions])
+        self.is_sign = np.array(
+            [c.op == "less" and c.args[1] is graph.ZERO for c in self.conditions]
+        )
+        self.test_prices = (
+            np.array([graph.cost(c) for c in self.conditions]) / 2 - self.is_sign
+        ) * _PRICE
+
+    def grow(self) -> tuple[Tree, Array]:
+        """The tree, and by how much each point is served worse than its best form would."""
+        (_, tree), *_ = self._grow(np.arange(self.judge.count), 0)
+        excess = np.zeros(self.judge.count)
+        for path, form in regions(tree):
+            inside = np.all([self._mask(c) == holds for c, holds in path] or [excess >= 0], axis=0)
+            excess[inside] = self.excess[inside, self.forms.index(form)]
+        return tree, excess
+
+    def _mask(self, condition: Node) -> NDArray[np.bool_]:
+        return np.broadcast_to(self.judge.wide(condition), self.judge.count)
+
+    def _price(self, tree: Tree) -> float:
+        """Work that the earlier derivatives already do counts half."""
+        if tree not in self._prices:
+            merged = merge(tree, self.shared)
+            added = graph.cost(merged, *self.shared) - graph.cost(*self.shared)
+            count = sum(1 for _ in switches(tree))
+            self._prices[tree] = (graph.cost(merged) + added) / 2 * _PRICE + count * _SWITCH
+        return self._prices[tree]
+
+    def _grow(self, rows: Rows, depth: int) -> list[Option]:
+        totals = self.excess[rows].sum(axis=0)
+        ranked = np.argsort(totals + self.prices, kind="stable")[:_RIVALS]
+        options: list[Option] = [(totals[i], self.forms[i]) for i in ranked]
+        if totals[ranked[0]] > _SWITCH and depth < _MAX_DEPTH:
+            reason = self._reason(rows, ranked[0])
+            for index in self._promising(rows, totals, width=max(1, 3 - depth)):
+                mask = self.masks[index, rows]
+                sides = (self._grow(rows[side], depth + 1) for side in (mask, ~mask))
+                for (a, then), (b, otherwise) in itertools.product(*sides):
+                    options.append((a + b, Switch(self.conditions[index], then, otherwise, reason)))
+        least = min(loss for loss, _ in options)
+        close = [option for option in options if option[0] <= least + 300 * _PRICE]
+        close.sort(key=lambda option: option[0] + self._rough_price(option[1]))
+        best = sorted(close[: 4 * _RIVALS], key=lambda option: option[0] + self._price(option[1]))
+        return best[: _RIVALS if len(close) <= _RIVALS else 2]
+
+    def _rough_price(self, tree: Tree) -> float:
+        return sum(self._price(form) + _SWITCH for _, form in regions(tree))
+
+    def _promising(self, rows: Rows, totals: Array, width: int) -> list[int]:
+        masks = self.masks[:, rows]
+        inside = masks.astype(float) @ self.excess[rows]
+        merit = (inside + self.prices).min(axis=1) + (totals - inside + self.prices).min(axis=1)
+        merit += self.test_prices
+        merit[masks.all(axis=1) | ~masks.any(axis=1)] = np.inf
+        ranked = [int(i) for i in np.argsort(merit, kind="stable") if np.isfinite(merit[i])]
+        signs = [i for i in ranked if self.is_sign[i]]
+        return list(dict.fromkeys(signs[: width > 1] + ranked[:width]))
+
+    def _reason(self, rows: Rows, index: int) -> str:
+        """What would go wrong if the best single form served both sides."""
+        worst = rows[np.argmax(self.excess[rows, index])]
+        if self.judge.overflows(self.forms[index])[worst]:
+            return "one form for both sides would overflow"
+        return "one form for both sides would lose digits"

@@ -1,0 +1,159 @@
+"""Identities for a sum whose terms still cancel at the point. Each yields equal rational functions."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+from flint import arb
+
+from lossproof.stabilize import series
+from lossproof.stabilize.field import Field, Logs
+from lossproof.stabilize.ratio import RING, Poly, Ratio, collect, generators, substitute
+
+_ORDERS = range(1, 7)  # how many leading powers may cancel
+
+
+def difference_of_exponentials(field: Field, poly: Poly) -> Ratio | None:
+    """exp(a) - exp(b) = exp(b) expm1(a - b), which is never worse."""
+    if len(poly) != 2 or sum(poly.coeffs()) != 0:
+        return None
+    if any(field.generators[i].kind != "exp" for i in generators(poly)):
+        return None
+    large = field.largest_term(poly)
+    exponent = field.log(Ratio(large - poly, large), Logs.SPLIT)
+    return -field.generator("expm1", exponent, arb.expm1) * large
+
+
+def conjugates(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """a + b sqrt(c) = (a^2 - b^2 c) / (a - b sqrt(c))."""
+    for i in generators(poly):
+        root, parts = field.generators[i], collect(poly, i)
+        if (
+            root.kind == "root"
+            and root.data == Fraction(1, 2)
+            and set(parts) == {0, 1}
+            and field.rank(i)
+        ):
+            conjugate = parts[0] - parts[1] * RING.gen(i)
+            yield field.reduced(Ratio(poly * conjugate)) / conjugate
+
+
+def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """log a + k log b = log(a b^k)."""
+    logs = {
+        i: g.arg + int(g.kind == "log1p")
+        for i in generators(poly)
+        if (g := field.generators[i]).kind in ("log", "log1p") and g.arg
+    }
+    for i, j in itertools.permutations(logs, 2):
+        k = Ratio(poly.derivative(j), poly.derivative(i)).constant()
+        if k is not None and k.denominator == 1:
+            joined = field.log(logs[i] * logs[j] ** int(k), Logs.WHOLE)
+            yield substitute(poly, {i: joined, j: Ratio(0)})
+
+
+def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """f(x) = its first Taylor terms + a remainder: one atom at a time, then all, nested ones too."""
+    for order in _ORDERS:
+        expansion = _Expansion(field, order)
+        single = {i: e for i in generators(poly) if (e := expansion.outer(i)) is not None}
+        for i in single if order <= 3 else ():
+            yield field.reduced(substitute(poly, {i: single[i]}))
+        if len(single) > 1 or order > 3:
+            yield field.reduced(substitute(poly, single))
+        yield expansion.deep(Ratio(poly))
+
+
+REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
+    conjugates,
+    joined_logarithms,
+    leading_terms,
+)
+
+
+class _Expansion:
+    def __init__(self, field: Field, order: int) -> None:
+        self.field, self.order = field, order
+        self._deep: dict[int, Ratio] = {}
+
+    def outer(self, index: int, arg: Ratio | None = None) -> Ratio | None:
+        """One generator expanded, if it is near enough its limit. `arg` respells its argument."""
+        field, found = self.field, self.field.generators[index]
+        if found.arg is None or found.arg.constant() is not None:
+            return None
+        arg = arg or found.arg
+        match found.kind:
+            case "exp":
+                return self.taylor(series.EXP, arg, found.arg)
+            case "log1p" | "arctan" | "erf":
+                return self.taylor(getattr(series, found.kind.upper()), arg, found.arg)
+            case "log":
+                return self.taylor(series.LOG1P, arg - 1, found.arg - 1)
+            case "root":
+                lead = Ratio(field.largest_term(arg.above), field.largest_term(arg.below))
+                rest = arg / lead - 1
+                if rest.constant() is None and (
+                    sum_ := self.taylor(series.binomial(found.data), rest, rest)
+                ):
+                    return field.power(lead, found.data) * sum_
+            case "hazard" if self.order <= 4:
+                tail = functools.partial(series.erfc_tail, self.order)
+                result = arg + field.generator("tail", found.arg, tail, self.order)
+                for n in range(self.order - 1, 0, -1):
+                    result = arg + result**-1 * Fraction(n, 2)
+                return result
+        return None
+
+    def taylor(self, taylor: series.Taylor, x: Ratio, plain_x: Ratio) -> Ratio | None:
+        size = abs(self.field.value(plain_x))
+        radius = next((r for r in taylor.radii if size <= r), None)
+        if radius is None:
+            return None
+        self.field.features[plain_x] = None
+        if taylor is series.EXP and self.order == 1 and x is plain_x:
+            return self.field.generator("expm1", x, arb.expm1) + 1
+        skipped = sum(taylor.power(j) < self.order for j in range(self.order))
+        remainder = remainder_of(self.field, taylor, plain_x, skipped, radius)
+        lead = (x ** taylor.power(j) * taylor.coefficient(j) for j in range(skipped))
+        return sum(lead, x ** taylor.power(skipped) * remainder)
+
+    def shallow(self, x: Ratio) -> Ratio:
+        return self._each(
+            x, lambda i: self.outer(i) if self.field.generators[i].kind == "log1p" else None
+        )
+
+    def deep(self, x: Ratio) -> Ratio:
+        return self._each(x, self._nested)
+
+    def _each(self, x: Ratio, expand: Callable[[int], Ratio | None]) -> Ratio:
+        changes = {i: e for i in x.generators() if (e := expand(i)) is not None}
+        return self.field.reduced(substitute(x.above, changes) / substitute(x.below, changes))
+
+    def _nested(self, index: int) -> Ratio | None:
+        found = self.field.generators[index]
+        if found.arg is None:
+            return None
+        if index not in self._deep:
+            arg = self.deep(found.arg)
+            result = self.outer(index, arg)
+            if result is None and arg != found.arg and found.kind in ("log", "log1p"):
+                result = self.shallow(self.field.log(arg + int(found.kind == "log1p"), Logs.SPLIT))
+            self._deep[index] = result or Ratio(RING.gen(index))
+        return self._deep[index]
+
+
+def remainder_of(
+    field: Field, taylor: series.Taylor, x: Ratio, skipped: int, radius: float
+) -> Ratio:
+    remainder = taylor.remainder(skipped, radius)
+
+    def value(ball: arb) -> arb:
+        exact = map(taylor.coefficient, range(skipped, skipped + len(remainder.coefficients)))
+        return functools.reduce(
+            lambda rest, c: rest * ball + arb(c.numerator) / c.denominator,
+            reversed(list(exact)),
+            arb(0),
+        )
+
+    return field.generator("series", field.reduced(x**taylor.step), value, remainder)

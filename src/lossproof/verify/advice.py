@@ -1,0 +1,58 @@
+"""Why a formula is refused, and the narrower domain that would avoid the trouble."""
+
+import math
+
+from lossproof.formula.domain import read_domains
+from lossproof.formula.reading import Formula
+from lossproof.oracle.points import Point
+
+# From the mildest to the most drastic.
+_NARROWINGS = (
+    "{} >= 0", "{} > 0", "{} > -1", "{} >= 1", "{} > 1", "{} <= 1", "{} < 1", "{} < 0", "{} > 2", "{} < 2",
+    "{} in [0, 1]", "{} in (0, 1)", "{} in (-1, 1)", "{} in (1, 2)",
+    "{} in [-1e100, 1e100]", "{} in [1e-100, 1e100]", "{} in [-700, 700]", "{} in [1e-6, 1e6]",
+    "{} in [-30, 30]", "{} in [0.01, 100]", "{} in [0.1, 10]",
+)  # fmt: skip
+
+
+def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[Point]) -> str:
+    """`trouble` completes a sentence that ends with the plainest of the failing points."""
+    plainest = min(
+        failures, key=lambda p: sum(abs(math.frexp(x)[1]) + len(repr(x)) / 4 for x in p.values())
+    )
+    place = ", ".join(f"{name} = {x!r}" for name, x in plainest.items())
+    narrowed = _narrow(formula, failures, passes)
+    if not narrowed:
+        return f"{trouble} at {place}. Narrow the domain so as to leave out such inputs, as with --assume 'z in [1, 10]'."
+    options = " ".join(f"--assume '{text}'" for text in narrowed)
+    return (
+        f"{trouble} at {place}. Narrow the domain: try {options}, or in Python assume={narrowed!r}."
+    )
+
+
+def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> list[str]:
+    """A few assumptions that leave out every failure, chosen greedily to keep what passed."""
+    options = {
+        text: (s.name, read_domains([text])[s.name].float_limits())
+        for pattern in _NARROWINGS
+        for s, domain in formula.domains.items()
+        if not domain.values and (text := pattern.format(s.name))
+    }
+
+    def kept(points: list[Point], text: str) -> list[Point]:
+        name, (low, high) = options[text]
+        return [point for point in points if low <= point[name] <= high]
+
+    def merit(text: str) -> float:
+        left = len(kept(passes, text))
+        return (
+            (len(failures) - len(kept(failures, text))) / (len(passes) * 1.02 - left + 1)
+            if left
+            else 0.0
+        )
+
+    chosen: list[str] = []
+    while failures and len(chosen) < 4 and merit(best := max(options, key=merit)) > 0:
+        chosen.append(best)
+        failures, passes = kept(failures, best), kept(passes, best)
+    return [] if failures else chosen

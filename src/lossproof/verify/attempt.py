@@ -1,0 +1,117 @@
+"""Planning and testing in turn, until a plan holds on points that it has never seen."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from lossproof.codegen.module import DERIVATIVES, MODERATE_FLOOR, Program, Range
+from lossproof.errors import AccuracyError
+from lossproof.formula.reading import Formula
+from lossproof.oracle.points import Point, draw
+from lossproof.oracle.reference import Oracle
+from lossproof.runtime import Array, Kernels
+from lossproof.stabilize import graph
+from lossproof.stabilize.borders import border_points
+from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.plan import Planner
+from lossproof.verify.advice import refusal
+from lossproof.verify.measure import Reference
+from lossproof.verify.proof import proved_error
+from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
+
+_ROUNDS = 3
+_POINTS = 3000  # for each continuous symbol, up to three
+_LESSONS = 300  # misses fed back in one round
+
+
+class Attempt:
+    """Kernels for `formula` and its two derivatives, or else for its prediction `expr` alone."""
+
+    def __init__(
+        self, formula: Formula, progress: Callable[[str], None], expr: sp.Expr | None = None
+    ) -> None:
+        self.formula, self.expr = formula, formula.expr if expr is None else expr
+        self.names = DERIVATIVES if expr is None else ("prediction",)
+        self.oracle = Oracle(formula, expr)
+        self._refer(
+            draw(formula, 200, seed=_ROUNDS + 1)
+        )  # an undefined formula is refused before any long work
+        planner = Planner(formula, expr)
+        for seed in range(1, _ROUNDS + 1):
+            progress(
+                "Choosing stable forms" if seed == 1 else "Refining the forms where they missed"
+            )
+            self.plan = planner.plan()
+            progress("Verifying against Arb")
+            points = draw(formula, _POINTS * min(len(self.oracle.continuous), 3), seed)
+            self._refer(points + border_points(self.plan.trees, points, formula))
+            judge = Judge(self.reference.columns)
+            errors = self._errors(map(judge.floats, self.plan.graphs))
+            if errors.max() <= PROMISED:
+                break
+            planner.learn(self._points(errors > PROMISED)[:_LESSONS])
+        plain = (np.broadcast_to(judge.plain(x), judge.count) for x in self.plan.graphs)
+        self.safe_range = self._safe_range(self._errors(plain) > np.maximum(errors, PROMISED))
+
+    def verify(self, program: Program, kernels: Kernels) -> dict[str, KernelReport]:
+        """Measure the module itself, and prove what can be proved of it."""
+        reference, moderate = self.reference, self._moderate(program.safe_range)
+        reports, failed = {}, np.zeros_like(moderate)
+        for order, name in enumerate(self.names):
+            computed = reference.run(getattr(kernels, name))
+            errors = reference.errors(order, computed, ACCEPTED)
+            if moderate.any():  # on their own, these rows take the plain float64 path
+                computed[moderate] = reference.run(getattr(kernels, name), moderate)
+                errors = np.maximum(errors, reference.errors(order, computed, ACCEPTED))
+            reports[name] = reference.report(order, errors)
+            failed |= errors > ACCEPTED
+        if failed.any():
+            trouble = "No code was found that is accurate to 1e-12"
+            message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
+            raise AccuracyError(message, Report(reports, message))
+        if program.safe_range == Range.ANY:  # the analysis is of plain float64
+            for order, name in enumerate(self.names):
+                proved = proved_error(self.formula, self.expr, order, program.graphs[name])
+                reports[name] = dataclasses.replace(reports[name], proved=proved)
+        return reports
+
+    def _refer(self, points: list[Point]) -> None:
+        self.reference = Reference(self.oracle, points)
+        if (unresolved := self.reference.unresolved).any():
+            trouble = "The formula is undefined, or beyond what can be evaluated,"
+            message = refusal(
+                self.formula, trouble, self._points(unresolved), self._points(~unresolved)
+            )
+            raise AccuracyError(message, Report({}, message))
+
+    def _points(self, rows: NDArray[np.bool_]) -> list[Point]:
+        return [self.reference.points[row] for row in np.flatnonzero(rows)]
+
+    def _errors(self, results: Iterator[Array]) -> Array:
+        return np.max(
+            [self.reference.errors(order, x, PROMISED) for order, x in enumerate(results)], axis=0
+        )
+
+    def _safe_range(self, spoiled: NDArray[np.bool_]) -> Range:
+        """With several inputs, the corners where plain float64 fails can be too thin to sample."""
+        if not spoiled.any() and self._has_one_input():
+            return Range.ANY
+        limits = (Range.UP_TO_700, Range.UP_TO_64)
+        return next(
+            (limit for limit in limits if not spoiled[self._moderate(limit)].any()), Range.NONE
+        )
+
+    def _has_one_input(self) -> bool:
+        """Whether the kernels are functions of one number, such as z or z - y."""
+        inputs = {graph.var(s.name) for s in self.oracle.continuous}
+        readers = [x for x in graph.walk(self.plan.graphs) if inputs & set(x.args)]
+        return len(inputs) == 1 or (len(readers) == 1 and readers[0].op in ("add", "sub"))
+
+    def _moderate(self, limit: Range) -> NDArray[np.bool_]:
+        sizes = np.abs(list(self.reference.columns.values()))
+        return np.all(
+            (sizes <= min(limit, 1e300)) & ((sizes >= MODERATE_FLOOR) | (sizes == 0)), axis=0
+        )

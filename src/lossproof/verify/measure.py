@@ -1,0 +1,78 @@
+"""The error of generated code against the oracle, on points that it was not made from."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from lossproof.oracle.points import Point
+from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle, Truth
+from lossproof.runtime import Array
+from lossproof.verify.report import KernelReport
+
+
+class Reference:
+    """The truth at fixed points, for the value and each derivative that the oracle has."""
+
+    def __init__(self, oracle: Oracle, points: list[Point]) -> None:
+        self.points = points
+        self.columns = {name: np.array([p[name] for p in points]) for name in points[0]}
+        self.truths = [oracle.at(point) for point in points]
+        self.values = np.array([truth.values for truth in self.truths]).T
+        self._residuals = np.array([truth.residuals() for truth in self.truths]).T
+        self.exempt = np.zeros(self.values.shape, dtype=bool)  # where a derivative does not exist
+        for order, row in np.argwhere(np.isnan(self.values)):
+            self.exempt[order, row] = (
+                order and not np.isnan(self.values[0, row]) and self.truths[row].is_singular()
+            )
+
+        # Where the formula is undefined, or the oracle cannot tell. Such a point never passes.
+        self.unresolved = (np.isnan(self.values) & ~self.exempt).any(axis=0)
+
+    def run(self, function: Callable[..., Any], rows: Any = slice(None)) -> Array:
+        """`function` on these rows, with any NumPy warning an error."""
+        with np.errstate(all="raise"):
+            return function(**{name: x[rows] for name, x in self.columns.items()})
+
+    def errors(self, order: int, computed: Array, exact_above: float = math.inf) -> Array:
+        """Each point's error in units of ε (|f| + Σ |x ∂f/∂x|).
+
+        The largest is exact, as are all above `exact_above`. The rest are upper bounds, which
+        spares their sensitivities.
+        """
+        truth = self.values[order]
+        with np.errstate(all="ignore"):
+            gap = np.where(computed == truth, 0.0, computed - truth) - self._residuals[order]
+            errors = abs(gap) / np.maximum(EPSILON * abs(truth), FORGIVEN / ALLOWED)
+        errors = np.where(self.exempt[order], 0.0, np.where(np.isnan(errors), np.inf, errors))
+        worst = 0.0
+        for row in np.argsort(-errors, kind="stable"):
+            if errors[row] <= min(worst, exact_above):
+                break
+            errors[row] = error_at(self.truths[row], order, float(computed[row]))
+            worst = max(worst, errors[row])
+        return errors
+
+    def report(self, order: int, errors: Array) -> KernelReport:
+        worst = int(np.argmax(errors))
+        return KernelReport(
+            float(errors[worst]), self.points[worst], int(np.sum(~self.exempt[order]))
+        )
+
+
+def error_at(truth: Truth, order: int, computed: float) -> float:
+    """Within rounding of a join, the piece on either side is right."""
+
+    def against(sides: Iterable[Truth]) -> Iterable[float]:
+        for side in sides:
+            if computed == side.values[order]:
+                yield abs(side.residuals()[order]) / side.tolerances()[order] * ALLOWED
+            elif math.isfinite(computed) and side.balls[order].is_finite():
+                allowed = side.tolerances()[order]
+                if math.isfinite(allowed) or math.isfinite(side.values[order]):
+                    yield float(abs(side.balls[order] - arb(computed))) / allowed * ALLOWED
+
+    error = min(against([truth]), default=math.inf)
+    return error if error <= ALLOWED else min(error, *against(truth.neighbours()), math.inf)

@@ -1,0 +1,104 @@
+"""What verification found."""
+
+import dataclasses
+import enum
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lossproof.document import Block, Table, Text
+
+PROMISED = 8.0  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
+ACCEPTED = 1e-12 / sys.float_info.epsilon
+ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
+
+
+class Status(enum.StrEnum):
+    PROVED = "proved"
+    MEASURED = "measured"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """The worst measured `error`, `where` it was, on how many `points`, and any `proved` bound."""
+
+    error: float
+    where: dict[str, Any]
+    points: int
+    proved: float | None = None
+
+    @property
+    def status(self) -> Status:
+        if not self.error <= ACCEPTED:
+            return Status.FAILED
+        return Status.MEASURED if self.proved is None else Status.PROVED
+
+    @property
+    def bound(self) -> float:
+        """The bound that it met: the proved one, the promised one, or the next power of two."""
+        if self.status == Status.FAILED:
+            return math.inf
+        measured = min(2.0 ** math.ceil(math.log2(max(self.error, PROMISED))), ACCEPTED)
+        return measured if self.proved is None else self.proved
+
+    @property
+    def place(self) -> str:
+        return ", ".join(
+            f"{name} = {x:.6g}" if isinstance(x, float) else f"{name} = {x}"
+            for name, x in self.where.items()
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    kernels: dict[str, KernelReport]
+    refusal: str | None = None  # why no code is given
+
+    @property
+    def ok(self) -> bool:
+        """Whether every kernel is within 1e-12. Each one's `bound` says how much better it is."""
+        return self.refusal is None and all(
+            k.status != Status.FAILED for k in self.kernels.values()
+        )
+
+    def __getitem__(self, name: str) -> KernelReport:
+        return self.kernels[name]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name}: {k.status}, within {k.bound:.3g} ε; worst of {k.points} points {k.error:.3g} ε, at {k.place}"
+            for name, k in self.kernels.items()
+        ]
+        return "\n".join([*lines, *([self.refusal] if self.refusal else self._notes())])
+
+    def _notes(self) -> Iterator[str]:
+        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), where ε is 2^-52 and x is each continuous input."
+        if any(k.status == Status.PROVED for k in self.kernels.values()):
+            yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
+        if any(k.status == Status.MEASURED for k in self.kernels.values()):
+            yield "A measured bound held against Arb on points that played no part in choosing the forms."
+        if missed := [name for name, k in self.kernels.items() if k.bound > PROMISED]:
+            yield f"The usual bound of {PROMISED:g} ε was missed by: {', '.join(missed)}."
+
+    def blocks(self) -> tuple[Block, ...]:
+        header = ("Kernel", "Status", "Bound", "Worst seen", "Points", "Worst at")
+        rows = tuple(
+            (name, str(k.status), f"{k.bound:.3g} ε", f"{k.error:.2g} ε", str(k.points), k.place)
+            for name, k in self.kernels.items()
+        )
+        return Table(header, rows), Text(" ".join(self._notes()))
+
+    def to_json(self) -> dict[str, Any]:
+        def finite(x: float) -> float | None:
+            return x if math.isfinite(x) else None
+
+        kernels = {
+            name: dataclasses.asdict(k)
+            | {"status": str(k.status), "error": finite(k.error), "bound": finite(k.bound)}
+            for name, k in self.kernels.items()
+        }
+        about = {"error": self.refusal} if self.refusal else {"notes": list(self._notes())}
+        return {"ok": self.ok, "kernels": kernels} | about
