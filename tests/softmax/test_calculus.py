@@ -3,8 +3,10 @@ import dataclasses
 import pytest
 import sympy as sp
 
-from lossproof.document import Step
+from lossproof.derive.calculus import WrongStep
+from lossproof.document import Chain, Step
 from lossproof.formula.reading import read
+from lossproof.prove.checker import Rejected
 from lossproof.softmax import checking, convexity, derivatives, matrices, stable
 from lossproof.softmax.binary import two_classes
 from lossproof.softmax.derivatives import result
@@ -53,7 +55,7 @@ def test_each_check_rejects_a_wrong_step(check, left, wrong):
 
 
 def test_a_chain_with_a_wrong_step_raises():
-    with pytest.raises(checking.WrongStep):
+    with pytest.raises(WrongStep):
         checking.checked(total(p[k]), Step("right", sp.S.One), Step("wrong", K))
 
 
@@ -64,10 +66,10 @@ def test_names_that_are_declared_positive_are_so_by_definition(name):
 
 
 def test_the_curvature_is_a_variance_and_is_flat_along_ones():
-    proof = convexity.prove()
-    assert proof.curvature.steps[-2].result == total(p[k] * (v[k] - mu) ** 2)
-    assert proof.convex
-    assert not proof.strict
+    decided = convexity.decide()
+    assert decided.proof.steps[-2].result == total(p[k] * (v[k] - mu) ** 2)
+    assert decided.verdict == "convex"
+    assert not decided.strict
 
 
 def test_matrix_forms():
@@ -82,7 +84,7 @@ def test_matrix_forms():
 @pytest.mark.parametrize("form", ["gradient", "hessian_block"])
 def test_a_wrong_matrix_form_is_rejected(form):
     forms = matrices.cost_forms()
-    with pytest.raises(checking.WrongStep):
+    with pytest.raises(WrongStep):
         matrices._check(dataclasses.replace(forms, **{form: 2 * getattr(forms, form)}))
 
 
@@ -103,3 +105,18 @@ def test_the_rules_remove_each_cancellation():
 )
 def test_each_rule_keeps_the_value_of_other_expressions(rule, expr):
     assert checking.equal(expr, rule(expr))
+
+
+def test_tampered_evidence_of_convexity_is_rejected():
+    decided = convexity.decide()
+    start, (*steps, squares, last) = decided.proof.start, decided.proof.steps
+    uncentred = Step(squares.rule, total(p[k] * v[k] ** 2))
+    for change in (
+        {"proof": Chain(start, (*steps, uncentred, last))},
+        {"proof": Chain(start, (*steps, last))},
+        {"proof": Chain(uncentred.result, (uncentred, last))},
+        {"proof": Chain(start, (*steps, squares, Step(last.rule, last.result, ">")))},
+        {"strict": True},
+    ):
+        with pytest.raises(Rejected):
+            dataclasses.replace(decided, **change).check()

@@ -31,7 +31,7 @@ def test_the_shipped_module_is_current():
 
 
 def test_every_kernel_meets_the_bound_on_fresh_rows():
-    worst = measure(softmax, seed=1)
+    worst = measure(softmax, seed=1).kernels
     assert set(worst) == {"value", "gradient", "hessian", "prediction"}
     assert all(each.error <= ALLOWED and each.points > 900 for each in worst.values())
 
@@ -39,7 +39,7 @@ def test_every_kernel_meets_the_bound_on_fresh_rows():
 @pytest.mark.parametrize(
     ("old", "new", "kernel"),
     [
-        ("np.log1p(r_c/t_c,", "np.log(1 + r_c/t_c,", "value"),
+        ("np.log1p(r_c / t_c,", "np.log(1 + r_c / t_c,", "value"),
         ("M - z_c + np.log(T)", "M - z_c", "value"),
         ("q = _others(p)", "q = 1 - p", "hessian"),
         ("r_c = _total(t)", "r_c = t.cumsum(axis=1)[:, -1]", "prediction"),
@@ -68,6 +68,18 @@ def test_the_reference_agrees_with_the_oracles_own_derivatives():
         scale = abs(true) + sum(abs(a * b) for a, b in zip(scores, slopes, strict=True))
         assert float(entry.true) == float(true)
         assert float(entry.scale) == pytest.approx(float(scale), rel=1e-12)
+
+
+@pytest.mark.parametrize("classes", [16, 128, 129, 1024])
+def test_the_bound_holds_when_every_fold_of_the_sum_loses_a_term(classes):
+    z, width = np.full(classes, -800.0), classes
+    while (width := width - width // 2) > 1:
+        z[width : width + 2] = np.log(0.999 * 2.0**-53)
+    z[:2] = 0
+    found = {name: getattr(softmax, name)(z, 2) for name in ("value", "gradient", "hessian")}
+    found["prediction"] = softmax.prediction(z)
+    for entry in entries(z.tolist(), 2, [0, 1, 2]):
+        assert entry.error(float(found[entry.kernel][entry.index])) <= ALLOWED
 
 
 def test_a_nearly_certain_class_keeps_its_digits():
@@ -102,7 +114,9 @@ def test_minus_infinity_rules_a_class_out_and_nan_stays_in_its_row():
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(0, 3), (1, 2), (3, 7), (7, 7), (200_000, 3), (1200, 500), (50, 30)])
+@pytest.mark.parametrize(
+    "shape", [(0, 3), (1, 2), (3, 7), (7, 7), (200_000, 3), (1200, 500), (50, 30)]
+)
 def test_every_layout_size_and_output_agrees_with_scipy(shape, order):
     rng = np.random.default_rng(0)
     n, classes = shape
@@ -172,3 +186,13 @@ def test_gradient_descent_learns_three_classes_from_dense_or_sparse_rows():
     assert not start[0].any()
     sparse = softmax.gradient_descent(scipy.sparse.csr_array(X), y, *start, 0.5, 50)
     np.testing.assert_allclose(sparse[0], w)
+
+
+def test_training_functions_name_their_troubles():
+    X, y, w, b = np.eye(3), [0, 1, 2], np.zeros((3, 3)), np.zeros(3)
+    with pytest.raises(ValueError, match="diverged"):
+        softmax.gradient_descent(X, y, w, b, 1e6, 1000, l2=1.0)
+    with pytest.raises(ValueError, match="features, K"):
+        softmax.cost(X, y, w[0], b)
+    with pytest.raises(ValueError, match="one or more rows"):
+        softmax.cost(X[:0], [], w, b)

@@ -10,6 +10,7 @@ Scores z have shape (n, K), or any shape with the K classes last. Labels y are t
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,14 @@ NAME = "softmax"
 FORMULA = "-Sum(log(p[k])*y[k], (k, 0, K - 1))"
 LET = {"S": "Sum(exp(z[i]), (i, 0, K - 1))", "p[k]": "exp(z[k])/S"}
 ASSUME = ("y in {0, ..., K - 1}",)
-PARAMETERS = ()
+PARAMETERS: tuple[str, ...] = ()
 HAS_LABEL = True
-LABELS = ()  # they depend on K
-LIMITS = {"z": (-1.7976931348623157e308, 1.7976931348623157e308), "y": (0.0, float("inf"))}
+LABELS: tuple[float, ...] = ()  # they depend on K
+LIMITS = {"z": (-1.7976931348623157e308, 1.7976931348623157e308), "y": (0.0, np.inf)}
 CONVEX = True
 SMOOTH = True
 
+THREADS = min(os.cpu_count() or 1, 4)  # for long arrays; set it to 1 to use none
 _HUGE = 2.0**500  # the ratio of two numbers between 1/_HUGE and _HUGE is a normal number
 _LEAST_SUM = 2.0**-24  # dividing by less would magnify the errors of terms that underflowed
 _BLOCK = 196608  # numbers in a block: few enough for the cache, and enough to keep a thread busy
@@ -33,42 +35,42 @@ _CLASS_AXES = {"value": 0, "gradient": 1, "diagonal": 1, "prediction": 1, "hessi
 np.empty(16 * _BLOCK)
 
 
-def value(z, y):
+def value(z: Any, y: Any) -> Any:
     """The loss of each row, shape (n,)."""
     return _evaluate("value", z, y)
 
 
-def gradient(z, y):
+def gradient(z: Any, y: Any) -> Any:
     """The loss's derivative in each score, shape (n, K)."""
     return _evaluate("gradient", z, y)
 
 
-def hessian(z, y):
+def hessian(z: Any, y: Any) -> Any:
     """Each row's matrix of second derivatives, shape (n, K, K)."""
     return _evaluate("hessian", z, y)
 
 
-def value_gradient(z, y):
+def value_gradient(z: Any, y: Any) -> tuple:
     """Value and gradient, sharing the work."""
     return _evaluate("value_gradient", z, y)
 
 
-def gradient_diagonal(z, y):
+def gradient_diagonal(z: Any, y: Any) -> tuple:
     """The gradient and the Hessian's diagonal, both of shape (n, K), as boosters need them."""
     return _evaluate("gradient_diagonal", z, y)
 
 
-def value_gradient_hessian(z, y):
+def value_gradient_hessian(z: Any, y: Any) -> tuple:
     """Value, gradient and Hessian, sharing the work."""
     return _evaluate("value_gradient_hessian", z, y)
 
 
-def prediction(z):
+def prediction(z: Any) -> Any:
     """The probability of each class, shape (n, K)."""
     return _evaluate("prediction", z, 0)
 
 
-def hessian_product(p, v):
+def hessian_product(p: Any, v: Any) -> Any:
     """Each row's Hessian times its row of v, from its predictions p. The error scales with v."""
     p, v = np.asarray(p, dtype=np.float64), np.asarray(v, dtype=np.float64)
     with np.errstate(under="ignore"):
@@ -77,40 +79,45 @@ def hessian_product(p, v):
         return _hessian_product(p_j=p, v_j=v, mu=mu, out=terms)
 
 
-def predict(X, w, b):
+def predict(X: Any, w: Any, b: Any) -> Any:
     """The probability of each class for each row of X. w has shape (features, K), and b (K,)."""
     return prediction(_scores(X, w, b))
 
 
-def classify(X, w, b):
+def classify(X: Any, w: Any, b: Any) -> Any:
     """The class with the highest score."""
     return _scores(X, w, b).argmax(axis=-1)
 
 
-def cost(X, y, w, b, l2=0.0):
+def cost(X: Any, y: Any, w: Any, b: Any, *, l2: float = 0.0) -> float:
     """The mean loss over the m rows of X, plus l2/(2m) |w|^2."""
-    losses = value(_scores(X, w, b), y)
+    losses = value(_rows(X, w, b), y)
     penalty = l2 / 2 * np.sum(np.square(w)) if l2 else 0.0
     return float(np.sum(losses / losses.size) + penalty / losses.size)
 
 
-def cost_gradient(X, y, w, b, l2=0.0):
+def cost_gradient(X: Any, y: Any, w: Any, b: Any, *, l2: float = 0.0) -> tuple:
     """The cost's derivatives in w and in b."""
     X = _matrix(X)
-    slopes = gradient(_scores(X, w, b), y)
+    slopes = gradient(_rows(X, w, b), y)
     return (X.T @ slopes + l2 * np.asarray(w)) / len(slopes), slopes.mean(axis=0)
 
 
-def gradient_descent(X, y, w, b, alpha, iterations, l2=0.0):
+def gradient_descent(
+    X: Any, y: Any, w: Any, b: Any, alpha: float, iterations: int, *, l2: float = 0.0
+) -> tuple:
     """Take `iterations` steps of size `alpha` from (w, b), and return the new (w, b)."""
     X, w, b = _matrix(X), np.array(w, dtype=np.float64), np.array(b, dtype=np.float64)
-    for _ in range(iterations):
-        dw, db = cost_gradient(X, y, w, b, l2)
-        w, b = w - alpha * dw, b - alpha * db
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(iterations):
+            dw, db = cost_gradient(X, y, w, b, l2=l2)
+            w, b = w - alpha * dw, b - alpha * db
+            if not np.isfinite(w.sum() + b.sum()):
+                raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def check_domains(y, classes=float("inf")):
+def check_domains(y: Any, classes: float = np.inf) -> None:
     """Raise ValueError unless each label is the number of a class."""
     y = np.asarray(y)
     if y.dtype.kind not in "biuf":
@@ -118,11 +125,11 @@ def check_domains(y, classes=float("inf")):
     whole = y.dtype.kind != "f" or (y == np.floor(y)).all()
     if y.size and not (whole and y.min() >= 0 and y.max() < classes):
         wrong = y[~((y >= 0) & (y < classes) & (y == np.floor(y)))].flat[0]
-        last = "K - 1" if classes == float("inf") else classes - 1
+        last = "K - 1" if classes == np.inf else classes - 1
         raise ValueError(f"y must be a class number from 0 to {last}, not {wrong}.")
 
 
-def unchecked(outputs, z, y):
+def unchecked(outputs: str, z: Any, y: Any) -> Any:
     """The results named in `outputs`, such as "value_gradient", for one block of (n, K) scores."""
     results = _block(dict.fromkeys(outputs.split("_")), z, y)
     return results if len(results) > 1 else results[0]
@@ -134,43 +141,43 @@ def unchecked(outputs, z, y):
 # The scaled gradient is T times the gradient.
 
 
-def _probability(t_j, T, out=None):
+def _probability(t_j: Any, T: Any, out: Any = None) -> Any:
     return np.divide(t_j, T, out=out)
 
 
-def _value(r_c, t_c, out=None):
-    return np.log1p(r_c/t_c, out=out)
+def _value(r_c: Any, t_c: Any, out: Any = None) -> Any:
+    return np.log1p(r_c / t_c, out=out)
 
 
-def _value_far(z_c, M, T):
+def _value_far(z_c: Any, M: Any, T: Any) -> Any:
     return M - z_c + np.log(T)
 
 
-def _hessian_diagonal(p_j, q_j, out=None):
+def _hessian_diagonal(p_j: Any, q_j: Any, out: Any = None) -> Any:
     return np.multiply(p_j, q_j, out=out)
 
 
-def _hessian_off_diagonal(p_j, p_k, out=None):
+def _hessian_off_diagonal(p_j: Any, p_k: Any, out: Any = None) -> Any:
     return np.multiply(-p_j, p_k, out=out)
 
 
-def _hessian_product(mu, p_j, v_j, out=None):
+def _hessian_product(mu: Any, p_j: Any, v_j: Any, out: Any = None) -> Any:
     return np.multiply(p_j, -mu + v_j, out=out)
 
 
-def _scaled_gradient_at_label(r_c):
+def _scaled_gradient_at_label(r_c: Any) -> Any:
     return -r_c
 
 
-def _scaled_gradient_off_label(t_j):
+def _scaled_gradient_off_label(t_j: Any) -> Any:
     return t_j
 
 
-def _mean_term(p_i, v_i, out=None):
+def _mean_term(p_i: Any, v_i: Any, out: Any = None) -> Any:
     return np.multiply(p_i, v_i, out=out)
 
 
-def _block(out, z, y):
+def _block(out: dict, z: Any, y: Any) -> tuple:
     """The results that `out` names, written into its arrays where it has any."""
     y = y.astype(np.intp, copy=False)
     with np.errstate(all="ignore"):
@@ -190,9 +197,10 @@ def _block(out, z, y):
     return tuple(found[name] for name in out)
 
 
-def _kernels(out, z, y):
+def _kernels(out: dict, z: Any, y: Any) -> tuple:
     """Compute the quantities that the formulas are written in, and put each case in its place."""
-    (n, classes), found = z.shape, {}
+    n, classes = z.shape
+    found = {}
     t = np.empty((n, classes), order=_order(n, classes))
     if z.strides[0 if n >= classes else 1] != t.itemsize:
         step = max(1, _BLOCK // 6 // classes)  # transposing first, in small pieces, is faster
@@ -227,12 +235,12 @@ def _kernels(out, z, y):
     return found, t_c, T
 
 
-def _order(rows, classes):
+def _order(rows: int, classes: int) -> Any:
     """NumPy is fast when the longer axis is the contiguous one."""
     return "F" if rows >= classes else "C"
 
 
-def _fold(terms, in_place=False):
+def _fold(terms: Any, in_place: bool = False) -> Any:
     """Add the last half of the columns to the first. A middle one stays as it is."""
     half = terms.shape[1] // 2
     folded = terms[:, :-half]
@@ -243,7 +251,7 @@ def _fold(terms, in_place=False):
     return folded
 
 
-def _total(terms):
+def _total(terms: Any) -> Any:
     """Each row's sum of non-negative terms, within 7 roundings however many there are."""
     sums, few = terms, terms.shape[1] <= 128
     while sums.shape[1] > (3 if few else terms.shape[1] // 8 + 1):
@@ -256,7 +264,7 @@ def _total(terms):
     return coarse.sum(axis=1) + (sums - coarse).sum(axis=1)
 
 
-def _others(p):
+def _others(p: Any) -> Any:
     """For each class, the sum of the others' probabilities."""
     if p.shape[1] == 2:
         return p[:, ::-1].copy("K")
@@ -273,7 +281,7 @@ def _others(p):
     return np.maximum(np.subtract(small, p, out=q), rest[:, None], out=q)
 
 
-def _evaluate(outputs, z, y):
+def _evaluate(outputs: str, z: Any, y: Any) -> Any:
     """Check the input, then run `unchecked` over blocks of rows, on several threads if many."""
     z, y = np.asarray(z, dtype=np.float64), np.asarray(y)
     if z.ndim == 0 or z.shape[-1] < 2:
@@ -291,7 +299,7 @@ def _evaluate(outputs, z, y):
     order = _order(step, classes)
     results = {name: np.empty((len(z), *[classes] * axes[name]), order=order) for name in axes}
 
-    def fill(starts):
+    def fill(starts: Any) -> None:
         for rows in (slice(start, start + step) for start in starts):
             _block({name: whole[rows] for name, whole in results.items()}, z[rows], y[rows])
 
@@ -299,7 +307,7 @@ def _evaluate(outputs, z, y):
     if len(starts) < 3:
         fill(starts)
     else:
-        mine, *shares = np.array_split(starts, min(_processors(), len(starts)))
+        mine, *shares = np.array_split(starts, min(THREADS, len(starts)))
         with ThreadPoolExecutor() as pool:
             others = pool.map(fill, shares)
             fill(mine)
@@ -308,14 +316,18 @@ def _evaluate(outputs, z, y):
     return shaped if len(shaped) > 1 else shaped[0]
 
 
-def _processors():
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 4)  # more threads only wait for the interpreter
-
-
-def _matrix(X):
+def _matrix(X: Any) -> Any:
     return X if hasattr(X, "tocsr") else np.asarray(X, dtype=np.float64)
 
 
-def _scores(X, w, b):
+def _scores(X: Any, w: Any, b: Any) -> Any:
+    if np.ndim(w) != 2:
+        raise ValueError(f"w must have shape (features, K), not {np.shape(w)}.")
     return _matrix(X) @ np.asarray(w, dtype=np.float64) + np.asarray(b, dtype=np.float64)
+
+
+def _rows(X: Any, w: Any, b: Any) -> Any:
+    z = _scores(X, w, b)
+    if z.ndim != 2 or not len(z):
+        raise ValueError(f"Expected one or more rows of K scores from X @ w, not shape {z.shape}.")
+    return z

@@ -4,10 +4,11 @@ from functools import cache
 
 import sympy as sp
 
+from lossproof.derive.calculus import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.atoms import elementary
 from lossproof.formula.reading import Y, Z, read
-from lossproof.softmax.checking import WrongStep, is_zero, written_out
+from lossproof.softmax.checking import is_zero, written_out
 from lossproof.softmax.notation import K, S, definition, ell, p, y, z
 
 _TWO = {K: 2}

@@ -9,15 +9,12 @@ from collections.abc import Mapping
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
 
+from lossproof.derive.calculus import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax.indexed import cases, opened
 from lossproof.softmax.notation import K, c, definition, i, is_defined, j, k, u, y
 
 SMALL = (2, 3)
-
-
-class WrongStep(ArithmeticError):
-    """A step that does not follow from the one before: a fault in lossproof."""
 
 
 def checked(start: sp.Expr, *steps: Step) -> Chain:

@@ -1,56 +1,80 @@
 """The proof of convexity: the Hessian's quadratic form is a weighted sum of squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import sympy as sp
 
+from lossproof.derive.calculus import WrongStep
 from lossproof.document import Chain, Step
+from lossproof.prove.checker import Rejected
+from lossproof.prove.convexity import Verdict
+from lossproof.prove.evidence import as_json
 from lossproof.softmax import derivatives
-from lossproof.softmax.checking import WrongStep, checked
+from lossproof.softmax.checking import checked
 from lossproof.softmax.derivatives import known_sums, result
 from lossproof.softmax.indexed import contract
 from lossproof.softmax.notation import j, k, mu, total, v
 
 
 @dataclass(frozen=True)
-class Proof:
-    curvature: Chain  # from v'Hv to a sum of squares, and on to >= 0
-    along_ones: Chain  # H times a vector of ones
+class Convexity:
+    """The verdict for every K and label, with the attributes that any loss's has."""
 
-    @property
-    def convex(self) -> bool:
-        return self.curvature.steps[-1] == Step(_SQUARES, sp.S.Zero, ">=")
+    proof: Chain = field(repr=False)  # from v'Hv to a sum of squares, and on to >= 0
+    flat: Chain = field(repr=False)  # H times a vector of ones is 0, so it is not strict
+    verdict: Verdict = Verdict.CONVEX
+    strict: bool = False
+    witness = obstacle = None
+    regions = ()
 
-    @property
-    def strict(self) -> bool:
-        return result(self.along_ones) != 0
+    def check(self) -> None:
+        """Raises `Rejected` unless the evidence shows the verdict."""
+        *equalities, last = self.proof.steps
+        try:
+            squares = result(checked(self.proof.start, *equalities))
+            along_ones = result(checked(self.flat.start, *self.flat.steps))
+        except WrongStep as error:
+            raise Rejected(str(error)) from None
+        if (self.proof.start, self.flat.start) != _forms():
+            raise Rejected("the evidence is not about the Hessian")
+        if not (isinstance(squares, sp.Sum) and squares.function.is_nonnegative):
+            raise Rejected(f"the terms of {squares} have no known sign")
+        shown = (last.relation, last.result, along_ones, self.verdict, self.strict)
+        if shown != (">=", 0, 0, Verdict.CONVEX, False):
+            raise Rejected("the evidence does not show the verdict")
+
+    def to_json(self) -> dict[str, Any]:
+        return as_json(
+            {name: getattr(self, name) for name in ("verdict", "strict", "proof", "flat")}
+        )
 
 
-_SQUARES = "positive weights times squares"
+def _forms() -> tuple[sp.Expr, sp.Expr]:
+    """v'Hv, and entry j of H times a vector of ones."""
+    hessian = result(derivatives.hessian())
+    return total(total(v[j] * hessian * v[k]), j), total(hessian)
 
 
 @cache
-def prove() -> Proof:
-    hessian = result(derivatives.hessian())
-    form = total(total(v[j] * hessian * v[k]), j)
+def decide() -> Convexity:
+    """No verdict is given until its evidence has been checked."""
+    form, row = _forms()
     moments = contract(form, known_sums())
-    squares = _completed_square(moments)
-    chain = checked(
-        form,
+    proof = (
         Step("contract the delta", contract(form)),
         Step("definition of μ", moments),
-        Step("complete the square; p adds up to 1", squares),
+        Step("complete the square; p adds up to 1", _completed_square(moments)),
+        Step("positive weights times squares", sp.S.Zero, ">="),
     )
-    if not squares.function.is_nonnegative:
-        raise WrongStep(f"The terms of {squares} have no known sign.")
-    row = total(hessian)
-    along_ones = checked(
-        row,
+    flat = (
         Step("contract the delta", contract(row)),
         Step("p adds up to 1", contract(row, known_sums())),
     )
-    return Proof(Chain(form, (*chain.steps, Step(_SQUARES, sp.S.Zero, ">="))), along_ones)
+    convexity = Convexity(Chain(form, proof), Chain(row, flat))
+    convexity.check()
+    return convexity
 
 
 def _completed_square(moments: sp.Expr) -> sp.Sum:

@@ -11,9 +11,10 @@ from typing import Any
 
 import sympy as sp
 
+from lossproof.derive.calculus import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax import derivatives
-from lossproof.softmax.checking import WrongStep, written_out
+from lossproof.softmax.checking import written_out
 from lossproof.softmax.derivatives import result
 from lossproof.softmax.indexed import ANY, contract
 from lossproof.softmax.notation import K, ell, j, k, p, total, y, z

@@ -1,28 +1,30 @@
 """Measures a softmax module against Arb, on rows chosen to be hard."""
 
+import itertools
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 import numpy as np
 
 from lossproof.runtime import Array
-from lossproof.softmax.reference import entries
+from lossproof.softmax.reference import entries, formulas, function
+from lossproof.verify.explain import ErrorCurves
+from lossproof.verify.report import KernelReport, Report
 
+_KERNELS = ("value", "gradient", "hessian")
 _LARGEST = sys.float_info.max
 # Around these gaps between scores a term is lost in a sum, a shift starts, or exp leaves its range.
 _EDGES = (0.7, 16.6, 36.04, 36.75, 37.5, 346.6, 700.0, 708.4, 709.8, 745.1, 1e3, 1e16, 1e308)
 
 
-@dataclass(frozen=True)
-class Worst:
-    """A kernel's largest error, in units of ε(|f| + Σ|z ∂f/∂z|), over `points` numbers."""
+class Scores(tuple):
+    """A row of scores, which prints briefly."""
 
-    error: float
-    scores: tuple[float, ...]
-    label: int
-    points: int
+    def __str__(self) -> str:
+        runs = [(x, len(list(equal))) for x, equal in itertools.groupby(self)]
+        shown = [f"{n} of " * (n > 1) + f"{x:.4g}" for x, n in runs[:3]]
+        return f"({', '.join(shown + ['…'] * (len(runs) > 3))})"
 
 
 def hard_rows(seed: int = 0) -> Iterator[Array]:
@@ -55,7 +57,7 @@ def _few_levels(rng: np.random.Generator, classes: int, extra: int) -> Iterator[
         yield rng.permutation(row) if place % 2 else row
 
 
-def measure(module: ModuleType, seed: int = 0) -> dict[str, Worst]:
+def measure(module: ModuleType, seed: int = 0) -> Report:
     """The worst error of each kernel. A NumPy warning raises FloatingPointError."""
     rng = np.random.default_rng(seed)
     errors: dict[str, list[tuple[float, Array, int]]] = {}
@@ -71,10 +73,37 @@ def measure(module: ModuleType, seed: int = 0) -> dict[str, Worst]:
                 for number in _numbers(computed, entry.kernel, row, entry.index):
                     errors.setdefault(entry.kernel, []).append((entry.error(number), scores, label))
     worst = {name: max(found, key=lambda each: each[0]) for name, found in errors.items()}
-    return {
-        name: Worst(error, tuple(scores.tolist()), label, len(errors[name]))
-        for name, (error, scores, label) in worst.items()
-    }
+    return Report(
+        {
+            name: KernelReport(error, {"z": Scores(z.tolist()), "y": y}, len(errors[name]))
+            for name, (error, z, y) in worst.items()
+        }
+    )
+
+
+def error_curves(module: ModuleType) -> ErrorCurves:
+    """The errors along the true class's score z, where two other classes have the score 0."""
+    z = np.linspace(-50, 50, 400)
+    scores = np.outer(z, [1, 0, 0])
+    truths = [{each.kernel: each for each in entries(row.tolist(), 0, [0])} for row in scores]
+
+    def errors(results: Iterable[Array]) -> dict[str, Array]:
+        return {
+            name: np.array(
+                [at[name].error(x) for at, x in zip(truths, curve.tolist(), strict=True)]
+            )
+            for name, curve in zip(_KERNELS, results, strict=True)
+        }
+
+    p = np.exp(scores.T) / np.exp(scores).sum(axis=1)
+    naive = (function(formulas()[name][1], np.log)(p, 0, 0, 0, 0) for name in _KERNELS)
+    return ErrorCurves(z, {"K": 3, "y": 0}, errors(along_first_score(module, z, 0)), errors(naive))
+
+
+def along_first_score(module: ModuleType, z: Array, y: float) -> tuple[Array, Array, Array]:
+    """The loss of the scores (z, 0, 0), and its two derivatives in z."""
+    value, gradient, hessian = module.value_gradient_hessian(np.outer(z, [1, 0, 0]), y)
+    return value, gradient[:, 0], hessian[:, 0, 0]
 
 
 def _results(module: ModuleType, z: Array, y: Array) -> dict[str, Array]:

@@ -1,13 +1,16 @@
 """Writes the softmax module: lambdify prints each stable form, and a template places them."""
 
 import inspect
+import re
 from functools import cache
 
 import jinja2
 import sympy as sp
 from sympy.printing.numpy import NumPyPrinter
 
-from lossproof.softmax import convexity, stable
+from lossproof.codegen.tests import _shared_source
+from lossproof.oracle.reference import ALLOWED
+from lossproof.softmax import convexity, reference, stable
 from lossproof.softmax.derivatives import result
 from lossproof.softmax.notation import S, T, definition, ell, k, mu, p
 
@@ -46,8 +49,9 @@ def _function(name: str, expr: sp.Expr) -> str:
         arguments.append(sp.Symbol("out"))
         expr = Into(expr, arguments[-1])
     function = sp.lambdify(arguments, expr, "numpy", printer=_Printer)
-    text = inspect.getsource(function).replace("_lambdifygenerated", f"_{name}")
-    return text.replace(", out):", ", out=None):").rstrip()
+    _, body = inspect.getsource(function).rstrip().split("\n")
+    header = ", ".join(f"{x}: Any" + " = None" * (x.name == "out") for x in arguments)
+    return f"def _{name}({header}) -> Any:\n" + re.sub(r"\b[*/]\b", r" \g<0> ", body)
 
 
 @cache
@@ -60,6 +64,13 @@ def source() -> str:
     return TEMPLATES.get_template("module.py.jinja").render(
         formula=str(definition(ell)),
         let={str(name): str(definition(name)) for name in (p[k], S)},
-        convex=convexity.prove().convex,
+        convex=convexity.decide().verdict == "convex",
         functions=[_function(name, expr) for name, expr in forms.items()],
     )
+
+
+def tests() -> str:
+    """The source of test_softmax.py, which runs beside the module."""
+    formulas = {name: map(reference.python, f[1:]) for name, f in reference.formulas().items()}
+    template = TEMPLATES.get_template("test_module.py.jinja")
+    return template.render(formulas=formulas, allowed=ALLOWED, **_shared_source())

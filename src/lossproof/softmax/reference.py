@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import sympy as sp
 from flint import arb, ctx
+from sympy.printing.pycode import PythonCodePrinter
 
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
 from lossproof.softmax import derivatives
@@ -20,7 +22,6 @@ from lossproof.softmax.indexed import at_label
 from lossproof.softmax.notation import c, definition, ell, j, k, p, u
 
 _PRECISIONS = (192, 2560)  # the second resolves 1 − p to below the least float, times any score
-_INDICES = (c, j, k, u)
 
 
 @dataclass(frozen=True)
@@ -65,36 +66,44 @@ def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Ite
     whole = sum(term * count for term, (_, count) in zip(terms, groups, strict=True))
     shares = [term / whole for term in terms]
     weights = [abs(arb(score)) * count for score, count in groups]
-
-    def evaluate(function: Callable[..., arb], *at: int) -> arb:
-        same = (a == b for a, b in itertools.combinations(at, 2))
-        return arb(function(*(shares[group] for group in at), *same))
-
-    for kernel, (axes, function, slope) in _formulas().items():
+    for kernel, (axes, *both) in formulas().items():
+        formula, slope = (function(expr, arb.log) for expr in both)
         for index in itertools.product(range(len(classes)), repeat=axes):
             at = (classes.index(label), *index, 0, 0)[:3]
-            true = evaluate(function, *at, 0)
-            moves = (w * evaluate(slope, *at, group) for group, w in enumerate(weights))
+            true = formula(shares, *at, 0)
+            moves = (weight * slope(shares, *at, group) for group, weight in enumerate(weights))
             scale = sum((move.abs_lower() for move in moves), true.abs_lower())
             yield Entry(kernel, tuple(classes[group] for group in index), true, scale.lower())
 
 
 @cache
-def _formulas() -> dict[str, tuple[int, Callable[..., arb], Callable[..., arb]]]:
+def formulas() -> dict[str, tuple[int, sp.Expr, sp.Expr]]:
     """For each kernel: how many class indices it has, its formula, and that one's slope in z[u]."""
     gradient, hessian = at_label(result(derivatives.gradient())), result(derivatives.hessian())
-    pairs = {
+    return {
         "value": (0, at_label(definition(ell)), gradient.subs(j, u)),
         "gradient": (1, gradient, hessian.subs(k, u)),
         "hessian": (2, hessian, derivatives.third_derivative()),
         "prediction": (1, p[j], result(derivatives.softmax_slope()).subs(j, u).subs(k, j)),
     }
-    return {name: (axes, _on_balls(f), _on_balls(df)) for name, (axes, f, df) in pairs.items()}
 
 
-def _on_balls(expr: sp.Expr) -> Callable[..., arb]:
-    """A function of p at each index, then of whether each pair of indices is one class."""
-    atoms = [p[index] for index in _INDICES]
-    atoms += itertools.starmap(sp.KroneckerDelta, itertools.combinations(_INDICES, 2))
-    plain = {atom: sp.Dummy() for atom in atoms}
-    return sp.lambdify(list(plain.values()), expr.xreplace(plain), [{"log": arb.log}, "math"])
+class _Printer(PythonCodePrinter):
+    """Prints what works on any kind of number: only `log` must be supplied."""
+
+    def _print_KroneckerDelta(self, delta: sp.KroneckerDelta) -> str:
+        return "({} == {})".format(*delta.args)
+
+    def _print_log(self, expr: sp.log) -> str:
+        return f"log({self._print(expr.args[0])})"
+
+
+def python(expr: sp.Expr) -> str:
+    """`expr` as Python, in the list p and the classes c, j, k and u."""
+    return str(_Printer().doprint(expr))
+
+
+@cache
+def function(expr: sp.Expr, log: Callable[[Any], Any]) -> Callable[..., Any]:
+    """`expr` as a function of p, c, j, k and u."""
+    return sp.lambdify((p, c, j, k, u), expr, [{"log": log}], printer=_Printer)

@@ -1,0 +1,7 @@
+"""Multi-class cross-entropy: its gradient, Hessian and convexity, and the case of two classes."""
+
+import lossproof as lp
+from lossproof.render.script import publish
+
+d = lp.derive("softmax")
+publish(__file__, d.title, [*d.calculus(), *d.proofs()])

@@ -1,0 +1,131 @@
+"""What `derive("softmax")` returns."""
+
+import functools
+import inspect
+import itertools
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, cast
+
+import sympy as sp
+
+from lossproof.document import Figure, Section, Step
+from lossproof.kernels import softmax as shipped
+from lossproof.render.handout import Handout
+from lossproof.runtime import Kernels
+from lossproof.softmax import convexity, derivatives, explain, measure, module
+from lossproof.softmax.derivatives import result
+from lossproof.softmax.notation import S, definition, ell, j, k, p
+from lossproof.verify.report import Report
+
+_PLOT, _ERROR_PLOT = "function.png", "error.png"
+
+
+@dataclass(frozen=True)
+class Move:
+    """One step in working out `quantity`: by `rule`, `before` equals `result`."""
+
+    quantity: sp.Expr
+    rule: str
+    before: sp.Expr
+    result: sp.Expr
+    where: sp.Basic = sp.true
+
+
+class SoftmaxDerivation(Handout):
+    """Multi-class cross-entropy, with the attributes of any derivation. j and k are classes."""
+
+    name, title = "softmax", "Softmax cross-entropy"
+
+    def __reduce__(self) -> tuple:
+        return SoftmaxDerivation, ()
+
+    def __repr__(self) -> str:
+        return "derive('softmax')"
+
+    @property
+    def formula(self) -> sp.Expr:
+        """The loss in the scores z[k] and the one-hot label y[k]."""
+        return definition(ell).xreplace({p[k]: self.prediction.subs(j, k)})
+
+    @property
+    def gradient(self) -> sp.Expr:
+        """Its derivative in z[j], in the probabilities p."""
+        return result(derivatives.gradient())
+
+    @property
+    def hessian(self) -> sp.Expr:
+        """Its second derivative in z[j] and z[k]."""
+        return result(derivatives.hessian())
+
+    @property
+    def prediction(self) -> sp.Expr:
+        """The probability of class j, in the scores."""
+        return definition(derivatives.prediction()).subs(S, definition(S))
+
+    @property
+    def steps(self) -> tuple[Move, ...]:
+        """From the formula to its gradient and its Hessian."""
+        chains = derivatives.softmax_slope(), derivatives.gradient(), derivatives.hessian()
+        return tuple(
+            Move(chain.start, step.rule, before.result, step.result)
+            for chain in chains
+            for before, step in itertools.pairwise((Step("", chain.start), *chain.steps))
+        )
+
+    @property
+    def convexity(self) -> convexity.Convexity:
+        """The verdict for every number of classes and every label, with its evidence."""
+        return convexity.decide()
+
+    def verify(self) -> Report:
+        """Each generated kernel's status and error, as measured on this machine."""
+        return self._measured
+
+    def compile(self) -> Kernels:
+        """NumPy code on (n, K) scores that is accurate over all of float64."""
+        return Kernels(shipped, inspect.getsource(shipped))
+
+    def calculus(self) -> list[Section]:
+        """The sections with the formula, its derivatives, the prediction and the cost."""
+        self.progress("Differentiating")
+        return [explain.formula(), explain.softmax(), explain.slopes(), explain.cost()]
+
+    def proofs(self) -> list[Section]:
+        """The sections on convexity, and on the case of two classes."""
+        return [explain.convex(), explain.logistic()]
+
+    def sections(self) -> list[Section]:
+        formula, *derived = self.calculus()
+        errors = Figure(_ERROR_PLOT, "Error of the generated code and of the plain formula.")
+        code = explain.stable_forms(), Section("Verification", (*self.verify().blocks(), errors))
+        return [formula, explain.results(_PLOT), *derived, *self.proofs(), *code]
+
+    @functools.cached_property
+    def _measured(self) -> Report:
+        self.progress("Verifying against Arb")
+        return measure.measure(shipped)
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "formula": shipped.FORMULA,
+            "let": shipped.LET,
+            "assume": list(shipped.ASSUME),
+            **{name: str(getattr(self, name)) for name in ("gradient", "hessian", "prediction")},
+            "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
+            "convexity": self.convexity.to_json(),
+            "verification": self.verify().to_json(),
+        }
+
+    def _tests(self) -> str:
+        return module.tests()
+
+    def _figures(self) -> dict[str, bytes]:
+        from lossproof.render import plots
+
+        along = functools.partial(measure.along_first_score, shipped)
+        one_score = SimpleNamespace(**vars(shipped) | {"LABELS": (0.0, 1.0), "all": along})
+        return {
+            _PLOT: plots.function_plot(cast(Kernels, one_score)),
+            _ERROR_PLOT: plots.error_plot(**vars(measure.error_curves(shipped))),
+        }
