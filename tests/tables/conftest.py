@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.plan import Columns, Task, choose_features, complete_rows, make_plan
+from lossproof.tables.plan import Columns, choose_features, complete_rows, make_plan
 from lossproof.tables.reading import read_table
 from lossproof.tables.table import ReadOptions
 
@@ -22,7 +22,7 @@ class Reader:
         table = self.table(content, columns.special, **options)
         kinds = choose_features(table, columns, self.notes.append)
         table = complete_rows(table, [*columns.special, *kinds], self.notes.append)
-        self.plan = make_plan(table, columns, kinds, Task.ANY, self.notes.append)
+        self.plan = make_plan(table, columns, kinds, None, self.notes.append)
         rows = self.plan.rows(table)
         return np.column_stack([rows.X, rows.y]).tolist()
 

@@ -17,6 +17,7 @@ from lossproof.cli import file_options as files
 from lossproof.cli.options import Assume, Let, definitions
 from lossproof.cli.progress import progress
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import canonical
 
 T = TypeVar("T")
 PICTURES = ("png", "pdf", "svg")
@@ -58,7 +59,7 @@ def fit(
     ] = None,
     let: Let = None,
     assume: Assume = None,
-    param: Annotated[Names, _option("NAME=NUMBER", "A parameter of the loss. Repeatable.")] = None,
+    param: Annotated[Names, _option("NAME=NUMBER", "A parameter of the loss.", "--set")] = None,
     C: Annotated[
         float, _option("NUMBER", "Add a penalty; smaller is stronger. Default: none.", "--C")
     ] = math.inf,
@@ -92,7 +93,7 @@ def fit(
     _require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
     _require(1 <= degree <= 100, "--degree is from 1 to 100.")
     _require(seed >= 0, "--seed is 0 or more.")
-    _require(loss or not (let or assume or param), "--let, --assume and --param need a --loss.")
+    _require(loss or not (let or assume or param), "--let, --assume and --set need a --loss.")
     kind = plot.suffix.lower().removeprefix(".") if plot else ""
     _require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
     _require(not plot or plot != out, "--plot and --out need different files.")
@@ -102,7 +103,7 @@ def fit(
         from lossproof.tables.dataset import Holdout, read_dataset
         from lossproof.tables.model import Loss
         from lossproof.tables.output import check_output, replacing
-        from lossproof.tables.plan import Columns, task_of
+        from lossproof.tables.plan import Columns
         from lossproof.tables.table import MISSING, ReadOptions
 
         if out:
@@ -125,8 +126,13 @@ def fit(
         )
         chosen = None
         if loss is not None:
-            chosen = Loss(loss.strip(), definitions(let), tuple(assume or ()), _parameters(param))
-        how = data, columns, options, task_of(chosen), Holdout(holdout, seed), notes.append
+            chosen = Loss(
+                canonical(loss) or loss.strip(),
+                definitions(let),
+                tuple(assume or ()),
+                _parameters(param),
+            )
+        how = data, columns, options, chosen, Holdout(holdout, seed), notes.append
         if scheduler or data.is_dir():
             from lossproof.tables import folders
 
@@ -184,7 +190,7 @@ def _parameters(options: Names) -> dict[str, float]:
             found[name.strip()] = number = float(value)
         except ValueError:
             number = math.nan
-        _require(math.isfinite(number), f"Write --param as NAME=NUMBER, not {text!r}.")
+        _require(math.isfinite(number), f"Write --set as NAME=NUMBER, not {text!r}.")
     return found
 
 

@@ -8,15 +8,8 @@ import numpy as np
 import polars as pl
 
 from lossproof.tables.features import Category
-from lossproof.tables.plan import (
-    Columns,
-    Plan,
-    Rows,
-    Task,
-    choose_features,
-    complete_rows,
-    make_plan,
-)
+from lossproof.tables.model import Loss
+from lossproof.tables.plan import Columns, Plan, Rows, choose_features, complete_rows, make_plan
 from lossproof.tables.reading import read_table
 from lossproof.tables.table import Note, ReadOptions, Table, TableError
 
@@ -49,12 +42,17 @@ class Dataset:
 
 
 def read_dataset(
-    path: Path, columns: Columns, options: ReadOptions, task: Task, holdout: Holdout, note: Note
+    path: Path,
+    columns: Columns,
+    options: ReadOptions,
+    loss: Loss | None,
+    holdout: Holdout,
+    note: Note,
 ) -> Dataset:
     table = read_table(path, [*columns.special, *columns.features], options, note)
     kinds = choose_features(table, columns, note)
     table = complete_rows(table, [*columns.special, *kinds], note)
-    plan = make_plan(table, columns, kinds, task, note)
+    plan = make_plan(table, columns, kinds, loss, note)
     subsets = [Subset(len(t), plan.rows(t), len(t)) for t in split(plan, table, holdout)]
     return Dataset(plan, subsets[0].measured, subsets[0], subsets[1] if holdout.share else None)
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 
 from lossproof.errors import LossproofError
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.runtime import Array
 from lossproof.tables.dataset import Dataset
 from lossproof.tables.metrics import measure
-from lossproof.tables.model import SOFTMAX, Loss, Model
+from lossproof.tables.model import Loss, Model
 from lossproof.tables.spelling import listed
 from lossproof.tables.table import Note
 from lossproof.train.choosing import choose, multinomial
@@ -119,8 +119,8 @@ def _settled(loss: Loss | None, classes: int, data: Dataset) -> tuple[Loss, bool
 
 
 def _wrong_parameters(loss: Loss) -> LossproofError:
-    wanted = " ".join(f"--param {name}=NUMBER" for name in loss.kernels.PARAMETERS)
-    return LossproofError(f"This loss takes {wanted or 'no --param'}.")
+    wanted = " ".join(f"--set {name}=NUMBER" for name in loss.kernels.PARAMETERS)
+    return LossproofError(f"This loss takes {wanted or 'no --set'}.")
 
 
 def _estimator(loss: Loss, training: Training, classify: bool) -> Classifier | Regressor:

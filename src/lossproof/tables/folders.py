@@ -13,15 +13,8 @@ import polars as pl
 from lossproof.errors import LossproofError
 from lossproof.tables.dataset import Dataset, Holdout, Subset, split
 from lossproof.tables.features import MAX_LEVELS
-from lossproof.tables.plan import (
-    Columns,
-    Plan,
-    Rows,
-    Task,
-    choose_features,
-    complete_rows,
-    make_plan,
-)
+from lossproof.tables.model import Loss
+from lossproof.tables.plan import Columns, Plan, Rows, choose_features, complete_rows, make_plan
 from lossproof.tables.reading import PARQUET, from_frame
 from lossproof.tables.table import Note, ReadOptions, Table, TableError
 
@@ -65,7 +58,12 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def read_folder(
-    path: Path, columns: Columns, options: ReadOptions, task: Task, holdout: Holdout, note: Note
+    path: Path,
+    columns: Columns,
+    options: ReadOptions,
+    loss: Loss | None,
+    holdout: Holdout,
+    note: Note,
 ) -> Dataset:
     parts = _find_parts(path, options)
     digest = _digest_of(parts, [])
@@ -73,7 +71,7 @@ def read_folder(
     used = [*columns.special, *kinds]
     if options.drop_incomplete:
         digest = _digest_of(parts, used)
-    plan = make_plan(digest, columns, kinds, task, note)
+    plan = make_plan(digest, columns, kinds, loss, note)
 
     total, width = sum(part.length for part in parts), len(plan.design.terms)
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / total

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import SOFTMAX
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import Design
 from lossproof.tables.table import MISSING
-
-SOFTMAX = "softmax"
 
 
 @dataclass(frozen=True)

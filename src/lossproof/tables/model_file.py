@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import SOFTMAX
 from lossproof.tables.features import Category, Date, Design, Feature, Number
-from lossproof.tables.model import SOFTMAX, Loss, Model
+from lossproof.tables.model import Loss, Model
 
 FORMAT = "lossproof model"
 VERSION = 1
@@ -103,7 +104,10 @@ def _model(content: dict[str, Any]) -> Model:
     lengths = [len(design.terms) + 1] * (len(classes) if len(classes) > 2 else 1)
     if list(map(len, coefficients)) != lengths:
         raise _Damage('"coefficients" and "terms" do not agree')
-    if set(loss.parameters) != set(loss.kernels.PARAMETERS):
+    limits = {name: loss.kernels.LIMITS[name] for name in loss.kernels.PARAMETERS}
+    if loss.parameters.keys() != limits.keys() or not all(
+        low <= loss.parameters[name] <= high for name, (low, high) in limits.items()
+    ):
         raise _Damage('"parameters" and "loss" do not agree')
 
     offset = None if content.get("offset") is None else _field(content, "offset", str)

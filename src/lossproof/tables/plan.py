@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.domain import REALS, read_domains
+from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
-from lossproof.tables.model import SOFTMAX, Loss
+from lossproof.tables.model import Loss
 from lossproof.tables.spelling import label_key, listed, quoted
 from lossproof.tables.survey import Kind, survey, suspicion
 from lossproof.tables.table import Note, Table, TableError, rows_named
@@ -68,6 +68,7 @@ class Plan:
     weights: str | None = None
     trials: str | None = None
     offset: str | None = None
+    domain: Domain = REALS  # of a numeric target
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -75,13 +76,12 @@ class Plan:
             return TRIAL_OUTCOMES
         return self.target.levels if isinstance(self.target, Category) else ()
 
-    @property
-    def columns(self) -> list[str]:
-        names = (self.target.name, self.weights, self.trials, self.offset)
-        return [*filter(None, names), *(feature.name for feature in self.design.features)]
-
     def rows(self, table: Table) -> Rows:
         X, y = self.design.matrix(table), self.target.values(table)
+        if not self.classes and self.domain != REALS:
+            inside = pl.Series(y).is_between(*self.domain.float_limits())
+            remedy = f"The loss needs {self.domain.describe('y')}."
+            table.refuse(~inside, self.target.name, "is outside the loss's domain", remedy)
         offset = Number(self.offset).values(table) if self.offset else None
         weight = _not_negative(table, self.weights) if self.weights else None
         rows = Rows(X, y, weight, offset)
@@ -96,16 +96,6 @@ class Plan:
                 weight=(counts if weight is None else counts * weight[:, None]).ravel(),
             )
         return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
-
-
-def task_of(loss: Loss | None) -> Task:
-    if loss is None:
-        return Task.ANY
-    entry = CATALOGUE.get(loss.formula)
-    domain = read_domains([*(entry.assume if entry else ()), *loss.assume]).get("y", REALS)
-    if loss.formula == SOFTMAX or len(domain.values) == 2:
-        return Task.CLASSES
-    return Task.AS_WRITTEN if not entry and domain in (REALS, _SHARES) else Task.NUMBERS
 
 
 def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kind]:
@@ -148,7 +138,7 @@ def complete_rows(table: Table, names: list[str], note: Note) -> Table:
 
 
 def make_plan(
-    table: Table, columns: Columns, kinds: dict[str, Kind], task: Task, note: Note
+    table: Table, columns: Columns, kinds: dict[str, Kind], loss: Loss | None, note: Note
 ) -> Plan:
     if not len(table):
         raise TableError(f"Every row of {table.source} has a missing cell.")
@@ -165,6 +155,7 @@ def make_plan(
         raise TableError(f"{table.source} has no column left to predict {quoted(name)} from.")
     design = polynomial_design(table, tuple(features), columns.degree)
 
+    task, domain = _wanted(loss)
     declared = name in map(table.find, columns.categorical)
     if columns.trials and task is Task.NUMBERS:
         raise TableError("--trials needs a loss for two classes, such as logistic or probit.")
@@ -175,7 +166,18 @@ def make_plan(
     else:
         raise TableError("--positive is for a target of two classes.")
     roles = (columns.weights, columns.trials, columns.offset)
-    return Plan(design, target, *(role and table.find(role) for role in roles))
+    weights, trials, offset = (role and table.find(role) for role in roles)
+    return Plan(design, target, weights, trials, offset, domain)
+
+
+def _wanted(loss: Loss | None) -> tuple[Task, Domain]:
+    if loss is None:
+        return Task.ANY, REALS
+    entry = CATALOGUE.get(loss.formula)
+    domain = read_domains([*(entry.assume if entry else ()), *loss.assume]).get("y", REALS)
+    if loss.formula == SOFTMAX or len(domain.values) == 2:
+        return Task.CLASSES, REALS
+    return Task.AS_WRITTEN if not entry and domain in (REALS, _SHARES) else Task.NUMBERS, domain
 
 
 def _has_classes(table: Table, name: str, task: Task, declared: bool, note: Note) -> bool:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.tables.dataset import Subset
 from lossproof.tables.features import Category, Date
 from lossproof.tables.fitting import Fit
 from lossproof.tables.metrics import finite_or_none
-from lossproof.tables.model import SOFTMAX
 from lossproof.tables.spelling import listed, quoted
 
 _WIDTH = 100
