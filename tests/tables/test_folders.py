@@ -45,7 +45,8 @@ def assert_same(ours, expected):
     assert ours["metrics"]["log_loss"] == pytest.approx(expected["metrics"]["log_loss"])
 
 
-def test_a_folder_gives_the_fit_in_memory(frame, tmp_path):
+def test_a_folder_gives_the_fit_in_memory(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "KEPT_CELLS", 0)
     holed = frame.with_columns(x=frame["x"].scatter([5, 2500], None))
     folder = write(holed, tmp_path / "data")
     with pytest.raises(LossproofError, match=r"part-[02].parquet.*column 'x'"):

@@ -158,12 +158,12 @@ def _axes(ax: Axes | None, title: str, across: str, up: str) -> Axes:
 def _scatter(ax: Axes, across: NDArray, up: NDArray, k: int, label: Any) -> None:
     size = 60 if len(up) < 10 else 22 if len(up) < 300 else 9
     style: dict[str, Any] = {"color": _colour(k), "marker": _MARKERS[k % len(_MARKERS)]}
-    ax.scatter(across, up, size, alpha=0.7, linewidths=0, label=_plain(label), zorder=3, **style)
+    ax.scatter(across, up, size, alpha=0.7, linewidths=0, label=_plain(label), zorder=2.5, **style)
 
 
 def _legend(ax: Axes, place: Any = "best") -> Axes:
     if 0 < len(ax.get_legend_handles_labels()[0]) <= 10:
-        ax.legend(loc=place, fontsize="small", framealpha=0.9)
+        ax.legend(loc=place, fontsize="small", framealpha=1)
     return ax
 
 

@@ -1,7 +1,7 @@
 """Parquet files beyond memory, as Dask arrays. Each task reads its own slice of one file."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ except ImportError:
     raise LossproofError("A folder or a scheduler needs Dask: install lossproof[dask].") from None
 
 PART_CELLS = 8_000_000
+KEPT_CELLS = 50_000_000  # a larger matrix is read again on each pass
 SAMPLE_ROWS = 1_000_000
 SAMPLE_CELLS = 20_000_000
 _DIGEST_ROWS = 2000
@@ -42,19 +43,24 @@ class Part(NamedTuple):
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     """Send Dask's work to the scheduler at `address`. With none, it runs on local threads."""
-    if address is None:
+    # Fused tasks would read each file once for X and once more for y.
+    with dask.config.set({"optimization.fuse.active": False}), _client(address):
         yield
-        return
+
+
+def _client(address: str | None) -> AbstractContextManager:
+    if address is None:
+        return nullcontext()
     from distributed import Client
 
     try:
         client = Client(address)
     except (OSError, ValueError) as error:
         raise LossproofError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        if not client.nthreads():
-            raise LossproofError(f"The scheduler at {address} has no workers.")
-        yield
+    if not client.nthreads():
+        client.close()
+        raise LossproofError(f"The scheduler at {address} has no workers.")
+    return client
 
 
 def read_folder(
@@ -89,6 +95,8 @@ def read_folder(
         if length
     ]
     rows = _stacked(lazy, da.concatenate) if lazy else model
+    if rows.X.size <= KEPT_CELLS:
+        rows = Rows(*dask.persist(*rows))
     return Dataset(plan, rows, subsets[0], subsets[1] if holdout.share else None)
 
 

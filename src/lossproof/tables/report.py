@@ -1,7 +1,6 @@
 """A fit as JSON and as text."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from lossproof.tables.fitting import Fit
 from lossproof.tables.metrics import finite_or_none
 from lossproof.tables.spelling import listed, quoted
 
-_WIDTH = 100
 _MAX_CONFUSED = 20  # classes
 _METRICS = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
@@ -118,7 +116,8 @@ def _footing(fit: Fit) -> str:
         sentences.append("A penalised fit has no standard errors.")
     if "aic" in facts:
         sentences.append(f"Log-likelihood {facts['log_likelihood']:.4f}, AIC {facts['aic']:.2f}.")
-    return textwrap.fill(" ".join(sentences), _WIDTH, break_on_hyphens=False)
+        sentences += ["Both count each trial as a row."] if fit.data.plan.trials else []
+    return "\n".join(sentences)
 
 
 def _metrics(fit: Fit) -> str:
