@@ -130,7 +130,10 @@ def _function(expr: sp.Expr, box: Box) -> Tree:
         return _exponential(inner, box)
     if isinstance(expr, sp.log):
         parts = (term.as_coeff_Mul() for term in sp.Add.make_args(_logarithm(inner, box)))
-        return ("+", *(("*", n, _Power(f) if f.func is sp.log else _tree(f, box)) for n, f in parts))
+        return (
+            "+",
+            *(("*", n, _Power(f) if f.func is sp.log else _tree(f, box)) for n, f in parts),
+        )
     inner = _tidy(inner, box)
     if expr.func in _REFLECTIONS and inner.could_extract_minus_sign():
         return _tree(_REFLECTIONS[expr.func](expr.func(-inner), -inner), box)
@@ -168,7 +171,7 @@ def _plain_log(x: sp.Expr) -> sp.Expr:
 
 def _exponential(exponent: sp.Expr, box: Box) -> Tree:
     top, bottom = terms(exponent, box)
-    powers = []
+    powers: list[Tree] = []
     for term in top:
         number, unit = (term / bottom).as_coeff_Mul()
         logs = [f for f in sp.Mul.make_args(unit) if isinstance(f, sp.log)]
@@ -218,7 +221,10 @@ class _Ring:
         steps: dict[tuple[sp.Expr, sp.Expr], Fraction] = {}
         for power in _powers(tree, box):
             a, b = steps.get((power.base, power.unit), Fraction(0)), power.multiple
-            above, below = math.gcd(a.numerator, b.numerator), math.lcm(a.denominator, b.denominator)
+            above, below = (
+                math.gcd(a.numerator, b.numerator),
+                math.lcm(a.denominator, b.denominator),
+            )
             is_root = power.unit == 1 and _is_compound(power.base)
             steps[power.base, power.unit] = Fraction(1 if is_root else above, below)
         order = sorted(steps, key=lambda key: (-size(key[0]), sp.default_sort_key(key)))
@@ -246,7 +252,9 @@ class _Ring:
             top = functools.reduce(self.times, (p.top for p in parts), self.context.constant(1))
             return self.cancel(top, sum((p.bottom for p in parts), Counter()))
         bottom: Counter[str] = functools.reduce(Counter.__or__, (p.bottom for p in parts))
-        return self.cancel(sum(self.times(p.top, self.product(bottom - p.bottom)) for p in parts), bottom)
+        return self.cancel(
+            sum(self.times(p.top, self.product(bottom - p.bottom)) for p in parts), bottom
+        )
 
     def cancel(self, top: Any, bottom: Counter[str]) -> _Ratio:
         if top.is_zero():
@@ -286,7 +294,9 @@ class _Ring:
                 raise Undecided
             constant, powers = self.split(top)
             top, bottom = self.product(bottom) / constant, powers
-        return _Ratio(self.raised(top, abs(n)), +Counter({k: m * abs(n) for k, m in bottom.items()}))
+        return _Ratio(
+            self.raised(top, abs(n)), +Counter({k: m * abs(n) for k, m in bottom.items()})
+        )
 
     def split(self, polynomial: Any) -> tuple[fmpq, Counter[str]]:
         """A constant and the powers of irreducible factors; past a size, only of variables."""
@@ -295,7 +305,7 @@ class _Ring:
         content = polynomial.term_content()
         rest = polynomial / content
         constant, found = rest.factor() if rest.total_degree() <= MAX_DEGREE else (1, [(rest, 1)])
-        found += zip(self.context.gens(), content.degrees(), strict=True)
+        found = [*found, *zip(self.context.gens(), content.degrees(), strict=True)]
         self.known |= {str(part): part for part, _ in found}
         powers = Counter({str(part): int(n) for part, n in found if n})
         return constant * content.leading_coefficient(), powers

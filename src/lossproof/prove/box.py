@@ -98,7 +98,9 @@ def cut(domain: Domain, points: Iterable[Bound]) -> tuple[Domain, ...]:
 
 def signs_in(domain: Domain) -> Signs:
     return frozenset(
-        sign for sign, seen in ((-1, domain.low < 0), (0, 0 in domain), (1, domain.high > 0)) if seen
+        sign
+        for sign, seen in ((-1, domain.low < 0), (0, 0 in domain), (1, domain.high > 0))
+        if seen
     )
 
 

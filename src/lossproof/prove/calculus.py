@@ -1,11 +1,12 @@
 """Exact operations on expressions: substitution, derivatives, and the conditions for smoothness."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import sympy as sp
 
 from lossproof.formula import limits
+from lossproof.formula.atoms import Atom
 from lossproof.formula.reading import Z
 from lossproof.prove import ranges
 from lossproof.prove.box import NONZERO, POSITIVE, Box, Signs, Undecided
@@ -25,8 +26,10 @@ def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) ->
         return expr
     if isinstance(expr, sp.Piecewise):
         return _substitute_cases(expr, values, box)
-    if _is_zero_log_zero(expr, values):
-        return sp.S.Zero
+    if expr.is_Mul and Z not in values:  # in a label or a parameter, 0 log 0 is 0, as in textbooks
+        others = [substitute(a, values, box) for a in expr.args if not isinstance(a, sp.log)]
+        logs = (substitute(a, values, box) for a in expr.args if isinstance(a, sp.log))
+        return sp.S.Zero if 0 in others else sp.Mul(*others, *logs)
     args = [substitute(arg, values, box) for arg in expr.args]
     if isinstance(expr, KINKS):
         return expr.func(*args, evaluate=all(arg.is_Rational for arg in args))
@@ -38,15 +41,14 @@ def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) ->
         return power(sp.E, args[0], box)
     if isinstance(expr, sp.log) and 1 not in ranges.signs(args[0], box):
         raise Undefined
-    return expr.func(*args)
+    return call(expr.func, args)
 
 
-def _is_zero_log_zero(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
-    """In a label or a parameter, 0 log 0 is 0, as in every textbook."""
-    if not expr.is_Mul or Z in values:
-        return False
-    plain = (arg for arg in expr.args if not arg.has(sp.Function, sp.Pow, *KINKS))
-    return expr.has(sp.log) and any(arg.xreplace(values) == 0 for arg in plain)
+def call(function: type, args: Sequence[sp.Expr]) -> sp.Expr:
+    """As `function(*args)`, with atoms worked out at 0."""
+    if issubclass(function, Atom) and args[0] == 0:
+        return function.definition(*args)
+    return function(*args)
 
 
 def _substitute_cases(expr: sp.Piecewise, values: Mapping[sp.Symbol, sp.Expr], box: Box) -> sp.Expr:
@@ -73,7 +75,11 @@ def power(base: sp.Expr, exponent: sp.Expr, box: Box) -> sp.Expr:
         return sp.S.Zero
     if base.is_number and not exponent.is_Integer and -1 in ranges.signs(base, box):
         raise Undecided
-    return base**exponent
+    result = base**exponent
+    for kink in result.atoms(sp.Abs) - base.atoms(sp.Abs):  # SymPy writes the root of a^2 as |a|
+        if not (signs := ranges.signs(kink.args[0], box)) >= NONZERO:
+            result = result.xreplace({kink: -kink.args[0] if -1 in signs else kink.args[0]})
+    return result
 
 
 @functools.lru_cache(maxsize=4096)

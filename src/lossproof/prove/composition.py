@@ -1,12 +1,14 @@
 """What the rules that build one convex function from others ask for."""
 
+import itertools
+
 import sympy as sp
 
 from lossproof.formula import atoms
-from lossproof.formula.domain import Domain
+from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.reading import Z
-from lossproof.prove import calculus, ranges
-from lossproof.prove.box import Box, Undecided, exact
+from lossproof.prove import algebra, calculus, ranges
+from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Undecided, exact
 from lossproof.prove.evidence import Reason
 
 
@@ -18,10 +20,49 @@ def operands(expr: sp.Expr, box: Box) -> tuple[Reason, tuple[sp.Expr, ...]]:
         return Reason.MAXIMUM, (expr.args[0], -expr.args[0])
     if isinstance(expr, sp.exp | atoms.softplus):
         return Reason.OUTER, expr.args
-    if expr.is_Pow and not expr.exp.has(Z) and not any(calculus.open_conditions(expr.exp, box)):
+    if isinstance(-expr, sp.log) and box[Z] == REALS:
+        return Reason.WINDOW, (-sp.log(_integrand((-expr).args[0], box)),)
+    if expr.is_Pow and _is_constant(expr.exp, box):
         if ranges.span(expr.base, box).low >= 0 and ranges.span(expr.exp, box).low >= 1:
             return Reason.OUTER, (expr.base,)
+    elif isinstance(expr, sp.Piecewise):
+        sides = (side for _, test in expr.args for r in test.atoms(sp.Rel) for side in r.args)
+        if all(_is_constant(side, box) for side in sides):
+            return Reason.BRANCHES, tuple(value for value, _ in expr.args)
     raise Undecided
+
+
+def _integrand(difference: sp.Expr, box: Box) -> sp.Expr:
+    """g, where `difference` is G(z + h) - G(z): the integral of g over a window of fixed width.
+
+    By Prekopa's theorem, that is log-concave if g is.
+    """
+    if not difference.is_Add or len(difference.args) != 2 or difference.has(*calculus.KINKS):
+        raise Undecided
+    upper, lower = difference.args[0], -difference.args[1]
+    if any(calculus.open_conditions(difference, box)):
+        raise Undecided
+    for a, b in itertools.product(_lines(upper), _lines(lower)):
+        width = algebra.factor((a - b) / calculus.derivative(b, Z), box)
+        signs = ranges.signs(width, box)
+        if (
+            signs in (POSITIVE, NEGATIVE)
+            and _is_constant(width, box)
+            and algebra.same(lower.xreplace({Z: Z + width}), upper, box)
+        ):
+            return min(signs) * calculus.derivative(lower, Z)
+    raise Undecided
+
+
+def _lines(expr: sp.Expr) -> list[sp.Expr]:
+    """The largest parts of `expr` that are linear in z."""
+    if expr.has(Z) and not (slope := calculus.derivative(expr, Z)).has(Z):
+        return [expr] if slope != 0 else []
+    return [line for arg in expr.args for line in _lines(arg)][:2]
+
+
+def _is_constant(expr: sp.Expr, box: Box) -> bool:
+    return not expr.has(Z) and not any(calculus.open_conditions(expr, box))
 
 
 def restrict(expr: sp.Expr, x: sp.Symbol, domain: Domain, box: Box) -> sp.Expr | None:

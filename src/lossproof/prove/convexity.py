@@ -3,18 +3,20 @@
 import contextlib
 import enum
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import sympy as sp
 
 from lossproof.formula.reading import Formula
-from lossproof.prove import checker, refute, regions
+from lossproof.prove import checker
 from lossproof.prove.box import Box
-from lossproof.prove.certify import Aim, Certifier, Obstacle
-from lossproof.prove.evidence import Proof, Region, Witness, as_json
+from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
+from lossproof.prove.search import refute, regions
+from lossproof.prove.search.certify import EASY, HARD, Aim, Certifier
 
-STEPS = 4000
+STEPS = 3000
 SMOOTH_STEPS = 600
 
 
@@ -26,7 +28,7 @@ class Verdict(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Convexity:
-    """A verdict with its evidence: a `proof`, a `witness`, or the `obstacle` that stopped a proof."""
+    """A verdict with its evidence: a `proof`, a `witness`, or the `obstacle` to a proof."""
 
     verdict: Verdict
     expr: sp.Expr = field(repr=False)
@@ -53,7 +55,9 @@ class Convexity:
             checker.check_witness(self.witness, self.expr, self.box)
         elif self.verdict is not Verdict.UNKNOWN:
             raise checker.Rejected("there is no evidence for the verdict")
-        if self.strict and not (self.verdict is Verdict.CONVEX and self.proof and self.proof.strict):
+        if self.strict and not (
+            self.verdict is Verdict.CONVEX and self.proof and self.proof.strict
+        ):
             raise checker.Rejected("there is no proof of strictness")
         if self.strict is False and self.verdict is not Verdict.NOT_CONVEX:
             if not self.flat:
@@ -62,7 +66,9 @@ class Convexity:
 
     def to_json(self) -> dict[str, Any]:
         evidence = {name: getattr(self, name) for name in ("proof", "witness", "flat", "obstacle")}
-        found = {name: item for name, item in (evidence | {"regions": self.regions}).items() if item}
+        found = {
+            name: item for name, item in (evidence | {"regions": self.regions}).items() if item
+        }
         return {"verdict": str(self.verdict), "strict": self.strict} | as_json(found)
 
 
@@ -73,22 +79,24 @@ def decide(formula: Formula) -> Convexity:
 
 @functools.lru_cache(maxsize=64)
 def _decide(expr: sp.Expr, box: Box) -> Convexity:
-    def refuted(witness: Witness | None) -> Convexity | None:
-        return _checked(Convexity(Verdict.NOT_CONVEX, expr, box, False, witness=witness))
-
-    if found := refuted(refute.glance(expr, box)):
-        return found
     certifier = Certifier(STEPS)
-    if proof := certifier.run(expr, box):
-        flat = None if proof.strict else refute.straight(expr, box)
-        strict = proof.strict or (False if flat else None)
-        if found := _checked(Convexity(Verdict.CONVEX, expr, box, strict, proof, flat=flat)):
+
+    def candidates() -> Iterator[Proof | Witness | None]:
+        yield refute.glance(expr, box)
+        yield certifier.run(expr, box, EASY)
+        yield refute.hunt(expr, box, certifier.obstacle)
+        yield certifier.run(expr, box, HARD)
+
+    for evidence in filter(None, candidates()):
+        if isinstance(evidence, Witness):
+            found = Convexity(Verdict.NOT_CONVEX, expr, box, False, witness=evidence)
+        else:
+            flat = None if evidence.strict else refute.straight(expr, box)
+            strict = evidence.strict or (False if flat else None)
+            found = Convexity(Verdict.CONVEX, expr, box, strict, evidence, flat=flat)
+        if _checked(found):
             return found
-    obstacle = None if proof else certifier.obstacle
-    hints = refute.violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
-    return refuted(refute.hunt(expr, box, hints)) or Convexity(
-        Verdict.UNKNOWN, expr, box, obstacle=obstacle
-    )
+    return Convexity(Verdict.UNKNOWN, expr, box, obstacle=certifier.obstacle)
 
 
 def _checked(convexity: Convexity) -> Convexity | None:

@@ -10,7 +10,7 @@ from typing import Any
 import sympy as sp
 
 from lossproof.formula.domain import Domain
-from lossproof.prove.box import RELATIONS, Signs
+from lossproof.prove.box import RELATIONS, Box, Signs
 
 
 class Rule(enum.StrEnum):
@@ -54,7 +54,7 @@ class Piece:
     tests: tuple[Sign, ...]  # of the conditions that lead to `expr`
     guards: tuple[Sign, ...]  # one for each condition of smoothness
     curvature: Sign | None = None
-    somewhere: tuple[sp.Rational, Sign] | None = None  # a place where the curvature is not 0
+    somewhere: tuple[sp.Expr, Sign] | None = None  # a place where the curvature is not 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ class Reason(enum.StrEnum):
     MULTIPLE = "multiple"
     MAXIMUM = "maximum"
     OUTER = "increasing convex function"
+    WINDOW = "integral of a log-concave function"
+    BRANCHES = "branches"  # chosen by the label and parameters alone
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,17 @@ class Region:
     values: dict[sp.Symbol, Fraction]
     domain: Domain
     proof: Proof
+    beyond: tuple[Witness, ...] = ()  # of negative curvature, one last decimal outside an end
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """What was left to show: that `expr` has one of `signs` on `box`."""
+
+    topic: str
+    expr: sp.Expr
+    signs: Signs
+    box: Box
 
 
 def as_json(item: Any) -> Any:

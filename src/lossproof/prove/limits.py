@@ -38,8 +38,8 @@ def value_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr, box: Box) -> sp.Expr:
         if not signs <= (NONZERO if expr.is_Pow and expr.exp.is_Integer else POSITIVE):
             raise calculus.Undefined if signs == ZERO and not expr.is_Pow else Undecided
     if expr.is_Pow or isinstance(expr, sp.exp):
-        return calculus.power(*(args if expr.is_Pow else (sp.E, *args)), box)  # type: ignore[call-arg]
-    return expr.func(*args)
+        return calculus.power(args[0] if expr.is_Pow else sp.E, args[-1], box)
+    return calculus.call(expr.func, args)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -122,6 +122,8 @@ class _Expander:
         if isinstance(a, int) and isinstance(b, int):
             return b - a
         ratio = dict(self.scale((_as_scale(a), 1), (_as_scale(b), -1)))
+        if not ratio and a != b:
+            raise Undecided  # two spellings of one scale, whose terms would not be collected
         return self.sign(ratio[max(ratio, key=self.by_size)]) if ratio else 0
 
     def series(self, terms: Iterable[tuple[Scale, sp.Expr]], *errors: Scale | None) -> _Series:

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-import sympy as sp
 from flint import arb, ctx
 
 from lossproof.errors import LossproofError
-from lossproof.formula.reading import Y, Z, Formula
+from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.balls import Tape
 from lossproof.prove import calculus
-from lossproof.prove.box import Box, Undecided
+from lossproof.prove.box import Box
 from lossproof.prove.pointwise import fix
 from lossproof.prove.ranges import ball, sign_of
 
@@ -43,7 +42,8 @@ def extrema(
 ) -> list[Extremum]:
     """All stationary points in `interval` of the mean loss at the scores z = w x, in order of w."""
     cost = _Cost(formula, x, y, parameters or {})
-    found, pending = [], [(Fraction(interval[0]), Fraction(interval[1]))]
+    found: list[Extremum] = []
+    pending = [(Fraction(interval[0]), Fraction(interval[1]))]
     with ctx.workprec(PRECISION):
         for _ in range(MAX_CELLS):
             if not pending:
@@ -80,14 +80,16 @@ class _Cost:
                 raise LossproofError("Minima are enclosed only for a loss without kinks.")
             value = tape.record(loss)
             slope = tape.slope(value, Z)
-            self.rows.append((Fraction(feature), tape.program([value, slope, tape.slope(slope, Z)])))
+            self.rows.append(
+                (Fraction(feature), tape.program([value, slope, tape.slope(slope, Z)]))
+            )
 
     def at(self, w: arb) -> list[arb]:
         """The cost and its first two derivatives."""
         rows = [(ball(x), program({Z.name: w * ball(x)})) for x, program in self.rows]
         if not all(balls[0].is_finite() for _, balls in rows):
             return [arb.nan()] * 3
-        return [sum(x**n * balls[n] for x, balls in rows) / len(rows) for n in range(3)]
+        return [sum((x**n * balls[n] for x, balls in rows), arb()) / len(rows) for n in range(3)]
 
     def narrow(self, low: Fraction, high: Fraction, left: int) -> Extremum:
         for _ in range(_HALVINGS):

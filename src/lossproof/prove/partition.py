@@ -1,5 +1,7 @@
 """What is to be shown about a piece of a formula, and about a point where two pieces meet."""
 
+import itertools
+
 import sympy as sp
 
 from lossproof.formula.domain import Domain
@@ -28,7 +30,7 @@ class Chart:
     def of(self, expr: sp.Expr) -> sp.Expr:
         return expr if self.z == Z else calculus.substitute(expr, {Z: self.z}, self.box)
 
-    def at(self, expr: sp.Expr, place: sp.Rational) -> sp.Expr:
+    def at(self, expr: sp.Expr, place: sp.Expr) -> sp.Expr:
         return calculus.substitute(expr, {self.symbol: place}, self.box)
 
 
@@ -46,9 +48,7 @@ def branch(split: Split, signs: Signs) -> Pieces:
     raise Undecided
 
 
-def one_sided(
-    expr: sp.Expr, point: sp.Expr, side: int, box: Box
-) -> sp.Expr:
+def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
     """A finite limit in z."""
     if (found := limit(expr, Z, point, side, box)).is_infinite:
         raise Undecided
@@ -63,7 +63,7 @@ def slope_at(piece: Piece, side: int, box: Box) -> sp.Expr:
 
 def neighbours(pieces: tuple[Piece, ...], box: Box) -> list[tuple[sp.Expr, dict[int, Piece]]]:
     """Each join, with the piece below it (-1) and the piece above it (1) where there is one."""
-    found = [(a.high, {-1: a, 1: b}) for a, b in zip(pieces, pieces[1:], strict=False)]
+    found = [(a.high, {-1: a, 1: b}) for a, b in itertools.pairwise(pieces)]
     first = [(pieces[0].low, {1: pieces[0]})] if box[Z].low_closed else []
     last = [(pieces[-1].high, {-1: pieces[-1]})] if box[Z].high_closed else []
     return first + found + last

@@ -1,7 +1,8 @@
-"""Other forms of an expression in which its sign may be plain. The checker confirms each one used."""
+"""Other forms of an expression in which its sign may be plain."""
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -11,9 +12,10 @@ import sympy as sp
 from lossproof.formula import atoms
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, ranges, samples
+from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
-from lossproof.prove.roots import coefficients, landmarks, real_roots
+from lossproof.prove.search import samples
+from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
 MAX_DEGREE = 8  # of a regrouping
 MAX_DIVISORS = 3
@@ -37,11 +39,17 @@ def gains_by_unfolding(expr: sp.Expr) -> bool:
     """Phi and phi are closed under differentiation, so they stay folded unless in mixed company."""
     normal = expr.atoms(atoms.Phi, atoms.phi)
     mixed = expr.has(sp.erf, sp.erfc) or any(e.args[0].has(sp.Pow) for e in expr.atoms(sp.exp))
+    mixed = mixed or (len(normal) > 1 and not expr.has(atoms.Phi))
     return expr.has(*_EXPONENTIAL, sp.erfc) or (bool(normal) and mixed)
 
 
 def slope(expr: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:
     return algebra.factor(calculus.derivative(expr, x), box)
+
+
+def main_symbol(box: Box) -> sp.Symbol:
+    """z, or the symbol that was last brought in to stand for it."""
+    return Z if Z in box else list(box)[-1]
 
 
 def _parts(expr: sp.Expr) -> list[sp.Expr]:
@@ -54,10 +62,14 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
         return
     u = box.fresh("u", "v", "s")
     inner = [p.args[0] for p in _parts(expr) if p.is_Function or (p.is_Pow and p.base.is_Add)]
-    x = Z if Z in box else list(box)[-1]
+    x = main_symbol(box)
     for line in dict.fromkeys(e for e in inner if len(e.free_symbols) > 1 and e.has(x)):
         a = calculus.derivative(line, x)
-        if a.has(x) or not ranges.signs(a, box) <= NONZERO or line.has(sp.Function):
+        if (
+            a.has(x)
+            or not ranges.signs(a, box) <= NONZERO
+            or any(calculus.open_conditions(line, box))
+        ):
             continue
         if a.could_extract_minus_sign():
             line, a = -line, -a
@@ -69,11 +81,12 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
 
 
 def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:
-    if not expr.has(sp.Function, sp.Add) or expr.is_Atom:
-        return expr
-    return algebra.factor(expr, box) if not expr.has(sp.Function) else expr.func(
-        *(_tidy_arguments(arg, box) for arg in expr.args)
-    )
+    if not expr.has(sp.Function):
+        return algebra.factor(expr, box)
+    args = [_tidy_arguments(arg, box) for arg in expr.args]
+    if expr.is_Function and (line := algebra.factor(args[0], box)).is_Symbol:
+        return expr.func(line)
+    return expr.func(*args)
 
 
 def _entangled(expr: sp.Expr, x: sp.Symbol) -> set[sp.Symbol]:
@@ -82,11 +95,15 @@ def _entangled(expr: sp.Expr, x: sp.Symbol) -> set[sp.Symbol]:
     return set().union(*(p.free_symbols for p in inner))
 
 
-def regroupings(expr: sp.Expr, box: Box) -> Iterator[list[sp.Expr]]:
-    """`expr` as sums: by powers of the distance of one part from its bounds, or with a square."""
+def regroupings(expr: sp.Expr, box: Box, by_score: bool) -> Iterator[list[sp.Expr]]:
+    """`expr` as sums: by powers of the distance of one part from its bounds, or with a square.
+
+    The part depends on the main symbol if `by_score`, and does not otherwise.
+    """
     factors = (f for term in expr.args for f in sp.Mul.make_args(term))
     bases = {f.base if f.is_Pow and f.exp.is_Integer else f for f in factors if not f.is_number}
-    for part in sorted(bases, key=lambda b: (b.has(Z), calculus.size(b), sp.default_sort_key(b))):
+    bases = {base for base in bases if base.has(main_symbol(box)) == by_score}
+    for part in sorted(bases, key=lambda b: (calculus.size(b), sp.default_sort_key(b))):
         by_power = coefficients(expr, part)
         if not 0 < max(by_power) <= MAX_DEGREE:
             continue
@@ -123,7 +140,10 @@ def _in_distances(
         total = []
         for n, c in by_power.items():
             spare = degree - n if width else 0
-            ways = (math.comb(n, j) * math.comb(spare, k - j) * a**j * b ** (n - j) for j in range(min(n, k) + 1))
+            ways = (
+                math.comb(n, j) * math.comb(spare, k - j) * a**j * b ** (n - j)
+                for j in range(min(n, k) + 1)
+            )
             share = sum(ways) / (width**degree if width else sp.S.One)
             total += [share * term for term in sp.Add.make_args(c)]
         parts.append(sp.Add(*total) * u**k * v ** (degree - k))
@@ -138,14 +158,17 @@ def root_terms(expr: sp.Expr) -> list[sp.Expr]:
     return [expr - by_power[0], by_power[0]] if 0 in by_power else []
 
 
+def weights(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """The leading coefficient of each log, atan or error function in a sum."""
+    integrals = (part for part in _parts(expr) if isinstance(part, _INTEGRALS) and part.has(x))
+    found = (coefficients(expr, part) for part in integrals)
+    return [by_power[max(by_power)] for by_power in found if max(by_power)]
+
+
 @functools.lru_cache(maxsize=1024)
 def quotients(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[tuple[sp.Expr, sp.Expr]]:
     """Divisors of a sum, each with its quotient, by how simple that one's derivative in `x` is."""
-    divisors = [sp.S.One]
-    for part in _parts(expr):
-        if isinstance(part, _INTEGRALS) and part.has(x):
-            by_power = coefficients(expr, part)
-            divisors += [by_power[max(by_power)]] if max(by_power) else []
+    divisors = [sp.S.One, *weights(expr, x)]
     for term in expr.args:
         growing = (f for f in sp.Mul.make_args(term) if isinstance(f, sp.exp | sp.Pow | atoms.phi))
         divisors.append(sp.Mul(*(f for f in growing if f.has(x) and not _is_whole_power(f))))
@@ -156,7 +179,7 @@ def quotients(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[tuple[sp.Expr, sp.E
             with contextlib.suppress(Undecided):
                 quotient = _quotient(expr, min(seen) * divisor, x, box)
                 change = slope(quotient, x, box)
-                ranked.append((_difficulty(change, x, box), min(seen) * divisor, quotient))
+                ranked.append((_difficulty(change, x, box, divisor), min(seen) * divisor, quotient))
     ranked.sort(key=lambda entry: entry[0])
     return [(divisor, quotient) for _, divisor, quotient in ranked[:MAX_DIVISORS]]
 
@@ -175,11 +198,11 @@ def _quotient(expr: sp.Expr, divisor: sp.Expr, x: sp.Symbol, box: Box) -> sp.Exp
     return sp.Add(*(key * algebra.factor(c / divisor, box) for key, c in groups.items()))
 
 
-def _difficulty(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[int, int]:
+def _difficulty(expr: sp.Expr, x: sp.Symbol, box: Box, divisor: sp.Expr) -> tuple[int, int]:
     hard = [f for f in sp.Mul.make_args(expr) if ranges.signs(f, box) >= NONZERO]
     integrals = {p for f in hard for p in f.atoms(*_INTEGRALS) if p.has(x)}
     penalty = 2 if samples.seen(expr, box) >= NONZERO else 1
-    return len(integrals), penalty * sum(map(calculus.size, hard))
+    return len(integrals), penalty * sum(map(calculus.size, hard)) + 3 * (divisor != 1)
 
 
 def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list[Domain]:
@@ -206,8 +229,24 @@ def _either_side(expr: sp.Expr, x: sp.Symbol, box: Box) -> Iterator[Fraction]:
     for part in sp.Mul.make_args(expr):
         marks += [Fraction(ranges.ends(root)[0]) for root in real_roots(part, x) or ()]
     marks.sort()
-    yield from (samples.simplest((2 * a + b) / 3, (a + 2 * b) / 3) for a, b in zip(marks, marks[1:], strict=False) if a < b)
+    yield from (
+        samples.simplest((2 * a + b) / 3, (a + 2 * b) / 3)
+        for a, b in itertools.pairwise(marks)
+        if a < b
+    )
     yield from (Fraction(round(m) + side) for m in marks for side in (-1, 1))
+
+
+def shares(expr: sp.Expr, box: Box) -> list[sp.Expr]:
+    """A sum whose terms with a bound hand part of their margin to each term without one."""
+    side = -1 if -1 in samples.seen(expr, box) else 1
+    loose = [t for t in sp.Add.make_args(expr) if not is_finite(ranges.span(side * t, box).low)]
+    rest = expr - sp.Add(*loose)
+    margin = ranges.span(side * rest, box).low
+    if not loose or not 0 < margin < math.inf:
+        raise Undecided
+    share = side * exact(samples.simplest(Fraction(margin) / 4, Fraction(margin) / 2)) / len(loose)
+    return [rest - share * len(loose), *(term + share for term in loose)]
 
 
 def is_tail(domain: Domain) -> bool:
@@ -224,6 +263,10 @@ def halves(domain: Domain) -> list[Domain]:
         middle = Fraction(0)
     else:
         middle = Fraction(max(TAIL, 4 * low) if is_finite(low) else min(-TAIL, 4 * high))
-    if abs(middle) > 10**4 * TAIL and is_tail(domain) or (is_finite(low) and is_finite(high) and (high - low) * 2**14 < 1):
+    too_fine = is_finite(low) and is_finite(high) and high - low < 2**-12
+    if too_fine or (is_tail(domain) and abs(middle) > 64 * TAIL):
         raise Undecided
-    return [Domain(low, middle, domain.low_closed, True), Domain(middle, high, False, domain.high_closed)]
+    return [
+        Domain(low, middle, domain.low_closed, True),
+        Domain(middle, high, False, domain.high_closed),
+    ]

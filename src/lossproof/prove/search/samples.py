@@ -1,6 +1,7 @@
 """Values at sample points. They steer the search and can refute a claim, but never prove one."""
 
 import functools
+import itertools
 import math
 import random
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.domain import Domain
+from lossproof.formula.domain import Bound, Domain
 from lossproof.oracle.balls import enclose
 from lossproof.prove.box import Box, Signs, is_finite
 from lossproof.prove.ranges import ball, evaluate, sign_of
@@ -29,7 +30,7 @@ def values_in(domain: Domain) -> tuple[Fraction, ...]:
     if domain.values:
         return domain.values[::-1]
     low, high = domain.low, domain.high
-    found = [0, *(sign * step for step in _STEPS for sign in (1, -1))]
+    found: list[Bound] = [0, *(sign * step for step in _STEPS for sign in (1, -1))]
     found[3:3] = [low, high]
     if is_finite(low) and is_finite(high):
         near = [step for step in _STEPS if step < Fraction(1, 16)]
@@ -72,10 +73,14 @@ def crossings(
     expr: sp.Expr, x: sp.Symbol, points: Iterable[Fraction], digits: int
 ) -> list[tuple[Fraction, Fraction]]:
     """Where `expr`, in `x` alone, changes sign among `points`: exactly, or between two decimals."""
-    signed = [(p, sign) for p in sorted(points) if (sign := sign_of(evaluate(expr, {x: p}, PRECISION + 8 * digits)))]
+    signed = [
+        (p, sign)
+        for p in sorted(points)
+        if (sign := sign_of(evaluate(expr, {x: p}, PRECISION + 8 * digits)))
+    ]
     return [
         _narrow(expr, x, low, high, sign, digits)
-        for (low, sign), (high, other) in zip(signed, signed[1:], strict=False)
+        for (low, sign), (high, other) in itertools.pairwise(signed)
         if sign != other
     ]
 
@@ -99,7 +104,9 @@ def simplest(low: Fraction, high: Fraction) -> Fraction:
     if low <= 0 <= high:
         return Fraction(0)
     width = high - low
-    step = Fraction(10) ** math.ceil(math.log10(width.numerator) - math.log10(width.denominator) + 1)
+    step = Fraction(10) ** math.ceil(
+        math.log10(width.numerator) - math.log10(width.denominator) + 1
+    )
     while (found := math.ceil(low / step) * step) > high:
         step /= 10
     return found

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.pieces import Split, leaves, split
+from lossproof.formula.pieces import Split, split
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, partition, ranges, roots, samples
+from lossproof.prove import calculus, partition
 from lossproof.prove.box import (
     NONNEGATIVE,
-    NONZERO,
     POSITIVE,
     SIGNS,
     ZERO,
@@ -26,23 +25,14 @@ from lossproof.prove.box import (
 )
 from lossproof.prove.calculus import Undefined
 from lossproof.prove.composition import operands, restrict
-from lossproof.prove.evidence import Join, Piece, Proof, Reason, Sign
+from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
 from lossproof.prove.limits import value_at
 from lossproof.prove.partition import Chart
-from lossproof.prove.signs import Goal, OutOfSteps, Search
+from lossproof.prove.search import roots, samples
+from lossproof.prove.search.signs import Goal, OutOfSteps, Search
 
-DEPTHS = (0, 2, 6)  # easy proofs are sought first, for they read best
-STRICT_STEPS = 300
-
-
-@dataclasses.dataclass(frozen=True)
-class Obstacle:
-    """What was left to show: that `expr` has one of `signs` on `box`."""
-
-    topic: str
-    expr: sp.Expr
-    signs: Signs
-    box: Box
+EASY, HARD = (0, 1), (2, 3, 6)  # depths of search; easy proofs read best
+STRICT_STEPS = 200
 
 
 class Aim(enum.Enum):
@@ -57,9 +47,9 @@ class Certifier:
         self.convex = aim is Aim.CONVEX
         self.obstacle: Obstacle | None = None  # the first on the latest try
 
-    def run(self, expr: sp.Expr, box: Box) -> Proof | None:
+    def run(self, expr: sp.Expr, box: Box, depths: tuple[int, ...] = EASY + HARD) -> Proof | None:
         with contextlib.suppress(OutOfSteps):
-            for self.depth in DEPTHS:
+            for self.depth in depths:
                 with contextlib.suppress(Undecided):
                     return self.prove(expr, box)
         return None
@@ -111,7 +101,7 @@ class Certifier:
         return Proof(expr, Reason.CASES, strict, tuple(parts), x, domains)
 
     def by_composition(self, expr: sp.Expr, box: Box) -> Proof:
-        if expr.is_Mul:
+        if expr.is_Mul and not isinstance(-expr, sp.log):
             weight, rest = expr.as_independent(Z, as_Add=False)
             if -1 in samples.seen(weight, box):
                 weight, rest = -weight, -rest
@@ -119,7 +109,9 @@ class Certifier:
                 raise Undecided
             sign = self.search.show(weight, NONNEGATIVE, box, self.depth)
             part = self.prove(rest, box)
-            return Proof(expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign)
+            return Proof(
+                expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign
+            )
         if expr.is_Add:
             kinked = [term for term in expr.args if term.has(*calculus.KINKS)]
             terms = [*kinked, expr - sp.Add(*kinked)] if kinked else expr.args
@@ -211,14 +203,25 @@ class Certifier:
         piece = dataclasses.replace(piece, curvature=weak)
         if weak.signs != NONNEGATIVE:
             return piece
-        search = Search(STRICT_STEPS)  # its own budget, so that it cannot cost the verdict
-        with contextlib.suppress(OutOfSteps):
+        strict = _positive(second, chart.box)
+        if strict and _length(strict) <= 2 * _length(weak) + 4:
+            return dataclasses.replace(piece, curvature=strict)
+        domain = chart.box[chart.symbol]
+        beside = [z + 1 for z in roots.zeros(second, Z, chart.box)[:2] if domain == REALS]
+        beside = [z for z in beside if not any(calculus.open_conditions(z, box))]
+        for place in (*map(exact, samples.values_in(domain)[:3]), *beside):
             with contextlib.suppress(Undecided):
-                strict = search.show(second, POSITIVE, chart.box, min(self.depth, 1) + 1)
-                return dataclasses.replace(piece, curvature=strict)
-        search = Search(STRICT_STEPS)
-        for place in map(exact, samples.values_in(chart.box[chart.symbol])[:4]):
-            with contextlib.suppress(Undecided, OutOfSteps):
-                found = search.show(chart.at(second, place), POSITIVE, chart.box, 2)
-                return dataclasses.replace(piece, somewhere=(place, found))
-        return piece
+                if found := _positive(chart.at(second, place), chart.box):
+                    return dataclasses.replace(piece, somewhere=(place, found))
+        return dataclasses.replace(piece, curvature=strict or weak)
+
+
+def _positive(expr: sp.Expr, box: Box) -> Sign | None:
+    """With a budget of its own, so that the search for strictness cannot cost the verdict."""
+    with contextlib.suppress(Undecided, OutOfSteps):
+        return Search(STRICT_STEPS).show(expr, POSITIVE, box, 2)
+    return None
+
+
+def _length(proof: Sign) -> int:
+    return 1 + sum(map(_length, proof.premises))

@@ -4,9 +4,20 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 import sympy as sp
+from flint import arb
 
+from lossproof.document import Chain, Step, Text
 from lossproof.formula.domain import Bound, Domain
-from lossproof.prove.box import NEGATIVE, NONNEGATIVE, NONPOSITIVE, POSITIVE, RELATIONS, Signs, exact, is_finite
+from lossproof.prove.box import (
+    NEGATIVE,
+    NONNEGATIVE,
+    NONPOSITIVE,
+    POSITIVE,
+    RELATIONS,
+    Signs,
+    exact,
+    is_finite,
+)
 
 Parts = list[str | sp.Basic]
 
@@ -19,15 +30,45 @@ DIRECTIONS = {
 }
 
 
+def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:
+    """`template` with an item in place of each {}."""
+    first, *rest = template.split("{}")
+    parts: Parts = [first]
+    for item, words in zip(items, rest, strict=True):
+        parts += [*(item if isinstance(item, list) else [item]), words]
+    return [part for part in parts if part != ""]
+
+
+def say(template: str, *items: str | sp.Basic | Parts) -> Text:
+    return Text(*phrase(template, *items))
+
+
+def conclusion(why: str, signs: Signs) -> Step:
+    return Step(why, sp.S.Zero, RELATIONS[signs].replace("==", "="))
+
+
+def display(name: sp.Basic, value: sp.Expr) -> Chain:
+    return Chain(name, (Step("", value),))
+
+
 def number(x: Bound) -> sp.Expr:
     """A fraction if it is simple, else a decimal if that is exact."""
-    if not is_finite(x) or ((x := Fraction(x)).denominator < 10 and abs(x) < 10**9):
+    if not is_finite(x):
         return exact(x)
-    places = x.denominator.bit_length()
-    if 10**places % x.denominator:
+    top, bottom = x.as_integer_ratio()
+    scale = 10 ** bottom.bit_length()
+    if scale % bottom or (bottom < 10 and abs(x) < 10**9):
         return exact(x)
-    digits = len(str(abs(x.numerator) * 10**places // x.denominator).rstrip("0"))
+    digits = len(str(abs(top) * scale // bottom).rstrip("0"))
     return sp.Float(exact(x), max(digits, 15)) if digits < 40 else exact(x)
+
+
+def decimal(value: arb) -> str:
+    return str(value.str(4, radius=False)).replace("-", "−")
+
+
+def towards(end: sp.Expr) -> str:
+    return f"z → {end}".replace("oo", "∞").replace("-", "−")
 
 
 def relation(left: sp.Expr, operator: str, right: sp.Expr | int) -> sp.Basic:
@@ -46,7 +87,9 @@ def limit_of(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int) -> sp.Expr:
     return sp.Limit(expr, x, end, "+" if side > 0 else "-")
 
 
-def between(x: sp.Expr, low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, False)) -> Parts:
+def between(
+    x: sp.Expr, low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, False)
+) -> Parts:
     left, right = ("<=" if end else "<" for end in closed)
     if low.is_infinite:
         return ["all ", x] if high.is_infinite else [relation(x, right, high)]
@@ -63,7 +106,9 @@ def interval(low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, Fa
 def within(x: sp.Expr, domain: Domain) -> Parts:
     if domain.values:
         return listed(([equal(x, number(value))] for value in domain.values), "or")
-    return between(x, number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed))
+    return between(
+        x, number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
+    )
 
 
 def conditions(domains: Mapping[sp.Symbol, Domain]) -> Parts:

@@ -1,6 +1,7 @@
 """The search for a counterexample: negative curvature at a point, or a chord below the graph."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -9,18 +10,19 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Y, Z
-from lossproof.prove import algebra, calculus, pointwise, ranges, roots, samples
-from lossproof.prove.box import Box, Undecided, is_finite
-from lossproof.prove.evidence import Witness
+from lossproof.prove import algebra, calculus, pointwise, ranges
+from lossproof.prove.box import Box, Signs, Undecided, fraction, is_finite
+from lossproof.prove.evidence import Obstacle, Witness
 from lossproof.prove.ranges import evaluate
-from lossproof.prove.samples import Point
+from lossproof.prove.search import roots, samples
+from lossproof.prove.search.samples import Point
 
 STEPS = 1_500_000  # a step is one part of an expression at one point
 MAX_MARKS = 12
 _CHORDS = ((-1, 0, 1), (0, 1, 2), (-2, -1, 0), (-1, 1, 3), (-3, -1, 1))
+_EXACT = 10**40  # a mark with a longer denominator only approximates its place
 _FAR = [Fraction(10) ** n for n in (2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 30, 50, 100, 300)]
 
 
@@ -52,9 +54,8 @@ class Curve:
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
         for part in dict.fromkeys(p for p in parts if p.has(Z) and calculus.size(p) < 100):
             exact = roots.zeros(part, Z, self.box)
-            found += [Fraction(r.p, r.q) for r in exact if r.is_Rational]
-            balls = [evaluate(r, {}, self.precision) for r in exact if not r.is_Rational]
-            balls += [] if exact else roots.real_roots(part, Z) or []
+            found += [mark for zero in exact for mark in _mark(zero)]
+            balls = [] if exact else roots.real_roots(part, Z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
         edges = (part for leaf in self.seconds for part, _ in calculus.conditions(leaf))
         for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, Z, self.box)):
@@ -77,7 +78,7 @@ class Curve:
         yield from points
         for mark in dict.fromkeys([*self.marks(), Fraction(0)]):
             near = [_round(mark, h) + side * h for h in self.distances() for side in (1, -1)]
-            yield from near if mark.denominator > 10**40 else [mark, *near]
+            yield from [mark, *near] if mark.denominator < _EXACT else near
             points += near[::5]
         points += [Fraction(n, 8) for n in range(-80, 81)]
         for second in self.seconds.values():
@@ -100,7 +101,9 @@ class Curve:
         """A point round which the formula is a straight line."""
         if 0 not in self.seconds.values():
             return None
-        near = (_round(m, h) + s * h for m in self.marks() for h in self.distances() for s in (1, -1))
+        near = (
+            _round(m, h) + s * h for m in self.marks() for h in self.distances() for s in (1, -1)
+        )
         for z in itertools.chain(self.plain_points(), near):
             with contextlib.suppress(Undecided):
                 piece = pointwise.smooth_piece(self.expr, z, self.precision)
@@ -109,20 +112,34 @@ class Curve:
         return None
 
     def broken_chord(self) -> Witness | None:
-        """Three evenly spaced points round a mark, with the middle one too high."""
+        """Three points with the middle one too high. Only a kink, jump or gap can hide them."""
         if not self.gaps and not any(calculus.open_conditions(self.expr, self.box)):
             return None
+
+        @functools.cache
+        def height(z: Fraction) -> arb:
+            self.steps += 10 + calculus.size(self.expr)
+            with contextlib.suppress(Undecided):
+                if z in self.domain:
+                    return pointwise.value(self.expr, z, self.precision)
+            return arb.nan()
+
+        plain = sorted(z for z in self.plain_points() if height(z).is_finite())
+        with ctx.workprec(self.precision):
+            for a, b, c in itertools.chain(
+                self._chords(), zip(plain, plain[1:], plain[2:], strict=False)
+            ):
+                chord = height(a) + (height(c) - height(a)) * ranges.ball((b - a) / (c - a))
+                if found := self._witness((a, b, c), chord - height(b)):
+                    return found
+        return None
+
+    def _chords(self) -> Iterator[tuple[Fraction, ...]]:
+        """Evenly spaced points, ever closer round each mark."""
         widths = [h for h in self.distances()[::3] if h <= 1]
         for h, mark, offsets in itertools.product(widths, self.marks(), _CHORDS):
-            for centre in {_round(mark, h), mark} if mark.denominator < 10**40 else {_round(mark, h)}:
-                points = tuple(centre + n * h for n in offsets)
-                self.steps += 3 * calculus.size(self.expr)
-                with contextlib.suppress(Undecided), ctx.workprec(self.precision):
-                    if all(z in self.domain for z in points):
-                        a, b, c = (pointwise.value(self.expr, z, self.precision) for z in points)
-                        if found := self._witness(points, (a + c) / 2 - b):
-                            return found
-        return None
+            centre = mark if mark.denominator < _EXACT else _round(mark, h)
+            yield tuple(centre + n * h for n in offsets)
 
     def _witness(self, points: tuple[Fraction, ...], value: arb) -> Witness | None:
         if not (value.is_finite() and value < 0 and value.rel_accuracy_bits() > 40):
@@ -131,15 +148,22 @@ class Curve:
         return Witness(self.values, points, (low, high))
 
 
+def _mark(number: sp.Expr) -> list[Fraction]:
+    """A rational at or very near `number`, if that is real."""
+    low = fraction(number) if number.is_Rational else ranges.ends(evaluate(number, {}))[0]
+    return [Fraction(low)] if is_finite(low) else []
+
+
 def _round(mark: Fraction, distance: Fraction) -> Fraction:
     """A short number that is much nearer to `mark` than `distance`."""
     return samples.simplest(mark - distance / 10, mark + distance / 10)
 
 
-def _choices(symbol: sp.Symbol, domain: Domain, marks: Iterable[Fraction]) -> list[Fraction]:
+def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
     """Values for a label or parameter: one that a textbook might take, then ends and extremes."""
-    if domain.values:
+    if (domain := box[symbol]).values:
         return list(samples.values_in(domain))
+    marks = [mark for zero in roots.part_zeros(expr, symbol, box) for mark in _mark(zero)]
     plain, ends = samples.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
     near = [m + side / x for m in (*ends, *marks, 0) for x in _FAR[1:10:4] for side in (1, -1)]
     far = [side * x for x in _FAR[1:10:4] for side in (1, -1)]
@@ -151,7 +175,7 @@ def _choices(symbol: sp.Symbol, domain: Domain, marks: Iterable[Fraction]) -> li
 def settings(expr: sp.Expr, box: Box) -> Iterator[Point]:
     """Values for all symbols but z, the plainest first."""
     symbols = [s for s in box if s != Z]
-    choices = [_choices(s, box[s], roots.landmarks(expr, s, box)) for s in symbols]
+    choices = [_choices(s, expr, box) for s in symbols]
 
     def with_total(total: int, i: int) -> Iterator[Point]:
         if i == len(symbols):
@@ -185,11 +209,12 @@ def _first(found: Iterable[Curve], look: Callable[[Curve], Witness | None]) -> W
 def glance(expr: sp.Expr, box: Box) -> Witness | None:
     """A quick look at plain values."""
     found = curves(expr, box, itertools.islice(settings(expr, box), 2))
-    return _first(found, lambda curve: curve.bent(curve.plain_points()[:32]))
+    return _first(found, lambda curve: curve.bent(curve.plain_points()))
 
 
-def hunt(expr: sp.Expr, box: Box, hints: Iterable[Point]) -> Witness | None:
-    """A long look. `hints` are values of the label and parameters at which a proof broke down."""
+def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
+    """A long look, first at the labels and parameters for which a proof broke down."""
+    hints = _violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
     plain = list(itertools.islice(settings(expr, box), 120))
     hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
     scattered = list(samples.points_in(Box({s: d for s, d in box.items() if s != Z})))
@@ -207,9 +232,9 @@ def straight(expr: sp.Expr, box: Box) -> Witness | None:
     return _first(curves(expr, box, itertools.islice(settings(expr, box), 24)), Curve.flat)
 
 
-def violations(expr: sp.Expr, allowed: frozenset[int], box: Box) -> Iterator[Point]:
+def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Point]:
     """Points of `box` at which `expr` has a sign that is not allowed, by trial and then descent."""
-    choices = {s: _choices(s, d, roots.landmarks(expr, s, box)) for s, d in box.items()}
+    choices = {s: _choices(s, expr, box) for s in box}
 
     def score(point: Point) -> arb:
         value = evaluate(expr, point, samples.PRECISION)

@@ -7,15 +7,27 @@ from functools import cached_property
 
 import sympy as sp
 
+from lossproof.errors import FormulaError
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.reading import Y, Z, Formula
-from lossproof.prove import algebra, calculus, checker, composition, ranges, rewrites, roots
-from lossproof.prove.box import NONNEGATIVE, NONZERO, POSITIVE, Box, Signs, Undecided, cut, exact, is_finite
-from lossproof.prove.certify import Aim, Certifier
+from lossproof.formula.reading import Formula, Y, Z
+from lossproof.prove import algebra, calculus, checker, composition, ranges
+from lossproof.prove.box import (
+    NONNEGATIVE,
+    NONZERO,
+    POSITIVE,
+    Box,
+    Signs,
+    Undecided,
+    cut,
+    exact,
+    is_finite,
+)
 from lossproof.prove.evidence import Piece, Sign
 from lossproof.prove.limits import limit, value_at
 from lossproof.prove.partition import Chart
-from lossproof.prove.signs import Goal, OutOfSteps, Search
+from lossproof.prove.search import rewrites, roots
+from lossproof.prove.search.certify import Aim, Certifier
+from lossproof.prove.search.signs import Goal, OutOfSteps, Search
 
 STEPS = 300
 DEPTH = 3
@@ -41,10 +53,11 @@ def link(formula: Formula) -> sp.Expr | None:
     for name, value in formula.definitions.items():
         defined[name] = value.xreplace(defined)
     for name in reversed(defined):
-        if name in formula.written.free_symbols and _is_link(defined[name]):
+        rest = formula.written.xreplace(defined | {name: _HOLE})
+        if _is_link(defined[name]) and not rest.has(Z):
             return defined[name]
     parts = (p for p in sp.preorder_traversal(formula.expr) if _is_link(p))
-    return next((p for p in parts if not formula.expr.subs(p, _HOLE).has(Z)), None)
+    return next((p for p in parts if not formula.expr.xreplace({p: _HOLE}).has(Z)), None)
 
 
 def _is_link(part: sp.Basic) -> bool:
@@ -69,7 +82,7 @@ class Shape:
     def pieces(self) -> list[Piece]:
         certifier = Certifier(STEPS, Aim.CONTINUOUS)
         certifier.depth = DEPTH
-        with contextlib.suppress(Undecided, OutOfSteps):
+        with contextlib.suppress(Undecided, OutOfSteps, FormulaError):  # too many pieces
             return certifier.pieces(self.expr, *self.ends, self.box)
         return []
 
@@ -83,7 +96,7 @@ class Shape:
     def _plain(self, value: sp.Expr) -> sp.Expr:
         with contextlib.suppress(Undecided):
             opened = algebra.unfold(value)
-            return min(opened, algebra.factor(opened, self.box), key=calculus.size)
+            return min(opened, algebra.factor(opened, self.box), value, key=calculus.size)
         return value
 
     @cached_property
@@ -108,7 +121,9 @@ class Shape:
                 return []
             found.append(proof)
         mixed = frozenset().union(*(proof.signs for proof in found)) >= NONZERO
-        return [] if mixed or not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box) else found
+        return (
+            [] if mixed or not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box) else found
+        )
 
     @property
     def direction(self) -> Signs | None:
@@ -132,7 +147,8 @@ class Shape:
                         return Bound(value, proof.signs == POSITIVE, proof)
         values = ranges.span(self.expr, self.box)
         end = values.low if side > 0 else values.high
-        return Bound(exact(end), end not in values) if rewrites.is_short(end) else None
+        known = self.pieces and rewrites.is_short(end)
+        return Bound(exact(end), end not in values) if known else None
 
     def symmetry(self) -> tuple[int, sp.Expr] | None:
         """A sign s and a constant or multiple of z, r, with f(-z) = s f(z) + r."""
@@ -164,16 +180,20 @@ class Shape:
                 where, domain = ranges.span(z, self.box), self.box[Z]
                 inside = domain == REALS or (domain.low < where.low and where.high < domain.high)
                 real = not any(calculus.open_conditions(z, self.box))
-                if inside and real and algebra.same(value_at(self.expr, Z, z, self.box), level, self.box):
+                if (
+                    inside
+                    and real
+                    and algebra.same(value_at(self.expr, Z, z, self.box), level, self.box)
+                ):
                     return z
         return None
 
 
 @dataclass(frozen=True)
 class Tails:
-    """The limits of the loss at both ends of z, where the symbols in `case` are so restricted."""
+    """The limits of the loss at both ends of z, with some symbols held to `domains`."""
 
-    case: dict[sp.Symbol, Domain]
+    domains: dict[sp.Symbol, Domain]
     low: sp.Expr
     high: sp.Expr
 
@@ -203,6 +223,8 @@ def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[T
                 except Undecided:
                     yield None
                     return
-                yield from () if part is None else _tails(part, box.where(x, domain), case | {x: domain})
+                yield from (
+                    () if part is None else _tails(part, box.where(x, domain), case | {x: domain})
+                )
             return
     yield None

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import sympy as sp
 
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, ranges, rewrites, roots, samples
+from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import (
     NEGATIVE,
     NONNEGATIVE,
@@ -27,6 +28,7 @@ from lossproof.prove.box import (
 )
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.limits import limit
+from lossproof.prove.search import rewrites, roots, samples
 
 MAX_SIZE = 1500  # of an expression that the search takes up
 MAX_NESTING = 40
@@ -101,6 +103,8 @@ class Search:
     def _rules(self) -> list[Callable[[Goal], Iterator[Sign]]]:
         return [
             self._rename,
+            self._outweigh,
+            self._subdivide,
             self._structure,
             self._factor,
             self._termwise,
@@ -110,13 +114,14 @@ class Search:
             self._regroup,
             self._dominant,
             self._divide,
+            self._regroup_by_score,
+            self._weights,
             self._landmarks,
-            self._subdivide,
         ]
 
     def _search(self, goal: Goal) -> Sign:
         size = calculus.size(goal.expr)
-        self.spend(1 + min(size, MAX_SIZE) // 20)
+        self.spend(1 + min(size, MAX_SIZE) // 12)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain
@@ -180,7 +185,11 @@ class Search:
 
     def _factor(self, goal: Goal) -> Iterator[Sign]:
         parts = rewrites.signed_factors(goal.expr, goal.box)
-        if parts != [goal.expr]:
+        if (
+            len(parts) > 2
+            or sp.Mul(*parts) != goal.expr
+            or not (goal.expr.is_Add or len(parts) == 1)
+        ):
             yield self._product(goal, parts)
 
     def _termwise(self, goal: Goal) -> Iterator[Sign]:
@@ -203,20 +212,36 @@ class Search:
                 if all(high < domain.low or low > domain.high for low, high in bounds):
                     yield Sign(goal.expr, samples.seen(goal.expr, goal.box), Rule.ROOTS, symbol=x)
 
-    def _regroup(self, goal: Goal) -> Iterator[Sign]:
-        for parts in rewrites.regroupings(goal.expr, goal.box) if _is_prime(goal) else ():
-            self.spend(len(parts))
+    def _regroup(self, goal: Goal, by_score: bool = False) -> Iterator[Sign]:
+        for parts in rewrites.regroupings(goal.expr, goal.box, by_score) if _is_prime(goal) else ():
+            self.spend(1 + calculus.size(goal.expr) // 12)
             with contextlib.suppress(Undecided):
                 yield self._sum(goal, parts)
+
+    def _regroup_by_score(self, goal: Goal) -> Iterator[Sign]:
+        if goal.depth:
+            yield from self._regroup(goal.about(goal.expr, depth=goal.depth // 2), by_score=True)
+
+    def _weights(self, goal: Goal) -> Iterator[Sign]:
+        """Split where a would-be divisor changes sign."""
+        if goal.depth > 1 and len(goal.box) == 1 and _is_prime(goal):
+            (x,) = goal.box
+            for weight in rewrites.weights(goal.expr, x)[:1]:
+                if len(domains := rewrites.between_turns(goal.expr, weight, x, goal.box)) > 1:
+                    yield self._cases(goal, x, domains, self.prove)
 
     def _dominant(self, goal: Goal) -> Iterator[Sign]:
         """In a + b, the term with the greater square gives the sign. Squaring removes a root."""
         for term in rewrites.root_terms(goal.expr) if _is_prime(goal) else ():
             with contextlib.suppress(Undecided):
                 gap = algebra.factor(term**2 - (goal.expr - term) ** 2, goal.box)
-                excess = self.show(gap, POSITIVE if goal.strict else NONNEGATIVE, goal.box, goal.depth)
+                excess = self.show(
+                    gap, POSITIVE if goal.strict else NONNEGATIVE, goal.box, goal.depth
+                )
                 lead = self.prove(goal.about(term))
-                yield Sign(goal.expr, lead.signs | (excess.signs & ZERO), Rule.DOMINANT, (lead, excess))
+                yield Sign(
+                    goal.expr, lead.signs | (excess.signs & ZERO), Rule.DOMINANT, (lead, excess)
+                )
 
     def _divide(self, goal: Goal) -> Iterator[Sign]:
         """Divide by a part of one sign, so that the derivative of the quotient is simpler."""
@@ -226,11 +251,11 @@ class Search:
             for divisor, quotient in rewrites.quotients(goal.expr, x, goal.box):
                 with contextlib.suppress(Undecided):
                     scale = self.prove(goal.about(divisor, strict=True, depth=goal.depth - 1))
-                    proof = self._guarded(goal.about(quotient), lambda g, x=x: self._turns(g, x))
+                    proof = self._guarded(goal.about(quotient), functools.partial(self._turns, x=x))
                     yield proof if divisor == 1 else _combined(goal, Rule.PRODUCT, [scale, proof])
 
     def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
-        self.spend(1 + calculus.size(goal.expr) // 20)
+        self.spend(1 + calculus.size(goal.expr) // 12)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain
@@ -240,14 +265,16 @@ class Search:
         """Follow the function from an end of each interval between its turning points."""
         slope = rewrites.slope(goal.expr, x, goal.box)
         if not samples.seen(slope, goal.box) >= NONZERO:
-            return self._monotone(goal, x, slope)
+            return self._monotone(goal, x)
         domains = rewrites.between_turns(goal.expr, slope, x, goal.box)
         return self._cases(
-            goal, x, domains, lambda g: self._guarded(g, lambda h: self._monotone(h, x, slope))
+            goal, x, domains, lambda g: self._guarded(g, lambda h: self._monotone(h, x))
         )
 
-    def _monotone(self, goal: Goal, x: sp.Symbol, slope: sp.Expr) -> Sign:
-        box, domain = goal.box, goal.box[x]
+    def _monotone(self, goal: Goal, x: sp.Symbol) -> Sign:
+        box, domain, slope = goal.box, goal.box[x], rewrites.slope(goal.expr, x, goal.box)
+        if not _may_hold(goal) or samples.seen(slope, box) >= NONZERO:
+            raise Undecided
         rising = samples.seen(slope, box) - ZERO or POSITIVE
         side = -1 if times(rising, samples.seen(goal.expr, box) - ZERO) == NEGATIVE else 1
         end = domain.low if side > 0 else domain.high
@@ -271,25 +298,35 @@ class Search:
                 yield self._cases(goal, x, domains, self.prove)
                 return
 
+    def _outweigh(self, goal: Goal) -> Iterator[Sign]:
+        """In a tail, a term such as z exp(-z) is monotone, and so smaller than a steady one."""
+        if goal.depth and len(goal.box) == 1 and all(map(rewrites.is_tail, goal.box.values())):
+            (x,), terms = goal.box, rewrites.shares(goal.expr, goal.box)
+            parts = (goal.about(term, depth=2) for term in terms)
+            proofs = [self._guarded(part, lambda g: self._monotone(g, x)) for part in parts]
+            yield _combined(goal, Rule.SUM, proofs)
+
     def _subdivide(self, goal: Goal) -> Iterator[Sign]:
-        """Halve one symbol's domain until interval arithmetic, or an easy rule in a tail, decides."""
-        if goal.depth < 2 or len(goal.box) != 1:
+        """Halve the domain until interval arithmetic, or an easy rule in a tail, decides."""
+        if goal.depth < 3 or len(goal.box) != 1:
             return
         ((x, domain),) = goal.box.items()
-        pending, cells, proofs = [domain], [], []
+        pending, found = [domain], {}
         while pending:
-            cell = pending.pop()
+            cell = max(pending, key=rewrites.is_tail)  # a tail is the likeliest to fail
+            pending.remove(cell)
             box = goal.box.where(x, cell)
-            self.spend(1)
+            self.spend(1 + calculus.size(goal.expr) // 100)
             try:
                 if not goal.accepts(ranges.signs(goal.expr, box)) and not rewrites.is_tail(cell):
                     raise Undecided
-                proofs.append(self.prove(goal.about(goal.expr, box=box, depth=1)))
-                cells.append(cell)
+                found[cell] = self.prove(goal.about(goal.expr, box=box, depth=1))
             except Undecided:
-                pending += rewrites.halves(cell)[::-1]
-                if len(cells) + len(pending) > MAX_CELLS:
+                pending += rewrites.halves(cell)
+                if len(found) + len(pending) > MAX_CELLS:
                     raise
+        cells = sorted(found, key=lambda cell: cell.low)
+        proofs = [found[cell] for cell in cells]
         signs = frozenset().union(*(proof.signs for proof in proofs))
         yield Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(cells))
 

@@ -9,13 +9,15 @@ import sympy as sp
 
 from lossproof.formula.domain import Bound, Domain
 from lossproof.formula.reading import Y, Z
-from lossproof.prove import checker, refute, samples
-from lossproof.prove.box import Box, Undecided
-from lossproof.prove.certify import Certifier
-from lossproof.prove.evidence import Region
-from lossproof.prove.samples import Point
+from lossproof.prove import checker
+from lossproof.prove.box import Box, Undecided, is_finite
+from lossproof.prove.evidence import Region, Witness
+from lossproof.prove.search import refute, samples
+from lossproof.prove.search.certify import Certifier
+from lossproof.prove.search.samples import Point
 
 DECIMALS = 4
+UNIT = Fraction(1, 10**DECIMALS)
 STEPS = 600  # for each interval
 MAX_INTERVALS = 8
 
@@ -41,22 +43,30 @@ def _regions(curve: refute.Curve) -> Iterator[Region]:
             if proof := Certifier(STEPS).run(curve.expr, box):
                 with contextlib.suppress(checker.Rejected):
                     checker.check_proof(proof, curve.expr, box)
-                    yield Region(curve.values, box[Z], proof)
+                    yield Region(curve.values, box[Z], proof, tuple(_beyond(curve, box[Z])))
                     break
             stop -= 1
         start = max(stop, start + 1)
 
 
+def _beyond(curve: refute.Curve, domain: Domain) -> Iterator[Witness]:
+    for end, side in ((domain.low, -1), (domain.high, 1)):
+        if is_finite(end) and end % Fraction(1, 10):
+            yield from filter(None, [curve.bent([Fraction(end) + side * UNIT])])
+
+
 def _cells(curve: refute.Curve) -> list[Domain]:
     """The intervals between marks and changes of sign of the second derivative."""
-    marks, unit = curve.marks(), Fraction(1, 10**DECIMALS)
+    marks = curve.marks()
     near = [m + side * h for m in marks for h in curve.distances()[:40] for side in (1, -1)]
     points = [z for z in (*curve.plain_points(), *near) if z in curve.domain]
     found = [(m, m) for m in marks]
     for second in curve.seconds.values():
         found += samples.crossings(second, Z, points, 3 * DECIMALS)
     cuts = {
-        (a, b) if a == b and a.denominator < 10**DECIMALS * 10 else (a // unit * unit, math.ceil(b / unit) * unit)
+        (a, b)
+        if a == b and a.denominator < 10**DECIMALS * 10
+        else (a // UNIT * UNIT, math.ceil(b / UNIT) * UNIT)
         for a, b in found
     }
     cells = []

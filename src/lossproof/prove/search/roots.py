@@ -10,7 +10,7 @@ from flint import arb, ctx, fmpq, fmpq_poly
 
 from lossproof.formula import atoms
 from lossproof.prove import algebra, calculus, ranges
-from lossproof.prove.box import Box, Undecided, fraction
+from lossproof.prove.box import Box, Undecided
 
 _INVERSES = {
     sp.exp: sp.log,
@@ -29,7 +29,9 @@ def coefficients(expr: sp.Expr, part: sp.Expr) -> dict[int, sp.Expr]:
     """`expr`, a sum, by whole powers of `part`. The coefficients may hold `part` deeper down."""
     found = defaultdict(list)
     for term in sp.Add.make_args(expr):
-        powers = (f.exp if f.is_Pow and f.base == part else int(f == part) for f in sp.Mul.make_args(term))
+        powers = (
+            f.exp if f.is_Pow and f.base == part else int(f == part) for f in sp.Mul.make_args(term)
+        )
         n = sum(int(n) for n in powers if sp.S(n).is_Integer and n > 0)
         found[n].append(term / part**n)
     return {n: sp.Add(*terms) for n, terms in found.items()}
@@ -83,13 +85,18 @@ def _root(value: sp.Expr, n: sp.Expr, box: Box) -> sp.Expr:
     return root.replace(sp.Abs, lambda inner: inner)  # both signs are tried
 
 
-@functools.lru_cache(maxsize=1024)
-def landmarks(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[Fraction, ...]:
+def landmarks(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[Fraction]:
     """Rational values of `x` at which some part of `expr` is 0."""
-    parts = (part for part in sp.preorder_traversal(expr) if isinstance(part, sp.Expr))
-    plain = {p for p in parts if p.free_symbols == {x} and not p.has(*calculus.KINKS)}
-    found = {r for p in plain if calculus.size(p) < 20 for r in zeros(p, x, box) if r.is_Rational}
-    return tuple(sorted(Fraction(fraction(r)) for r in found))
+    return [Fraction(r.p, r.q) for r in part_zeros(expr, x, box) if r.is_Rational]
+
+
+@functools.lru_cache(maxsize=1024)
+def part_zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
+    """Numbers at which a short part of `expr`, in `x` alone, is 0."""
+    parts = dict.fromkeys(p for p in sp.preorder_traversal(expr) if isinstance(p, sp.Expr))
+    plain = (p for p in parts if p.free_symbols == {x} and not p.has(*calculus.KINKS))
+    found = (r for p in plain if calculus.size(p) < 20 for r in zeros(p, x, box))
+    return tuple(dict.fromkeys(found))
 
 
 def real_roots(expr: sp.Expr, x: sp.Symbol) -> list[arb] | None:
@@ -99,5 +106,5 @@ def real_roots(expr: sp.Expr, x: sp.Symbol) -> list[arb] | None:
         return None
     numbers = (by_power.get(n, sp.S.Zero) for n in range(max(by_power) + 1))
     with ctx.workprec(ranges.PRECISION):
-        roots = fmpq_poly([fmpq(c.p, c.q) for c in numbers]).complex_roots()
+        roots: list = fmpq_poly([fmpq(c.p, c.q) for c in numbers]).complex_roots()
     return [root.real for root, _ in roots if root.imag.contains(0)]

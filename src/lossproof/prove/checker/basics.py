@@ -1,0 +1,82 @@
+"""What every check needs: identities, derivatives, limits and covers."""
+
+import itertools
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TypeVar
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.formula.domain import Domain
+from lossproof.oracle.balls import enclose
+from lossproof.prove import algebra, calculus, ranges
+from lossproof.prove.box import (
+    Box,
+    is_finite,
+)
+from lossproof.prove.limits import limit
+
+PRECISIONS = (320, 2048, 16384)
+Found = TypeVar("Found")
+
+
+class Rejected(Exception):
+    """The evidence does not show what it claims."""
+
+
+def require(condition: Found | None, what: str) -> Found:
+    if not condition:
+        raise Rejected(what)
+    return condition
+
+
+def _inside(domain: Domain, share: Fraction) -> Fraction:
+    low = domain.low if is_finite(domain.low) else min(domain.high, 1) - 2
+    high = domain.high if is_finite(domain.high) else max(low, -1) + 2
+    return domain.values[-1] if domain.values else Fraction(low + (high - low) * share)
+
+
+def inner_point(box: Box) -> dict[sp.Symbol, Fraction]:
+    return {s: _inside(d, Fraction(11 + 2 * i, 17 + 2 * i)) for i, (s, d) in enumerate(box.items())}
+
+
+def require_equal(a: sp.Expr, b: sp.Expr, box: Box) -> None:
+    if a != b:
+        require(algebra.same(a, b, box), "two expressions are not shown to be equal")
+        x, y = (ranges.evaluate(side, inner_point(box)) for side in (a, b))
+        require(x.overlaps(y), "two expressions differ at a point")
+
+
+def slope(expr: sp.Expr, x: sp.Symbol, order: int = 1) -> sp.Expr:
+    require(not expr.has(*calculus.KINKS), "only smooth expressions are differentiated")
+    return expr.diff(x, order, simplify=False)
+
+
+def require_cover(domains: Sequence[Domain], whole: Domain) -> None:
+    """Membership changes only at an end or a listed value, so try those and a point between."""
+    marks = {x for d in (whole, *domains) for x in (d.low, d.high, *d.values) if is_finite(x)}
+    ends = sorted(Fraction(x) for x in marks | {0})
+    between = ((a + b) / 2 for a, b in itertools.pairwise([ends[0] - 1, *ends, ends[-1] + 1]))
+    for x in (*ends, *between):
+        require(x not in whole or any(x in d for d in domains), f"no case holds {x}")
+    require(
+        all(d.values in ((), (d.low,)) for d in domains),
+        "a case is neither a point nor an interval",
+    )
+
+
+def finite_limit(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int, box: Box) -> sp.Expr:
+    """A finite limit, which values ever nearer to the end must not move away from."""
+    found = limit(expr, x, end, side, box)
+    require(not found.is_infinite, "a limit is not finite")
+    point, errors = inner_point(box), []
+    with ctx.workprec(PRECISIONS[1]):
+        balls = {s: ranges.ball(value) for s, value in point.items()}
+        start = 0 if end.is_infinite else ranges.evaluate(end, point, ctx.prec)
+        for n in (3, 8, 200):
+            place = -side * arb(2) ** n if end.is_infinite else start + side * arb(2) ** -n
+            errors.append(abs(enclose(expr - found, balls | {x: place}, ctx.prec)))
+        stalled = errors[2] > 2**-20 and errors[2] > errors[1] * (1 - 2**-20) > errors[0] / 4
+    require(not stalled, "values do not approach a limit")
+    return found

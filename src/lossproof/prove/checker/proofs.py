@@ -1,0 +1,145 @@
+"""Checks a proof of convexity."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import sympy as sp
+
+from lossproof.formula.domain import REALS
+from lossproof.formula.pieces import Split, split
+from lossproof.formula.reading import Z
+from lossproof.prove import calculus, composition, partition, ranges
+from lossproof.prove.box import (
+    ANY,
+    NONNEGATIVE,
+    POSITIVE,
+    ZERO,
+    Box,
+    Undecided,
+    exact,
+)
+from lossproof.prove.checker.basics import (
+    Rejected,
+    finite_limit,
+    require,
+    require_cover,
+    slope,
+)
+from lossproof.prove.checker.signs import check_sign, require_sign
+from lossproof.prove.evidence import Join, Piece, Proof, Reason, Sign
+from lossproof.prove.limits import value_at
+from lossproof.prove.partition import Chart
+
+
+def check_proof(proof: Proof, expr: sp.Expr, box: Box) -> None:
+    """Raises `Rejected` unless `proof` shows `expr` convex on `box`, strictly if it says so."""
+    try:
+        require(proof.expr == expr, "the proof is of another formula")
+        require(_is_strict(proof, box) or not proof.strict, "strictness does not follow")
+    except Undecided:
+        raise Rejected("a calculation does not come out") from None
+
+
+def _require_defined(proof: Sign | None, expr: sp.Expr, box: Box) -> None:
+    require(proof and proof.expr == expr, "a constant is not shown to be defined")
+    require_sign(proof, expr, ANY, box)
+
+
+def _is_strict(proof: Proof, box: Box) -> bool:
+    expr, parts, x = proof.expr, proof.parts, proof.symbol
+    if proof.reason is Reason.PIECES:
+        return _check_pieces(proof, box)
+    if proof.reason is Reason.CONSTANT:
+        require(not expr.has(Z), "not a constant")
+        _require_defined(proof.sign, expr, box)
+        return False
+    require(any(parts), "a step has no parts")
+    present = [part for part in parts if part]
+    if proof.reason is Reason.CASES:
+        require(x in box and len(parts) == len(proof.domains), "the cases are malformed")
+        require(x != Z or (len(parts) == 1 and not proof.domains[0].values), "z cannot be split")
+        require_cover(proof.domains, box[x])
+        for part, domain in zip(parts, proof.domains, strict=True):
+            case = composition.restrict(expr, x, domain, box)
+            require((part is None) == (case is None), "a case is left out")
+            if part:
+                check_proof(part, case, box.where(x, domain))
+        return all(part.strict for part in present)
+    for part in present:
+        check_proof(part, part.expr, box)
+    inner = tuple(part.expr for part in present)
+    if proof.reason is Reason.SUM:
+        require(sp.Add(*inner) == expr, "the terms do not add up")
+        return any(part.strict for part in present)
+    if proof.reason is Reason.MULTIPLE and (weight := proof.sign) and len(inner) == 1:
+        require(not weight.expr.has(Z), "the weight is not constant")
+        require(expr in (weight.expr * inner[0], -weight.expr * -inner[0]), "a wrong weight")
+        require_sign(weight, weight.expr, NONNEGATIVE, box)
+        return present[0].strict and weight.signs == POSITIVE
+    require(composition.operands(expr, box) == (proof.reason, inner), "the rule does not apply")
+    return all(part.strict for part in present)
+
+
+def _check_pieces(proof: Proof, box: Box) -> bool:
+    pieces = proof.pieces
+    lows, highs = [p.low for p in pieces], [p.high for p in pieces]
+    require([*lows, exact(box[Z].high)] == [exact(box[Z].low), *highs] and pieces, "a gap")
+    require(all(not x.has(Z) and not x.is_infinite for x in lows[1:]), "a join is no point")
+    strict = [_check_piece(piece, proof.expr, box) for piece in pieces]
+    expected = partition.neighbours(pieces, box)
+    require([j.point for j in proof.joins] == [point for point, _ in expected], "a missing join")
+    for join, (_, sides) in zip(proof.joins, expected, strict=True):
+        _check_join(join, sides, proof.expr, box)
+    return all(strict)
+
+
+def _leaf(expr: sp.Expr, tests: Sequence[Sign], place: Callable, box: Box) -> sp.Expr:
+    tree = split(expr)
+    for test in tests:
+        require(isinstance(tree, Split), "too many tests")
+        tree = partition.branch(tree, check_sign(test, place(partition.gap(tree)), box))
+    require(not isinstance(tree, Split), "too few tests")
+    return tree
+
+
+def _check_piece(piece: Piece, expr: sp.Expr, box: Box) -> bool:
+    finite = [end for end in (piece.low, piece.high) if not end.is_infinite]
+    if len(finite) == 2:
+        require_sign(piece.width, piece.high - piece.low, POSITIVE, box)
+    elif finite:
+        _require_defined(piece.width, finite[0], box)
+    chart = Chart(piece.low, piece.high, box)
+    require(_leaf(expr, piece.tests, chart.of, chart.box) == piece.expr, "a wrong piece")
+    needs = calculus.conditions(piece.expr)
+    require(len(needs) == len(piece.guards), "a piece is not shown to be smooth")
+    for guard, (part, signs) in zip(piece.guards, needs, strict=True):
+        require_sign(guard, chart.of(part), signs, chart.box)
+    second = chart.of(slope(piece.expr, Z, 2))
+    require_sign(piece.curvature, second, NONNEGATIVE, chart.box)
+    if piece.somewhere:  # an analytic function that is not 0 everywhere has isolated zeros
+        place, sign = piece.somewhere
+        domain, values = chart.box[chart.symbol], ranges.span(place, box)
+        inside = domain == REALS or (values.low in domain and values.high in domain)
+        require(inside, "the place is outside the piece")
+        require(not place.has(Z) and not any(calculus.open_conditions(place, box)), "no place")
+        require_sign(sign, chart.at(second, place), POSITIVE, chart.box)
+    return bool(piece.somewhere or (piece.curvature and piece.curvature.signs == POSITIVE))
+
+
+def _check_join(join: Join, sides: dict[int, Piece], expr: sp.Expr, box: Box) -> None:
+    at_point = functools.partial(value_at, x=Z, point=join.point, box=box)
+    leaf, is_end = _leaf(expr, join.tests, at_point, box), len(sides) == 1
+    try:
+        value = at_point(leaf)
+    except calculus.Undefined:
+        require(is_end, "the formula has no value at a join")
+        return
+    require(len(join.gaps) == len(sides), "a side of a join is left out")
+    for gap, (side, piece) in zip(join.gaps, sides.items(), strict=True):
+        jump = value - finite_limit(piece.expr, Z, join.point, side, box)
+        require_sign(gap, jump, NONNEGATIVE if is_end else ZERO, box)
+    if not is_end:
+        left, right = (
+            finite_limit(slope(sides[s].expr, Z), Z, join.point, s, box) for s in (-1, 1)
+        )
+        require_sign(join.bend, right - left, NONNEGATIVE, box)

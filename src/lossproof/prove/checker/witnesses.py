@@ -1,0 +1,65 @@
+"""Checks a counterexample, or a straight piece."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, ctx
+
+from lossproof.formula.reading import Z
+from lossproof.oracle.balls import Tape
+from lossproof.prove import algebra, pointwise, ranges
+from lossproof.prove.box import (
+    Box,
+    Undecided,
+)
+from lossproof.prove.checker.basics import PRECISIONS, Rejected, require, slope
+from lossproof.prove.evidence import Witness
+
+
+def _fixed(witness: Witness, expr: sp.Expr, box: Box) -> sp.Expr:
+    values = witness.values
+    require(values.keys() == box.keys() - {Z}, "a symbol has no value")
+    require(all(x in box[s] for s, x in values.items()), "a value is outside its domain")
+    require(all(z in box[Z] for z in witness.points), "a point is outside the domain")
+    return pointwise.fix(expr, values, box)
+
+
+def check_witness(witness: Witness, expr: sp.Expr, box: Box) -> None:
+    """Raises `Rejected` unless `witness` shows that `expr` is not convex in z on `box`."""
+    low, high = map(arb, witness.enclosure)
+    require(high < 0, "the enclosure is not below zero")
+    for precision in PRECISIONS:
+        try:
+            with ctx.workprec(precision):
+                values = _measure(witness.points, _fixed(witness, expr, box), box)
+        except Undecided:
+            continue
+        if any(low < value < high for value in values):
+            return
+    raise Rejected("the value is not shown to lie in its enclosure")
+
+
+def _measure(points: Sequence[Fraction], curve: sp.Expr, box: Box) -> list[arb]:
+    if len(points) == 3:
+        a, b, c = points
+        require(a < b < c, "the points are out of order")
+        left, middle, right = (pointwise.value(curve, z, ctx.prec) for z in points)
+        return [left + (right - left) * ranges.ball((b - a) / (c - a)) - middle]
+    require(len(points) == 1, "a witness has one point or three")
+    piece, tape = pointwise.smooth_piece(curve, points[0], ctx.prec), Tape()
+    second = tape.slope(tape.slope(tape.record(piece), Z), Z)
+    (direct,) = tape.program([second])({Z.name: ranges.ball(points[0])})
+    if direct.is_finite() and direct.rel_accuracy_bits() > 40:
+        return [direct]
+    cancelled = algebra.factor(algebra.unfold(slope(piece, Z, 2)), box)
+    return [ranges.evaluate(cancelled, {Z: points[0]}, ctx.prec)]
+
+
+def check_flat(witness: Witness, expr: sp.Expr, box: Box) -> None:
+    """Raises `Rejected` unless `expr` is a straight line round the witness's point."""
+    try:
+        piece = pointwise.smooth_piece(_fixed(witness, expr, box), witness.points[0], PRECISIONS[1])
+    except Undecided:
+        raise Rejected("the formula is not smooth there") from None
+    require(algebra.same(slope(piece, Z, 2), sp.S.Zero, box), "the formula is not straight")

@@ -1,0 +1,1 @@
+"""Evidence and established facts, as sections that a reader can follow."""
