@@ -144,7 +144,7 @@ def test_held_out_rows_do_not_inform_the_fit(frame):
 
 @pytest.mark.parametrize(
     ("target", "loss", "parameters"),
-    [("ill", "focal", {"gamma": 2}), ("stage", "probit", {}), ("ill", "log(1+exp(-y*z))", {})],
+    [("ill", "focal", {"gamma": 2}), ("stage", "probit", {})],
 )
 def test_predictions_are_the_estimators(frame, target, loss, parameters):
     settings = "".join(f" --set {name}={value}" for name, value in parameters.items())
@@ -154,6 +154,13 @@ def test_predictions_are_the_estimators(frame, target, loss, parameters):
     predicted = predict()
     assert_allclose(predicted.iloc[:, :-1], model.predict_proba(X), atol=1e-6)
     assert (predicted["class"] == model.predict(X)).all()
+
+
+def test_a_formula_with_the_labels_minus_one_and_one(frame):
+    ours = fit("--target ill --loss log(1+exp(-y*z)) --out model.json")
+    theirs = smf.logit("y ~ u + v", frame).fit(disp=0)
+    assert_allclose(ours["odds_ratio"], np.exp(theirs.params), rtol=1e-5)
+    assert_allclose(predict().probability_yes, theirs.predict(), atol=1e-6)
 
 
 def test_a_repeated_column_is_marked(frame):

@@ -28,16 +28,17 @@ def test_a_column_that_is_no_feature_is_left_out_and_named(read, name, cells, re
     assert reason in read.said
 
 
-@pytest.mark.parametrize("name", ["paid", "hours", "grid"])
+@pytest.mark.parametrize("name", ["paid", "hours", "grid", "^a$"])
 def test_consecutive_numbers_alone_make_no_identifier(read, name):
     read(with_column(name, [1, 2, 3, 4]))
-    assert read.plan.design.terms == ["x", name]
+    assert [term.strip() for term in read.plan.design.terms] == ["x", name]
 
 
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
         (["1 kg", "2 kg", "3 kg", "3 kg"], "number with a unit"),
+        (["(0.5)", "(1.5)", "(2.5)", "(0.5)"], "not a plain number"),
         (["1", "2", "3+", "1"], "Row 4, column 'v'.*--categorical"),
         (["low", "low", "7", "low"], "Row 4, column 'v'.*--categorical"),
     ],

@@ -71,7 +71,8 @@ def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
 
 def _of_numbers(model: Model, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
     predicted = model.predict(z)
-    if not np.isfinite(predicted).all():
+    low, high = model.loss.kernels.LIMITS["z"]
+    if not (np.isfinite(predicted).all() and low <= z.min() and z.max() <= high):
         return dict.fromkeys(["rmse", "mae", "r2", "mean_loss"], np.nan)
     found = {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weight),

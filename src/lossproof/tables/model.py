@@ -57,15 +57,17 @@ class Model:
         return z[:, 0] if len(self.coefficients) == 1 else z
 
     def predict(self, z: Array) -> Array:
-        """The y that the loss expects at each score."""
-        loss = self.loss
-        return loss.kernels.prediction(z, **loss.parameters) if self.has_prediction else z
+        """The y that each score stands for; with two labels, the greater's probability."""
+        if not self.has_prediction:
+            return z
+        kernels = self.loss.kernels
+        return kernels.prediction(z.clip(*kernels.LIMITS["z"]), **self.loss.parameters)
 
     def probabilities(self, z: Array) -> Array:
         """A column for each class."""
         if self.loss.formula == SOFTMAX:
             return self.predict(z)
-        low, high = self.loss.labels
+        low, high = (0, 1) if self.loss.kernels.LABELS else self.loss.labels
         p = ((self.predict(z) - low) / (high - low)).clip(0, 1)
         if p.ndim == 1:
             return np.array([1 - p, p]).T

@@ -46,7 +46,7 @@ class Columns:
 
     @property
     def special(self) -> list[str]:
-        return [name for name in (self.target, self.weights, self.trials, self.offset) if name]
+        return [self.target, *filter(None, (self.weights, self.trials, self.offset))]
 
 
 class Rows(NamedTuple):
@@ -212,6 +212,8 @@ def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
     found = Category.learn(table, name, columns.match_case, note)
     if len(found.levels) < 2:
         raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")
+    if len(found.levels) > max(20, len(table) / 2):
+        raise TableError(f"Column {quoted(name)} differs in most rows, so it holds no classes.")
     if columns.positive is None:
         return found
     keys = [label_key(level, columns.match_case) for level in found.levels]

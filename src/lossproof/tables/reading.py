@@ -1,5 +1,6 @@
 """CSV, TSV, Excel and Parquet files, as a `Table`."""
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -127,6 +128,7 @@ def _equals(column: pl.Series, text: str) -> pl.Series:
 def _name_columns(header: Sequence[str | None]) -> tuple[dict[int, str], frozenset[str]]:
     """The first column of each name by position, and the names that have more columns."""
     names = [tidy(name or "") for name in header]
+    names = [re.sub(r"^(\*|\^.*\$)$", r"\1 ", name) for name in names]  # patterns, to polars
     first = {name: i for i, name in reversed(list(enumerate(names))) if name}
     repeated = frozenset(name for name, count in Counter(names).items() if name and count > 1)
     return dict(sorted((i, name) for name, i in first.items())), repeated

@@ -114,7 +114,7 @@ def _footing(fit: Fit) -> str:
         sentences.append(f"Standard errors are from the {facts['errors']} information.")
     elif fit.training.is_penalised:
         sentences.append("A penalised fit has no standard errors.")
-    if "aic" in facts:
+    if math.isfinite(facts.get("aic", math.nan)):
         sentences.append(f"Log-likelihood {facts['log_likelihood']:.4f}, AIC {facts['aic']:.2f}.")
         sentences += ["Both count each trial as a row."] if fit.data.plan.trials else []
     return "\n".join(sentences)

@@ -11,6 +11,7 @@ from lossproof.tables.table import Table, TableError
 
 MAX_UNDECLARED_LEVELS = 100
 _SAMPLE = 1000
+_DECIMAL_IN_TEXT = r"^\D{0,5}\d+[.,]\d+\D{0,5}$"  # such as (0.25) or USD 1.50
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
 _COUNTER_NAMES = re.compile(
     r"(.* )?(index|idx|no|nr|num|number|key|code)|row( ?names?)?|obs|case|record|subject|serial"
@@ -49,6 +50,10 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     if unit := _shared_unit(text.head(_SAMPLE)):
         faulty = table.text(name).str.contains(unit, literal=True)
         table.refuse(faulty, name, "is a number with a unit", f"Remove the unit. {_else(name)}")
+    is_decimal = text.head(_SAMPLE).unique().str.contains(_DECIMAL_IN_TEXT)
+    if is_decimal.sum() > max(2, len(is_decimal) / 2):
+        faulty = is_text & table.text(name).str.contains(_DECIMAL_IN_TEXT)
+        table.refuse(faulty, name, "is not a plain number", f"Correct it. {_else(name)}")
     distinct = text.n_unique()
     is_unique = distinct == len(text) > 2 or distinct > max(20, len(text) / 2)
     if is_unique and not chosen:

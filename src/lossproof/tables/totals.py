@@ -86,6 +86,6 @@ def _compare(value: float, above: Array, labelled: bool) -> tuple[bool, bool]:
         return False, False
     total = float(above.sum())
     slack = _ROUNDING * abs(value)
-    by_chance = np.count_nonzero(above) < (1 if labelled else 3)
+    by_chance = np.count_nonzero(above) < (1 if labelled else 4)
     is_sum = abs(value - total) <= slack
     return is_sum and not by_chance, is_sum or abs(value - total / len(above)) <= 10 * slack
