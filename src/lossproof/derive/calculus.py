@@ -21,7 +21,7 @@ from lossproof.formula.reading import Formula, Y, Z
 ELL = sp.Function("ell")
 ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
 MAX_LINE = 160  # the length of a line that is still worth reading
-_SIMPLE, _LONG = 6, 30  # lengths: p - y is simple
+_SIMPLE, _LONG = 6, 22  # lengths: p - y is simple
 _KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
 
 
@@ -87,8 +87,11 @@ class Calculus:
         tidy = Tidier(Points(self.formula.domains))
 
         def without_names(expr: sp.Expr) -> sp.Expr:
-            plain = expr.xreplace(opened)
-            return tidy(plain) if plain != expr and length(expr) < _LONG else plain
+            """Putting in a number can make much vanish, and a single function little."""
+            values = [opened[name] for name in expr.free_symbols & opened.keys()]
+            worthwhile = _SIMPLE if all(value.is_Function for value in values) else _LONG
+            again = any(value.is_number for value in values) or length(expr) < worthwhile
+            return tidy(expr.xreplace(opened)) if values and again else expr.xreplace(opened)
 
         return tuple(
             assemble(

@@ -139,7 +139,7 @@ def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
     formula, prediction = calculus.formula, calculus.named(prediction)
     if len(formula.labels) != 2:
         why = Text(
-            *("A score predicts the label for which no nearby score has a smaller loss. "),
+            "A score predicts the label for which no nearby score has a smaller loss. ",
             *("Where the loss is smooth, that is the ", Y, " with "),
             *(sp.Eq(SLOPES[0], 0, evaluate=False), ":"),
         )

@@ -126,7 +126,7 @@ class Lift:
         penalised = sp.Symbol(f"{self.J}_{strength}")
         yield Text(
             *("The intercept ", self.b, " is the weight of a column of ones. An L2 penalty "),
-            *("leaves it alone, and adds one term to each form:"),
+            "leaves it alone, and adds one term to each form:",
         )
         yield Chain(penalised, (Step("", self.cost + penalty),))
         yield from self._matrix_forms(
@@ -151,11 +151,17 @@ class Lift:
         yield Chain(Nabla(name, 2), (Step("", hessian),))
 
 
+@functools.lru_cache(maxsize=256)
+def _indexed(base: sp.IndexedBase, *indices: int) -> sp.Indexed:
+    return base[indices]
+
+
 class _Example(Point):
     """A data set on which sums, indexed names and matrices can be evaluated."""
 
     lift: Lift
     base: Point
+    entries: dict[int, Point]  # by j, for k = 1: one on the Hessian's diagonal and one off it
     checked = True
 
     @classmethod
@@ -171,14 +177,14 @@ class _Example(Point):
             values[lift.by_row[Y].base[i]] = row(Y)
         example = cls(dict(base.values) | {s: arb(v) for s, v in values.items()}, {})
         example.lift, example.base = lift, base
+        example.entries = {j: example.moved({lift.j: arb(j), lift.k: arb(1)}) for j in (1, 2)}
         return example
 
     def check(self, *lines: sp.Expr) -> None:
         """Raise unless all lines are equal. A matrix stands for its entry (j, k)."""
-        for j, k in ((1, 1), (2, 1)):
-            at = self.moved({self.lift.j: arb(j), self.lift.k: arb(k)})
+        for j, at in self.entries.items():
             balls = (at(line) for line in lines)
-            found = [b[j - 1, k - 1] if isinstance(b, arb_mat) else b for b in balls]
+            found = [b[j - 1, 0] if isinstance(b, arb_mat) else b for b in balls]
             verdicts = [close(a, b) for a, b in itertools.pairwise(found)]
             if False in verdicts:
                 raise WrongStep(f"These differ on the example: {lines}")
@@ -190,12 +196,8 @@ class _Example(Point):
     def _whole(self, index: sp.Expr) -> int:
         return round(float(self._ball(index)))
 
-    def _entry(self, indexed: sp.Expr) -> sp.Expr:
-        return (
-            indexed.base[tuple(map(self._whole, indexed.indices))]
-            if indexed.is_Indexed
-            else indexed
-        )
+    def _entry(self, x: sp.Expr) -> sp.Expr:
+        return _indexed(x.base, *map(self._whole, x.indices)) if x.is_Indexed else x
 
     def _row(self) -> Point:
         return self.base.moved({s: self._ball(self.lift.by_row[s]) for s in (Z, Y)})

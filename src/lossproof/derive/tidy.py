@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 
 import sympy as sp
@@ -45,7 +46,11 @@ class Tidier:
         if length(expr) <= _MAX_REWRITTEN:
             opened = self._outside_functions(expr) if self.opened else expr
             views += [self.named(view) for view in (opened, *rewritings(opened))] + [opened]
-        yield from map(self._laid_out, dict.fromkeys(views))
+        sizes = {view: _size(view) for view in dict.fromkeys(views)}
+        promising = (
+            v for v, size in sizes.items() if v == expr or size <= 1.5 * min(sizes.values())
+        )
+        yield from map(self._laid_out, promising)
         if expr.is_Add:
             yield sp.Add(*map(self._laid_out, expr.args))
         yield expr
@@ -108,6 +113,21 @@ class Tidier:
         forms = [form for form in map(self._laid_out, views) if _atoms_on_top(form)]
         best = min((expr, *forms), key=length)
         return best if best == expr or self.points.agree(expr, best) else expr
+
+
+def _size(expr: sp.Expr) -> float:
+    """The length of its factors multiplied out, which is far quicker to find than a layout."""
+    try:
+        field = Field(expr)
+    except (TooLarge, ZeroDivisionError):
+        return math.inf
+    lengths = list(map(length, field.generators))
+    return sum(
+        1 + sum(size for size, n in zip(lengths, powers, strict=False) if n)
+        for side in (field.ratio.top, field.ratio.bottom)
+        for factor, _ in side.factor()[1]
+        for powers in factor.monoms()
+    )
 
 
 def _atoms_on_top(expr: sp.Expr) -> bool:

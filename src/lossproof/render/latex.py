@@ -95,7 +95,8 @@ def _fitted(line: str, room: float) -> str:
     """The estimate of a width is rough, so TeX itself measures whatever comes near the limit."""
     if width(line) < 0.85 * room:
         return line
-    return rf"\fit{{{room:.1f}em}}{{{{}}{line}}}"
+    operand = "" if line.startswith("-") else "{}"  # keeps the space round a leading relation
+    return rf"\fit{{{room:.1f}em}}{{{operand}{line}}}"
 
 
 def _inline(part: str | Basic, room: float) -> str:
@@ -134,7 +135,9 @@ def _why(rule: str) -> str:
 
 def _table(table: Table) -> str:
     def natural(cell: str | Basic) -> float:
-        return 0.6 + (0.52 * len(cell) if isinstance(cell, str) else 1.05 * width(latex_math(cell)))
+        if isinstance(cell, str):
+            return 0.6 + sum(0.52 if letter.isascii() else 1.0 for letter in cell)
+        return (0.3 + width(latex_math(cell))) * 1.1
 
     wanted = [max(map(natural, column)) for column in zip(table.header, *table.rows, strict=True)]
     shares, left = [0.0] * len(wanted), PAGE + 2 - 1.2 * len(wanted)

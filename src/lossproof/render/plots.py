@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lossproof.render.textbook import LETTERS
 from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
@@ -43,7 +42,7 @@ def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
         figure.legend(
             handles, labels, loc="upper left", ncols=len(labels), frameon=False, markerscale=3
         )
-    text = ", ".join(f"{LETTERS.get(name, name)} = {x:g}" for name, x in setting.items())
+    text = ", ".join(f"{name} = {x:g}" for name, x in setting.items())
     figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
 
 
@@ -80,10 +79,10 @@ def function_plot(k: Kernels) -> bytes:
     if not labels:
         some = _inside(k.LIMITS["y"], _TYPICAL_LABELS) if k.HAS_LABEL else None
         labels = sorted({(next(some),), (next(some),)}) if some else [()]
-    for reach in (6, 4, 3, 2):  # a fast-growing loss needs a narrower window
+    for reach in (6, 4, 3, 2, 1.5):  # a fast-growing loss needs a narrower window
         z = _window(k.LIMITS["z"], 0.0 if k.LABELS or not k.HAS_LABEL else 1.0, reach)
         curves = [k.all(z, *label, **setting) for label in labels]
-        if not np.any(np.abs(curves) > 60):
+        if not np.any(np.abs(curves) > 25):
             break
     figure, panels = _panels()
     with np.errstate(all="ignore"):
@@ -101,12 +100,15 @@ def error_plot(
 ) -> bytes:
     """Errors in units of ε for each kernel. Infinite and NaN results are drawn along the top."""
     figure, panels = _panels(shared=True)
-    styles = (("plain formula", naive, _COLOURS[1]), ("generated code", generated, _COLOURS[0]))
+    styles = (
+        ("plain formula", naive, _COLOURS[1], 4),
+        ("generated code", generated, _COLOURS[0], 2),
+    )
     for axes, kernel in zip(panels, generated, strict=True):
-        for label, errors, colour in styles:
+        for label, errors, colour, size in styles:
             error = errors[kernel]
             digits = np.where(np.isfinite(error), np.log10(np.clip(error, 0.01, 1e16)), _BROKEN)
-            axes.plot(z, digits, ".", markersize=2.5, color=colour, label=label)
+            axes.plot(z, digits, ".", markersize=size, color=colour, label=label)
         axes.axhline(np.log10(8), color="0.3", linewidth=0.8, linestyle="--", label="8 ε")
     ticks = {
         -2: "≤ 0.01",
