@@ -54,7 +54,6 @@ experiment = (
     ),
     Table(("shape", "true boundary", "fitted factors", "accuracy", "with a line"), tuple(rows)),
     Figure("boundaries.png", "The fitted boundaries."),
-    Text("On the command line, the option for degree 2 adds both squares and the product."),
 )
 publish(
     __file__,

@@ -47,8 +47,8 @@ model_plots.cost_by_iteration(model[-1].cost_history_, right).set_yscale("log")
 
 by_descent = (
     Text(
-        "A tennis ball weighs 85.5 g and measures 8.25 inches round; a football, 450 g and 22 "
-        "inches. What is a new ball of 50 g and 15.5 inches? We standardise both features, start "
+        "A tennis ball weighs 85.5 grams and measures 8.25 inches round; a football, 450 and 22. "
+        "What is a new ball of 50 grams and 15.5 inches? We standardise both features, start "
         "from w = 0 and b = 0, and take steps of size 1 down the mean logistic loss."
     ),
     steps,

@@ -63,7 +63,7 @@ def fit(
     training: Training,
     missing: tuple[str, ...],
     note: Note,
-    progress: Callable[[str], None] | None = None,
+    progress: Callable[[str], None] = lambda _: None,
 ) -> Fit:
     """With no `loss`, the logistic loss for classes and squared error for numbers."""
     plan = data.plan
@@ -71,6 +71,7 @@ def fit(
         loss, is_logistic = _settled(loss, len(plan.classes), data)
         estimator = _estimator(loss, training, bool(plan.classes))
         estimator.fit(*data.rows, progress=progress)
+        progress("Measuring the fit")
         table, facts = _infer(estimator, data, training, note)
     except SeparationError as error:
         raise _separation(error, data, is_logistic) from None
