@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -89,6 +89,11 @@ class LinearModel(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _fitted(self) -> Self:
+        if not hasattr(self, "coef_"):  # the full check takes longer than predicting a row
+            check_is_fitted(self)
+        return self
+
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
         C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter
         _require("C", C, _is_real(C) and C > 1e-300, "positive, or np.inf for no penalty")
@@ -142,14 +147,20 @@ class LinearModel(BaseEstimator):
 
     def _scored(self, X: Any, offset: Any, finish: Callable[[Array], Any] | None = None) -> Any:
         """`finish` of the scores. It is lazy for a Dask X."""
-        if "coef_" not in vars(self):
-            check_is_fitted(self)
-        score = partial(scoring.scored, self.coef_, self.intercept_, finish)
+        score = partial(scoring.scored, self._fitted().coef_, self.intercept_, finish)
         if inputs.is_dask(X):
             from lossproof.train import chunks
 
             return chunks.mapped(self, score, X, offset)
         return score(inputs.features(self, X, reset=False), offset)
+
+    def _measure(self, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
+        predicted = self.predict(X)
+        if inputs.is_dask(predicted):
+            import dask
+
+            y, predicted, weight = dask.compute(y, predicted, weight)
+        return metric(y, predicted, sample_weight=weight)
 
     @contextmanager
     def _inference(
@@ -177,7 +188,7 @@ class LinearModel(BaseEstimator):
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, float | int) or isinstance(value, Real)
+    return isinstance(value, (float, int, Real))  # in that order, since the last is slow
 
 
 def _require(name: str, value: Any, holds: Any, wanted: str) -> None:

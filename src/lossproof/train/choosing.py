@@ -10,12 +10,10 @@ from scipy.linalg import helmert
 
 from lossproof import loading
 from lossproof.errors import LossproofError
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.domain import read_domains
 from lossproof.runtime import Kernels
 from lossproof.train.losses import Loss, Softmax, class_labels
-
-SOFTMAX = "softmax"
 
 
 def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) -> Loss:
@@ -32,15 +30,12 @@ def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) ->
 
 
 def _choose(loss: Any, assume: tuple, let: tuple, given: tuple, classify: bool) -> Loss:
-    if isinstance(loss, str) and loss == SOFTMAX:
-        loss = "logistic" if classify else loss  # its form for two classes
-    elif classify and _is_bare(loss, assume):
+    if classify and _is_bare(loss, assume):
         assume += _implied_labels(loss, dict(let), assume, dict(given))
-    options: dict[str, Any] = {"let": dict(let), "assume": list(assume)} if let or assume else {}
-    kernels = loss if isinstance(loss, Kernels) else loading.load(loss, **options)
+    kernels = loading.load(loss, dict(let), assume)
     if kernels.NAME == SOFTMAX:
-        if classify:
-            return _choose(SOFTMAX, (), (), given, classify)
+        if classify:  # its form for two classes, which `multinomial` widens again
+            return _choose("logistic", (), (), given, classify)
         raise LossproofError("softmax is a loss for classes. Use Classifier.")
     if not kernels.HAS_LABEL:
         raise LossproofError(f"{kernels.FORMULA!r} has no label y, so there is nothing to fit.")
@@ -69,7 +64,7 @@ def check_domains(kernels: Kernels, y: Any, parameters: dict[str, float]) -> Non
 
 def _is_bare(loss: Any, assume: tuple[str, ...]) -> bool:
     """Whether this is a formula that leaves y undeclared."""
-    if isinstance(loss, Kernels) or hasattr(loss, "compile") or loss in CATALOGUE:
+    if isinstance(loss, Kernels) or hasattr(loss, "compile") or canonical(str(loss)):
         return False
     return "y" not in read_domains(assume)
 
@@ -79,7 +74,7 @@ def _implied_labels(loss: Any, let: dict, assume: tuple, parameters: dict) -> tu
     from lossproof.formula.reading import Y, Z, read
 
     formula = read(loss, let, assume)
-    if not formula.has_label or formula.labels or formula.name in CATALOGUE:
+    if not formula.has_label or formula.labels:
         return ()
     at_zero = formula.expr.subs({Y: 0} | {s: parameters.get(s.name, 1) for s in formula.parameters})
     lean = (at_zero.subs(Z, 0.5) - at_zero.subs(Z, -0.5)).evalf()

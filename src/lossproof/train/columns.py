@@ -26,15 +26,18 @@ class Survey(NamedTuple):
 def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
     """Choose the centre. Without an intercept nothing can absorb one."""
     n, p = rows.shape
-    origin = Frame(np.zeros(p))
+    origin, entries = Frame(np.zeros(p)), n * rows.entries_per_row
     if isinstance(rows, Rows) and not rows.is_sparse and n * p <= SMALL:
         frame = Frame(_mean(rows)) if intercept else origin
         return Survey(rows.framed(frame), None, frame)
     if rows.is_sparse:
-        frame = _sparse_frame(framed(rows, origin)) if intercept else origin
-        return Survey(framed(rows, frame), None, frame, rare=True)
+        part = (
+            rows.sample(min(1 / 8, 2**20 / entries)) if entries > 8 * SMALL and n > 4096 else None
+        )
+        frame = _sparse_frame(framed(part or rows, origin)) if intercept else origin
+        return Survey(framed(rows, frame), part and part.framed(frame), frame, rare=True)
     source = sample or rows
-    probe = source.sample(min(max(512, min(4 * p, n / 8)), 2**21 / p + 8) / source.shape[0])
+    probe = source.sample(min(max(512, min(p, n / 8)), 2**21 / p + 8) / source.shape[0])
     mean = _mean(probe)
     squares = probe.X - mean
     squares *= squares
@@ -42,6 +45,9 @@ def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
     rare = (spread**2 <= _FEW_ROWS * np.einsum("ij,ij->j", squares, squares)).any()
     deviation = np.sqrt(spread / len(squares))
     deviation[deviation <= 1e-14 * np.abs(mean)] = 1  # constant, so far as the probe shows
+    # Columns that are centred already would only be moved off centre by the probe's noise.
+    if not rare and np.mean((mean / deviation) ** 2) < 2 / len(squares):
+        mean[:] = 0
     frame = Frame(mean, (np.abs(mean) > _DISTANT * deviation).any()) if intercept else origin
     return Survey(framed(rows, frame), probe.framed(frame), frame, rare)
 

@@ -78,6 +78,18 @@ def by_matrix(hessian: Array) -> Solve:
     return by_factor(definite(hessian)[1] if factor is None else factor)
 
 
+def by_kronecker(coupling: Array, gram: Array, ridge: Array) -> Solve:
+    """For coupling ⊗ gram + I ⊗ diag(ridge), which the coupling's eigenvectors take apart."""
+    values, vectors = eigh(coupling)
+    solves = [by_matrix(abs(value) * gram + np.diag(ridge)) for value in values]
+
+    def solve(v: Array) -> Array:
+        parts = vectors.T.dot(v.reshape(len(values), -1))
+        return vectors.dot([f(part) for f, part in zip(solves, parts, strict=True)]).ravel()
+
+    return solve
+
+
 def definite(hessian: Array) -> tuple[Array, Array]:
     """A positive definite matrix near `hessian`, and its Cholesky factor.
 

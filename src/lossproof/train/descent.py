@@ -42,16 +42,18 @@ def descend(
     """Descend until the Newton decrement, which no change of units alters, is negligible."""
     stage, *later = stages
     point = first = start(objective, theta, with_hessian=not stage.passes)
-    model, gaps, stuck = stage.build(point), [], False
+    model, stuck, shortfall = stage.build(point), False, 0.0
+    gaps: list[float] = []
     for _ in range(iterations):
         watch(point)
         step = model.step(point)
-        gap = objective.promise(point, step) / 2
-        scale = abs(point.cost) + 1e-14 * (first.cost - point.cost)
-        target = stage.tolerance * scale
-        excess = gap * _next_share(gap, gaps)
+        promise = objective.promise(point, step)
+        gap, scale = promise / 2, abs(point.cost) + 1e-14 * (first.cost - point.cost)
+        target, share = stage.tolerance * scale, _next_share(gap, gaps, stage.passes > 0)
         if stage.bound:
-            excess = max(excess, stage.bound(point))
+            excess = max(gap, stage.bound(point)) * max(share, 0.05)
+        else:  # a model that needs many steps is a poor one, and may understate the gap
+            excess = gap * share * (max(1, len(gaps) / 8) ** 2 if stage.passes else 1)
         if excess <= target and gap >= -target:
             return Descent(point.theta + step, True, point)
         gaps.append(gap)
@@ -61,8 +63,11 @@ def descend(
             stage, later = dearer, later[1:]
             model, gaps = stage.build(point), []
             step = model.step(point)
+            promise = objective.promise(point, step)
 
-        reached = search(objective, point, step, with_hessian=not stage.passes)
+        # Where the curvature fades, as it does for sure predictions, every step falls short.
+        stretch = 1 + shortfall * min(1.5 * math.sqrt(share), 1)
+        reached = search(objective, point, stretch * step, stretch * promise, not stage.passes)
         if reached is None:
             if not later and (stuck or not stage.passes):
                 return Descent(point.theta, _is_rounding(point, step, gap, scale), point)
@@ -73,23 +78,30 @@ def descend(
             model.learn(reached.theta - point.theta, reached.gradient - point.gradient)
         else:
             model = stage.build(reached)
+            if objective.l1 is None and objective.loss.smooth:
+                left = -reached.gradient.dot(step) / promise
+                shortfall = min(stretch / (1 - left), 2.5) - 1 if 0 < left < 0.5 else 0
         point, stuck = reached, False
     return Descent(point.theta, False, point)
 
 
 def start(objective: Objective, theta: Array, with_hessian: bool = False) -> Point:
     point = objective.at(theta, with_hessian)
-    if not math.isfinite(point.cost + point.gradient.sum()):
+    if not math.isfinite(point.cost + point.gradient.dot(point.gradient)):
         raise NotFinite(
-            "The cost is not finite at the start. Check that X, y and the offset are of a size "
-            "that the loss can take, and that the scores can lie in its domain."
+            "The cost overflows or is undefined at the start. Keep X, y and the offset below "
+            "about 1e150, and check that the scores can lie in the domain of the loss."
         )
     return point
 
 
-def _next_share(gap: float, gaps: list[float]) -> float:
+def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
     """The share of the gap that one more step, taken unseen, is expected to leave."""
-    return min(max(gap / gaps[-1], 1e-3), 1.0) if gaps and gaps[-1] > 0 else 1.0
+    if not (gaps and min(gaps[-2:]) > 0 and gap > 0):
+        return 1.0
+    return min(
+        max(gap / gaps[-1], math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0, 1e-3), 1
+    )
 
 
 def _passes_left(gaps: list[float], excess: float, target: float) -> float:
@@ -107,9 +119,10 @@ def _is_rounding(point: Point, step: Array, gap: float, scale: float) -> bool:
     return abs(gap) <= 1e-9 * scale or np.abs(step).max() <= 1e-11 * np.abs(point.theta).max()
 
 
-def search(objective: Objective, point: Point, step: Array, with_hessian: bool) -> Point | None:
+def search(
+    objective: Objective, point: Point, step: Array, promise: float, with_hessian: bool
+) -> Point | None:
     """A point along `step` that meets the weak Wolfe conditions, or at least a lower one."""
-    promise = objective.promise(point, step)
     if not 0 < promise < math.inf:
         return None
     noise = _NOISE * abs(point.cost)

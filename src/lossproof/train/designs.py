@@ -16,7 +16,8 @@ class Packed:
     """A centred copy with its column of ones. It takes the fewest calls, so it suits small data."""
 
     def __init__(self, X: Array, centre: Array, dtype: type = np.float64) -> None:
-        self.columns: Array = np.empty((X.shape[1] + 1, len(X)), dtype)
+        self.stride = X.shape[1] + 1
+        self.columns: Array = np.empty((self.stride, len(X)), dtype)
         self.columns[0] = 1
         np.subtract(X.T, centre[:, None], out=self.columns[1:])
 
@@ -46,11 +47,11 @@ class Dense:
     """A view of the user's array. The centre is folded into the intercept."""
 
     def __init__(self, X: Any, centre: Array, dtype: type = np.float64) -> None:
-        self.X, self.centre, self.dtype = X, centre, dtype
+        self.X, self.centre, self.dtype, self.stride = X, centre, dtype, len(centre) + 1
 
     def scores(self, theta: Array) -> Array:
         w = theta[..., 1:]
-        z = self._times(w)
+        z = self._times(w) if w.any() else np.zeros((*w.shape[:-1], self.X.shape[0]))
         z += (theta[..., 0] - w.dot(self.centre))[..., None]
         return z
 
@@ -67,9 +68,10 @@ class Dense:
 
     def gram(self, h: Array) -> Array:
         order: Any = "F" if self.X.strides[0] < self.X.strides[1] else "C"
-        A: Array = np.empty((len(h), len(self.centre) + 1), self.dtype, order)
+        A: Array = np.empty((len(h), self.stride), self.dtype, order)
         A[:, 0] = 1
-        np.subtract(self.X, self.centre, out=A[:, 1:])
+        A[:, 1:] = self.X
+        A -= np.append(0, self.centre).astype(self.dtype)
         A *= np.sqrt(np.abs(h)).astype(self.dtype)[:, None]
         negative = A[h < 0]
         gram = A.T.dot(A)  # symmetric, so half the work of a general product

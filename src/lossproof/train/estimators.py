@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from lossproof.errors import LossproofError
@@ -115,17 +116,21 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The class of the greatest score. Of two classes, the second where z ≥ 0."""
-        return self._scored(X, offset, partial(scoring.labels, getattr(self, "classes_", None)))
+        return self._scored(X, offset, partial(scoring.labels, self._fitted().classes_))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Each class's probability, through the link that was derived from the loss."""
-        return self._scored(X, offset, partial(scoring.probabilities, getattr(self, "_loss", None)))
+        return self._scored(X, offset, partial(scoring.probabilities, self._fitted()._loss))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return self._measure(accuracy_score, X, y, sample_weight)
 
     @property
     def _one_against_rest(self) -> bool:
@@ -232,7 +237,11 @@ class Regressor(RegressorMixin, LinearModel):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The y at which the loss is flat in z: exp(z) for Poisson. With no such link, z."""
-        return self._scored(X, offset, self._loss.predict if hasattr(self, "_loss") else None)
+        return self._scored(X, offset, self._fitted()._loss.predict)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        return self._measure(r2_score, X, y, sample_weight)
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
         assert isinstance(self._loss, Loss)

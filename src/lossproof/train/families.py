@@ -28,25 +28,21 @@ class Likelihood(NamedTuple):
     family: Family
     factor: float
 
-    def mean(self, z: Array) -> Array:
-        return _to_unit(self.loss, self.loss.predict(z))
-
-    def observed(self, y: Array) -> Array:
-        return _to_unit(self.loss, y)
-
     def log_density(self, z: Array, y: Array, dispersion: float) -> Array:
         family = self.family
         if family.shape is None:
-            return family.log_density(self.observed(y), self.mean(z), dispersion)
+            return family.log_density(self.loss.to_unit(y), self.loss.probability(z), dispersion)
         # The kernels are accurate in the tails, where the mean rounds to 0 or 1.
         anchor = np.full_like(z, _scores(self.loss)[0])
         rise = self.loss.evaluate("value", z, y) - self.loss.evaluate("value", anchor, y)
-        at_anchor = family.log_density(self.observed(y), self.mean(anchor), family.shape)
+        at_anchor = family.log_density(
+            self.loss.to_unit(y), self.loss.probability(anchor), family.shape
+        )
         return at_anchor - rise / self.factor
 
     def information(self, z: Array) -> Array:
         """The mean of the loss's Hessian over y. It is linear in y, in every such family."""
-        labels, mean = _two_labels(self.loss), self.mean(z)
+        labels, mean = self.loss.pair, self.loss.probability(z)
         if not labels:
             return self.loss.evaluate("hessian", z, mean)
         low, high = (self.loss.evaluate("hessian", z, np.full_like(z, y)) for y in labels)
@@ -56,20 +52,20 @@ class Likelihood(NamedTuple):
 def recognise(loss: Loss) -> Likelihood | None:
     if not loss.predicts:
         return None
-    labels, scores = _two_labels(loss), _scores(loss)
+    labels, scores = loss.pair, _scores(loss)
     values = np.array(labels or loss.kernels.LABELS or (0, 0.25, 0.75, 1, 2, 3, 7, 30, -2.5), float)
     least, greatest = loss.kernels.LIMITS["y"]
     values = values[(least <= values) & (values <= greatest)]
     for family in _families(loss):
-        unit = _to_unit(loss, values)
+        unit = loss.to_unit(values)
         inside = values[(family.support[0] <= unit) & (unit <= family.support[1])]
         if len(inside) < 2 or (labels and family.name != "Bernoulli"):
             continue
         z, y = (grid.ravel() for grid in np.meshgrid(scores, inside, indexing="ij"))
-        mean = _to_unit(loss, loss.predict(z))
+        mean = loss.probability(z)
         costs = (
             loss.evaluate("value", z, y),
-            -family.log_density(_to_unit(loss, y), mean, family.shape or 1),
+            -family.log_density(loss.to_unit(y), mean, family.shape or 1),
         )
         ours, theirs = (np.diff(cost.reshape(len(scores), -1), axis=0).ravel() for cost in costs)
         factor = ours.dot(theirs) / theirs.dot(theirs)
@@ -83,16 +79,6 @@ def _scores(loss: Loss) -> Array:
     shares = np.array([0.5, 0.03, 0.3, 0.61, 0.77, 0.97])
     low = max(loss.low, min(-2.0, loss.high - 4))
     return low + shares * (min(loss.high, low + 4) - low)
-
-
-def _two_labels(loss: Loss) -> tuple[float, ...]:
-    labels = loss.labels or loss.kernels.LABELS
-    return labels if len(labels) == 2 else ()
-
-
-def _to_unit(loss: Loss, y: Array) -> Array:
-    low, high = _two_labels(loss) or (0, 1)
-    return (y - low) / (high - low)
 
 
 def _families(loss: Loss) -> Iterator[Family]:

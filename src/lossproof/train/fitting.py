@@ -1,5 +1,6 @@
 """From rows and a loss to the optimum, or to the reason why there is none."""
 
+import math
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -8,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from lossproof.loading import load
 from lossproof.runtime import Array
 from lossproof.train import columns, stages, threads
-from lossproof.train.curvature import cholesky
-from lossproof.train.descent import Descent, NotFinite, Stage, descend, gradient_descent
+from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss, Softmax
 from lossproof.train.objective import Objective, Penalty, Point
-from lossproof.train.rows import SMALL, Block, Data, Rows
-from lossproof.train.separation import refuse_separation
+from lossproof.train.rows import SMALL, Data, Rows
+from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_smoothed
 
 _GRADIENT_STEPS = 1000
@@ -26,7 +27,7 @@ _NEWTON_STEPS = 200
 _DIAGONAL_STEPS = 20_000
 _PATIENCE = 30  # steps, after which an unpenalised fit is checked for separation
 _SAMPLE_ENTRIES = 2**25
-_COLLAPSED = 1e-3  # of the curvature at the start
+_TINY = 8192  # entries of X
 
 
 class Settings(NamedTuple):
@@ -55,7 +56,7 @@ def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Soluti
 
 class _Fit:
     def __init__(self, rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> None:
-        self.loss, self.census, self.settings = loss, census, settings
+        self.rows, self.loss, self.census, self.settings = rows, loss, census, settings
         self.plain = settings.solver == "gradient_descent"  # as in a textbook: X as it is given
         self.sample = None if self.plain or settings.firth else _sample(rows, loss, census)
         self.survey = columns.survey(rows, settings.intercept and not self.plain, self.sample)
@@ -74,6 +75,8 @@ class _Fit:
     def solve(self) -> Solution:
         self._refuse_constant_labels()
         result = self._gradient_descent() if self.plain else self._newton()
+        if self.history[-1] < -1e3 * abs(self.history[0]):
+            self._refuse_unbounded(result)
         if not result.converged:
             self._fall_short()
         coefficients = self.loss.coefficients(result.theta)
@@ -114,65 +117,66 @@ class _Fit:
         return gradient_descent(self.objective, self.origin, rate, steps, self._watch)
 
     def _newton(self) -> Descent:
+        loss, settings = self.loss, self.settings
+        if isinstance(loss, Loss) and not loss.convex and loss.is_of_residual:
+            self._start_near_the_median()
         pilot = self._pilot()
         gram = None if pilot or self.penalised or not self.dense else self._pin_dependent()
-        steps = self.settings.max_iter or _DIAGONAL_STEPS
-        if self.loss.smooth:
-            result = self._descend(pilot)
-        else:
-            result = Descent(self.origin, False, None)  # type: ignore[arg-type]
-        stalled = not result.converged and len(self.history) < steps
-        if stalled and isinstance(self.loss, Loss) and not self.settings.firth:
-            if self.history:
-                self._refuse_separation(result.theta)
-            steps -= len(self.history)
-            tol = self.settings.tol
-            result = descend_smoothed(self.objective, self.origin, tol, steps, self._watch)
-        if self.may_diverge and not (pilot and result.converged):
-            if not result.converged or self._collapsed(self.objective, result, gram):
-                self._refuse_separation(result.theta)
+        result = self._descend(pilot) if loss.smooth else None
+        if result and not result.converged:
+            self._refuse_separation(result.theta)
+        # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
+        steps = (settings.max_iter or _DIAGONAL_STEPS) - len(self.history)
+        if not result or (
+            not result.converged and steps and loss.width == 1 and not settings.firth
+        ):
+            result = descend_smoothed(self.objective, self.origin, settings.tol, steps, self._watch)
+        proved = pilot and result.converged
+        if self.may_diverge and not proved and self._suspect(self.objective, result, gram):
+            self._refuse_separation(result.theta)
         return result
 
+    def _start_near_the_median(self) -> None:
+        """A bounded loss of the residual is flat far from the data, so a convex one leads in."""
+        guide = Loss(load("log_cosh"), {})
+        settings = self.settings._replace(tol=1e-4, max_iter=None, progress=None)
+        theta = _Fit(self.rows, guide, self.census, settings).solve().coefficients[0]
+        theta[0] += theta[1:].dot(self.survey.frame.centre)
+        self.origin = min(self.origin, theta, key=lambda start: self.objective.at(start).cost)
+
     def _descend(self, pilot: tuple[Objective, Array] | None) -> Descent:
-        ladder = self._ladder(self.objective, self._tolerance(), pilot and pilot[0])
-        cheap = len(ladder) > 1 or not self.dense
-        steps = self.settings.max_iter or (_DIAGONAL_STEPS if not self.dense else 0)
-        steps = steps or _NEWTON_STEPS * (10 if cheap else 1)
+        objective, tolerance, survey = self.objective, self._tolerance(), self.survey
+        if pilot:
+            ladder = [stages.sampled(pilot[0], objective, tolerance)]
+            ladder.append(stages.exact(objective, tolerance))
+        elif self.settings.firth:  # every pass brings a Hessian, but not that of the correction
+            ladder = [stages.exact(objective, tolerance)._replace(passes=1)]
+        else:
+            usable = survey.probe and (survey.probe.is_sparse or not survey.rare)
+            probe = self._probe() if usable else None
+            ladder = stages.ladder(objective, probe, tolerance, self.settings.tol)
+        if math.prod(objective.rows.shape) < _TINY:  # go as close as Newton's method would
+            ladder = [s._replace(tolerance=tolerance / 1e4) if s.passes else s for s in ladder]
+        steps = _NEWTON_STEPS * (10 if ladder[0].passes > 8 or ladder[1:] else 1)
+        steps = self.settings.max_iter or (steps if self.dense else _DIAGONAL_STEPS)
         try:
-            theta = pilot[1] if pilot else self.origin
-            return descend(self.objective, theta, ladder, steps, self._watch)
+            return descend(
+                objective, pilot[1] if pilot else self.origin, ladder, steps, self._watch
+            )
         except NotFinite:
             if not pilot:
                 raise
             return self._descend(None)  # a row outside the sample overflows
 
     def _tolerance(self) -> float:
-        """A margin below `tol`: wide where passes are cheap or the coefficients themselves count."""
-        tol, n = self.settings.tol, self.objective.rows.shape[0]
+        """A margin below `tol`, wider where passes are cheap or each coefficient counts."""
+        tol, survey = self.settings.tol, self.survey
         if self.settings.firth:
-            return tol * 1e-9
-        if self.penalised and not self.dense:
-            return tol / 20
-        if self.penalised and self.survey.probe and not self.survey.rare:
-            return tol / 20
-        if self.penalised and self.objective.rows.is_sparse and self.objective.size > 200:
-            return tol / 20
-        return tol * 1e-4 * (min(1, 1e4 / n) if self.survey.rare else 1)
-
-    def _ladder(
-        self, objective: Objective, tolerance: float, sample: Objective | None = None
-    ) -> list[Stage]:
-        exact = stages.exact(objective, tolerance)
-        if self.settings.firth:
-            return [exact._replace(passes=1)]
-        if sample:
-            return [stages.sampled(sample, objective, tolerance), exact]
-        if self.dense and (exact.passes < 8 or not self.penalised):
-            return [exact]
-        probe = self.survey.probe
-        cheap = self._objective(probe) if probe and not self.survey.rare else objective
-        diagonal = stages.diagonal(cheap, objective, tolerance, self.settings.tol)
-        return [diagonal, exact] if self.dense else [diagonal]
+            return tol * 1e-7
+        wide = self.objective.stride > 200 and self.objective.rows.is_sparse
+        if self.penalised and (wide or not self.dense or (survey.probe and not survey.rare)):
+            return tol / 10
+        return tol * 1e-4 * (min(1, 1e4 / self.objective.rows.shape[0]) if survey.rare else 1)
 
     def _pilot(self) -> tuple[Objective, Array] | None:
         """A fit to a sample, whose optimum is the start and whose Hessian guides the steps."""
@@ -185,9 +189,12 @@ class _Fit:
             return None
         tolerance = 1e-2 * sample.size / rows.shape[0] if self.penalised else 1e-10
         ladder = [stages.exact(sample, tolerance)]
+        if ladder[0].passes > 2 and self.penalised and not self.survey.rare:
+            fewer = self._objective(rows.sample(1 / 4).framed(self.survey.frame))
+            ladder.insert(0, stages.sampled(fewer, sample, tolerance))
         result = descend(sample, self.origin, ladder, _PATIENCE, lambda point: None)
         # A sample with an optimum proves that all the rows have one.
-        if not result.converged or (gram is not None and self._collapsed(sample, result, gram)):
+        if not result.converged or (gram is not None and self._suspect(sample, result, gram)):
             return None
         return sample, result.theta
 
@@ -197,19 +204,13 @@ class _Fit:
             raise NotFinite("X is too large: its squares overflow. Rescale the columns.")
         self.dependent = columns.dependent(gram, self.settings.intercept)
         if self.dependent:
+            self.origin[self.dependent] = 0
             self.objective = self._objective(self.survey.rows)
         return gram
 
-    def _collapsed(self, objective: Objective, result: Descent, gram: Array | None) -> bool:
-        """Whether the cost has gone flat in some direction, as it does under separation."""
-        if gram is None:
-            return objective.rows.sum(_Flat(self.loss, result.theta))[0] > 0
-        hessian = result.last.hessian
-        hessian = objective.hessian(result.theta) if hessian is None else hessian
-        diagonal = (objective if self.survey.probe is None else self._probe()).diagonal(self.origin)
-        usual = max(diagonal[0], hessian[0, 0]) / gram[0, 0]
-        least = _COLLAPSED * usual * np.kron(np.eye(self.loss.width), gram)
-        return cholesky(objective.completed(hessian - least)) is None
+    def _suspect(self, objective: Objective, result: Descent, gram: Array | None) -> bool:
+        probe = self._probe() if self.survey.probe else objective
+        return suggests_separation(objective, result, gram, probe.diagonal(self.origin)[0])
 
     def _probe(self) -> Objective:
         assert self.survey.probe is not None
@@ -230,6 +231,11 @@ class _Fit:
             if directions[0] == directions[1] != 0:
                 raise SeparationError(())
 
+    def _refuse_unbounded(self, result: Descent) -> None:
+        """Beside a cost that has run far below zero, any gap looks small."""
+        if not self.plain and self.objective.at(2 * result.theta).cost < result.last.cost:
+            raise ConvergenceError("No optimum exists: the loss falls without bound on these data.")
+
     def _fall_short(self) -> None:
         if self.plain:
             return
@@ -242,27 +248,14 @@ class _Fit:
             )
 
 
-PILOT = 100
-
-
 def _sample(rows: Data, loss: AnyLoss, census: Census) -> Rows | None:
     """Rows for a pilot fit, where a small share of them is enough to model the Hessian."""
     n, p = rows.shape
     size = loss.width * (p + 1)
-    count = min(max(PILOT * size, 4000), n / 6, _SAMPLE_ENTRIES / p)
+    count = min(max(100 * size, n / 32), n / 6, _SAMPLE_ENTRIES / p)
     if n * p <= SMALL or count < 25 * size or rows.is_sparse or not loss.smooth:
         return None
     if census.counts is None:
         return rows.sample(count / n)
     least = count / 4 / len(census.counts)  # so that a rare class is kept whole
     return rows.sample(np.clip(least / census.counts, count / n, 1))
-
-
-class _Flat(NamedTuple):
-    """Counts the rows whose slope has all but vanished."""
-
-    loss: AnyLoss
-    theta: Array
-
-    def __call__(self, block: Block) -> tuple[int]:
-        return (int((np.abs(self.loss.at("value_gradient", self.theta, block)[1]) < 1e-5).sum()),)

@@ -141,7 +141,7 @@ class Inference:
 
 
 def _pearson(likelihood: Likelihood, theta: Array, block: Block) -> tuple[float]:
-    mean, y = likelihood.mean(block.scores(theta)), likelihood.loss.targets(block.y)
+    mean, y = likelihood.loss.predict(block.scores(theta)), likelihood.loss.targets(block.y)
     return (block.weighted((y - mean) ** 2 / mean**likelihood.family.power).sum(),)
 
 

@@ -72,13 +72,7 @@ def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:
 
 
 def _tidy(X: Any) -> Any:
-    if not sparse.issparse(X):
-        return X
-    X = sparse.csr_array(X, dtype=np.float64)
-    if not X.has_canonical_format:  # SciPy would put it in order in place
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    return sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else X
 
 
 def assemble(X: Any, y: Any, weight: Any, offset: Any) -> Rows:
@@ -109,7 +103,7 @@ def vector(values: Any, n: int, name: str, tables: bool = False) -> Array | None
 
 def require_finite(rows: Rows, names: Any = None) -> None:
     X = rows.X
-    if np.isfinite(X.sum(dtype=np.float64)):
+    if np.isfinite((X.data if rows.is_sparse else X).sum(dtype=np.float64)):
         return
     found = sparse.coo_array(X) if rows.is_sparse else None
     bad = np.argwhere(~np.isfinite(X if found is None else found.data))[:1]

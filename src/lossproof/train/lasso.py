@@ -1,12 +1,15 @@
 """Steps under an L1 penalty. They put coefficients at exactly zero."""
 
+from typing import Any
+
 import numpy as np
 
 from lossproof.runtime import Array
-from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix, cholesky, definite
+from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix
 from lossproof.train.objective import Point
 
 _ROUNDS = 200
+_POWERS = np.linspace(0, 1, 8)[:, None]
 _HALVINGS = 60
 
 
@@ -25,48 +28,55 @@ class ProximalNewton:
     """Minimises a dense quadratic model plus the penalty, by Newton steps on an active set."""
 
     def __init__(self, hessian: Array, l1: Array) -> None:
-        self.hessian = definite(hessian)[0] if cholesky(hessian) is None else hessian
-        self.l1 = l1
+        self.hessian, self.l1 = hessian, l1
 
     def step(self, point: Point) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
-        gained = 0.0
-        for _ in range(_ROUNDS):
-            slope = steepest(theta, gradient, l1)
-            direction = self._direction(theta, slope)
-            # Halve the step, but try the first crossing of zero before anything shorter.
-            crossing = (theta * direction < 0) & (l1 > 0)
-            first = (-theta[crossing] / direction[crossing]).min(initial=1.0) * (1 + 1e-15)
-            for t in (*(t for t in 0.5 ** np.arange(8) if t > first), first):
-                move = _within_orthant(theta, min(t, 1) * direction, slope, l1)
-                change = H.dot(move)
-                gain = -move.dot(slope + change / 2)
-                if gain > 0:
-                    break
+        gained, solved = 0.0, False
+        for rounds in range(_ROUNDS):
+            free = np.logical_or(theta, l1 == 0)
+            entering = ((np.abs(gradient) > l1) > free).nonzero()[0]
+            if solved and not len(entering):
+                break
+            side = np.sign(theta)
+            side[entering] = -np.sign(gradient[entering])
+            slope = gradient + l1 * side
+            direction = self._direction(free.nonzero()[0], entering, slope)
+            crossing = ((theta + direction) * side * l1 < 0).nonzero()[0]
+            solved = not len(crossing)
+            move = direction if solved else self._stopped(theta, direction, slope, crossing)
+            change = H.dot(move)
+            gain = -move.dot(slope) - move.dot(change) / 2
             if not gain > 1e-14 * gained:
                 break
             theta, gradient, gained = theta + move, gradient + change, gained + gain
-            if first >= 1 and not (np.abs(gradient) > l1)[(theta == 0) & (l1 > 0)].any():
-                break
+            if rounds > 8 and gain < gained / 100 and gained > 1e-5 * abs(point.cost):
+                break  # far from the optimum, a fresh model is worth more
         return theta - point.theta
 
-    def _direction(self, theta: Array, slope: Array) -> Array:
+    def _direction(self, free: Any, entering: Any, slope: Array) -> Array:
         """Newton's step for the free coefficients and those that most want to leave zero."""
-        free = (theta != 0) | (self.l1 == 0)
-        entering = np.flatnonzero(~free & (slope != 0))
-        room = max(32, np.count_nonzero(free))
+        room = max(32, len(free))
         if len(entering) > room:
             urge = slope[entering] ** 2 / self.hessian.diagonal()[entering]
             entering = entering[np.argpartition(-urge, room)[:room]]
         while True:
-            active = np.concatenate([entering, np.flatnonzero(free)])
-            direction = np.zeros_like(theta)
+            active = np.concatenate([entering, free])
+            direction = np.zeros(len(slope))
             solve = by_matrix(self.hessian.take(active, 0).take(active, 1))
             direction[active] = solve(-slope[active])
-            agrees = direction[entering] * slope[entering] < 0
-            if agrees.all():
+            agreeing = entering[(direction * slope)[entering] < 0]
+            if len(agreeing) == len(entering):
                 return direction
-            entering = entering[agrees]
+            entering = agreeing
+
+    def _stopped(self, theta: Array, direction: Array, slope: Array, crossing: Any) -> Array:
+        """The best of a few shares of `direction`, with coefficients stopped at zero."""
+        reach = -theta[crossing] / direction[crossing]
+        shares = reach.min() ** _POWERS
+        moves = shares * direction
+        moves[:, crossing] = np.where(reach <= shares, -theta[crossing], moves[:, crossing])
+        return moves[(moves * (slope + moves.dot(self.hessian) / 2)).sum(axis=1).argmin()]
 
     def learn(self, move: Array, change: Array) -> None:
         """The BFGS update."""

@@ -122,6 +122,29 @@ class Loss:
         inside = z.clip(self.low, self.high) if self._bounded else z
         return self.kernels.prediction(inside, **self.parameters)
 
+    def probability(self, z: Array) -> Array:
+        """The prediction, with any two labels mapped to 0 and 1."""
+        prediction = self.predict(z)  # which is a probability if the loss declares the labels
+        return prediction if self.kernels.LABELS else self.to_unit(prediction)
+
+    def to_unit(self, y: Array) -> Array:
+        low, high = self.pair or (0, 1)
+        return y if (low, high) == (0, 1) else (y - low) / (high - low)
+
+    @property
+    def pair(self) -> tuple[float, ...]:
+        """The two values of y, if there are two."""
+        labels = self.labels or self.kernels.LABELS
+        return labels if len(labels) == 2 else ()
+
+    @property
+    def is_of_residual(self) -> bool:
+        """Whether it depends on z − y alone."""
+        if self._bounded or self.pair or self.kernels.LIMITS["y"][0] >= 0:
+            return False
+        z, y = np.array([-2.0, -0.25, 0.5, 3]), np.zeros(4)
+        return np.allclose(self.evaluate("value", z, y), self.evaluate("value", z + 1, y + 1))
+
 
 class Softmax:
     """A loss of K scores, of which only the differences matter.
@@ -147,29 +170,35 @@ class Softmax:
         return self._kernel(outputs)(z, block.y.astype(np.intp, copy=False))
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        value, g = self.at("value_gradient", theta, block)
+        outputs = "value_gradient_prediction" if with_hessian else "value_gradient"
+        value, g, *p = self.at(outputs, theta, block)
         gradient = self.basis.dot(block.design.pull(block.weighted(g.T))).ravel()
         cost = block.weighted(value).sum()
-        return (cost, gradient, *self.hessian(theta, block)) if with_hessian else (cost, gradient)
+        if not p:
+            return cost, gradient
+        return cost, gradient, self.gram(functools.partial(self._column, p[0]), block)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
+        return (self.sums(theta, True, block)[2],)
+
+    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
+        """The Hessian in the intercepts alone."""
         p = self.at("value_gradient_prediction", theta, block)[2]
+        columns = (block.weighted(self._column(p, k)).sum(axis=1) for k in range(self.width))
+        return (np.array(list(columns)),)
 
-        def column(k: int) -> Array:
-            direction = np.broadcast_to(self.basis[k], p.shape)
-            return self.basis.dot(self.kernels.hessian_product(p, direction).T)
-
-        return (self.gram(column, block),)
+    def _column(self, p: Array, k: int) -> Array:
+        """Column k of each row's Hessian, from the predictions."""
+        return self.basis.dot(self.kernels.hessian_product(p, self.basis[k]).T)
 
     def gram(self, column: Callable[[int], Array], block: Block) -> Array:
         """Σ Mᵢ ⊗ xᵢxᵢᵀ over the rows, where `column(k)` holds column k of each symmetric Mᵢ."""
         design = block.design.packed(getattr(block.design, "dtype", np.float64))
-        parts: dict[tuple[int, int], Array] = {}
+        gram = np.empty((self.width, design.stride) * 2)
         for k in range(self.width):
             for j, h in enumerate(block.weighted(column(k)[: k + 1])):
-                parts[j, k] = parts[k, j] = design.gram(h)
-        span = range(self.width)
-        return np.concatenate([np.concatenate([parts[j, k] for k in span], axis=1) for j in span])
+                gram[j, :, k] = gram[k, :, j] = design.gram(h)
+        return gram.reshape(self.width * design.stride, -1)
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         h = block.weighted(self.at("gradient_diagonal", theta, block)[1].T)

@@ -1,6 +1,7 @@
 """Training rows. Every pass over them is a map over blocks and a sum."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -155,7 +156,7 @@ class Rows:
             count = -(-n // height)
             count += count % 2 if self.X.size > SMALL and n > 1 else 0  # an even share of work
             ends = [n * i // count for i in range(count + 1)]
-            self._blocks[height] = [self._block(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+            self._blocks[height] = [self._block(a, b) for a, b in itertools.pairwise(ends)]
         return self._blocks[height]
 
     def _block(self, start: int, stop: int) -> Block:

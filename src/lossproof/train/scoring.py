@@ -59,9 +59,7 @@ def labels(classes: Any, z: Array) -> Any:
 def probabilities(loss: AnyLoss, z: Array) -> Array:
     if not isinstance(loss, Loss):
         return loss.predict(z)
-    p = loss.predict(z)
-    if loss.labels != (0, 1):
-        p = (p - loss.labels[0]) / (loss.labels[1] - loss.labels[0])
+    p = loss.probability(z)
     if z.ndim == 2:  # one model for each class
         p = p.clip(np.finfo(float).tiny, 1)
         return p / p.sum(axis=1, keepdims=True)

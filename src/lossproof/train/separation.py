@@ -14,6 +14,8 @@ from scipy.optimize import linprog
 
 from lossproof.runtime import Array
 from lossproof.train.columns import deviations, framed
+from lossproof.train.curvature import by_matrix, cholesky
+from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.losses import AnyLoss, Softmax
 from lossproof.train.objective import Objective
@@ -22,7 +24,44 @@ from lossproof.train.rows import Block, Frame
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
 _CLEAR = 1e-6
 _ROUNDS = 200
+_NAMED = 48  # coefficients
 _SHORT_LISTS = (1, 2, 3, 4, 8, 16)
+
+
+def suggests_separation(
+    objective: Objective, result: Descent, gram: Array | None, usual: float
+) -> bool:
+    """Whether the cost has gone flat in some direction, along which steps still move the scores.
+
+    `gram` is the design's Gram matrix, and `usual` the intercept's curvature at the start.
+    """
+    point = result.last
+    if not result.converged:
+        return True
+    if gram is None:  # too wide for a Hessian
+        return objective.rows.sum(partial(_count_flat, objective.loss, point.theta))[0] > 0
+    hessian = objective.hessian(point.theta) if point.hessian is None else point.hessian
+    even = gram * (max(usual, hessian[0, 0]) / gram[0, 0])
+    if objective.loss.width > 1:
+        even = np.kron(np.eye(objective.loss.width), even)
+
+    def flatter_than(share: float) -> bool:
+        return cholesky(objective.completed(hessian - share * even)) is None
+
+    if not flatter_than(1e-3):
+        return False
+    if flatter_than(1e-9):
+        return True
+    step = by_matrix(hessian)(point.gradient).reshape(-1, objective.stride)
+    return max(objective.rows.sum(partial(_largest_score, step))[0]) > 1e-3
+
+
+def _count_flat(loss: AnyLoss, theta: Array, block: Block) -> tuple[int]:
+    return (np.count_nonzero(np.abs(loss.at("value_gradient", theta, block)[1]) < 1e-5),)
+
+
+def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
+    return ([np.abs(block.design.scores(theta)).max()],)
 
 
 def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
@@ -32,15 +71,14 @@ def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
         rows = framed(rows, Frame(np.zeros_like(frame.centre)))
         theta[:, 0] -= theta[:, 1:].dot(frame.centre)
     programme = _Programme(Objective(rows, objective.loss, objective.penalty, objective.pinned))
-    columns: set[int] = set()
     hint: Array | None = theta * programme.scale
     while (direction := programme.direction(hint)) is not None:
-        size = np.abs(direction).max(axis=0)
-        columns.update(np.flatnonzero(size[1:] > _TIE * size.max()).tolist())
         programme.settle(direction)
         hint = None
+        if programme.blamed.sum() * objective.loss.width > _NAMED:
+            break  # the verdict stands, and more names would tell little
     if programme.settled:
-        raise SeparationError(sorted(columns))
+        raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
 
 
 class _Programme:
@@ -51,11 +89,13 @@ class _Programme:
         self.scale = deviations(self.rows)
         self.free = np.ones((self.loss.width, objective.stride), bool)
         self.free.ravel()[objective.pinned] = False
+        self.blamed = np.arange(objective.stride) == 0  # the intercept comes free
         self.settled: list[Array] = []
         self.cuts = sparse.csr_array((0, objective.size))
 
     def settle(self, direction: Array) -> None:
         """Set aside the margins that `direction` makes positive, to look for other causes."""
+        self.blamed |= np.abs(direction).max(axis=0) > _TIE * np.abs(direction).max()
         self.settled.append(self._in_units(direction))
         self.cuts = self.cuts[self.cuts @ direction.ravel() <= _CLEAR * np.abs(direction).sum()]
 
@@ -66,12 +106,16 @@ class _Programme:
         if not np.abs(gain).max() > _CLEAR:
             return None
         gain /= np.abs(gain).max()
+        if self.settled and (again := self._solve(gain, self.free & self.blamed)) is not None:
+            return again
         proved = hint is not None and hint.any() and self._separates(hint)
         found = hint if proved else self._solve(gain, self.free)
         if found is None:
             return None
         size = np.abs(found[:, 1:]).max(axis=0)
-        for count in _SHORT_LISTS[: np.searchsorted(_SHORT_LISTS, np.count_nonzero(size))]:
+        for count in _SHORT_LISTS:
+            if count >= np.count_nonzero(size) or count * self.loss.width > _NAMED:
+                break
             allowed = np.isin(np.arange(-1, len(size)), [-1, *np.argsort(-size)[:count]])
             if (shorter := self._solve(gain, self.free & allowed)) is not None:
                 return shorter

@@ -12,6 +12,7 @@ from lossproof.train.losses import Loss
 from lossproof.train.objective import Objective
 
 _SHRINK = 4
+_FLOOR = 1e-7
 _WINDOWS = 60
 
 
@@ -19,7 +20,7 @@ class Averaged(Loss):
     """The mean of a loss over z ± radius. Its derivatives are differences of the loss's kernels."""
 
     def __init__(self, loss: Loss, radius: float) -> None:
-        self.__dict__.update(loss.__dict__)
+        super().__init__(loss.kernels, loss.parameters, loss.labels)
         self.loss, self.radius, self.smooth = loss, radius, False
 
     def __reduce__(self) -> tuple:
@@ -34,13 +35,10 @@ class Averaged(Loss):
         g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
         # The mean of the two tangents' envelope: exact for one corner between straight pieces.
         value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
-        floor = FLOOR * np.abs(g)  # keeps a step finite when few rows are in the window
+        floor = _FLOOR * np.abs(g)  # keeps a step finite when few rows are in the window
         results = {"value": value, "gradient": g, "hessian": (turn / 2 + floor) / radius}
         wanted = [results[name] for name in outputs.split("_")]
         return wanted if len(wanted) > 1 else wanted[0]
-
-
-FLOOR = 1e-7
 
 
 def descend_smoothed(
@@ -71,11 +69,11 @@ def descend_smoothed(
         theta = result.theta
         path.append(theta)
         point = objective.at(theta)
-        target = tol / 4 * (abs(point.cost) + 1e-6 * abs(first.cost))
+        target = tol / 4 * (abs(point.cost) + 1e-4 * abs(first.cost))
         settled = abs(point.cost - best.cost) <= target and len(path) > 2
         best = point if point.cost <= best.cost + target / 100 else best
         if settled and abs(averaged.at(theta).cost - point.cost) <= target:
-            return Descent(best.theta, result.converged, best)
+            return Descent(best.theta, result.converged or abs(best.cost) <= target, best)
         radius /= _SHRINK
     return Descent(best.theta, False, best)
 

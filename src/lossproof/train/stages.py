@@ -1,22 +1,43 @@
 """Which models of the Hessian suit a problem's shape, cheapest first."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+from lossproof.train.columns import gram
 from lossproof.train.curvature import (
     Model,
     QuasiNewton,
     by_diagonal,
     by_factor,
+    by_kronecker,
     by_matrix,
     cholesky,
+    definite,
 )
 from lossproof.train.descent import Stage
 from lossproof.train.lasso import OrthantWise, ProximalNewton, steepest
+from lossproof.train.losses import Softmax
 from lossproof.train.objective import Objective, Point
 
 MAX_DENSE = 4000  # coefficients, for a dense Hessian
+
+
+def ladder(
+    objective: Objective, probe: Objective | None, tolerance: float, tol: float
+) -> list[Stage]:
+    """`probe` is a small sample, if one can stand for the rows. The last stage is the exact one."""
+    penalty, fits = objective.penalty, objective.size <= MAX_DENSE
+    stages = [exact(objective, tolerance)] if fits else []
+    if fits and (stages[0].passes < 8 or not any(penalty)):
+        return stages
+    if objective.loss.width > 1 and penalty.l2 and not penalty.l1 and objective.stride < 1500:
+        stages.insert(0, kronecker(probe or objective, objective, tolerance))
+        if stages[0].passes < 6:
+            return stages
+    if probe is None or not fits:
+        stages.insert(0, diagonal(objective, objective, tolerance, tol))
+    return [diagonal(probe, objective, tolerance, tol), *stages] if probe else stages
 
 
 def pass_time(objective: Objective) -> float:
@@ -27,20 +48,20 @@ def pass_time(objective: Objective) -> float:
 
 
 def hessian_time(objective: Objective) -> float:
-    rows, width, size = objective.rows, objective.loss.width, objective.size
-    entries, grams = rows.entries_per_row, width * (width + 1) / 2
-    if rows.is_sparse:
-        one = 200_000 + rows.shape[0] * entries * (20 + 5 * entries) + 10 * objective.stride**2
-    else:
-        one = 4_000 + rows.shape[0] * entries * (0.6 + 0.008 * entries)
-    return grams * one + size**3 / 100
+    width = objective.loss.width
+    return width * (width + 1) / 2 * _gram_time(objective) + objective.size**3 / 100
+
+
+def _gram_time(objective: Objective) -> float:
+    n, entries = objective.rows.shape[0], objective.rows.entries_per_row
+    if objective.rows.is_sparse:
+        return 200_000 + n * entries * (20 + 5 * entries) + 10 * objective.stride**2
+    return 4_000 + n * entries * (0.6 + 0.008 * entries)
 
 
 def exact(objective: Objective, tolerance: float) -> Stage:
     passes = hessian_time(objective) / pass_time(objective)
     fused = passes < 1.5 or not objective.loss.smooth
-    if not fused and objective.rows.shape[0] * objective.stride < 4096:
-        tolerance *= 1e-4  # as close as Newton's method would get, since it costs so little
     return Stage(_Dense(objective), 0 if fused else passes, tolerance)
 
 
@@ -62,6 +83,23 @@ def diagonal(probe: Objective, objective: Objective, tolerance: float, tol: floa
     if objective.penalty.l2 and objective.loss.convex:
         return Stage(build, passes, tolerance, partial(_ridge_bound, objective, tolerance / tol))
     return Stage(build, passes, min(tolerance, tol / 1000))
+
+
+def kronecker(probe: Objective, objective: Objective, tolerance: float) -> Stage:
+    """For several scores: as if every row had the mean Hessian. It needs only one Gram matrix."""
+    gram_once = cache(partial(gram, objective.rows))
+
+    def build(point: Point) -> Model:
+        assert isinstance(probe.loss, Softmax)
+        (coupling,) = probe.rows.sum(partial(probe.loss.coupling, point.theta))
+        matrix, ridge = gram_once() / gram_once()[0, 0], objective.l2[: objective.stride].copy()
+        if objective.pinned:  # the intercepts
+            matrix[0] = matrix[:, 0] = 0
+            ridge[0] = 1
+        return QuasiNewton(by_kronecker(coupling, matrix, ridge), rescale=True)
+
+    factors = objective.loss.width * objective.stride**3 / 100
+    return Stage(build, (_gram_time(objective) + factors) / pass_time(objective), tolerance / 4)
 
 
 def _ridge_bound(objective: Objective, allowance: float, point: Point) -> float:
@@ -91,5 +129,6 @@ class _Dense:
         if hessian is None:
             hessian = objective.hessian(point.theta)
         if objective.l1 is not None:
-            return ProximalNewton(hessian, objective.l1)
+            convex = objective.loss.convex
+            return ProximalNewton(hessian if convex else definite(hessian)[0], objective.l1)
         return QuasiNewton(by_matrix(hessian) if factor is None else by_factor(factor))

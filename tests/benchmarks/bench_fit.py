@@ -1,0 +1,236 @@
+"""Time `fit`, input checks included, to within 1e-8 (relative) of the optimum.
+
+Ours runs with its defaults. Each peer gets its loosest tolerance that comes as close, and its best
+thread count. Arguments select cases by part of their name.
+"""
+
+import functools
+import importlib.util
+import sys
+import time
+import tracemalloc
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+from sklearn import datasets, linear_model
+from threadpoolctl import threadpool_limits
+
+import lossproof as lp
+
+GAP = 1e-8
+TOLERANCES = 10.0 ** -np.arange(2, 12.5, 0.5)
+SHAPES = [(500, 10), (100_000, 50), (1_000_000, 20), (200_000, 200), (20_000, 1000)]
+
+
+class Problem(NamedTuple):
+    X: object
+    y: object
+    loss: str = "logistic"
+    C: float = 1.0
+    l1_ratio: float = 0.0
+
+    def ours(self, **settings):
+        kind = lp.Regressor if self.loss == "poisson" else lp.Classifier
+        model = kind(self.loss, self.C, self.l1_ratio, **settings).fit(self.X, self.y)
+        return model.coef_, model.intercept_
+
+    def cost(self, coef, intercept):
+        """Written out here, so that the judge shares no code with a contestant."""
+        z, y = self.X @ np.atleast_2d(coef).T + intercept, self.y
+        if z.shape[1] > 1:
+            losses = special.logsumexp(z, axis=1) - z[np.arange(len(y)), y]
+        elif self.loss == "poisson":
+            losses = np.exp(z[:, 0]) - y * z[:, 0]
+        else:
+            log_p = special.log_ndtr if self.loss == "probit" else special.log_expit
+            losses = -log_p((2 * y - 1) * z[:, 0])
+        penalty = (1 - self.l1_ratio) / 2 * np.sum(coef**2) + self.l1_ratio * np.abs(coef).sum()
+        return losses.sum() + penalty / self.C
+
+
+def dense(n, p, mixed=False, classes=2, loss="logistic", share=1.0, seed=0, **settings):
+    """`mixed` correlates neighbouring columns at 0.9 and gives each its own unit and origin."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    if mixed:
+        X = X @ np.linalg.cholesky(0.9 ** np.abs(np.subtract.outer(range(p), range(p)))).T
+    w = rng.standard_normal((p, classes)) * (np.arange(p) % round(1 / share) == 0)[:, None]
+    y = labels(X @ w, loss, rng)
+    if mixed:
+        X += rng.uniform(-3, 3, p)
+        X *= 10 ** rng.uniform(-2, 3, p)
+    return Problem(X, y, loss, **settings)
+
+
+def text(n, p, words, seed=0, **settings):
+    """Rows like documents: word frequencies follow Zipf's law, and each row has unit length."""
+    rng = np.random.default_rng(seed)
+    columns = (p ** rng.random(n * words)).astype(np.int32) - 1
+    rows = np.repeat(np.arange(n, dtype=np.int32), words)
+    X = sparse.csr_matrix((np.log(columns + 2.0), (rows, columns)), (n, p))
+    X.data /= np.repeat(sparse.linalg.norm(X, axis=1), np.diff(X.indptr))
+    return Problem(X, labels(X @ rng.standard_normal((p, 2)), "logistic", rng), **settings)
+
+
+def labels(z, loss, rng):
+    z = (z - z.mean(axis=0)) / z.std(axis=0)
+    if loss == "poisson":
+        return rng.poisson(np.exp(0.5 + z[:, 0] / 2)).astype(float)
+    if loss == "probit":
+        return (z[:, 0] > rng.standard_normal(len(z))).astype(int)
+    return (z + rng.gumbel(size=z.shape)).argmax(axis=1)
+
+
+def real(name):
+    return Problem(*getattr(datasets, f"load_{name}")(return_X_y=True))
+
+
+def cases():
+    make = functools.partial
+    for n, p in SHAPES:
+        yield f"logistic {n:,} × {p:,}, standardised", make(dense, n, p)
+        yield f"logistic {n:,} × {p:,}, correlated, mixed units", make(dense, n, p, True)
+    yield "logistic 100,000 × 20,000, sparse", make(text, 100_000, 20_000, 50)
+    yield "ten classes 50,000 × 50, standardised", make(dense, 50_000, 50, classes=10)
+    yield "ten classes 50,000 × 50, correlated, mixed units", make(dense, 50_000, 50, True, 10)
+    for name in ("breast_cancer", "iris", "wine", "digits"):
+        yield f"real data: {name}", make(real, name)
+    for n, p in ((1000, 10), (200_000, 50)):
+        shape = f"{n:,} × {p}"
+        yield f"Poisson {shape}", make(dense, n, p, loss="poisson", C=np.inf)
+        yield f"probit {shape}", make(dense, n, p, loss="probit", C=np.inf)
+    for n, p in ((1000, 20), (100_000, 100), (5000, 1000)):
+        lasso = {"share": 0.1, "C": 1 / np.sqrt(n), "l1_ratio": 1}
+        yield f"L1 {n:,} × {p:,}, standardised", make(dense, n, p, **lasso)
+        yield f"L1 {n:,} × {p:,}, correlated, mixed units", make(dense, n, p, True, **lasso)
+    yield "L1 50,000 × 20,000, sparse", make(text, 50_000, 20_000, 50, l1_ratio=1)
+
+
+def peers(problem):
+    """Each peer's name, and a function from a tolerance and a step limit to its coefficients."""
+    X, y, loss, C, l1_ratio = problem
+    n, binary = len(y), loss != "logistic" or y.max() == 1
+
+    def fitted(model):
+        model.fit(X, y)
+        return model.coef_, model.intercept_
+
+    def scikit(solver, kind=linear_model.LogisticRegression, **more):
+        return lambda tol, steps: fitted(
+            kind(C=C, l1_ratio=l1_ratio, solver=solver, tol=tol, max_iter=steps, **more)
+        )
+
+    def by_glum(tol, steps):
+        from glum import GeneralizedLinearRegressor
+
+        family = "poisson" if loss == "poisson" else "binomial"
+        settings = {"alpha": 1 / (C * n), "l1_ratio": l1_ratio, "gradient_tol": tol}
+        return fitted(GeneralizedLinearRegressor(family=family, max_iter=100, **settings))
+
+    def by_skglm(tol, steps):
+        from skglm import SparseLogisticRegression
+
+        return fitted(SparseLogisticRegression(1 / (C * n), tol=tol, max_iter=100))
+
+    def by_statsmodels(tol, steps):
+        import statsmodels.api as sm
+
+        model = (sm.Poisson if loss == "poisson" else sm.Probit)(y, np.c_[np.ones(n), X])
+        theta = model.fit(disp=0, tol=tol).params
+        return theta[1:], theta[0]
+
+    def installed(name):
+        return importlib.util.find_spec(name) is not None
+
+    narrow = X.shape[1] <= 2000
+    if loss != "logistic":
+        yield "statsmodels", by_statsmodels
+    elif not l1_ratio:
+        for solver in ["newton-cholesky"] * narrow + ["lbfgs", "newton-cg"]:
+            yield f"scikit-learn {solver}", scikit(solver)
+        if installed("sklearnex"):
+            from sklearnex.linear_model import LogisticRegression
+
+            for solver in ("lbfgs", "newton-cg"):
+                yield f"intelex {solver}", scikit(solver, LogisticRegression)
+    elif installed("skglm"):
+        yield "skglm", by_skglm
+    if installed("glum") and binary and narrow and loss != "probit":
+        yield "glum", by_glum
+    if l1_ratio:  # liblinear penalises the intercept, less so the more it is scaled
+        yield "liblinear", scikit("liblinear", intercept_scaling=1e4, random_state=0)
+
+
+def once(f):
+    start = time.perf_counter()
+    result = f()
+    return time.perf_counter() - start, result
+
+
+def best_time(f, budget=0.15):
+    time.sleep(0.15)  # until the idle threads of the last contestant stop spinning
+    times = [once(f)[0]]
+    while (len(times) < 2 and times[0] < 0.5) or (sum(times) < budget and len(times) < 200):
+        times.append(once(f)[0])
+    return min(times)
+
+
+def fastest_peer(problem, optimum, floor):
+    best, winner = 60.0, "no peer within a minute"
+    small = problem._replace(X=problem.X[::-1][:2000], y=problem.y[::-1][:2000])
+    for (name, fit), (_, warm_up) in zip(peers(problem), peers(small), strict=True):
+        warm_up(0.1, 2)
+        steps = int(min(best / floor / 2, 10_000))  # each step takes two products with X
+        for tol in TOLERANCES:
+            run = functools.partial(fit, tol, steps)
+            seconds, solution = once(run)
+            if seconds > 3 * best + 0.01:
+                break
+            if problem.cost(*solution) - optimum <= GAP * abs(optimum):
+                for count in (1, None):
+                    with threadpool_limits(count):
+                        if (seconds := best_time(run)) < best:
+                            best, winner = seconds, f"{name}, tol {tol:.0e}"
+                break
+    return best, winner
+
+
+def measure(problem):
+    """Our time, the optimum, and the time of one X @ w."""
+    optimum = problem.cost(*problem.ours(tol=1e-13))
+    assert problem.cost(*problem.ours()) - optimum <= GAP * abs(optimum)
+    w = np.ones(problem.X.shape[1])
+    return best_time(problem.ours), optimum, best_time(lambda: problem.X @ w, 0.02)
+
+
+def extra_memory(problem):
+    tracemalloc.start()
+    problem.ours()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / problem.X.nbytes
+
+
+def rows(wanted=("",)):
+    warnings.simplefilter("ignore")
+    for case, make in cases():
+        if not any(word in case for word in wanted):
+            continue
+        problem = make()
+        ours, optimum, floor = measure(problem)
+        note = f"X @ w takes {floor * 1e3:.3g} ms"
+        if getattr(problem.X, "nbytes", 0) >= 1e8:
+            note += f"; extra memory is {extra_memory(problem):.0%} of X"
+        peer, name = fastest_peer(problem, optimum, floor)
+        yield f"fit {case}", ours, name, peer, note
+    if any(word in "growth" for word in wanted):
+        small, large = (best_time(dense(n, 20).ours) for n in (1_000_000, 10_000_000))
+        yield "fit logistic 10,000,000 × 20", large, "10 × ours on a tenth", 10 * small, "growth"
+
+
+if __name__ == "__main__":
+    for case, ours, name, peer, note in rows(sys.argv[1:] or ("",)):
+        times = f"{ours * 1e3:.4g} ms, {name} {peer * 1e3:.4g} ms"
+        print(f"{case}: {times}, {peer / ours:.1f}× ({note})", flush=True)

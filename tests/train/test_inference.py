@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse, special
+
+import lossproof as lp
+from lossproof.train.errors import InferenceError
+
+SPECTOR = sm.datasets.spector.load_pandas()
+X, Y = SPECTOR.exog, SPECTOR.endog
+A = sm.add_constant(X)
+COUNTS = np.random.default_rng(0).poisson(np.exp(X.GPA / 2))
+LINKS = sm.families.links
+
+
+def assert_matches(table, result):
+    interval = np.asarray(result.conf_int()).T
+    columns = [result.params, result.bse, result.tvalues, result.pvalues, *interval]
+    assert_allclose(table, np.column_stack(columns), rtol=2e-6)
+
+
+@pytest.mark.parametrize("errors", [None, "expected", "robust"])
+@pytest.mark.parametrize(
+    ("model", "family", "y"),
+    [
+        (lp.Classifier("logistic"), sm.families.Binomial(), Y),
+        (lp.Classifier("probit"), sm.families.Binomial(LINKS.Probit()), Y),
+        (lp.Classifier("cloglog"), sm.families.Binomial(LINKS.CLogLog()), Y),
+        (lp.Regressor("poisson"), sm.families.Poisson(), COUNTS),
+        (lp.Regressor("gamma"), sm.families.Gamma(LINKS.Log()), COUNTS + 0.5),
+        (lp.Regressor("squared"), sm.families.Gaussian(), COUNTS),
+        (
+            lp.Regressor("negative_binomial", loss_params={"r": 4}),
+            sm.families.NegativeBinomial(alpha=1 / 4),
+            COUNTS,
+        ),
+    ],
+    ids=lambda value: getattr(value, "loss", ""),
+)
+def test_matches_statsmodels(model, family, y, errors):
+    glm = sm.GLM(y, A, family)
+    expected = glm.fit(tol=1e-14, tol_criterion="params", maxiter=200)
+    covariance = "HC0" if errors == "robust" else "nonrobust"
+    observed = glm.fit(expected.params, method="newton", max_start_irls=0, cov_type=covariance)
+    table = model.set_params(C=np.inf).fit(X, y).summary(X, y, errors=errors)
+    assert_matches(table, expected if errors == "expected" else observed)
+    assert table.index.tolist() == ["intercept", "GPA", "TUCE", "PSI"]
+    assert table.columns.tolist() == ["estimate", "std_error", "z", "p_value", "lower", "upper"]
+    assert table.attrs["errors"] == (errors or "observed")
+    assert (
+        table.attrs["log_likelihood"] == model.log_likelihood(X, y) == pytest.approx(expected.llf)
+    )
+
+
+@pytest.mark.parametrize("errors", ["observed", "robust"])
+def test_softmax_compares_each_class_with_the_first(errors):
+    anes = sm.datasets.anes96.load_pandas()
+    X, y = anes.exog, anes.endog
+    covariance = "HC0" if errors == "robust" else "nonrobust"
+    theirs = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0, cov_type=covariance)
+    table = lp.Classifier(C=np.inf).fit(X, y).summary(X, y, errors=errors)
+    assert_allclose(table.estimate, theirs.params.T.stack(), rtol=1e-6)
+    assert_allclose(table.std_error, theirs.bse.T.stack(), rtol=1e-6)
+    assert table.index[0] == (1, "intercept")
+    assert table.attrs["log_likelihood"] == pytest.approx(theirs.llf)
+
+
+def test_a_likelihood_is_known_by_its_values():
+    ours = lp.Regressor("3*(y-z)^2 + y", np.inf).fit(X, COUNTS).summary(X, COUNTS)
+    assert_matches(ours, sm.OLS(COUNTS, A).fit(use_t=False))
+
+
+@pytest.mark.parametrize("errors", ["observed", "expected", "robust"])
+def test_weights_count_as_repeated_rows(errors):
+    weight = np.arange(len(Y)) % 4
+    rows = np.repeat(np.arange(len(Y)), weight)
+    tables = [
+        lp.Classifier("probit", np.inf).fit(*data).summary(*data, errors=errors)
+        for data in ((X, Y, weight), (X.iloc[rows], Y[rows]))
+    ]
+    assert_allclose(*tables, rtol=1e-6)
+
+
+def test_sparse_input_an_offset_no_intercept_and_another_level():
+    offset, S = np.linspace(0, 1, len(Y)), sparse.csr_array(X.to_numpy())
+    model = lp.Regressor("poisson", np.inf, fit_intercept=False).fit(S, COUNTS, offset=offset)
+    theirs = sm.Poisson(COUNTS, X, offset=offset).fit(disp=0)
+    table = model.summary(S, COUNTS, offset=offset, level=0.5)
+    assert_allclose(table[["lower", "upper"]], theirs.conf_int(0.5), rtol=1e-6)
+
+
+def test_a_column_that_is_not_identified_has_no_estimate():
+    wider = X.assign(twice=2 * X.GPA)
+    table = lp.Classifier(C=np.inf).fit(wider, Y).summary(wider, Y)
+    assert table.loc["twice"].isna().all()
+    assert_matches(table.drop("twice"), sm.Logit(Y, A).fit(disp=0))
+
+
+def test_firth_adds_a_half_to_each_cell_of_a_table():
+    x, y = np.array([[0], [0], [0], [0], [1], [1], [1]]), [0, 1, 0, 1, 1, 1, 1]
+    table = lp.Classifier(C=np.inf, firth=True).fit(x, y).summary(x, y)
+    assert_allclose(table.estimate, [0, np.log(3.5 / 0.5)], atol=1e-7)
+    assert_allclose(table.std_error, np.sqrt([1, 1 + 1 / (3 * 7 / 64)]), rtol=1e-7)
+
+
+def test_firth_solves_the_modified_score_equations():
+    p = special.expit(lp.Classifier(C=np.inf, firth=True).fit(X, Y).decision_function(X))
+    hat = (np.linalg.qr(A.to_numpy() * np.sqrt(p * (1 - p))[:, None])[0] ** 2).sum(axis=1)
+    assert_allclose((Y - p + hat * (0.5 - p)) @ A, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model", [lp.Classifier("exponential", np.inf), lp.Classifier(C=np.inf, class_weight={1: 5})]
+)
+def test_a_cost_that_is_no_likelihood_gets_only_robust_errors(model):
+    table = model.fit(X, Y).summary(X, Y)
+    assert table.attrs["errors"] == "robust" and "log_likelihood" not in table.attrs
+    with pytest.raises(InferenceError, match="not a known likelihood"):
+        model.summary(X, Y, errors="observed")
+
+
+def test_class_weights_do_not_count_as_more_rows():
+    doubled = lp.Classifier(C=np.inf, class_weight={0: 2, 1: 2}).fit(X, Y).summary(X, Y)
+    assert_matches(doubled, sm.Logit(Y, A).fit(disp=0, cov_type="HC0"))
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "rows", "message"),
+    [
+        (lp.Classifier(), Y, 32, "penalty"),
+        (lp.Classifier(C=np.inf), Y, 25, "not the optimum"),
+        (lp.Classifier(C=np.inf, solver="gradient_descent", max_iter=5), Y, 32, "need an optimum"),
+        (lp.Classifier("probit", np.inf), np.arange(32) % 3, 32, "against the rest"),
+        (lp.Regressor("abs(z-y)", np.inf), COUNTS, 32, "corner"),
+    ],
+)
+def test_refuses_where_the_errors_would_be_invalid(model, y, rows, message):
+    with pytest.raises(InferenceError, match=message):
+        model.fit(X, y).summary(X[:rows], y[:rows])
