@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import sympy as sp
@@ -118,6 +119,13 @@ def test_without_accurate_code_it_prints_but_writes_nothing(tmp_path):
 @needs_pdflatex
 def test_the_written_document_compiles(folder, tmp_path):
     assert_fits_the_page(shutil.copytree(folder, tmp_path / "copy") / "derivation.tex")
+
+
+@needs_pdflatex
+def test_the_committed_derivations_compile(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "derivations", tmp_path / "copy")
+    for tex in folder.glob("*.tex"):
+        assert_fits_the_page(tex)
 
 
 @needs_pdflatex

@@ -136,7 +136,8 @@ def _why(rule: str) -> str:
 def _table(table: Table) -> str:
     def natural(cell: str | Basic) -> float:
         if isinstance(cell, str):
-            return 0.6 + sum(0.52 if letter.isascii() else 1.0 for letter in cell)
+            typical = 0.6 + sum(0.52 if letter.isascii() else 1.0 for letter in cell)
+            return max(typical, 0.5 * len(cell) + 0.35 * len(re.findall("[mwA-Z]", cell)))
         return (0.3 + width(latex_math(cell))) * 1.1
 
     wanted = [max(map(natural, column)) for column in zip(table.header, *table.rows, strict=True)]

@@ -99,7 +99,7 @@ def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
 
 
 def _has_fraction(total: sp.Expr) -> bool:
-    return any(f.is_Pow and is_negative(f.exp) for term in total.args for f in _factors(term))
+    return any(is_negative(power.exp) for power in total.atoms(sp.Pow))
 
 
 def _is_surd(factor: sp.Expr) -> bool:
