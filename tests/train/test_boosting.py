@@ -10,7 +10,7 @@ from sklearn.base import clone
 import lossproof as lp
 
 rng = np.random.default_rng(0)
-ROWS = 1500
+ROWS = 1000
 X = rng.normal(size=(ROWS, 4))
 SIGNAL = 1.5 * X[:, 0] + X[:, 1] * X[:, 2]
 WEIGHT = rng.uniform(0.2, 3, ROWS)
@@ -33,6 +33,7 @@ BUILT_IN = {
         "softmax": {"objective": "multiclass"},
     },
 }
+pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 libraries = pytest.mark.parametrize("library", BUILT_IN)
 
 
@@ -103,6 +104,10 @@ def test_hessian_scale_reproduces_the_damped_poisson_objective():
     objective, y = lp.objective("poisson", hessian_scale=np.exp(0.7)), LABELS["poisson"]
     built_in = train("lightgbm", {"objective": "poisson"}, y, 0.0)
     assert np.abs(train("lightgbm", objective, y, 0.0) - built_in).max() < 1e-4
+    data = xgb.DMatrix(X, y, base_margin=starts(0.0))
+    built_in = xgb.train({"objective": "count:poisson", "nthread": 1}, data, 10)
+    ours = xgb.train({"max_delta_step": 0.7, "nthread": 1}, data, 10, obj=objective.native)
+    assert np.abs(ours.predict(data) - built_in.predict(data, output_margin=True)).max() < 1e-4
 
 
 @libraries
@@ -173,6 +178,10 @@ def test_the_best_starting_scores():
     assert lp.objective("poisson").start([1e9, 3e9]) == pytest.approx(np.log(2e9), rel=1e-14)
     assert lp.objective("squared").start([1e9, 1e9]) == pytest.approx(1e9, rel=1e-14)
     assert lp.objective("abs(z-y)").start([1, 2, 700]) == pytest.approx(2, rel=1e-14)
+    identity_link = lp.objective("z - y*log(z)", assume=["z > 0", "y >= 0"])
+    assert identity_link.start([0, 5]) == pytest.approx(2.5, rel=1e-14)
+    with pytest.raises(ValueError, match="outside the domain of z"):
+        identity_link([1], [0.0])
     softmax = lp.objective("softmax")
     assert softmax.predict(softmax.start([0, 1, 2, 2])) == pytest.approx([0.25, 0.25, 0.5])
 

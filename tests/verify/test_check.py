@@ -66,10 +66,16 @@ SOUND = {
     "narrowed domain": case(
         "log_cosh", value=lambda z, y: np.log(np.cosh(z - y)), assume="z in [-100, 100]"
     ),
+    "digits lost at a far end": case(
+        "-log(Phi(z))",
+        gradient=lambda z: -np.exp(norm.logpdf(z) - log_ndtr(z)),
+        assume="z in [-1e5, 1e5]",
+    ),
     "native objective": case("logistic", objective=native),
     "weighted objective": case(
         "poisson", objective=lambda y, z, weight: (weight * (np.exp(z) - y), weight * np.exp(z))
     ),
+    "parameter named like a weight": case("w*z*y", objective=lambda y, z, w: (w * y, 0 * z)),
     "all three": case("squared", objective=lambda z, y: ((z - y) ** 2 / 2, z - y, 1 + 0 * z)),
     "softmax": case(
         "softmax",

@@ -79,8 +79,8 @@ def kinks(formula: Formula, setting: Row) -> list[float]:
             for i in np.flatnonzero(changes)[:_MAX_KINKS]:
                 ends = grid[i : i + 2]
                 for _ in range(12):  # each round narrows the bracket 32 times
-                    points = np.linspace(*ends, 33)
-                    first = max(1, np.argmax(np.sign(gap(points, *others)) != signs[i]))
+                    points = np.linspace(ends[0], ends[1], 33)
+                    first = max(1, int(np.argmax(np.sign(gap(points, *others)) != signs[i])))
                     ends = points[first - 1 : first + 1]
                 short = np.float64(round(float(f"{ends[0]:.14g}"), 20) + 0.0)
                 found.add(float(min(short, *ends, key=lambda z: abs(gap(z, *others)))))

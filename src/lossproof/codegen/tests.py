@@ -117,7 +117,7 @@ def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, Any]:
         )
 
     whole = over(REALS)
-    low, high = (float(end) if abs(end) < 1e6 else None for end in (whole.low, whole.high))
+    low, high = (float(end) if -1e6 < end < 1e6 else None for end in (whole.low, whole.high))
     reach = max(filter(is_clear_of_bounds, (1, 5, 20)), default=0)
     centre = elementary(function).subs(Z, 0) if 0 in box[Z] else sp.nan
     level = Fraction(centre.p, centre.q) if centre.is_Rational and abs(centre) <= 1 else None

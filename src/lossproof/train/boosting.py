@@ -1,5 +1,6 @@
 """Any loss as an objective for XGBoost and LightGBM. Neither library is imported."""
 
+import copy
 import functools
 import itertools
 import math
@@ -68,6 +69,9 @@ class Objective:
         values = "".join(f", {name}={x!r}" for name, x in self.parameters.items())
         return f"objective({name!r}{values})"
 
+    def __deepcopy__(self, memo: dict) -> "Objective":
+        return copy.copy(self)  # LightGBM copies its options often, and kernels never change
+
     def __call__(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +128,8 @@ class Objective:
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """The constant score with the least loss."""
-        y, _, weight = self._inputs(y_true, np.zeros(len(np.asarray(y_true))), sample_weight)
+        allowed = np.clip(np.zeros(np.size(y_true)), *self.kernels.LIMITS["z"])
+        y, _, weight = self._inputs(y_true, allowed, sample_weight)
         return _best_constant(self.kernels, self.parameters, y, weight)
 
     def _inputs(self, y_true: ArrayLike, y_pred: ArrayLike, weight: ArrayLike | None) -> tuple:
@@ -176,7 +181,7 @@ class Objective:
 
         def floored(z: Array, y: Array) -> tuple[Array, Array]:
             g, h = kernel(z, y)
-            step = _MAX_STEP
+            step: Any = _MAX_STEP
             if self._is_least_at_label:
                 step = 2 * np.maximum(abs(z - y), usual_residual)
             return g, np.maximum(h, np.maximum(abs(g), least_slope) / step)

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -99,7 +100,9 @@ def several(function: Callable, parameters: Sequence[str], fixed: Row) -> Call:
     `train`, or `(z, y)` if its first argument is called z.
     """
     names = [p.name for p in _positional(function)]
-    weights = [name for name in names[2:3] if "weight" in name or name == "w"]
+    weights = [
+        name for name in names[2:3] if re.search("weight|^w$", name) and name not in parameters
+    ]
     count = 1 if names[:1] == ["z"] and names[1:2] in ([], list(parameters[:1])) else 2
     bound = _bind(function, count + len(weights), parameters, fixed, "(y_true, y_pred)", weigh=True)
     native = False

@@ -38,7 +38,7 @@ _SEARCH = hypothesis.settings(
 class Sample:
     row: Row
     truth: Truth
-    distance: float  # of z from the nearest landmark: zero, the label, a kink or an end
+    distance: float  # of z from the nearest landmark: zero, the label, a kink or a near end
 
     @functools.cached_property
     def setting(self) -> tuple[float, ...]:
@@ -70,8 +70,14 @@ class Sampler:
 
     def _make_sample(self, z: float, *values: float) -> Sample:
         row = {s.name: x for s, x in zip(self.formula.domains, (z, *values), strict=True)}
-        distance = min(abs(z - landmark) for landmark in self._landmarks(*values))
+        distance = min(abs(z - c) for c in self._landmarks(*values) if not self._cuts_a_tail(c))
         return Sample(row, self.oracle.at(row), distance)
+
+    def _cuts_a_tail(self, landmark: float) -> bool:
+        """Whether it is a far end of the domain, which is no more central than the tail was."""
+        low, high = self.limits
+        is_end = any(math.isclose(landmark, end) for end in self.limits)
+        return is_end and abs(landmark - min(max(0.0, low), high)) > CENTRE
 
     @functools.cached_property
     def grid(self) -> list[Sample]:
@@ -83,8 +89,9 @@ class Sampler:
             landmarks = self._landmarks(*values)
             scores = [c + side * d for c in landmarks for d in _NEAR for side in (1, -1)]
             scores += [side * d for d in _FAR for side in (1.0, -1.0)]
+            central = [c for c in landmarks if not self._cuts_a_tail(c)]
             for reach in (6, 40):  # one score in each of many equal steps
-                ends = max(low, min(landmarks) - reach), min(high, max(landmarks) + reach)
+                ends = max(low, min(central) - reach), min(high, max(central) + reach)
                 steps = np.linspace(*ends, 1 + 240 // len(settings)).tolist()
                 scores += [float(f"{uniform(*step):.6g}") for step in itertools.pairwise(steps)]
             inside = dict.fromkeys(z + 0.0 for z in scores if low <= z <= high)

@@ -1,22 +1,26 @@
 """Names the slip behind wrong results, by trying each usual one against them."""
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from lossproof.codegen.probes import Row
 from lossproof.formula.atoms import Phi, sigmoid
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.balls import enclose
+from lossproof.runtime import Array
 from lossproof.verify.answers import Answers, expanded_names, show
 from lossproof.verify.findings import KERNELS, Slip
-from lossproof.verify.functions import Malformed, Rows
+from lossproof.verify.functions import Call, Malformed, Rows
 from lossproof.verify.samples import CENTRE, Grader, Sample, Sampler
 
 Result = tuple[Sample, float]
@@ -85,7 +89,7 @@ class Suspect:
         return sample.truth.values[self.grader.order]
 
     def _close(self, a: float, b: float) -> bool:
-        return abs(a - b) <= self.grader.slack * (abs(b) + self.grader.typical / 100)
+        return abs(a - b) <= self.grader.slack * (abs(b) + self.grader.typical / 100) < math.inf
 
     def _matches(self, results: list[Result], guess: Callable[[Sample], float]) -> bool:
         """Whether nine in ten results are as guessed. The rest may have lost their digits."""
@@ -130,7 +134,7 @@ class Suspect:
                 changes.append((Slip.LINK, given, lambda z, y, at=at: (at(z)[()], y)))
         samples = [sample for sample, _ in results]
         for slip, condition, change in changes:
-            changed = Rows(lambda z, y, values, change=change: call(*change(z, y), values))
+            changed = Rows(functools.partial(_call_changed, call, change))
             try:
                 got = changed([sample.row for sample in samples]).tolist()
             except Malformed:
@@ -140,7 +144,7 @@ class Suspect:
 
     def _other_order(self, results: list[Result]) -> Iterator[Diagnosis]:
         for order, name in enumerate(KERNELS):
-            if self._matches(results, lambda s, order=order: s.truth.values[order]):
+            if self._matches(results, _truth(order)):
                 yield Slip.ORDER, f"It returns the {name}, not the {KERNELS[self.grader.order]}."
 
     def _chain_rule(self, results: list[Result]) -> Iterator[Diagnosis]:
@@ -233,13 +237,22 @@ def _links(formula: Formula) -> list[sp.Expr]:
 
 
 def _value(expr: sp.Expr, row: Row) -> float:
-    ball = enclose(expr, {sp.Symbol(name, real=True): x for name, x in row.items()})
+    ball = enclose(expr, {sp.Symbol(name, real=True): arb(x) for name, x in row.items()})
     return float(ball) if ball.is_finite() else math.nan
 
 
 def _evaluator(expr: sp.Expr) -> Callable[[Sample], float]:
     """`expr` at a sample, where _g and _h are the true gradient and Hessian."""
     return lambda s: _value(expr, s.row | {"_g": s.truth.values[1], "_h": s.truth.values[2]})
+
+
+def _call_changed(call: Call, change: Callable, z: Array, y: Array, values: Row) -> Any:
+    z, y = change(z, y)
+    return call(z, y, values)
+
+
+def _truth(order: int) -> Callable[[Sample], float]:
+    return lambda s: s.truth.values[order]
 
 
 def _scaled(order: int, name: str, power: int) -> Callable[[Sample], float]:
