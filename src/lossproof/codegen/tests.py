@@ -61,7 +61,7 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
     header = [" ".join(symbols), *columns]
     return template.render(
         name=formula.name,
-        **_shared_source(),
+        **shared_source(),
         kinks=sorted(sorted(kinks, key=abs)[:8]),
         label=_strategy(Y, formula) if formula.has_label else None,
         parameters={s.name: _strategy(s, formula) for s in formula.parameters},
@@ -77,7 +77,7 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
     )
 
 
-def _shared_source() -> dict[str, Any]:
+def shared_source() -> dict[str, Any]:
     """The imports and the body of `properties`."""
     _, _, standard, libraries, body = inspect.getsource(properties).split("\n\n", 4)
     abc, typing = standard.splitlines()

@@ -95,7 +95,7 @@ def read(
     )
 
 
-class _FormulaPrinter(StrPrinter):
+class FormulaPrinter(StrPrinter):
     """Spells a SymPy expression in the formula language, so that both pass the same checks."""
 
     def _print_Symbol(self, expr: sp.Symbol) -> str:
@@ -140,7 +140,7 @@ class _FormulaPrinter(StrPrinter):
 
 def as_text(value: object) -> str:
     if isinstance(value, sp.Expr):
-        return str(_FormulaPrinter().doprint(value))
+        return str(FormulaPrinter().doprint(value))
     if isinstance(value, str | int | float):
         return " ".join(str(value).split())
     raise FormulaError(

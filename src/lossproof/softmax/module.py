@@ -8,7 +8,7 @@ import jinja2
 import sympy as sp
 from sympy.printing.numpy import NumPyPrinter
 
-from lossproof.codegen.tests import _shared_source
+from lossproof.codegen.tests import shared_source
 from lossproof.oracle.reference import ALLOWED
 from lossproof.softmax import convexity, reference, stable
 from lossproof.softmax.derivatives import result
@@ -73,4 +73,4 @@ def tests() -> str:
     """The source of test_softmax.py, which runs beside the module."""
     formulas = {name: map(reference.python, f[1:]) for name, f in reference.formulas().items()}
     template = TEMPLATES.get_template("test_module.py.jinja")
-    return template.render(formulas=formulas, allowed=ALLOWED, **_shared_source())
+    return template.render(formulas=formulas, allowed=ALLOWED, **shared_source())

@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.derive.calculus import Calculus
 from lossproof.derive.kinks import ordinary
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, Z, _FormulaPrinter
+from lossproof.formula.reading import Formula, Z, FormulaPrinter
 
 
 class Answers:
@@ -54,6 +54,6 @@ def show(expr: sp.Basic) -> str:
     return str(_Printer().doprint(expr)).replace("**", "^")
 
 
-class _Printer(_FormulaPrinter):
+class _Printer(FormulaPrinter):
     def _as_ordered_terms(self, expr: sp.Expr, order: Any = None) -> list[sp.Expr]:
         return sorted(expr.as_ordered_terms(), key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
