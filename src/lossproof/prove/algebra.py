@@ -18,7 +18,7 @@ from flint import fmpq, fmpq_mpoly_ctx
 from lossproof.formula import atoms, limits
 from lossproof.prove import ranges
 from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Signs, Undecided
-from lossproof.prove.calculus import KINKS, size
+from lossproof.prove.calculus import KINKS, MAX_NESTING, bounded, nesting, size
 
 MAX_TERMS = 400
 MAX_DEGREE = 120  # of a polynomial that is factored
@@ -42,11 +42,13 @@ def unfold(expr: sp.Expr) -> sp.Expr:
     """`expr` in exp, log, erf and atan alone."""
     if expr.is_Atom:
         return expr
+    if nesting(expr) > MAX_NESTING:
+        raise Undecided
     args = tuple(map(unfold, expr.args))
     if isinstance(expr, atoms.Atom):
         return unfold(expr.definition(*args))
     if expr.func in _DEFINITIONS:
-        return _DEFINITIONS[expr.func](*args)
+        return bounded(_DEFINITIONS[expr.func](*args))
     return expr if args == expr.args else expr.func(*args)
 
 
@@ -143,7 +145,7 @@ def _function(expr: sp.Expr, box: Box) -> Tree:
 
 def _tidy(expr: sp.Expr, box: Box) -> sp.Expr:
     top, bottom = terms(expr, box)
-    return sp.Add(*top) / bottom
+    return bounded(sp.Add(*top) / bottom)
 
 
 def _logarithm(expr: sp.Expr, box: Box) -> sp.Expr:
@@ -171,6 +173,7 @@ def _plain_log(x: sp.Expr) -> sp.Expr:
 
 def _exponential(exponent: sp.Expr, box: Box) -> Tree:
     top, bottom = terms(exponent, box)
+    bounded(sp.Tuple(*top, *[bottom] * len(top)))
     powers: list[Tree] = []
     for term in top:
         number, unit = (term / bottom).as_coeff_Mul()
@@ -319,7 +322,7 @@ class _Ring:
             ]
             if any(limits.power_problem(base, exponent) for base, exponent in powers):
                 raise Undecided
-            yield sp.Mul(_rational(number), *(base**exponent for base, exponent in powers))
+            yield bounded(sp.Mul(_rational(number), *(base**n for base, n in powers)))
 
     def expression(self, polynomial: Any) -> sp.Expr:
-        return sp.Add(*self.terms(polynomial))
+        return bounded(sp.Add(*self.terms(polynomial)))

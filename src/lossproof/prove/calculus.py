@@ -11,6 +11,8 @@ from lossproof.formula.reading import Z
 from lossproof.prove import ranges
 from lossproof.prove.box import NONZERO, POSITIVE, Box, Signs, Undecided
 
+MAX_SIZE = 5000
+MAX_NESTING = 7  # of functions, in a number or in what is unfolded
 KINKS = (sp.Abs, sp.Max, sp.Min, sp.Piecewise)
 
 
@@ -46,9 +48,19 @@ def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) ->
 
 def call(function: type, args: Sequence[sp.Expr]) -> sp.Expr:
     """As `function(*args)`, with atoms worked out at 0."""
+    if issubclass(function, sp.Function) and args[0].is_number:
+        _require_modest(args[0])
     if issubclass(function, Atom) and args[0] == 0:
         return function.definition(*args)
     return function(*args)
+
+
+def _require_modest(number: sp.Expr) -> None:
+    """SymPy evaluates a number to learn its sign, which for a tower of functions does not end."""
+    if number.is_Rational:
+        return
+    if nesting(number) >= MAX_NESTING or not abs(ranges.evaluate(number, {})) < 1e300:
+        raise Undecided
 
 
 def _substitute_cases(expr: sp.Piecewise, values: Mapping[sp.Symbol, sp.Expr], box: Box) -> sp.Expr:
@@ -68,6 +80,8 @@ def power(base: sp.Expr, exponent: sp.Expr, box: Box) -> sp.Expr:
     """`base ** exponent`, unless it is too large to form or may not be real."""
     if limits.power_problem(base, exponent):
         raise Undecided
+    if exponent.is_number:
+        _require_modest(exponent)
     if base == 0 and exponent != 0:
         signs = ranges.signs(exponent, box)
         if signs != POSITIVE:
@@ -85,8 +99,10 @@ def power(base: sp.Expr, exponent: sp.Expr, box: Box) -> sp.Expr:
 @functools.lru_cache(maxsize=4096)
 def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     """As `expr.diff(x)` for a smooth `expr`, without its slow questions about each part."""
-    if not expr.has(x):
-        return sp.S.Zero
+    return bounded(_derivative(bounded(expr), x)) if expr.has(x) else sp.S.Zero
+
+
+def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     if expr == x:
         return sp.S.One
     args = expr.args
@@ -120,5 +136,18 @@ def open_conditions(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Expr, Signs]]:
     return ((part, need) for part, need in conditions(expr) if not ranges.signs(part, box) <= need)
 
 
+@functools.lru_cache(maxsize=2**16)
 def size(expr: sp.Basic) -> int:
     return 1 + sum(map(size, expr.args))
+
+
+@functools.lru_cache(maxsize=2**16)
+def nesting(expr: sp.Basic) -> int:
+    return expr.is_Function + max(map(nesting, expr.args), default=0)
+
+
+def bounded(expr: sp.Expr) -> sp.Expr:
+    """`expr`, unless it has grown too large to work with."""
+    if size(expr) > MAX_SIZE:
+        raise Undecided
+    return expr

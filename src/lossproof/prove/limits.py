@@ -17,7 +17,7 @@ from lossproof.prove import algebra, calculus
 from lossproof.prove.box import NEGATIVE, NONZERO, POSITIVE, ZERO, Box, Undecided
 
 LENGTHS = (2, 4, 7)  # how many terms are kept, on each try
-MAX_PRODUCTS = 1500
+STEPS = 20_000  # for each try, spent on coefficients according to their size
 
 # A scale is exp(sum of weight * basis) in a variable X that tends to infinity, held as a set of
 # (basis, weight). A basis is k, for the k-fold log of X, or a scale that tends to infinity.
@@ -87,7 +87,7 @@ def _as_basis(scale: Scale) -> Any:
 
 class _Expander:
     def __init__(self, x: sp.Symbol, point: sp.Expr, side: int, box: Box, length: int) -> None:
-        self.x, self.box, self.length, self.products = x, box, length, 0
+        self.x, self.box, self.length, self.steps = x, box, length, STEPS
         self.compare = functools.cache(self._compare)
         self.by_size = functools.cmp_to_key(self.compare)
         if point.is_infinite:
@@ -111,6 +111,9 @@ class _Expander:
         sums = defaultdict(list)
         for key, c in pairs:
             sums[key].append(c)
+            self.steps -= 2 + calculus.size(c) ** 2 // 10
+            if self.steps < 0:
+                raise Undecided
         totals = ((key, algebra.factor(sp.Add(*cs), self.box)) for key, cs in sums.items())
         return [(key, c) for key, c in totals if c != 0]
 
@@ -136,9 +139,6 @@ class _Expander:
         return self.series((t for part in parts for t in part.terms), *(p.error for p in parts))
 
     def times(self, a: _Series, b: _Series) -> _Series:
-        self.products += len(a.terms) * len(b.terms)
-        if self.products > MAX_PRODUCTS:
-            raise Undecided
         terms = ((self.scale((s, 1), (t, 1)), c * d) for s, c in a.terms for t, d in b.terms)
         pairs = ((a.error, b.order), (a.order, b.error))
         errors = (self.scale((s, 1), (t, 1)) for s, t in pairs if s is not None and t is not None)

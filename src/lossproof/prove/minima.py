@@ -17,6 +17,7 @@ from lossproof.prove.ranges import ball, sign_of
 PRECISION = 128
 MAX_CELLS = 20_000
 _HALVINGS = 70
+_NARROWEST = Fraction(1, 2**60)
 _SHARE = Fraction(63, 128)  # off centre, so that a cut seldom falls on a stationary point
 
 
@@ -49,6 +50,8 @@ def extrema(
             if not pending:
                 return found
             low, high = pending.pop()
+            if high - low < _NARROWEST * max(abs(low), _NARROWEST):
+                break
             whole, middle = ball(low).union(ball(high)), low + (high - low) * _SHARE
             _, slope, curvature = cost.at(whole)
             centred = cost.at(ball(middle))[1] + curvature * (whole - ball(middle))

@@ -1,11 +1,13 @@
 """What is to be shown about a piece of a formula, and about a point where two pieces meet."""
 
+import functools
 import itertools
 
 import sympy as sp
 
+from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import Pieces, Split
+from lossproof.formula.pieces import Pieces, Split, leaves, split
 from lossproof.formula.reading import Z
 from lossproof.prove import algebra, calculus
 from lossproof.prove.box import ANY, SIGNS, Box, Signs, Undecided, fraction
@@ -34,17 +36,30 @@ class Chart:
         return calculus.substitute(expr, {self.symbol: place}, self.box)
 
 
-def gap(split: Split) -> sp.Expr:
-    return split.condition.lhs - split.condition.rhs
+@functools.lru_cache(maxsize=256)
+def tree_of(expr: sp.Expr) -> Pieces:
+    """The pieces of `expr`, unless there are too many or SymPy has made complex parts of them."""
+    try:
+        tree = split(expr)
+    except FormulaError:
+        raise Undecided from None
+    parts = (part for tests, leaf in leaves(tree) for part in (leaf, *tests))
+    if any(part.has(sp.re, sp.im, sp.arg, sp.atan2, sp.sign) for part in parts):
+        raise Undecided
+    return tree
 
 
-def branch(split: Split, signs: Signs) -> Pieces:
+def gap(fork: Split) -> sp.Expr:
+    return fork.condition.lhs - fork.condition.rhs
+
+
+def branch(fork: Split, signs: Signs) -> Pieces:
     """The side that is taken where the condition's gap has one of `signs`."""
-    holding = SIGNS[split.condition.rel_op]
+    holding = SIGNS[fork.condition.rel_op]
     if signs <= holding:
-        return split.then
+        return fork.then
     if signs <= ANY - holding:
-        return split.otherwise
+        return fork.otherwise
     raise Undecided
 
 

@@ -1,18 +1,19 @@
 """A formula at one exact point: which piece holds there, and whether it has a value."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb
+from flint import arb, ctx
 
-from lossproof.formula.pieces import Split, split
+from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
-from lossproof.oracle.balls import enclose
+from lossproof.oracle.balls import Tape, enclose
 from lossproof.prove import algebra, calculus, partition
 from lossproof.prove.box import Box, Undecided, exact
 from lossproof.prove.limits import value_at
-from lossproof.prove.ranges import evaluate, sign_of
+from lossproof.prove.ranges import ball, evaluate, sign_of
 
 _NUMBERS = Box({})
 
@@ -34,7 +35,7 @@ def _is_smooth(leaf: sp.Expr, z: Fraction, precision: int) -> bool:
 
 def smooth_piece(expr: sp.Expr, z: Fraction, precision: int) -> sp.Expr:
     """The smooth expression that `expr` equals on a whole interval round `z`."""
-    tree = split(expr)
+    tree = partition.tree_of(expr)
     while isinstance(tree, Split):
         gap = partition.gap(tree)
         sign = _sign(gap, z, precision) if _is_smooth(gap, z, precision) else None
@@ -46,12 +47,28 @@ def smooth_piece(expr: sp.Expr, z: Fraction, precision: int) -> sp.Expr:
     return tree
 
 
+@functools.lru_cache(maxsize=256)
+def _second_derivative(leaf: sp.Expr) -> Callable[[Mapping[str, arb]], list[arb]]:
+    tape = Tape()
+    return tape.program([tape.slope(tape.slope(tape.record(leaf), Z), Z)])
+
+
+def curvature(leaf: sp.Expr, z: Fraction, precision: int) -> arb:
+    """The second derivative of a smooth piece, by automatic differentiation."""
+    with ctx.workprec(precision):
+        return _second_derivative(leaf)({Z.name: ball(z)})[0]
+
+
+def is_sharp(number: arb) -> bool:
+    return number.is_finite() and number.rel_accuracy_bits() > 40
+
+
 def value(expr: sp.Expr, z: Fraction, precision: int) -> arb:
     """`expr` at `z`, which may be a kink or a jump."""
     try:
         return evaluate(smooth_piece(expr, z, precision), {Z: z}, precision)
     except Undecided:
-        tree = split(expr)
+        tree = partition.tree_of(expr)
     while isinstance(tree, Split):
         gap = value_at(partition.gap(tree), Z, exact(z), _NUMBERS)
         tree = partition.branch(tree, algebra.evident(gap, _NUMBERS))

@@ -1,7 +1,7 @@
 """Re-checks evidence, step by step. It searches for nothing, and imports none of the search.
 
-It trusts exact algebra, interval arithmetic and series, which only calculate. It differentiates
-by other code than the prover, and tests each identity and limit numerically as well.
+It trusts exact algebra, interval arithmetic and series, which only calculate. It takes a proof's
+derivatives from SymPy and not from the prover, and tests each identity and limit numerically too.
 """
 
 from lossproof.prove.checker.basics import Rejected

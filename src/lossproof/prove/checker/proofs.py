@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import sympy as sp
 
 from lossproof.formula.domain import REALS
-from lossproof.formula.pieces import Split, split
+from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
 from lossproof.prove import calculus, composition, partition, ranges
 from lossproof.prove.box import (
@@ -94,7 +94,7 @@ def _check_pieces(proof: Proof, box: Box) -> bool:
 
 
 def _leaf(expr: sp.Expr, tests: Sequence[Sign], place: Callable, box: Box) -> sp.Expr:
-    tree = split(expr)
+    tree = partition.tree_of(expr)
     for test in tests:
         require(isinstance(tree, Split), "too many tests")
         tree = partition.branch(tree, check_sign(test, place(partition.gap(tree)), box))

@@ -7,7 +7,6 @@ import sympy as sp
 from flint import arb, ctx
 
 from lossproof.formula.reading import Z
-from lossproof.oracle.balls import Tape
 from lossproof.prove import algebra, pointwise, ranges
 from lossproof.prove.box import (
     Box,
@@ -32,28 +31,26 @@ def check_witness(witness: Witness, expr: sp.Expr, box: Box) -> None:
     for precision in PRECISIONS:
         try:
             with ctx.workprec(precision):
-                values = _measure(witness.points, _fixed(witness, expr, box), box)
+                value = _measure(witness.points, _fixed(witness, expr, box), box)
         except Undecided:
             continue
-        if any(low < value < high for value in values):
+        if low < value < high:
             return
     raise Rejected("the value is not shown to lie in its enclosure")
 
 
-def _measure(points: Sequence[Fraction], curve: sp.Expr, box: Box) -> list[arb]:
+def _measure(points: Sequence[Fraction], curve: sp.Expr, box: Box) -> arb:
     if len(points) == 3:
         a, b, c = points
         require(a < b < c, "the points are out of order")
         left, middle, right = (pointwise.value(curve, z, ctx.prec) for z in points)
-        return [left + (right - left) * ranges.ball((b - a) / (c - a)) - middle]
+        return left + (right - left) * ranges.ball((b - a) / (c - a)) - middle
     require(len(points) == 1, "a witness has one point or three")
-    piece, tape = pointwise.smooth_piece(curve, points[0], ctx.prec), Tape()
-    second = tape.slope(tape.slope(tape.record(piece), Z), Z)
-    (direct,) = tape.program([second])({Z.name: ranges.ball(points[0])})
-    if direct.is_finite() and direct.rel_accuracy_bits() > 40:
-        return [direct]
+    piece = pointwise.smooth_piece(curve, points[0], ctx.prec)
+    if pointwise.is_sharp(direct := pointwise.curvature(piece, points[0], ctx.prec)):
+        return direct
     cancelled = algebra.factor(algebra.unfold(slope(piece, Z, 2)), box)
-    return [ranges.evaluate(cancelled, {Z: points[0]}, ctx.prec)]
+    return ranges.evaluate(cancelled, {Z: points[0]}, ctx.prec)
 
 
 def check_flat(witness: Witness, expr: sp.Expr, box: Box) -> None:

@@ -93,6 +93,10 @@ class Narrator:
             why = "" if shown.is_Rational else _WHY[proof.rule]
             steps.append(wording.conclusion(why, proof.signs))
         yield Chain(name, tuple(steps))
+        if proof.rule is Rule.DOMINANT:
+            lead, excess = proof.premises
+            template = "That part is {}: its square less the square of the rest is {}."
+            yield say(template, signed(lead.expr, lead.signs), signed(excess.expr, excess.signs))
         plain, lemmas = sp.sift(_needs(proof), lambda p: p.rule is Rule.RANGE, binary=True)
         facts = [fact for p in plain for fact in _ranges_in(p.expr, box)]
         if new := [fact for fact in dict.fromkeys(facts) if fact not in self._facts]:

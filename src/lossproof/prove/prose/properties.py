@@ -82,7 +82,7 @@ def _bounds(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
     ends = low.value if low else -sp.oo, high.value if high else sp.oo
     claim = wording.between(f, *ends, (not (low and low.strict), not (high and high.strict)))
     by_limits = shape.direction and None not in shape.limits
-    yield say("So it stays between its limits: {}." if by_limits else "It satisfies {}.", claim)
+    yield say("So its limits bound it: {}." if by_limits else "It satisfies {}.", claim)
     for bound, side in ((low, 1), (high, -1)):
         if bound and bound.proof:
             yield from narrator.sign(side * (f - bound.value), bound.proof, shape.box)
@@ -97,7 +97,7 @@ def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
     if not shape.expr.has(*calculus.KINKS):
         opened = algebra.unfold(shape.expr)
         spelled = sp.Add(opened.xreplace({Z: -Z}), -sign * opened, evaluate=False)
-        steps.insert(0, Step("definition", spelled))
+        steps[:0] = [Step("definition", spelled)] if sp.Add(*spelled.args) != rest else []
     yield Chain(name(-Z) - sign * name(Z), tuple(steps))
 
 

@@ -57,7 +57,7 @@ def number(x: Bound) -> sp.Expr:
         return exact(x)
     top, bottom = x.as_integer_ratio()
     scale = 10 ** bottom.bit_length()
-    if scale % bottom or (bottom < 10 and abs(x) < 10**9):
+    if scale % bottom or (bottom < 10 and abs(top) < 10**9):
         return exact(x)
     digits = len(str(abs(top) * scale // bottom).rstrip("0"))
     return sp.Float(exact(x), max(digits, 15)) if digits < 40 else exact(x)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.pieces import Split, split
+from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
 from lossproof.prove import calculus, partition
 from lossproof.prove.box import (
@@ -147,7 +147,7 @@ class Certifier:
     def pieces(self, expr: sp.Expr, low: sp.Expr, high: sp.Expr, box: Box) -> list[Piece]:
         """Cut the interval until each condition on the way to a leaf is settled."""
         self.search.spend(2)
-        chart, tree, tests = Chart(low, high, box), split(expr), []
+        chart, tree, tests = Chart(low, high, box), partition.tree_of(expr), []
         while isinstance(tree, Split):
             try:
                 tests.append(self.test(tree, chart.of(partition.gap(tree)), chart.box))
@@ -174,7 +174,7 @@ class Certifier:
         raise Undecided
 
     def join(self, expr: sp.Expr, point: sp.Expr, sides: dict[int, Piece], box: Box) -> Join:
-        tree, tests, is_end = split(expr), [], len(sides) == 1
+        tree, tests, is_end = partition.tree_of(expr), [], len(sides) == 1
         while isinstance(tree, Split):
             tests.append(self.test(tree, value_at(partition.gap(tree), Z, point, box), box))
             tree = partition.branch(tree, tests[-1].signs)

@@ -10,9 +10,9 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.pieces import leaves, split
+from lossproof.formula.pieces import leaves
 from lossproof.formula.reading import Y, Z
-from lossproof.prove import algebra, calculus, pointwise, ranges
+from lossproof.prove import algebra, calculus, partition, pointwise, ranges
 from lossproof.prove.box import Box, Signs, Undecided, fraction, is_finite
 from lossproof.prove.evidence import Obstacle, Witness
 from lossproof.prove.ranges import evaluate
@@ -35,16 +35,30 @@ class Curve:
         numbers = (max(abs(n.p), n.q) for n in self.expr.atoms(sp.Rational))
         self.digits = math.ceil(max(numbers, default=1).bit_length() / 3)
         self.precision = samples.PRECISION + 24 * self.digits
-        paths = list(leaves(split(self.expr)))
+        paths = list(leaves(partition.tree_of(self.expr)))
         self.gaps = list(dict.fromkeys(c.lhs - c.rhs for tests, _ in paths for c in tests))
-        self.seconds = {leaf: self._second(leaf) for _, leaf in paths}
+        self.leaves = list(dict.fromkeys(leaf for _, leaf in paths))
         self.steps = 0
 
-    def _second(self, leaf: sp.Expr) -> sp.Expr:
-        second = calculus.derivative(calculus.derivative(leaf, Z), Z)
-        with contextlib.suppress(Undecided):
-            return algebra.factor(algebra.unfold(second), self.box)  # it cancels less far out
-        return second
+    @functools.cached_property
+    def seconds(self) -> dict[sp.Expr, sp.Expr]:
+        """The second derivative of each piece, factored, in which form it cancels less far out."""
+        found = {}
+        for leaf in self.leaves:
+            with contextlib.suppress(Undecided):
+                found[leaf] = calculus.derivative(calculus.derivative(leaf, Z), Z)
+                self.steps += 100 * calculus.size(found[leaf])
+                found[leaf] = algebra.factor(algebra.unfold(found[leaf]), self.box)
+        return found
+
+    def curvature(self, z: Fraction) -> arb:
+        leaf = pointwise.smooth_piece(self.expr, z, self.precision)
+        self.steps += 10 + 4 * calculus.size(leaf)
+        value = pointwise.curvature(leaf, z, self.precision)
+        if pointwise.is_sharp(value) or leaf not in self.seconds:
+            return value
+        self.steps += calculus.size(self.seconds[leaf])
+        return evaluate(self.seconds[leaf], {Z: z}, self.precision)
 
     def marks(self) -> list[Fraction]:
         """Ends, and places where a part of the formula or of its second derivative is 0."""
@@ -57,7 +71,7 @@ class Curve:
             found += [mark for zero in exact for mark in _mark(zero)]
             balls = [] if exact else roots.real_roots(part, Z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
-        edges = (part for leaf in self.seconds for part, _ in calculus.conditions(leaf))
+        edges = (part for leaf in self.leaves for part, _ in calculus.conditions(leaf))
         for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, Z, self.box)):
             found += [x for x, _ in samples.crossings(part, Z, self.plain_points(), 30)]
         inside = (x for x in found if self.domain.low <= x <= self.domain.high)
@@ -83,17 +97,16 @@ class Curve:
         points += [Fraction(n, 8) for n in range(-80, 81)]
         for second in self.seconds.values():
             self.steps += 2 * len(points) * calculus.size(second)
-            third, inside = calculus.derivative(second, Z), [p for p in points if p in self.domain]
+            inside = [p for p in points if p in self.domain]
             for digits in (3, 2 * self.digits + 20):
-                yield from (x for x, _ in samples.crossings(third, Z, inside, digits))
+                dips = samples.crossings(calculus.derivative(second, Z), Z, inside, digits)
+                yield from (x for x, _ in dips)
 
     def bent(self, points: Iterable[Fraction]) -> Witness | None:
         """The first of `points` at which the second derivative is negative."""
         for z in (z for z in points if self.domain.low < z < self.domain.high):
             with contextlib.suppress(Undecided):
-                second = self.seconds[pointwise.smooth_piece(self.expr, z, self.precision)]
-                self.steps += 10 + calculus.size(second)
-                if found := self._witness((z,), evaluate(second, {Z: z}, self.precision)):
+                if found := self._witness((z,), self.curvature(z)):
                     return found
         return None
 
@@ -107,7 +120,7 @@ class Curve:
         for z in itertools.chain(self.plain_points(), near):
             with contextlib.suppress(Undecided):
                 piece = pointwise.smooth_piece(self.expr, z, self.precision)
-                if self.domain.low < z < self.domain.high and self.seconds[piece] == 0:
+                if self.domain.low < z < self.domain.high and self.seconds.get(piece) == 0:
                     return Witness(self.values, (z,), ("0", "0"))
         return None
 
@@ -142,7 +155,7 @@ class Curve:
             yield tuple(centre + n * h for n in offsets)
 
     def _witness(self, points: tuple[Fraction, ...], value: arb) -> Witness | None:
-        if not (value.is_finite() and value < 0 and value.rel_accuracy_bits() > 40):
+        if not (pointwise.is_sharp(value) and value < 0):
             return None
         low, high = ((value * (1 + side * 1e-5)).str(6, radius=False) for side in (1, -1))
         return Witness(self.values, points, (low, high))

@@ -263,8 +263,8 @@ def halves(domain: Domain) -> list[Domain]:
         middle = Fraction(0)
     else:
         middle = Fraction(max(TAIL, 4 * low) if is_finite(low) else min(-TAIL, 4 * high))
-    too_fine = is_finite(low) and is_finite(high) and high - low < 2**-12
-    if too_fine or (is_tail(domain) and abs(middle) > 64 * TAIL):
+    too_fine = is_finite(low) and is_finite(high) and high < low + Fraction(1, 4096)
+    if too_fine or (is_tail(domain) and not -64 * TAIL <= middle <= 64 * TAIL):
         raise Undecided
     return [
         Domain(low, middle, domain.low_closed, True),

@@ -41,7 +41,10 @@ def coefficients(expr: sp.Expr, part: sp.Expr) -> dict[int, sp.Expr]:
 def zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
     """Closed forms for `x` at which a factor of `expr` is 0."""
     found = []
-    for form in dict.fromkeys((expr, algebra.unfold(expr))):
+    forms = [expr]
+    with contextlib.suppress(Undecided):
+        forms.append(algebra.unfold(expr))
+    for form in dict.fromkeys(forms):
         with contextlib.suppress(Undecided):
             found += _solve(form, sp.S.Zero, x, box)
         with contextlib.suppress(Undecided):

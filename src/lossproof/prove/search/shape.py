@@ -1,13 +1,13 @@
 """What can be established about a function of z: values, limits, direction, bounds and symmetry."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import sympy as sp
 
-from lossproof.errors import FormulaError
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.prove import algebra, calculus, checker, composition, ranges
@@ -30,19 +30,19 @@ from lossproof.prove.search.certify import Aim, Certifier
 from lossproof.prove.search.signs import Goal, OutOfSteps, Search
 
 STEPS = 300
-DEPTH = 3
+DEPTHS = (1, 3)
 MAX_CASES = 12
 _HOLE = sp.Dummy(real=True)
 
 
-def one_sign(expr: sp.Expr, box: Box) -> Sign | None:
+def one_sign(expr: sp.Expr, box: Box) -> Sign:
     """A checked proof that `expr` keeps one sign: a strict one if that can be shown."""
-    for strict in (True, False):
+    for depth, strict in itertools.product(DEPTHS, (True, False)):
         with contextlib.suppress(Undecided, OutOfSteps, checker.Rejected):
-            proof = Search(STEPS).prove(Goal(expr, box, DEPTH, strict))
+            proof = Search(STEPS).prove(Goal(expr, box, depth, strict))
             checker.check_sign(proof, expr, box)
             return proof
-    return None
+    raise Undecided
 
 
 def link(formula: Formula) -> sp.Expr | None:
@@ -81,8 +81,8 @@ class Shape:
     @cached_property
     def pieces(self) -> list[Piece]:
         certifier = Certifier(STEPS, Aim.CONTINUOUS)
-        certifier.depth = DEPTH
-        with contextlib.suppress(Undecided, OutOfSteps, FormulaError):  # too many pieces
+        certifier.depth = DEPTHS[0]
+        with contextlib.suppress(Undecided, OutOfSteps):
             return certifier.pieces(self.expr, *self.ends, self.box)
         return []
 
@@ -114,16 +114,19 @@ class Shape:
     @cached_property
     def slopes(self) -> list[Sign]:
         """The sign of the slope on each piece, if these make the function monotone."""
-        found = []
-        for piece in self.pieces:
-            chart = Chart(piece.low, piece.high, self.box)
-            if not (proof := one_sign(chart.of(calculus.derivative(piece.expr, Z)), chart.box)):
-                return []
-            found.append(proof)
-        mixed = frozenset().union(*(proof.signs for proof in found)) >= NONZERO
-        return (
-            [] if mixed or not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box) else found
-        )
+        with contextlib.suppress(Undecided):
+            found = list(map(self._slope, self.pieces))
+            if not frozenset().union(*(p.signs for p in found)) >= NONZERO and self.is_continuous:
+                return found
+        return []
+
+    def _slope(self, piece: Piece) -> Sign:
+        chart = Chart(piece.low, piece.high, self.box)
+        return one_sign(chart.of(calculus.derivative(piece.expr, Z)), chart.box)
+
+    @cached_property
+    def is_continuous(self) -> bool:
+        return bool(self.pieces and Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box))
 
     @property
     def direction(self) -> Signs | None:
@@ -138,26 +141,32 @@ class Shape:
             if (value := self.limits[index]) is not None:
                 strict = 0 not in signs and end not in self.box[Z]
                 return None if value.is_infinite else Bound(value, strict)
-        if len(self.pieces) == 1 and not self.expr.has(*calculus.KINKS):
-            turns = roots.zeros(calculus.derivative(self.expr, Z), Z, self.box)
-            for value in (*map(self.at, (sp.S.Zero, *turns)), *self.limits):
-                if value is not None and not value.is_infinite:
-                    proof = one_sign(side * (self.expr - value), self.box)
-                    if proof and proof.signs <= NONNEGATIVE:
-                        return Bound(value, proof.signs == POSITIVE, proof)
+        for value in self._extremes:
+            with contextlib.suppress(Undecided):
+                proof = one_sign(side * (self.expr - value), self.box)
+                if proof.signs <= NONNEGATIVE:
+                    return Bound(value, proof.signs == POSITIVE, proof if proof.premises else None)
         values = ranges.span(self.expr, self.box)
         end = values.low if side > 0 else values.high
         known = self.pieces and rewrites.is_short(end)
         return Bound(exact(end), end not in values) if known else None
 
+    @cached_property
+    def _extremes(self) -> list[sp.Expr]:
+        """Values that may be the least or the greatest."""
+        with contextlib.suppress(Undecided):
+            if self.pieces and not self.expr.has(*calculus.KINKS):
+                turns = roots.zeros(calculus.derivative(self.expr, Z), Z, self.box)
+                values = (*self.limits, *map(self.at, (*turns[:2], sp.S.Zero)))
+                return [v for v in dict.fromkeys(values) if v is not None and not v.is_infinite]
+        return []
+
     def symmetry(self) -> tuple[int, sp.Expr] | None:
         """A sign s and a constant or multiple of z, r, with f(-z) = s f(z) + r."""
-        if self.box[Z].low != -self.box[Z].high or not self.pieces:
+        if self.box[Z].low != -self.box[Z].high or not self.is_continuous:
             return None
         pairs = list(zip(self.pieces, self.pieces[::-1], strict=True))
         if any(a.low != -b.high for a, b in pairs):
-            return None
-        if len(pairs) > 1 and not Certifier(STEPS, Aim.CONTINUOUS).run(self.expr, self.box):
             return None
         for sign in (1, -1):
             with contextlib.suppress(Undecided):
