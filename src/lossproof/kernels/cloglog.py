@@ -156,13 +156,10 @@ def _gradient(z: Any, y: Any) -> tuple:
     # Split: the formula has a case here.
     is_equal = y == 0.0
     exponential = np.exp(z)
-    # Split: one form for both sides would overflow.
-    is_below = z < -1.0
     # Split: one form for both sides would lose digits.
-    is_below_2 = z < -64.0
-    ratio = exponential / np.expm1(exponential)
-    ratio_2 = np.exp(z - exponential) / np.expm1(-exponential)
-    chosen = _where(is_below, -_where(is_below_2, 1.0, ratio), ratio_2)
+    is_below = z < -32.0
+    ratio = np.exp(z - exponential) / np.expm1(-exponential)
+    chosen = _where(is_below, -1.0, ratio)
     return _where(is_equal, exponential, chosen),
 
 
@@ -186,7 +183,9 @@ def _hessian(z: Any, y: Any) -> tuple:
 
 
 def _prediction(z: Any) -> tuple:
-    return -np.expm1(-np.exp(z)),
+    # Split: one form for both sides would overflow.
+    is_below = z < 4.0
+    return _where(is_below, -np.expm1(-np.exp(z)), 1.0),
 
 
 def _value_gradient(z: Any, y: Any) -> tuple:
@@ -195,18 +194,15 @@ def _value_gradient(z: Any, y: Any) -> tuple:
     exponential = np.exp(z)
     # Split: one form for both sides would overflow.
     is_below = z < -1.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     is_below_2 = z < -32.0
     negated = -exponential
     exp_minus_one = np.expm1(negated)
     chosen = _where(is_below_2, z, np.log(-exp_minus_one))
     negated_2 = -_where(is_below, chosen, np.log1p(-np.exp(negated)))
     value = _where(is_equal, exponential, negated_2)
-    # Split: one form for both sides would lose digits.
-    is_below_3 = z < -64.0
-    ratio = exponential / np.expm1(exponential)
-    ratio_2 = np.exp(z - exponential) / exp_minus_one
-    chosen_2 = _where(is_below, -_where(is_below_3, 1.0, ratio), ratio_2)
+    ratio = np.exp(z - exponential) / exp_minus_one
+    chosen_2 = _where(is_below_2, -1.0, ratio)
     gradient = _where(is_equal, exponential, chosen_2)
     return value, gradient
 
@@ -216,26 +212,21 @@ def _gradient_hessian(z: Any, y: Any) -> tuple:
     is_equal = y == 0.0
     exponential = np.exp(z)
     # Split: one form for both sides would overflow.
-    is_below = z < -1.0
-    # Split: one form for both sides would lose digits.
-    is_below_2 = z < -64.0
-    ratio = exponential / np.expm1(exponential)
+    is_below = z < -32.0
     negated = -exponential
     exp_minus_one = np.expm1(negated)
-    ratio_2 = np.exp(z - exponential) / exp_minus_one
-    chosen = _where(is_below, -_where(is_below_2, 1.0, ratio), ratio_2)
+    ratio = np.exp(z - exponential) / exp_minus_one
+    chosen = _where(is_below, -1.0, ratio)
     gradient = _where(is_equal, exponential, chosen)
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
-    # Split: one form for both sides would overflow.
-    is_below_3 = z < -32.0
     series = _polynomial(negated, _EXP_REMAINDER)
-    ratio_3 = series * np.exp(3.0 * z - exponential) / exp_minus_one
-    ratio_4 = ratio_3 / exp_minus_one
+    ratio_2 = series * np.exp(3.0 * z - exponential) / exp_minus_one
+    ratio_3 = ratio_2 / exp_minus_one
     difference = np.exp(-(z + exponential)) - np.expm1(-z)
-    ratio_5 = np.exp(2.0 * z - exponential) * difference / exp_minus_one
-    chosen_2 = _where(is_below_3, 0.5 * exponential, ratio_4)
-    chosen_3 = _where(is_negative, chosen_2, ratio_5 / exp_minus_one)
+    ratio_4 = np.exp(2.0 * z - exponential) * difference / exp_minus_one
+    chosen_2 = _where(is_below, 0.5 * exponential, ratio_3)
+    chosen_3 = _where(is_negative, chosen_2, ratio_4 / exp_minus_one)
     hessian = np.maximum(_where(is_equal, exponential, chosen_3), 0.0)
     return gradient, hessian
 
@@ -253,21 +244,18 @@ def _value_gradient_hessian(z: Any, y: Any) -> tuple:
     chosen = _where(is_below_2, z, np.log(-exp_minus_one))
     negated_2 = -_where(is_below, chosen, np.log1p(-np.exp(negated)))
     value = _where(is_equal, exponential, negated_2)
-    # Split: one form for both sides would lose digits.
-    is_below_3 = z < -64.0
-    ratio = exponential / np.expm1(exponential)
-    ratio_2 = np.exp(z - exponential) / exp_minus_one
-    chosen_2 = _where(is_below, -_where(is_below_3, 1.0, ratio), ratio_2)
+    ratio = np.exp(z - exponential) / exp_minus_one
+    chosen_2 = _where(is_below_2, -1.0, ratio)
     gradient = _where(is_equal, exponential, chosen_2)
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
     series = _polynomial(negated, _EXP_REMAINDER)
-    ratio_3 = series * np.exp(3.0 * z - exponential) / exp_minus_one
-    ratio_4 = ratio_3 / exp_minus_one
+    ratio_2 = series * np.exp(3.0 * z - exponential) / exp_minus_one
+    ratio_3 = ratio_2 / exp_minus_one
     difference = np.exp(-(z + exponential)) - np.expm1(-z)
-    ratio_5 = np.exp(2.0 * z - exponential) * difference / exp_minus_one
-    chosen_3 = _where(is_below_2, 0.5 * exponential, ratio_4)
-    chosen_4 = _where(is_negative, chosen_3, ratio_5 / exp_minus_one)
+    ratio_4 = np.exp(2.0 * z - exponential) * difference / exp_minus_one
+    chosen_3 = _where(is_below_2, 0.5 * exponential, ratio_3)
+    chosen_4 = _where(is_negative, chosen_3, ratio_4 / exp_minus_one)
     hessian = np.maximum(_where(is_equal, exponential, chosen_4), 0.0)
     return value, gradient, hessian
 

@@ -129,11 +129,10 @@ def _hessian(z: Any, y: Any) -> tuple:
 
 
 def _prediction(z: Any) -> tuple:
-    exponential = np.exp(-2.0 * np.abs(z))
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    floored = np.maximum(exponential, ~is_negative)
-    return floored / (1.0 + exponential),
+    is_below = z < 32.0
+    exponential = np.exp(2.0 * z)
+    return _where(is_below, exponential / (1.0 + exponential), 1.0),
 
 
 def _value_gradient(z: Any, y: Any) -> tuple:
@@ -254,3 +253,11 @@ def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
         fill(0)
         list(others)
     return blocks.operands[-count:]
+
+
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    """np.where by bit masks: several times as fast where the condition has no pattern."""
+    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
+        return np.where(condition, a, b)
+    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
+    return ((a ^ b) * condition ^ b).view(float)

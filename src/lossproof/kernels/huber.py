@@ -137,8 +137,7 @@ def _gradient(z: Any, y: Any, delta: Any) -> tuple:
 
 
 def _hessian(z: Any, y: Any, delta: Any) -> tuple:
-    difference = 1.0 - (delta < np.abs(z - y)).astype(float)
-    return np.maximum(difference, 0.0),
+    return 1.0 - (delta < np.abs(z - y)).astype(float),
 
 
 def _prediction(z: Any, delta: Any) -> tuple:
@@ -171,8 +170,7 @@ def _gradient_hessian(z: Any, y: Any, delta: Any) -> tuple:
     is_negative = residual < 0.0
     floored = np.maximum(residual, -delta)
     gradient = _where(is_negative, floored, np.minimum(delta, residual))
-    difference = 1.0 - (delta < np.abs(residual)).astype(float)
-    hessian = np.maximum(difference, 0.0)
+    hessian = 1.0 - (delta < np.abs(residual)).astype(float)
     return gradient, hessian
 
 
@@ -193,8 +191,7 @@ def _value_gradient_hessian(z: Any, y: Any, delta: Any) -> tuple:
     value = _where(is_negative, chosen, chosen_2)
     floored = np.maximum(residual, negated)
     gradient = _where(is_negative, floored, np.minimum(delta, residual))
-    difference = 1.0 - (delta < np.abs(residual)).astype(float)
-    hessian = np.maximum(difference, 0.0)
+    hessian = 1.0 - (delta < np.abs(residual)).astype(float)
     return value, gradient, hessian
 
 

@@ -123,10 +123,8 @@ def _value(z: Any, y: Any) -> tuple:
 
 def _gradient(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
-    t = np.exp(-np.abs(z))
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    return sign * (np.maximum(t, ~is_negative) / (1.0 + t)),
+    exponential = np.exp(z * sign)
+    return sign * np.minimum(exponential / (1.0 + exponential), 1.0),
 
 
 def _hessian(z: Any, y: Any) -> tuple:
@@ -145,21 +143,18 @@ def _prediction(z: Any) -> tuple:
 def _value_gradient(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
     margin = z * sign
-    t = np.exp(-np.abs(z))
-    value = np.maximum(margin, 0.0) + np.log1p(t)
-    # Split: one form for both sides would overflow.
-    is_negative = margin < 0.0
-    gradient = sign * (np.maximum(t, ~is_negative) / (1.0 + t))
+    value = np.maximum(margin, 0.0) + np.log1p(np.exp(-np.abs(z)))
+    exponential = np.exp(margin)
+    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
     return value, gradient
 
 
 def _gradient_hessian(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
+    exponential = np.exp(z * sign)
+    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
     t = np.exp(-np.abs(z))
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
     one_plus_t = 1.0 + t
-    gradient = sign * (np.maximum(t, ~is_negative) / one_plus_t)
     hessian = t / one_plus_t / one_plus_t
     return gradient, hessian
 
@@ -169,10 +164,9 @@ def _value_gradient_hessian(z: Any, y: Any) -> tuple:
     margin = z * sign
     t = np.exp(-np.abs(z))
     value = np.maximum(margin, 0.0) + np.log1p(t)
-    # Split: one form for both sides would overflow.
-    is_negative = margin < 0.0
+    exponential = np.exp(margin)
+    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
     one_plus_t = 1.0 + t
-    gradient = sign * (np.maximum(t, ~is_negative) / one_plus_t)
     hessian = t / one_plus_t / one_plus_t
     return value, gradient, hessian
 
@@ -224,14 +218,25 @@ def _parameters(given: dict) -> list:
 
 def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
     """The kernel's results, each a new array of this shape."""
-    with np.errstate(all="ignore"):  # what overflows or underflows here does no harm
+    flags: list[str] = []
+    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
         results = kernel(*inputs)
+    if flags and not all(map(_is_moderate, inputs)):
+        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
+        with np.errstate(all="ignore"):
+            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
     fresh, seen = [], set(map(id, inputs))
     for x in results:
         is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
         fresh.append(x if is_new else np.full(shape, x))
         seen.add(id(x))
     return fresh
+
+
+def _is_moderate(x: Any) -> bool:
+    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
+    size = np.abs(x)
+    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
 
 
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
@@ -274,3 +279,117 @@ def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
         fill(0)
         list(others)
     return blocks.operands[-count:]
+
+
+class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
+    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
+
+    LARGEST = np.finfo(float).max
+    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
+
+    def __init__(self, m: Any, e: Any = 0.0) -> None:
+        self.m, shift = np.frexp(np.asarray(m, dtype=float))
+        self.e = np.where(
+            self.m == 0,
+            -self.LARGEST,
+            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
+        )
+
+    @classmethod
+    def of(cls, x: Any) -> "_Wide":
+        return x if isinstance(x, cls) else cls(x)
+
+    def scaled(self, e: Any) -> Any:
+        """These numbers over 2**e, in float64."""
+        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
+
+    def rounded(self) -> Any:
+        """As float64. What only rounding has pushed past the largest float stays finite."""
+        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
+        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self.scaled(0.0))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self.where(*args) if function is np.where else NotImplemented
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
+
+    @classmethod
+    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
+        a, b = cls.of(a), cls.of(b)
+        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
+
+    def add(self, other: "_Wide") -> "_Wide":
+        e = np.maximum(self.e, other.e)
+        return _Wide(self.scaled(e) + other.scaled(e), e)
+
+    def subtract(self, other: "_Wide") -> "_Wide":
+        return self.add(other.negative())
+
+    def multiply(self, other: "_Wide") -> "_Wide":
+        return _Wide(self.m * other.m, self.e + other.e)
+
+    def divide(self, other: "_Wide") -> "_Wide":
+        return _Wide(self.m / other.m, self.e - other.e)
+
+    def negative(self) -> "_Wide":
+        return _Wide(-self.m, self.e)
+
+    def absolute(self) -> "_Wide":
+        return _Wide(abs(self.m), self.e)
+
+    def less(self, other: "_Wide") -> Any:
+        return self.subtract(other).m < 0
+
+    def greater(self, other: "_Wide") -> Any:
+        return other.less(self)
+
+    def equal(self, other: "_Wide") -> Any:
+        return self.subtract(other).m == 0
+
+    def minimum(self, other: "_Wide") -> "_Wide":
+        return self.where(other.less(self), other, self)
+
+    def maximum(self, other: "_Wide") -> "_Wide":
+        return self.where(self.less(other), other, self)
+
+    def sqrt(self) -> "_Wide":
+        half = np.floor(self.e / 2)
+        return _Wide(np.sqrt(self.scaled(2 * half)), half)
+
+    def exp(self) -> "_Wide":
+        x = np.clip(self.scaled(0.0), -1e308, 1e308)
+        k = np.rint(x / np.log(2))
+        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
+        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
+
+    def log(self) -> "_Wide":
+        far = np.log(self.m) + self.e * np.log(2)
+        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
+
+    def power(self, other: "_Wide") -> "_Wide":
+        p, x = other.scaled(0.0), self.scaled(0.0)
+        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
+        whole = np.rint(self.e * head)
+        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
+        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
+        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
+        return self.where(fits | (self.m == 0), x**p, far)
+
+    def _like_x_near_zero(self, function: Any) -> "_Wide":
+        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
+
+    def expm1(self) -> "_Wide":
+        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
+
+    def log1p(self) -> "_Wide":
+        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
+
+    def tanh(self) -> "_Wide":
+        return self._like_x_near_zero(np.tanh)
+
+    def arctan(self) -> "_Wide":
+        return self._like_x_near_zero(np.arctan)

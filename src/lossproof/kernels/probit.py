@@ -204,31 +204,21 @@ def _hessian(z: Any, y: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z * (1.0 - 2.0 * y) < 0.0
     size = np.abs(z)
-    product = 0.7071067811865476 * size
-    product_2 = 0.5 * size * size
-    exponential = np.exp(-product_2)
-    total = 3.0 + product
+    product = 0.5 * size * size
+    exponential = np.exp(-product)
+    product_2 = 0.7071067811865476 * size
+    total = 3.0 + product_2
     ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
-    total_2 = product + ratio
+    total_2 = product_2 + ratio
     product_3 = 1.4142135623730951 * size
-    product_4 = 7.089815403622064 * total_2 * (total_2 - product_3)
-    difference = exponential * (2.0 * total_2 - product_3) - product_4
-    product_5 = 17.771531752633464 * size * total_2 * total_2
-    difference_2 = exponential * difference - product_5
-    product_6 = exponential * (exponential - 10.634723105433096 * total_2)
-    total_3 = 37.69911184307752 * total_2 * total_2 + product_6
-    product_7 = 44.54662397465366 * total_2 * total_2 * total_2
-    product_8 = exponential * total_2 * difference_2
-    product_9 = product * _polynomial(product_2, _ERF_REMAINDER)
-    product_10 = 2.0 * product_9
-    product_11 = 4.0 * product_9 * (1.772453850905516 + product_9)
-    product_12 = 2.0 * exponential * (1.772453850905516 + product_10)
-    total_4 = product_12 + product_3 * (3.141592653589793 + product_11)
-    product_13 = product_10 * (5.317361552716548 + product_10)
-    product_14 = product_10 * (9.42477796076938 + product_13)
-    ratio_2 = exponential * total_4 / (5.568327996831708 + product_14)
-    ratio_3 = product_8 / (exponential * total_3 - product_7)
-    chosen = _where(1.0 < product, ratio_3, ratio_2)
+    product_4 = exponential * (2.0 * total_2 - product_3)
+    total_3 = 5.013256549262001 * size * total_2 + product_4
+    difference = exponential - 3.544907701811032 * total_2
+    product_5 = 2.0 * (product_2 * _polynomial(product, _ERF_REMAINDER))
+    total_4 = 1.772453850905516 + product_5
+    product_6 = exponential * (2.0 * exponential + product_3 * total_4)
+    ratio_2 = exponential * total_2 * total_3 / difference / difference
+    chosen = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
     chosen_2 = _where(is_negative, chosen, 2.0 * ratio * total_2)
     return np.maximum(chosen_2, 0.0),
 
@@ -242,7 +232,8 @@ def _prediction(z: Any) -> tuple:
     ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
     product_2 = 0.28209479177387814 * np.exp(-0.5 * size * size)
     ratio_2 = product_2 / (product + ratio)
-    return _where(is_negative, ratio_2, 1.0 - ratio_2),
+    chosen = _where(size < 8.0, 1.0 - ratio_2, 1.0)
+    return _where(is_negative, ratio_2, chosen),
 
 
 def _value_gradient(z: Any, y: Any) -> tuple:
@@ -276,28 +267,17 @@ def _gradient_hessian(z: Any, y: Any) -> tuple:
     is_negative = z * sign < 0.0
     product_2 = 0.5 * size * size
     exponential = np.exp(-product_2)
-    negated = -exponential / (exponential - 3.544907701811032 * total_2)
-    chosen = _where(is_negative, negated, 1.0)
+    difference = exponential - 3.544907701811032 * total_2
+    chosen = _where(is_negative, -exponential / difference, 1.0)
     gradient = sign * (1.4142135623730951 * total_2 * chosen)
     product_3 = 1.4142135623730951 * size
-    product_4 = 7.089815403622064 * total_2 * (total_2 - product_3)
-    difference = exponential * (2.0 * total_2 - product_3) - product_4
-    product_5 = 17.771531752633464 * size * total_2 * total_2
-    difference_2 = exponential * difference - product_5
-    product_6 = exponential * (exponential - 10.634723105433096 * total_2)
-    total_3 = 37.69911184307752 * total_2 * total_2 + product_6
-    product_7 = 44.54662397465366 * total_2 * total_2 * total_2
-    product_8 = exponential * total_2 * difference_2
-    product_9 = product * _polynomial(product_2, _ERF_REMAINDER)
-    product_10 = 2.0 * product_9
-    product_11 = 4.0 * product_9 * (1.772453850905516 + product_9)
-    product_12 = 2.0 * exponential * (1.772453850905516 + product_10)
-    total_4 = product_12 + product_3 * (3.141592653589793 + product_11)
-    product_13 = product_10 * (5.317361552716548 + product_10)
-    product_14 = product_10 * (9.42477796076938 + product_13)
-    ratio_2 = exponential * total_4 / (5.568327996831708 + product_14)
-    ratio_3 = product_8 / (exponential * total_3 - product_7)
-    chosen_2 = _where(1.0 < product, ratio_3, ratio_2)
+    product_4 = exponential * (2.0 * total_2 - product_3)
+    total_3 = 5.013256549262001 * size * total_2 + product_4
+    product_5 = 2.0 * (product * _polynomial(product_2, _ERF_REMAINDER))
+    total_4 = 1.772453850905516 + product_5
+    product_6 = exponential * (2.0 * exponential + product_3 * total_4)
+    ratio_2 = exponential * total_2 * total_3 / difference / difference
+    chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
     chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
     hessian = np.maximum(chosen_3, 0.0)
     return gradient, hessian
@@ -317,28 +297,17 @@ def _value_gradient_hessian(z: Any, y: Any) -> tuple:
     negated = -np.log1p(-0.28209479177387814 * exponential / total_2)
     total_3 = 1.2655121234846454 + product + np.log(total_2)
     value = _where(is_negative, negated, total_3)
-    negated_2 = -exponential / (exponential - 3.544907701811032 * total_2)
-    chosen = _where(is_negative, negated_2, 1.0)
+    difference = exponential - 3.544907701811032 * total_2
+    chosen = _where(is_negative, -exponential / difference, 1.0)
     gradient = sign * (1.4142135623730951 * total_2 * chosen)
     product_3 = 1.4142135623730951 * size
-    product_4 = 7.089815403622064 * total_2 * (total_2 - product_3)
-    difference = exponential * (2.0 * total_2 - product_3) - product_4
-    product_5 = 17.771531752633464 * size * total_2 * total_2
-    difference_2 = exponential * difference - product_5
-    product_6 = exponential * (exponential - 10.634723105433096 * total_2)
-    total_4 = 37.69911184307752 * total_2 * total_2 + product_6
-    product_7 = 44.54662397465366 * total_2 * total_2 * total_2
-    product_8 = exponential * total_2 * difference_2
-    product_9 = product_2 * _polynomial(product, _ERF_REMAINDER)
-    product_10 = 2.0 * product_9
-    product_11 = 4.0 * product_9 * (1.772453850905516 + product_9)
-    product_12 = 2.0 * exponential * (1.772453850905516 + product_10)
-    total_5 = product_12 + product_3 * (3.141592653589793 + product_11)
-    product_13 = product_10 * (5.317361552716548 + product_10)
-    product_14 = product_10 * (9.42477796076938 + product_13)
-    ratio_2 = exponential * total_5 / (5.568327996831708 + product_14)
-    ratio_3 = product_8 / (exponential * total_4 - product_7)
-    chosen_2 = _where(1.0 < product_2, ratio_3, ratio_2)
+    product_4 = exponential * (2.0 * total_2 - product_3)
+    total_4 = 5.013256549262001 * size * total_2 + product_4
+    product_5 = 2.0 * (product_2 * _polynomial(product, _ERF_REMAINDER))
+    total_5 = 1.772453850905516 + product_5
+    product_6 = exponential * (2.0 * exponential + product_3 * total_5)
+    ratio_2 = exponential * total_2 * total_4 / difference / difference
+    chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_5 / total_5)
     chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
     hessian = np.maximum(chosen_3, 0.0)
     return value, gradient, hessian

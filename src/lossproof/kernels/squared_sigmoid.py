@@ -117,32 +117,36 @@ def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
 
 
 def _value(z: Any, y: Any) -> tuple:
+    product = z * (1.0 - 2.0 * y)
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    t = np.exp(-np.abs(z))
-    one_plus_t = 1.0 + t
-    ratio = 0.5 * _where(is_negative, t * t, 1.0) / one_plus_t
-    return ratio / one_plus_t,
+    is_below = product < -32.0
+    exponential = np.exp(product)
+    total = 1.0 + np.exp(-product)
+    product_2 = 0.5 * exponential * exponential
+    return _where(is_below, product_2, 0.5 / (total * total)),
 
 
 def _gradient(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
-    t = np.exp(-np.abs(z))
+    margin = z * sign
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    one_plus_t = 1.0 + t
-    ratio = t * np.maximum(t, ~is_negative) / one_plus_t / one_plus_t
-    return sign * (ratio / one_plus_t),
+    is_below = margin < -32.0
+    exponential = np.exp(margin)
+    exponential_2 = np.exp(-margin)
+    total = 1.0 + exponential_2
+    ratio = exponential_2 / total / total / total
+    return sign * _where(is_below, exponential * exponential, ratio),
 
 
 def _hessian(z: Any, y: Any) -> tuple:
-    t = np.exp(-np.abs(z))
+    product = z * (1.0 - 2.0 * y)
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    one_plus_t = 1.0 + t
-    product = t * _where(is_negative, -t * (t - 2.0), 2.0 * t - 1.0)
-    ratio = product / one_plus_t / one_plus_t / one_plus_t
-    return ratio / one_plus_t,
+    is_below = product < 64.0
+    exponential = np.exp(product)
+    total = 1.0 + exponential
+    ratio = exponential * exponential * (exponential - 2.0) / total
+    ratio_2 = ratio / total / total / total
+    return -_where(is_below, ratio_2, np.exp(-product)),
 
 
 def _prediction(z: Any) -> tuple:
@@ -154,44 +158,56 @@ def _prediction(z: Any) -> tuple:
 
 def _value_gradient(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
+    margin = z * sign
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    t = np.exp(-np.abs(z))
-    one_plus_t = 1.0 + t
-    ratio = 0.5 * _where(is_negative, t * t, 1.0) / one_plus_t
-    value = ratio / one_plus_t
-    ratio_2 = t * np.maximum(t, ~is_negative) / one_plus_t / one_plus_t
-    gradient = sign * (ratio_2 / one_plus_t)
+    is_below = margin < -32.0
+    exponential = np.exp(margin)
+    exponential_2 = np.exp(-margin)
+    total = 1.0 + exponential_2
+    product = 0.5 * exponential * exponential
+    value = _where(is_below, product, 0.5 / (total * total))
+    ratio = exponential_2 / total / total / total
+    gradient = sign * _where(is_below, exponential * exponential, ratio)
     return value, gradient
 
 
 def _gradient_hessian(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
-    t = np.exp(-np.abs(z))
+    margin = z * sign
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    one_plus_t = 1.0 + t
-    ratio = t * np.maximum(t, ~is_negative) / one_plus_t / one_plus_t
-    gradient = sign * (ratio / one_plus_t)
-    product = t * _where(is_negative, -t * (t - 2.0), 2.0 * t - 1.0)
-    ratio_2 = product / one_plus_t / one_plus_t / one_plus_t
-    hessian = ratio_2 / one_plus_t
+    is_below = margin < -32.0
+    exponential = np.exp(margin)
+    square = exponential * exponential
+    exponential_2 = np.exp(-margin)
+    total = 1.0 + exponential_2
+    ratio = exponential_2 / total / total / total
+    gradient = sign * _where(is_below, square, ratio)
+    # Split: one form for both sides would overflow.
+    is_below_2 = margin < 64.0
+    total_2 = 1.0 + exponential
+    ratio_2 = square * (exponential - 2.0) / total_2 / total_2 / total_2
+    hessian = -_where(is_below_2, ratio_2 / total_2, exponential_2)
     return gradient, hessian
 
 
 def _value_gradient_hessian(z: Any, y: Any) -> tuple:
     sign = 1.0 - 2.0 * y
+    margin = z * sign
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    t = np.exp(-np.abs(z))
-    one_plus_t = 1.0 + t
-    ratio = 0.5 * _where(is_negative, t * t, 1.0) / one_plus_t
-    value = ratio / one_plus_t
-    ratio_2 = t * np.maximum(t, ~is_negative) / one_plus_t / one_plus_t
-    gradient = sign * (ratio_2 / one_plus_t)
-    product = t * _where(is_negative, -t * (t - 2.0), 2.0 * t - 1.0)
-    ratio_3 = product / one_plus_t / one_plus_t / one_plus_t
-    hessian = ratio_3 / one_plus_t
+    is_below = margin < -32.0
+    exponential = np.exp(margin)
+    exponential_2 = np.exp(-margin)
+    total = 1.0 + exponential_2
+    product = 0.5 * exponential * exponential
+    value = _where(is_below, product, 0.5 / (total * total))
+    square = exponential * exponential
+    ratio = exponential_2 / total / total / total
+    gradient = sign * _where(is_below, square, ratio)
+    # Split: one form for both sides would overflow.
+    is_below_2 = margin < 64.0
+    total_2 = 1.0 + exponential
+    ratio_2 = square * (exponential - 2.0) / total_2 / total_2 / total_2
+    hessian = -_where(is_below_2, ratio_2 / total_2, exponential_2)
     return value, gradient, hessian
 
 

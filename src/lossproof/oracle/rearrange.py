@@ -4,6 +4,7 @@ At z = 1e300, 1 - sigmoid(z) is zero to any number of bits that fits in memory. 
 an identity of real numbers. None is shared with the rewriter that the oracle checks.
 """
 
+import functools
 import itertools
 
 import sympy as sp
@@ -28,9 +29,8 @@ def _visit(expr: sp.Expr) -> sp.Expr:
         return expr
     if isinstance(expr, sp.log):
         return _logarithm(expr.args[0])
-    if expr.is_Add and (quotient := _as_quotient(expr)):
-        numerator, denominator = quotient
-        return _difference(numerator) / _visit(denominator)
+    if expr.is_Add and (quotients := _as_quotients(expr)):
+        return functools.reduce(Tighter, (_difference(a) / _visit(b) for a, b in quotients))
     return _inside(expr)
 
 
@@ -42,8 +42,8 @@ def _logarithm(x: sp.Expr) -> sp.Expr:
     return Tighter(sp.log(_visit(x), evaluate=False), log1p(_visit(x - 1), evaluate=False))
 
 
-def _as_quotient(total: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
-    """`total` over one denominator, if that leaves at most two terms above it."""
+def _as_quotients(total: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+    """`total` over one denominator, in the ways that leave fewest terms above it: two at most."""
     opaque = total.atoms(sp.log) | {p for p in total.atoms(sp.Pow) if not p.exp.is_Integer}
     hidden = {
         part: sp.Dummy() for part in sorted(opaque, key=sp.default_sort_key) if not part.is_number
@@ -52,7 +52,7 @@ def _as_quotient(total: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     errors = sorted(total.atoms(sp.erf, sp.erfc), key=sp.default_sort_key)
     high_power = any(p.exp.is_Integer and abs(p.exp) > 4 for p in total.atoms(sp.Pow))
     if high_power or len(errors) > 2 or sp.count_ops(total) > _LARGEST_SUM:
-        return None
+        return []
     quotients = []
     for tails in itertools.product(*map(_tails, errors)):
         names = {tail: sp.Dummy() for _, _, tail in tails}
@@ -64,8 +64,8 @@ def _as_quotient(total: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
         shown = {name: part for part, name in hidden.items()}
         shown |= {name: tail.xreplace(shown) for tail, name in names.items()}
         quotients.append((numerator.xreplace(shown), denominator.xreplace(shown)))
-    best = min(quotients, key=lambda q: len(sp.Add.make_args(q[0])))
-    return best if len(sp.Add.make_args(best[0])) <= 2 else None
+    fewest = min(2, *(len(sp.Add.make_args(a)) for a, _ in quotients))
+    return [(a, b) for a, b in quotients if len(sp.Add.make_args(a)) == fewest]
 
 
 def _tails(error: sp.Expr) -> list[tuple[int, int, sp.Expr]]:
@@ -84,7 +84,7 @@ def _difference(terms: sp.Expr) -> sp.Expr:
         return _visit(terms)
     for first, second in itertools.permutations(terms.args):
         base, exponent = sp.powsimp(-first / second).as_base_exp()
-        if base is sp.E or (not exponent.is_Integer and base.is_positive):
+        if base is sp.E or not exponent.is_Integer:
             log = exponent if base is sp.E else exponent * sp.log(base)
             return -_visit(second) * expm1(_visit(log), evaluate=False)
     return _inside(terms)

@@ -16,7 +16,10 @@ from lossproof.stabilize.ratio import RING, Poly, Ratio, TooLarge, collect, gene
 from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
 
 _HARMLESS = 2.0  # a cancellation that needs no repair
-_BUDGET = 1500  # sums arranged for one point
+# Work is counted in terms handled, so that the outcome does not depend on the machine.
+_REPAIR_WORK = 5000  # after which no more repairs are tried
+_MOST_WORK = 15000
+_LONGEST_REPAIR = 150  # terms
 _SYMPY = {"exp": sp.exp, "log": sp.log, "arctan": sp.atan}
 _SYMPY |= {"expm1": lambda x: sp.exp(x) - 1, "log1p": lambda x: sp.log(1 + x)}
 
@@ -35,16 +38,23 @@ class Form:
 
 
 class Arranger:
-    def __init__(self, field: Field) -> None:
-        self.field = field
+    def __init__(self, field: Field, effort: int) -> None:
+        self.field, self.effort = field, effort
+        self.work = 0
         self._sums: dict[tuple[str, int], Form] = {}
         self._repairs: dict[tuple[str, int], tuple[Ratio, int] | None] = {}
-        self._atoms: dict[tuple[int, int], Node] = {}
+        self._atoms: dict[int, Node] = {}
+
+    def node(self, x: Ratio) -> Node:
+        return self.arrange(x, self.effort).node
 
     def arrange(self, x: Ratio, effort: int) -> Form:
         """`x` as a product of sums. `effort` is how many repairs may follow each other."""
         if x.above.is_zero():
             return Form(graph.ZERO, 0.0)
+        self.work += len(x)
+        if self.work > _MOST_WORK:
+            raise TooLarge
         coefficient, powers = Fraction(1), Counter[Ratio]()
         efforts: dict[Ratio, int] = {}
         pending = [(x, 1, effort)]
@@ -59,7 +69,7 @@ class Arranger:
                     powers[Ratio(factor)] += k * times
                     efforts[Ratio(factor)] = allowed
         (only, k), *others = sorted(powers.items(), key=lambda item: -item[1]) or [(x, 0)]
-        form = self._product(coefficient, powers, efforts, effort)
+        form = self._product(coefficient, powers, efforts)
         if (
             k != 1
             or len(only.above) == 1
@@ -80,7 +90,7 @@ class Arranger:
         return min(spread, form, key=Form.rank)
 
     def _product(
-        self, coefficient: Fraction, powers: Counter[Ratio], efforts: dict[Ratio, int], effort: int
+        self, coefficient: Fraction, powers: Counter[Ratio], efforts: dict[Ratio, int]
     ) -> Form:
         nodes, exponentials, worst = [(graph.const(sp.Rational(coefficient)), 1)], [], 0.0
         for factor in list(powers):  # sqrt(b) / b is 1 / sqrt(b), also at b = 0
@@ -96,9 +106,7 @@ class Arranger:
                     powers[factor] = 0
                     nodes.append(
                         (
-                            graph.power(
-                                self.arrange(root.arg, effort).node, 1 - sp.Rational(root.data)
-                            ),
+                            graph.power(self.node(root.arg), 1 - sp.Rational(root.data)),
                             -1,
                         )
                     )
@@ -107,16 +115,16 @@ class Arranger:
             if found and found.kind == "exp" and found.arg:
                 exponentials += [(found.arg, k)] if k else []
             elif found and k:
-                nodes.append((self._atom(generators(factor.above)[0], effort), k))
+                nodes.append((self._atom(generators(factor.above)[0]), k))
             elif k:
                 form = self._sum(factor.above, efforts[factor])
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
         if len(exponentials) == 1 and exponentials[0][1] == 2:
-            nodes.append((self._function("exp", exponentials[0][0], effort), 2))
+            nodes.append((self._function("exp", exponentials[0][0]), 2))
         elif exponentials:  # one exp, so that a huge factor never meets a tiny one
             exponent = sum((arg * k for arg, k in exponentials), Ratio(0))
-            nodes.append((self._function("exp", exponent, effort), 1))
+            nodes.append((self._function("exp", exponent), 1))
         nodes = [
             (graph.power(x, sp.Integer(abs(k))), k // abs(k)) if abs(k) > 4 else (x, k)
             for x, k in nodes
@@ -133,7 +141,7 @@ class Arranger:
             self._repairs[key] = None
             if simple := difference_of_exponentials(self.field, poly) or self._common_scale(poly):
                 self._repairs[key] = simple, effort
-            elif effort:
+            elif effort and self.work < _REPAIR_WORK:
                 self._repairs[key] = self._best_repair(poly, effort)
         return self._repairs[key]
 
@@ -161,7 +169,10 @@ class Arranger:
         for repair in REPAIRS:
             with contextlib.suppress(TooLarge):
                 for spelling in repair(self.field, poly) if limit > math.log2(_HARMLESS) else ():
-                    if spelling in tried:
+                    self.work += len(spelling)
+                    if self.work > _REPAIR_WORK:
+                        return best
+                    if spelling in tried or len(spelling) > _LONGEST_REPAIR:
                         continue
                     tried.add(spelling)
                     left = 0 if repair is REPAIRS[-1] else effort - 1
@@ -176,8 +187,6 @@ class Arranger:
         """Collected by the newest atom, or by whichever cancels least."""
         key = str(poly), effort
         if key not in self._sums:
-            if len(self._sums) > _BUDGET:
-                raise TooLarge
             forms = []
             for index in sorted(generators(poly), key=self.field.rank, reverse=True):
                 forms.append(self._collected(poly, index, effort))
@@ -206,22 +215,22 @@ class Arranger:
         x = graph.unsigned(x)[1]
         return x.op == "var" or (x.op == "const" and x.data.is_Integer)
 
-    def _function(self, name: str, arg: Ratio, effort: int) -> Node:
-        x = self.arrange(arg, effort).node
+    def _function(self, name: str, arg: Ratio) -> Node:
+        x = self.node(arg)
         value = graph.number(x)
         return graph.call(name, x) if value is None else graph.const(_SYMPY[name](value))
 
-    def _atom(self, index: int, effort: int) -> Node:
-        if (index, effort) not in self._atoms:
-            self._atoms[index, effort] = self._new_atom(self.field.generators[index], effort)
-        return self._atoms[index, effort]
+    def _atom(self, index: int) -> Node:
+        if index not in self._atoms:
+            self._atoms[index] = self._new_atom(self.field.generators[index])
+        return self._atoms[index]
 
-    def _new_atom(self, atom: Generator, effort: int) -> Node:
+    def _new_atom(self, atom: Generator) -> Node:
         if atom.arg is None:
             return atom.data
         if atom.kind in _SYMPY:
-            return self._function(atom.kind, atom.arg, effort)
-        x = self.arrange(atom.arg, effort).node
+            return self._function(atom.kind, atom.arg)
+        x = self.node(atom.arg)
         match atom.kind:
             case "root":
                 value, exponent = graph.number(x), sp.Rational(atom.data)
@@ -229,7 +238,7 @@ class Arranger:
             case "series":
                 return graph.call("series", x, atom.data)
             case "erf":
-                square = self.arrange(self.field.reduced(atom.arg**2), effort).node
+                square = self.node(self.field.reduced(atom.arg**2))
                 return graph.product([x, graph.call("series", square, series.ERF.remainder(0, 1))])
             case "tail":
                 return _erfc_tail(x, atom.data)

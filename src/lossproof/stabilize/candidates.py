@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
@@ -112,6 +112,7 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
 class Candidates:
     def __init__(self, expr: sp.Expr, count: int, variables: Variables) -> None:
         self.spellings = {v: v.derivatives(expr, count) for v in (variables, Variables())}
+        self.work = 0
 
     def as_written(self) -> Offer:
         variables, exprs = next(iter(self.spellings.items()))
@@ -119,16 +120,38 @@ class Candidates:
         powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
         return Offer(forms, [variables.node, *(x.args[0] for x in powers)])
 
-    def near(self, point: Mapping[sp.Symbol, float]) -> Iterator[Offer]:
-        """Forms made for `point`, the plainest first."""
+    def asymptotic(self, point: Mapping[sp.Symbol, float]) -> Offer:
+        variables, exprs = next(iter(self.spellings.items()))
+        field = AsymptoticField(variables.leaves(point), Logs.SPLIT)
+        return self._rewritten([[e] for e in exprs], field, 0, lambda order: True)
+
+    def near(
+        self, point: Mapping[sp.Symbol, float], wanted: Callable[[int], bool]
+    ) -> Iterator[Offer]:
+        """Forms made for `point`, the plainest first, of each derivative that is still `wanted`."""
         for variables, exprs in self.spellings.items():
             leaves, whole = variables.leaves(point), [[e] for e in exprs]
             for effort, logs in itertools.product((0, 2), Logs):
-                yield _rewritten(whole, Field(leaves, logs), effort)
-            yield _rewritten(whole, AsymptoticField(leaves, Logs.SPLIT), 2)
+                yield self._rewritten(whole, Field(leaves, logs), effort, wanted)
+            yield self._rewritten(whole, AsymptoticField(leaves, Logs.SPLIT), 2, wanted)
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]
-                yield _rewritten(termwise, Field(leaves, Logs.NEAR_ONE), 2)
+                yield self._rewritten(termwise, Field(leaves, Logs.NEAR_ONE), 2, wanted)
+
+    def _rewritten(
+        self, sums: list[list[sp.Expr]], field: Field, effort: int, wanted: Callable[[int], bool]
+    ) -> Offer:
+        offer, arranger = Offer([None] * len(sums), []), Arranger(field, effort)
+        with ctx.workprec(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
+            ratios = iter(field.read_all([term for terms in sums for term in terms]))
+            for order, terms in enumerate(sums):
+                parts = [next(ratios) for _ in terms]
+                if not effort or wanted(order):
+                    offer.forms[order] = graph.total([arranger.node(x) for x in parts])
+                self.work, arranger.work = self.work + arranger.work, 0
+            offer.features.extend(arranger.arrange(x, 0).node for x in list(field.features))
+        self.work += arranger.work
+        return offer
 
 
 def _joined_powers(expr: sp.Expr) -> sp.Expr:
@@ -136,15 +159,3 @@ def _joined_powers(expr: sp.Expr) -> sp.Expr:
     if not any(not p.exp.is_number for p in expr.atoms(sp.Pow)):
         return expr
     return sp.powsimp(sp.factor_terms(expr), combine="exp", deep=True)
-
-
-def _rewritten(sums: list[list[sp.Expr]], field: Field, effort: int) -> Offer:
-    forms: list[Node | None] = [None] * len(sums)
-    features = []
-    with ctx.workprec(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
-        ratios = iter(field.read_all([term for terms in sums for term in terms]))
-        arranger = Arranger(field)
-        for order, terms in enumerate(sums):
-            forms[order] = graph.total([arranger.arrange(next(ratios), effort).node for _ in terms])
-        features = [arranger.arrange(x, 0).node for x in list(field.features)]
-    return Offer(forms, features)

@@ -137,11 +137,13 @@ class Judge:
             case "exp":
                 condition = size(args[0])
             case "expm1":
-                condition = np.maximum(np.minimum(np.asarray(args[0]), 1e150), 0) + 1
+                condition = size(args[0] * args[0].exp() / value)
             case "log":
                 condition = 1 / size(value)
             case "log1p":
                 condition = size(args[0] / (args[0] + 1.0) / value)
+            case "tanh":
+                condition = np.minimum(1, size(args[0] * (abs(args[0]) * -2.0).exp() * 4.0 / value))
             case _:
-                condition = 1.0
-        return combined(_LIBRARY, errors[0] * condition)
+                condition = size(args[0] / (args[0] * args[0] + 1.0) / value)
+        return combined(_LIBRARY, errors[0] * np.fmin(condition, 1e150))

@@ -66,7 +66,7 @@ class Field:
     def read_all(self, exprs: list[sp.Expr]) -> list[Ratio]:
         while True:
             try:
-                found = [self.read(expr) for expr in exprs]
+                found = [self.simplest(self.read(expr)) for expr in exprs]
             except _Finer:
                 self._reset()
             else:
@@ -113,17 +113,26 @@ class Field:
 
     def reduced(self, x: Ratio) -> Ratio:
         """`x` with the square of each square root replaced by what is under it."""
-        above, below = x.above, x.below
-        for i in x.generators():
-            root = self.generators[i]
+        return Ratio(self._reduced(x.above), self._reduced(x.below))
+
+    def _reduced(self, poly: Poly) -> Poly:
+        for i, root in reversed(self.generators.items()):
             if root.kind == "root" and root.data == Fraction(1, 2) and root.arg:
-                relation = RING.gen(i) ** 2 - root.arg.above
-                above, below = above % relation, below % relation
-        return x if (above, below) == (x.above, x.below) else Ratio(above, below)
+                poly %= RING.gen(i) ** 2 - root.arg.above
+        return poly
+
+    def simplest(self, x: Ratio) -> Ratio:
+        """Reduced, but not where that would hide a factorisation."""
+
+        def size(poly: Poly) -> int:
+            return sum(len(factor) - 1 for factor, _ in Ratio(poly).factors()[1])
+
+        pairs = ((self._reduced(poly), poly) for poly in (x.above, x.below))
+        return Ratio(*(a if a == b else min(a, b, key=size) for a, b in pairs))
 
     def read(self, expr: sp.Expr) -> Ratio:
         if expr not in self._known:
-            self._known[expr] = self.reduced(self._read(expr))
+            self._known[expr] = self._read(expr)
         return self._known[expr]
 
     def _read(self, expr: sp.Expr) -> Ratio:
@@ -139,6 +148,7 @@ class Field:
         if expr.is_Pow:
             whole, rest = expr.exp.as_coeff_Add()
             base = self.read(expr.base)
+            base = base if expr.exp.is_Integer else self.reduced(base)
             result = self.power(base, Fraction(whole.p, whole.q))
             return result * self.exp(self.read(rest) * self.log(base)) if rest != 0 else result
         args = [self.read(arg) for arg in expr.args]
@@ -146,13 +156,14 @@ class Field:
             return sum(args, Ratio(0))
         if expr.is_Mul:
             return math.prod(args, start=Ratio(1))
-        return getattr(self, type(expr).__name__)(*args)
+        return getattr(self, type(expr).__name__)(self.simplest(*args))
 
     def constant(self, value: sp.Expr) -> Ratio:
         return self.generator("leaf", None, arb(str(value.evalf(60))).mid(), graph.const(value))
 
     def exp(self, x: Ratio) -> Ratio:
         """A power of t = exp(u), with u <= 0 at the point."""
+        x = self.reduced(x)
         if x.constant() == 0:
             return Ratio(1)
         for i in generators(x.above) if x.below.is_constant() else ():
@@ -251,14 +262,14 @@ class Field:
 
     def _log_factor(self, factor: Poly) -> Ratio:
         """log |factor|."""
-        if found := self.as_generator(factor):
-            if found.kind == "root" and found.arg:
-                return self.log(found.arg) * found.data
-        elif (rest := Ratio(factor, largest := self.largest_term(factor)) - 1) and self.value(
-            rest
-        ) > -0.5:
+        found, largest = self.as_generator(factor), self.largest_term(factor)
+        if found and found.kind == "root" and found.arg:
+            return self.log(found.arg) * found.data
+        if not found and self.value(rest := Ratio(factor, largest) - 1) > -0.5:
             return self.log(Ratio(largest), Logs.SPLIT) + self.log1p(rest)
-        return self.generator("log", Ratio(factor) * self.sign(Ratio(factor)), arb.log)
+        exponent, plain = self._exponentials(Ratio(largest))
+        scaled = Ratio(factor, largest) * plain
+        return exponent + self.generator("log", scaled * self.sign(scaled), arb.log)
 
     def log1p(self, x: Ratio) -> Ratio:
         self.features[x] = None
@@ -282,7 +293,7 @@ class Field:
             scaled = self.generator("erf", x, lambda b: b.erf() * arb.const_sqrt_pi() / 2)
             return -scaled * 2 * side / root_pi + 1
         hazard = self.generator("hazard", x, lambda b: b + series.erfc_tail(1, b))
-        tail = self.exp(self.reduced(-(x**2))) / (root_pi * hazard)
+        tail = self.exp(-(x**2)) / (root_pi * hazard)
         return tail if side > 0 else -tail + 2
 
 

@@ -49,7 +49,7 @@ def _select(test: Node, a: Node, b: Node) -> Node:
         _common_terms(test, a, b),
         _common_factors(test, a, b),
     ]
-    if (a.op, a.data) == (b.op, b.data) and len(a.args) == 1:
+    if (a.op, a.data) == (b.op, b.data) and len(a.args) == 1 and a.op not in ("indicator", "not"):
         options.append(graph.call(a.op, _select(test, a.args[0], b.args[0]), a.data))
     return min(filter(None, options), key=graph.cost)
 
@@ -95,6 +95,8 @@ def is_nonnegative(x: Node) -> bool:
         )
     if x.op in ("add", "mul", "div", "min", "log1p", "where"):
         return all(map(is_nonnegative, x.args))
+    if x.op == "sub":
+        return x.args[0] is ONE and x.args[1].op == "indicator"
     if x.op == "max":
         return any(map(is_nonnegative, x.args))
     return x.op in ("const", "abs", "exp", "sqrt", "less", "equal", "not", "indicator")

@@ -114,7 +114,9 @@ class Planner:
         if relation.rel_op in (">", "<="):
             gap = -gap
         shifted = self.variables.rewrite(gap)
-        node = self.variables.direct(shifted) if shifted.is_polynomial() else None
+        # The fewest terms, so that z < 0 does not become (z - 1) + 1 < 0.
+        plain = min(shifted, gap, key=lambda e: len(sp.Add.make_args(e)))
+        node = self.variables.direct(plain) if plain.is_polynomial() else None
         sign, node = graph.unsigned(node or Planner(self.formula, gap).plan().graphs[0])
         left, right = node, graph.ZERO
         if node is not self.variables.node and node.op in ("add", "sub"):

@@ -1,5 +1,6 @@
 """Exact rational functions, in which terms that cancel are gone before anything is rounded."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
@@ -34,14 +35,22 @@ class Ratio:
             above, below = above / common, below / common
         self.above, self.below = above, below
 
-    def __repr__(self) -> str:
+    @functools.cached_property
+    def _text(self) -> str:
         return f"({self.above})/({self.below})"
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __len__(self) -> int:
+        """How many terms it has, which is at least one."""
+        return len(self.above) + len(self.below)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Ratio) and (self.above, self.below) == (other.above, other.below)
 
     def __hash__(self) -> int:
-        return hash(repr(self))
+        return hash(self._text)
 
     def __add__(self, other: "Operand") -> "Ratio":
         other = _ratio(other)
@@ -74,6 +83,7 @@ class Ratio:
     def generators(self) -> list[int]:
         return sorted({*generators(self.above), *generators(self.below)})
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019
     def factors(self) -> tuple[Fraction, list[tuple[Poly, int]]]:
         """The constant, and each irreducible factor with its power."""
         (top, above), (bottom, below) = self.above.factor(), self.below.factor()

@@ -16,6 +16,7 @@ from lossproof.stabilize.tree import Switch, Tree, regions, switches
 
 _THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
 _MAX_DEPTH = 7
+_MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
@@ -54,8 +55,10 @@ class Grower:
     ) -> None:
         self.judge, self.forms, self.shared = judge, forms, shared
         self.excess = penalties - penalties.min(axis=1, keepdims=True)
+        self._splits = 0
         self._prices: dict[Tree, float] = {}
         self.prices = np.array([self._price(form) for form in forms])
+        self._drop_outclassed()
         distinct: dict[bytes, Node] = {}
         for condition in sorted(conditions, key=lambda c: graph.cost(c) // 3):
             distinct.setdefault(self._mask(condition).tobytes(), condition)
@@ -77,6 +80,16 @@ class Grower:
             excess[inside] = self.excess[inside, self.forms.index(form)]
         return tree, excess
 
+    def _drop_outclassed(self) -> None:
+        """Forget each form that several cheaper ones match or beat at every point."""
+        kept: list[int] = []
+        for i in np.argsort(self.prices, kind="stable"):
+            rivals = (self.excess[:, kept] <= self.excess[:, [i]]).all(axis=0)
+            if rivals.sum() < (_RIVALS if len(self.forms) < 30 else 1):
+                kept.append(int(i))
+        self.forms = [self.forms[i] for i in kept]
+        self.excess, self.prices = self.excess[:, kept], self.prices[kept]
+
     def _mask(self, condition: Node) -> NDArray[np.bool_]:
         return np.broadcast_to(self.judge.wide(condition), self.judge.count)
 
@@ -96,6 +109,9 @@ class Grower:
         if totals[ranked[0]] > _SWITCH and depth < _MAX_DEPTH:
             reason = self._reason(rows, ranked[0])
             for index in self._promising(rows, totals, width=max(1, 3 - depth)):
+                if self._splits > _MOST_SPLITS and len(options) > len(ranked):
+                    break
+                self._splits += 1
                 mask = self.masks[index, rows]
                 sides = (self._grow(rows[side], depth + 1) for side in (mask, ~mask))
                 for (a, then), (b, otherwise) in itertools.product(*sides):
@@ -111,11 +127,13 @@ class Grower:
 
     def _promising(self, rows: Rows, totals: Array, width: int) -> list[int]:
         masks = self.masks[:, rows]
-        inside = masks.astype(float) @ self.excess[rows]
+        telling = rows[self.excess[rows].any(axis=1)]
+        inside = self.masks[:, telling].astype(float) @ self.excess[telling]
         merit = (inside + self.prices).min(axis=1) + (totals - inside + self.prices).min(axis=1)
         merit += self.test_prices
         merit[masks.all(axis=1) | ~masks.any(axis=1)] = np.inf
-        ranked = [int(i) for i in np.argsort(merit, kind="stable") if np.isfinite(merit[i])]
+        limit = np.inf if width > 1 else (totals + 2 * self.prices).min()
+        ranked = [int(i) for i in np.argsort(merit, kind="stable") if merit[i] < limit]
         signs = [i for i in ranked if self.is_sign[i]]
         return list(dict.fromkeys(signs[: width > 1] + ranked[:width]))
 

@@ -65,7 +65,13 @@ def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
         yield expansion.deep(Ratio(poly))
 
 
+def squared_roots(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """sqrt(c)^2 = c."""
+    yield field.reduced(Ratio(poly))
+
+
 REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
+    squared_roots,
     conjugates,
     joined_logarithms,
     leading_terms,

@@ -18,6 +18,7 @@ from lossproof.stabilize.regions import Grower, conditions_on, penalty
 from lossproof.stabilize.tree import Tree
 
 _GUIDES = 30  # points at which forms are made, at most
+_MOST_WORK = 120_000  # terms handled in making them
 _FEATURES = 48
 _LARGEST_FORM = 1200  # operations
 
@@ -61,7 +62,7 @@ class Search:
         return trees
 
     def _start(self) -> None:
-        """The formula as written, and forms made at a tame point on each side of zero."""
+        """The formula as written, and forms made on each side of zero."""
         self._accept(self.candidates.as_written())
         x, size = self.score_node, graph.call("abs", self.score_node)
         for side in (1, -1):
@@ -73,13 +74,25 @@ class Search:
                         Offer([f and graph.substitute(f, changes) for f in offer.forms], [])
                     )
 
+            if self.one_variable and len(rows := np.flatnonzero(side * self.judge.floats(x) > 300)):
+                self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
+
+    def _point(self, row: int) -> dict[sp.Symbol, float]:
+        return {symbol(name): x[row] for name, x in self.sample.columns.items()}
+
     def _tamest(self, rows: np.ndarray) -> int:
         return int(rows[np.argmin(self.wildness[rows])])
 
-    def _offers(self, row: int) -> Iterator[Offer]:
-        return self.candidates.near(
-            {symbol(name): x[row] for name, x in self.sample.columns.items()}
-        )
+    def _offers(self, row: int, exhaustive: bool = True) -> Iterator[Offer]:
+        """Until each derivative has a good form at `row`, or else all that there are."""
+
+        def wanted(order: int) -> bool:
+            return exhaustive or all(score[row] > 0.8 for score in self.scores[order].values())
+
+        for offer in self.candidates.near(self._point(row), wanted):
+            yield offer
+            if not any(map(wanted, range(len(self.scores)))) or self.candidates.work > _MOST_WORK:
+                return
 
     def _score(self, order: int, form: Node) -> Array:
         return self.judge.score(form, self.sample.truth[order], self.sample.tolerance[order])
@@ -99,15 +112,13 @@ class Search:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
         urgency = np.searchsorted([1.0, 1.3, 3, 1e3], need)
         urgency[self.guides] = 0
-        if len(self.guides) >= _GUIDES or not urgency.any():
+        if len(self.guides) >= _GUIDES or self.candidates.work > _MOST_WORK or not urgency.any():
             return False
         if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
             return False  # near misses, of a kind that rewriting has not helped
         self.guides.append(row := self._tamest(np.flatnonzero(urgency == urgency.max())))
-        for offer in self._offers(row):
+        for offer in self._offers(row, exhaustive):
             self._accept(offer)
-            if not exhaustive and self._best_scores()[row] <= 0.8:
-                break
         return True
 
     def _choose(self) -> tuple[list[Tree], Array]:

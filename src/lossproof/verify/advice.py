@@ -33,26 +33,30 @@ def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[
 def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> list[str]:
     """A few assumptions that leave out every failure, chosen greedily to keep what passed."""
     options = {
-        text: (s.name, read_domains([text])[s.name].float_limits())
-        for pattern in _NARROWINGS
+        text: (s.name, read_domains([text])[s.name].float_limits(), place)
+        for place, pattern in enumerate(_NARROWINGS)
         for s, domain in formula.domains.items()
         if not domain.values and (text := pattern.format(s.name))
     }
 
     def kept(points: list[Point], text: str) -> list[Point]:
-        name, (low, high) = options[text]
+        name, (low, high), _ = options[text]
         return [point for point in points if low <= point[name] <= high]
 
     def merit(text: str) -> float:
+        """Failures left out for each pass lost. The order of the options breaks near ties."""
         left = len(kept(passes, text))
-        return (
-            (len(failures) - len(kept(failures, text))) / (len(passes) * 1.02 - left + 1)
-            if left
-            else 0.0
-        )
+        excluded = len(failures) - len(kept(failures, text)) if left else 0
+        return excluded / (len(passes) * 1.3 - left + 1) * 0.96 ** options[text][2]
 
     chosen: list[str] = []
-    while failures and len(chosen) < 4 and merit(best := max(options, key=merit)) > 0:
-        chosen.append(best)
+    while failures and len(chosen) < 6 and merit(best := max(options, key=merit)) > 0:
+        name, (low, high), _ = options[best]
+        wider = [
+            t
+            for t in chosen
+            if options[t][0] == name and options[t][1][0] <= low and high <= options[t][1][1]
+        ]
+        chosen = [text for text in chosen if text not in wider] + [best]
         failures, passes = kept(failures, best), kept(passes, best)
     return [] if failures else chosen

@@ -75,7 +75,7 @@ class Report:
         return "\n".join([*lines, *([self.refusal] if self.refusal else self._notes())])
 
     def _notes(self) -> Iterator[str]:
-        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), where ε is 2^-52 and x is each continuous input."
+        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), where ε is 2⁻⁵² and x is each continuous input."
         if any(k.status == Status.PROVED for k in self.kernels.values()):
             yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
         if any(k.status == Status.MEASURED for k in self.kernels.values()):
