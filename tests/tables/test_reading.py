@@ -188,6 +188,12 @@ def test_a_long_file_may_change_its_spelling_at_the_end(read, separator, last, s
     assert read(content) == [*MATRIX * 101, [size, 0, 0]]
 
 
+@pytest.mark.parametrize(("last", "size"), [("1,200", 1.2), ("1.200", 1200), ("1 200,5", 1200.5)])
+def test_a_long_file_with_decimal_commas(read, last, size):
+    content = LONG.replace(",", ";").replace(".", ",") + f"{last};north;no\n"
+    assert read(content) == [*MATRIX * 101, [size, 0, 0]]
+
+
 @pytest.mark.parametrize("cell", ["", "NaN", "n/a", "x", "inf", "1,5", "1 5", "2x"])
 def test_a_fault_at_the_end_of_a_long_file_is_named(read, cell):
     with pytest.raises(TableError, match="Row 406"):

@@ -17,8 +17,6 @@ from lossproof.tables.spelling import name_key, quoted
 from lossproof.tables.table import ReadOptions, TableError
 
 _SEPARATORS = ",;\t|"
-_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?([eE][-+]\d+)?")
-_SURE_POINT = re.compile(r"\.(?!\d{3}$)")  # 1.200 may be 1200
 
 
 def read_delimited(
@@ -50,7 +48,13 @@ def _read(
     if header is None:
         raise TableError(f"{name} is empty.")
     skipped, width = ends[header.index], len(header.names) + 1  # to catch rows that are too long
-    numeric = _numeric_columns(header, rows[header.index + 1 :], separator, options, as_text)
+
+    # To read a long file's numeric columns as floats saves half the time.
+    has_points = content.find(b".", len("".join(head[:skipped]))) >= 0
+    mark = "." if has_points or separator == "," else ","
+    sample, numeric = rows[header.index + 1 :], tuple[int, ...]()
+    if len(sample) >= SEARCHED_ROWS / 2 and options.decimal in (None, mark):
+        numeric = _numeric_columns(header, sample, separator, mark, as_text)
 
     def split(source: bytes, skip: int, floats: Collection[int] = ()) -> Grid:
         cells = pl.read_csv(
@@ -62,8 +66,9 @@ def _read(
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
+            decimal_comma=mark == ",",
         )
-        return Grid(header, cells, separator)
+        return Grid(header, cells, separator, decimal="," if floats and mark == "," else None)
 
     # Polars is fast, but reads only strict CSV: no 5" pipe, and no space before a quote.
     has_spaced_quote = b'"' in content and f'{separator} "'.encode() in content
@@ -95,27 +100,23 @@ def _first_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[
 
 
 def _numeric_columns(
-    header: Header,
-    rows: list[list[str]],
-    separator: str,
-    options: ReadOptions,
-    as_text: Collection[str],
+    header: Header, rows: list[list[str]], separator: str, mark: str, as_text: Collection[str]
 ) -> tuple[int, ...]:
-    """Those that start with plain numbers. To read them as floats saves half the time."""
-    if len(rows) < SEARCHED_ROWS / 2 or options.decimal == ",":
-        return ()
+    """Those that start with plain numbers, if their cells show that `mark` is the decimal one."""
+    plain = re.compile(rf"-?\d{{1,15}}([{mark}]\d+)?([eE][-+]\d+)?")
+    sure = re.compile(rf"[{mark}](?!\d{{3}}$)")  # 1.200 may be 1200
     kept = set(map(name_key, as_text))
-    points_are_decimal = separator == "," and not any("," in "".join(row) for row in rows)
     columns = zip(header.names, itertools.zip_longest(*rows, fillvalue=""), strict=False)
-    return tuple(
-        i
+    shows_mark = {
+        i: any(map(sure.search, cells))
         for i, (name, cells) in enumerate(columns)
-        if name
-        and name_key(name) not in kept
-        and any(cells)
-        and all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells)))
-        and (points_are_decimal or any(map(_SURE_POINT.search, cells)))
-    )
+        if name and name_key(name) not in kept and any(cells)
+        if all(map(plain.fullmatch, filter(None, cells)))
+    }
+    if mark == ",":  # and the file has no point
+        return tuple(shows_mark) if any(shows_mark.values()) else ()
+    is_plain_csv = separator == "," and not any("," in "".join(row) for row in rows)
+    return tuple(i for i, shows in shows_mark.items() if shows or is_plain_csv)
 
 
 def _strict(lines: Iterator[str], separator: str, skipped: int) -> bytes:

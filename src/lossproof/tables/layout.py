@@ -27,6 +27,7 @@ class Grid:
     header: Header
     cells: pl.DataFrame  # below the header
     separator: str | None = None  # of delimited text
+    decimal: str | None = None  # if it is known to hold for every column
     stored: pl.DataFrame | None = None  # the numbers that a workbook holds as numbers
 
 

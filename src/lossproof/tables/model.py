@@ -68,10 +68,12 @@ class Model:
         if self.loss.formula == SOFTMAX:
             return self.predict(z)
         low, high = (0, 1) if self.loss.kernels.LABELS else self.loss.labels
-        p = ((self.predict(z) - low) / (high - low)).clip(0, 1)
+        p = self.predict(z) if (low, high) == (0, 1) else (self.predict(z) - low) / (high - low)
         if p.ndim == 1:
-            return np.array([1 - p, p]).T
-        p = p.clip(np.finfo(float).tiny)  # each class was fitted against the rest
+            both = np.empty((2, len(p)))
+            np.subtract(1, p.clip(0, 1, out=both[1]), out=both[0])
+            return both.T
+        p = p.clip(np.finfo(float).tiny, 1)  # each class was fitted against the rest
         return p / p.sum(axis=1, keepdims=True)
 
     def classify(self, z: Array, threshold: float | None = None) -> NDArray[np.intp]:

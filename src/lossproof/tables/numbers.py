@@ -29,7 +29,7 @@ def read_numbers(
     doubts = {}
     for name, mark in marks.items():
         text = cells[name]
-        if name not in unusual and (points_are_decimal or mark == "." or _is_whole(text)):
+        if name not in unusual and (points_are_decimal or mark == "." or not _has_points(text)):
             continue
         if mark is None and len(shown) == 1 and shown != {separator}:
             (mark,) = shown
@@ -52,7 +52,7 @@ def read_numbers(
 def _shown_mark(text: pl.Series, plain: pl.Series | None = None) -> str | None:
     """The decimal mark under which more of a numeric column can be read; None if it is a tie."""
     for part in (text.head(_SAMPLE), text):
-        if plain is not None and _is_whole(part):
+        if plain is not None and not _has_points(part):
             continue
         point, comma = (_read(part, mark).count() for mark in ".,")
         if max(point, comma) * 2 < part.count():
@@ -62,14 +62,20 @@ def _shown_mark(text: pl.Series, plain: pl.Series | None = None) -> str | None:
     return None
 
 
-def _is_whole(text: pl.Series) -> bool:
-    return not text.str.contains(".", literal=True).any()
+def _has_points(text: pl.Series) -> bool:
+    return text.str.contains(".", literal=True).any()
 
 
 def _read(text: pl.Series, mark: str) -> pl.Series:
-    pointed = text if mark == "." else text.str.replace_many([",", "."], [".", ","])
+    if mark == ".":
+        pointed = text
+    elif _has_points(text):
+        pointed = text.str.replace_many([",", "."], [".", ","])
+    else:
+        pointed = text.str.replace_all(",", ".", literal=True)  # the same, and much faster
     numbers = pointed.cast(pl.Float64, strict=False)
-    rest = (numbers.is_null() & pointed.str.contains(r"^\W{0,12}\d")).arg_true()
+    rest = numbers.is_null().arg_true()
+    rest = rest.filter(pointed.gather(rest).str.contains(r"^\W{0,12}\d"))
     if len(rest):
         dressed = pointed.gather(rest)
         # A percentage among bare numbers could be on either scale.

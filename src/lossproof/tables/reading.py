@@ -88,7 +88,7 @@ def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Tab
     if not keep.all():
         cells, rows = cells.filter(keep), rows.filter(keep)
     if grid.stored is None:
-        numbers, doubts = read_numbers(cells, rows, options.decimal, grid.separator)
+        numbers, doubts = read_numbers(cells, rows, options.decimal or grid.decimal, grid.separator)
         return Table(source, cells, numbers, rows, options, doubts, repeated)
     stored = grid.stored.select(columns).filter(keep)
     written = pl.DataFrame(cells[c.name].set(c.is_not_null(), None) for c in stored)
