@@ -152,8 +152,9 @@ def test_smoothness(smooth, case):
         ("exp(" * 12 + "z" + ")" * 12, "not convex"),
         ("*".join(f"(exp(z) + {n})" for n in range(1, 60)), "not convex"),
         ("abs(exp(sqrt(abs(z))))", "convex"),
+        ("abs((z+1)^(a^2)) + 3*z^2", "convex"),
     ],
-    ids=["deep", "tower", "long product", "complex parts"],
+    ids=["deep", "tower", "long product", "complex parts", "huge power"],
 )
 def test_work_is_bounded(text, wrong):
     assert verdict(text)[0] != wrong

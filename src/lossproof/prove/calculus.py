@@ -80,6 +80,8 @@ def power(base: sp.Expr, exponent: sp.Expr, box: Box) -> sp.Expr:
     """`base ** exponent`, unless it is too large to form or may not be real."""
     if limits.power_problem(base, exponent):
         raise Undecided
+    if exponent.is_Integer and abs(exponent) > MAX_SIZE and base is not sp.E:
+        raise Undecided
     if exponent.is_number:
         _require_modest(exponent)
     if base == 0 and exponent != 0:

@@ -7,6 +7,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
+from lossproof.formula import limits
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
 from lossproof.oracle.balls import Tape, enclose
@@ -22,6 +23,8 @@ def fix(expr: sp.Expr, values: Mapping[sp.Symbol, Fraction], box: Box) -> sp.Exp
     """`expr` as a function of z alone."""
     for symbol, value in values.items():
         expr = calculus.substitute(expr, {symbol: exact(value)}, box)
+    if any(p.exp.is_Integer and abs(p.exp) > limits.MAX_POWER for p in expr.atoms(sp.Pow)):
+        raise Undecided
     return expr
 
 
