@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -110,24 +111,24 @@ class Design:
         return names
 
     def matrix(self, table: Table) -> Array:
-        X = self.expand([feature.values(table) for feature in self.features], len(table))
+        X = self.expand((feature.values(table) for feature in self.features), len(table))
         for j, factors in enumerate(self.products, X.shape[1] - len(self.products)):
             remedy = "Rescale the column, or lower --degree."
             overflows = pl.Series(~np.isfinite(X[:, j]))
             table.refuse(overflows, factors[0], "is too large for its polynomial terms", remedy)
         return X
 
-    def expand(self, values: list[NDArray], rows: int) -> Array:
+    def expand(self, values: Iterable[NDArray], rows: int) -> Array:
         """The matrix for each feature's `values`, with no column for the intercept."""
         X = np.empty((rows, len(self.terms)), order="F")
-        free = iter(X.T)
+        free, by_name = iter(X.T), {}
         for feature, column in zip(self.features, values, strict=True):
             if isinstance(feature, Category):
                 for code in range(1, len(feature.levels)):
                     next(free)[:] = column == code
             else:
-                next(free)[:] = column
-        by_name = {f.name: column for f, column in zip(self.features, values, strict=True)}
+                by_name[feature.name] = next(free)
+                by_name[feature.name][:] = column
         with np.errstate(over="ignore", invalid="ignore"):
             for factors in self.products:
                 next(free)[:] = math.prod(by_name[name] for name in factors)

@@ -46,7 +46,8 @@ def read_numbers(
         is_numeric = column.dtype.is_numeric()
         columns[column.name] = column if is_numeric else pl.repeat(None, len(rows), eager=True)
     numbers = pl.DataFrame({name: columns[name] for name in cells.columns}).cast(pl.Float64)
-    return numbers.fill_nan(None), doubts
+    has_nan = any(column.is_nan().any() for column in numbers)  # to fill is to copy
+    return numbers.fill_nan(None) if has_nan else numbers, doubts
 
 
 def _shown_mark(text: pl.Series, plain: pl.Series | None = None) -> str | None:

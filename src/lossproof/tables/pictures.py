@@ -33,7 +33,7 @@ class _OnFeatures:
         return self.classes_[model.classify(z)] if model.classes else model.predict(z)
 
     def _scores(self, X: Array) -> Array:
-        return self.model.scores(self.model.design.expand(list(X.T), len(X)))
+        return self.model.scores(self.model.design.expand(X.T, len(X)))
 
 
 def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
