@@ -1,5 +1,6 @@
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -94,6 +95,13 @@ def test_every_catalogue_loss_is_decided(name):
 )
 def test_known_verdicts(expected, case):
     assert verdict(*case) == expected
+
+
+def test_formulas_written_after_tuning_are_decided_rightly():
+    lines = Path(__file__).with_name("unseen.txt").read_text().splitlines()
+    cases = [line.split(" | ") for line in lines if not line.startswith("#")]
+    assert len(cases) == 30
+    assert [name for name, expected, *case in cases if verdict(*case)[0] != expected] == []
 
 
 @pytest.mark.parametrize("text", ["-log(z)", "(z^2 - 1)/(z - 1)", "z^1.5"])

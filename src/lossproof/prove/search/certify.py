@@ -29,7 +29,8 @@ from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
 from lossproof.prove.limits import value_at
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import roots, samples
-from lossproof.prove.search.signs import Goal, OutOfSteps, Search
+from lossproof.prove.search.goals import Goal, OutOfSteps
+from lossproof.prove.search.signs import Search
 
 EASY, HARD = (0, 1), (2, 3, 6)  # depths of search; easy proofs read best
 STRICT_STEPS = 200
@@ -206,14 +207,21 @@ class Certifier:
         strict = _positive(second, chart.box)
         if strict and _length(strict) <= 2 * _length(weak) + 4:
             return dataclasses.replace(piece, curvature=strict)
-        domain = chart.box[chart.symbol]
-        beside = [z + 1 for z in roots.zeros(second, Z, chart.box)[:2] if domain == REALS]
-        beside = [z for z in beside if not any(calculus.open_conditions(z, box))]
-        for place in (*map(exact, samples.values_in(domain)[:3]), *beside):
+        for place in _places(second, chart):
             with contextlib.suppress(Undecided):
                 if found := _positive(chart.at(second, place), chart.box):
                     return dataclasses.replace(piece, somewhere=(place, found))
         return dataclasses.replace(piece, curvature=strict or weak)
+
+
+def _places(second: sp.Expr, chart: Chart) -> Iterator[sp.Expr]:
+    """Where a second derivative may be positive for all parameters: at, or beside, plain points."""
+    domain = chart.box[chart.symbol]
+    yield from map(exact, samples.values_in(domain)[:3])
+    inner = sorted((f.args[0] for f in second.atoms(sp.Function)), key=sp.default_sort_key)
+    for part in (second, *inner[:2]) if domain == REALS else ():
+        for zero in roots.zeros(part, Z, chart.box)[:1]:
+            yield from () if any(calculus.open_conditions(zero, chart.box)) else [zero + 1]
 
 
 def _positive(expr: sp.Expr, box: Box) -> Sign | None:

@@ -11,6 +11,7 @@ from flint import arb, ctx, fmpq, fmpq_poly
 from lossproof.formula import atoms
 from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import Box, Undecided
+from lossproof.prove.ring import MAX_DEGREE
 
 _INVERSES = {
     sp.exp: sp.log,
@@ -105,7 +106,7 @@ def part_zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
 def real_roots(expr: sp.Expr, x: sp.Symbol) -> list[arb] | None:
     """A ball for each real root of a rational polynomial, or None if `expr` is not one."""
     by_power = coefficients(expr, x)
-    if max(by_power) > algebra.MAX_DEGREE or not all(c.is_Rational for c in by_power.values()):
+    if max(by_power) > MAX_DEGREE or not all(c.is_Rational for c in by_power.values()):
         return None
     numbers = (by_power.get(n, sp.S.Zero) for n in range(max(by_power) + 1))
     with ctx.workprec(ranges.PRECISION):

@@ -27,7 +27,8 @@ from lossproof.prove.limits import limit, value_at
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import rewrites, roots
 from lossproof.prove.search.certify import Aim, Certifier
-from lossproof.prove.search.signs import Goal, OutOfSteps, Search
+from lossproof.prove.search.goals import Goal, OutOfSteps
+from lossproof.prove.search.signs import Search
 
 STEPS = 300
 DEPTHS = (1, 3)

@@ -1,13 +1,11 @@
 """The search for a proof that an expression keeps one sign on a box."""
 
 import contextlib
-import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import sympy as sp
 
-from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Z
 from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import (
@@ -16,8 +14,6 @@ from lossproof.prove.box import (
     NONZERO,
     POSITIVE,
     ZERO,
-    Box,
-    Signs,
     Undecided,
     cut,
     exact,
@@ -29,77 +25,12 @@ from lossproof.prove.box import (
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.limits import limit
 from lossproof.prove.search import rewrites, roots, samples
+from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
 
-MAX_SIZE = 1500  # of an expression that the search takes up
-MAX_NESTING = 40
 MAX_CELLS = 120
 
 
-class OutOfSteps(Exception):
-    """The search has spent its budget."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Goal:
-    """To find the one sign of `expr`, with at most `depth` derivatives or splits in a row."""
-
-    expr: sp.Expr
-    box: Box
-    depth: int
-    strict: bool = False
-
-    def about(self, expr: sp.Expr, **changes: object) -> "Goal":
-        return dataclasses.replace(self, expr=expr, **changes)  # type: ignore[arg-type]
-
-    def accepts(self, signs: Signs) -> bool:
-        return not signs >= NONZERO and not (self.strict and 0 in signs)
-
-
-class Search:
-    """A step is one goal, weighted by its size, so that results do not depend on the machine."""
-
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
-        self._proved: dict[tuple, Sign] = {}
-        self._failed: dict[tuple, int] = {}  # the greatest depth that was tried
-        self._nesting = 0
-
-    def spend(self, steps: int) -> None:
-        self.steps -= steps
-        if self.steps < 0:
-            raise OutOfSteps
-
-    def show(self, expr: sp.Expr, signs: Signs, box: Box, depth: int) -> Sign:
-        """A proof that `expr` has one of `signs`. Raises `Undecided` if none is found."""
-        if ranges.signs(expr, box) <= signs:
-            return self.smooth(expr, box, depth)
-        if samples.seen(expr, box) <= signs:
-            proof = self.prove(Goal(expr, box, depth, strict=0 not in signs))
-            if proof.signs <= signs:
-                return proof
-        raise Undecided
-
-    def smooth(self, expr: sp.Expr, box: Box, depth: int) -> Sign:
-        """A proof that `expr` is smooth, with whatever signs interval arithmetic leaves."""
-        needs = calculus.open_conditions(expr, box)
-        guards = tuple(self.show(part, signs, box, depth) for part, signs in needs)
-        return Sign(expr, ranges.signs(expr, box), Rule.RANGE, guards=guards)
-
-    def prove(self, goal: Goal) -> Sign:
-        goal = goal.about(goal.expr, box=goal.box.of(goal.expr))
-        key = goal.expr, goal.box, goal.strict
-        if key in self._proved:
-            return self._proved[key]
-        if self._failed.get(key, -1) >= goal.depth or self._nesting > MAX_NESTING:
-            raise Undecided
-        self._failed[key] = goal.depth  # which also stops a rewrite from going in a circle
-        self._nesting += 1
-        try:
-            self._proved[key] = self._search(goal)
-        finally:
-            self._nesting -= 1
-        return self._proved[key]
-
+class Search(Prover):
     def _rules(self) -> list[Callable[[Goal], Iterator[Sign]]]:
         return [
             self._rename,
@@ -118,49 +49,6 @@ class Search:
             self._weights,
             self._landmarks,
         ]
-
-    def _search(self, goal: Goal) -> Sign:
-        size = calculus.size(goal.expr)
-        self.spend(1 + min(size, MAX_SIZE) // 12)
-        plain = self.smooth(goal.expr, goal.box, goal.depth)
-        if goal.accepts(plain.signs):
-            return plain
-        if size > MAX_SIZE or goal.expr.has(*calculus.KINKS) or not _may_hold(goal):
-            raise Undecided
-        for rule in self._rules():
-            with contextlib.suppress(Undecided):
-                for proof in rule(goal):
-                    if goal.accepts(proof.signs):
-                        return dataclasses.replace(proof, guards=plain.guards)
-        raise Undecided
-
-    def _product(self, goal: Goal, parts: Sequence[sp.Expr]) -> Sign:
-        if not all(_may_hold(goal.about(part)) for part in parts):
-            raise Undecided
-        return _combined(goal, Rule.PRODUCT, [self.prove(goal.about(part)) for part in parts])
-
-    def _sum(self, goal: Goal, parts: Sequence[sp.Expr]) -> Sign:
-        seen = samples.seen(goal.expr, goal.box) | ZERO
-        if not all(samples.seen(part, goal.box) <= seen for part in parts):
-            raise Undecided
-        proofs = [self.prove(goal.about(part, strict=False)) for part in parts]
-        for i, part in enumerate(parts):
-            if goal.strict and all(0 in proof.signs for proof in proofs):
-                with contextlib.suppress(Undecided):
-                    proofs[i] = self.prove(goal.about(part))
-        return _combined(goal, Rule.SUM, proofs)
-
-    def _cases(
-        self, goal: Goal, x: sp.Symbol, domains: Sequence[Domain], prove: Callable[[Goal], Sign]
-    ) -> Sign:
-        proofs = []
-        for domain in domains:
-            values = {x: exact(domain.low)} if domain.values else {}
-            part = goal.about(calculus.substitute(goal.expr, values, goal.box))
-            part = part.about(part.expr, box=goal.box.where(x, domain))
-            proofs.append(self.prove(part) if values else prove(part))
-        signs = frozenset().union(*(proof.signs for proof in proofs))
-        return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(domains))
 
     def _rename(self, goal: Goal) -> Iterator[Sign]:
         for symbol, meaning, expr in rewrites.renamings(goal.expr, goal.box):
@@ -252,14 +140,7 @@ class Search:
                 with contextlib.suppress(Undecided):
                     scale = self.prove(goal.about(divisor, strict=True, depth=goal.depth - 1))
                     proof = self._guarded(goal.about(quotient), functools.partial(self._turns, x=x))
-                    yield proof if divisor == 1 else _combined(goal, Rule.PRODUCT, [scale, proof])
-
-    def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
-        self.spend(1 + calculus.size(goal.expr) // 12)
-        plain = self.smooth(goal.expr, goal.box, goal.depth)
-        if goal.accepts(plain.signs):
-            return plain
-        return dataclasses.replace(prove(goal), guards=plain.guards)
+                    yield proof if divisor == 1 else combined(goal, Rule.PRODUCT, [scale, proof])
 
     def _turns(self, goal: Goal, x: sp.Symbol) -> Sign:
         """Follow the function from an end of each interval between its turning points."""
@@ -273,7 +154,7 @@ class Search:
 
     def _monotone(self, goal: Goal, x: sp.Symbol) -> Sign:
         box, domain, slope = goal.box, goal.box[x], rewrites.slope(goal.expr, x, goal.box)
-        if not _may_hold(goal) or samples.seen(slope, box) >= NONZERO:
+        if not may_hold(goal) or samples.seen(slope, box) >= NONZERO:
             raise Undecided
         rising = samples.seen(slope, box) - ZERO or POSITIVE
         side = -1 if times(rising, samples.seen(goal.expr, box) - ZERO) == NEGATIVE else 1
@@ -304,7 +185,7 @@ class Search:
             (x,), terms = goal.box, rewrites.shares(goal.expr, goal.box)
             parts = (goal.about(term, depth=2) for term in terms)
             proofs = [self._guarded(part, lambda g: self._monotone(g, x)) for part in parts]
-            yield _combined(goal, Rule.SUM, proofs)
+            yield combined(goal, Rule.SUM, proofs)
 
     def _subdivide(self, goal: Goal) -> Iterator[Sign]:
         """Halve the domain until interval arithmetic, or an easy rule in a tail, decides."""
@@ -331,18 +212,7 @@ class Search:
         yield Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(cells))
 
 
-def _may_hold(goal: Goal) -> bool:
-    return goal.accepts(samples.seen(goal.expr, goal.box))
-
-
 def _is_prime(goal: Goal) -> bool:
     """Whether the goal is a sum that factoring leaves as it is, up to a constant."""
     varying = [part for part in algebra.factors(goal.expr, goal.box) if not part[0].is_Rational]
     return goal.expr.is_Add and len(varying) == 1 and varying[0][1] == 1
-
-
-def _combined(goal: Goal, rule: Rule, proofs: list[Sign]) -> Sign:
-    signs = POSITIVE if rule is Rule.PRODUCT else ZERO
-    for proof in proofs:
-        signs = times(signs, proof.signs) if rule is Rule.PRODUCT else plus(signs, proof.signs)
-    return Sign(goal.expr, signs, rule, tuple(proofs))
