@@ -12,7 +12,7 @@ from types import ModuleType
 import jinja2
 
 from lossproof.codegen.names import Namer
-from lossproof.codegen.printer import function_body
+from lossproof.codegen.printer import Body
 from lossproof.formula.domain import REALS
 from lossproof.formula.reading import Formula
 from lossproof.runtime import Kernels
@@ -53,24 +53,23 @@ class Program:
     smooth: bool
 
 
-def kernel_source(
-    formula: Formula, program: Program, names: tuple[str, ...], namer: Namer | None = None
-) -> str:
-    """The function that computes the kernels `names` together."""
-    namer = namer or Namer(s.name for s in formula.domains)
+def kernel_body(program: Program, names: tuple[str, ...], namer: Namer) -> Body:
+    """The statements that compute the kernels `names` together."""
+    notes = {s.condition: f"Split: {s.reason}." for n in names for s in switches(program.trees[n])}
+    return Body({name: program.graphs[name] for name in names}, namer, notes)
+
+
+def _kernel_source(program: Program, names: tuple[str, ...], namer: Namer) -> str:
     inputs = [s for s in namer.symbols if s != "y" or names != ("prediction",)]
-    notes = {
-        s.condition: f"Split: {s.reason}." for name in names for s in switches(program.trees[name])
-    }
-    body = function_body({name: program.graphs[name] for name in names}, inputs, namer, notes)
-    arguments = ", ".join(f"{namer.identifier(name)}: Any" for name in inputs)
-    return f"def _{'_'.join(names)}({arguments}) -> tuple:\n{body}"
+    arguments = "".join(f"{namer.identifier(name)}: Any, " for name in inputs)
+    body = kernel_body(program, names, namer).source(in_place=True)
+    return f"def _{'_'.join(names)}({arguments}out: Any) -> tuple:\n{body}"
 
 
 def module_source(formula: Formula, program: Program) -> str:
     namer = Namer(s.name for s in formula.domains)
     groups = [*((name,) for name in program.graphs), *_TOGETHER]
-    kernels = {"_".join(names): kernel_source(formula, program, names, namer) for names in groups}
+    kernels = {"_".join(names): _kernel_source(program, names, namer) for names in groups}
     used = {x.op for x in graph.walk(program.graphs.values())}
     needed = {"series": primitives._polynomial, "where": primitives._where}
     helpers: list = [helper for op, helper in needed.items() if op in used]

@@ -36,9 +36,11 @@ class Namer:
     def __init__(self, symbols: Iterable[str]) -> None:
         self.symbols = list(symbols)
         self.tables: dict[Series, str] = {}
-        self._taken = {"np", *self.symbols}
+        self._taken = {"np", "out", *self.symbols}
         self._identifiers = {
-            name: self._fresh(f"{name}_") if keyword.iskeyword(name) or name == "np" else name
+            name: self._fresh(f"{name}_")
+            if keyword.iskeyword(name) or name in ("np", "out")
+            else name
             for name in self.symbols
         }
         self._given: dict[Node, str] = {}

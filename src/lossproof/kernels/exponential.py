@@ -6,6 +6,7 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -27,7 +28,11 @@ CONVEX = True
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 
 def value(z: Any, y: Any) -> Any:
@@ -94,7 +99,7 @@ def classify(X: Any, w: Any, b: float) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -108,51 +113,72 @@ def check_domains(y: Any = None) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any) -> tuple:
-    return np.exp(z * (1.0 - 2.0 * y)),
+def _value(z: Any, y: Any, out: Any) -> tuple:
+    value = np.multiply(2.0, y, out=out[0])
+    value = np.subtract(1.0, value, out=value)
+    value *= z
+    value = np.exp(value, out=value)
+    return (value,)
 
 
-def _gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    return sign * np.exp(z * sign),
+def _gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    gradient = np.multiply(z, sign, out=out[0])
+    gradient = np.exp(gradient, out=gradient)
+    gradient *= sign
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any) -> tuple:
-    return np.exp(z * (1.0 - 2.0 * y)),
+def _hessian(z: Any, y: Any, out: Any) -> tuple:
+    hessian = np.multiply(2.0, y, out=out[0])
+    hessian = np.subtract(1.0, hessian, out=hessian)
+    hessian *= z
+    hessian = np.exp(hessian, out=hessian)
+    return (hessian,)
 
 
-def _prediction(z: Any) -> tuple:
+def _prediction(z: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_below = z < 32.0
-    exponential = np.exp(2.0 * z)
-    return _where(is_below, exponential / (1.0 + exponential), 1.0),
+    exponential = 2.0 * z
+    exponential = np.exp(exponential, out=exponential)
+    prediction = _where(is_below, exponential / (1.0 + exponential), 1.0)
+    return (prediction,)
 
 
-def _value_gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    value = np.exp(z * sign)
-    gradient = sign * value
+def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    value = np.multiply(z, sign, out=out[0])
+    value = np.exp(value, out=value)
+    gradient = np.multiply(sign, value, out=out[1])
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    hessian = np.exp(z * sign)
-    gradient = sign * hessian
+def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    hessian = np.multiply(z, sign, out=out[1])
+    hessian = np.exp(hessian, out=hessian)
+    gradient = np.multiply(sign, hessian, out=out[0])
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    value = np.exp(z * sign)
-    gradient = sign * value
+def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    value = np.multiply(z, sign, out=out[0])
+    value = np.exp(value, out=value)
+    gradient = np.multiply(sign, value, out=out[1])
     return value, gradient, value
 
 
@@ -201,58 +227,72 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
     with np.errstate(all="ignore"):  # what overflows or underflows here does no harm
-        results = kernel(*inputs)
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+        results = kernel(*inputs, out)
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
+
+
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
 
 
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:

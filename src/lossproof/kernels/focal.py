@@ -9,6 +9,7 @@ Derivatives are in the score z. Arguments broadcast, and results are float64.
 Pass gamma by keyword.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -31,7 +32,11 @@ CONVEX = False
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 
 def value(z: Any, y: Any, **parameters: Any) -> Any:
@@ -98,7 +103,7 @@ def classify(X: Any, w: Any, b: float) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -112,139 +117,231 @@ def check_domains(y: Any = None, **parameters: Any) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any, gamma: Any) -> tuple:
+def _value(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z * (1.0 - 2.0 * y) < 0.0
     size = np.abs(z)
-    log_term = np.log1p(np.exp(-size))
+    log_term = -size
+    log_term = np.exp(log_term, out=log_term)
+    log_term = np.log1p(log_term, out=log_term)
     total = size + log_term
-    product = log_term * np.exp(-gamma * total)
-    product_2 = total * np.exp(-gamma * log_term)
-    return _where(is_negative, product, product_2),
+    product = -gamma * total
+    product = np.exp(product, out=product)
+    product *= log_term
+    product_2 = -gamma * log_term
+    product_2 = np.exp(product_2, out=product_2)
+    product_2 *= total
+    value = _where(is_negative, product, product_2)
+    return (value,)
 
 
-def _gradient(z: Any, y: Any, gamma: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _gradient(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    t = np.exp(-size)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
     product = gamma * log_term
-    total = 1.0 + gamma * size * t + gamma * t * log_term
-    product_2 = (t + product) * np.exp(-gamma * (size + log_term))
+    total = gamma * size
+    total *= t
+    total += 1.0
+    total += gamma * t * log_term
+    product_2 = size + log_term
+    product_2 *= (-gamma)
+    product_2 = np.exp(product_2, out=product_2)
+    product_2 *= (t + product)
     chosen = _where(is_negative, product_2, total * np.exp(-product))
-    return sign * (chosen / (1.0 + t)),
+    gradient = np.add(1.0, t, out=out[0])
+    gradient = np.divide(chosen, gradient, out=gradient)
+    gradient *= sign
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any, gamma: Any) -> tuple:
+def _hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z * (1.0 - 2.0 * y) < 0.0
     size = np.abs(z)
-    t = np.exp(-size)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
     product = gamma * log_term
     total = size + log_term
-    total_2 = (1.0 + 2.0 * gamma) * t + product * (gamma - t)
-    difference = 1.0 - gamma * (size - 2.0 + log_term)
-    total_3 = gamma * gamma * t * total + difference
-    product_2 = np.exp(-(size + product)) * total_3
-    product_3 = total_2 * np.exp(-gamma * total)
+    total_2 = (1.0 + 2.0 * gamma) * t
+    total_2 += product * (gamma - t)
+    difference = size - 2.0
+    difference += log_term
+    difference *= gamma
+    difference = np.subtract(1.0, difference, out=difference)
+    total_3 = gamma * gamma * t
+    total_3 *= total
+    total_3 += difference
+    product_2 = size + product
+    product_2 = np.negative(product_2, out=product_2)
+    product_2 = np.exp(product_2, out=product_2)
+    product_2 *= total_3
+    product_3 = -gamma * total
+    product_3 = np.exp(product_3, out=product_3)
+    product_3 *= total_2
     one_plus_t = 1.0 + t
-    ratio = _where(is_negative, product_3, product_2) / one_plus_t
-    return ratio / one_plus_t,
+    ratio = _where(is_negative, product_3, product_2)
+    ratio /= one_plus_t
+    hessian = np.divide(ratio, one_plus_t, out=out[0])
+    return (hessian,)
 
 
-def _prediction(z: Any, gamma: Any) -> tuple:
+def _prediction(z: Any, gamma: Any, out: Any) -> tuple:
     # Split: one form for both sides would lose digits.
     is_negative = z < 0.0
     size = np.abs(z)
     product = gamma * size
-    exponential = np.exp(-product)
-    t = np.exp(-size)
+    exponential = -product
+    exponential = np.exp(exponential, out=exponential)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
-    total = 1.0 + product * t + gamma * t * log_term
-    product_2 = exponential * (t + gamma * log_term)
-    total_2 = gamma * exponential * log_term + total
-    total_3 = np.exp(-(1.0 + gamma) * size) + total_2
-    return _where(is_negative, product_2, total) / total_3,
+    total = product * t
+    total += 1.0
+    total += gamma * t * log_term
+    product_2 = gamma * log_term
+    product_2 += t
+    product_2 *= exponential
+    total_2 = gamma * exponential
+    total_2 *= log_term
+    total_2 += total
+    total_3 = -(1.0 + gamma) * size
+    total_3 = np.exp(total_3, out=total_3)
+    total_3 += total_2
+    prediction = _where(is_negative, product_2, total)
+    prediction /= total_3
+    return (prediction,)
 
 
-def _value_gradient(z: Any, y: Any, gamma: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    t = np.exp(-size)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
     total = size + log_term
-    exponential = np.exp(-gamma * total)
+    exponential = -gamma * total
+    exponential = np.exp(exponential, out=exponential)
     product = gamma * log_term
-    exponential_2 = np.exp(-product)
+    exponential_2 = -product
+    exponential_2 = np.exp(exponential_2, out=exponential_2)
     product_2 = log_term * exponential
     value = _where(is_negative, product_2, total * exponential_2)
-    total_2 = 1.0 + gamma * size * t + gamma * t * log_term
-    product_3 = (t + product) * exponential
+    total_2 = gamma * size
+    total_2 *= t
+    total_2 += 1.0
+    total_2 += gamma * t * log_term
+    product_3 = t + product
+    product_3 *= exponential
     chosen = _where(is_negative, product_3, total_2 * exponential_2)
-    gradient = sign * (chosen / (1.0 + t))
+    gradient = np.add(1.0, t, out=out[1])
+    gradient = np.divide(chosen, gradient, out=gradient)
+    gradient *= sign
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any, gamma: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _gradient_hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    t = np.exp(-size)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
     product = gamma * log_term
     total = size + log_term
-    exponential = np.exp(-gamma * total)
-    total_2 = 1.0 + gamma * size * t + gamma * t * log_term
-    product_2 = (t + product) * exponential
+    exponential = -gamma * total
+    exponential = np.exp(exponential, out=exponential)
+    total_2 = gamma * size
+    total_2 *= t
+    total_2 += 1.0
+    total_2 += gamma * t * log_term
+    product_2 = t + product
+    product_2 *= exponential
     one_plus_t = 1.0 + t
     chosen = _where(is_negative, product_2, total_2 * np.exp(-product))
-    gradient = sign * (chosen / one_plus_t)
-    total_3 = (1.0 + 2.0 * gamma) * t + product * (gamma - t)
-    difference = 1.0 - gamma * (size - 2.0 + log_term)
-    total_4 = gamma * gamma * t * total + difference
-    product_3 = np.exp(-(size + product)) * total_4
+    gradient = np.divide(chosen, one_plus_t, out=out[0])
+    gradient *= sign
+    total_3 = (1.0 + 2.0 * gamma) * t
+    total_3 += product * (gamma - t)
+    difference = size - 2.0
+    difference += log_term
+    difference *= gamma
+    difference = np.subtract(1.0, difference, out=difference)
+    total_4 = gamma * gamma * t
+    total_4 *= total
+    total_4 += difference
+    product_3 = size + product
+    product_3 = np.negative(product_3, out=product_3)
+    product_3 = np.exp(product_3, out=product_3)
+    product_3 *= total_4
     chosen_2 = _where(is_negative, total_3 * exponential, product_3)
-    hessian = chosen_2 / one_plus_t / one_plus_t
+    hessian = np.divide(chosen_2, one_plus_t, out=out[1])
+    hessian /= one_plus_t
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any, gamma: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient_hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    t = np.exp(-size)
+    t = -size
+    t = np.exp(t, out=t)
     log_term = np.log1p(t)
     total = size + log_term
-    exponential = np.exp(-gamma * total)
+    exponential = -gamma * total
+    exponential = np.exp(exponential, out=exponential)
     product = gamma * log_term
-    exponential_2 = np.exp(-product)
+    exponential_2 = -product
+    exponential_2 = np.exp(exponential_2, out=exponential_2)
     product_2 = log_term * exponential
     value = _where(is_negative, product_2, total * exponential_2)
-    total_2 = 1.0 + gamma * size * t + gamma * t * log_term
-    product_3 = (t + product) * exponential
+    total_2 = gamma * size
+    total_2 *= t
+    total_2 += 1.0
+    total_2 += gamma * t * log_term
+    product_3 = t + product
+    product_3 *= exponential
     one_plus_t = 1.0 + t
     chosen = _where(is_negative, product_3, total_2 * exponential_2)
-    gradient = sign * (chosen / one_plus_t)
-    total_3 = (1.0 + 2.0 * gamma) * t + product * (gamma - t)
-    difference = 1.0 - gamma * (size - 2.0 + log_term)
-    total_4 = gamma * gamma * t * total + difference
-    product_4 = np.exp(-(size + product)) * total_4
+    gradient = np.divide(chosen, one_plus_t, out=out[1])
+    gradient *= sign
+    total_3 = (1.0 + 2.0 * gamma) * t
+    total_3 += product * (gamma - t)
+    difference = size - 2.0
+    difference += log_term
+    difference *= gamma
+    difference = np.subtract(1.0, difference, out=difference)
+    total_4 = gamma * gamma * t
+    total_4 *= total
+    total_4 += difference
+    product_4 = size + product
+    product_4 = np.negative(product_4, out=product_4)
+    product_4 = np.exp(product_4, out=product_4)
+    product_4 *= total_4
     chosen_2 = _where(is_negative, total_3 * exponential, product_4)
-    hessian = chosen_2 / one_plus_t / one_plus_t
+    hessian = np.divide(chosen_2, one_plus_t, out=out[2])
+    hessian /= one_plus_t
     return value, gradient, hessian
 
 
@@ -294,21 +391,25 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
     flags: list[str] = []
     with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs)
+        results = kernel(*inputs, out)
     if flags and not all(map(_is_moderate, inputs)):
         # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
         with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
 
 
 def _is_moderate(x: Any) -> bool:
@@ -317,46 +418,56 @@ def _is_moderate(x: Any) -> bool:
     return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
 
 
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
+
+
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -400,7 +511,7 @@ class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
     @classmethod

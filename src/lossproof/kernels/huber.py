@@ -7,6 +7,7 @@ Derivatives are in the score z. Arguments broadcast, and results are float64.
 Pass delta by keyword.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -29,7 +30,11 @@ CONVEX = True
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 
 def value(z: Any, y: Any, **parameters: Any) -> Any:
@@ -91,7 +96,7 @@ def predict(X: Any, w: Any, b: float, **parameters: Any) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -105,46 +110,53 @@ def check_domains(y: Any = None, **parameters: Any) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any, delta: Any) -> tuple:
+def _value(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     # Split: the formula has a case here.
     is_negative = residual < 0.0
     # Split: the formula has a case here.
     is_below = residual < -delta
     product = 0.5 * delta
-    product_2 = 0.5 * residual * residual
+    product_2 = 0.5 * residual
+    product_2 *= residual
     # Split: the formula has a case here.
     is_below_2 = delta < residual
-    product_3 = delta * (residual - product)
+    product_3 = residual - product
+    product_3 *= delta
     chosen = _where(is_below, -delta * (product + residual), product_2)
     chosen_2 = _where(is_below_2, product_3, product_2)
-    return _where(is_negative, chosen, chosen_2),
+    value = _where(is_negative, chosen, chosen_2)
+    return (value,)
 
 
-def _gradient(z: Any, y: Any, delta: Any) -> tuple:
+def _gradient(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     # Split: the formula has a case here.
     is_negative = residual < 0.0
     floored = np.maximum(residual, -delta)
-    return _where(is_negative, floored, np.minimum(delta, residual)),
+    gradient = _where(is_negative, floored, np.minimum(delta, residual))
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any, delta: Any) -> tuple:
-    return 1.0 - (delta < np.abs(z - y)).astype(float),
+def _hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
+    hessian = (delta < np.abs(z - y)).astype(float)
+    hessian = np.subtract(1.0, hessian, out=hessian)
+    return (hessian,)
 
 
-def _prediction(z: Any, delta: Any) -> tuple:
-    return z,
+def _prediction(z: Any, delta: Any, out: Any) -> tuple:
+    return (z,)
 
 
-def _value_gradient(z: Any, y: Any, delta: Any) -> tuple:
+def _value_gradient(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     # Split: the formula has a case here.
     is_negative = residual < 0.0
@@ -152,10 +164,12 @@ def _value_gradient(z: Any, y: Any, delta: Any) -> tuple:
     # Split: the formula has a case here.
     is_below = residual < negated
     product = 0.5 * delta
-    product_2 = 0.5 * residual * residual
+    product_2 = 0.5 * residual
+    product_2 *= residual
     # Split: the formula has a case here.
     is_below_2 = delta < residual
-    product_3 = delta * (residual - product)
+    product_3 = residual - product
+    product_3 *= delta
     chosen = _where(is_below, -delta * (product + residual), product_2)
     chosen_2 = _where(is_below_2, product_3, product_2)
     value = _where(is_negative, chosen, chosen_2)
@@ -164,17 +178,18 @@ def _value_gradient(z: Any, y: Any, delta: Any) -> tuple:
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any, delta: Any) -> tuple:
+def _gradient_hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     # Split: the formula has a case here.
     is_negative = residual < 0.0
     floored = np.maximum(residual, -delta)
     gradient = _where(is_negative, floored, np.minimum(delta, residual))
-    hessian = 1.0 - (delta < np.abs(residual)).astype(float)
+    hessian = (delta < np.abs(residual)).astype(float)
+    hessian = np.subtract(1.0, hessian, out=hessian)
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any, delta: Any) -> tuple:
+def _value_gradient_hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     # Split: the formula has a case here.
     is_negative = residual < 0.0
@@ -182,16 +197,19 @@ def _value_gradient_hessian(z: Any, y: Any, delta: Any) -> tuple:
     # Split: the formula has a case here.
     is_below = residual < negated
     product = 0.5 * delta
-    product_2 = 0.5 * residual * residual
+    product_2 = 0.5 * residual
+    product_2 *= residual
     # Split: the formula has a case here.
     is_below_2 = delta < residual
-    product_3 = delta * (residual - product)
+    product_3 = residual - product
+    product_3 *= delta
     chosen = _where(is_below, -delta * (product + residual), product_2)
     chosen_2 = _where(is_below_2, product_3, product_2)
     value = _where(is_negative, chosen, chosen_2)
     floored = np.maximum(residual, negated)
     gradient = _where(is_negative, floored, np.minimum(delta, residual))
-    hessian = 1.0 - (delta < np.abs(residual)).astype(float)
+    hessian = (delta < np.abs(residual)).astype(float)
+    hessian = np.subtract(1.0, hessian, out=hessian)
     return value, gradient, hessian
 
 
@@ -240,21 +258,25 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
     flags: list[str] = []
     with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs)
+        results = kernel(*inputs, out)
     if flags and not all(map(_is_moderate, inputs)):
         # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
         with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
 
 
 def _is_moderate(x: Any) -> bool:
@@ -263,46 +285,56 @@ def _is_moderate(x: Any) -> bool:
     return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
 
 
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
+
+
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -346,7 +378,7 @@ class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
     @classmethod

@@ -7,6 +7,7 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -28,7 +29,11 @@ CONVEX = True
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 
 def value(z: Any, y: Any) -> Any:
@@ -95,7 +100,7 @@ def classify(X: Any, w: Any, b: float) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -109,65 +114,113 @@ def check_domains(y: Any = None) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any) -> tuple:
-    floored = np.maximum(z * (1.0 - 2.0 * y), 0.0)
-    return floored + np.log1p(np.exp(-np.abs(z))),
+def _value(z: Any, y: Any, out: Any) -> tuple:
+    floored = 2.0 * y
+    floored = np.subtract(1.0, floored, out=floored)
+    floored *= z
+    floored = np.maximum(floored, 0.0, out=floored)
+    value = np.abs(z, out=out[0])
+    value = np.negative(value, out=value)
+    value = np.exp(value, out=value)
+    value = np.log1p(value, out=value)
+    value += floored
+    return (value,)
 
 
-def _gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    exponential = np.exp(z * sign)
-    return sign * np.minimum(exponential / (1.0 + exponential), 1.0),
+def _gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
+    # Split: one form for both sides would overflow.
+    is_negative = z * sign < 0.0
+    gradient = np.maximum(t, ~is_negative, out=out[0])
+    gradient /= (1.0 + t)
+    gradient *= sign
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any) -> tuple:
-    t = np.exp(-np.abs(z))
+def _hessian(z: Any, y: Any, out: Any) -> tuple:
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
     one_plus_t = 1.0 + t
-    return t / one_plus_t / one_plus_t,
+    hessian = np.divide(t, one_plus_t, out=out[0])
+    hessian /= one_plus_t
+    return (hessian,)
 
 
-def _prediction(z: Any) -> tuple:
-    t = np.exp(-np.abs(z))
+def _prediction(z: Any, out: Any) -> tuple:
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
-    return np.maximum(t, ~is_negative) / (1.0 + t),
+    prediction = np.maximum(t, ~is_negative, out=out[0])
+    prediction /= (1.0 + t)
+    return (prediction,)
 
 
-def _value_gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     margin = z * sign
-    value = np.maximum(margin, 0.0) + np.log1p(np.exp(-np.abs(z)))
-    exponential = np.exp(margin)
-    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
+    value = np.maximum(margin, 0.0, out=out[0])
+    value += np.log1p(t)
+    # Split: one form for both sides would overflow.
+    is_negative = margin < 0.0
+    gradient = np.maximum(t, ~is_negative, out=out[1])
+    gradient /= (1.0 + t)
+    gradient *= sign
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
-    exponential = np.exp(z * sign)
-    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
-    t = np.exp(-np.abs(z))
+def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
+    # Split: one form for both sides would overflow.
+    is_negative = z * sign < 0.0
     one_plus_t = 1.0 + t
-    hessian = t / one_plus_t / one_plus_t
+    gradient = np.maximum(t, ~is_negative, out=out[0])
+    gradient /= one_plus_t
+    gradient *= sign
+    hessian = np.divide(t, one_plus_t, out=out[1])
+    hessian /= one_plus_t
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     margin = z * sign
-    t = np.exp(-np.abs(z))
-    value = np.maximum(margin, 0.0) + np.log1p(t)
-    exponential = np.exp(margin)
-    gradient = sign * np.minimum(exponential / (1.0 + exponential), 1.0)
+    t = np.abs(z)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
+    value = np.maximum(margin, 0.0, out=out[0])
+    value += np.log1p(t)
+    # Split: one form for both sides would overflow.
+    is_negative = margin < 0.0
     one_plus_t = 1.0 + t
-    hessian = t / one_plus_t / one_plus_t
+    gradient = np.maximum(t, ~is_negative, out=out[1])
+    gradient /= one_plus_t
+    gradient *= sign
+    hessian = np.divide(t, one_plus_t, out=out[2])
+    hessian /= one_plus_t
     return value, gradient, hessian
 
 
@@ -216,180 +269,69 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
-    flags: list[str] = []
-    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs)
-    if flags and not all(map(_is_moderate, inputs)):
-        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
-        with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
+    with np.errstate(all="ignore"):  # what overflows or underflows here does no harm
+        results = kernel(*inputs, out)
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
 
 
-def _is_moderate(x: Any) -> bool:
-    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
-    size = np.abs(x)
-    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
 
 
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
 
 
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
-
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
-
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
-
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
-
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
-
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
-
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
-
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
-
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
-
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
-
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
-
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
-
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
-
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
-
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
-
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
-
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
-
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
-
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
-
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
-
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
-
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
-
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
-
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
-
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
-
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
-
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()

@@ -9,6 +9,7 @@ Derivatives are in the score z. Arguments broadcast, and results are float64.
 Pass r by keyword.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -31,7 +32,11 @@ CONVEX = True
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 
 def value(z: Any, y: Any, **parameters: Any) -> Any:
@@ -93,7 +98,7 @@ def predict(X: Any, w: Any, b: float, **parameters: Any) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -107,52 +112,82 @@ def check_domains(y: Any = None, **parameters: Any) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any, r: Any) -> tuple:
-    product = r * np.exp(-z)
+def _value(z: Any, y: Any, r: Any, out: Any) -> tuple:
+    product = -z
+    product = np.exp(product, out=product)
+    product *= r
     # Split: one form for both sides would lose digits.
     is_below = product < 0.5
     log_term = np.log1p(product)
     log_term_2 = np.log(r)
     # Split: one form for both sides would lose digits.
     is_below_2 = z < -4096.0
-    log_term_3 = np.log1p(np.exp(z) / r)
-    ratio = 1.0 / (1.0 + product)
-    total = r * log_term_3 + y * (log_term_2 - z + log_term_3)
-    negated = -(y * np.log(ratio) + r * np.log1p(-ratio))
-    total_2 = y * log_term + r * (z - log_term_2 + log_term)
+    log_term_3 = np.exp(z)
+    log_term_3 /= r
+    log_term_3 = np.log1p(log_term_3, out=log_term_3)
+    ratio = 1.0 + product
+    ratio = np.divide(1.0, ratio, out=ratio)
+    total = log_term_2 - z
+    total += log_term_3
+    total *= y
+    total += r * log_term_3
+    negated = -ratio
+    negated = np.log1p(negated, out=negated)
+    negated *= r
+    negated += y * np.log(ratio)
+    negated = np.negative(negated, out=negated)
+    total_2 = z - log_term_2
+    total_2 += log_term
+    total_2 *= r
+    total_2 += y * log_term
     chosen = _where(is_below_2, total, negated)
-    return _where(is_below, total_2, chosen),
+    value = _where(is_below, total_2, chosen)
+    return (value,)
 
 
-def _gradient(z: Any, y: Any, r: Any) -> tuple:
+def _gradient(z: Any, y: Any, r: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
     exponential = np.exp(z)
-    exponential_2 = np.exp(-z)
-    ratio = (y * exponential_2 - 1.0) / (1.0 + r * exponential_2)
-    ratio_2 = (y - exponential) / (r + exponential)
-    return -r * _where(is_negative, ratio_2, ratio),
+    exponential_2 = -z
+    exponential_2 = np.exp(exponential_2, out=exponential_2)
+    ratio = y * exponential_2
+    ratio -= 1.0
+    ratio /= (1.0 + r * exponential_2)
+    ratio_2 = y - exponential
+    ratio_2 /= (r + exponential)
+    gradient = _where(is_negative, ratio_2, ratio)
+    gradient *= (-r)
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any, r: Any) -> tuple:
+def _hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
     exponential = np.exp(z)
     total = r + exponential
-    return np.maximum(r * exponential * (r + y) / total / total, 0.0),
+    hessian = np.multiply(r, exponential, out=out[0])
+    hessian *= (r + y)
+    hessian /= total
+    hessian /= total
+    hessian = np.maximum(hessian, 0.0, out=hessian)
+    return (hessian,)
 
 
-def _prediction(z: Any, r: Any) -> tuple:
-    return np.exp(z),
+def _prediction(z: Any, r: Any, out: Any) -> tuple:
+    prediction = np.exp(z, out=out[0])
+    return (prediction,)
 
 
-def _value_gradient(z: Any, y: Any, r: Any) -> tuple:
-    exponential = np.exp(-z)
+def _value_gradient(z: Any, y: Any, r: Any, out: Any) -> tuple:
+    exponential = -z
+    exponential = np.exp(exponential, out=exponential)
     product = r * exponential
     # Split: one form for both sides would lose digits.
     is_below = product < 0.5
@@ -161,36 +196,60 @@ def _value_gradient(z: Any, y: Any, r: Any) -> tuple:
     # Split: one form for both sides would lose digits.
     is_below_2 = z < -4096.0
     exponential_2 = np.exp(z)
-    log_term_3 = np.log1p(exponential_2 / r)
+    log_term_3 = exponential_2 / r
+    log_term_3 = np.log1p(log_term_3, out=log_term_3)
     one_plus_product = 1.0 + product
     ratio = 1.0 / one_plus_product
-    total = r * log_term_3 + y * (log_term_2 - z + log_term_3)
-    negated = -(y * np.log(ratio) + r * np.log1p(-ratio))
-    total_2 = y * log_term + r * (z - log_term_2 + log_term)
+    total = log_term_2 - z
+    total += log_term_3
+    total *= y
+    total += r * log_term_3
+    negated = -ratio
+    negated = np.log1p(negated, out=negated)
+    negated *= r
+    negated += y * np.log(ratio)
+    negated = np.negative(negated, out=negated)
+    total_2 = z - log_term_2
+    total_2 += log_term
+    total_2 *= r
+    total_2 += y * log_term
     chosen = _where(is_below_2, total, negated)
     value = _where(is_below, total_2, chosen)
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
-    ratio_2 = (y * exponential - 1.0) / one_plus_product
-    ratio_3 = (y - exponential_2) / (r + exponential_2)
-    gradient = -r * _where(is_negative, ratio_3, ratio_2)
+    ratio_2 = y * exponential
+    ratio_2 -= 1.0
+    ratio_2 /= one_plus_product
+    ratio_3 = y - exponential_2
+    ratio_3 /= (r + exponential_2)
+    gradient = _where(is_negative, ratio_3, ratio_2)
+    gradient *= (-r)
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any, r: Any) -> tuple:
+def _gradient_hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
     exponential = np.exp(z)
     total = r + exponential
-    exponential_2 = np.exp(-z)
-    ratio = (y * exponential_2 - 1.0) / (1.0 + r * exponential_2)
-    gradient = -r * _where(is_negative, (y - exponential) / total, ratio)
-    hessian = np.maximum(r * exponential * (r + y) / total / total, 0.0)
+    exponential_2 = -z
+    exponential_2 = np.exp(exponential_2, out=exponential_2)
+    ratio = y * exponential_2
+    ratio -= 1.0
+    ratio /= (1.0 + r * exponential_2)
+    gradient = _where(is_negative, (y - exponential) / total, ratio)
+    gradient *= (-r)
+    hessian = np.multiply(r, exponential, out=out[1])
+    hessian *= (r + y)
+    hessian /= total
+    hessian /= total
+    hessian = np.maximum(hessian, 0.0, out=hessian)
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any, r: Any) -> tuple:
-    exponential = np.exp(-z)
+def _value_gradient_hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
+    exponential = -z
+    exponential = np.exp(exponential, out=exponential)
     product = r * exponential
     # Split: one form for both sides would lose digits.
     is_below = product < 0.5
@@ -199,22 +258,40 @@ def _value_gradient_hessian(z: Any, y: Any, r: Any) -> tuple:
     # Split: one form for both sides would lose digits.
     is_below_2 = z < -4096.0
     exponential_2 = np.exp(z)
-    log_term_3 = np.log1p(exponential_2 / r)
+    log_term_3 = exponential_2 / r
+    log_term_3 = np.log1p(log_term_3, out=log_term_3)
     one_plus_product = 1.0 + product
     ratio = 1.0 / one_plus_product
-    total = r * log_term_3 + y * (log_term_2 - z + log_term_3)
-    negated = -(y * np.log(ratio) + r * np.log1p(-ratio))
-    total_2 = y * log_term + r * (z - log_term_2 + log_term)
+    total = log_term_2 - z
+    total += log_term_3
+    total *= y
+    total += r * log_term_3
+    negated = -ratio
+    negated = np.log1p(negated, out=negated)
+    negated *= r
+    negated += y * np.log(ratio)
+    negated = np.negative(negated, out=negated)
+    total_2 = z - log_term_2
+    total_2 += log_term
+    total_2 *= r
+    total_2 += y * log_term
     chosen = _where(is_below_2, total, negated)
     value = _where(is_below, total_2, chosen)
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
     total_3 = r + exponential_2
-    ratio_2 = (y * exponential - 1.0) / one_plus_product
-    ratio_3 = (y - exponential_2) / total_3
-    gradient = -r * _where(is_negative, ratio_3, ratio_2)
-    ratio_4 = r * exponential_2 * (r + y) / total_3 / total_3
-    hessian = np.maximum(ratio_4, 0.0)
+    ratio_2 = y * exponential
+    ratio_2 -= 1.0
+    ratio_2 /= one_plus_product
+    ratio_3 = y - exponential_2
+    ratio_3 /= total_3
+    gradient = _where(is_negative, ratio_3, ratio_2)
+    gradient *= (-r)
+    ratio_4 = r * exponential_2
+    ratio_4 *= (r + y)
+    ratio_4 /= total_3
+    ratio_4 /= total_3
+    hessian = np.maximum(ratio_4, 0.0, out=out[2])
     return value, gradient, hessian
 
 
@@ -264,21 +341,25 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
     flags: list[str] = []
     with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs)
+        results = kernel(*inputs, out)
     if flags and not all(map(_is_moderate, inputs)):
         # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
         with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
 
 
 def _is_moderate(x: Any) -> bool:
@@ -287,46 +368,56 @@ def _is_moderate(x: Any) -> bool:
     return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
 
 
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
+
+
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -370,7 +461,7 @@ class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
     @classmethod

@@ -7,6 +7,7 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -28,7 +29,11 @@ CONVEX = True
 SMOOTH = True
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_BLOCK = 32_768  # rows at a time, so that intermediate results stay in the cache
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+np.empty(48 * _BLOCK)
 
 # (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
 _ERFC_TAIL = (
@@ -150,7 +155,7 @@ def classify(X: Any, w: Any, b: float) -> Any:
 def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
     z = np.dot(X, w) + b
     if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
-        raise ValueError(f"Expected one score and one label a row, not {z.shape} and {np.shape(y)}.")
+        raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
@@ -164,152 +169,245 @@ def check_domains(y: Any = None) -> None:
 def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
     """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
     inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs, rows[0].shape)
+    results = _block(_KERNELS[outputs], inputs)
     return results if len(results) > 1 else results[0]
 
 
-# The kernels. Each runs on a block of rows without branching, in exactly this order of operations.
+# The kernels. Each works in place on a block of rows, without branching. The order of its
+# operations is part of its accuracy.
 
 
-def _value(z: Any, y: Any) -> tuple:
+def _value(z: Any, y: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z * (1.0 - 2.0 * y) < 0.0
     size = np.abs(z)
-    product = 0.5 * size * size
+    product = 0.5 * size
+    product *= size
     product_2 = 0.7071067811865476 * size
     total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product_2 + ratio
-    negated = -0.28209479177387814 * np.exp(-product) / total_2
-    total_3 = 1.2655121234846454 + product + np.log(total_2)
-    return _where(is_negative, -np.log1p(negated), total_3),
+    negated = -product
+    negated = np.exp(negated, out=negated)
+    negated *= -0.28209479177387814
+    negated /= total_2
+    total_3 = 1.2655121234846454 + product
+    total_3 += np.log(total_2)
+    value = _where(is_negative, -np.log1p(negated), total_3)
+    return (value,)
 
 
-def _gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     size = np.abs(z)
     product = 0.7071067811865476 * size
     total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product + ratio
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
-    exponential = np.exp(-0.5 * size * size)
-    negated = -exponential / (exponential - 3.544907701811032 * total_2)
+    exponential = -0.5 * size
+    exponential *= size
+    exponential = np.exp(exponential, out=exponential)
+    negated = 3.544907701811032 * total_2
+    negated = np.subtract(exponential, negated, out=negated)
+    negated = np.divide(exponential, negated, out=negated)
+    negated = np.negative(negated, out=negated)
     chosen = _where(is_negative, negated, 1.0)
-    return sign * (1.4142135623730951 * total_2 * chosen),
+    gradient = np.multiply(1.4142135623730951, total_2, out=out[0])
+    gradient *= chosen
+    gradient *= sign
+    return (gradient,)
 
 
-def _hessian(z: Any, y: Any) -> tuple:
+def _hessian(z: Any, y: Any, out: Any) -> tuple:
     # Split: one form for both sides would overflow.
     is_negative = z * (1.0 - 2.0 * y) < 0.0
     size = np.abs(z)
-    product = 0.5 * size * size
-    exponential = np.exp(-product)
+    product = 0.5 * size
+    product *= size
+    exponential = -product
+    exponential = np.exp(exponential, out=exponential)
     product_2 = 0.7071067811865476 * size
     total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product_2 + ratio
     product_3 = 1.4142135623730951 * size
-    product_4 = exponential * (2.0 * total_2 - product_3)
-    total_3 = 5.013256549262001 * size * total_2 + product_4
-    difference = exponential - 3.544907701811032 * total_2
-    product_5 = 2.0 * (product_2 * _polynomial(product, _ERF_REMAINDER))
+    product_4 = 2.0 * total_2
+    product_4 -= product_3
+    product_4 *= exponential
+    total_3 = 5.013256549262001 * size
+    total_3 *= total_2
+    total_3 += product_4
+    difference = 3.544907701811032 * total_2
+    difference = np.subtract(exponential, difference, out=difference)
+    product_5 = _polynomial(product, _ERF_REMAINDER)
+    product_5 *= product_2
+    product_5 *= 2.0
     total_4 = 1.772453850905516 + product_5
-    product_6 = exponential * (2.0 * exponential + product_3 * total_4)
-    ratio_2 = exponential * total_2 * total_3 / difference / difference
+    product_6 = 2.0 * exponential
+    product_6 += product_3 * total_4
+    product_6 *= exponential
+    ratio_2 = exponential * total_2
+    ratio_2 *= total_3
+    ratio_2 /= difference
+    ratio_2 /= difference
     chosen = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
     chosen_2 = _where(is_negative, chosen, 2.0 * ratio * total_2)
-    return np.maximum(chosen_2, 0.0),
+    hessian = np.maximum(chosen_2, 0.0, out=out[0])
+    return (hessian,)
 
 
-def _prediction(z: Any) -> tuple:
+def _prediction(z: Any, out: Any) -> tuple:
     # Split: one form for both sides would lose digits.
     is_negative = z < 0.0
     size = np.abs(z)
     product = 0.7071067811865476 * size
     total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
-    product_2 = 0.28209479177387814 * np.exp(-0.5 * size * size)
-    ratio_2 = product_2 / (product + ratio)
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
+    product_2 = -0.5 * size
+    product_2 *= size
+    product_2 = np.exp(product_2, out=product_2)
+    product_2 *= 0.28209479177387814
+    ratio_2 = product + ratio
+    ratio_2 = np.divide(product_2, ratio_2, out=ratio_2)
     chosen = _where(size < 8.0, 1.0 - ratio_2, 1.0)
-    return _where(is_negative, ratio_2, chosen),
+    prediction = _where(is_negative, ratio_2, chosen)
+    return (prediction,)
 
 
-def _value_gradient(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    product = 0.5 * size * size
-    exponential = np.exp(-product)
+    product = 0.5 * size
+    product *= size
+    exponential = -product
+    exponential = np.exp(exponential, out=exponential)
     product_2 = 0.7071067811865476 * size
     total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product_2 + ratio
-    negated = -np.log1p(-0.28209479177387814 * exponential / total_2)
-    total_3 = 1.2655121234846454 + product + np.log(total_2)
+    negated = -0.28209479177387814 * exponential
+    negated /= total_2
+    negated = np.log1p(negated, out=negated)
+    negated = np.negative(negated, out=negated)
+    total_3 = 1.2655121234846454 + product
+    total_3 += np.log(total_2)
     value = _where(is_negative, negated, total_3)
-    negated_2 = -exponential / (exponential - 3.544907701811032 * total_2)
+    negated_2 = 3.544907701811032 * total_2
+    negated_2 = np.subtract(exponential, negated_2, out=negated_2)
+    negated_2 = np.divide(exponential, negated_2, out=negated_2)
+    negated_2 = np.negative(negated_2, out=negated_2)
     chosen = _where(is_negative, negated_2, 1.0)
-    gradient = sign * (1.4142135623730951 * total_2 * chosen)
+    gradient = np.multiply(1.4142135623730951, total_2, out=out[1])
+    gradient *= chosen
+    gradient *= sign
     return value, gradient
 
 
-def _gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     size = np.abs(z)
     product = 0.7071067811865476 * size
     total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product + ratio
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
-    product_2 = 0.5 * size * size
-    exponential = np.exp(-product_2)
-    difference = exponential - 3.544907701811032 * total_2
+    product_2 = 0.5 * size
+    product_2 *= size
+    exponential = -product_2
+    exponential = np.exp(exponential, out=exponential)
+    difference = 3.544907701811032 * total_2
+    difference = np.subtract(exponential, difference, out=difference)
     chosen = _where(is_negative, -exponential / difference, 1.0)
-    gradient = sign * (1.4142135623730951 * total_2 * chosen)
+    gradient = np.multiply(1.4142135623730951, total_2, out=out[0])
+    gradient *= chosen
+    gradient *= sign
     product_3 = 1.4142135623730951 * size
-    product_4 = exponential * (2.0 * total_2 - product_3)
-    total_3 = 5.013256549262001 * size * total_2 + product_4
-    product_5 = 2.0 * (product * _polynomial(product_2, _ERF_REMAINDER))
+    product_4 = 2.0 * total_2
+    product_4 -= product_3
+    product_4 *= exponential
+    total_3 = 5.013256549262001 * size
+    total_3 *= total_2
+    total_3 += product_4
+    product_5 = _polynomial(product_2, _ERF_REMAINDER)
+    product_5 *= product
+    product_5 *= 2.0
     total_4 = 1.772453850905516 + product_5
-    product_6 = exponential * (2.0 * exponential + product_3 * total_4)
-    ratio_2 = exponential * total_2 * total_3 / difference / difference
+    product_6 = 2.0 * exponential
+    product_6 += product_3 * total_4
+    product_6 *= exponential
+    ratio_2 = exponential * total_2
+    ratio_2 *= total_3
+    ratio_2 /= difference
+    ratio_2 /= difference
     chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
     chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
-    hessian = np.maximum(chosen_3, 0.0)
+    hessian = np.maximum(chosen_3, 0.0, out=out[1])
     return gradient, hessian
 
 
-def _value_gradient_hessian(z: Any, y: Any) -> tuple:
-    sign = 1.0 - 2.0 * y
+def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
+    sign = 2.0 * y
+    sign = np.subtract(1.0, sign, out=sign)
     # Split: one form for both sides would overflow.
     is_negative = z * sign < 0.0
     size = np.abs(z)
-    product = 0.5 * size * size
-    exponential = np.exp(-product)
+    product = 0.5 * size
+    product *= size
+    exponential = -product
+    exponential = np.exp(exponential, out=exponential)
     product_2 = 0.7071067811865476 * size
     total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL) / total
+    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
+    ratio /= total
     total_2 = product_2 + ratio
-    negated = -np.log1p(-0.28209479177387814 * exponential / total_2)
-    total_3 = 1.2655121234846454 + product + np.log(total_2)
+    negated = -0.28209479177387814 * exponential
+    negated /= total_2
+    negated = np.log1p(negated, out=negated)
+    negated = np.negative(negated, out=negated)
+    total_3 = 1.2655121234846454 + product
+    total_3 += np.log(total_2)
     value = _where(is_negative, negated, total_3)
-    difference = exponential - 3.544907701811032 * total_2
+    difference = 3.544907701811032 * total_2
+    difference = np.subtract(exponential, difference, out=difference)
     chosen = _where(is_negative, -exponential / difference, 1.0)
-    gradient = sign * (1.4142135623730951 * total_2 * chosen)
+    gradient = np.multiply(1.4142135623730951, total_2, out=out[1])
+    gradient *= chosen
+    gradient *= sign
     product_3 = 1.4142135623730951 * size
-    product_4 = exponential * (2.0 * total_2 - product_3)
-    total_4 = 5.013256549262001 * size * total_2 + product_4
-    product_5 = 2.0 * (product_2 * _polynomial(product, _ERF_REMAINDER))
+    product_4 = 2.0 * total_2
+    product_4 -= product_3
+    product_4 *= exponential
+    total_4 = 5.013256549262001 * size
+    total_4 *= total_2
+    total_4 += product_4
+    product_5 = _polynomial(product, _ERF_REMAINDER)
+    product_5 *= product_2
+    product_5 *= 2.0
     total_5 = 1.772453850905516 + product_5
-    product_6 = exponential * (2.0 * exponential + product_3 * total_5)
-    ratio_2 = exponential * total_2 * total_4 / difference / difference
+    product_6 = 2.0 * exponential
+    product_6 += product_3 * total_5
+    product_6 *= exponential
+    ratio_2 = exponential * total_2
+    ratio_2 *= total_4
+    ratio_2 /= difference
+    ratio_2 /= difference
     chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_5 / total_5)
     chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
-    hessian = np.maximum(chosen_3, 0.0)
+    hessian = np.maximum(chosen_3, 0.0, out=out[2])
     return value, gradient, hessian
 
 
@@ -358,21 +456,25 @@ def _parameters(given: dict) -> list:
     return arrays
 
 
-def _block(kernel: Any, inputs: Any, shape: tuple) -> list:
-    """The kernel's results, each a new array of this shape."""
+def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    """The kernel's results, in the arrays `out` or else in new ones."""
     flags: list[str] = []
     with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs)
+        results = kernel(*inputs, out)
     if flags and not all(map(_is_moderate, inputs)):
         # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
         with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs))]
-    fresh, seen = [], set(map(id, inputs))
-    for x in results:
-        is_new = isinstance(x, np.ndarray) and x.shape == shape and id(x) not in seen
-        fresh.append(x if is_new else np.full(shape, x))
+            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
+    finished, seen = [], set(map(id, inputs))
+    for x, array in zip(results, out, strict=False):
+        if array is None:
+            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
+            array = x if is_new else np.empty_like(inputs[0])
+        if array is not x:
+            array[...] = x
+        finished.append(array)
         seen.add(id(x))
-    return fresh
+    return finished
 
 
 def _is_moderate(x: Any) -> bool:
@@ -381,46 +483,56 @@ def _is_moderate(x: Any) -> bool:
     return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
 
 
+def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
+    if kernel is not _prediction:
+        _require("y", inputs[1])
+    return _block(kernel, inputs, out)
+
+
 def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    inputs = [*map(np.asarray, rows), *(_parameters(parameters) if parameters or PARAMETERS else ())]
-    whole = np.broadcast(*inputs)
-    checked = [(i, name) for i, name in enumerate("zy"[: len(rows)]) if name == "y" or name in _DOMAINS]
+    constants = _parameters(parameters) if parameters or PARAMETERS else []
+    rows = tuple(map(np.asarray, rows))
+    whole = np.broadcast(*rows, *constants)
+    if whole.size > _ALONE:
+        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
+    shape = whole.shape or (1,)
+    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
+    results = _checked_block(kernel, full + constants)
+    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
-    def compute(block: Any, shape: tuple) -> list:
-        for i, name in checked:
-            _require(name, block[i])
-        return _block(kernel, block, shape)
 
-    if whole.size <= _BLOCK:
-        results = compute([x.astype(float, copy=False) for x in inputs], whole.shape)
-        return tuple(results) if whole.ndim else tuple(x[()] for x in results)
-
-    arrays = [i for i, x in enumerate(inputs) if x.ndim]
+def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
+    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
     blocks = np.nditer(
         [*(inputs[i] for i in arrays), *[None] * count],
         flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=[["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count,  # type: ignore[arg-type]
-        op_dtypes=[float] * (len(arrays) + count),
+        op_flags=modes,
+        op_dtypes=[float] * len(modes),
         casting="unsafe",
-        buffersize=_BLOCK,
+        buffersize=min(_BLOCK, size),
     )
+    workers = min(THREADS, 1 + size // _ALONE)
 
     def fill(share: int) -> None:
-        block = [x if x.ndim else x.astype(float) for x in inputs]
+        block = inputs.copy()
         with blocks.copy() as part:
-            part.iterrange = whole.size * share // workers, whole.size * (share + 1) // workers
+            part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):
                     block[i] = view
-                for out, result in zip(views[-count:], compute(block, views[0].shape), strict=True):
-                    out[...] = result
+                _checked_block(kernel, block, views[-count:])
 
-    workers = max(1, min(THREADS, whole.size // (3 * _BLOCK)))
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(fill, range(1, workers))
-        fill(0)
-        list(others)
+    others = _pool(os.getpid()).map(fill, range(1, workers))
+    fill(0)
+    list(others)
     return blocks.operands[-count:]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 def _polynomial(x: Any, coefficients: Any) -> Any:
@@ -474,7 +586,7 @@ class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
     @classmethod

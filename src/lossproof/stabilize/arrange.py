@@ -38,8 +38,9 @@ class Form:
 
 
 class Arranger:
-    def __init__(self, field: Field, effort: int) -> None:
-        self.field, self.effort = field, effort
+    def __init__(self, field: Field, effort: int, apart: bool = False) -> None:
+        """`apart` keeps exp(a) exp(b) as two factors, which saves the rounding of a + b."""
+        self.field, self.effort, self.apart = field, effort, apart
         self.work = 0
         self._sums: dict[tuple[str, int], Form] = {}
         self._repairs: dict[tuple[str, int], tuple[Ratio, int] | None] = {}
@@ -120,7 +121,9 @@ class Arranger:
                 form = self._sum(factor.above, efforts[factor])
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
-        if len(exponentials) == 1 and exponentials[0][1] == 2:
+        if self.apart:
+            nodes += [(self._function("exp", arg * k), 1) for arg, k in exponentials]
+        elif len(exponentials) == 1 and exponentials[0][1] == 2:
             nodes.append((self._function("exp", exponentials[0][0]), 2))
         elif exponentials:  # one exp, so that a huge factor never meets a tiny one
             exponent = sum((arg * k for arg, k in exponentials), Ratio(0))

@@ -123,7 +123,7 @@ class Candidates:
     def asymptotic(self, point: Mapping[sp.Symbol, float]) -> Offer:
         variables, exprs = next(iter(self.spellings.items()))
         field = AsymptoticField(variables.leaves(point), Logs.SPLIT)
-        return self._rewritten([[e] for e in exprs], field, 0, lambda order: True)
+        return self._rewritten([[e] for e in exprs], Arranger(field, 0), lambda order: True)
 
     def near(
         self, point: Mapping[sp.Symbol, float], wanted: Callable[[int], bool]
@@ -132,21 +132,24 @@ class Candidates:
         for variables, exprs in self.spellings.items():
             leaves, whole = variables.leaves(point), [[e] for e in exprs]
             for effort, logs in itertools.product((0, 2), Logs):
-                yield self._rewritten(whole, Field(leaves, logs), effort, wanted)
-            yield self._rewritten(whole, AsymptoticField(leaves, Logs.SPLIT), 2, wanted)
+                yield self._rewritten(whole, Arranger(Field(leaves, logs), effort), wanted)
+            yield self._rewritten(
+                whole, Arranger(Field(leaves, Logs.NEAR_ONE), 2, apart=True), wanted
+            )
+            yield self._rewritten(whole, Arranger(AsymptoticField(leaves, Logs.SPLIT), 2), wanted)
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]
-                yield self._rewritten(termwise, Field(leaves, Logs.NEAR_ONE), 2, wanted)
+                yield self._rewritten(termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2), wanted)
 
     def _rewritten(
-        self, sums: list[list[sp.Expr]], field: Field, effort: int, wanted: Callable[[int], bool]
+        self, sums: list[list[sp.Expr]], arranger: Arranger, wanted: Callable[[int], bool]
     ) -> Offer:
-        offer, arranger = Offer([None] * len(sums), []), Arranger(field, effort)
+        offer, field = Offer([None] * len(sums), []), arranger.field
         with ctx.workprec(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
             ratios = iter(field.read_all([term for terms in sums for term in terms]))
             for order, terms in enumerate(sums):
                 parts = [next(ratios) for _ in terms]
-                if not effort or wanted(order):
+                if not arranger.effort or wanted(order):
                     offer.forms[order] = graph.total([arranger.node(x) for x in parts])
                 self.work, arranger.work = self.work + arranger.work, 0
             offer.features.extend(arranger.arrange(x, 0).node for x in list(field.features))

@@ -122,7 +122,10 @@ class Search:
         return True
 
     def _choose(self) -> tuple[list[Tree], Array]:
-        conditions = conditions_on(sorted(self.features, key=graph.cost)[:_FEATURES])
+        features = sorted(self.features, key=graph.cost)[:_FEATURES]
+        if self.one_variable:
+            features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
+        conditions = conditions_on(features)
         trees: list[Tree] = []
         shared: list[Node] = []
         worst = np.zeros(self.judge.count)

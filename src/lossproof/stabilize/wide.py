@@ -38,7 +38,7 @@ class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
     @classmethod

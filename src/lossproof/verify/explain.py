@@ -1,6 +1,7 @@
 """The stable forms and their verification, for the printed derivation."""
 
 import operator
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ import numpy as np
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from lossproof.codegen.module import DERIVATIVES, Program, Range, kernel_source
+from lossproof.codegen.module import DERIVATIVES, Program, Range, kernel_body
+from lossproof.codegen.names import Namer
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.atoms import elementary
 from lossproof.formula.parse import symbol
@@ -62,8 +64,11 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
             tests = [_maths(test) if holds else _maths(test).negated for test, holds in path]
             rows.append((name, sp.And(*tests) if tests else "everywhere", _maths(form)))
         yield Table(("Kernel", "Region", "Form"), tuple(rows))
-    yield Text("The generated kernel shares the work among its regions and its three results.")
-    yield Code(kernel_source(formula, program, DERIVATIVES))
+    yield Text(
+        "The generated kernel does these operations, which its regions and its three results share."
+    )
+    body = kernel_body(program, DERIVATIVES, Namer(s.name for s in formula.domains))
+    yield Code(textwrap.dedent(body.source(in_place=False)))
     if program.safe_range != Range.ANY:
         yield Text(
             "Where an intermediate result would overflow or underflow and spoil the answer, the module "
