@@ -1,15 +1,11 @@
 """`lossproof fit`."""
 
-import gc
 import json
 import math
-import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -19,7 +15,6 @@ from lossproof.cli.progress import progress
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import canonical
 
-T = TypeVar("T")
 PICTURES = ("png", "pdf", "svg")
 
 
@@ -99,6 +94,7 @@ def fit(
     _require(not plot or plot != out, "--plot and --out need different files.")
 
     with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
+        from lossproof.cli.startup import while_importing
         from lossproof.tables import model_file
         from lossproof.tables.dataset import Holdout, read_dataset
         from lossproof.tables.model import Loss
@@ -140,7 +136,7 @@ def fit(
             stack.enter_context(folders.connected(scheduler))
             dataset = folders.read_folder(*how)
         else:
-            dataset = _while_importing("lossproof.tables.fitting", lambda: read_dataset(*how))
+            dataset = while_importing("lossproof.tables.fitting", lambda: read_dataset(*how))
 
         from lossproof.tables import fitting, report
 
@@ -162,24 +158,6 @@ def fit(
         typer.echo(report.as_text(result), nl=False)
     if written := [str(path) for path in (out, plot) if path]:
         typer.echo(f"Wrote {' and '.join(written)}", err=True)
-
-
-def _while_importing(module: str, work: Callable[[], T]) -> T:
-    """To import scikit-learn takes longer than to read a million rows, so the two overlap."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)  # or each short call into polars waits 5 ms for its turn
-    gc.disable()  # a quarter of the import's time, and it finds nothing
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            result = pool.submit(work)
-            import_module(module)
-            return result.result()
-    finally:
-        gc.freeze()
-        gc.enable()
-        sys.setswitchinterval(interval)
 
 
 def _parameters(options: Names) -> dict[str, float]:
