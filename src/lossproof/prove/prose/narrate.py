@@ -86,7 +86,8 @@ class Narrator:
         shown = form(proof)
         steps = [Step("", proof.expr)] if defining else []
         if shown != proof.expr:
-            steps.append(Step(_REWRITES[proof.rule], shown))
+            opened = _functions(shown) - _functions(proof.expr)
+            steps.append(Step("definitions, then " * bool(opened) + _REWRITES[proof.rule], shown))
         elif not (stated or defining or shown == name):
             steps.append(Step("", shown))
         if shown != 0:
@@ -144,6 +145,10 @@ def form(proof: Sign) -> sp.Expr:
     if proof.rule is Rule.PRODUCT:
         return wording.product(premise.expr for premise in proof.premises)
     return sp.Add(*map(form, proof.premises)) if proof.rule is Rule.SUM else proof.expr
+
+
+def _functions(expr: sp.Expr) -> set[type]:
+    return {type(call) for call in expr.atoms(sp.Function)}
 
 
 def _is_function_of(name: sp.Expr, x: sp.Symbol) -> bool:

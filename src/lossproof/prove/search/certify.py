@@ -10,7 +10,7 @@ import sympy as sp
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
-from lossproof.prove import calculus, partition
+from lossproof.prove import algebra, calculus, partition
 from lossproof.prove.box import (
     NONNEGATIVE,
     POSITIVE,
@@ -60,7 +60,7 @@ class Certifier:
         if not expr.has(Z):
             return Proof(expr, Reason.CONSTANT, sign=self.search.smooth(expr, box, self.depth))
         labels = [s for s, domain in box.of(expr).items() if domain.values]
-        if labels and (self.depth or expr.has(*calculus.KINKS)):
+        if labels and (self.depth or _bends_with(labels[0], expr, box)):
             return self.by_cases(expr, box, labels[0], cut(box[labels[0]], ()))
         try:
             return self.by_pieces(expr, box)
@@ -212,6 +212,15 @@ class Certifier:
                 if found := _positive(chart.at(second, place), chart.box):
                     return dataclasses.replace(piece, somewhere=(place, found))
         return dataclasses.replace(piece, curvature=strict or weak)
+
+
+def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
+    """Whether the second derivative may depend on `label`. If not, one proof serves all labels."""
+    with contextlib.suppress(Undecided):
+        if not expr.has(*calculus.KINKS):
+            second = calculus.derivative(calculus.derivative(expr, Z), Z)
+            return bool(algebra.factor(second, box).has(label))
+    return True
 
 
 def _places(second: sp.Expr, chart: Chart) -> Iterator[sp.Expr]:

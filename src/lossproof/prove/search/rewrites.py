@@ -65,11 +65,7 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
     x = main_symbol(box)
     for line in dict.fromkeys(e for e in inner if len(e.free_symbols) > 1 and e.has(x)):
         a = calculus.derivative(line, x)
-        if (
-            a.has(x)
-            or not ranges.signs(a, box) <= NONZERO
-            or any(calculus.open_conditions(line, box))
-        ):
+        if a == 0 or a.has(x) or any(calculus.open_conditions(line, box)):
             continue
         if a.could_extract_minus_sign():
             line, a = -line, -a

@@ -72,6 +72,8 @@ class Search(Prover):
             yield self._product(goal, expr.args)
 
     def _factor(self, goal: Goal) -> Iterator[Sign]:
+        if goal.expr.has(sp.sinh) and goal.expr.has(sp.cosh):
+            return  # they cancel only once unfolded
         parts = rewrites.signed_factors(goal.expr, goal.box)
         if (
             len(parts) > 2
@@ -171,7 +173,7 @@ class Search(Prover):
 
     def _landmarks(self, goal: Goal) -> Iterator[Sign]:
         """Split where a part changes sign, and take closed ends apart."""
-        if not goal.depth:
+        if goal.depth < min(len(goal.box), 2):
             return
         for x, domain in goal.box.items():
             marks = (*roots.landmarks(goal.expr, x, goal.box), 0, domain.low, domain.high)
