@@ -128,10 +128,8 @@ class Derivation(Handout):
         return decide(self.understood)
 
     def verify(self) -> "Report":
-        """Each generated kernel's status and error. It is not `ok` if `compile` would raise."""
-        from lossproof.verify.report import Report
-
-        return self._outcome.report or Report({}, str(self._outcome))
+        """Each generated kernel's status and error. Where no code is found, `ok` is False."""
+        return self._outcome.report
 
     def compile(self) -> Kernels:
         """NumPy code, accurate over all of float64. Raises AccuracyError if none is found."""

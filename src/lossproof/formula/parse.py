@@ -93,13 +93,10 @@ class _Reader:
         self.python = ""
         self.columns: list[int] = []  # for each character of `python`, its place in `text`
         for token in re.finditer(r"[^\W\d²³][^\W²³]*|.", self.text):
-            word = token[0]
+            word = "".join(map(_spell, _SIGNS.get(token[0], token[0])))
             if keyword.iskeyword(word) and word not in ("and", "or"):
                 word = _KEYWORD + word
-            elif word in "#;\\\0" or word.startswith(_KEYWORD):
-                self.fail(f"{word!r} has no meaning in a formula.", token.start())
-            word = "".join(map(_spell, _SIGNS.get(word, word)))
-            if not word.isascii():
+            elif word in "#;\\\0" or word.startswith(_KEYWORD) or not word.isascii():
                 self.fail(f"{word!r} has no meaning in a formula.", token.start())
             self.python += word
             self.columns += [token.start()] * len(word)

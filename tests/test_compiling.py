@@ -1,0 +1,123 @@
+"""Formulas from outside the catalogue, from text to verified code."""
+
+import ast
+import dataclasses
+import math
+import re
+
+import mpmath
+import numpy as np
+import pytest
+import sympy as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lossproof as lp
+from lossproof.compiling import _assemble
+from lossproof.formula.pieces import leaves, split
+from lossproof.formula.reading import Z, read
+from lossproof.stabilize import graph
+from lossproof.verify.attempt import Attempt
+
+CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
+BINARY, SIGNS = "y in {0, 1}", "y in {-1, 1}"
+LITERATURE = {
+    "logistic, spelled out": (CROSS_ENTROPY, {"p": "e^z/(e^z + 1)"}, [BINARY]),
+    "logistic, through tanh": (CROSS_ENTROPY, {"p": "(1 + tanh(z/2))/2"}, [BINARY]),
+    "soft labels": (CROSS_ENTROPY, {"p": "sigmoid(z)"}, ["y in [0, 1]"]),
+    "cauchit": (CROSS_ENTROPY, {"p": "1/2 + atan(z)/pi"}, [BINARY]),
+    "Poisson deviance": ("2*(y*log(y/mu) - (y - mu))", {"mu": "exp(z)"}, ["y >= 0"]),
+    "Tweedie": ("-y*exp((1-p)*z)/(1-p) + exp((2-p)*z)/(2-p)", {}, ["y >= 0", "p in (1, 2)"]),
+    "Itakura-Saito": ("y/z - log(y/z) - 1", {}, ["z > 0", "y > 0"]),
+    "Tukey": ("where(abs(z-y) <= c, c^2/6*(1 - (1 - ((z-y)/c)^2)^3), c^2/6)", {}, ["c > 0"]),
+    "power": ("abs(z-y)^q/q", {}, ["q > 1"]),
+    "smooth hinge": ("where(y*z >= 1, 0, where(y*z <= 0, 1/2 - y*z, (1 - y*z)^2/2))", {}, [SIGNS]),
+    "GELU": ("z*Phi(z)", {}, []),
+    "Mish": ("z*tanh(softplus(z))", {}, []),
+    "asinh": ("log(z + sqrt(1 + z^2))", {}, []),
+    "a curved join": ("where(sigmoid(z) > 0.3, z^2, exp(z))", {}, []),
+    "a join at a listed value": ("where(abs(z) < lambda, z^2, 1)", {}, ["lambda in {1, 2}"]),
+}
+
+
+@pytest.mark.parametrize("name", LITERATURE)
+def test_the_promise_holds(name):
+    report = lp.derive(*LITERATURE[name]).verify()
+    assert report.ok
+    assert all(kernel.error <= 8 and kernel.points >= 3000 for kernel in report.kernels.values())
+
+
+@pytest.mark.parametrize("text", ["log(z)", "sqrt(z - 1)", "z/N", "y*log(z) + log(1 - z)"])
+def test_a_refusal_names_an_input_and_a_domain_that_works(text):
+    with pytest.raises(lp.AccuracyError, match=r"undefined.* at z = ") as error:
+        lp.derive(text).compile()
+    assert not lp.derive(text).verify().ok
+    assume = ast.literal_eval(re.search(r"assume=(\[.*\])", str(error.value))[1])
+    assert lp.derive(text, assume=assume).verify().ok
+
+
+@pytest.mark.parametrize(
+    ("factor", "accepted"), [("1.0000000000001", True), ("1.000000001", False)]
+)
+def test_verification_sees_a_small_slip(factor, accepted):
+    formula = read("tanh(z)")
+    attempt = Attempt(formula, lambda message: None)
+    value, gradient, hessian = attempt.plan.graphs
+    slipped = graph.product([graph.const(sp.Rational(factor)), gradient])
+    attempt.plan = dataclasses.replace(attempt.plan, graphs=[value, slipped, hessian])
+    if accepted:
+        report = _assemble(formula, [attempt], None).report
+        assert (report["gradient"].status, report["gradient"].bound) == ("measured", 512)
+        assert "missed by: gradient" in str(report)
+    else:
+        with pytest.raises(lp.AccuracyError, match="accurate to 1e-12"):
+            _assemble(formula, [attempt], None)
+
+
+WRAPPERS = [
+    "exp(-abs({}))",
+    "log(1 + ({})^2)",
+    "sqrt(1 + ({})^2)",
+    "tanh({})",
+    "atan({})",
+    "erf({})",
+]
+WRAPPERS += ["1/(1 + exp({}))", "log(1 + exp({}))", "max({}, 0)", "({})^2", "log({})"]
+FORMULAS = st.recursive(
+    st.sampled_from(["z", "z", "2*z", "z - 1", "0.3*z"]),
+    lambda parts: (
+        st.builds(str.format, st.sampled_from(WRAPPERS), parts)
+        | st.builds("({}) {} ({})".format, parts, st.sampled_from("+-*"), parts | st.just("1"))
+    ),
+    max_leaves=3,
+).filter(lambda text: 12 < len(text) < 50)
+
+
+@settings(max_examples=12)
+@given(FORMULAS, st.lists(st.floats(-40, 40), min_size=8, max_size=8))
+def test_a_random_formula_is_right_or_refused(text, scores):
+    """The judge here is mpmath on SymPy's derivatives, which the pipeline never consults."""
+    try:
+        derivation = lp.derive(text)
+        kernels, report = derivation.compile(), derivation.verify()
+    except lp.LossproofError:
+        return
+    for z in [*scores, 1e-9, -3e-5, 0.7]:
+        at = {Z: sp.Rational(z)}
+        tests, piece = next(
+            (t, e) for t, e in leaves(split(read(text).expr)) if all(c.subs(at) for c in t)
+        )
+        if any(abs((c.lhs - c.rhs).subs(at)) < 1e-12 for c in tests):
+            continue  # at a join, either side is right
+        with mpmath.workdps(700):
+            truth = sp.lambdify(Z, [piece.diff(Z, n) for n in range(4)], "mpmath")(mpmath.mpf(z))
+        for order, (name, computed) in enumerate(zip(report.kernels, kernels.all(z), strict=False)):
+            allowed = (
+                report[name].bound * 2.0**-52 * (abs(truth[order]) + abs(z * truth[order + 1]))
+            )
+            assert math.isfinite(computed)
+            assert abs(computed - truth[order]) <= max(allowed, np.finfo(float).tiny), (
+                text,
+                name,
+                z,
+            )
