@@ -37,7 +37,9 @@ def assert_same_model(ours, theirs, atol=1e-7):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("model", [lp.Classifier(), lp.Regressor()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [lp.Classifier(), lp.Regressor(), lp.Regressor("poisson")], ids=repr
+)
 def test_passes_scikit_learns_checks(model):
     check_estimator(model)
 
@@ -211,6 +213,7 @@ def spoiled(array, value):
         (lp.Classifier(), (sparse.csr_array(spoiled(X, np.nan)), Y), "NaN, in column 1"),
         (lp.Classifier(), (X, spoiled(Y, np.nan)), "y contains NaN"),
         (lp.Regressor(), (X, spoiled(Y, np.inf)), "y contains NaN or infinity"),
+        (lp.Classifier(), (pd.DataFrame({"day": Y.astype("M8[s]")}), Y), "'day'] do not hold"),
         (lp.Classifier(), (X, 0 * Y), "one class"),
         (lp.Classifier(), (X, Y, Y), "class 0 has zero weight"),
         (lp.Classifier(class_weight={1: 0}), (X, Y), "class 1 has zero weight"),

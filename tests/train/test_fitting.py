@@ -12,6 +12,7 @@ from scipy import optimize, sparse, special
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 import lossproof as lp
 
@@ -125,6 +126,18 @@ def test_wide_data(shape, mixed):
     assert newton_gap(lp.Classifier().fit(X, y), X, y) < 1e-8
 
 
+@pytest.mark.parametrize("rows", [np.arange(30), np.arange(40) % 30], ids=["distinct", "repeated"])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_more_columns_than_rows_in_any_units(rows, l1_ratio):
+    X, _ = data(30, 300)
+    X, y = (X * np.geomspace(1e-4, 1e3, 300))[rows], 5 + np.sin(np.arange(len(rows)))
+    model = lp.Regressor(l1_ratio=l1_ratio).fit(X, y)
+    w, error = model.coef_, model.predict(X) - y
+    gradient = error @ X + (1 - l1_ratio) * w
+    assert_allclose(gradient[w != 0], -l1_ratio * np.sign(w[w != 0]), atol=1e-6)
+    assert (np.abs(gradient[w == 0]) <= l1_ratio + 1e-6).all() and abs(error.sum()) < 1e-9
+
+
 def test_a_narrow_valley_is_not_missed_in_wide_data():
     X, y = data(4000, 400)
     X[:, :2] = np.c_[1e7 * X[:, 0], 1e7 * X[:, 0] + 10 * X[:, 1]]
@@ -164,7 +177,8 @@ def test_many_classes_on_many_rows():
     X = rng.standard_normal((8000, 20))
     y = (X[:, :8] + rng.gumbel(size=(8000, 8))).argmax(axis=1)
     X = (X + X[:, :1]) * np.geomspace(0.1, 100, 20)
-    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
+    with threadpool_limits(1):
+        theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert_allclose(lp.Classifier().fit(X, y).predict_proba(X), theirs.predict_proba(X), atol=5e-4)
 
 

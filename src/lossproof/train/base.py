@@ -155,11 +155,8 @@ class LinearModel(BaseEstimator):
         return score(inputs.features(self, X, reset=False), offset)
 
     def _measure(self, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
-        predicted = self.predict(X)
-        if inputs.is_dask(predicted):
-            import dask
-
-            y, predicted, weight = dask.compute(y, predicted, weight)
+        arrays = y, self.predict(X), weight
+        y, predicted, weight = (a.compute() if inputs.is_dask(a) else a for a in arrays)
         return metric(y, predicted, sample_weight=weight)
 
     @contextmanager

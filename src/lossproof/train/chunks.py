@@ -112,8 +112,7 @@ def _features(estimator: Any, X: Any, reset: bool) -> da.Array:
         return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X.copy()
     import pandas as pd
 
-    if text := [name for name, kind in X.dtypes.items() if kind.kind not in "fiub"]:
-        raise LossproofError(f"The columns {text} do not hold numbers. Encode or drop them.")
+    inputs.require_numbers(X)
     inputs.features(estimator, pd.DataFrame(0.0, [0], X.columns), reset)
     return X.astype(np.float64).to_dask_array()
 

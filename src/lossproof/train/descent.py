@@ -14,6 +14,7 @@ from lossproof.train.objective import Objective, Point
 Watch = Callable[[Point], None]
 
 _TRIALS = 40
+_FRESH = 12  # steps for which a Hessian is trusted to tell when to stop
 _NOISE = 1e-13  # relative rounding error of a cost
 
 
@@ -43,6 +44,7 @@ def descend(
     stage, *later = stages
     point = first = start(objective, theta, with_hessian=not stage.passes)
     model, stuck, shortfall = stage.build(point), False, 0.0
+    surprise = 1.0  # how many times more the last step gained than its model had foreseen
     gaps: list[float] = []
     for _ in range(iterations):
         watch(point)
@@ -50,16 +52,16 @@ def descend(
         promise = objective.promise(point, step)
         gap, scale = promise / 2, abs(point.cost) + 1e-14 * (first.cost - point.cost)
         target, share = stage.tolerance * scale, _next_share(gap, gaps, stage.passes > 0)
-        if stage.bound:
-            excess = max(gap, stage.bound(point)) * max(share, 0.05)
-        else:  # a model that needs many steps is a poor one, and may understate the gap
-            excess = gap * share * (max(1, len(gaps) / 8) ** 2 if stage.passes else 1)
-        if excess <= target and gap >= -target:
-            return Descent(point.theta + step, True, point)
+        excess = surprise * _gap_after_step(stage, point, gap, share, len(gaps))
+        close = excess <= target and gap >= -target
+        reused = 0 < stage.passes < math.inf and not (later or stage.bound)
+        stale = close and reused and len(gaps) > _FRESH
+        if close and not stale:
+            return Descent(point.theta + step if share < 1 else point.theta, True, point)
         gaps.append(gap)
 
         dearer = later[0] if later else stage
-        if stage.passes and _passes_left(gaps, excess, target) > dearer.passes + 3:
+        if stale or (stage.passes and _passes_left(gaps, excess, target) > dearer.passes + 3):
             stage, later = dearer, later[1:]
             model, gaps = stage.build(point), []
             step = model.step(point)
@@ -74,6 +76,7 @@ def descend(
             stage, later, stuck = dearer, later[1:], not later
             model, gaps = stage.build(point), []
             continue
+        surprise = max(1, (point.cost - reached.cost - _NOISE * scale) / promise)
         if stage.passes:
             model.learn(reached.theta - point.theta, reached.gradient - point.gradient)
         else:
@@ -96,12 +99,18 @@ def start(objective: Objective, theta: Array, with_hessian: bool = False) -> Poi
 
 
 def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
-    """The share of the gap that one more step, taken unseen, is expected to leave."""
+    """The share of the gap that one more step should leave, or 1 if it is not safe unseen."""
     if not (gaps and min(gaps[-2:]) > 0 and gap > 0):
         return 1.0
-    return min(
-        max(gap / gaps[-1], math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0, 1e-3), 1
-    )
+    share = max(gap / gaps[-1], math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0, 1e-3)
+    return share if share < 0.2 else 1.0
+
+
+def _gap_after_step(stage: Stage, point: Point, gap: float, share: float, steps: int) -> float:
+    if stage.bound:
+        return max(gap, stage.bound(point)) * max(share, 0.05)
+    # A model that needs many steps is a poor one, and may understate the gap.
+    return gap * share * (max(1, steps / 8) ** 2 if stage.passes else 1)
 
 
 def _passes_left(gaps: list[float], excess: float, target: float) -> float:

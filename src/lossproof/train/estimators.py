@@ -10,6 +10,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import canonical
+from lossproof.loading import load
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring
 from lossproof.train.base import LinearModel, Progress
@@ -242,6 +244,12 @@ class Regressor(RegressorMixin, LinearModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²."""
         return self._measure(r2_score, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.loss, str) and canonical(self.loss) and not self.assume:
+            tags.target_tags.positive_only = load(self.loss).LIMITS.get("y", (-1,))[0] >= 0
+        return tags
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
         assert isinstance(self._loss, Loss)

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from lossproof.train.objective import Objective, Penalty, Point
 from lossproof.train.rows import SMALL, Data, Rows
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_smoothed
+from lossproof.train.wide import row_space
 
 _GRADIENT_STEPS = 1000
 _NEWTON_STEPS = 200
@@ -49,9 +51,20 @@ class Solution(NamedTuple):
 
 
 def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
-    tiny = rows.shape[0] * (rows.shape[1] * loss.width) ** 2 < 2**18  # BLAS starts no threads
+    (n, p), (l2, l1) = rows.shape, settings.penalty
+    tiny = n * (p * loss.width) ** 2 < 2**18  # BLAS starts no threads
     with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
+        wide = p > max(1.5 * n, 100) and n <= stages.MAX_DENSE and settings.solver == "auto"
+        if wide and l2 and not l1 and isinstance(rows, Rows) and not rows.is_sparse:
+            return _fit_in_row_space(rows, loss, census, settings)
         return _Fit(rows, loss, census, settings).solve()
+
+
+def _fit_in_row_space(rows: Rows, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
+    X, widen = row_space(rows.X, settings.intercept)
+    solution = _Fit(replace(rows, X=X), loss, census, settings).solve()
+    coefficients = widen(solution.coefficients)
+    return solution._replace(coefficients=coefficients, identified=np.ones(rows.shape[1], bool))
 
 
 class _Fit:
@@ -75,7 +88,7 @@ class _Fit:
     def solve(self) -> Solution:
         self._refuse_constant_labels()
         result = self._gradient_descent() if self.plain else self._newton()
-        if self.history[-1] < -1e3 * abs(self.history[0]):
+        if min(self.history) < -1e3 * abs(self.history[0]) or self.origin[0] ** 2 >= 1e36:
             self._refuse_unbounded(result)
         if not result.converged:
             self._fall_short()
@@ -127,9 +140,8 @@ class _Fit:
             self._refuse_separation(result.theta)
         # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
         steps = (settings.max_iter or _DIAGONAL_STEPS) - len(self.history)
-        if not result or (
-            not result.converged and steps and loss.width == 1 and not settings.firth
-        ):
+        may_smooth = steps and isinstance(loss, Loss) and not settings.firth
+        if not result or (may_smooth and not result.converged):
             result = descend_smoothed(self.objective, self.origin, settings.tol, steps, self._watch)
         proved = pilot and result.converged
         if self.may_diverge and not proved and self._suspect(self.objective, result, gram):
@@ -148,7 +160,7 @@ class _Fit:
         objective, tolerance, survey = self.objective, self._tolerance(), self.survey
         if pilot:
             ladder = [stages.sampled(pilot[0], objective, tolerance)]
-            ladder.append(stages.exact(objective, tolerance))
+            ladder.append(stages.exact(objective, min(tolerance, self.settings.tol / 1000)))
         elif self.settings.firth:  # every pass brings a Hessian, but not that of the correction
             ladder = [stages.exact(objective, tolerance)._replace(passes=1)]
         else:
@@ -159,10 +171,9 @@ class _Fit:
             ladder = [s._replace(tolerance=tolerance / 1e4) if s.passes else s for s in ladder]
         steps = _NEWTON_STEPS * (10 if ladder[0].passes > 8 or ladder[1:] else 1)
         steps = self.settings.max_iter or (steps if self.dense else _DIAGONAL_STEPS)
+        theta = pilot[1] if pilot else self.origin
         try:
-            return descend(
-                objective, pilot[1] if pilot else self.origin, ladder, steps, self._watch
-            )
+            return descend(objective, theta, ladder, steps, self._watch)
         except NotFinite:
             if not pilot:
                 raise
@@ -180,7 +191,7 @@ class _Fit:
 
     def _pilot(self) -> tuple[Objective, Array] | None:
         """A fit to a sample, whose optimum is the start and whose Hessian guides the steps."""
-        if self.sample is None or (self.survey.rare and not self.penalised):
+        if self.sample is None:
             return None
         rows = self.sample.framed(self.survey.frame)
         sample = self._objective(rows)
@@ -201,7 +212,7 @@ class _Fit:
     def _pin_dependent(self) -> Array:
         gram = columns.gram(self.survey.rows)
         if not np.isfinite(gram.diagonal()).all():
-            raise NotFinite("X is too large: its squares overflow. Rescale the columns.")
+            raise NotFinite("The squares of X overflow. Keep its entries below about 1e150.")
         self.dependent = columns.dependent(gram, self.settings.intercept)
         if self.dependent:
             self.origin[self.dependent] = 0

@@ -64,11 +64,22 @@ def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:
     pandas = sys.modules.get("pandas")
     if pandas and type(X) is pandas.DataFrame and X.columns.is_unique:
         names = X.columns.tolist()
-        plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in X.dtypes.values)
+        kinds = set(X.dtypes.values)
+        if any(map(_is_text_or_time, kinds)):
+            require_numbers(X)
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
         if plain and all(type(name) is str for name in names):
-            array = X.to_numpy() if len(set(X.dtypes.values)) == 1 else X.to_numpy(np.float64)
-            return array, names
+            return X.to_numpy(None if len(kinds) == 1 else np.float64), names
     return None, None
+
+
+def require_numbers(frame: Any) -> None:
+    if names := [name for name, kind in frame.dtypes.items() if _is_text_or_time(kind)]:
+        raise LossproofError(f"The columns {names} do not hold numbers. Encode or drop them.")
+
+
+def _is_text_or_time(kind: Any) -> bool:
+    return kind.kind in "MmSU" or kind.type is str
 
 
 def _tidy(X: Any) -> Any:
@@ -78,8 +89,8 @@ def _tidy(X: Any) -> Any:
 def assemble(X: Any, y: Any, weight: Any, offset: Any) -> Rows:
     """Rows from a checked X and the user's other arrays."""
     n = X.shape[0]
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
-        y = column_or_1d(y, warn=True)
+    plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.ndim == 1 and y.dtype.kind != "c"
+    y = np.asarray(y) if plain else column_or_1d(y, warn=True)
     weight, offset = vector(weight, n, "sample_weight"), vector(offset, n, "offset", tables=True)
     if len(y) != n:
         check_consistent_length(X, y)

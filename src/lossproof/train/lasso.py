@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lossproof.runtime import Array
-from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix
+from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix, definite
 from lossproof.train.objective import Point
 
 _ROUNDS = 200
@@ -27,17 +27,22 @@ def _within_orthant(theta: Array, step: Array, slope: Array, l1: Array) -> Array
 class ProximalNewton:
     """Minimises a dense quadratic model plus the penalty, by Newton steps on an active set."""
 
-    def __init__(self, hessian: Array, l1: Array) -> None:
-        self.hessian, self.l1 = hessian, l1
+    def __init__(self, hessian: Array, l1: Array, convex: bool) -> None:
+        self.hessian, self.l1 = hessian if convex else definite(hessian)[0], l1
 
     def step(self, point: Point) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
-        gained, solved = 0.0, False
+        gained, solved, room = 0.0, False, max(32, np.count_nonzero(theta))
         for rounds in range(_ROUNDS):
             free = np.logical_or(theta, l1 == 0)
             entering = ((np.abs(gradient) > l1) > free).nonzero()[0]
             if solved and not len(entering):
                 break
+            if rounds and not solved:  # settle those in use first, and then admit fewer
+                entering, room = entering[:0], max(room * 3 // 4, 2)
+            elif len(entering) > room:
+                urge = (np.abs(gradient) - l1)[entering] ** 2 / H.diagonal()[entering]
+                entering, room = entering[np.argpartition(-urge, room)[:room]], 2 * room
             side = np.sign(theta)
             side[entering] = -np.sign(gradient[entering])
             slope = gradient + l1 * side
@@ -47,19 +52,16 @@ class ProximalNewton:
             move = direction if solved else self._stopped(theta, direction, slope, crossing)
             change = H.dot(move)
             gain = -move.dot(slope) - move.dot(change) / 2
-            if not gain > 1e-14 * gained:
+            if gain > 0:
+                theta, gradient, gained = theta + move, gradient + change, gained + gain
+            if not (gain > 0 or (solved and not len(entering))):
                 break
-            theta, gradient, gained = theta + move, gradient + change, gained + gain
-            if rounds > 8 and gain < gained / 100 and gained > 1e-5 * abs(point.cost):
+            if rounds > 20 and gained > 1e-5 * abs(point.cost):
                 break  # far from the optimum, a fresh model is worth more
         return theta - point.theta
 
     def _direction(self, free: Any, entering: Any, slope: Array) -> Array:
-        """Newton's step for the free coefficients and those that most want to leave zero."""
-        room = max(32, len(free))
-        if len(entering) > room:
-            urge = slope[entering] ** 2 / self.hessian.diagonal()[entering]
-            entering = entering[np.argpartition(-urge, room)[:room]]
+        """Newton's step for the free coefficients, and those entering that it moves downhill."""
         while True:
             active = np.concatenate([entering, free])
             direction = np.zeros(len(slope))

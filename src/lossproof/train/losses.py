@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossproof.errors import LossproofError
+from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
 from lossproof.train.rows import Block
 
@@ -31,7 +32,9 @@ class Loss:
         self._grid = np.unique(_SCORES.clip(self.low, self.high))
 
     def __reduce__(self) -> tuple:
-        return Loss, (self.kernels, self.parameters, self.labels)
+        text, let, assume = self.kernels.__reduce__()[1]
+        items = (tuple(mapping.items()) for mapping in (let or {}, self.parameters))
+        return _restored, (text, assume, *items, self.labels)
 
     def targets(self, y: Any) -> Array:
         """y as the kernels take it."""
@@ -144,6 +147,12 @@ class Loss:
             return False
         z, y = np.array([-2.0, -0.25, 0.5, 3]), np.zeros(4)
         return np.allclose(self.evaluate("value", z, y), self.evaluate("value", z + 1, y + 1))
+
+
+@functools.lru_cache(maxsize=64)
+def _restored(text: str, assume: Any, let: tuple, parameters: tuple, labels: tuple) -> Loss:
+    """Remembered, since a worker unpickles the loss for every chunk of every pass."""
+    return Loss(load(text, dict(let), assume), dict(parameters), labels)
 
 
 class Softmax:

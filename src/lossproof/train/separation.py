@@ -19,7 +19,7 @@ from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.losses import AnyLoss, Softmax
 from lossproof.train.objective import Objective
-from lossproof.train.rows import Block, Frame
+from lossproof.train.rows import Block, Data, Frame
 
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
 _CLEAR = 1e-6
@@ -70,6 +70,9 @@ def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
     if rows.is_sparse and not frame.distant:  # centred rows would be dense
         rows = framed(rows, Frame(np.zeros_like(frame.centre)))
         theta[:, 0] -= theta[:, 1:].dot(frame.centre)
+        alone = _separate_alone(rows, objective.loss)
+        if alone.any():
+            raise SeparationError(np.flatnonzero(alone).tolist())
     programme = _Programme(Objective(rows, objective.loss, objective.penalty, objective.pinned))
     hint: Array | None = theta * programme.scale
     while (direction := programme.direction(hint)) is not None:
@@ -79,6 +82,19 @@ def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
             break  # the verdict stands, and more names would tell little
     if programme.settled:
         raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
+
+
+def _separate_alone(rows: Data, loss: AnyLoss) -> Any:
+    """Which sparse columns have margins of one sign. Rare words do, by the thousand."""
+    signed, counted = rows.sum(partial(_count_signs, loss))
+    return ((np.abs(signed) == counted) & (counted > 0)).any(axis=1)
+
+
+def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
+    entries = block.design.take(slice(None))[:, 1:].sign().T
+    scores = loss.basis if isinstance(loss, Softmax) else np.ones((1, 1))
+    signs = np.einsum("cki,ks->cis", _signs(loss, [], block), scores, optimize=True).round()
+    return entries @ signs.sum(axis=0), abs(entries) @ np.abs(signs).sum(axis=0)
 
 
 class _Programme:

@@ -66,7 +66,7 @@ def descend_smoothed(
         else:
             stage, steps = stages.diagonal(averaged, averaged, tol / 10, tol), 5000
         result = descend(averaged, theta, [stage], steps, lambda point: None)
-        theta = result.theta
+        theta = result.last.theta  # an unseen last step could cross a corner
         path.append(theta)
         point = objective.at(theta)
         target = tol / 4 * (abs(point.cost) + 1e-4 * abs(first.cost))

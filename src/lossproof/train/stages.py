@@ -1,5 +1,6 @@
 """Which models of the Hessian suit a problem's shape, cheapest first."""
 
+import math
 from functools import cache, partial
 
 import numpy as np
@@ -13,12 +14,12 @@ from lossproof.train.curvature import (
     by_kronecker,
     by_matrix,
     cholesky,
-    definite,
 )
 from lossproof.train.descent import Stage
 from lossproof.train.lasso import OrthantWise, ProximalNewton, steepest
 from lossproof.train.losses import Softmax
 from lossproof.train.objective import Objective, Point
+from lossproof.train.wide import WorkingSet
 
 MAX_DENSE = 4000  # coefficients, for a dense Hessian
 
@@ -28,9 +29,17 @@ def ladder(
 ) -> list[Stage]:
     """`probe` is a small sample, if one can stand for the rows. The last stage is the exact one."""
     penalty, fits = objective.penalty, objective.size <= MAX_DENSE
-    stages = [exact(objective, tolerance)] if fits else []
+    stages = [exact(objective, min(tolerance, tol / 1000))] if fits else []
     if fits and (stages[0].passes < 8 or not any(penalty)):
         return stages
+    n, p = objective.rows.shape
+    if (
+        penalty.l1 > penalty.l2 / 20
+        and not objective.rows.is_sparse
+        and n * objective.loss.width <= MAX_DENSE // 2
+        and p > n
+    ):
+        return [working_set(objective, tolerance)]
     if objective.loss.width > 1 and penalty.l2 and not penalty.l1 and objective.stride < 1500:
         stages.insert(0, kronecker(probe or objective, objective, tolerance))
         if stages[0].passes < 6:
@@ -82,6 +91,8 @@ def diagonal(probe: Objective, objective: Objective, tolerance: float, tol: floa
     passes = 2 * probe.rows.shape[0] / objective.rows.shape[0]
     if objective.penalty.l2 and objective.loss.convex:
         return Stage(build, passes, tolerance, partial(_ridge_bound, objective, tolerance / tol))
+    if objective.l1 is not None:
+        return Stage(build, passes, min(tolerance, tol / 100), partial(_lasso_bound, objective))
     return Stage(build, passes, min(tolerance, tol / 1000))
 
 
@@ -102,6 +113,13 @@ def kronecker(probe: Objective, objective: Objective, tolerance: float) -> Stage
     return Stage(build, (_gram_time(objective) + factors) / pass_time(objective), tolerance / 4)
 
 
+def working_set(objective: Objective, tolerance: float) -> Stage:
+    def build(point: Point) -> Model:
+        return WorkingSet(objective, objective.diagonal(point.theta))
+
+    return Stage(build, math.inf, tolerance / 100)  # building it again would gain nothing
+
+
 def _ridge_bound(objective: Objective, allowance: float, point: Point) -> float:
     """The L2 penalty's curvature alone limits what the weights can still gain."""
     g = point.gradient
@@ -109,6 +127,15 @@ def _ridge_bound(objective: Objective, allowance: float, point: Point) -> float:
         g = steepest(point.theta, g, objective.l1)
     weights = g.reshape(-1, objective.stride)[:, 1:]
     return allowance * float(np.vdot(weights, weights)) / (2 * objective.penalty.l2)
+
+
+def _lasso_bound(objective: Objective, point: Point) -> float:
+    """An estimate of the same kind, from the parabola that touches the L1 penalty at ±θ."""
+    assert objective.l1 is not None
+    slope = steepest(point.theta, point.gradient, objective.l1)
+    return float(
+        (slope**2 * np.abs(point.theta))[objective.l1 > 0].sum() / objective.penalty.l1 / 2
+    )
 
 
 class _Dense:
@@ -129,6 +156,5 @@ class _Dense:
         if hessian is None:
             hessian = objective.hessian(point.theta)
         if objective.l1 is not None:
-            convex = objective.loss.convex
-            return ProximalNewton(hessian if convex else definite(hessian)[0], objective.l1)
+            return ProximalNewton(hessian, objective.l1, objective.loss.convex)
         return QuasiNewton(by_matrix(hessian) if factor is None else by_factor(factor))

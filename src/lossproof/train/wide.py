@@ -1,0 +1,77 @@
+"""Dense data with more columns than rows. Either penalty confines the weights to a small space."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from lossproof.runtime import Array
+from lossproof.train.curvature import cholesky
+from lossproof.train.lasso import ProximalNewton, steepest
+from lossproof.train.objective import Objective, Point
+from lossproof.train.rows import Frame, Rows
+
+_LEAST_ENTERING = 50
+
+
+def row_space(X: Any, intercept: bool) -> tuple[Array, Callable[[Array], Array]]:
+    """X in an orthonormal basis of its rows' span, and the way back for coefficients.
+
+    Weights outside that span change no score and only add to an L2 penalty.
+    """
+    X = X.astype(np.float64, copy=False)
+    products = X @ X.T
+    # A constant column, later folded into the intercept, keeps centred rows independent.
+    constant = intercept * products.trace() / X.size
+    if (factor := cholesky(products + constant, least_pivot=1e-5)) is not None:
+
+        def from_products(theta: Array) -> Array:
+            shares = linalg.solve_triangular(factor, theta[:, 1:].T, trans="T", lower=True).T
+            return np.column_stack([theta[:, 0] + constant * shares.sum(axis=1), shares @ X])
+
+        return np.tril(factor), from_products
+
+    # Products of rows lose the small columns. Sorted and pivoted, QR keeps each to its own scale.
+    order = np.argsort(-np.einsum("ij,ij->j", X, X))
+    columns = X.take(order, axis=1).T
+    Q, R, pivots = linalg.qr(
+        columns, overwrite_a=True, mode="economic", pivoting=True, check_finite=False
+    )
+
+    def from_basis(theta: Array) -> Array:
+        return np.column_stack([theta[:, 0], (theta[:, 1:] @ Q.T)[:, np.argsort(order)]])
+
+    return R.T[np.argsort(pivots)], from_basis
+
+
+class WorkingSet:
+    """Proximal Newton steps on the columns in use and those that most want to be."""
+
+    def __init__(self, objective: Objective, diagonal: Array) -> None:
+        self.objective, self.diagonal = objective, np.where(diagonal > 0, diagonal, 1)
+
+    def step(self, point: Point) -> Array:
+        whole, stride = self.objective, self.objective.stride
+        assert whole.l1 is not None
+        urge = steepest(point.theta, point.gradient, whole.l1) ** 2 / self.diagonal
+        urge = np.where(point.theta, np.inf, urge).reshape(-1, stride).max(axis=0)[1:]
+        count = min(np.count_nonzero(urge), 2 * np.isinf(urge).sum() + _LEAST_ENTERING)
+        columns = np.sort(np.argsort(-urge)[:count])
+        chosen = (np.arange(0, whole.size, stride)[:, None] + np.append(0, columns + 1)).ravel()
+        pinned = np.flatnonzero(np.isin(chosen, whole.pinned))
+        part = Objective(whole.rows.map(partial(_only, columns)), whole.loss, whole.penalty, pinned)
+        theta, step = point.theta[chosen], np.zeros(whole.size)
+        model = ProximalNewton(part.hessian(theta), whole.l1[chosen], whole.loss.convex)
+        step[chosen] = model.step(Point(theta, point.cost, point.gradient[chosen]))
+        return step
+
+    def learn(self, move: Array, change: Array) -> None:
+        """Each step has a fresh Hessian."""
+
+
+def _only(columns: Any, rows: Rows) -> Rows:
+    assert rows.frame is not None
+    frame = Frame(rows.frame.centre[columns], rows.frame.distant)
+    return Rows(rows.X[:, columns], rows.y, rows.weight, rows.offset, frame)
