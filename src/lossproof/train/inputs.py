@@ -155,7 +155,7 @@ def encoded(classes: Any, rows: Rows) -> Rows:
     y = rows.y
     if len(classes) == 2:
         codes = (y == classes[1]).view(np.uint8)
-    elif y.dtype.kind in "iu" and classes[0] == 0 and classes[-1] == len(classes) - 1:
+    elif y.dtype.kind == "i" and classes[0] == 0 and classes[-1] == len(classes) - 1:
         codes = y
     else:
         codes = np.searchsorted(classes, y)
@@ -168,7 +168,10 @@ def against_rest(index: int, rows: Rows) -> Rows:
 
 
 def reweighted(factors: Array, rows: Rows) -> Rows:
-    return replace(rows, weight=factors[rows.y] * (1 if rows.weight is None else rows.weight))
+    weight = factors[rows.y]
+    if rows.weight is not None:
+        weight *= rows.weight
+    return replace(rows, weight=weight)
 
 
 def numeric(loss: Loss, rows: Rows) -> Rows:
@@ -192,13 +195,13 @@ def census_of_classes(rows: Data, classes: int) -> Census:
 def _count(classes: int, rows: Rows) -> tuple:
     y, weight = rows.y, rows.weight
     _require_offset_shape(rows, () if classes == 2 else (classes,))
-    if classes == 2:
-        ones = np.count_nonzero(y)
-        counts = np.array([len(y) - ones, ones], float)
-    else:
-        counts = np.bincount(y.astype(np.intp, copy=False), minlength=classes).astype(float)
-    weights = counts if weight is None else np.bincount(y.astype(np.intp), weight, classes)
-    return counts, weights, _sum(rows.offset, weight) if classes == 2 else 0.0
+    if classes > 2:
+        counts = np.bincount(y, minlength=classes).astype(float)
+        return counts, counts if weight is None else np.bincount(y, weight, classes), 0.0
+    ones = np.count_nonzero(y)
+    counts = np.array([len(y) - ones, ones], float)
+    weights = counts if weight is None else np.array([_sum(y == k, weight) for k in (0, 1)])
+    return counts, weights, _sum(rows.offset, weight)
 
 
 def census_of_values(rows: Data) -> Census:

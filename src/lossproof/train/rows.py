@@ -112,7 +112,7 @@ class Rows:
 
         def run(blocks: Sequence[Block]) -> tuple:
             with np.errstate(all="ignore"):  # a trial step may overflow; the solver sees to it
-                return total(f(self._ready(block, dtype)) for block in blocks)
+                return total((f(self._ready(block, dtype)) for block in blocks), operator.iadd)
 
         blocks = self._split(tall=dtype is not None)
         return total(threads.spread(run, blocks)) if threaded and blocks[1:] else run(blocks)
@@ -148,10 +148,10 @@ class Rows:
 
     def _split(self, tall: bool) -> list[Block]:
         n, p = self.shape
+        least = max(min(2 * p, 2048, n // 12) if tall else 0, 16)
+        height = min(max(_BLOCK_ENTRIES // p, least), _BLOCK_ROWS)
         if self.is_sparse:
-            height = _SPARSE_BLOCK_ROWS if self.X.size <= SMALL else min(_SPARSE_BLOCK_ROWS, n)
-        else:
-            height = min(max(_BLOCK_ENTRIES // p, min(2 * p, 2048) if tall else 16), _BLOCK_ROWS)
+            height = _SPARSE_BLOCK_ROWS
         if height not in self._blocks:
             count = -(-n // height)
             count += count % 2 if self.X.size > SMALL and n > 1 else 0  # an even share of work
@@ -185,9 +185,9 @@ class Rows:
         return Block(Dense(X, centre, dtype or np.float64), *block[1:])
 
 
-def total(parts: Iterable[tuple]) -> tuple:
+def total(parts: Iterable[tuple], add: Callable = operator.add) -> tuple:
     """The item-by-item sum of tuples."""
-    return functools.reduce(lambda a, b: tuple(map(operator.add, a, b)), parts)
+    return functools.reduce(lambda a, b: tuple(map(add, a, b)), parts)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
