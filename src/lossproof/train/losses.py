@@ -12,7 +12,8 @@ from lossproof.runtime import Array, Kernels
 from lossproof.train.rows import Block
 
 _FAR = np.geomspace(16, 1e18, 57)[1:]
-_SCORES = np.concatenate([-_FAR[::-1], np.linspace(-16, 16, 257), _FAR])
+_NEAR = np.linspace(-16, 16, 257)
+_SCORES = np.concatenate([-_FAR[::-1], _NEAR, _FAR])
 _UNDERFLOW = 1e-100
 
 
@@ -29,7 +30,8 @@ class Loss:
         self.low, self.high = kernels.LIMITS["z"]
         self._bounded = max(self.low, -self.high) > -np.finfo(float).max
         self._kernel = functools.cache(lambda name: kernels.unchecked(name, **parameters))
-        self._grid = np.unique(_SCORES.clip(self.low, self.high))
+        self._near, self._grid = (np.unique(z.clip(self.low, self.high)) for z in (_NEAR, _SCORES))
+        self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
     def __reduce__(self) -> tuple:
         text, let, assume = self.kernels.__reduce__()[1]
@@ -51,7 +53,13 @@ class Loss:
         return self._kernel(outputs)(z, y)
 
     def at(self, outputs: str, theta: Array, block: Block) -> Any:
+        if self.labels and not theta[-1] and block.offset is None and not theta[1:].any():
+            results = self._at_labels(outputs, theta[0]).take(block.y, axis=-1)  # as at the start
+            return results if results.ndim == 1 else tuple(results)
         return self.evaluate(outputs, block.scores(theta), self.targets(block.y))
+
+    def _evaluate_labels(self, outputs: str, z: float) -> Array:
+        return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         """The block's cost and gradient, and its Hessian if asked."""
@@ -75,9 +83,13 @@ class Loss:
         """A good constant score, given each class's weight or the mean of y."""
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
-        z = np.append(self._grid, min(max(level, self.low), self.high))
-        cost = self.evaluate("value", z, np.full_like(z, level))
-        return z[np.where(np.isnan(cost), np.inf, cost).argmin()]
+        for grid in (self._near, self._grid):  # far scores overflow, which is slow
+            z = np.append(grid, min(max(level, self.low), self.high))
+            cost = self.evaluate("value", z, np.full(len(z), level))
+            best = np.fmin(cost, np.inf).argmin()
+            if best not in (0, len(grid) - 1):
+                break
+        return z[best]
 
     @functools.cached_property
     def _label_costs(self) -> Array:
