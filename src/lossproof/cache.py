@@ -73,8 +73,8 @@ def _digest(*texts: str) -> str:
 
 def _encode(program: Program) -> dict[str, Any]:
     roots = list(program.graphs.values())
-    for tree in program.trees.values():
-        roots += [form for _, form in regions(tree)] + [s.condition for s in switches(tree)]
+    for each in program.trees.values():
+        roots += [form for _, form in regions(each)] + [s.condition for s in switches(each)]
     numbers = {x: i for i, x in enumerate(graph.walk(roots))}
 
     def data(x: Node) -> Any:

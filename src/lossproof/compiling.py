@@ -14,7 +14,6 @@ from lossproof.formula.reading import Formula, Y
 from lossproof.prove.convexity import Verdict, decide, is_smooth
 from lossproof.runtime import Kernels
 from lossproof.stabilize import graph
-from lossproof.stabilize.merge import is_nonnegative
 from lossproof.verify import explain
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.report import Report
@@ -61,7 +60,7 @@ def build(formula: Formula, progress: Progress) -> Compiled:
 def _assemble(formula: Formula, attempts: list[Attempt], convex: bool | None) -> Compiled:
     trees = {name: x for a in attempts for name, x in zip(a.names, a.plan.trees, strict=True)}
     graphs = {name: x for a in attempts for name, x in zip(a.names, a.plan.graphs, strict=True)}
-    if convex and not is_nonnegative(graphs["hessian"]):
+    if convex and not graph.is_nonnegative(graphs["hessian"]):
         graphs["hessian"] = graph.node("max", graphs["hessian"], graph.ZERO)
     program = Program(
         trees, graphs, min(a.safe_range for a in attempts), convex, is_smooth(formula)

@@ -19,7 +19,7 @@ def load(
             return loss
         if isinstance(loss, str) and (name := canonical(loss)):
             return _shipped(name)
-    from lossproof import derive
+    from lossproof.derivation import derive
 
     return derive(loss, let, assume).compile()
 

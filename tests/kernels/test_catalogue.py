@@ -76,7 +76,7 @@ def test_the_shipped_module_is_current_and_keeps_the_promise(name):
     assert load(name).source == regenerate.source(name), "run: python -m lossproof.regenerate"
     report = lp.derive(name).verify()
     assert all(kernel.error <= 8 for kernel in report.kernels.values())
-    assert load(name).HAS_LABEL == ("prediction" in report.kernels)
+    assert ("prediction" in report.kernels) == load(name).HAS_LABEL
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "softplus", "logistic"])
@@ -92,5 +92,8 @@ def test_a_shipped_module_pickles_as_its_name(name):
 
 
 def test_loading_needs_neither_sympy_nor_scipy():
-    code = "import sys, lossproof.loading as l; l.load('probit').all(1, 1); print(sorted({'sympy', 'scipy'} & set(sys.modules)))"
+    code = (
+        "import sys, lossproof.loading as l; l.load('probit').all(1, 1);"
+        "print(sorted({'sympy', 'scipy'} & set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

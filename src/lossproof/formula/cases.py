@@ -4,7 +4,7 @@ import sympy as sp
 
 from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, split
+from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, split, substitute
 
 Domains = dict[sp.Symbol, Domain]
 
@@ -38,9 +38,9 @@ def _cases(expr: sp.Expr, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
 def at_value(expr: sp.Expr, x: sp.Symbol, value: sp.Rational) -> sp.Expr:
     """`expr` at x = value, where 0 log 0 is 0, as in every textbook."""
     logs = {log: sp.Dummy() for log in _vanishing_logs(expr, x, value)}
-    result = expr.xreplace(logs).xreplace({x: value})
-    return result.xreplace(dict.fromkeys(logs.values(), sp.nan))
+    result = substitute(expr, logs | {x: value})
+    return sp.nan if result.has(*logs.values()) else result
 
 
 def _vanishing_logs(expr: sp.Expr, x: sp.Symbol, value: sp.Rational) -> list[sp.Expr]:
-    return [log for log in expr.atoms(sp.log) if log.args[0].xreplace({x: value}) == 0]
+    return [log for log in expr.atoms(sp.log) if substitute(log.args[0], {x: value}) == 0]

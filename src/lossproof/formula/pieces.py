@@ -1,7 +1,7 @@
 """A formula with abs, max, min or where, as a tree of conditions with smooth leaves."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
@@ -10,6 +10,7 @@ from sympy.core.relational import Relational
 from lossproof.errors import FormulaError
 
 MAX_PIECES = 64
+_KINKS = (sp.Abs, sp.Max, sp.Min)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def split(expr: sp.Expr) -> Pieces:
                 then = descend(part, known | _facts(branch))
                 otherwise = descend(part, known | _facts(branch.negated))
                 return then if then == otherwise else Split(branch, then, otherwise)
-            part = part.xreplace({kink: branch})
+            part = substitute(part, {kink: branch})
         return part
 
     return descend(expr, {})
@@ -59,6 +60,17 @@ def leaves(pieces: Pieces) -> Iterator[tuple[tuple[Relational, ...], sp.Expr]]:
             yield (condition, *conditions), leaf
 
 
+def substitute(expr: sp.Basic, changes: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """xreplace, but kinks stay as they are: SymPy would rewrite abs(exp(sqrt(z))) for complex z."""
+    if expr in changes:
+        return changes[expr]
+    args = tuple(substitute(arg, changes) for arg in expr.args)
+    if args == expr.args:
+        return expr
+    is_kink = isinstance(expr, _KINKS) and not all(arg.is_Rational for arg in args)
+    return expr.func(*args, evaluate=False) if is_kink else expr.func(*args)
+
+
 def _innermost(expr: sp.Basic) -> sp.Expr | None:
     """The next kink to resolve: one whose own test has no kink in it."""
     if isinstance(expr, sp.Piecewise):
@@ -67,7 +79,7 @@ def _innermost(expr: sp.Basic) -> sp.Expr | None:
     for arg in expr.args:
         if (inner := _innermost(arg)) is not None:
             return inner
-    return expr if isinstance(expr, sp.Abs | sp.Max | sp.Min) else None
+    return expr if isinstance(expr, _KINKS) else None
 
 
 def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:

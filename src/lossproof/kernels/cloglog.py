@@ -35,7 +35,8 @@ _BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the s
 # Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
 np.empty(48 * _BLOCK)
 
-# Taylor series of exp(x) from its term in x^2 on, for |x| <= 1
+# The Taylor series of exp(x) from its term in x^2 on, over that power of x, for |x|
+# <= 1.
 _EXP_REMAINDER = (
     8.22063524662433e-18,
     1.5619206968586225e-16,
@@ -164,16 +165,15 @@ def _gradient(z: Any, y: Any, out: Any) -> tuple:
     # Split: the formula has a case here.
     is_equal = y == 0.0
     exponential = np.exp(z)
-    # Split: one form for both sides would overflow.
-    is_below = z < 4.0
     # Split: one form for both sides would lose digits.
-    is_below_2 = z < -64.0
+    is_below = z < -64.0
+    # Split: one form for both sides would overflow.
+    is_negative = z < 0.0
     negated = -exponential
-    ratio = np.exp(negated)
-    ratio *= exponential
-    ratio /= np.expm1(negated)
-    chosen = _where(is_below_2, -1.0, ratio)
-    chosen_2 = _where(is_below, chosen, -np.exp(z - exponential))
+    product = np.exp(negated)
+    product *= exponential
+    chosen = _where(is_negative, product, np.exp(z - exponential))
+    chosen_2 = _where(is_below, -1.0, chosen / np.expm1(negated))
     gradient = _where(is_equal, exponential, chosen_2)
     return (gradient,)
 
@@ -232,14 +232,13 @@ def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
     negated_2 = _where(is_below, chosen, np.log1p(-exponential_2))
     negated_2 = np.negative(negated_2, out=negated_2)
     value = _where(is_equal, exponential, negated_2)
-    # Split: one form for both sides would overflow.
-    is_below_3 = z < 4.0
     # Split: one form for both sides would lose digits.
-    is_below_4 = z < -64.0
-    ratio = exponential * exponential_2
-    ratio /= exp_minus_one
-    chosen_2 = _where(is_below_4, -1.0, ratio)
-    chosen_3 = _where(is_below_3, chosen_2, -np.exp(z - exponential))
+    is_below_3 = z < -64.0
+    # Split: one form for both sides would overflow.
+    is_negative = z < 0.0
+    product = exponential * exponential_2
+    chosen_2 = _where(is_negative, product, np.exp(z - exponential))
+    chosen_3 = _where(is_below_3, -1.0, chosen_2 / exp_minus_one)
     gradient = _where(is_equal, exponential, chosen_3)
     return value, gradient
 
@@ -248,40 +247,37 @@ def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
     # Split: the formula has a case here.
     is_equal = y == 0.0
     exponential = np.exp(z)
-    # Split: one form for both sides would overflow.
-    is_below = z < 4.0
     # Split: one form for both sides would lose digits.
-    is_below_2 = z < -64.0
-    negated = -exponential
-    exp_minus_one = np.expm1(negated)
-    ratio = np.exp(negated)
-    ratio *= exponential
-    ratio /= exp_minus_one
-    chosen = _where(is_below_2, -1.0, ratio)
-    chosen_2 = _where(is_below, chosen, -np.exp(z - exponential))
-    gradient = _where(is_equal, exponential, chosen_2)
+    is_below = z < -64.0
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
+    negated = -exponential
+    product = np.exp(negated)
+    product *= exponential
+    exp_minus_one = np.expm1(negated)
+    chosen = _where(is_negative, product, np.exp(z - exponential))
+    chosen_2 = _where(is_below, -1.0, chosen / exp_minus_one)
+    gradient = _where(is_equal, exponential, chosen_2)
     # Split: one form for both sides would overflow.
-    is_below_3 = z < -32.0
+    is_below_2 = z < -32.0
     series = _polynomial(negated, _EXP_REMAINDER)
-    ratio_2 = 3.0 * z
-    ratio_2 -= exponential
-    ratio_2 = np.exp(ratio_2, out=ratio_2)
-    ratio_2 *= series
-    ratio_2 /= exp_minus_one
-    ratio_3 = ratio_2 / exp_minus_one
+    ratio = 3.0 * z
+    ratio -= exponential
+    ratio = np.exp(ratio, out=ratio)
+    ratio *= series
+    ratio /= exp_minus_one
+    ratio_2 = ratio / exp_minus_one
     difference = z + exponential
     difference = np.negative(difference, out=difference)
     difference = np.exp(difference, out=difference)
     difference -= np.expm1(-z)
-    ratio_4 = 2.0 * z
-    ratio_4 -= exponential
-    ratio_4 = np.exp(ratio_4, out=ratio_4)
-    ratio_4 *= difference
-    ratio_4 /= exp_minus_one
-    chosen_3 = _where(is_below_3, 0.5 * exponential, ratio_3)
-    chosen_4 = _where(is_negative, chosen_3, ratio_4 / exp_minus_one)
+    ratio_3 = 2.0 * z
+    ratio_3 -= exponential
+    ratio_3 = np.exp(ratio_3, out=ratio_3)
+    ratio_3 *= difference
+    ratio_3 /= exp_minus_one
+    chosen_3 = _where(is_below_2, 0.5 * exponential, ratio_2)
+    chosen_4 = _where(is_negative, chosen_3, ratio_3 / exp_minus_one)
     hessian = _where(is_equal, exponential, chosen_4)
     hessian = np.maximum(hessian, 0.0, out=hessian)
     return gradient, hessian
@@ -302,35 +298,32 @@ def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
     negated_2 = _where(is_below, chosen, np.log1p(-exponential_2))
     negated_2 = np.negative(negated_2, out=negated_2)
     value = _where(is_equal, exponential, negated_2)
-    # Split: one form for both sides would overflow.
-    is_below_3 = z < 4.0
     # Split: one form for both sides would lose digits.
-    is_below_4 = z < -64.0
-    ratio = exponential * exponential_2
-    ratio /= exp_minus_one
-    chosen_2 = _where(is_below_4, -1.0, ratio)
-    chosen_3 = _where(is_below_3, chosen_2, -np.exp(z - exponential))
-    gradient = _where(is_equal, exponential, chosen_3)
+    is_below_3 = z < -64.0
     # Split: one form for both sides would overflow.
     is_negative = z < 0.0
+    product = exponential * exponential_2
+    chosen_2 = _where(is_negative, product, np.exp(z - exponential))
+    chosen_3 = _where(is_below_3, -1.0, chosen_2 / exp_minus_one)
+    gradient = _where(is_equal, exponential, chosen_3)
     series = _polynomial(negated, _EXP_REMAINDER)
-    ratio_2 = 3.0 * z
-    ratio_2 -= exponential
-    ratio_2 = np.exp(ratio_2, out=ratio_2)
-    ratio_2 *= series
-    ratio_2 /= exp_minus_one
-    ratio_3 = ratio_2 / exp_minus_one
+    ratio = 3.0 * z
+    ratio -= exponential
+    ratio = np.exp(ratio, out=ratio)
+    ratio *= series
+    ratio /= exp_minus_one
+    ratio_2 = ratio / exp_minus_one
     difference = z + exponential
     difference = np.negative(difference, out=difference)
     difference = np.exp(difference, out=difference)
     difference -= np.expm1(-z)
-    ratio_4 = 2.0 * z
-    ratio_4 -= exponential
-    ratio_4 = np.exp(ratio_4, out=ratio_4)
-    ratio_4 *= difference
-    ratio_4 /= exp_minus_one
-    chosen_4 = _where(is_below_2, 0.5 * exponential, ratio_3)
-    chosen_5 = _where(is_negative, chosen_4, ratio_4 / exp_minus_one)
+    ratio_3 = 2.0 * z
+    ratio_3 -= exponential
+    ratio_3 = np.exp(ratio_3, out=ratio_3)
+    ratio_3 *= difference
+    ratio_3 /= exp_minus_one
+    chosen_4 = _where(is_below_2, 0.5 * exponential, ratio_2)
+    chosen_5 = _where(is_negative, chosen_4, ratio_3 / exp_minus_one)
     hessian = _where(is_equal, exponential, chosen_5)
     hessian = np.maximum(hessian, 0.0, out=hessian)
     return value, gradient, hessian
@@ -421,8 +414,8 @@ def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
     if whole.size > _ALONE:
         return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
     shape = whole.shape or (1,)
-    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
-    results = _checked_block(kernel, full + constants)
+    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
+    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
     return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
 
@@ -441,7 +434,8 @@ def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) 
 
     def fill(share: int) -> None:
         block = inputs.copy()
-        with blocks.copy() as part:
+        part: Any = blocks.copy()
+        with part:
             part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):

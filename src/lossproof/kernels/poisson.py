@@ -246,8 +246,8 @@ def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
     if whole.size > _ALONE:
         return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
     shape = whole.shape or (1,)
-    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
-    results = _checked_block(kernel, full + constants)
+    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
+    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
     return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
 
@@ -266,7 +266,8 @@ def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) 
 
     def fill(share: int) -> None:
         block = inputs.copy()
-        with blocks.copy() as part:
+        part: Any = blocks.copy()
+        with part:
             part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):

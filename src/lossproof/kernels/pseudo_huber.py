@@ -132,11 +132,12 @@ def _value(z: Any, y: Any, delta: Any, out: Any) -> tuple:
 
 def _gradient(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
-    root = residual * residual
-    root += delta * delta
-    root = np.sqrt(root, out=root)
+    ratio = residual * residual
+    ratio += delta * delta
+    ratio = np.sqrt(ratio, out=ratio)
+    ratio = np.divide(1.0, ratio, out=ratio)
     gradient = np.multiply(delta, residual, out=out[0])
-    gradient /= root
+    gradient *= ratio
     return (gradient,)
 
 
@@ -145,9 +146,11 @@ def _hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     residual = z - y
     total = residual * residual
     total += square
-    hessian = np.divide(square * delta, total, out=out[0])
-    hessian /= np.sqrt(total)
-    hessian = np.maximum(hessian, 0.0, out=hessian)
+    ratio = np.sqrt(total)
+    ratio = np.divide(1.0, ratio, out=ratio)
+    ratio *= (square * delta)
+    ratio /= total
+    hessian = np.maximum(ratio, 0.0, out=out[0])
     return (hessian,)
 
 
@@ -163,7 +166,8 @@ def _value_gradient(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     root = np.sqrt(root, out=root)
     value = np.multiply(product, residual, out=out[0])
     value /= (delta + root)
-    gradient = np.divide(product, root, out=out[1])
+    gradient = np.divide(1.0, root, out=out[1])
+    gradient *= product
     return value, gradient
 
 
@@ -172,11 +176,12 @@ def _gradient_hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     square = delta * delta
     total = residual * residual
     total += square
-    root = np.sqrt(total)
+    ratio = np.sqrt(total)
+    ratio = np.divide(1.0, ratio, out=ratio)
     gradient = np.multiply(delta, residual, out=out[0])
-    gradient /= root
-    hessian = np.divide(square * delta, total, out=out[1])
-    hessian /= root
+    gradient *= ratio
+    hessian = np.multiply(square * delta, ratio, out=out[1])
+    hessian /= total
     hessian = np.maximum(hessian, 0.0, out=hessian)
     return gradient, hessian
 
@@ -190,9 +195,10 @@ def _value_gradient_hessian(z: Any, y: Any, delta: Any, out: Any) -> tuple:
     root = np.sqrt(total)
     value = np.multiply(product, residual, out=out[0])
     value /= (delta + root)
-    gradient = np.divide(product, root, out=out[1])
-    hessian = np.divide(square * delta, total, out=out[2])
-    hessian /= root
+    ratio = 1.0 / root
+    gradient = np.multiply(product, ratio, out=out[1])
+    hessian = np.multiply(square * delta, ratio, out=out[2])
+    hessian /= total
     hessian = np.maximum(hessian, 0.0, out=hessian)
     return value, gradient, hessian
 
@@ -282,8 +288,8 @@ def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
     if whole.size > _ALONE:
         return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
     shape = whole.shape or (1,)
-    full = [x.astype(float, copy=False) if x.shape == shape else np.full(shape, x, float) for x in rows]
-    results = _checked_block(kernel, full + constants)
+    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
+    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
     return tuple(results) if whole.ndim else tuple(x[0] for x in results)
 
 
@@ -302,7 +308,8 @@ def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) 
 
     def fill(share: int) -> None:
         block = inputs.copy()
-        with blocks.copy() as part:
+        part: Any = blocks.copy()
+        with part:
             part.iterrange = size * share // workers, size * (share + 1) // workers
             for views in part:
                 for i, view in zip(arrays, views, strict=False):

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import sympy as sp
 from flint import arb, ctx, fmpq
@@ -28,7 +29,7 @@ def _power(base: arb, exponent: arb) -> arb:
 
 
 def _erfc(x: arb) -> arb:
-    """Far out, Arb widens an inexact argument's error beyond use. erfc is monotone, so use the ends."""
+    """Far out, Arb widens an inexact argument beyond use. erfc is monotone, so use the ends."""
     return x.lower().erfc().union(x.upper().erfc()) if x > 1e4 else x.erfc()
 
 
@@ -45,9 +46,7 @@ _OPERATIONS: dict[str, Callable[..., arb]] = {
     "Tighter": _tighter,
     "erfc": _erfc,
     "expm1": _expm1,
-} | {
-    name: getattr(arb, name)
-    for name in ("exp", "log", "log1p", "sinh", "cosh", "tanh", "atan", "erf")
+    **{f: getattr(arb, f) for f in ("exp", "log", "log1p", "sinh", "cosh", "tanh", "atan", "erf")},
 }
 
 _X = sp.Dummy(real=True)
@@ -93,6 +92,12 @@ class Tape:
         a, b = sorted((a, b))
         return a if a == self.zero else b if a == self.one else self._line("mul", a, b)
 
+    def _power(self, base: int, n: int) -> int:
+        if n <= 1:
+            return base if n else self.one
+        half = self._power(base, n // 2)
+        return self._mul(self._mul(half, half), self._power(base, n % 2))
+
     def record(self, expr: sp.Expr, x: int | None = None) -> int:
         """The line that holds `expr`."""
         if expr is _X and x is not None:
@@ -106,7 +111,7 @@ class Tape:
             return functools.reduce(self._add if expr.is_Add else self._mul, args)
         if expr.is_Pow and expr.exp.is_Integer:
             base = args[0] if expr.exp > 0 else self._line("inverse", args[0])
-            return functools.reduce(self._mul, [base] * abs(expr.exp))
+            return self._power(base, abs(int(expr.exp)))
         return self._line("power" if expr.is_Pow else type(expr).__name__, *args)
 
     def slope(self, line: int, x: sp.Symbol) -> int:
@@ -142,9 +147,9 @@ class Tape:
         for line in range(max(outputs), -1, -1):
             if line in needed:
                 needed.update(self.lines[line][1:])
-        used = [(line, *self.lines[line]) for line in sorted(needed)]
+        used: list[Any] = [(line, *self.lines[line]) for line in sorted(needed)]
         inputs = [(line, leaf.name) for line, leaf, *args in used if not args and leaf.is_Symbol]
-        steps = [(line, _OPERATIONS[name], *args, None)[:4] for line, name, *args in used if args]
+        steps: list[Any] = [(i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args]
 
         def run(point: Mapping[str, arb]) -> list[arb]:
             balls = self._start()

@@ -24,6 +24,27 @@ def rearrange(expr: sp.Expr) -> sp.Expr:
     )
 
 
+def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:
+    """No ball holds exp(exp(1e300)), but one holds its inverse. So spell sums with either."""
+
+    def either(part: sp.Expr) -> sp.Expr:
+        total = part.args[0]
+        for term in total.args:
+            for exp in sp.Mul.make_args(term):
+                if isinstance(exp, sp.exp):
+                    scaled = sp.Add(*(other / exp for other in total.args))
+                    if part.is_Pow:
+                        return Tighter(part, (scaled**part.exp) * exp**part.exp)
+                    return Tighter(part, exp.args[0] + sp.log(scaled))
+        return part
+
+    def is_of_a_sum(e: sp.Expr) -> bool:
+        return (isinstance(e, sp.log) or (e.is_Pow and e.exp.is_negative)) and e.args[0].is_Add
+
+    plain = elementary(expr).replace(sp.tanh, lambda x: 1 - 2 / (1 + sp.exp(2 * x)))
+    return plain.replace(is_of_a_sum, either)
+
+
 def _visit(expr: sp.Expr) -> sp.Expr:
     if not expr.has(*_VANISHING):
         return expr

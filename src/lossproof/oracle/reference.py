@@ -12,7 +12,7 @@ from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Formula, Z
 from lossproof.oracle.balls import NAN, Tape, holds
-from lossproof.oracle.rearrange import rearrange
+from lossproof.oracle.rearrange import rearrange, without_huge_exponentials
 
 EPSILON = sys.float_info.epsilon
 ALLOWED = 8  # the promise: |computed - f| <= ALLOWED * EPSILON * (|f| + sum of |x df/dx|)
@@ -52,9 +52,8 @@ class Truth:
     def __init__(self, oracle: Oracle, balls: Balls) -> None:
         self.oracle, self.point = oracle, balls
         self.piece = oracle.piece(balls)
-        self.balls = self.piece.values(balls)
+        self.balls, self._form = self.piece.values(balls)
         self.values = tuple(map(_rounded, self.balls))
-        self._tolerances: tuple[float, ...] | None = None
 
     def residuals(self) -> tuple[float, ...]:
         """What rounding dropped from each value, so that errors below one ulp can be measured."""
@@ -63,10 +62,13 @@ class Truth:
 
     def tolerances(self) -> tuple[float, ...]:
         """The promised bound on each error, or less where a sensitivity does not resolve."""
-        if self._tolerances is None:
-            scales = self.piece.scales(self.point, self.balls)
-            self._tolerances = tuple(max(float(s * (ALLOWED * EPSILON)), FORGIVEN) for s in scales)
-        return self._tolerances
+        return tuple(map(float, self.allowances))
+
+    @functools.cached_property
+    def allowances(self) -> list[arb]:
+        """The tolerances as balls, since one may lie beyond float64."""
+        scales = self.piece.scales(self.point, self.balls, self._form)
+        return [(scale * (ALLOWED * EPSILON)).max(arb(FORGIVEN)).mid() for scale in scales]
 
     def neighbours(self) -> Iterator["Truth"]:
         """The truth across any join that lies within rounding of this point."""
@@ -103,13 +105,21 @@ class _Piece:
     def __init__(self, expr: sp.Expr, orders: int, continuous: list[sp.Symbol]) -> None:
         self.expr, self.orders = expr, orders
         self.variables = [x for x in continuous if expr.has(x)] or [Z]
-        spellings = dict.fromkeys((rearrange(expr), expr))
-        self.forms = [_Form(spelling, orders, self.variables) for spelling in spellings]
+        self.main = _Form(rearrange(expr), orders, self.variables)
+
+    @functools.cached_property
+    def spares(self) -> list[_Form]:
+        spellings = dict.fromkeys((without_huge_exponentials(self.expr), self.expr))
+        return [_Form(spelling, self.orders, self.variables) for spelling in spellings]
 
     def _attempts(self) -> Iterator[tuple[_Form, int]]:
-        yield from ((form, precision) for form in self.forms for precision in _PRECISIONS)
+        *usual, highest = _PRECISIONS
+        yield from ((self.main, precision) for precision in usual)
+        yield from ((form, precision) for form in self.spares for precision in usual[1::2])
+        yield from ((form, highest) for form in (self.main, *self.spares))
 
-    def values(self, point: Balls) -> list[arb]:
+    def values(self, point: Balls) -> tuple[list[arb], _Form]:
+        """The balls, and the spelling that resolved the last of them."""
         found: list[arb | None] = [None] * self.orders
         for form, precision in self._attempts():
             with ctx.workprec(precision):
@@ -120,15 +130,15 @@ class _Piece:
             ]
             if all(ball is not None for ball in found):
                 break
-        return [NAN if ball is None else ball for ball in found]
+        return [NAN if ball is None else ball for ball in found], form
 
-    def scales(self, point: Balls, values: list[arb]) -> list[arb]:
+    def scales(self, point: Balls, values: list[arb], form: _Form) -> list[arb]:
         """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them."""
         sizes = [value.abs_lower() if value.is_finite() else arb(0) for value in values]
         scales, count = sizes.copy(), len(self.variables)
         for precision in _PRECISIONS[:-1]:
             with ctx.workprec(precision):
-                partials = self.forms[0].partials(point)
+                partials = form.partials(point)
             tight = True
             for order, size in enumerate(sizes):
                 slopes = zip(self.variables, partials[order * count :], strict=False)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -93,24 +94,8 @@ class Arranger:
     def _product(
         self, coefficient: Fraction, powers: Counter[Ratio], efforts: dict[Ratio, int]
     ) -> Form:
-        nodes, exponentials, worst = [(graph.const(sp.Rational(coefficient)), 1)], [], 0.0
-        for factor in list(powers):  # sqrt(b) / b is 1 / sqrt(b), also at b = 0
-            root = self.field.as_generator(factor.above)
-            if root and root.kind == "root" and root.arg and powers[factor] == 1:
-                size, under = root.arg.factors()
-                if (
-                    size == 1
-                    and under
-                    and all(powers[Ratio(f)] * k < 0 and abs(k) == 1 for f, k in under)
-                ):
-                    powers.update({Ratio(f): k for f, k in under})
-                    powers[factor] = 0
-                    nodes.append(
-                        (
-                            graph.power(self.node(root.arg), 1 - sp.Rational(root.data)),
-                            -1,
-                        )
-                    )
+        nodes = [(graph.const(sp.Rational(coefficient)), 1), *self._roots_over_their_bases(powers)]
+        exponentials, worst = [], 0.0
         for factor, k in powers.items():
             found = self.field.as_generator(factor.above)
             if found and found.kind == "exp" and found.arg:
@@ -134,6 +119,17 @@ class Arranger:
         ]
         above, below = ([x for x, k in nodes for _ in range(side * k)] for side in (1, -1))
         return Form(graph.product(above, below), worst)
+
+    def _roots_over_their_bases(self, powers: Counter[Ratio]) -> Iterator[tuple[Node, int]]:
+        """sqrt(b) / b is 1 / sqrt(b), also at b = 0. Takes what it uses out of `powers`."""
+        for factor in list(powers):
+            root = self.field.as_generator(factor.above)
+            if root and root.kind == "root" and root.arg and powers[factor] == 1:
+                size, under = root.arg.factors()
+                if under and all(powers[Ratio(f)] * k < 0 and abs(k) == 1 for f, k in under):
+                    powers.update({Ratio(f): k for f, k in under} | {factor: -1})
+                    yield graph.const(sp.Rational(size)), 1
+                    yield graph.power(self.node(root.arg), sp.Rational(root.data) - 1), 1
 
     def _repair(self, poly: Poly, effort: int) -> tuple[Ratio, int] | None:
         """A better spelling of an irreducible sum, and the effort left for its factors."""

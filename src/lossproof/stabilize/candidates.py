@@ -1,7 +1,6 @@
 """The ways to compute one smooth piece and its derivatives."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from lossproof.formula.atoms import elementary
+from lossproof.formula.pieces import substitute
 from lossproof.formula.reading import Z
 from lossproof.oracle.balls import enclose
 from lossproof.stabilize import graph
@@ -53,7 +53,7 @@ class Variables:
         return min(usable, key=lambda v: (sp.count_ops(v.rewrite(expr)), v.shift != 0))
 
     def rewrite(self, expr: sp.Basic) -> sp.Basic:
-        return expr.xreplace({Z: _RESIDUAL - self.shift})
+        return substitute(expr, {Z: _RESIDUAL - self.shift})
 
     @property
     def node(self) -> Node:
@@ -131,12 +131,11 @@ class Candidates:
         """Forms made for `point`, the plainest first, of each derivative that is still `wanted`."""
         for variables, exprs in self.spellings.items():
             leaves, whole = variables.leaves(point), [[e] for e in exprs]
-            for effort, logs in itertools.product((0, 2), Logs):
-                yield self._rewritten(whole, Arranger(Field(leaves, logs), effort), wanted)
-            yield self._rewritten(
-                whole, Arranger(Field(leaves, Logs.NEAR_ONE), 2, apart=True), wanted
-            )
-            yield self._rewritten(whole, Arranger(AsymptoticField(leaves, Logs.SPLIT), 2), wanted)
+            for effort in (0, 2):
+                arrangers = [Arranger(Field(leaves, logs), effort) for logs in Logs]
+                arrangers.append(Arranger(Field(leaves, Logs.NEAR_ONE), effort, apart=True))
+                arrangers.append(Arranger(AsymptoticField(leaves, Logs.SPLIT), effort))
+                yield from (self._rewritten(whole, each, wanted) for each in arrangers)
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]
                 yield self._rewritten(termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2), wanted)

@@ -31,9 +31,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "indicator": lambda test: test * 1.0,
     "min": np.minimum,
     "max": np.maximum,
-} | {
-    name: getattr(np, name)
-    for name in ("abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "arctan", "power", "where")
+    **{f: getattr(np, f) for f in ("abs", "sqrt", "power", "tanh", "arctan", "where")},
+    **{f: getattr(np, f) for f in ("exp", "expm1", "log", "log1p")},
 }
 
 
@@ -58,6 +57,11 @@ class Evaluator:
         return OPERATIONS[x.op](*args)
 
 
+def _exponents_cancel(a: _Wide, b: _Wide, result: _Wide) -> Any:
+    """Past 2^53 an exponent is rounded, so a quotient of two such numbers is right only by luck."""
+    return (np.minimum(abs(a.e), abs(b.e)) > 2.0**48) & (abs(result.e) < 2.0**40)
+
+
 class Judge:
     def __init__(self, columns: Mapping[str, Array]) -> None:
         self.count = len(columns["z"])
@@ -72,12 +76,12 @@ class Judge:
         """The expected worst error at each point, as a share of what is allowed there."""
         got = self.floats(form)
         with np.errstate(all="ignore"):
-            for x in walk([form], stop=self._errors.__contains__):
-                self._errors[x] = np.where(self.wide.values[x].m == 0, 0.0, self._error(x))
+            self._estimate(form)
             expected = _SPREAD * UNIT * self._errors[form] * (abs(got) / tolerance)
             same = (got == truth) | (got == np.clip(truth, -_Wide.LARGEST, _Wide.LARGEST))
             seen = np.where(same, 0.0, abs(got - truth) / tolerance)
-            expected = np.where((got == 0) | np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
+            expected = np.where(got == 0, np.where(self._rests_on_luck(form), np.inf, 0), expected)
+            expected = np.where(np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
             score = np.where(seen > 1.5 * expected + 0.3, np.maximum(seen, expected), expected)
         return np.where(
             np.isnan(truth), 0.0, np.where(np.isnan(score) | np.isnan(seen), np.inf, score)
@@ -96,6 +100,27 @@ class Judge:
         for x in walk([form]):
             found |= np.isinf(self.plain.values[x])
         return found
+
+    def is_noisy(self, feature: Node) -> bool:
+        """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""
+        with np.errstate(all="ignore"):
+            self._estimate(feature)
+            sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
+            return any(np.mean(self._error(x) > 2.0**50) > 0.03 for x in sums)
+
+    def _rests_on_luck(self, form: Node) -> Any:
+        """Where a huge power of a number near 1 underflows only by how that number was rounded."""
+        found = np.zeros(self.count, dtype=bool)
+        for x in walk([form]):
+            if x.op == "power":
+                base, exponent = (np.asarray(self.wide.values[arg]) for arg in x.args)
+                found |= (abs(base - 1) < 1e-3) & (abs(exponent) * self._errors[x.args[0]] > 1e15)
+        return found
+
+    def _estimate(self, root: Node) -> None:
+        self.wide(root)
+        for x in walk([root], stop=self._errors.__contains__):
+            self._errors[x] = np.where(self.wide.values[x].m == 0, 0.0, self._error(x))
 
     def _error(self, x: Node) -> Any:
         """The relative error of `x`, in units, from those of its arguments."""
@@ -122,7 +147,8 @@ class Judge:
             case "mul" | "div":
                 repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
                 exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
-                return combined(float(not exact), errors[0], errors[1] * (1.7 if repeated else 1))
+                own = np.where(_exponents_cancel(*args, value), 1e150, float(not exact))
+                return combined(own, errors[0], errors[1] * (1.7 if repeated else 1))
             case "sqrt":
                 return combined(1.0, errors[0] / 2)
             case "power":

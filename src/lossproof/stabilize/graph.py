@@ -137,8 +137,8 @@ def call(op: str, x: Node, data: Any = None) -> Node:
 
 def power(base: Node, exponent: sp.Rational) -> Node:
     if abs(exponent) == sp.S.Half:
-        root = node("sqrt", base)
-        return root if exponent > 0 else product([], [root])
+        root = node("sqrt", base if exponent > 0 or is_nonnegative(base) else call("abs", base))
+        return root if exponent > 0 else product([], [root])  # which is -inf at -0.0, without abs
     if exponent.is_Integer and abs(exponent) <= 4:
         copies = [base] * abs(exponent)
         return product(copies) if exponent > 0 else product([], copies)
@@ -146,6 +146,21 @@ def power(base: Node, exponent: sp.Rational) -> Node:
         math.trunc(exponent * 2**40), 2**40
     )  # 0.3 rounded would cost 200 ulp at 1e300
     return product(node("power", base, const(part)) for part in (head, exponent - head) if part)
+
+
+def is_nonnegative(x: Node) -> bool:
+    """Whether the operations alone show that no computed value is below zero."""
+    if x.op == "mul" and x.args[1] in (x.args[0], *x.args[0].args[1:]):
+        return x.args[0] is x.args[1] or (
+            x.args[0].op in ("mul", "div") and is_nonnegative(x.args[0].args[0])
+        )
+    if x.op in ("add", "mul", "div", "min", "log1p", "where"):
+        return all(map(is_nonnegative, x.args))
+    if x.op == "sub":
+        return x.args[0] is ONE and x.args[1].op == "indicator"
+    if x.op == "max":
+        return any(map(is_nonnegative, x.args))
+    return x.op in ("const", "abs", "exp", "sqrt", "less", "equal", "not", "indicator")
 
 
 def less(a: Node, b: Node) -> Node:

@@ -84,22 +84,7 @@ def _without_where(test: Node, a: Node, b: Node) -> Node | None:
 
 
 def _within_unit_interval(x: Node) -> bool:
-    return x.op == "exp" and x.args[0].op == "neg" and is_nonnegative(x.args[0].args[0])
-
-
-def is_nonnegative(x: Node) -> bool:
-    """Whether the operations alone show that no computed value is below zero."""
-    if x.op == "mul" and x.args[1] in (x.args[0], *x.args[0].args[1:]):
-        return x.args[0] is x.args[1] or (
-            x.args[0].op in ("mul", "div") and is_nonnegative(x.args[0].args[0])
-        )
-    if x.op in ("add", "mul", "div", "min", "log1p", "where"):
-        return all(map(is_nonnegative, x.args))
-    if x.op == "sub":
-        return x.args[0] is ONE and x.args[1].op == "indicator"
-    if x.op == "max":
-        return any(map(is_nonnegative, x.args))
-    return x.op in ("const", "abs", "exp", "sqrt", "less", "equal", "not", "indicator")
+    return x.op == "exp" and x.args[0].op == "neg" and graph.is_nonnegative(x.args[0].args[0])
 
 
 def _terms(x: Node) -> Counter[Node]:

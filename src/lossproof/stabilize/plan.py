@@ -14,11 +14,11 @@ from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.stabilize import graph
 from lossproof.stabilize.borders import border_points
-from lossproof.stabilize.candidates import Variables
+from lossproof.stabilize.candidates import Variables, direct
 from lossproof.stabilize.graph import Node
 from lossproof.stabilize.merge import merge
-from lossproof.stabilize.tree import Switch, Tree
 from lossproof.stabilize.search import Sample, Search
+from lossproof.stabilize.tree import Switch, Tree
 
 _REVISIONS = 3
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
@@ -88,7 +88,9 @@ class Planner:
 
     def _solve(self, piece: sp.Expr) -> list[Tree]:
         if piece not in self._searches:
-            self._searches[piece] = Search(piece, self.variables, self.oracle.orders)
+            shared = self.variables.shift.free_symbols <= piece.free_symbols
+            variables = self.variables if shared else Variables.simplest(piece)
+            self._searches[piece] = Search(piece, variables, self.oracle.orders)
         if piece not in self.rows:  # as a rule, because its conditions contradict each other
             written = self._searches[piece].candidates.as_written().forms
             return [form or _NOT_A_NUMBER for form in written]
@@ -113,17 +115,23 @@ class Planner:
         gap = relation.lhs - relation.rhs
         if relation.rel_op in (">", "<="):
             gap = -gap
-        shifted = self.variables.rewrite(gap)
-        # The fewest terms, so that z < 0 does not become (z - 1) + 1 < 0.
-        plain = min(shifted, gap, key=lambda e: len(sp.Add.make_args(e)))
-        node = self.variables.direct(plain) if plain.is_polynomial() else None
-        sign, node = graph.unsigned(node or Planner(self.formula, gap).plan().graphs[0])
-        left, right = node, graph.ZERO
-        if node is not self.variables.node and node.op in ("add", "sub"):
-            left, right = node.args if node.op == "sub" else (node.args[1], graph.neg(node.args[0]))
+        left, right = self._sides(gap)
         if relation.rel_op in ("==", "!="):
             return graph.node("equal", left, right), relation.rel_op == "=="
-        return graph.less(*(left, right)[::sign]), relation.rel_op in ("<", ">")
+        return graph.less(left, right), relation.rel_op in ("<", ">")
+
+    def _sides(self, gap: sp.Expr) -> tuple[Node, Node]:
+        """a and b with a - b = gap. In z - y - delta, it is z - y that must be formed first."""
+        if gap.diff(Z).could_extract_minus_sign():
+            return self._sides(-gap)[::-1]
+        if not gap.is_polynomial() or gap.diff(Z).has(Z):
+            return Planner(self.formula, gap).plan().graphs[0], graph.ZERO
+        if gap == Z + self.variables.shift:
+            return self.variables.node, graph.ZERO
+        rest, rowwise = gap.as_independent(Z, Y, as_Add=True)
+        left, right = direct(rowwise, {}), direct(-rest, {})
+        assert left and right
+        return left, right
 
 
 def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:

@@ -1,4 +1,4 @@
-"""Identities for a sum whose terms still cancel at the point. Each yields equal rational functions."""
+"""Identities for a sum whose terms still cancel at the point. Each yields other spellings of it."""
 
 import functools
 import itertools
@@ -54,7 +54,7 @@ def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
 
 
 def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
-    """f(x) = its first Taylor terms + a remainder: one atom at a time, then all, nested ones too."""
+    """f(x) = its first Taylor terms + a remainder: for one atom, for all, then for nested ones."""
     for order in _ORDERS:
         expansion = _Expansion(field, order)
         single = {i: e for i in generators(poly) if (e := expansion.outer(i)) is not None}

@@ -17,7 +17,7 @@ from lossproof.stabilize.merge import merge
 from lossproof.stabilize.regions import Grower, conditions_on, penalty
 from lossproof.stabilize.tree import Tree
 
-_GUIDES = 30  # points at which forms are made, at most
+_GUIDES = 36  # points at which forms are made, at most
 _MOST_WORK = 120_000  # terms handled in making them
 _FEATURES = 48
 _LARGEST_FORM = 1200  # operations
@@ -83,15 +83,20 @@ class Search:
     def _tamest(self, rows: np.ndarray) -> int:
         return int(rows[np.argmin(self.wildness[rows])])
 
-    def _offers(self, row: int, exhaustive: bool = True) -> Iterator[Offer]:
+    def _offers(
+        self, row: int, budget: int = _MOST_WORK, exhaustive: bool = True
+    ) -> Iterator[Offer]:
         """Until each derivative has a good form at `row`, or else all that there are."""
 
+        def is_unserved(order: int) -> bool:
+            return all(score[row] > 0.8 for score in self.scores[order].values())
+
         def wanted(order: int) -> bool:
-            return exhaustive or all(score[row] > 0.8 for score in self.scores[order].values())
+            return self.candidates.work < budget and (exhaustive or is_unserved(order))
 
         for offer in self.candidates.near(self._point(row), wanted):
             yield offer
-            if not any(map(wanted, range(len(self.scores)))) or self.candidates.work > _MOST_WORK:
+            if not (exhaustive or any(map(is_unserved, range(len(self.scores))))):
                 return
 
     def _score(self, order: int, form: Node) -> Array:
@@ -112,17 +117,20 @@ class Search:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
         urgency = np.searchsorted([1.0, 1.3, 3, 1e3], need)
         urgency[self.guides] = 0
-        if len(self.guides) >= _GUIDES or self.candidates.work > _MOST_WORK or not urgency.any():
+        is_grave = urgency.max() >= 3  # near misses must leave effort for these
+        guides, budget = (limit if is_grave else limit // 3 for limit in (_GUIDES, _MOST_WORK))
+        if len(self.guides) >= guides or not urgency.any():
             return False
         if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
             return False  # near misses, of a kind that rewriting has not helped
         self.guides.append(row := self._tamest(np.flatnonzero(urgency == urgency.max())))
-        for offer in self._offers(row, exhaustive):
+        for offer in self._offers(row, budget, exhaustive):
             self._accept(offer)
         return True
 
     def _choose(self) -> tuple[list[Tree], Array]:
-        features = sorted(self.features, key=graph.cost)[:_FEATURES]
+        cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
+        features = [x for x in cheapest if x is self.score_node or not self.judge.is_noisy(x)]
         if self.one_variable:
             features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
         conditions = conditions_on(features)

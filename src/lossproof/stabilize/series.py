@@ -39,7 +39,10 @@ class Taylor:
             enumerate(terms),
         )
         coefficients = tuple(float(c) for _, c in kept)[::-1]
-        about = f"Taylor series of {self.function} from its term in x^{self.power(skipped)} on, for |x| <= {radius:g}"
+        about = (
+            f"The Taylor series of {self.function} from its term in x^{self.power(skipped)} on, "
+            f"over that power of x, for |x| <= {radius:g}."
+        )
         return Series(f"{self.name}_remainder", about, coefficients, float(reach))
 
 
@@ -65,7 +68,7 @@ def binomial(exponent: Fraction) -> Taylor:
 
 
 def erfc_tail(depth: int, x: arb) -> arb:
-    """K[depth], where erfc(x) = exp(-x^2) / (sqrt(pi) (x + K[1])) and K[n] = n / 2 / (x + K[n+1])."""
+    """K[depth], where erfc(x) = exp(-x^2) / sqrt(pi) / (x + K[1]), K[n] = n/2 / (x + K[n+1])."""
     if x > 1e4:
         return functools.reduce(
             lambda rest, n: n / (x + rest) / 2, range(depth + 12, depth - 1, -1), arb(0)
@@ -87,7 +90,8 @@ def erfc_tail_series(depth: int) -> Series:
         fit, s = arb_poly([0]), arb_poly([0, 1])
         chebyshev, following = arb_poly([1]), s
         for k in range(count):
-            weight = sum(v * (k * a).cos_pi() for v, a in zip(values, angles, strict=True)) / count
+            terms = (v * (k * a).cos_pi() for v, a in zip(values, angles, strict=True))
+            weight = sum(terms, arb(0)) / count
             if abs(weight) > float(_PRECISION) / 2:
                 fit += chebyshev * (2 * weight if k else weight)
             chebyshev, following = following, 2 * s * following - chebyshev

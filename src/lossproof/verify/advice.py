@@ -8,7 +8,8 @@ from lossproof.oracle.points import Point
 
 # From the mildest to the most drastic.
 _NARROWINGS = (
-    "{} >= 0", "{} > 0", "{} > -1", "{} >= 1", "{} > 1", "{} <= 1", "{} < 1", "{} < 0", "{} > 2", "{} < 2",
+    "{} >= 0", "{} > 0", "{} > -1", "{} >= 1", "{} > 1",
+    "{} <= 1", "{} < 1", "{} < 0", "{} > 2", "{} < 2",
     "{} in [0, 1]", "{} in (0, 1)", "{} in (-1, 1)", "{} in (1, 2)",
     "{} in [-1e100, 1e100]", "{} in [1e-100, 1e100]", "{} in [-700, 700]", "{} in [1e-6, 1e6]",
     "{} in [-30, 30]", "{} in [0.01, 100]", "{} in [0.1, 10]",
@@ -23,7 +24,7 @@ def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[
     place = ", ".join(f"{name} = {x!r}" for name, x in plainest.items())
     narrowed = _narrow(formula, failures, passes)
     if not narrowed:
-        return f"{trouble} at {place}. Narrow the domain so as to leave out such inputs, as with --assume 'z in [1, 10]'."
+        return f"{trouble} at {place}. Narrow the domain to leave out such inputs, with `assume`."
     options = " ".join(f"--assume '{text}'" for text in narrowed)
     return (
         f"{trouble} at {place}. Narrow the domain: try {options}, or in Python assume={narrowed!r}."

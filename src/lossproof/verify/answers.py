@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.derive.calculus import Calculus
 from lossproof.derive.kinks import ordinary
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, Z, FormulaPrinter
+from lossproof.formula.reading import Formula, FormulaPrinter, Z
 
 
 class Answers:

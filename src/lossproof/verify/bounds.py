@@ -1,4 +1,4 @@
-"""A running error analysis: for one box of inputs, a rigorous bound on each node's rounding error."""
+"""A running error analysis: rigorous bounds on rounding error, for one box of inputs."""
 
 import math
 import sys
@@ -24,7 +24,7 @@ class Unproved(Exception):
 
 @dataclass(frozen=True)
 class Bound:
-    """The real number `expr` lies in [low, high], and its float is within rel |expr| + abs of it."""
+    """The real `expr` lies in [low, high], and its float is within rel |expr| + abs of it."""
 
     expr: sp.Expr
     low: arb

@@ -13,6 +13,7 @@ from lossproof.codegen.module import DERIVATIVES, Program, Range, kernel_body
 from lossproof.codegen.names import Namer
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.atoms import elementary
+from lossproof.formula.domain import Domain
 from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula, Z
@@ -64,15 +65,13 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
             tests = [_maths(test) if holds else _maths(test).negated for test, holds in path]
             rows.append((name, sp.And(*tests) if tests else "everywhere", _maths(form)))
         yield Table(("Kernel", "Region", "Form"), tuple(rows))
-    yield Text(
-        "The generated kernel does these operations, which its regions and its three results share."
-    )
+    yield Text("The generated kernel does these operations, which its regions and results share.")
     body = kernel_body(program, DERIVATIVES, Namer(s.name for s in formula.domains))
     yield Code(textwrap.dedent(body.source(in_place=False)))
     if program.safe_range != Range.ANY:
         yield Text(
-            "Where an intermediate result would overflow or underflow and spoil the answer, the module "
-            "repeats the same operations with an unbounded exponent."
+            "Where an intermediate result would overflow or underflow and spoil the answer, the "
+            "module repeats the same operations with an unbounded exponent."
         )
 
 
@@ -98,34 +97,25 @@ class ErrorCurves:
 
 
 def error_curves(formula: Formula, kernels: Kernels) -> ErrorCurves:
-    setting = {
-        s.name: _typical(*kernels.LIMITS[s.name], domain.values)
-        for s, domain in formula.domains.items()
-        if s != Z
-    }
+    setting = {s.name: _typical(domain) for s, domain in formula.domains.items() if s != Z}
     low, high = kernels.LIMITS["z"]
     z = np.linspace(max(low, min(high, 50) - 100), min(high, max(low, -50) + 100), 402)[1:-1]
     reference = Reference(Oracle(formula), [{"z": float(x)} | setting for x in z])
-    computed = {
-        "generated": reference.run(kernels.all),
-        "naive": _naive(formula, reference.columns),
-    }
+    computed = list(reference.run(kernels.all)), _naive(formula, reference.columns)
     generated, naive = (
         {
             name: reference.errors(order, results[order], exact_above=0.0)
             for order, name in enumerate(DERIVATIVES)
         }
-        for results in computed.values()
+        for results in computed
     )
     return ErrorCurves(z, setting, generated, naive)
 
 
-def _typical(low: float, high: float, values: tuple) -> float:
-    return (
-        float(values[-1])
-        if values
-        else next((x for x in (2.0, 0.3) if low < x < high), low / 2 + high / 2)
-    )
+def _typical(domain: Domain) -> float:
+    if domain.values:
+        return float(domain.high)
+    return next((x for x in (2.0, 0.3) if x in domain), sum(domain.float_limits()) / 2)
 
 
 def _naive(formula: Formula, columns: dict[str, Array]) -> list[Array]:

@@ -70,9 +70,8 @@ def error_at(truth: Truth, order: int, computed: float) -> float:
             if computed == side.values[order]:
                 yield abs(side.residuals()[order]) / side.tolerances()[order] * ALLOWED
             elif math.isfinite(computed) and side.balls[order].is_finite():
-                allowed = side.tolerances()[order]
-                if math.isfinite(allowed) or math.isfinite(side.values[order]):
-                    yield float(abs(side.balls[order] - arb(computed))) / allowed * ALLOWED
+                gap = abs(side.balls[order] - arb(computed))
+                yield float(gap / side.allowances[order]) * ALLOWED
 
     error = min(against([truth]), default=math.inf)
     return error if error <= ALLOWED else min(error, *against(truth.neighbours()), math.inf)

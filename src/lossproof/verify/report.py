@@ -69,17 +69,18 @@ class Report:
 
     def __str__(self) -> str:
         lines = [
-            f"{name}: {k.status}, within {k.bound:.3g} ε; worst of {k.points} points {k.error:.3g} ε, at {k.place}"
+            f"{name}: {k.status}, within {k.bound:.3g} ε; "
+            f"worst of {k.points} points {k.error:.3g} ε, at {k.place}"
             for name, k in self.kernels.items()
         ]
         return "\n".join([*lines, *([self.refusal] if self.refusal else self._notes())])
 
     def _notes(self) -> Iterator[str]:
-        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), where ε is 2⁻⁵² and x is each continuous input."
+        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), over continuous inputs x; ε is 2⁻⁵²."
         if any(k.status == Status.PROVED for k in self.kernels.values()):
             yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
         if any(k.status == Status.MEASURED for k in self.kernels.values()):
-            yield "A measured bound held against Arb on points that played no part in choosing the forms."
+            yield "A measured bound held against Arb, on points not used in choosing the forms."
         if missed := [name for name, k in self.kernels.items() if k.bound > PROMISED]:
             yield f"The usual bound of {PROMISED:g} ε was missed by: {', '.join(missed)}."
 
