@@ -11,7 +11,7 @@ from lossproof.derive import explain
 from lossproof.derive.calculus import Calculus
 from lossproof.derive.lift import Lift
 from lossproof.derive.prediction import prediction
-from lossproof.document import Figure, Section, Text
+from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
 from lossproof.formula.domain import read_domains
 from lossproof.formula.parse import symbol
@@ -51,17 +51,6 @@ def derive(
     given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
     formula = read(loss, let, assume)
     return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
-
-
-@dataclasses.dataclass(frozen=True)
-class Move:
-    """One step in working out `quantity`: by `rule`, `before` equals `result`."""
-
-    quantity: sp.Expr
-    rule: str
-    before: sp.Expr
-    result: sp.Expr
-    where: sp.Basic = sp.true  # the piece of the formula that it concerns
 
 
 class Derivation(Handout):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sympy import Basic, Function
+from sympy import Basic, Expr, Function, true
 
 
 class Nabla(Function):
@@ -24,6 +24,17 @@ class Chain:
 
     start: Basic
     steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Move:
+    """One step in working out `quantity`: by `rule`, `before` equals `result`."""
+
+    quantity: Expr
+    rule: str
+    before: Expr
+    result: Expr
+    where: Basic = true  # the piece of the formula that it concerns
 
 
 @dataclass(frozen=True, init=False)

@@ -3,13 +3,12 @@
 import functools
 import inspect
 import itertools
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, cast
 
 import sympy as sp
 
-from lossproof.document import Figure, Section, Step
+from lossproof.document import Figure, Move, Section, Step
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
@@ -19,17 +18,6 @@ from lossproof.softmax.notation import S, definition, ell, j, k, p
 from lossproof.verify.report import Report
 
 _PLOT, _ERROR_PLOT = "function.png", "error.png"
-
-
-@dataclass(frozen=True)
-class Move:
-    """One step in working out `quantity`: by `rule`, `before` equals `result`."""
-
-    quantity: sp.Expr
-    rule: str
-    before: sp.Expr
-    result: sp.Expr
-    where: sp.Basic = sp.true
 
 
 class SoftmaxDerivation(Handout):
