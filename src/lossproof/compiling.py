@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from lossproof.verify.report import Report
 
 Progress = Callable[[str], None]
 
+_ONE_AT_A_TIME = threading.Lock()  # Arb's precision is one setting for the whole process
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -37,10 +40,11 @@ class Compiled:
 
 def compile_formula(formula: Formula, progress: Progress | None = None) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
-    if stored := cache.load(formula):
-        return Compiled(formula, *stored)
-    compiled = build(formula, progress or (lambda message: None))
-    cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
+    with _ONE_AT_A_TIME:
+        if stored := cache.load(formula):
+            return Compiled(formula, *stored)
+        compiled = build(formula, progress or (lambda message: None))
+        cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
     return compiled
 
 

@@ -31,7 +31,7 @@ class Kernels:
 
     def __reduce__(self) -> tuple:
         """A pickle holds the formula, and no code."""
-        recipe = self.FORMULA, self.LET, tuple(self.ASSUME)
+        recipe: tuple = self.FORMULA, self.LET, tuple(self.ASSUME)
         entry = CATALOGUE.get(self.NAME)
         if self.NAME == SOFTMAX or (entry and recipe == (entry.formula, entry.let, entry.assume)):
             recipe = self.NAME, None, None

@@ -23,7 +23,7 @@ class Body:
         self, outputs: Mapping[str, Node], namer: Namer, notes: Mapping[Node, str]
     ) -> None:
         self.namer, self.names = namer, namer.local()
-        self.results = {x: name for name, x in reversed(outputs.items())}
+        self.results = {x: name for name, x in list(outputs.items())[::-1]}
         self.exprs: dict[Node, sp.Expr] = {}
         self.assignments: list[tuple[sp.Symbol, sp.Expr]] = []
         self.rowwise = set(sp.symbols("z y"))

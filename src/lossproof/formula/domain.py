@@ -94,7 +94,7 @@ def _read(text: str) -> tuple[str, list[Domain]]:
         values = [_number(v) for v in found[2].split(",")]
         if len(values) > MAX_VALUES or not all(map(math.isfinite, values)):
             raise FormulaError(f"A set holds at most {MAX_VALUES} finite numbers: {text!r}.")
-        return found[1], [Domain.of(map(Fraction, values))]
+        return found[1], [Domain.of(Fraction(v) for v in values)]
     if found := re.fullmatch(rf"({_NAME})∈([\[(])({_NUMBER}),({_NUMBER})([\])])", bare):
         name, left, low, high, right = found.groups()
         return name, [

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -22,7 +23,7 @@ class Split:
     otherwise: "Pieces"
 
 
-Pieces = Split | sp.Expr
+Pieces: TypeAlias = Split | sp.Expr
 
 
 @functools.lru_cache(maxsize=256)

@@ -136,19 +136,8 @@ def _value(z: Any, y: Any, out: Any) -> tuple:
 
 
 def _gradient(z: Any, y: Any, out: Any) -> tuple:
-    residual = z - y
-    negated = np.abs(residual)
-    negated = np.negative(negated, out=negated)
-    t = np.exp(negated)
-    # Split: one form for both sides would overflow.
-    is_negative = residual < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference -= 1.0
-    gradient = np.add(1.0, t, out=out[0])
-    gradient *= np.expm1(negated)
-    gradient *= difference
-    gradient /= (1.0 + t * t)
+    gradient = np.subtract(z, y, out=out[0])
+    gradient = np.tanh(gradient, out=gradient)
     return (gradient,)
 
 
@@ -181,41 +170,24 @@ def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
     product *= 0.5
     product *= exp_minus_one
     product *= exp_minus_one
-    negated = -size
-    t = np.exp(negated)
-    square = t * t
-    total = size - 0.6931471805599453
-    total += np.log1p(square)
+    t = -size
+    t = np.exp(t, out=t)
+    total = t * t
+    total = np.log1p(total, out=total)
+    total += (size - 0.6931471805599453)
     value = _where(is_small, np.log1p(product), total)
-    # Split: one form for both sides would overflow.
-    is_negative = residual < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference -= 1.0
-    product_2 = 1.0 + t
-    product_2 *= np.expm1(negated)
-    product_2 *= difference
-    gradient = np.add(1.0, square, out=out[1])
-    gradient = np.divide(product_2, gradient, out=gradient)
+    gradient = np.tanh(residual, out=out[1])
     return value, gradient
 
 
 def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
     residual = z - y
-    negated = np.abs(residual)
-    negated = np.negative(negated, out=negated)
-    t = np.exp(negated)
-    # Split: one form for both sides would overflow.
-    is_negative = residual < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference -= 1.0
+    gradient = np.tanh(residual, out=out[0])
+    t = np.abs(residual)
+    t = np.negative(t, out=t)
+    t = np.exp(t, out=t)
     total = t * t
     total += 1.0
-    gradient = np.add(1.0, t, out=out[0])
-    gradient *= np.expm1(negated)
-    gradient *= difference
-    gradient /= total
     hessian = np.multiply(4.0, t, out=out[1])
     hessian *= t
     hessian /= total
@@ -234,22 +206,14 @@ def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
     product *= 0.5
     product *= exp_minus_one
     product *= exp_minus_one
-    negated = -size
-    t = np.exp(negated)
+    t = -size
+    t = np.exp(t, out=t)
     square = t * t
     total = size - 0.6931471805599453
     total += np.log1p(square)
     value = _where(is_small, np.log1p(product), total)
-    # Split: one form for both sides would overflow.
-    is_negative = residual < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference -= 1.0
+    gradient = np.tanh(residual, out=out[1])
     one_plus_square = 1.0 + square
-    product_2 = 1.0 + t
-    product_2 *= np.expm1(negated)
-    product_2 *= difference
-    gradient = np.divide(product_2, one_plus_square, out=out[1])
     hessian = np.multiply(4.0, t, out=out[2])
     hessian *= t
     hessian /= one_plus_square
@@ -374,5 +338,10 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     """np.where by bit masks: several times as fast where the condition has no pattern."""
     if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
         return np.where(condition, a, b)
+    if (count := np.count_nonzero(condition)) in (0, condition.size):
+        return np.full(condition.shape, a if count else b)
     a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    return ((a ^ b) * condition ^ b).view(float)
+    bits = condition.astype(np.int64)
+    bits *= a ^ b
+    bits ^= b
+    return bits.view(float)

@@ -386,5 +386,10 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     """np.where by bit masks: several times as fast where the condition has no pattern."""
     if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
         return np.where(condition, a, b)
+    if (count := np.count_nonzero(condition)) in (0, condition.size):
+        return np.full(condition.shape, a if count else b)
     a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    return ((a ^ b) * condition ^ b).view(float)
+    bits = condition.astype(np.int64)
+    bits *= a ^ b
+    bits ^= b
+    return bits.view(float)

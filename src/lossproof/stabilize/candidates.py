@@ -116,7 +116,7 @@ class Candidates:
 
     def as_written(self) -> Offer:
         variables, exprs = next(iter(self.spellings.items()))
-        forms = [variables.direct(_joined_powers(e)) for e in exprs]
+        forms = [variables.direct(_joined_powers(_with_tanh(e))) for e in exprs]
         powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
         return Offer(forms, [variables.node, *(x.args[0] for x in powers)])
 
@@ -154,6 +154,11 @@ class Candidates:
             offer.features.extend(arranger.arrange(x, 0).node for x in list(field.features))
         self.work += arranger.work
         return offer
+
+
+def _with_tanh(expr: sp.Expr) -> sp.Expr:
+    """sinh / cosh as tanh, which is one operation."""
+    return expr.replace(sp.sinh, lambda x: sp.tanh(x) * sp.cosh(x)) if expr.has(sp.cosh) else expr
 
 
 def _joined_powers(expr: sp.Expr) -> sp.Expr:

@@ -147,7 +147,7 @@ class Judge:
             case "mul" | "div":
                 repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
                 exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
-                own = np.where(_exponents_cancel(*args, value), 1e150, float(not exact))
+                own = np.where(_exponents_cancel(args[0], args[1], value), 1e150, float(not exact))
                 return combined(own, errors[0], errors[1] * (1.7 if repeated else 1))
             case "sqrt":
                 return combined(1.0, errors[0] / 2)

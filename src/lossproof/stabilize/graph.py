@@ -109,7 +109,9 @@ def total(terms: Iterable[Node]) -> Node:
 
 def product(above: Iterable[Node], below: Iterable[Node] = ()) -> Node:
     """Constants first, so that x * x / 2 does not overflow early, and divisions last."""
-    coefficient, factors, divisors = sp.S.One, [], []
+    coefficient = sp.S.One
+    factors: list[Node] = []
+    divisors: list[Node] = []
     for group, kept, power in ((above, factors, 1), (below, divisors, -1)):
         for x in group:
             sign, x = unsigned(x)

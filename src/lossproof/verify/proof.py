@@ -59,7 +59,7 @@ def proved_error(formula: Formula, expr: sp.Expr, order: int, kernel: Node) -> f
 
 
 def _error(bound: Bound | bool) -> float:
-    """In ε. An absolute error either is forgiven, or adds at most 2^-10 ε to a relative one."""
+    """In ε. An absolute error either is forgiven, or adds at most a 2^-10 share to the rest."""
     if isinstance(bound, bool) or not bound.abs < FORGIVEN * 2.0**-11:
         raise Unproved
     error = float(bound.rel.upper()) / EPSILON * (1 + 2.0**-10)
