@@ -12,6 +12,7 @@ _HOMES = {
     "LossproofError": "errors",
     "FormulaError": "errors",
     "AccuracyError": "errors",
+    "SeparationError": "train.errors",
 }
 __all__ = list(_HOMES)
 

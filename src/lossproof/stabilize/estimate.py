@@ -167,7 +167,8 @@ class Judge:
             case "log":
                 condition = 1 / size(value)
             case "log1p":
-                condition = size(args[0] / (args[0] + 1.0) / value)
+                reach = errors[0] * UNIT * np.asarray(-args[0] / (args[0] + 1.0))  # towards -1
+                condition = np.where(reach > 0.1, np.inf, size(args[0] / (args[0] + 1.0) / value))
             case "tanh":
                 condition = np.minimum(1, size(args[0] * (abs(args[0]) * -2.0).exp() * 4.0 / value))
             case _:
