@@ -25,7 +25,18 @@ def _tighter(a: arb, b: arb) -> arb:
 def _power(base: arb, exponent: arb) -> arb:
     if base.is_zero() and exponent < 0:
         return arb.pos_inf()
-    return base**exponent
+    return base**exponent if base.is_finite() else NAN
+
+
+def _exp(x: arb) -> arb:
+    """Past about exp(2^10000) no ball holds it. Infinity stands in, and only a sum or a product
+    keeps that: whatever could bring it back within float64 gives NaN."""
+    result = x.exp()
+    return arb.pos_inf() if ctx.prec > 5000 and x > 0 and not result.is_finite() else result
+
+
+def _finite(function: Callable[[arb], arb]) -> Callable[[arb], arb]:
+    return lambda x: function(x) if x.is_finite() else NAN
 
 
 def _erfc(x: arb) -> arb:
@@ -35,18 +46,22 @@ def _erfc(x: arb) -> arb:
 
 def _expm1(x: arb) -> arb:
     """Arb keeps few bits of expm1 for astronomically small x, where it is within x^2 of x."""
-    return _tighter(x.expm1(), x * arb(1, x.abs_upper())) if abs(x) < 1e-30 else x.expm1()
+    if abs(x) < 1e-30:
+        return _tighter(x.expm1(), x * arb(1, x.abs_upper()))
+    return _exp(x) - 1 if x > 1e4 else x.expm1()
 
 
 _OPERATIONS: dict[str, Callable[..., arb]] = {
     "add": operator.add,
     "mul": operator.mul,
-    "inverse": lambda x: 1 / x,
+    "inverse": _finite(lambda x: 1 / x),
+    "exp": _exp,
     "power": _power,
     "Tighter": _tighter,
     "erfc": _erfc,
     "expm1": _expm1,
-    **{f: getattr(arb, f) for f in ("exp", "log", "log1p", "sinh", "cosh", "tanh", "atan", "erf")},
+    **{f: _finite(getattr(arb, f)) for f in ("log", "log1p")},
+    **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "atan", "erf")},
 }
 
 _X = sp.Dummy(real=True)

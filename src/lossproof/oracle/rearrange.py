@@ -42,6 +42,9 @@ def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:
         return (isinstance(e, sp.log) or (e.is_Pow and e.exp.is_negative)) and e.args[0].is_Add
 
     plain = elementary(expr).replace(sp.tanh, lambda x: 1 - 2 / (1 + sp.exp(2 * x)))
+    plain = plain.replace(
+        sp.log, lambda x: -sp.log(x.base) if x.is_Pow and x.exp == -1 else sp.log(x)
+    )
     return plain.replace(is_of_a_sum, either)
 
 

@@ -126,7 +126,7 @@ class Arranger:
             root = self.field.as_generator(factor.above)
             if root and root.kind == "root" and root.arg and powers[factor] == 1:
                 size, under = root.arg.factors()
-                if under and all(powers[Ratio(f)] * k < 0 and abs(k) == 1 for f, k in under):
+                if any(powers[Ratio(f)] * k < 0 for f, k in under):
                     powers.update({Ratio(f): k for f, k in under} | {factor: -1})
                     yield graph.const(sp.Rational(size)), 1
                     yield graph.power(self.node(root.arg), sp.Rational(root.data) - 1), 1

@@ -128,7 +128,8 @@ class Planner:
             return Planner(self.formula, gap).plan().graphs[0], graph.ZERO
         if gap == Z + self.variables.shift:
             return self.variables.node, graph.ZERO
-        rest, rowwise = gap.as_independent(Z, Y, as_Add=True)
+        plain = sp.expand(gap) if gap.count(Z) > 1 else gap
+        rest, rowwise = plain.as_independent(Z, Y, as_Add=True)
         left, right = direct(rowwise, {}), direct(-rest, {})
         assert left and right
         return left, right
