@@ -26,6 +26,9 @@ def flipped(z, y):
 def both(y_true, y_pred):
     return f(y_pred, y_true), loss_hess(y_pred, y_true)
 
+def train_gradient(predt, dtrain):
+    return f(predt, dtrain.get_label())
+
 def for_train(predt, dtrain):
     return both(dtrain.get_label(), predt)
 
@@ -52,6 +55,7 @@ def check(tmp_path, monkeypatch):
         ),
         (["logistic", "mine.py:both"], "gradient hessian"),
         (["logistic", "mine.py:for_train"], "gradient hessian"),
+        (["logistic", "mine.py:train_gradient"], "gradient"),
         (["sigmoid(z) - y", "mine.py:f", "--as", "value"], "value"),
         (["huber", "mine.py:clipped", "--set", "delta=2"], "gradient"),
         (["-y*z + log(1+u)", "mine.py:f", "--let", "u=exp(z)", "--assume", "y>=0"], "gradient"),

@@ -187,6 +187,10 @@ def test_separation_names_the_column_and_the_options(frame):
         ("--target amount --loss poisson", r"Row \d+, column 'amount'.*domain"),
         ("--target amount --loss logistic", "Row 2, column 'amount'"),
         ("--target ill --weights amount", "is negative"),
+        ("--target ill --loss gamma", "For classes, use one such as logistic"),
+        ("--target ill --loss focal --set gamma=inf", "NAME=NUMBER"),
+        ("--target ill --loss focal --set gamma=1 --set gamma=2", "set twice"),
+        ("--target ill --separator ab", "one ASCII character"),
         ("--target ill --holdout 20", "--holdout"),
         ("--target ill --out data.csv", "did not write it"),
         ("--target ill --out absent/model.json", "no folder"),
@@ -213,6 +217,8 @@ def test_predict_names_what_it_cannot_use(frame, tmp_path):
     assert (kept.area.tolist(), kept["class"].isna().tolist()) == (["east", "west"], [False, True])
     with pytest.raises(LossproofError, match="did not write it"):
         predict("--out", "new.csv")
+    with pytest.raises(LossproofError, match=r"name the file results\.csv"):
+        predict("--out", "results.xlsx")
 
 
 def test_cells_that_a_spreadsheet_would_run_stay_text(frame):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 SCRIPT = """
 import gc, sys
@@ -19,3 +20,8 @@ assert scipy.stats.norm.cdf(0) == 0.5
 
 def test_scipy_stats_is_put_off_and_still_works():
     subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+
+
+def test_the_version_is_shown():
+    shown = subprocess.check_output([sys.executable, "-m", "lossproof", "--version"], text=True)
+    assert shown == f"lossproof {version('lossproof')}\n"

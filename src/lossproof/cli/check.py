@@ -14,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import Assume, Let, Loss, definitions
+from lossproof.cli.options import Assume, Let, Loss, Set, definitions, parameters
 from lossproof.errors import LossproofError
 
 
@@ -47,10 +47,7 @@ def check(
             "else what its name suggests, else the gradient.",
         ),
     ] = None,
-    fix: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=NUMBER", help="Hold a parameter fixed. Repeatable."),
-    ] = None,
+    settings: Set = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on lost precision too.")] = False,
     let: Let = None,
     assume: Assume = None,
@@ -60,7 +57,7 @@ def check(
 
     from lossproof.verify.check import Checker
 
-    checker = Checker(loss, dict(map(_setting, fix or ())), definitions(let), assume)
+    checker = Checker(loss, parameters(settings), definitions(let), assume)
     chosen: dict[str, Callable] = {}
     for target in functions:
         name, function = _load(target)
@@ -78,14 +75,6 @@ def _role(name: str) -> str:
     return next(
         (role for role, words in _NAMES.items() if re.search(words, name, re.I)), "gradient"
     )
-
-
-def _setting(text: str) -> tuple[str, float]:
-    name, _, number = text.partition("=")
-    try:
-        return name.strip(), float(number)
-    except ValueError:
-        raise LossproofError(f"Write --set as NAME=NUMBER, as in gamma=2, not {text!r}.") from None
 
 
 def _load(target: str) -> tuple[str, Callable]:

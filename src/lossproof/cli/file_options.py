@@ -4,11 +4,14 @@ import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lossproof.errors import LossproofError
+from lossproof.cli.options import require
+
+if TYPE_CHECKING:
+    from lossproof.tables.table import ReadOptions
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file with a header.")
@@ -34,17 +37,26 @@ Missing = Annotated[
 ]
 
 
-def one_character(separator: str | None) -> str | None:
+def read_options(
+    encoding: str,
+    separator: str | None,
+    decimal: str | None,
+    date_format: str | None,
+    sheet: str | None,
+    skip_row: list[int] | None,
+    missing: list[str] | None,
+    drop_incomplete: bool,
+) -> "ReadOptions":
+    from lossproof.tables.table import MISSING, ReadOptions
+
     separator = "\t" if separator in ("tab", r"\t") else separator
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise LossproofError("--separator takes one ASCII character, or the word tab.")
-    return separator
-
-
-def decimal_mark(mark: str | None) -> str | None:
-    if mark not in (None, ".", ","):
-        raise LossproofError("--decimal takes a point or a comma.")
-    return mark
+    is_usable = separator is None or (len(separator.encode()) == 1 and separator not in '"\r\n')
+    require(is_usable, "--separator takes one ASCII character, or the word tab.")
+    require(decimal in (None, ".", ","), "--decimal takes a point or a comma.")
+    skipped, markers = tuple(skip_row or ()), tuple(missing or MISSING)
+    return ReadOptions(
+        encoding, separator, decimal, date_format, sheet, skipped, markers, drop_incomplete
+    )
 
 
 def column_names(options: list[str] | None) -> tuple[str, ...]:

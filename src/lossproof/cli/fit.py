@@ -10,9 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from lossproof.cli import file_options as files
-from lossproof.cli.options import Assume, Let, definitions
+from lossproof.cli.options import Assume, Let, Set, definitions, parameters, require
 from lossproof.cli.progress import progress
-from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import canonical
 
 PICTURES = ("png", "pdf", "svg")
@@ -54,7 +53,7 @@ def fit(
     ] = None,
     let: Let = None,
     assume: Assume = None,
-    param: Annotated[Names, _option("NAME=NUMBER", "A parameter of the loss.", "--set")] = None,
+    settings: Set = None,
     C: Annotated[
         float, _option("NUMBER", "Add a penalty; smaller is stronger. Default: none.", "--C")
     ] = math.inf,
@@ -81,17 +80,17 @@ def fit(
     scheduler: Annotated[str | None, _option("ADDRESS", "Fit Parquet on a Dask cluster.")] = None,
 ) -> None:
     """Fit a linear model to a table, and print its coefficients and how well it predicts."""
-    _require(C > 0, "--C must be above 0.")
-    _require(0 <= l1_ratio <= 1, "--l1-ratio is from 0 to 1.")
-    _require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
-    _require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
-    _require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
-    _require(1 <= degree <= 100, "--degree is from 1 to 100.")
-    _require(seed >= 0, "--seed is 0 or more.")
-    _require(loss or not (let or assume or param), "--let, --assume and --set need a --loss.")
+    require(C > 0, "--C must be above 0.")
+    require(0 <= l1_ratio <= 1, "--l1-ratio is from 0 to 1.")
+    require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
+    require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
+    require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
+    require(1 <= degree <= 100, "--degree is from 1 to 100.")
+    require(seed >= 0, "--seed is 0 or more.")
+    require(loss or not (let or assume or settings), "--let, --assume and --set need a --loss.")
     kind = plot.suffix.lower().removeprefix(".") if plot else ""
-    _require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
-    _require(not plot or plot != out, "--plot and --out need different files.")
+    require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
+    require(not plot or plot != out, "--plot and --out need different files.")
 
     with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
         from lossproof.cli.startup import while_importing
@@ -100,7 +99,6 @@ def fit(
         from lossproof.tables.model import Loss
         from lossproof.tables.output import check_output, replacing
         from lossproof.tables.plan import Columns
-        from lossproof.tables.table import MISSING, ReadOptions
 
         if out:
             check_output(out, model_file.is_model_file)
@@ -110,15 +108,8 @@ def fit(
         columns = Columns(
             target, used, ignored, declared, weights, trials, offset, positive, degree, match_case
         )
-        options = ReadOptions(
-            encoding,
-            files.one_character(separator),
-            files.decimal_mark(decimal),
-            date_format,
-            sheet,
-            tuple(skip_row or ()),
-            tuple(missing or MISSING),
-            drop_incomplete,
+        options = files.read_options(
+            encoding, separator, decimal, date_format, sheet, skip_row, missing, drop_incomplete
         )
         chosen = None
         if loss is not None:
@@ -126,13 +117,13 @@ def fit(
                 canonical(loss) or loss.strip(),
                 definitions(let),
                 tuple(assume or ()),
-                _parameters(param),
+                parameters(settings),
             )
         how = data, columns, options, chosen, Holdout(holdout, seed), notes.append
         if scheduler or data.is_dir():
             from lossproof.tables import folders
 
-            _require(not skip_row, "--skip-row is for a single file in memory.")
+            require(not skip_row, "--skip-row is for a single file in memory.")
             stack.enter_context(folders.connected(scheduler))
             dataset = folders.read_folder(*how)
         else:
@@ -158,20 +149,3 @@ def fit(
         typer.echo(report.as_text(result), nl=False)
     if written := [str(path) for path in (out, plot) if path]:
         typer.echo(f"Wrote {' and '.join(written)}", err=True)
-
-
-def _parameters(options: Names) -> dict[str, float]:
-    found = {}
-    for text in options or ():
-        name, _, value = text.partition("=")
-        try:
-            found[name.strip()] = number = float(value)
-        except ValueError:
-            number = math.nan
-        _require(math.isfinite(number), f"Write --set as NAME=NUMBER, not {text!r}.")
-    return found
-
-
-def _require(holds: object, message: str) -> None:
-    if not holds:
-        raise LossproofError(message)

@@ -1,10 +1,11 @@
 """The arguments and options that every command with a formula shares."""
 
+import math
 from typing import Annotated
 
 import typer
 
-from lossproof.errors import FormulaError
+from lossproof.errors import FormulaError, LossproofError
 
 Loss = Annotated[
     str,
@@ -18,6 +19,10 @@ Assume = Annotated[
     list[str] | None,
     typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
 ]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=NUMBER", help="A parameter's value. Repeatable."),
+]
 
 
 def definitions(let: list[str] | None) -> dict[str, str]:
@@ -30,3 +35,22 @@ def definitions(let: list[str] | None) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise FormulaError(f"{name} is defined twice.")
     return found
+
+
+def parameters(settings: list[str] | None) -> dict[str, float]:
+    """The `--set` options."""
+    found: dict[str, float] = {}
+    for text in settings or ():
+        name, _, value = map(str.strip, text.partition("="))
+        try:
+            number = float(value)
+        except ValueError:
+            number = math.nan
+        require(math.isfinite(number), f"Write --set as NAME=NUMBER, as in gamma=2, not {text!r}.")
+        require(found.setdefault(name, number) == number, f"{name} is set twice.")
+    return found
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise LossproofError(message)

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from lossproof.cli import file_options as files
+from lossproof.cli.options import require
 from lossproof.cli.progress import progress
-from lossproof.errors import LossproofError
 
 
 def predict(
@@ -39,24 +39,18 @@ def predict(
     from lossproof.tables import model_file
     from lossproof.tables.output import check_output, replacing
     from lossproof.tables.predicting import is_predictions_file, predict_table
-    from lossproof.tables.reading import read_table
-    from lossproof.tables.table import ReadOptions
+    from lossproof.tables.reading import PARQUET, WORKBOOKS, read_table
 
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise LossproofError("--threshold is a probability, from 0 to 1.")
+    require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
     if out:
+        misleads = out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".tsv", ".json", ".gz")
+        require(not misleads, f"Predictions are CSV, so name the file {out.stem}.csv.")
         check_output(out, lambda path: is_predictions_file(path) and not path.samefile(data))
     with files.noting() as notes, progress(f"Reading {data.name}"):
         fitted = model_file.load(model)
-        options = ReadOptions(
-            encoding,
-            files.one_character(separator),
-            files.decimal_mark(decimal),
-            date_format,
-            sheet,
-            tuple(skip_row or ()),
-            tuple(missing or fitted.missing),
-            drop_incomplete,
+        missing = missing or list(fitted.missing)
+        options = files.read_options(
+            encoding, separator, decimal, date_format, sheet, skip_row, missing, drop_incomplete
         )
         kept = files.column_names(keep)
         table = read_table(data, fitted.columns, options, notes.append, as_text=kept)
