@@ -14,6 +14,7 @@ def with_column(name, cells):
     [
         ("PatientID", [17, 4, 4, 230], "identifiers"),
         ("No.", [1, 2, 3, 4], "identifiers"),
+        ("Cust #", [101, 105, 102, 230], "identifiers"),
         ("name", ["Ana", "Bo", "Cy", "Di"], "different text"),
         ("seen", ["2024-01-02"] * 4, "dates"),
         ("seen", ["2 Jan 2024"] * 4, "dates"),
@@ -135,3 +136,40 @@ def test_trials_become_weighted_failures_and_successes(read):
     assert read.plan.rows(read.table(content)).weight.tolist() == [3, 2, 4]
     with pytest.raises(TableError, match="Row 3, column 'y'"):
         read(content.replace("4,4", "5,4"), columns)
+
+
+def test_short_and_long_answers_are_one_label(read):
+    content = "x,y\n1,Y\n2,no\n3,Yes\n4,N\n5,TRUE\n6,Y\n7,no\n"
+    assert [row[1] for row in read(content)] == [1, 0, 1, 0, 1, 1, 0]
+    assert read.plan.classes == ("no", "Y")
+    assert "read 'N' as 'no'" in read.said
+    assert read.plan.target.values(read.table("x,y\n1,false\n2,yes\n")).tolist() == [0, 1]
+    read(content, Columns("y", positive="n"))
+    assert read.plan.classes == ("Y", "no")
+
+
+def test_an_n_is_no_answer_where_there_is_no_yes(read):
+    read(with_column("wind", ["N", "NO", "S", "N"]))
+    assert read.plan.design.terms == ["x", "wind[NO]", "wind[S]"]
+
+
+def test_a_column_that_costs_most_rows_is_named(read):
+    content = "x,remark,y\n1,new,a\n2,old,b\n3,,a\n4,,b\n5,,a\n"
+    with pytest.raises(TableError, match="Row 4, column 'remark'"):
+        read(content)
+    assert "'remark' is missing in most rows. To leave it out, use --ignore" in read.said
+    assert len(read(content, drop_incomplete=True)) == 2
+    assert "rows 4, 5, 6: a cell is missing in 'remark'." in read.said
+
+
+def test_numbers_named_as_codes_are_kept_and_named(read):
+    read("Post code,y\n" + "90210,a\n10001,b\n60614,b\n" * 2)
+    assert read.plan.design.terms == ["Post code"]
+    assert "may hold codes" in read.said
+
+
+def test_a_mark_of_ones_own_for_a_missing_number_leads_to_its_option(read):
+    content = with_column("v", [1, 4, "-", 2])
+    with pytest.raises(TableError, match=r"Row 4, column 'v'.*--missing"):
+        read(content)
+    assert len(read(content, missing=("-",), drop_incomplete=True)) == 3

@@ -141,6 +141,8 @@ def test_a_workbook_keeps_every_digit_and_its_row_numbers(read):
         [1.234, 0, 2, 1],
     ]
     assert "sheet 'Results'" in read.said
+    with pytest.raises(TableError, match="Did you mean 'day'"):
+        read.table(None, ["dya"], name="data.xlsx")
 
     sheet["B7"] = "#DIV/0!"
     book.save(read.folder / "data.xlsx")

@@ -31,7 +31,8 @@ def read_delimited(
     except UnicodeError:
         raise TableError(
             f"{path.name} is not {options.encoding.upper()} text. Name its encoding, such as "
-            "--encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8."
+            "--encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8. A workbook or a "
+            "Parquet file needs its usual suffix."
         ) from None
     except LookupError:
         raise TableError(f"There is no text encoding called {quoted(options.encoding)}.") from None

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
-from lossproof.tables.spelling import label_key, label_order, listed, quoted, tidy_label
+from lossproof.tables.spelling import label_order, label_reader, listed, quoted, tidy_label
 from lossproof.tables.table import Note, Table, TableError, rows_named
 
 MAX_LEVELS = 1000
 MAX_TERMS = 5000
+_SHOWN = 12  # merged spellings in a note
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,20 @@ class Category:
         """The levels of a column, in order, each in its commonest spelling."""
         table.refuse_missing(name)
         counts = table.column(name).alias("label").value_counts().cast({"label": pl.String})
+        key = label_reader(counts["label"].head(10 * MAX_LEVELS), match_case)
         spellings: dict[str, Counter[str]] = {}
         for text, count in counts.sort("label").iter_rows():
-            spellings.setdefault(label_key(text, match_case), Counter())[tidy_label(text)] += count
+            spellings.setdefault(key(text), Counter())[tidy_label(text)] += count
             if len(spellings) > MAX_LEVELS:
                 raise TableError(f"Column {quoted(name)} has more than {MAX_LEVELS:,} categories.")
-        levels = []
+        levels, merged = [], []
         for counter in spellings.values():
             level, *others = (text for text, _ in counter.most_common())
             levels.append(level)
-            if others:
-                note(
-                    f"In {quoted(name)}, read {listed(others)} as {quoted(level)}. "
-                    "If letter case matters, use --match-case."
-                )
+            merged += [f"{listed(others)} as {quoted(level)}"] if others else []
+        if merged:
+            read = "; ".join(merged[:_SHOWN]) + "; and more" * (len(merged) > _SHOWN)
+            note(f"In {quoted(name)}, read {read}. To keep them apart, use --match-case.")
         found = cls(name, tuple(sorted(levels, key=label_order)), match_case)
         sizes = [counter.total() for counter in spellings.values()]
         rare = [level for level, size in zip(levels, sizes, strict=True) if size <= 2]
@@ -79,10 +80,11 @@ class Category:
     def values(self, table: Table) -> NDArray[np.intp]:
         """Each row's place among the levels."""
         table.refuse_missing(self.name)
-        places = {label_key(level, self.match_case): i for i, level in enumerate(self.levels)}
+        key = label_reader(self.levels, self.match_case)
+        places = {key(level): i for i, level in enumerate(self.levels)}
         column = table.column(self.name)
         distinct = column.unique()
-        known = [places.get(label_key(t, self.match_case), -1) for t in distinct.cast(pl.String)]
+        known = [places.get(key(text), -1) for text in distinct.cast(pl.String)]
         codes = column.replace_strict(distinct, pl.Series(known, dtype=pl.Int64)).cast(pl.Int64)
         remedy = f"The model knows {listed(self.levels)}."
         table.refuse(codes < 0, self.name, "is a category that the fit never saw", remedy)

@@ -78,7 +78,6 @@ def _of_predictions(fit: Fit) -> list[Panel]:
             panels = [partial(model_plots.roc, y, z if z.ndim == 2 else np.c_[-z, z], *given)]
 
     def titled(panel: Panel, ax: Axes) -> Axes:
-
         where = "held-out" if fit.data.held_out else "training"
         ax.set_title(f"{panel(ax=ax).get_title()}, on the {where} rows")
         return ax

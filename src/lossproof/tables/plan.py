@@ -11,7 +11,7 @@ from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
 from lossproof.tables.model import Loss
-from lossproof.tables.spelling import label_key, listed, quoted
+from lossproof.tables.spelling import label_reader, listed, quoted
 from lossproof.tables.survey import Kind, survey, suspicion
 from lossproof.tables.table import Note, Table, TableError, rows_named
 
@@ -120,7 +120,7 @@ def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kin
         else:
             remedy = "" if kind is Kind.EMPTY else " To use it, list it in --features."
             note(f"Left out the column {quoted(name)}: it holds {kind}.{remedy}")
-        if not chosen and kind is Kind.NUMBER and (doubt := suspicion(table.numbers[name])):
+        if not chosen and name in kinds and (doubt := suspicion(table, name, kind)):
             note(
                 f"The column {quoted(name)} {doubt}. To leave it out, use --ignore {quoted(name)}."
             )
@@ -133,7 +133,9 @@ def complete_rows(table: Table, names: list[str], note: Note) -> Table:
         return table
     incomplete = table.is_incomplete(names)
     if incomplete.any():
-        note(f"Left out {rows_named(table.rows.filter(incomplete))}: a cell is missing.")
+        rows = rows_named(table.rows.filter(incomplete))
+        gapped = (table.find(name) for name in names if table.is_missing(name).any())
+        note(f"Left out {rows}: a cell is missing in {listed(gapped)}.")
     return table.filter(~incomplete)
 
 
@@ -182,6 +184,9 @@ def _wanted(loss: Loss | None) -> tuple[Task, Domain]:
 
 def _has_classes(table: Table, name: str, task: Task, declared: bool, note: Note) -> bool:
     if task is Task.NUMBERS:
+        if not table.numbers[name].count():
+            remedy = "This loss predicts a number. For classes, use one such as logistic."
+            table.refuse(~table.is_missing(name), name, "is not a number", remedy)
         return False
     table.refuse_missing(name)
     if declared or survey(table, name, chosen=True) is Kind.CATEGORY:
@@ -216,8 +221,8 @@ def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
         raise TableError(f"Column {quoted(name)} differs in most rows, so it holds no classes.")
     if columns.positive is None:
         return found
-    keys = [label_key(level, columns.match_case) for level in found.levels]
-    positive = label_key(columns.positive, columns.match_case)
+    key = label_reader(found.levels, columns.match_case)
+    keys, positive = list(map(key, found.levels)), key(columns.positive)
     if len(keys) > 2 or positive not in keys:
         raise TableError(
             f"--positive takes one of two classes, and {quoted(name)} has {listed(found.levels)}."

@@ -4,11 +4,12 @@ import difflib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
 _WHOLE = re.compile(r"([-+]?\d+)[.,]0{1,2}")  # not 1,000
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*|,\d{1,2})?([eE][-+]\d\d?)?")
+_ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 
 
 def tidy(text: str) -> str:
@@ -28,6 +29,13 @@ def label_key(text: str, match_case: bool = False) -> str:
     if _NUMBER.fullmatch(text):
         return repr(float(text.replace(",", ".")) + 0.0)
     return text if match_case else text.casefold()
+
+
+def label_reader(labels: Iterable[str], match_case: bool) -> Callable[[str], str]:
+    """The key for a column with these `labels`. Only where it has a yes and a no is Y yes."""
+    answers = {_ANSWERS.get(label_key(label)) for label in labels}
+    synonyms = _ANSWERS if answers >= {"yes", "no"} and not match_case else {}
+    return lambda text: synonyms.get(key := label_key(text, match_case), key)
 
 
 def label_order(text: str) -> tuple[float, str]:

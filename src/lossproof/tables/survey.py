@@ -13,6 +13,7 @@ MAX_UNDECLARED_LEVELS = 100
 _SAMPLE = 1000
 _DECIMAL_IN_TEXT = r"^\D{0,5}\d+[.,]\d+\D{0,5}$"  # such as (0.25) or USD 1.50
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+_CODE_WORDS = {"code", "zip", "zipcode", "postcode"}
 _COUNTER_NAMES = re.compile(
     r"(.* )?(index|idx|no|nr|num|number|key|code)|row( ?names?)?|obs|case|record|subject|serial"
     r"|unnamed 0|index level 0|"
@@ -45,7 +46,7 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     if looks_like_dates(text.head(_SAMPLE)):
         return Kind.DATE
     if is_text.sum() * 2 <= len(text):
-        remedy = "Correct the cell, or leave the row out with --skip-row."
+        remedy = "Correct it, use --skip-row, or if it marks a missing value, use --missing."
         table.refuse(is_text, name, "is not a number, unlike the rest", f"{remedy} {_else(name)}")
     if unit := _shared_unit(text.head(_SAMPLE)):
         faulty = table.text(name).str.contains(unit, literal=True)
@@ -64,11 +65,15 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     return Kind.CATEGORY
 
 
-def suspicion(numbers: pl.Series) -> str | None:
-    """Why a column of numbers may be no measurement, where its name does not settle it."""
-    first = numbers.head(_SAMPLE).drop_nulls()
-    if len(first) <= 5 or (first != first.round()).any():
+def suspicion(table: Table, name: str, kind: Kind) -> str | None:
+    """Why a column of numbers or categories may be unfit to be a feature."""
+    if table.is_missing(name).sum() * 2 > len(table):
+        return "is missing in most rows"
+    first = table.numbers[name].head(_SAMPLE).drop_nulls()
+    if kind is not Kind.NUMBER or len(first) <= 5 or (first != first.round()).any():
         return None
+    if _CODE_WORDS & set(_words(name)):
+        return "is used as a number, but may hold codes, which need --categorical"
     if (first.diff() == 1).all():
         return "goes up by one in each row, so may only number the rows"
     if first.is_between(36_526, 51_136).all() or first.is_between(1900_01_01, 2100_01_01).all():
@@ -98,6 +103,7 @@ def _shared_unit(text: pl.Series) -> str | None:
 
 
 def _words(name: str) -> list[str]:
+    name = name.replace("#", " number ")
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 

@@ -12,7 +12,7 @@ from lossproof.tables.table import Note, TableError
 
 
 def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None, note: Note) -> Grid:
-    """With no `sheet`, the first that holds the most of the `wanted` names."""
+    """With no `sheet`, the first that holds the most of the `wanted` names, or the widest."""
     try:
         return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, sheet, note)
     except fastexcel.FastExcelError as error:
@@ -39,6 +39,8 @@ def _read(
     if not headers:
         raise TableError(f"{source} is empty.")
     name = max(headers, key=lambda name: headers[name].held)
+    if not headers[name].held:  # a name is misspelt, and the error should list the data's columns
+        name = max(headers, key=lambda name: headers[name].width)
     if len(headers) > 1:
         note(f"Read the sheet {quoted(name)}. Choose among {listed(headers)} with --sheet.")
 
