@@ -13,7 +13,7 @@ from lossproof.derive.lift import Lift
 from lossproof.derive.prediction import prediction
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
-from lossproof.formula.domain import read_domains
+from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, read
 from lossproof.render.handout import Handout
@@ -37,19 +37,20 @@ def derive(
     `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
     ["y in {0, 1}", "gamma > 0"]. A derivation may be passed in, and they then amend it.
     """
-    is_softmax = isinstance(loss, str) and loss.strip().lower() == "softmax"
     if isinstance(loss, Handout) and not (let or assume):
         return loss
     if isinstance(loss, Derivation):
-        return loss._amended(let or {}, [assume] if isinstance(assume, str) else list(assume or ()))
-    if is_softmax or isinstance(loss, Handout):
+        from lossproof.verify.check import formula_of
+
+        return Derivation(formula_of(loss, let, assume), loss._symbols)
+    if isinstance(loss, Handout) or (isinstance(loss, str) and canonical(loss) == SOFTMAX):
         if let or assume:
             raise FormulaError("softmax has no parameters, so it takes no let or assume.")
         from lossproof.softmax.derivation import SoftmaxDerivation
 
         return SoftmaxDerivation()
-    given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
     formula = read(loss, let, assume)
+    given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
     return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
 
 
@@ -69,13 +70,6 @@ class Derivation(Handout):
         f = self.understood
         extra = "".join(f", {k}={v!r}" for k, v in (("let", f.let), ("assume", [*f.assume])) if v)
         return f"derive({f.text!r}{extra})"
-
-    def _amended(self, let: Mapping[str, Any], assume: list[str]) -> "Derivation":
-        """As for a catalogue name, new definitions and domains replace the old ones."""
-        f = self.understood
-        replaced = {symbol(str(name)) for name in (*let, *read_domains(assume))}
-        kept = [d.describe(s.name) for s, d in f.domains.items() if s not in replaced]
-        return Derivation(read(f.text, {**f.let, **let}, kept + assume), self._symbols)
 
     @property
     def formula(self) -> sp.Expr:

@@ -217,3 +217,17 @@ def test_derivatives_are_weighted_across_blocks_and_survive_pickling():
 def test_bad_input_and_non_finite_results_raise(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_the_form_for_the_other_interface_is_named():
+    objective, y = lp.objective("logistic"), LABELS["logistic"]
+    with pytest.raises(lp.LossproofError, match=r"needs objective\.native"):
+        xgb.train({}, xgb.DMatrix(X, y), 1, obj=objective)
+    with pytest.raises(lp.LossproofError, match="takes the objective itself"):
+        lgb.LGBMRegressor(objective=objective.native, verbose=-1).fit(X, y)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_labels_of_text_are_explained(loss):
+    with pytest.raises(lp.LossproofError, match="Encode classes"):
+        lp.objective(loss).start(["cat", "dog"])

@@ -213,6 +213,8 @@ def test_a_derivation_or_its_kernels_name_the_loss():
         (case("focal", gradient=variance), "does not take the parameter gamma"),
         (case("focal", gradient=variance, gamma=-1), "outside gamma >= 0"),
         (case("focal", gradient=variance, gama=1), "no parameter 'gama'"),
+        (case("focal", gradient=variance, gamma="2"), "gamma must be one number"),
+        (case("logistic", grad=variance), "Pass a function as value, gradient"),
         (case("log(-1 - z^2)", gradient=lambda z: z), "no finite value"),
     ],
 )

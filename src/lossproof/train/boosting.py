@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import SOFTMAX
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
 
@@ -38,7 +39,7 @@ def objective(
     kernels = load(loss, let=let, assume=assume)
     if hessian_scale is not None and not 0 < hessian_scale < math.inf:
         raise LossproofError(f"hessian_scale must be a positive number, not {hessian_scale}.")
-    kind = SoftmaxObjective if kernels.NAME == "softmax" else Objective
+    kind = SoftmaxObjective if kernels.NAME == SOFTMAX else Objective
     return kind(kernels, parameters, floor, hessian_scale)
 
 
@@ -95,7 +96,7 @@ class Objective:
 
     def native(self, scores: ArrayLike, data: Any) -> tuple[np.ndarray, np.ndarray]:
         """The objective for `xgboost.train` and `lightgbm.train`."""
-        return self(data.get_label(), scores, data.get_weight())
+        return self(*_unpacked(scores, data))
 
     def metric(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
@@ -115,7 +116,7 @@ class Objective:
 
     def native_metric(self, scores: ArrayLike, data: Any) -> tuple:
         """The `custom_metric` of `xgboost.train` and the `feval` of `lightgbm.train`."""
-        result = self.lightgbm_metric(data.get_label(), scores, data.get_weight())
+        result = self.lightgbm_metric(*_unpacked(scores, data))
         return result if hasattr(data, "get_init_score") else result[:2]
 
     def predict(self, scores: ArrayLike) -> Array:
@@ -133,7 +134,9 @@ class Objective:
         return _best_constant(self.kernels, self.parameters, y, weight)
 
     def _inputs(self, y_true: ArrayLike, y_pred: ArrayLike, weight: ArrayLike | None) -> tuple:
-        y, z = np.asarray(y_true), np.asarray(y_pred)
+        if hasattr(y_pred, "get_label"):
+            raise LossproofError("`train` needs objective.native and objective.native_metric.")
+        y, z = _numbers(y_true), np.asarray(y_pred)
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.ndim != 1 or not len(y):
             raise LossproofError(f"Expected one label for each row, not shape {y.shape}.")
@@ -204,7 +207,7 @@ class SoftmaxObjective(Objective):
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The K scores whose probabilities are the classes' shares. They add up to zero."""
-        y = np.asarray(y_true).ravel()
+        y = _numbers(y_true).ravel()
         self.kernels.check(y)
         totals = np.bincount(y.astype(np.intp), _weights(sample_weight, len(y)), minlength=2)
         if not totals.all():
@@ -260,6 +263,23 @@ def _best_constant(
             "No constant score is best: the loss never rises on one side. Are all labels the same?"
         )
     return float(min(minima, key=lambda z: mean(z, kernels.value)))
+
+
+def _unpacked(scores: ArrayLike, data: Any) -> tuple:
+    if not hasattr(data, "get_label"):
+        raise LossproofError(
+            "objective.native and objective.native_metric are for `train`. A scikit-learn class "
+            "takes the objective itself, and objective.metric or objective.lightgbm_metric."
+        )
+    return data.get_label(), scores, data.get_weight()
+
+
+def _numbers(labels: ArrayLike) -> np.ndarray:
+    y = np.asarray(labels)
+    try:
+        return y if y.dtype.kind in "biuf" else y.astype(np.float64)
+    except (TypeError, ValueError):
+        raise LossproofError("Labels must be numbers. Encode classes as 0, 1 and so on.") from None
 
 
 def _usual(values: Array) -> float:

@@ -2,11 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, SupportsFloat
+
+import numpy as np
 
 from lossproof.codegen.probes import Row
 from lossproof.errors import LossproofError
+from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.domain import read_domains
+from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, read
 from lossproof.runtime import Kernels
 from lossproof.verify import classes, functions
@@ -115,7 +119,10 @@ class Checker:
 
 
 def formula_of(loss: Any, let: Any = None, assume: Any = None) -> Formula:
-    """The formula of a name, a text, a SymPy expression, a derivation or compiled kernels."""
+    """The formula of a name, a text, a SymPy expression, a derivation or compiled kernels.
+
+    As for a catalogue name, new definitions and domains replace the old ones.
+    """
     if _is_softmax(loss):
         raise LossproofError("This needs a loss of one score, and softmax has several.")
     if isinstance(loss, Kernels):
@@ -124,14 +131,14 @@ def formula_of(loss: Any, let: Any = None, assume: Any = None) -> Formula:
     if not isinstance(known, Formula):
         return read(loss, let, assume)
     added = [assume] if isinstance(assume, str) else list(assume or ())
-    replaced = {*(let or ()), *read_domains(added)}
-    kept = [d.describe(s.name) for s, d in known.domains.items() if s.name not in replaced]
+    replaced = {symbol(str(name)) for name in (*(let or ()), *read_domains(added))}
+    kept = [d.describe(s.name) for s, d in known.domains.items() if s not in replaced]
     return read(known.text, {**known.let, **(let or {})}, kept + added)
 
 
 def _is_softmax(loss: Any) -> bool:
     name = loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)
-    return isinstance(name, str) and name.strip().lower() == "softmax"
+    return isinstance(name, str) and canonical(name) == SOFTMAX
 
 
 def _fixed(formula: Formula, names: list[str], values: Mapping[str, float]) -> Row:
@@ -140,7 +147,11 @@ def _fixed(formula: Formula, names: list[str], values: Mapping[str, float]) -> R
     for name, x in values.items():
         if name not in domains:
             known = f"Its parameters are {', '.join(domains)}." if domains else "It has none."
+            if callable(x):
+                known = "Pass a function as value, gradient, hessian or objective."
             raise LossproofError(f"The formula has no parameter {name!r}. {known}")
+        if not isinstance(x, SupportsFloat) or np.ndim(x):
+            raise LossproofError(f"{name} must be one number, not {x!r:.40}.")
         low, high = domains[name].float_limits()
         allowed = tuple(map(float, domains[name].values))
         if not (x in allowed if allowed else low <= x <= high):

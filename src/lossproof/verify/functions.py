@@ -87,10 +87,14 @@ def numbers(result: Any, shape: tuple[int, ...]) -> Array:
 
 
 def plain(function: Callable, has_label: bool, parameters: Sequence[str], fixed: Row) -> Call:
-    """`function(z, y, **parameters)`. It may leave out y if unused, and any fixed parameter."""
+    """`function(z, y, **parameters)`. It may leave out y if unused, and any fixed parameter.
+
+    In place of y it may take a booster's data.
+    """
     required = [p.name for p in _positional(function) if p.default is p.empty]
     count = 2 if has_label or (len(required) > 1 and required[1] == "y") else 1
-    return _bind(function, count, parameters, fixed, "(z, y)" if has_label else "(z)")
+    bound = _bind(function, count, parameters, fixed, "(z, y)" if has_label else "(z)")
+    return _or_with_data(bound, bound)
 
 
 def several(function: Callable, parameters: Sequence[str], fixed: Row) -> Call:
@@ -105,13 +109,19 @@ def several(function: Callable, parameters: Sequence[str], fixed: Row) -> Call:
     ]
     count = 1 if names[:1] == ["z"] and names[1:2] in ([], list(parameters[:1])) else 2
     bound = _bind(function, count + len(weights), parameters, fixed, "(y_true, y_pred)", weigh=True)
+    usual = bound if names[:1] == ["z"] else lambda z, y, values: bound(y, z, values)
+    return _or_with_data(usual, bound)
+
+
+def _or_with_data(usual: Call, bound: Call) -> Call:
+    """`usual`, until the function asks for its labels: then `bound`, on scores and data."""
     native = False
 
     def call(z: Any, y: Any, values: Row) -> Any:
         nonlocal native
         if not native:
             try:
-                return bound(z, y, values) if names[:1] == ["z"] else bound(y, z, values)
+                return usual(z, y, values)
             except AttributeError as error:
                 if error.name not in vars(_Data):
                     raise
