@@ -94,3 +94,8 @@ def test_text_stays_text():
     assert r"\$5 \#1 50% a\_b \<b> \[x\](y)" in md
     assert "````python" in md
     assert "\x1b" not in terminal(text, sections)
+
+
+def test_a_subscript_of_indices_is_italic_and_a_word_is_upright():
+    assert latex_math(sp.Symbol("D_jk")) == "D_{j k}"
+    assert latex_math(sp.Symbol("w_in")) == r"w_{\mathrm{in}}"

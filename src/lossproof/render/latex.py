@@ -165,7 +165,7 @@ def _table(table: Table) -> str:
     head = rf"{{@{{}}{columns}@{{}}}}" + "\n" + rf"\toprule {row(table.header)} \midrule"
     if len(body) < 2500 and len(rows) <= 12:  # short enough to keep on one page
         whole = _environment("tabular", f"{head}\n{body}\n\\bottomrule")
-        return _environment("center", whole)
+        return _environment("center", whole) + r"\smallskip"
     return _environment("longtable", f"{head} \\endhead\n\\bottomrule \\endfoot\n{body}")
 
 

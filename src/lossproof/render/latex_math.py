@@ -121,7 +121,8 @@ class _LatexPrinter(Textbook, LatexPrinter):
         if upright and name in _OPERATOR_NAMES:
             return "\\" + name
         stem, subscript = split_name(name)
-        small = [word(subscript, "mathrm")] * bool(subscript) + list(map(self._print, indices))
+        words = list(subscript) if re.fullmatch("[ijkl]{0,2}", subscript) else [subscript]
+        small = [*(word(text, "mathrm") for text in words), *map(self._print, indices)]
         head = word(stem, "mathrm" if upright else "mathit")
         return head + (f"_{{{' '.join(small)}}}" if small else "")
 
