@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import lossproof as lp
 
 GAP = 1e-8
-TOLERANCES = 10.0 ** -np.arange(2, 12.5, 0.5)
+TOLERANCES = 10.0 ** -np.arange(-1, 12.5, 0.5)
 SHAPES = [(500, 10), (100_000, 50), (1_000_000, 20), (200_000, 200), (20_000, 1000)]
 
 
@@ -183,18 +183,27 @@ def fastest_peer(problem, optimum, floor):
     for (name, fit), (_, warm_up) in zip(peers(problem), peers(small), strict=True):
         warm_up(0.1, 2)
         steps = int(min(best / floor / 2, 10_000))  # each step takes two products with X
-        for tol in TOLERANCES:
-            run = functools.partial(fit, tol, steps)
-            seconds, solution = once(run)
-            if seconds > 3 * best + 0.01:
-                break
-            if problem.cost(*solution) - optimum <= GAP * abs(optimum):
-                for count in (1, None):
-                    with threadpool_limits(count):
-                        if (seconds := best_time(run)) < best:
-                            best, winner = seconds, f"{name}, tol {tol:.0e}"
-                break
+        found = loosest_tolerance(problem, optimum, functools.partial(fit, steps=steps), 2 * best)
+        for count in (1, None) if found else ():
+            with threadpool_limits(count):
+                if (seconds := best_time(functools.partial(fit, found, steps))) < best:
+                    best, winner = seconds, f"{name}, tol {found:.0e}"
     return best, winner
+
+
+def loosest_tolerance(problem, optimum, fit, patience):
+    """By bisection. A fit that is both too slow and too far off ends the search."""
+    low, high, found = 0, len(TOLERANCES), None
+    while low < high:
+        middle = (2 * low + high) // 3  # loose fits are the cheaper ones to try
+        seconds, solution = once(functools.partial(fit, TOLERANCES[middle]))
+        if problem.cost(*solution) - optimum <= GAP * abs(optimum):
+            high, found = middle, TOLERANCES[middle]
+        elif seconds > patience + 0.01:
+            return None
+        else:
+            low = middle + 1
+    return found
 
 
 def measure(problem):
