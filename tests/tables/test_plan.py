@@ -40,6 +40,7 @@ def test_consecutive_numbers_alone_make_no_identifier(read, name):
     [
         (["1 kg", "2 kg", "3 kg", "3 kg"], "number with a unit"),
         (["(0.5)", "(1.5)", "(2.5)", "(0.5)"], "not a plain number"),
+        (["'5", "'15", "'25", "'5"], "not a plain number"),
         (["1", "2", "3+", "1"], "Row 4, column 'v'.*--categorical"),
         (["low", "low", "7", "low"], "Row 4, column 'v'.*--categorical"),
     ],

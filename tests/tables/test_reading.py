@@ -205,3 +205,18 @@ def test_a_fault_at_the_end_of_a_long_file_is_named(read, cell):
 def test_bytes_that_are_not_utf8_are_found_far_down(read):
     with pytest.raises(TableError, match="not UTF-8"):
         read((LONG + "\n".join(LINES * 1000) + "\n1,nörth,no\n").encode("cp1252"))
+
+
+SHOPS = "north,10,1\nsouth,20,0\nnorth,60,0\nsouth,30,1\n" * 2
+
+
+def test_totals_above_the_data_are_left_out(read):
+    assert read(f"area,x,y\nTotal,240,4\n{SHOPS}") == read(f"area,x,y\n{SHOPS}")
+    assert "Left out row 2: totals" in read.said
+    assert len(read(f"area,x,y\nTotal,15,1\n{SHOPS}")) == 9
+
+
+def test_a_row_of_means_is_named_and_a_category_called_average_is_kept(read):
+    with pytest.raises(TableError, match=r"Row 10, column 'area'.*--skip-row 10"):
+        read(f"area,x,y\n{SHOPS}Average,30,0.5\n")
+    assert len(read(f"area,x,y\n{SHOPS}Average,30,1\n")) == 9

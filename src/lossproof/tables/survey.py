@@ -11,7 +11,8 @@ from lossproof.tables.table import Table, TableError
 
 MAX_UNDECLARED_LEVELS = 100
 _SAMPLE = 1000
-_DECIMAL_IN_TEXT = r"^\D{0,5}\d+[.,]\d+\D{0,5}$"  # such as (0.25) or USD 1.50
+# Such as USD 1.50, (25) or ="25", but not Q1.
+_NUMBER_IN_TEXT = r"^(\D{0,5}\d+[.,]\d+\D{0,5}|\s*[^\w\s+-]\W{0,4}\d+\W{0,5})$"
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode"}
 _COUNTER_NAMES = re.compile(
@@ -51,9 +52,9 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     if unit := _shared_unit(text.head(_SAMPLE)):
         faulty = table.text(name).str.contains(unit, literal=True)
         table.refuse(faulty, name, "is a number with a unit", f"Remove the unit. {_else(name)}")
-    is_decimal = text.head(_SAMPLE).unique().str.contains(_DECIMAL_IN_TEXT)
-    if is_decimal.sum() > max(2, len(is_decimal) / 2):
-        faulty = is_text & table.text(name).str.contains(_DECIMAL_IN_TEXT)
+    is_dressed = text.head(_SAMPLE).unique().str.contains(_NUMBER_IN_TEXT)
+    if is_dressed.sum() > max(2, len(is_dressed) / 2):
+        faulty = is_text & table.text(name).str.contains(_NUMBER_IN_TEXT)
         table.refuse(faulty, name, "is not a plain number", f"Correct it. {_else(name)}")
     distinct = text.n_unique()
     is_unique = distinct == len(text) > 2 or distinct > max(20, len(text) / 2)

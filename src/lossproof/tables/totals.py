@@ -23,6 +23,9 @@ def without_totals(table: Table, note: Note) -> Table:
     numeric = [column for column in table.numbers if column.count() * 2 > len(table)]
     if not numeric and not labels:
         return table
+    if _starts_with_totals(table, numeric):
+        note(f"Left out row {table.rows[0]}: totals of the rows below.")
+        return without_totals(table.filter(table.rows != table.rows[0]), note)
     totals: list[int] = []
     for at in sorted({*labels, len(table) - 1}):
         if _adds_up(numeric, at, totals, labelled=at in labels):
@@ -30,7 +33,7 @@ def without_totals(table: Table, note: Note) -> Table:
     for at, name in labels.items():
         text = table.text(name)
         is_last = at >= len(table) - _LAST_ROWS
-        if at not in totals and is_last and _stands_out(table, text, at):
+        if at not in totals and is_last and _stands_out(text, at, numeric):
             remedy = f"Leave the row out with --skip-row {table.rows[at]}, or reword the cell."
             is_here = table.rows == table.rows[at]
             table.refuse(is_here, name, "marks what looks like a row of totals", remedy)
@@ -38,6 +41,13 @@ def without_totals(table: Table, note: Note) -> Table:
         return table
     note(f"Left out {rows_named(table.rows.gather(totals))}: totals of the rows above.")
     return table.filter(~table.rows.is_in(table.rows.gather(totals).to_list()))
+
+
+def _starts_with_totals(table: Table, numeric: list[pl.Series]) -> bool:
+    first = (column.head(1) for column in table.cells if column.dtype == pl.String)
+    if not any(cell.str.contains(_TOTAL).any() for cell in first):
+        return False
+    return _adds_up([column.reverse() for column in numeric], len(table) - 1, [], labelled=True)
 
 
 def _labels(table: Table) -> dict[int, str]:
@@ -55,11 +65,15 @@ def _labels(table: Table) -> dict[int, str]:
     return {at: name for at, name in labels.items() if name not in table.repeated}
 
 
-def _stands_out(table: Table, text: pl.Series, at: int) -> bool:
+def _stands_out(text: pl.Series, at: int, numeric: list[pl.Series]) -> bool:
     """Whether a label is no ordinary category, such as a "total" knee replacement."""
     if (text.str.strip_chars().str.to_lowercase() == text[at].strip().lower()).sum() > 1:
         return False
-    return bool(text[at : at + 1].str.contains(_TOTAL)[0]) or text.n_unique() * 2 > len(table)
+    if text[at : at + 1].str.contains(_TOTAL)[0] or text.n_unique() * 2 > len(text):
+        return True
+    present = [column for column in numeric if column[at] is not None]
+    means = sum(_compare(c[at], c[:at].to_numpy(), labelled=True)[1] for c in present)
+    return means * 2 > len(present)
 
 
 def _adds_up(columns: list[pl.Series], at: int, totals: list[int], labelled: bool) -> bool:
