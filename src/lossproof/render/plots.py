@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lossproof.render.textbook import GREEK
 from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
@@ -42,7 +43,7 @@ def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
         figure.legend(
             handles, labels, loc="upper left", ncols=len(labels), frameon=False, markerscale=3
         )
-    text = ", ".join(f"{name} = {x:g}" for name, x in setting.items())
+    text = ", ".join(f"{GREEK.get(name, name)} = {x:g}" for name, x in setting.items())
     figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
 
 
