@@ -13,6 +13,8 @@ _HOMES = {
     "FormulaError": "errors",
     "AccuracyError": "errors",
     "SeparationError": "train.errors",
+    "ConvergenceError": "train.errors",
+    "InferenceError": "train.errors",
 }
 __all__ = list(_HOMES)
 
