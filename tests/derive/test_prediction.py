@@ -26,6 +26,13 @@ from lossproof.formula.reading import Y, Z, read
         ("z + y^2*exp(-2*z)/2", ["y > 0"], "exp(z)"),
         ("(y/exp(z))^k + k*z", ["y > 0", "k > 0"], "exp(z)"),
         ("exp((2-r)*z)/(2-r) - y*exp((1-r)*z)/(1-r)", ["y >= 0", "1 < r < 2"], "exp(z)"),
+        ("abs(z-y)/y", ["y > 0"], "z"),
+        ("y*exp(z) - d*z", ["y > 0"], "d*exp(-z)"),
+        ("(y^2-z)^2", ["y <= 0", "z > 0"], "-sqrt(z)"),
+        ("(softplus(y)-z)^2", ["z > 0"], "log(exp(z)-1)"),
+        ("-log(Phi(y+1/2-z) - Phi(y-1/2-z))", None, "z"),
+        ("min((z-y-5)^2, 1)", None, "z-5"),
+        ("(z-y)^2", ["y in [1000, 1001]"], "z"),
     ],
 )
 def test_known_predictions(loss, assume, expected):
@@ -35,6 +42,11 @@ def test_known_predictions(loss, assume, expected):
 @pytest.mark.parametrize("loss", ["sigmoid", "z^2 + y", "-(z-y)^2", "y*z"])
 def test_none_where_no_label_makes_the_score_best(loss):
     assert prediction(read(loss)) is None
+
+
+@pytest.mark.parametrize("loss", ["-(z-y)^2", "y*log(sigmoid(z)) + (1-y)*log(1-sigmoid(z))"])
+def test_no_probability_where_the_stationary_score_is_the_worst(loss):
+    assert prediction(read(loss, assume=["y in {0, 1}"])) is None
 
 
 def test_focal_probability_makes_the_expected_loss_stationary():

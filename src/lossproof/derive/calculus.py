@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
-from lossproof.derive.kinks import assemble, branches, ordinary
+from lossproof.derive.kinks import KINKS, assemble, branches, ordinary
 from lossproof.derive.layout import length, times
 from lossproof.derive.points import Points
 from lossproof.derive.rules import Rules, pending
@@ -22,7 +22,6 @@ ELL = sp.Function("ell")
 ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
 MAX_LINE = 160  # the length of a line that is still worth reading
 _SIMPLE, _LONG = 6, 22  # lengths: p - y is simple
-_KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
 
 
 class WrongStep(AssertionError):
@@ -60,7 +59,7 @@ class Calculus:
         plain: dict[sp.Symbol, sp.Expr] = {}
         for name, value in formula.definitions.items():
             value = value.xreplace(inlined)
-            (inlined if value.has(*_KINKS) else plain)[name] = value
+            (inlined if value.has(*KINKS) else plain)[name] = value
         self.points = Points(formula.domains, plain)
         self._tidy = Tidier(self.points)
         self.definitions = {name: self._tidy.recognise(value) for name, value in plain.items()}

@@ -132,15 +132,18 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
     if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
         yield Text("So every piece gives ", sp.Eq(SLOPES[order], whole, evaluate=False), ".")
     if not order and (len(calculus.cases) > 1 or calculus.loss.has(sp.Abs)):
-        yield Text("If pieces meet in a kink or a jump, the derivative there is a convention.")
+        yield Text(
+            "Should two pieces meet in a kink or a jump, there is no derivative at that point, "
+            "and the generated code follows a convention."
+        )
 
 
 def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
     formula, prediction = calculus.formula, calculus.named(prediction)
     if len(formula.labels) != 2:
         why = Text(
-            "A score predicts the label for which no nearby score has a smaller loss. ",
-            *("Where the loss is smooth, that is the ", Y, " with "),
+            "A score predicts the label for which it is a local minimum of the loss. ",
+            *("Where the loss is smooth, that is a ", Y, " that solves "),
             *(sp.Eq(SLOPES[0], 0, evaluate=False), ":"),
         )
         return Section("Prediction", (why, *equation(PREDICTED, prediction)))
@@ -152,4 +155,9 @@ def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
         *(balance, ", so that score predicts"),
     )
     steps = [Step("solve", low / (low - high)), Step("the gradient at each label", prediction)]
-    return Section("Prediction", (why, _shortened(Chain(PREDICTED, tuple(steps)))))
+    blocks: list[Block] = [why, _shortened(Chain(PREDICTED, tuple(steps)))]
+    if any(point(prediction) < 0 or point(prediction) > 1 for point in calculus.points):
+        blocks.append(
+            Text("Where this is below 0 or above 1, the score is best for no probability.")
+        )
+    return Section("Prediction", tuple(blocks))

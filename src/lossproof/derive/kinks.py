@@ -13,6 +13,7 @@ from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Y, Z
 
 Branch = tuple[sp.Basic, sp.Expr]  # a condition and a value
+KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
 
 
 class Abs(sp.Abs):
@@ -137,6 +138,8 @@ def _region(
             return None
         if after != before:
             right, left = (gap / scale).as_independent(Z, Y, *names, as_Add=True)
+            if right == 0 and left.has(Z) and left.is_Add:  # z < y, not z - y < 0
+                right, left = left.as_independent(Z, *names, as_Add=True)
             relation = (">" if scale > 0 else "<") + "=" * closed
             ranges[quantity] = after
             deciding[quantity, relation[0]] = sp.Rel(left, -right, relation, evaluate=False)

@@ -2,23 +2,33 @@
 
 import itertools
 from collections.abc import Iterator
+from fractions import Fraction
 
 import sympy as sp
 from flint import arb
 
 from lossproof.derive.field import roots
-from lossproof.derive.kinks import assemble, branches, ordinary
+from lossproof.derive.kinks import KINKS, assemble, branches, ordinary
 from lossproof.derive.layout import length
 from lossproof.derive.points import POINTS, Point, Points
 from lossproof.derive.rules import Rules
 from lossproof.derive.tidy import MAX_LENGTH, Tidier
 from lossproof.errors import FormulaError
-from lossproof.formula.atoms import sigmoid
+from lossproof.formula.atoms import sigmoid, softplus
 from lossproof.formula.cases import at_value
+from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.reading import Formula, Y, Z
 
 _MAX_CANDIDATES = 12
 _NUDGE = 2.0**-60
+_PROBABILITIES = Domain(Fraction(0), Fraction(1), True, True)
+_INVERSES = {
+    sp.log: sp.exp,
+    sp.exp: sp.log,
+    sp.tanh: lambda v: sp.log((1 + v) / (1 - v)) / 2,
+    sigmoid: lambda v: sp.log(v / (1 - v)),
+    softplus: lambda v: sp.log(sp.exp(v) - 1),
+}
 
 
 def prediction(formula: Formula) -> sp.Expr | None:
@@ -35,7 +45,7 @@ def prediction(formula: Formula) -> sp.Expr | None:
 
 
 def _probability(formula: Formula, tidy: Tidier) -> sp.Expr | None:
-    """The q with (1 - q) l0' + q l1' = 0."""
+    """The q with (1 - q) l0' + q l1' = 0, unless that is where the expected loss is greatest."""
     losses = sp.Tuple(*(at_value(formula.expr, Y, label) for label in formula.labels))
     if losses.has(sp.nan, sp.zoo):
         return None
@@ -51,7 +61,11 @@ def _probability(formula: Formula, tidy: Tidier) -> sp.Expr | None:
         found.append((condition, tidy(low / (low - high))))
     if not found or sum(length(value) for _, value in found) > MAX_LENGTH:
         return None
-    return assemble(found)
+    probability = assemble(found)
+    weight = sp.Dummy(real=True)
+    expected = (1 - weight) * losses[0] + weight * losses[1]
+    is_minimum = _is_best_throughout(expected, tidy.points, weight, probability, _PROBABILITIES)
+    return probability if is_minimum else None
 
 
 def _root(formula: Formula, tidy: Tidier) -> sp.Expr | None:
@@ -62,10 +76,12 @@ def _root(formula: Formula, tidy: Tidier) -> sp.Expr | None:
         equations.append(Rules().slope(piece))
     ordered = sorted(equations, key=_simplest)
     solutions = {y for e in ordered if length(e) < MAX_LENGTH for y in _solve(e) if y.has(Z)}
-    for y in sorted(solutions, key=_simplest)[:_MAX_CANDIDATES]:
-        verdicts = (_is_best(formula.expr, point.moved({Y: point(y)})) for point in tidy.points)
-        seen = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
-        if seen and all(seen):
+    candidates = sorted(solutions, key=_simplest)[:_MAX_CANDIDATES]
+    if not formula.expr.has(*KINKS):  # so that it cannot be best for lying on a plateau
+        candidates.append(Z)
+    labels = formula.domains[Y]
+    for domain, y in itertools.product((labels, REALS), candidates):  # the pool may miss `labels`
+        if _is_best_throughout(formula.expr, tidy.points, Y, y, domain):
             return tidy(y)
     return None
 
@@ -79,13 +95,21 @@ def _solve(equation: sp.Expr) -> Iterator[sp.Expr]:
     for part, value in roots(equation, Y):
         if part == Y:
             yield value
-        elif isinstance(part, sp.log):
-            yield from _solve(part.args[0] - sp.exp(value))
-        elif isinstance(part, sp.exp | sigmoid):
-            odds = value if isinstance(part, sp.exp) else value / (1 - value)
-            yield from _solve(part.args[0] - sp.log(odds))
+        elif part.func in _INVERSES:
+            yield from _solve(part.args[0] - _INVERSES[part.func](value))
         elif part.is_Pow and not part.exp.has(Y):
-            yield from _solve(part.base - value ** (1 / part.exp))
+            for side in (1, -1) if part.exp.is_even else (1,):
+                yield from _solve(part.base - side * value ** (1 / part.exp))
+
+
+def _is_best_throughout(
+    loss: sp.Expr, points: Points, x: sp.Symbol, value: sp.Expr, domain: Domain
+) -> bool:
+    """Whether z is best with `value` for `x`, at the first points where that lies in `domain`."""
+    inside = (p for p in points if float(domain.low) <= p(value) <= float(domain.high))
+    verdicts = (_is_best(loss, p.moved({x: p(value)})) for p in inside)
+    seen = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
+    return bool(seen) and all(seen)
 
 
 def _is_best(loss: sp.Expr, point: Point) -> bool | None:
