@@ -46,6 +46,17 @@ def test_the_logistic_loss_from_its_link_to_its_minimum():
     )
 
 
+@pytest.mark.parametrize("text", ["logistic", "sigmoid(z)", "tanh(z)"])
+def test_bounds_are_not_used_in_their_own_proof(text):
+    before, _ = told(text).split("So its limits bound it")
+    assert "This uses" not in before
+
+
+def test_the_notation_avoids_the_names_in_the_formula():
+    text = told("max(t*(y-z), (t-1)*(y-z))/m", "0 < t < 1", "m > 0")
+    assert_says(text, "over M rows", "A step τ v")
+
+
 def test_a_link_that_is_spelled_out_is_found():
     text = told("-(y*log(1/(1+e^(-z))) + (1-y)*log(1 - 1/(1+e^(-z))))", BINARY)
     assert_says(text, "h(z) = 1/(1 + e^(−z))", "0 < h(z) < 1", "boundary at z = 0")
@@ -75,6 +86,10 @@ def test_probit_is_proved_by_a_derivative_and_a_limit():
         (("max(0, 1 - y*z)", MARGIN), "So a minimum exists if the classes cannot be separated"),
         (("huber",), "A minimum exists for all data"),
         (("huber",), "need not be unique"),
+        (
+            ("y*log(y/sigmoid(z)) + (1-y)*log((1-y)/(1-sigmoid(z)))", "y in [0, 1]"),
+            "ℓ(z) is strictly convex",
+        ),
         (("poisson",), "uᵢ < 0 with y = 0"),
         (("exp(z) - y*z",), "the cost may have no minimum"),
         (("focal",), "proved convex for z > −2.7903. At z = −2.7904, ℓ″(z) is negative"),
@@ -96,6 +111,8 @@ def test_claims(case, claim):
         (("sigmoid(a*z)",), "increasing"),
         (("(sigmoid(z) - y)^2 + z^2",), "only through"),
         (("focal",), "minimum"),
+        (("log_cosh",), "only through"),
+        (("sqrt((z-y)^4 + (z-y)^2)",), "ℓ″(zᵢ)"),
     ],
     ids=str,
 )

@@ -107,6 +107,8 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
 def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     if expr == x:
         return sp.S.One
+    if isinstance(expr, KINKS):  # factoring can bring one in, as the root of a square
+        raise Undecided
     args = expr.args
     if expr.is_Add:
         return sp.Add(*(derivative(arg, x) for arg in args))

@@ -10,5 +10,5 @@ from lossproof.prove.prose.narrate import Narrator
 def sections(formula: Formula, convexity: Convexity) -> list[Section]:
     found = [*properties.sections(formula, Narrator()), verdict.section(convexity, Narrator())]
     if convexity.verdict is Verdict.CONVEX and formula.has_label:
-        found.append(optimum.section(convexity))
+        found.append(optimum.section(formula, convexity))
     return found

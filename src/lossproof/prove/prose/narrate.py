@@ -21,7 +21,6 @@ from lossproof.prove.search.rewrites import is_short
 MAX_LISTED = 4  # intervals that are named one by one
 _REWRITES = {Rule.PRODUCT: "factor", Rule.SUM: "regroup"}
 _WHY = {
-    Rule.RANGE: "the range of each part",
     Rule.PRODUCT: "the sign of each factor",
     Rule.SUM: "the sign of each term",
     Rule.POWER: "the sign of the base",
@@ -85,14 +84,14 @@ class Narrator:
     ) -> Iterator[Block]:
         shown = form(proof)
         steps = [Step("", proof.expr)] if defining else []
+        moves = ["differentiate"] if isinstance(name, sp.Derivative) and not stated else []
         if shown != proof.expr:
-            opened = _functions(shown) - _functions(proof.expr)
-            steps.append(Step("definitions, then " * bool(opened) + _REWRITES[proof.rule], shown))
-        elif not (stated or defining or shown == name):
-            steps.append(Step("", shown))
+            moves += ["use the definitions"] if _functions(shown) - _functions(proof.expr) else []
+            moves.append(_REWRITES[proof.rule])
+        if moves or not (stated or defining or shown == name):
+            steps.append(Step("".join(listed([move] for move in moves)), shown))
         if shown != 0:
-            why = "" if shown.is_Rational else _WHY[proof.rule]
-            steps.append(wording.conclusion(why, proof.signs))
+            steps.append(wording.conclusion(_why(proof), proof.signs))
         yield Chain(name, tuple(steps))
         if proof.rule is Rule.DOMINANT:
             lead, excess = proof.premises
@@ -100,6 +99,7 @@ class Narrator:
             yield say(template, signed(lead.expr, lead.signs), signed(excess.expr, excess.signs))
         plain, lemmas = sp.sift(_needs(proof), lambda p: p.rule is Rule.RANGE, binary=True)
         facts = [fact for p in plain for fact in _ranges_in(p.expr, box)]
+        facts = [fact for fact in facts if fact[0] != shown]  # the line above has just said it
         if new := [fact for fact in dict.fromkeys(facts) if fact not in self._facts]:
             self._facts.update(new)
             yield say("This uses {}.", listed(within(*fact) for fact in new))
@@ -145,6 +145,17 @@ def form(proof: Sign) -> sp.Expr:
     if proof.rule is Rule.PRODUCT:
         return wording.product(premise.expr for premise in proof.premises)
     return sp.Add(*map(form, proof.premises)) if proof.rule is Rule.SUM else proof.expr
+
+
+def _why(proof: Sign) -> str:
+    expr = proof.expr
+    if proof.rule is not Rule.RANGE:
+        return "" if form(proof).is_Rational else _WHY[proof.rule]
+    if isinstance(expr, sp.exp):
+        return "an exponential is positive"
+    if expr.is_Mul or expr.is_Pow:
+        return _WHY[Rule.PRODUCT if expr.is_Mul else Rule.POWER]
+    return "" if expr.is_number else "bounds on each term" if expr.is_Add else "its range"
 
 
 def _functions(expr: sp.Expr) -> set[type]:

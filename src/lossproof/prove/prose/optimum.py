@@ -7,86 +7,115 @@ import sympy as sp
 
 from lossproof.document import Block, Chain, Section, Step, Table
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.reading import Y, Z
+from lossproof.formula.reading import Formula, Y, Z
 from lossproof.prove import calculus, ranges
 from lossproof.prove.box import Box
 from lossproof.prove.convexity import Convexity
+from lossproof.prove.evidence import Proof
 from lossproof.prove.prose import wording
 from lossproof.prove.prose.wording import ELL, Parts, equal, listed, number, phrase, relation, say
 from lossproof.prove.search.shape import Tails, tails
 
-_M, _N, _I = sp.symbols("m n i", integer=True, positive=True)
-_X, _H = sp.MatrixSymbol("X", _M, _N), sp.MatrixSymbol("H", _N, _N)
-_V, _T = sp.MatrixSymbol("v", _N, 1), sp.Symbol("t", real=True)
-_U_I, _Z_I = sp.IndexedBase("u")[_I], sp.IndexedBase("z")[_I]
-_MOVES = relation(_X * _V, "!=", 0)
+
+class _Model:
+    """The notation of the linear model. It avoids every name that the formula uses."""
+
+    def __init__(self, formula: Formula) -> None:
+        fresh = wording.names_in(formula).fresh
+        self.m, self.i, self.t = fresh("m", "M"), fresh("i", "s"), fresh("t", "tau")
+        n = sp.Dummy()
+        self.X = sp.MatrixSymbol(fresh("X", "A").name, self.m, n)
+        self.H = sp.MatrixSymbol(fresh("H").name, n, n)
+        self.v = sp.MatrixSymbol(fresh("v", "nu").name, n, 1)
+        self.u = sp.MatrixSymbol(fresh("u", "eta").name, self.m, 1)
+        self.u_i, self.z_i = (sp.IndexedBase(x.name)[self.i] for x in (self.u, Z))
+        self.moves = relation(self.X * self.v, "!=", 0)
+
+    def mean(self, term: sp.Expr) -> sp.Expr:
+        return sp.Sum(term, (self.i, 1, self.m)) / self.m
 
 
-def section(convexity: Convexity) -> Section:
-    blocks = (*_convex_cost(convexity), *_existence(convexity), _uniqueness(convexity))
-    return Section("The minimum of the cost", blocks)
+def section(formula: Formula, convexity: Convexity) -> Section:
+    model = _Model(formula)
+    blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
+    return Section("The minimum of the cost", (*blocks, _uniqueness(convexity, model)))
 
 
-def _convex_cost(convexity: Convexity) -> Iterator[Block]:
-    u = sp.MatrixSymbol("u", _M, 1)
+def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
+    t, u, v, u_i, z_i = model.t, model.u, model.v, model.u_i, model.z_i
     template = (
         "The cost is the mean loss over {} rows. Let {} hold the features and a column of ones for "
         "the intercept. A step {} in the weights moves the scores by {}, where {}."
     )
-    yield say(template, _M, _X, _T * _V, _T * u, equal(u, _X * _V))
-    if convexity.expr.has(*calculus.KINKS):
-        yield say("Each row's loss is convex in {}, and so is their mean: the cost is convex.", _T)
+    yield say(template, model.m, model.X, t * v, t * u, equal(u, model.X * v))
+    if not _is_twice_differentiable(convexity):
+        yield say("Each row's loss is convex in {}, and so is their mean: the cost is convex.", t)
         return
+    yield say("The Hessian {} of the cost gives its curvature along {}:", model.H, v)
     move, curvature = sp.Dummy(real=True), sp.Dummy(real=True)
-    bent = ELL(Z + _T * move).diff(_T, 2).replace(sp.Subs, lambda *_: curvature)
+    bent = ELL(Z + t * move).diff(t, 2).replace(sp.Subs, lambda *_: curvature)
     signs = ranges.signs(bent, Box({move: REALS, curvature: Domain(Fraction(0), low_closed=True)}))
-    along = sp.Derivative(ELL(_Z_I + _T * _U_I), _T, 2)
-    term = bent.xreplace({move: _U_I, curvature: sp.Derivative(ELL(_Z_I), _Z_I, 2)})
+    along = sp.Derivative(ELL(z_i + t * u_i), t, 2)
+    term = bent.xreplace({move: u_i, curvature: sp.Derivative(ELL(z_i), z_i, 2)})
     steps = (
-        Step("the curvature along v, at t = 0", sp.Sum(along, (_I, 1, _M)) / _M),
-        Step("chain rule, twice", sp.Sum(term, (_I, 1, _M)) / _M),
+        Step(f"at {t} = 0", model.mean(along)),
+        Step("chain rule, twice", model.mean(term)),
         wording.conclusion("no curvature and no square is negative", signs),
     )
-    yield Chain(_V.T * _H * _V, steps)
+    yield Chain(v.T * model.H * v, steps)
     yield say(
         "So the Hessian is positive semidefinite and the cost is convex. "
         "Every local minimum is global."
     )
 
 
-def _existence(convexity: Convexity) -> Iterator[Block]:
+def _is_twice_differentiable(convexity: Convexity) -> bool:
+    """Whether each case was proved in one piece, with no end of the domain in it."""
+
+    def is_whole(proof: Proof) -> bool:
+        return not proof.joins and all(is_whole(part) for part in proof.parts if part)
+
+    proof = convexity.proof
+    return bool(proof and is_whole(proof) and not proof.expr.has(*calculus.KINKS))
+
+
+def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
     found = tails(convexity.expr, convexity.box) if convexity.box[Z] == REALS else None
     if not found:
         yield say("Whether a minimum exists was not established.")
         return
     rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
-    yield say("Whether a minimum exists depends on the tails of the loss.")
+    yield say("Whether a minimum exists depends on the limits of the loss:")
     yield Table(("case", wording.towards(-sp.oo), wording.towards(sp.oo)), rows)
     if any(-sp.oo in (case.low, case.high) for case in found):
-        yield say("A tail falls without bound, so the cost may have no minimum.")
+        yield say("The loss can fall without bound, so the cost may have no minimum.")
     elif all(case.low == case.high == sp.oo for case in found):
-        template = "Every tail rises without bound, so the cost does too along each {} with {}."
-        yield say(template + " A minimum exists for all data.", _V, _MOVES)
+        template = (
+            "The loss grows without bound both ways, and so does the cost along each {} with {}. "
+            "A minimum exists for all data."
+        )
+        yield say(template, model.v, model.moves)
     else:
-        yield from _escapes(found, bool(convexity.strict))
+        yield from _escapes(found, bool(convexity.strict), model)
 
 
-def _escapes(found: list[Tails], strict: bool) -> Iterator[Block]:
+def _escapes(found: list[Tails], strict: bool, model: _Model) -> Iterator[Block]:
     """The directions along which every row that moves runs into a bounded tail."""
     down = [case for case in found if case.low != sp.oo]
     up = [case for case in found if case.high != sp.oo]
-    moves = [_move(operator, cases) for operator, cases in ((">", up), ("<", down)) if cases]
+    ways = ((">", up), ("<", down))
+    moves = [_move(relation(model.u_i, operator, 0), cases) for operator, cases in ways if cases]
     template = (
-        "Call {} an escape if {} and each row has {}. Along any other direction that moves a "
-        "score, some row's loss rises without bound while all are bounded below. So a minimum "
-        "exists if there is no escape."
+        "Call {} an escape if {} and each score that it moves goes towards a finite limit of its "
+        "loss: {}. Along any other direction that moves a score, some row's loss rises without "
+        "bound while all are bounded below. So a minimum exists if there is no escape."
     )
     if strict:
         template += (
-            " A strictly convex loss never reaches a finite limit, so along an escape the cost "
-            "falls for ever, and there is no minimum."
+            " A strictly convex loss falls towards a finite limit and never reaches it, so along "
+            "an escape the cost falls for ever, and there is no minimum."
         )
-    yield say(template, _V, _MOVES, listed([[equal(_U_I, 0)], *moves], "or"))
+    yield say(template, model.v, model.moves, listed(moves, "or"))
     penalty = "With an L2 penalty on the weights, only the intercept can escape"
     classes = [case for case in found if case.domains.keys() == {Y} and case.domains[Y].values]
     if len(found) == len(classes) == 2 and len(up) == len(down) == 1 and up != down:
@@ -100,26 +129,25 @@ def _escapes(found: list[Tails], strict: bool) -> Iterator[Block]:
         yield say("{}.", penalty)
 
 
-def _move(operator: str, cases: list[Tails]) -> Parts:
-    move = relation(_U_I, operator, 0)
+def _move(move: sp.Basic, cases: list[Tails]) -> Parts:
     if not all(case.domains for case in cases):
         return [move]
     return phrase("{} with {}", move, listed((wording.conditions(c.domains) for c in cases), "or"))
 
 
-def _uniqueness(convexity: Convexity) -> Block:
+def _uniqueness(convexity: Convexity, model: _Model) -> Block:
     if convexity.strict:
         template = (
             "The loss is strictly convex, so the cost is too along each {} with {}, and it is "
             "constant along the others. So a minimum is unique exactly when {} has full column "
             "rank. With an L2 penalty it is unique whatever the rank."
         )
-        return say(template, _V, _MOVES, _X)
+        return say(template, model.v, model.moves, model.X)
     template = (
         "The loss {} strictly convex, so a minimum need not be unique, even where {} has full "
         "column rank."
     )
-    return say(template, "is not" if convexity.strict is False else "is not shown to be", _X)
+    return say(template, "is not" if convexity.strict is False else "is not shown to be", model.X)
 
 
 def _describe(domains: dict[sp.Symbol, Domain]) -> sp.Basic | str:

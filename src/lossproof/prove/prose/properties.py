@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.document import Block, Chain, Section, Step, Table
-from lossproof.formula.domain import REALS
+from lossproof.formula.atoms import sigmoid
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.prove import algebra, calculus
 from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Undecided
 from lossproof.prove.partition import Chart
 from lossproof.prove.prose import wording
 from lossproof.prove.prose.narrate import Narrator
-from lossproof.prove.prose.wording import DIRECTIONS, ELL, equal, listed, relation, say
+from lossproof.prove.prose.wording import DIRECTIONS, ELL, equal, listed, phrase, relation, say
 from lossproof.prove.search.shape import Shape, link
 
 
@@ -21,14 +21,17 @@ def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
     box, inner = Box(formula.domains), link(formula)
     boundary: tuple[Block, ...] = ()
     if inner is not None:
-        name, shape = _name(formula, inner), Shape(inner, box)
+        name, shape = _name(formula, inner), Shape(_opened(inner), box)
+        shown = equal(name(Z), inner)
+        definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
         boundary = tuple(_threshold(name, shape))
         blocks = tuple(_properties(name, shape, narrator))
         if blocks and formula.has_label:
-            intro = say("The score enters the loss only through {}.", equal(name(Z), inner))
-            yield Section("Properties of the link", (intro, *blocks))
+            intro = say("The score enters the loss only through {}.", definition)
+            yield Section("Properties of the inverse link", (intro, *blocks))
         elif blocks:
-            yield Section("Properties of the function", blocks)
+            opening = [] if shape.expr == inner else [say("Write {}.", definition)]
+            yield Section("Properties of the function", (*opening, *blocks))
     cases = _cases(formula, box)
     if cases and not boundary:
         boundary = tuple(_cheaper_label(formula, Shape(cases[0] - cases[1], box), narrator))
@@ -36,6 +39,13 @@ def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
         yield Section("The decision boundary", boundary)
     if cases:
         yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
+
+
+def _opened(inner: sp.Expr) -> sp.Expr:
+    """A function's bounds are proved from its definition, or their proof would assume them."""
+    return (
+        algebra.unfold(inner) if inner.func in (sigmoid, sp.tanh) and inner.args == (Z,) else inner
+    )
 
 
 def _cases(formula: Formula, box: Box) -> list[sp.Expr]:
@@ -49,8 +59,11 @@ def _name(formula: Formula, inner: sp.Expr) -> sp.FunctionClass:
     if not formula.has_label:
         return ELL
     named = (s.name for s, value in formula.definitions.items() if value == inner)
-    taken = {s.name for s in (*formula.domains, *formula.definitions)}
-    return sp.Function(next(named, "link" if "h" in taken else "h"))
+    return sp.Function(next(named, _free_name(formula, "h", "link")))
+
+
+def _free_name(formula: Formula, *choices: str) -> str:
+    return wording.names_in(formula).fresh(*choices).name
 
 
 def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Iterator[Block]:
@@ -97,7 +110,7 @@ def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
     if not shape.expr.has(*calculus.KINKS):
         opened = algebra.unfold(shape.expr)
         spelled = sp.Add(opened.xreplace({Z: -Z}), -sign * opened, evaluate=False)
-        steps[:0] = [Step("definition", spelled)] if sp.Add(*spelled.args) != rest else []
+        steps[:0] = [Step("definition", spelled)] if not opened.is_polynomial(Z) else []
     yield Chain(name(-Z) - sign * name(Z), tuple(steps))
 
 
@@ -113,14 +126,16 @@ def _threshold(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
         Step(f"it is {DIRECTIONS[signs]}", side, "<=>"),
     )
     yield Chain(relation(name(Z), ">=", sp.S.Half), steps)
-    yield say("So a threshold of {} puts the decision boundary at {}.", sp.S.Half, equal(Z, z))
+    template = "So a threshold of {} on {} puts the decision boundary at {}."
+    yield say(template, sp.S.Half, name(Z), equal(Z, z))
 
 
 def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator[Block]:
     """Without such a link: where the two labels cost the same."""
     if gap.direction not in (POSITIVE, NEGATIVE) or (z := gap.crossing(sp.S.Zero)) is None:
         return
-    d, (low, high) = sp.Function("d"), (equal(Y, label) for label in formula.labels)
+    d = sp.Function(_free_name(formula, "d", "gap"))
+    low, high = (equal(Y, label) for label in formula.labels)
     template = "Let {} be the loss for {} less the loss for {}. It is continuous, and {}."
     yield say(template, d(Z), low, high, equal(d(z), 0))
     yield from _slopes(d(Z), gap, narrator)
@@ -130,7 +145,7 @@ def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator
 
 
 def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Block]:
-    names = Box(dict.fromkeys(formula.definitions, REALS) | dict(box))
+    names = wording.names_in(formula)
     written = cases
     if not any(value.has(Y) for value in formula.definitions.values()):
         with contextlib.suppress(Undecided):

@@ -73,7 +73,7 @@ def _proof(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterato
         for domain, part in zip(proof.domains, proof.parts, strict=True):
             case = within(proof.symbol, domain)
             if part is None:
-                yield say("For {} the formula has no value, so there is nothing to show.", case)
+                yield say("For {}, {} has no value, so there is nothing to show.", case, name)
                 continue
             value = [":"] if part.expr == proof.expr else phrase(", {}.", equal(name, part.expr))
             yield say("For {}{}", case, value)
@@ -193,3 +193,5 @@ def _regions(regions: tuple[Region, ...]) -> Iterator[Block]:
         beyond = [setting({Z: w.points[0]}) for region in found for w in region.beyond]
         edge = phrase(" At {}, {} is negative.", listed(beyond), _SECOND) if beyond else []
         yield say("{} is proved convex {}.{}", lead, where, edge)
+    if regions:
+        yield say("The JSON report holds the checked proof for each interval.")

@@ -7,13 +7,15 @@ import sympy as sp
 from flint import arb
 
 from lossproof.document import Chain, Step, Text
-from lossproof.formula.domain import Bound, Domain
+from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.formula.reading import Formula
 from lossproof.prove.box import (
     NEGATIVE,
     NONNEGATIVE,
     NONPOSITIVE,
     POSITIVE,
     RELATIONS,
+    Box,
     Signs,
     exact,
     is_finite,
@@ -28,6 +30,11 @@ DIRECTIONS = {
     NEGATIVE: "strictly decreasing",
     NONPOSITIVE: "non-increasing",
 }
+
+
+def names_in(formula: Formula) -> Box:
+    """Each of the user's names, which a proof's own notation must avoid."""
+    return Box(dict.fromkeys(formula.definitions, REALS) | dict(formula.domains))
 
 
 def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import itertools
 from collections.abc import Iterator
 
 import sympy as sp
@@ -74,8 +75,21 @@ class Certifier:
             self.obstacle = obstacle
 
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
+        ways = [self.composed(expr, box), self.divided(expr, box, obstacle)]
+        if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
+            ways.reverse()
+        yield from itertools.chain(*ways)
+        if box[Z] != REALS and expr.has(*calculus.KINKS):  # a kink may lie on either side of an end
+            with contextlib.suppress(Undecided):
+                part = self.prove(expr, box.where(Z, REALS))
+                yield Proof(expr, Reason.CASES, part.strict, (part,), Z, (REALS,))
+
+    def composed(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
         with contextlib.suppress(Undecided):
             yield self.by_composition(expr, box)
+
+    def divided(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
+        """By cases of the first label or parameter that has any."""
         blamed = obstacle.expr.free_symbols if obstacle else set()
         others = [s for s in box.of(expr) if s != Z]
         for x in sorted(others, key=lambda s: (not box[s].values, s not in blamed)):
@@ -86,10 +100,6 @@ class Certifier:
                 with contextlib.suppress(Undecided):
                     yield self.by_cases(expr, box, x, domains)
                 break
-        if box[Z] != REALS and expr.has(*calculus.KINKS):  # a kink may lie on either side of an end
-            with contextlib.suppress(Undecided):
-                part = self.prove(expr, box.where(Z, REALS))
-                yield Proof(expr, Reason.CASES, part.strict, (part,), Z, (REALS,))
 
     def by_cases(self, expr: sp.Expr, box: Box, x: sp.Symbol, domains: tuple[Domain, ...]) -> Proof:
         parts: list[Proof | None] = []

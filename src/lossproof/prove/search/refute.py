@@ -48,7 +48,9 @@ class Curve:
             with contextlib.suppress(Undecided):
                 found[leaf] = calculus.derivative(calculus.derivative(leaf, Z), Z)
                 self.steps += 100 * calculus.size(found[leaf])
-                found[leaf] = algebra.factor(algebra.unfold(found[leaf]), self.box)
+                factored = algebra.factor(algebra.unfold(found[leaf]), self.box)
+                if not factored.has(*calculus.KINKS):
+                    found[leaf] = factored
         return found
 
     def curvature(self, z: Fraction) -> arb:

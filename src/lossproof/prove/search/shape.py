@@ -47,7 +47,7 @@ def one_sign(expr: sp.Expr, box: Box) -> Sign:
 
 
 def link(formula: Formula) -> sp.Expr | None:
-    """The function of z, without the label, through which alone the score enters the formula."""
+    """The non-linear function of z, without the label, through which alone the score enters."""
     if not formula.has_label:
         return formula.expr
     defined: dict[sp.Symbol, sp.Expr] = {}
@@ -62,7 +62,9 @@ def link(formula: Formula) -> sp.Expr | None:
 
 
 def _is_link(part: sp.Basic) -> bool:
-    return isinstance(part, sp.Expr) and part != Z and part.has(Z) and not part.has(Y)
+    if not isinstance(part, sp.Expr) or not part.has(Z) or part.has(Y):
+        return False
+    return not part.is_polynomial(Z) or calculus.derivative(part, Z).has(Z)
 
 
 @dataclass(frozen=True)
