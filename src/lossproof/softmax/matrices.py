@@ -20,7 +20,7 @@ from lossproof.softmax.indexed import ANY, contract
 from lossproof.softmax.notation import K, ell, j, k, p, total, y, z
 
 m, d = sp.symbols("m d", integer=True, positive=True)
-n, a, f = sp.symbols("n h l", integer=True)  # a row, and two features
+n, a, f = sp.symbols("n l i", integer=True)  # a row, and two features
 J, penalty = sp.symbols("J lambda", real=True)
 X, W = sp.MatrixSymbol("X", m, d), sp.MatrixSymbol("W", d, K)
 P, Y = sp.MatrixSymbol("P", m, K), sp.MatrixSymbol("Y", m, K)
