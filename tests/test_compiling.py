@@ -51,6 +51,21 @@ def test_the_promise_holds(name):
     assert all(kernel.error <= 8 and kernel.points >= 3000 for kernel in report.kernels.values())
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("max(z, 0) + log1p(exp(-abs(z)))", (math.log(2), 1 / 2, 1 / 4)),
+        ("where(z > 0, z, 0) + log1p(exp(-abs(2*z)/2))", (math.log(2), 1 / 2, 1 / 4)),
+        ("where(z > 0, z, 0) + log1p(exp(where(z < 0, z, -z)))", (math.log(2), 1 / 2, 1 / 4)),
+        ("(max(z, 0) - max(-z, 0) - 1)^2", (1, -2, 2)),
+        ("where(z == 0, 1, z/(1 - exp(-z)))", (1, 1 / 2, 1 / 6)),
+        ("where(z > 0, 1, 0) + where(z < 0, 1, 0)", (0, 0, 0)),
+    ],
+)
+def test_pieces_that_meet_smoothly_have_the_true_derivatives_there(text, expected):
+    assert lp.derive(text).compile().all(0) == pytest.approx(expected, rel=2e-15, abs=0)
+
+
 @pytest.mark.parametrize("text", ["log(z)", "sqrt(z - 1)", "z/N", "y*log(z) + log(1 - z)"])
 def test_a_refusal_names_an_input_and_a_domain_that_works(text):
     with pytest.raises(lp.AccuracyError, match=r"undefined.* at z = ") as error:

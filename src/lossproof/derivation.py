@@ -15,7 +15,7 @@ from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
-from lossproof.formula.reading import Formula, read
+from lossproof.formula.reading import Formula, amend, read
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
 
@@ -40,9 +40,7 @@ def derive(
     if isinstance(loss, Handout) and not (let or assume):
         return loss
     if isinstance(loss, Derivation):
-        from lossproof.verify.check import formula_of
-
-        return Derivation(formula_of(loss, let, assume), loss._symbols)
+        return Derivation(amend(loss.understood, let, assume), loss._symbols)
     if isinstance(loss, Handout) or (isinstance(loss, str) and canonical(loss) == SOFTMAX):
         if let or assume:
             raise FormulaError("softmax has no parameters, so it takes no let or assume.")

@@ -62,7 +62,7 @@ def test_threads_work_after_a_fork():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: LOGISTIC.value(0, 0.5), r"y in \{0, 1\}, but got y = 0.5"),
+        (lambda: LOGISTIC.value(0, 0.5), r"y = 0.5 is outside the domain.*y in \{0, 1\}"),
         (lambda: LOGISTIC.all(0, [0] * 99_999 + [-1]), "y = -1"),
         (lambda: load("poisson").gradient(0, [1, np.nan]), "y = nan"),
         (lambda: load("gamma").value(0, 0), "y > 0"),

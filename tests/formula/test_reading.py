@@ -105,6 +105,7 @@ def test_definitions_may_come_in_any_order():
         (("x^2",), "does not depend on the score z"),
         (("p", {"p": "q*z", "q": "p"}), "in terms of itself"),
         (("z", {"z": "y"}), "cannot be defined"),
+        (("p", "p=2*z"), "is a dict"),
         (("gamma*z", None, ["gama > 0"]), "Did you mean 'gamma'"),
         (("a*z", None, ["a > 1", "a < 0"]), "No value of a"),
         (("a*z", None, ["a > z"]), "Cannot read the assumption"),

@@ -178,8 +178,10 @@ def test_the_report_shows_a_simple_input_both_values_and_the_formula():
 
 
 def test_hypothesis_finds_and_shrinks_what_the_grid_misses():
-    report = lp.check("z^2", gradient=lambda z: np.where((z > 1e40) & (z < 1e90), np.inf, 2 * z))
-    assert 1e40 < report["gradient"].example.inputs["z"] <= 1e41
+    report = lp.check(
+        "z^2", gradient=lambda z: np.where((abs(z) > 1e40) & (abs(z) < 1e90), np.inf, 2 * z)
+    )
+    assert 1e40 < abs(report["gradient"].example.inputs["z"]) <= 1e41
 
 
 def test_lost_precision_is_a_remark_unless_strict():

@@ -1,10 +1,14 @@
 """A formula as smooth pieces, with a case for each label that needs its own."""
 
+import contextlib
+
 import sympy as sp
 
 from lossproof.errors import FormulaError
+from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, split, substitute
+from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, root, split, substitute
+from lossproof.formula.reading import Z
 
 Domains = dict[sp.Symbol, Domain]
 
@@ -19,7 +23,7 @@ def cases(expr: sp.Expr, domains: Domains) -> Pieces:
 
 def _cases(expr: sp.Expr, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
     if not domains:
-        return split(expr)
+        return _with_slopes_at_points(split(expr))
     (x, domain), rest = domains[0], domains[1:]
     if not expr.has(x):
         return _cases(expr, rest)
@@ -28,11 +32,33 @@ def _cases(expr: sp.Expr, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
         tree = _cases(at_value(expr, x, last), rest)
     else:
         ends = [sp.Rational(end) for end in (domain.low, domain.high) if end in domain]
-        values = [end for end in ends if x.name != "z" and _vanishing_logs(expr, x, end)]
+        values = [end for end in ends if x != Z and _vanishing_logs(expr, x, end)]
         tree = _cases(expr, rest)
     for value in reversed(values):
         tree = Split(sp.Eq(x, value), _cases(at_value(expr, x, value), rest), tree)
     return tree
+
+
+def _with_slopes_at_points(pieces: Pieces) -> Pieces:
+    """In where(z == 0, 1, sinh(z)/z), the derivatives at 0 are those of the piece around it."""
+    if not isinstance(pieces, Split):
+        return pieces
+    test, sides = (
+        pieces.condition,
+        [_with_slopes_at_points(p) for p in (pieces.then, pieces.otherwise)],
+    )
+    point, around = (0, 1) if test.rel_op == "==" else (1, 0)
+    place = root(test.lhs - test.rhs) if test.rel_op in ("==", "!=") else None
+    if place is not None and not any(isinstance(side, Split) for side in sides):
+        step = sp.Dummy(real=True)
+        with contextlib.suppress(sp.PoleError, NotImplementedError):
+            taylor = (
+                elementary(sides[around]).xreplace({Z: place + step}).series(step, 0, 3).removeO()
+            )
+            jump = taylor.xreplace({step: 0}) - elementary(sides[point]).xreplace({Z: place})
+            if taylor.is_polynomial(step) and sp.expand(jump) == 0:
+                sides[point] = taylor.xreplace({step: Z - place})
+    return Split(test, *sides)
 
 
 def at_value(expr: sp.Expr, x: sp.Symbol, value: sp.Rational) -> sp.Expr:

@@ -9,8 +9,10 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from lossproof.errors import FormulaError
+from lossproof.formula.parse import symbol
 
 MAX_PIECES = 64
+_SCORE = symbol("z")
 _KINKS = (sp.Abs, sp.Max, sp.Min)
 
 
@@ -28,13 +30,15 @@ Pieces: TypeAlias = Split | sp.Expr
 
 @functools.lru_cache(maxsize=256)
 def split(expr: sp.Expr) -> Pieces:
-    """At a tie, abs(x) is x, and max and min are their first argument in SymPy's order."""
+    """Kinks that meet at one place all take the same side there, so a smooth sum stays smooth."""
     count = 0
 
     def descend(part: sp.Expr, known: dict[Relational, sp.Basic]) -> Pieces:
         nonlocal count
         while (kink := _innermost(part)) is not None:
             branch = _branch(kink, known)
+            if isinstance(branch, Relational):
+                branch = _branch(kink, known | _beside_the_tie(kink, branch, known))
             if isinstance(branch, Relational):
                 count += 1
                 if count >= MAX_PIECES:
@@ -101,14 +105,42 @@ def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:
     return next(r for r in relations if _key(r) not in known)
 
 
+def _beside_the_tie(
+    kink: sp.Expr, relation: Relational, known: dict[Relational, sp.Basic]
+) -> dict[Relational, sp.Basic]:
+    """If only a tie is left to decide and `kink` is continuous there, the facts beside it."""
+    gap = _key(relation).lhs
+    sides = [side for side in (gap, -gap) if known.get(sp.Ge(side, 0, evaluate=False)) == sp.true]
+    if len(sides) != 1:
+        return {}
+    beside = _facts(sp.Gt(sides[0], 0, evaluate=False))
+    if isinstance(kink, sp.Piecewise):
+        branches = [
+            _branch(kink, known | facts)
+            for facts in (beside, _facts(sp.Eq(gap, 0, evaluate=False)))
+        ]
+        if (place := root(gap)) is None or any(isinstance(b, Relational) for b in branches):
+            return {}
+        if sp.expand(substitute(branches[0] - branches[1], {_SCORE: place})) != 0:
+            return {}
+    return beside
+
+
+def root(gap: sp.Expr) -> sp.Expr | None:
+    """The z at which `gap` is zero, if it is linear in z with a numeric slope."""
+    rest, linear = sp.expand(gap).as_independent(_SCORE, as_Add=True)
+    return -rest * _SCORE / linear if linear != 0 and (linear / _SCORE).is_number else None
+
+
 def _key(relation: Relational) -> Relational:
-    return relation.func(relation.lhs - relation.rhs, 0, evaluate=False)
+    gap = (relation.lhs - relation.rhs).primitive()[1]
+    return relation.func(gap, 0, evaluate=False)
 
 
 def _facts(relation: Relational) -> dict[Relational, sp.Basic]:
     """Every comparison of the same two sides that `relation` settles."""
     signs = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
-    possible, gap = signs[relation.func], relation.lhs - relation.rhs
+    possible, gap = signs[relation.func], _key(relation).lhs
     return {
         kind(side * gap, 0, evaluate=False): sp.sympify(seen <= allowed)
         for side, seen in ((1, possible), (-1, {-s for s in possible}))

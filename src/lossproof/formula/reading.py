@@ -57,9 +57,7 @@ def read(
     With a catalogue name, `let` and `assume` replace the entry's own, symbol by symbol.
     """
     text = as_text(loss)
-    texts = {_definable(str(name)): as_text(value) for name, value in (let or {}).items()}
-    assumptions = [assume] if isinstance(assume, str) else list(assume or ())
-    declared = _implied(loss) | _domains(assumptions)
+    texts, declared = _definitions(let), _implied(loss) | _domains(assume)
     name, title = CUSTOM, "A loss"
     if entry := CATALOGUE.get(key := canonical(text) or CUSTOM):
         name, title, text = key, title if let else entry.title, entry.formula
@@ -93,6 +91,18 @@ def read(
         {s.name: texts[s] for s in definitions},
         tuple(d.describe(s.name) for s, d in domains.items() if d != REALS),
     )
+
+
+def amend(
+    formula: Formula,
+    let: Mapping[str, str | float | sp.Expr] | None,
+    assume: Iterable[str] | str | None,
+) -> Formula:
+    """As for a catalogue name, new definitions and domains replace the old, symbol by symbol."""
+    texts = _definitions(let)
+    domains = {s: d for s, d in formula.domains.items() if s not in texts} | _domains(assume)
+    definitions = formula.let | {s.name: text for s, text in texts.items()}
+    return read(formula.text, definitions, [d.describe(s.name) for s, d in domains.items()])
 
 
 class FormulaPrinter(StrPrinter):
@@ -148,7 +158,17 @@ def as_text(value: object) -> str:
     )
 
 
-def _domains(assumptions: Iterable[str]) -> dict[sp.Symbol, Domain]:
+def _definitions(let: Mapping[str, str | float | sp.Expr] | None) -> dict[sp.Symbol, str]:
+    if let and not isinstance(let, Mapping):
+        raise FormulaError("`let` is a dict from names to formulas, such as {'p': 'sigmoid(z)'}.")
+    return {_definable(str(name)): as_text(value) for name, value in (let or {}).items()}
+
+
+def _domains(assume: Iterable[str] | str | None) -> dict[sp.Symbol, Domain]:
+    """An assumption may also be a SymPy relation, which prints as one."""
+    if isinstance(assume, str | sp.Basic):
+        assume = [assume]
+    assumptions = map(str, assume or ())
     return {symbol(name): domain for name, domain in read_domains(assumptions).items()}
 
 

@@ -240,7 +240,7 @@ _DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
 
 
 def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, (f"a finite {name}", ()))
+    about, values = _DOMAINS.get(name, ("finite numbers", ()))
     low, high = LIMITS[name]
     if values:
         inside = x == values[0]
@@ -251,7 +251,8 @@ def _require(name: str, x: Any) -> None:
     else:
         inside = (x >= low) & (x <= high)
     if np.count_nonzero(inside) < x.size:
-        raise ValueError(f"The loss needs {about}, but got {name} = {float(x[~inside].flat[0])!r}.")
+        culprit = float(x[~inside].flat[0])
+        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
 
 
 def _parameters(given: dict) -> list:

@@ -114,8 +114,8 @@ class LinearModel(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise LossproofError(f"{name} requires y to be passed, but the target y is None.")
-        if reset:
-            vars(self).pop("coef_", None)  # a fit that fails must not leave the last one half there
+        if reset and hasattr(self, "coef_"):
+            del self.coef_  # a fit that fails must not leave the last one half there
         if inputs.is_dask(X):
             from lossproof.train import chunks
 
@@ -138,7 +138,8 @@ class LinearModel(BaseEstimator):
         for other in solutions[1:]:
             length = max(len(self.cost_history_), len(other.history))
             histories = (self.cost_history_, other.history)
-            self.cost_history_ = sum(np.pad(h, (0, length - len(h)), "edge") for h in histories)
+            so_far, more = (np.pad(h, (0, length - len(h)), "edge") for h in histories)
+            self.cost_history_ = so_far + more
         self.n_iter_ = len(self.cost_history_) - (settings.solver == "gradient_descent")
         self.optimum_ = "global" if self._loss.convex and not settings.firth else "local"
         if not all(solution.converged for solution in solutions):

@@ -25,8 +25,8 @@ def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) ->
             raise LossproofError(f"loss_params[{name!r}] must be a number, not {value!r}.")
     assumptions = (assume,) if isinstance(assume, str) else tuple(assume or ())
     chooser = _remembered if isinstance(loss, str) else _choose
-    items = (tuple(mapping.items()) if mapping else () for mapping in (let, parameters))
-    return chooser(loss, assumptions, *items, classify)
+    definitions, given = (tuple(each.items()) if each else () for each in (let, parameters))
+    return chooser(loss, assumptions, definitions, given, classify)
 
 
 def _choose(loss: Any, assume: tuple, let: tuple, given: tuple, classify: bool) -> Loss:
@@ -59,7 +59,7 @@ def check_domains(kernels: Kernels, y: Any, parameters: dict[str, float]) -> Non
     try:
         kernels.check(y, **parameters)
     except ValueError as error:
-        raise LossproofError(f"Outside the domain of the loss: {error}") from None
+        raise LossproofError(str(error)) from None
 
 
 def _is_bare(loss: Any, assume: tuple[str, ...]) -> bool:

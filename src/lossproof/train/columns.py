@@ -95,7 +95,9 @@ def dependent(gram: Array, intercept: bool) -> list[int]:
         return []
     size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
     unit = gram / size / size[:, None]
-    factor, kept, dropped = np.zeros_like(unit), [], []
+    factor: Array = np.zeros_like(unit)
+    kept: list[int] = []
+    dropped = []
     for j in range(len(unit)):
         solve = partial(
             solve_triangular, factor[: len(kept), : len(kept)], lower=True, check_finite=False

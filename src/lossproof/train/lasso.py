@@ -32,7 +32,7 @@ class ProximalNewton:
 
     def step(self, point: Point) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
-        gained, solved, room = 0.0, False, max(32, np.count_nonzero(theta))
+        gained, solved, room = 0.0, False, max(32, int(np.count_nonzero(theta)))
         for rounds in range(_ROUNDS):
             free = np.logical_or(theta, l1 == 0)
             entering = ((np.abs(gradient) > l1) > free).nonzero()[0]

@@ -57,7 +57,7 @@ def suggests_separation(
 
 
 def _count_flat(loss: AnyLoss, theta: Array, block: Block) -> tuple[int]:
-    return (np.count_nonzero(np.abs(loss.at("value_gradient", theta, block)[1]) < 1e-5),)
+    return (int(np.count_nonzero(np.abs(loss.at("value_gradient", theta, block)[1]) < 1e-5)),)
 
 
 def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:

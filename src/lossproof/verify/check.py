@@ -9,9 +9,7 @@ import numpy as np
 from lossproof.codegen.probes import Row
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX, canonical
-from lossproof.formula.domain import read_domains
-from lossproof.formula.parse import symbol
-from lossproof.formula.reading import Formula, read
+from lossproof.formula.reading import Formula, amend, read
 from lossproof.runtime import Kernels
 from lossproof.verify import classes, functions
 from lossproof.verify.answers import Answers
@@ -128,12 +126,7 @@ def formula_of(loss: Any, let: Any = None, assume: Any = None) -> Formula:
     if isinstance(loss, Kernels):
         loss = read(loss.FORMULA, loss.LET, loss.ASSUME)
     known = getattr(loss, "understood", loss)
-    if not isinstance(known, Formula):
-        return read(loss, let, assume)
-    added = [assume] if isinstance(assume, str) else list(assume or ())
-    replaced = {symbol(str(name)) for name in (*(let or ()), *read_domains(added))}
-    kept = [d.describe(s.name) for s, d in known.domains.items() if s not in replaced]
-    return read(known.text, {**known.let, **(let or {})}, kept + added)
+    return amend(known, let, assume) if isinstance(known, Formula) else read(loss, let, assume)
 
 
 def _is_softmax(loss: Any) -> bool:

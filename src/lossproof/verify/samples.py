@@ -111,6 +111,10 @@ class Sampler:
 
         sizes = st.one_of(
             st.integers(0, 3672).map(_round_number),
+            # In short ranges Hypothesis draws evenly, so this reaches every stretch of decades.
+            st.builds(
+                lambda tens, units: float(f"1e{tens}{units}"), st.integers(0, 29), st.integers(0, 9)
+            ),
             st.integers(0, 50_000).map(lambda k: k / 1000),
             st.integers(0, 300).map(lambda k: float(f"1e-{k}")),
         )
