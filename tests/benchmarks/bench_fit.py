@@ -6,6 +6,8 @@ thread count. Arguments select cases by part of their name.
 
 import functools
 import importlib.util
+import multiprocessing
+import signal
 import sys
 import time
 import tracemalloc
@@ -155,10 +157,10 @@ def peers(problem):
 
             for solver in ("lbfgs", "newton-cg"):
                 yield f"intelex {solver}", scikit(solver, LogisticRegression)
-    elif installed("skglm"):
-        yield "skglm", by_skglm
     if installed("glum") and binary and narrow and loss != "probit":
         yield "glum", by_glum
+    if l1_ratio and installed("skglm"):
+        yield "skglm", by_skglm
     if l1_ratio:  # liblinear penalises the intercept, less so the more it is scaled
         yield "liblinear", scikit("liblinear", intercept_scaling=1e4, random_state=0)
 
@@ -183,7 +185,10 @@ def fastest_peer(problem, optimum, floor):
     for (name, fit), (_, warm_up) in zip(peers(problem), peers(small), strict=True):
         warm_up(0.1, 2)
         steps = int(min(best / floor / 2, 10_000))  # each step takes two products with X
-        found = loosest_tolerance(problem, optimum, functools.partial(fit, steps=steps), 2 * best)
+        limited = functools.partial(
+            within_a_process if name == "liblinear" else within, 2 * best + 0.2
+        )
+        found = loosest_tolerance(problem, optimum, functools.partial(fit, steps=steps), limited)
         for count in (1, None) if found else ():
             with threadpool_limits(count):
                 if (seconds := best_time(functools.partial(fit, found, steps))) < best:
@@ -191,16 +196,43 @@ def fastest_peer(problem, optimum, floor):
     return best, winner
 
 
-def loosest_tolerance(problem, optimum, fit, patience):
-    """By bisection. A fit that is both too slow and too far off ends the search."""
+def within(seconds, f):
+    """The result of `f`, or None if it takes longer."""
+
+    def interrupt(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return f()
+    except (TimeoutError, SystemError):  # Numba turns the first into the second
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def within_a_process(seconds, f):
+    """`within` for liblinear, which no signal interrupts."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(f()))
+    child.start()
+    result = receiver.recv() if receiver.poll(seconds) else None
+    child.kill()
+    child.join()
+    return result
+
+
+def loosest_tolerance(problem, optimum, fit, limited):
+    """By bisection. A tolerance at which the fit is too slow to win counts as too tight."""
     low, high, found = 0, len(TOLERANCES), None
     while low < high:
         middle = (2 * low + high) // 3  # loose fits are the cheaper ones to try
-        seconds, solution = once(functools.partial(fit, TOLERANCES[middle]))
-        if problem.cost(*solution) - optimum <= GAP * abs(optimum):
+        solution = limited(functools.partial(fit, TOLERANCES[middle]))
+        if solution is None:
+            high = middle
+        elif problem.cost(*solution) - optimum <= GAP * abs(optimum):
             high, found = middle, TOLERANCES[middle]
-        elif seconds > patience + 0.01:
-            return None
         else:
             low = middle + 1
     return found
