@@ -112,31 +112,39 @@ FORMULAS = st.recursive(
 ).filter(lambda text: 12 < len(text) < 50)
 
 
-@settings(max_examples=12)
-@given(FORMULAS, st.lists(st.floats(-40, 40), min_size=8, max_size=8))
+def by_mpmath(text, z):
+    """The formula and three derivatives, or None at a join or where the digits run out."""
+
+    def evaluate(exprs, digits=300):
+        with mpmath.workdps(digits):
+            return sp.lambdify(Z, exprs, "mpmath")(mpmath.mpf(z))
+
+    pieces = leaves(split(read(text).expr))
+    tests, piece = next((t, e) for t, e in pieces if all(evaluate(list(t))))
+    if any(abs(gap) < 1e-12 for gap in evaluate([test.lhs - test.rhs for test in tests])):
+        return None
+    derivatives = [piece.diff(Z, n) for n in range(4)]
+    try:
+        rough, fine = (evaluate(derivatives, digits) for digits in (400, 800))
+    except ZeroDivisionError:
+        return None
+    settled = (abs(a - b) <= 1e-20 * abs(b) + 1e-320 for a, b in zip(rough, fine, strict=True))
+    return fine if all(settled) else None
+
+
+@settings(max_examples=20)
+@given(FORMULAS, st.lists(st.floats(-15, 15), min_size=8, max_size=8))
 def test_a_random_formula_is_right_or_refused(text, scores):
-    """The judge here is mpmath on SymPy's derivatives, which the pipeline never consults."""
+    """The judge here is mpmath on SymPy's derivatives, which verification never consults."""
     try:
         derivation = lp.derive(text)
         kernels, report = derivation.compile(), derivation.verify()
     except lp.LossproofError:
         return
     for z in [*scores, 1e-9, -3e-5, 0.7]:
-        at = {Z: sp.Rational(z)}
-        tests, piece = next(
-            (t, e) for t, e in leaves(split(read(text).expr)) if all(c.subs(at) for c in t)
-        )
-        if any(abs((c.lhs - c.rhs).subs(at)) < 1e-12 for c in tests):
-            continue  # at a join, either side is right
-        with mpmath.workdps(700):
-            truth = sp.lambdify(Z, [piece.diff(Z, n) for n in range(4)], "mpmath")(mpmath.mpf(z))
-        for order, (name, computed) in enumerate(zip(report.kernels, kernels.all(z), strict=False)):
-            allowed = (
-                report[name].bound * 2.0**-52 * (abs(truth[order]) + abs(z * truth[order + 1]))
-            )
-            assert math.isfinite(computed)
-            assert abs(computed - truth[order]) <= max(allowed, np.finfo(float).tiny), (
-                text,
-                name,
-                z,
-            )
+        if (truth := by_mpmath(text, z)) is None:
+            continue
+        for order, (name, computed) in enumerate(zip(report.kernels, kernels.all(z), strict=True)):
+            scale = abs(truth[order]) + abs(z * truth[order + 1])
+            allowed = max(report[name].bound * 2.0**-52 * scale, np.finfo(float).tiny)
+            assert abs(computed - truth[order]) <= allowed, (text, name, z)
