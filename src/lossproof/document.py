@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sympy import Basic, Expr, Function, true
 
+ELL = Function("ell")  # the loss
+
 
 class Nabla(Function):
     """Nabla(J, 1) is printed as the gradient of J, and Nabla(J, 2) as its Hessian."""

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
-from lossproof.derive.kinks import KINKS, assemble, branches, ordinary
+from lossproof.derive.kinks import assemble, branches, ordinary
 from lossproof.derive.layout import length, times
 from lossproof.derive.points import Points
 from lossproof.derive.rules import Rules, pending
 from lossproof.derive.tidy import Tidier
-from lossproof.document import Chain, Step
+from lossproof.document import ELL, Chain, Step
 from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.domain import REALS
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 
-ELL = sp.Function("ell")
 ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
 MAX_LINE = 160  # the length of a line that is still worth reading
 _SIMPLE, _LONG = 6, 22  # lengths: p - y is simple

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
-from lossproof.derive.calculus import ATOMS, ELL, MAX_LINE, Calculus, at_label, spelled
+from lossproof.derive.calculus import ATOMS, MAX_LINE, Calculus, at_label, spelled
 from lossproof.derive.layout import length
 from lossproof.derive.points import DIGITS, POINTS
-from lossproof.document import Block, Chain, Section, Step, Text
+from lossproof.document import ELL, Block, Chain, Section, Step, Text
 from lossproof.formula.atoms import Phi, phi
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Y, Z

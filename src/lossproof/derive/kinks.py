@@ -13,7 +13,6 @@ from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Y, Z
 
 Branch = tuple[sp.Basic, sp.Expr]  # a condition and a value
-KINKS = (sp.Piecewise, sp.Max, sp.Min, sp.Abs)
 
 
 class Abs(sp.Abs):

@@ -9,10 +9,10 @@ from typing import Any
 import sympy as sp
 from flint import arb, arb_mat
 
-from lossproof.derive.calculus import ELL, Calculus, WrongStep
+from lossproof.derive.calculus import Calculus, WrongStep
 from lossproof.derive.layout import length
 from lossproof.derive.points import Point, close
-from lossproof.document import Block, Chain, Nabla, Section, Step, Text
+from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.atoms import Atom
 from lossproof.formula.reading import Y, Z
 

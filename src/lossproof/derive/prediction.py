@@ -8,7 +8,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof.derive.field import roots
-from lossproof.derive.kinks import KINKS, assemble, branches, ordinary
+from lossproof.derive.kinks import assemble, branches, ordinary
 from lossproof.derive.layout import length
 from lossproof.derive.points import POINTS, Point, Points
 from lossproof.derive.rules import Rules
@@ -17,6 +17,7 @@ from lossproof.errors import FormulaError
 from lossproof.formula.atoms import sigmoid, softplus
 from lossproof.formula.cases import at_value
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 
 _MAX_CANDIDATES = 12

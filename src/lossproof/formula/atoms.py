@@ -81,3 +81,11 @@ class phi(PositiveAtom):
 def elementary(expr: sp.Expr) -> sp.Expr:
     """`expr` with every atom replaced by its definition."""
     return expr.replace(lambda e: isinstance(e, Atom), lambda e: e.definition(*e.args))
+
+
+def in_exponentials(expr: sp.Expr) -> sp.Expr:
+    """`elementary`, with the hyperbolic functions spelled in exp too."""
+    hyperbolic = (sp.sinh, sp.cosh, sp.tanh)
+    return elementary(expr).replace(
+        lambda e: isinstance(e, hyperbolic), lambda e: e.rewrite(sp.exp)
+    )

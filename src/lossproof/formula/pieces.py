@@ -13,7 +13,8 @@ from lossproof.formula.parse import symbol
 
 MAX_PIECES = 64
 _SCORE = symbol("z")
-_KINKS = (sp.Abs, sp.Max, sp.Min)
+_CORNERS = (sp.Abs, sp.Max, sp.Min)
+KINKS = (*_CORNERS, sp.Piecewise)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def substitute(expr: sp.Basic, changes: Mapping[sp.Basic, sp.Basic]) -> sp.Basic
     args = tuple(substitute(arg, changes) for arg in expr.args)
     if args == expr.args:
         return expr
-    is_kink = isinstance(expr, _KINKS) and not all(arg.is_Rational for arg in args)
+    is_kink = isinstance(expr, _CORNERS) and not all(arg.is_Rational for arg in args)
     return expr.func(*args, evaluate=False) if is_kink else expr.func(*args)
 
 
@@ -84,7 +85,7 @@ def _innermost(expr: sp.Basic) -> sp.Expr | None:
     for arg in expr.args:
         if (inner := _innermost(arg)) is not None:
             return inner
-    return expr if isinstance(expr, _KINKS) else None
+    return expr if isinstance(expr, _CORNERS) else None
 
 
 def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:

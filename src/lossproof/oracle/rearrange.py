@@ -10,7 +10,7 @@ import itertools
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from lossproof.formula.atoms import elementary
+from lossproof.formula.atoms import elementary, in_exponentials
 from lossproof.oracle.balls import Tighter
 
 _LARGEST_SUM = 60  # operations
@@ -18,10 +18,7 @@ _VANISHING = (sp.exp, sp.erf, sp.erfc)  # these can come closer to a limit than 
 
 
 def rearrange(expr: sp.Expr) -> sp.Expr:
-    hyperbolic = (sp.sinh, sp.cosh, sp.tanh)
-    return _visit(
-        elementary(expr).replace(lambda e: isinstance(e, hyperbolic), lambda e: e.rewrite(sp.exp))
-    )
+    return _visit(in_exponentials(expr))
 
 
 def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:

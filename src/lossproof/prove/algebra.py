@@ -10,9 +10,10 @@ from fractions import Fraction
 import sympy as sp
 
 from lossproof.formula import atoms
+from lossproof.formula.pieces import KINKS
 from lossproof.prove import ranges
 from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Signs, Undecided
-from lossproof.prove.calculus import KINKS, MAX_NESTING, bounded, nesting
+from lossproof.prove.calculus import MAX_NESTING, bounded, nesting
 from lossproof.prove.ring import Power, Ratio, Ring, Tree, is_compound, rational
 
 _DEFINITIONS = {

@@ -7,13 +7,13 @@ import sympy as sp
 
 from lossproof.formula import limits
 from lossproof.formula.atoms import Atom
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Z
 from lossproof.prove import ranges
 from lossproof.prove.box import NONZERO, POSITIVE, Box, Signs, Undecided
 
 MAX_SIZE = 5000
 MAX_NESTING = 7  # of functions, in a number or in what is unfolded
-KINKS = (sp.Abs, sp.Max, sp.Min, sp.Piecewise)
 
 
 class Undefined(Undecided):

@@ -6,6 +6,7 @@ import sympy as sp
 
 from lossproof.formula import atoms
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Z
 from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Undecided, exact
@@ -37,7 +38,7 @@ def _integrand(difference: sp.Expr, box: Box) -> sp.Expr:
 
     By Prekopa's theorem, that is log-concave if g is.
     """
-    if not difference.is_Add or len(difference.args) != 2 or difference.has(*calculus.KINKS):
+    if not difference.is_Add or len(difference.args) != 2 or difference.has(*KINKS):
         raise Undecided
     upper, lower = difference.args[0], -difference.args[1]
     if any(calculus.open_conditions(difference, box)):

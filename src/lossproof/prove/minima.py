@@ -7,9 +7,9 @@ from fractions import Fraction
 from flint import arb, ctx
 
 from lossproof.errors import LossproofError
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.balls import Tape
-from lossproof.prove import calculus
 from lossproof.prove.box import Box
 from lossproof.prove.pointwise import fix
 from lossproof.prove.ranges import ball, sign_of
@@ -79,7 +79,7 @@ class _Cost:
             if any(s.name not in given or given[s.name] not in box[s] for s in box if s != Z):
                 raise LossproofError("Each label and parameter needs a value in its domain.")
             loss = fix(formula.expr, {s: Fraction(given[s.name]) for s in box if s != Z}, box)
-            if loss.has(*calculus.KINKS):
+            if loss.has(*KINKS):
                 raise LossproofError("Minima are enclosed only for a loss without kinks.")
             value = tape.record(loss)
             slope = tape.slope(value, Z)

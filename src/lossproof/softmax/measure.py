@@ -10,9 +10,9 @@ import numpy as np
 from lossproof.runtime import Array
 from lossproof.softmax.reference import entries, formulas, function
 from lossproof.verify.explain import ErrorCurves
+from lossproof.verify.findings import KERNELS
 from lossproof.verify.report import KernelReport, Report
 
-_KERNELS = ("value", "gradient", "hessian")
 _LARGEST = sys.float_info.max
 # Around these gaps between scores a term is lost in a sum, a shift starts, or exp leaves its range.
 _EDGES = (0.7, 16.6, 36.04, 36.75, 37.5, 346.6, 700.0, 708.4, 709.8, 745.1, 1e3, 1e16, 1e308)
@@ -92,11 +92,11 @@ def error_curves(module: ModuleType) -> ErrorCurves:
             name: np.array(
                 [at[name].error(x) for at, x in zip(truths, curve.tolist(), strict=True)]
             )
-            for name, curve in zip(_KERNELS, results, strict=True)
+            for name, curve in zip(KERNELS, results, strict=True)
         }
 
     p = np.exp(scores.T) / np.exp(scores).sum(axis=1)
-    naive = (function(formulas()[name][1], np.log)(p, 0, 0, 0, 0) for name in _KERNELS)
+    naive = (function(formulas()[name][1], np.log)(p, 0, 0, 0, 0) for name in KERNELS)
     return ErrorCurves(z, {"K": 3, "y": 0}, errors(along_first_score(module, z, 0)), errors(naive))
 
 

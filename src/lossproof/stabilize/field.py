@@ -24,6 +24,7 @@ from lossproof.stabilize.ratio import (
     Ratio,
     TooLarge,
     collect,
+    fraction,
     generators,
     terms,
 )
@@ -172,8 +173,7 @@ class Field:
             if inner.kind in ("log", "log1p") and inner.arg and times and max(parts) == 1:
                 base = inner.arg + int(inner.kind == "log1p")
                 return self.power(base, times) * self.exp(Ratio(parts.get(0, 0)))
-        lead = x.above.leading_coefficient()
-        size = Fraction(int(lead.p), int(lead.q))
+        size = fraction(x.above.leading_coefficient())
         direction = x / size
         unit = self._unit(direction, abs(size)) * -self.sign(direction)
         self.features[direction * abs(unit)] = None

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.atoms import elementary
+from lossproof.formula.atoms import in_exponentials
 from lossproof.formula.cases import cases
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split
@@ -114,10 +114,7 @@ def _piece(pieces: Pieces, inputs: dict[str, Bound]) -> sp.Expr:
 @functools.lru_cache(maxsize=256)
 def _is_zero(difference: sp.Expr) -> bool:
     """By SymPy's algebra alone, so that the rewriter does not vouch for itself."""
-    hyperbolic = (sp.sinh, sp.cosh, sp.tanh)
-    plain = elementary(difference).replace(
-        lambda e: isinstance(e, hyperbolic), lambda e: e.rewrite(sp.exp)
-    )
+    plain = in_exponentials(difference)
     if sp.count_ops(plain) > 200:
         return False
     plain = plain.replace(sp.log, lambda x: sp.expand_log(sp.log(sp.factor(x))))

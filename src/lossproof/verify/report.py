@@ -3,15 +3,15 @@
 import dataclasses
 import enum
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from lossproof.document import Block, Table, Text
+from lossproof.oracle.reference import ALLOWED, EPSILON
 
-PROMISED = 8.0  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
-ACCEPTED = 1e-12 / sys.float_info.epsilon
+PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
+ACCEPTED = 1e-12 / EPSILON
 ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
 
 

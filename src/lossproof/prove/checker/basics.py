@@ -9,8 +9,9 @@ import sympy as sp
 from flint import arb, ctx
 
 from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.oracle.balls import enclose
-from lossproof.prove import algebra, calculus, ranges
+from lossproof.prove import algebra, ranges
 from lossproof.prove.box import (
     Box,
     is_finite,
@@ -49,7 +50,7 @@ def require_equal(a: sp.Expr, b: sp.Expr, box: Box) -> None:
 
 
 def slope(expr: sp.Expr, x: sp.Symbol, order: int = 1) -> sp.Expr:
-    require(not expr.has(*calculus.KINKS), "only smooth expressions are differentiated")
+    require(not expr.has(*KINKS), "only smooth expressions are differentiated")
     return expr.diff(x, order, simplify=False)
 
 

@@ -4,6 +4,7 @@ import functools
 
 import sympy as sp
 
+from lossproof.formula.pieces import KINKS
 from lossproof.prove import calculus, ranges
 from lossproof.prove.box import (
     NONNEGATIVE,
@@ -49,7 +50,7 @@ def _shown(proof: Sign, box: Box) -> Signs:
     require(len(needs) == len(proof.guards), "an expression is not shown to be smooth")
     for guard, (part, signs) in zip(proof.guards, needs, strict=True):
         require_sign(guard, part, signs, box)
-    require(proof.rule is Rule.RANGE or not proof.expr.has(*calculus.KINKS), "a kink")
+    require(proof.rule is Rule.RANGE or not proof.expr.has(*KINKS), "a kink")
     require(_follows(proof, box) <= proof.signs, f"a sign does not follow by {proof.rule}")
     return proof.signs
 

@@ -5,15 +5,16 @@ from fractions import Fraction
 
 import sympy as sp
 
-from lossproof.document import Block, Chain, Section, Step, Table
+from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
-from lossproof.prove import calculus, ranges
+from lossproof.prove import ranges
 from lossproof.prove.box import Box
 from lossproof.prove.convexity import Convexity
 from lossproof.prove.evidence import Proof
 from lossproof.prove.prose import wording
-from lossproof.prove.prose.wording import ELL, Parts, equal, listed, number, phrase, relation, say
+from lossproof.prove.prose.wording import Parts, equal, listed, number, phrase, relation, say
 from lossproof.prove.search.shape import Tails, tails
 
 
@@ -76,7 +77,7 @@ def _is_twice_differentiable(convexity: Convexity) -> bool:
         return not proof.joins and all(is_whole(part) for part in proof.parts if part)
 
     proof = convexity.proof
-    return bool(proof and is_whole(proof) and not proof.expr.has(*calculus.KINKS))
+    return bool(proof and is_whole(proof) and not proof.expr.has(*KINKS))
 
 
 def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:

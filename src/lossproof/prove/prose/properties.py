@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.document import Block, Chain, Section, Step, Table
+from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.atoms import sigmoid
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.prove import algebra, calculus
 from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Undecided
 from lossproof.prove.partition import Chart
 from lossproof.prove.prose import wording
 from lossproof.prove.prose.narrate import Narrator
-from lossproof.prove.prose.wording import DIRECTIONS, ELL, equal, listed, phrase, relation, say
+from lossproof.prove.prose.wording import DIRECTIONS, equal, listed, phrase, relation, say
 from lossproof.prove.search.shape import Shape, link
 
 
@@ -107,7 +108,7 @@ def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
     sign, rest = found
     yield say("It has a symmetry:" if rest else "It is even:" if sign > 0 else "It is odd:")
     steps = [Step("collect and cancel", rest)]
-    if not shape.expr.has(*calculus.KINKS):
+    if not shape.expr.has(*KINKS):
         opened = algebra.unfold(shape.expr)
         spelled = sp.Add(opened.xreplace({Z: -Z}), -sign * opened, evaluate=False)
         steps[:0] = [Step("definition", spelled)] if not opened.is_polynomial(Z) else []

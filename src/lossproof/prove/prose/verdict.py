@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.document import Block, Chain, Section, Table
+from lossproof.document import ELL, Block, Chain, Section, Table
 from lossproof.formula.domain import REALS
 from lossproof.formula.reading import Z
 from lossproof.prove import calculus, partition
@@ -15,7 +15,7 @@ from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Regio
 from lossproof.prove.partition import Chart
 from lossproof.prove.prose import wording
 from lossproof.prove.prose.narrate import Narrator, form
-from lossproof.prove.prose.wording import ELL, equal, listed, number, phrase, say, setting, within
+from lossproof.prove.prose.wording import equal, listed, number, phrase, say, setting, within
 
 MAX_BLOCKS = 150  # of a printed proof
 _SECOND = sp.Derivative(ELL(Z), Z, 2)

@@ -23,7 +23,6 @@ from lossproof.prove.box import (
 
 Parts = list[str | sp.Basic]
 
-ELL = sp.Function("ell")
 DIRECTIONS = {
     POSITIVE: "strictly increasing",
     NONNEGATIVE: "non-decreasing",

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.pieces import Split
+from lossproof.formula.pieces import KINKS, Split
 from lossproof.formula.reading import Z
 from lossproof.prove import algebra, calculus, partition
 from lossproof.prove.box import (
@@ -79,7 +79,7 @@ class Certifier:
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
             ways.reverse()
         yield from itertools.chain(*ways)
-        if box[Z] != REALS and expr.has(*calculus.KINKS):  # a kink may lie on either side of an end
+        if box[Z] != REALS and expr.has(*KINKS):  # a kink may lie on either side of an end
             with contextlib.suppress(Undecided):
                 part = self.prove(expr, box.where(Z, REALS))
                 yield Proof(expr, Reason.CASES, part.strict, (part,), Z, (REALS,))
@@ -124,7 +124,7 @@ class Certifier:
                 expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign
             )
         if expr.is_Add:
-            kinked = [term for term in expr.args if term.has(*calculus.KINKS)]
+            kinked = [term for term in expr.args if term.has(*KINKS)]
             terms = [*kinked, expr - sp.Add(*kinked)] if kinked else expr.args
             parts = tuple(self.prove(term, box) for term in terms if term != 0)
             return Proof(expr, Reason.SUM, any(part.strict for part in parts), parts)
@@ -227,7 +227,7 @@ class Certifier:
 def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
     """Whether the second derivative may depend on `label`. If not, one proof serves all labels."""
     with contextlib.suppress(Undecided):
-        if not expr.has(*calculus.KINKS):
+        if not expr.has(*KINKS):
             second = calculus.derivative(calculus.derivative(expr, Z), Z)
             return bool(algebra.factor(second, box).has(label))
     return True

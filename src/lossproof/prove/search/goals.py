@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import sympy as sp
 
 from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.prove import calculus, ranges
 from lossproof.prove.box import (
     NONZERO,
@@ -101,7 +102,7 @@ class Prover:
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain
-        if size > MAX_SIZE or goal.expr.has(*calculus.KINKS) or not may_hold(goal):
+        if size > MAX_SIZE or goal.expr.has(*KINKS) or not may_hold(goal):
             raise Undecided
         for rule in self._rules():
             with contextlib.suppress(Undecided):

@@ -10,7 +10,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.pieces import leaves
+from lossproof.formula.pieces import KINKS, leaves
 from lossproof.formula.reading import Y, Z
 from lossproof.prove import algebra, calculus, partition, pointwise, ranges
 from lossproof.prove.box import Box, Signs, Undecided, fraction, is_finite
@@ -49,7 +49,7 @@ class Curve:
                 found[leaf] = calculus.derivative(calculus.derivative(leaf, Z), Z)
                 self.steps += 100 * calculus.size(found[leaf])
                 factored = algebra.factor(algebra.unfold(found[leaf]), self.box)
-                if not factored.has(*calculus.KINKS):
+                if not factored.has(*KINKS):
                     found[leaf] = factored
         return found
 
@@ -65,7 +65,7 @@ class Curve:
     def marks(self) -> list[Fraction]:
         """Ends, and places where a part of the formula or of its second derivative is 0."""
         parts = [p for p in sp.preorder_traversal(self.expr) if isinstance(p, sp.Expr)]
-        parts = [*self.gaps, *(p for p in parts if not p.has(*calculus.KINKS))]
+        parts = [*self.gaps, *(p for p in parts if not p.has(*KINKS))]
         parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
         for part in dict.fromkeys(p for p in parts if p.has(Z) and calculus.size(p) < 100):

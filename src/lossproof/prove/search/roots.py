@@ -9,6 +9,7 @@ import sympy as sp
 from flint import arb, ctx, fmpq, fmpq_poly
 
 from lossproof.formula import atoms
+from lossproof.formula.pieces import KINKS
 from lossproof.prove import algebra, calculus, ranges
 from lossproof.prove.box import Box, Undecided
 from lossproof.prove.ring import MAX_DEGREE
@@ -98,7 +99,7 @@ def landmarks(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[Fraction]:
 def part_zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
     """Numbers at which a short part of `expr`, in `x` alone, is 0."""
     parts = dict.fromkeys(p for p in sp.preorder_traversal(expr) if isinstance(p, sp.Expr))
-    plain = (p for p in parts if p.free_symbols == {x} and not p.has(*calculus.KINKS))
+    plain = (p for p in parts if p.free_symbols == {x} and not p.has(*KINKS))
     found = (r for p in plain if calculus.size(p) < 20 for r in zeros(p, x, box))
     return tuple(dict.fromkeys(found))
 

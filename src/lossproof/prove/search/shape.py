@@ -9,6 +9,7 @@ from functools import cached_property
 import sympy as sp
 
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.prove import algebra, calculus, checker, composition, ranges
 from lossproof.prove.box import (
@@ -158,7 +159,7 @@ class Shape:
     def _extremes(self) -> list[sp.Expr]:
         """Values that may be the least or the greatest."""
         with contextlib.suppress(Undecided):
-            if self.pieces and not self.expr.has(*calculus.KINKS):
+            if self.pieces and not self.expr.has(*KINKS):
                 turns = roots.zeros(calculus.derivative(self.expr, Z), Z, self.box)
                 values = (*self.limits, *map(self.at, (*turns[:2], sp.S.Zero)))
                 return [v for v in dict.fromkeys(values) if v is not None and not v.is_infinite]
@@ -185,7 +186,7 @@ class Shape:
 
     def crossing(self, level: sp.Expr) -> sp.Expr | None:
         """A z at which the function is shown to equal `level`."""
-        if self.expr.has(*calculus.KINKS):
+        if self.expr.has(*KINKS):
             return sp.S.Zero if 0 in self.box[Z] and self.at(sp.S.Zero) == level else None
         for z in (sp.S.Zero, *roots.zeros(self.expr - level, Z, self.box)):
             with contextlib.suppress(Undecided):
