@@ -26,8 +26,8 @@ def store(compiled):
 
 
 def test_an_entry_gives_back_the_verified_source(compiled, entry):
-    program, report, kernels = cache.load(compiled.formula)
-    assert (program, report, kernels.source) == (
+    program, report, source = cache.load(compiled.formula)
+    assert (program, report, source) == (
         compiled.program,
         compiled.report,
         compiled.kernels.source,

@@ -16,7 +16,7 @@ import lossproof as lp
 from lossproof.compiling import _assemble
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Z, read
-from lossproof.stabilize import graph
+from lossproof.program import graph
 from lossproof.verify.attempt import Attempt
 
 CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"

@@ -8,11 +8,11 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
-from lossproof.derive.explain import SLOPES
 from lossproof.formula.atoms import sigmoid
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import Y, Z
 from lossproof.render.latex import latex
+from lossproof.render.prose.derivatives import SLOPES
 
 FOCAL = "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))"
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is missing")

@@ -1,34 +1,50 @@
 """From a textbook loss to its derivation, convexity proof and verified NumPy code."""
 
-from importlib import import_module
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING
+
+from lossproof.errors import AccuracyError, FormulaError, LossproofError
+
+if TYPE_CHECKING:
+    from lossproof.checking.check import check
+    from lossproof.derivation import derive
+    from lossproof.train.boosting import objective
+    from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
+    from lossproof.train.estimators import Classifier, Regressor
+
+__all__ = [
+    "AccuracyError",
+    "Classifier",
+    "ConvergenceError",
+    "FormulaError",
+    "InferenceError",
+    "LossproofError",
+    "Regressor",
+    "SeparationError",
+    "check",
+    "derive",
+    "objective",
+]
 
 _HOMES = {
     "derive": "derivation",
-    "check": "verify.check",
+    "check": "checking.check",
     "Classifier": "train.estimators",
     "Regressor": "train.estimators",
     "objective": "train.boosting",
-    "LossproofError": "errors",
-    "FormulaError": "errors",
-    "AccuracyError": "errors",
     "SeparationError": "train.errors",
     "ConvergenceError": "train.errors",
     "InferenceError": "train.errors",
 }
-__all__ = list(_HOMES)
 
-# Python binds a subpackage to its name when first imported, which would hide the function `derive`.
-import_module("lossproof.derive")
-del globals()["derive"]
+if not TYPE_CHECKING:
 
-
-def __getattr__(name: str) -> Any:
-    """Import each public name on first use, so that `import lossproof` stays light."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lossproof' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"lossproof.{_HOMES[name]}"), name)
-    return globals()[name]
+    def __getattr__(name: str) -> object:
+        """Import each of these on first use: SymPy and scikit-learn take a second each."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lossproof' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"lossproof.{_HOMES[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

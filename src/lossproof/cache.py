@@ -13,19 +13,17 @@ from typing import Any
 import platformdirs
 import sympy as sp
 
-from lossproof.codegen.module import Program, Range, load_source, module_source
+from lossproof.backends.module import Program, Range, module_source
+from lossproof.facts import Facts
 from lossproof.formula.parse import parse
 from lossproof.formula.reading import Formula, as_text
-from lossproof.runtime import Kernels
-from lossproof.stabilize import graph
-from lossproof.stabilize.graph import Node, Series
-from lossproof.stabilize.tree import Switch, Tree, regions, switches
+from lossproof.program import graph
+from lossproof.program.graph import Node, Series
+from lossproof.program.tree import Switch, Tree, regions, switches
 from lossproof.verify.report import KernelReport, Report
 
-_MAKERS = ("formula", "derive", "prove", "oracle", "stabilize", "codegen", "verify")
 
-
-def load(formula: Formula) -> tuple[Program, Report, Kernels] | None:
+def load(formula: Formula) -> tuple[Program, Report, str] | None:
     """None unless the entry is whole, and gives the very source that was verified."""
     with contextlib.suppress(Exception):  # damage can take any form
         seal, text = _path(formula).read_text("utf-8").split("\n", 1)
@@ -34,7 +32,7 @@ def load(formula: Formula) -> tuple[Program, Report, Kernels] | None:
         source = module_source(formula, program)
         if seal == _digest(text, source):
             report = Report({name: KernelReport(**k) for name, k in entry["report"].items()})
-            return program, report, load_source(formula, source)
+            return program, report, source
     return None
 
 
@@ -54,17 +52,15 @@ def store(formula: Formula, program: Program, report: Report, source: str) -> No
 
 def _path(formula: Formula) -> Path:
     folder = os.environ.get("LOSSPROOF_CACHE") or platformdirs.user_cache_dir("lossproof")
-    key = formula.name, formula.title, formula.text, formula.let, formula.assume
-    return Path(folder, _digest(_version(), repr(key))[:32])
+    return Path(folder, _digest(_version(), repr(formula.recipe))[:32])
 
 
 @functools.cache
 def _version() -> str:
-    """Of the code that makes kernels, so that no edit or upgrade meets an old entry."""
-    files = sorted(
-        file for part in _MAKERS for file in (Path(__file__).parent / part).glob("*.py*")
-    )
-    return _digest(sp.__version__, *(file.read_text("utf-8") for file in files))
+    """Of the whole package, so that no edit or upgrade meets an old entry."""
+    files = sorted(Path(__file__).parent.rglob("*"))
+    sources = (file.read_text("utf-8") for file in files if file.suffix in (".py", ".jinja"))
+    return _digest(sp.__version__, *sources)
 
 
 def _digest(*texts: str) -> str:
@@ -94,6 +90,7 @@ def _encode(program: Program) -> dict[str, Any]:
         )
 
     return vars(program) | {
+        "facts": vars(program.facts),
         "nodes": [(x.op, [numbers[arg] for arg in x.args], data(x)) for x in numbers],
         "trees": {name: tree(t) for name, t in program.trees.items()},
         "graphs": {name: numbers[x] for name, x in program.graphs.items()},
@@ -120,4 +117,9 @@ def _decode(entry: dict[str, Any]) -> Program:
         Range(entry["safe_range"]),
         None if entry["convex"] is None else bool(entry["convex"]),
         bool(entry["smooth"]),
+        Facts(**{name: _tuples(fact) for name, fact in entry["facts"].items()}),
     )
+
+
+def _tuples(data: Any) -> Any:
+    return tuple(map(_tuples, data)) if isinstance(data, list) else data

@@ -1,21 +1,25 @@
 """From a formula to verified kernels."""
 
-import contextlib
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import sympy as sp
+
 from lossproof import cache
-from lossproof.codegen.module import Program, load_source, module_source
-from lossproof.derive.prediction import prediction
+from lossproof.backends.module import Program, load_source, module_source
+from lossproof.calculus.prediction import prediction
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
-from lossproof.formula.reading import Formula, Y
+from lossproof.formula.reading import Formula, follow
+from lossproof.formula.recipe import Recipe
+from lossproof.program import graph
 from lossproof.prove.convexity import Verdict, decide, is_smooth
+from lossproof.prove.facts.establish import establish
+from lossproof.render.prose import code
 from lossproof.runtime import Kernels
-from lossproof.stabilize import graph
-from lossproof.verify import explain
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.report import Report
 
@@ -32,20 +36,27 @@ class Compiled:
     kernels: Kernels
 
     def sections(self) -> list[Section]:
-        return explain.sections(self.formula, self.program, self.report)
+        return code.sections(self.formula, self.program, self.report)
 
-    def error_curves(self) -> explain.ErrorCurves:
-        return explain.error_curves(self.formula, self.kernels)
+    def error_curves(self) -> code.ErrorCurves:
+        return code.error_curves(self.formula, self.kernels)
 
 
 def compile_formula(formula: Formula, progress: Progress | None = None) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
     with _ONE_AT_A_TIME:
         if stored := cache.load(formula):
-            return Compiled(formula, *stored)
+            program, report, source = stored
+            return Compiled(formula, program, report, _kernels(formula, source))
         compiled = build(formula, progress or (lambda message: None))
         cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
     return compiled
+
+
+@functools.lru_cache(maxsize=64)  # a Dask worker unpickles the loss for every chunk of every pass
+def kernels_of(recipe: Recipe) -> Kernels:
+    """Stored pickles name this function."""
+    return compile_formula(follow(recipe)).kernels
 
 
 def build(formula: Formula, progress: Progress) -> Compiled:
@@ -53,22 +64,30 @@ def build(formula: Formula, progress: Progress) -> Compiled:
     progress("Deciding convexity")
     convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
     if (link := prediction(formula)) is not None:
-        unlabelled = dataclasses.replace(
-            formula, expr=link, domains={s: d for s, d in formula.domains.items() if s != Y}
-        )
-        with contextlib.suppress(AccuracyError):  # the loss is of use without its prediction
-            return _assemble(formula, [loss, Attempt(unlabelled, progress, link)], convex)
+        domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
+        unlabelled = dataclasses.replace(formula, expr=link, domains=domains)
+        try:
+            return _assemble(formula, [loss, Attempt(unlabelled, progress, link)], convex, link)
+        except AccuracyError:
+            if formula.prediction is not None:
+                raise  # without a derived one the loss is still of use, and `predict` says so
     return _assemble(formula, [loss], convex)
 
 
-def _assemble(formula: Formula, attempts: list[Attempt], convex: bool | None) -> Compiled:
+def _assemble(
+    formula: Formula, attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
+) -> Compiled:
     trees = {name: x for a in attempts for name, x in zip(a.names, a.plan.trees, strict=True)}
     graphs = {name: x for a in attempts for name, x in zip(a.names, a.plan.graphs, strict=True)}
     if convex and not graph.is_nonnegative(graphs["hessian"]):
         graphs["hessian"] = graph.node("max", graphs["hessian"], graph.ZERO)
-    program = Program(
-        trees, graphs, min(a.safe_range for a in attempts), convex, is_smooth(formula)
-    )
-    kernels = load_source(formula, module_source(formula, program))
+    safe_range, facts = min(a.safe_range for a in attempts), establish(formula, link)
+    program = Program(trees, graphs, safe_range, convex, is_smooth(formula), facts)
+    kernels = _kernels(formula, module_source(formula, program))
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
     return Compiled(formula, program, Report(reports), kernels)
+
+
+def _kernels(formula: Formula, source: str) -> Kernels:
+    remake = functools.partial(kernels_of, formula.recipe)
+    return Kernels(load_source(formula.name, source), source, formula.recipe, remake)

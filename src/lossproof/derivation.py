@@ -1,22 +1,23 @@
 """`derive`, and the object that it returns."""
 
-import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from lossproof.derive import explain
-from lossproof.derive.calculus import Calculus
-from lossproof.derive.lift import Lift
-from lossproof.derive.prediction import prediction
+from lossproof.calculus.lift import Lift
+from lossproof.calculus.prediction import prediction
+from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
-from lossproof.formula.reading import Formula, amend, read
+from lossproof.formula.reading import Formula, amend, follow, read
+from lossproof.formula.recipe import Recipe
 from lossproof.render.handout import Handout
+from lossproof.render.prose import derivatives
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:
@@ -28,26 +29,36 @@ _PLOT, _ERROR_PLOT = "function.png", "error.png"
 
 
 def derive(
-    loss: "str | sp.Expr | Handout",
-    let: Mapping[str, str | float | sp.Expr] | None = None,
-    assume: Iterable[str] | str | None = None,
+    loss: "Written | Handout | Kernels",
+    let: Let = None,
+    assume: Assume = None,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
 ) -> Any:
-    """The derivation of a catalogue name, a formula in z, or a SymPy expression.
+    """The derivation of a catalogue name, a formula in a score, or a SymPy expression.
 
     `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
-    ["y in {0, 1}", "gamma > 0"]. A derivation may be passed in, and they then amend it.
+    ["y in {0, 1}", "gamma > 0"]. `scores` and `labels` name the score and the label, where they
+    are not z and y. `prediction` is what a score predicts, in place of the derived one.
+    A derivation or kernels may be passed in, and the rest then amends them.
     """
-    if isinstance(loss, Handout) and not (let or assume):
+    amended = let or assume or scores or labels or prediction is not None
+    if isinstance(loss, Handout) and not amended:
         return loss
-    if isinstance(loss, Derivation):
-        return Derivation(amend(loss.understood, let, assume), loss._symbols)
-    if isinstance(loss, Handout) or (isinstance(loss, str) and canonical(loss) == SOFTMAX):
-        if let or assume:
+    name = loss.recipe.name if isinstance(loss, Kernels) else getattr(loss, "name", loss)
+    if isinstance(name, str) and canonical(name) == SOFTMAX:
+        if amended:
             raise FormulaError("softmax has no parameters, so it takes no let or assume.")
         from lossproof.softmax.derivation import SoftmaxDerivation
 
         return SoftmaxDerivation()
-    formula = read(loss, let, assume)
+    if isinstance(loss, Derivation | Kernels):
+        recipe = loss.recipe if isinstance(loss, Kernels) else loss.understood.recipe
+        formula = amend(recipe, let, assume, scores=scores, labels=labels, prediction=prediction)
+        return Derivation(formula, loss._symbols if isinstance(loss, Derivation) else {})
+    formula = read(loss, let, assume, scores=scores, labels=labels, prediction=prediction)
     given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
     return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
 
@@ -61,8 +72,7 @@ class Derivation(Handout):
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
 
     def __reduce__(self) -> tuple:
-        f = self.understood
-        return _restore, (f.name, f.title, f.text, f.let, f.assume, self._symbols)
+        return _followed, (self.understood.recipe, self._symbols)
 
     def __repr__(self) -> str:
         f = self.understood
@@ -127,7 +137,7 @@ class Derivation(Handout):
     def sections(self) -> list[Section]:
         formula, *derived = self.calculus()
         verdict = Text(_VERDICTS[self.convexity.verdict, bool(self.convexity.strict)])
-        results = [*explain.results(self._calculus, self._prediction), verdict]
+        results = [*derivatives.results(self._calculus, self._prediction), verdict]
         if isinstance(self._outcome, AccuracyError):
             results.append(Text("No accurate code was found. The last section says why."))
             code = [Section("Code", (Text(str(self._outcome)),))]
@@ -150,16 +160,19 @@ class Derivation(Handout):
     @functools.cached_property
     def _derived(self) -> list[Section]:
         calculus = self._calculus
-        sections = [explain.formula_section(calculus), *explain.derivative_sections(calculus)]
+        sections = [
+            derivatives.formula_section(calculus),
+            *derivatives.derivative_sections(calculus),
+        ]
         if self._prediction is not None:
-            sections.append(explain.prediction_section(calculus, self._prediction))
+            sections.append(derivatives.prediction_section(calculus, self._prediction))
         if self.understood.has_label:
             sections.append(Lift(calculus).section())
         return sections
 
     @functools.cached_property
     def _proved(self) -> list[Section]:
-        from lossproof.prove.explain import sections
+        from lossproof.render.prose.proofs import sections
 
         return sections(self.understood, self.convexity)
 
@@ -195,7 +208,7 @@ class Derivation(Handout):
         }
 
     def _tests(self) -> str:
-        from lossproof.codegen.tests import write_tests
+        from lossproof.backends.tests import write_tests
 
         return write_tests(self.understood, self.compile())
 
@@ -217,7 +230,13 @@ _VERDICTS = {
 }
 
 
+def _followed(recipe: Recipe, symbols: Mapping[sp.Symbol, sp.Symbol]) -> Derivation:
+    """Stored pickles name this function."""
+    return Derivation(follow(recipe), symbols)
+
+
 def _restore(
     name: str, title: str, text: str, let: dict, assume: tuple, symbols: dict
 ) -> Derivation:
-    return Derivation(dataclasses.replace(read(text, let, assume), name=name, title=title), symbols)
+    """Opens a pickle of release 0.1.0."""
+    return _followed(Recipe(name, title, text, tuple(let.items()), assume), symbols)

@@ -1,30 +1,37 @@
-"""Kernels for whatever a user passes as `loss`. A catalogue name costs one small import."""
+"""Kernels for whatever a user passes as `loss`."""
 
-import functools
-import importlib
-import inspect
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import canonical
-from lossproof.runtime import Kernels
+from lossproof.runtime import Kernels, shipped
+
+if TYPE_CHECKING:
+    from lossproof.render.handout import Handout
+
+LossLike: TypeAlias = "Written | Handout | Kernels"
 
 
-def load(
-    loss: Any, let: Mapping[str, Any] | None = None, assume: Iterable[str] | str | None = None
+def kernels_for(
+    loss: LossLike,
+    let: Let = None,
+    assume: Assume = None,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
 ) -> Kernels:
     """`loss` is a name, a formula, a SymPy expression, a derivation or kernels."""
-    if not (let or assume):
+    if not (let or assume or scores or labels) and prediction is None:
         if isinstance(loss, Kernels):
             return loss
         if isinstance(loss, str) and (name := canonical(loss)):
-            return _shipped(name)
+            return shipped(name)
     from lossproof.derivation import derive
 
-    return derive(loss, let, assume).compile()
+    return derive(loss, let, assume, scores=scores, labels=labels, prediction=prediction).compile()
 
 
-@functools.cache
-def _shipped(name: str) -> Kernels:
-    module = importlib.import_module(f"lossproof.kernels.{name}")
-    return Kernels(module, inspect.getsource(module))
+def load(loss: str, let: Let = None, assume: Assume = None) -> Kernels:
+    """Opens the kernels in a pickle of release 0.1.0."""
+    return kernels_for(loss, let, assume)

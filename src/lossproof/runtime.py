@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -10,17 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.facts import Facts
+from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.recipe import Recipe
 
 Array = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernels:
     """A generated module, with its source."""
 
     module: ModuleType
     source: str = field(repr=False)
+    recipe: Recipe = field(repr=False)
+    remake: "functools.partial[Kernels]" = field(repr=False)
 
     def __getattr__(self, name: str) -> Any:
         """`value`, `gradient`, `hessian`, `prediction` and the training functions."""
@@ -31,11 +36,20 @@ class Kernels:
 
     def __reduce__(self) -> tuple:
         """A pickle holds the formula, and no code."""
-        recipe: tuple = self.FORMULA, self.LET, tuple(self.ASSUME)
-        entry = CATALOGUE.get(self.NAME)
-        if self.NAME == SOFTMAX or (entry and recipe == (entry.formula, entry.let, entry.assume)):
-            recipe = self.NAME, None, None
-        return importlib.import_module("lossproof.loading").load, recipe
+        return self.remake.func, self.remake.args
+
+    @functools.cached_property
+    def facts(self) -> Facts:
+        return Facts(**getattr(self.module, "FACTS", {}))
+
+    @property
+    def score_limits(self) -> tuple[float, float]:
+        """The least and the greatest float that a score may be."""
+        return self.module.LIMITS[self.recipe.scores[0]]
+
+    @property
+    def label_limits(self) -> tuple[float, float]:
+        return self.module.LIMITS[self.recipe.labels[0]]
 
     @property
     def all(self) -> Callable[..., tuple[Array, Array, Array]]:
@@ -49,3 +63,12 @@ class Kernels:
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable[..., Any]:
         """The kernel `outputs`, such as "value_gradient", for one block of checked float64 rows."""
         return functools.partial(self.module.unchecked, outputs, **parameters)
+
+
+@functools.cache
+def shipped(name: str) -> Kernels:
+    """The catalogue's kernels, at the cost of one small import. Stored pickles name this."""
+    module = importlib.import_module(f"lossproof.kernels.{name}")
+    title = CATALOGUE[name].title if name in CATALOGUE else name
+    recipe = Recipe(name, title, module.FORMULA, tuple(module.LET.items()), module.ASSUME)
+    return Kernels(module, inspect.getsource(module), recipe, functools.partial(shipped, name))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from lossproof.codegen import probes, properties
+from lossproof.backends import probes, properties
+from lossproof.checking.check import check, formula_of
 from lossproof.errors import LossproofError
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.runtime import Array
-from lossproof.verify.check import check, formula_of
 
 __all__ = [
     "assert_convex",

@@ -10,7 +10,7 @@ from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Z, read
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 
 
 def best_time(function, rows):
@@ -75,7 +75,7 @@ def extra_memory(kernels, rows):
 
 
 def rows():
-    kernels, peers, plain = load("logistic"), logistic_peers(), plain_lambdify("logistic")
+    kernels, peers, plain = kernels_for("logistic"), logistic_peers(), plain_lambdify("logistic")
     for size in (10**4, 10**5, 10**6, 10**7):
         sets = list(inputs(kernels, size, max(1, 200_000 // size)))
         ours = timed(kernels.all, sets)
@@ -93,7 +93,7 @@ def rows():
         )
         yield f"logistic k.all, {size:,} rows", ours, "lambdify with cse", timed(plain, sets), ""
     for name in CATALOGUE:
-        kernels, plain = load(name), plain_lambdify(name)
+        kernels, plain = kernels_for(name), plain_lambdify(name)
         parameters = dict.fromkeys(kernels.PARAMETERS, 1.5)
         for size in (10**4, 10**6) if name != "logistic" else ():
             sets = list(inputs(kernels, size, max(1, 200_000 // size)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lossproof as lp
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 from lossproof.train.errors import SeparationError
 
 FOLDER = Path(__file__).parents[2] / "derivations"
@@ -32,12 +32,12 @@ def rows(topic):
     }.items(),
 )
 def test_sigmoid_values(z, true):
-    assert load("logistic").prediction(z) == pytest.approx(true, rel=1e-15, abs=0)
+    assert kernels_for("logistic").prediction(z) == pytest.approx(true, rel=1e-15, abs=0)
     assert [str(z), f"{true:.12f}"] in rows("tumours")
 
 
 def test_float64_rounds_the_sigmoid_but_the_sign_still_classifies():
-    k = load("logistic")
+    k = kernels_for("logistic")
     assert k.prediction(36) < k.prediction(37) == 1
     assert k.prediction(-1e-17) == 0.5
     assert k.classify([[-1e-17], [0]], [1], 0).tolist() == [0, 1]

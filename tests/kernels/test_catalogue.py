@@ -8,7 +8,7 @@ import pytest
 import lossproof as lp
 from lossproof import regenerate
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 
 VALUE, GRADIENT, HESSIAN = range(3)
 
@@ -63,7 +63,7 @@ KNOWN = [
 
 @pytest.mark.parametrize(("loss", "rows", "parameters", "order", "expected"), KNOWN)
 def test_known_values(loss, rows, parameters, order, expected):
-    kernels = load(loss)
+    kernels = kernels_for(loss)
     with np.errstate(all="raise"):
         alone = getattr(kernels, ("value", "gradient", "hessian")[order])(*rows, **parameters)
         together = kernels.all(*rows, **parameters)[order]
@@ -73,10 +73,12 @@ def test_known_values(loss, rows, parameters, order, expected):
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_the_shipped_module_is_current_and_keeps_the_promise(name):
-    assert load(name).source == regenerate.source(name), "run: python -m lossproof.regenerate"
+    assert kernels_for(name).source == regenerate.source(name), (
+        "run: python -m lossproof.regenerate"
+    )
     report = lp.derive(name).verify()
     assert all(kernel.error <= 8 for kernel in report.kernels.values())
-    assert ("prediction" in report.kernels) == load(name).HAS_LABEL
+    assert ("prediction" in report.kernels) == kernels_for(name).HAS_LABEL
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "softplus", "logistic"])
@@ -88,7 +90,7 @@ def test_these_are_proved(name):
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_a_shipped_module_pickles_as_its_name(name):
-    assert pickle.loads(pickle.dumps(load(name))) is load(name)
+    assert pickle.loads(pickle.dumps(kernels_for(name))) is kernels_for(name)
 
 
 def test_loading_needs_neither_sympy_nor_scipy():

@@ -24,7 +24,7 @@ OTHERS = [
 @pytest.mark.parametrize("z", [-5.5, 0.3, 2.25])
 def test_values_and_tolerances_agree_with_mpmath(loss, z):
     formula = read(loss)
-    point = dict.fromkeys(formula.domains, 1.0 if formula.labels else 0.75) | {Z: z}
+    point = dict.fromkeys(formula.domains, 1.0 if formula.label_values else 0.75) | {Z: z}
     truth = Oracle(formula).at({s.name: x for s, x in point.items()})
     f = sp.lambdify(list(point), elementary(formula.expr), "mpmath")
     free = [i for i, domain in enumerate(formula.domains.values()) if not domain.values]

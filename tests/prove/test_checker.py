@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import pytest
 
+from lossproof.algebra.box import ANY, NONNEGATIVE, POSITIVE, ZERO
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.reading import Y, Z, read
-from lossproof.prove.box import ANY, NONNEGATIVE, POSITIVE, ZERO
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict, decide
 from lossproof.prove.evidence import Join, Piece, Proof, Reason, Rule, Sign

@@ -4,8 +4,8 @@ from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide
-from lossproof.prove.explain import sections
 from lossproof.prove.minima import extrema
+from lossproof.render.prose.proofs import sections
 from lossproof.render.terminal import terminal
 
 BINARY, MARGIN = "y in {0, 1}", "y in {-1, 1}"

@@ -6,12 +6,13 @@ from flint import arb, ctx
 
 from lossproof.formula.reading import Z, read
 from lossproof.oracle.reference import Oracle
-from lossproof.stabilize import graph, series
+from lossproof.program import graph
+from lossproof.program.primitives import _polynomial
+from lossproof.program.tree import Switch
+from lossproof.stabilize import series
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Candidates, Variables
 from lossproof.stabilize.estimate import Judge
-from lossproof.stabilize.primitives import _polynomial
-from lossproof.stabilize.tree import Switch
 
 FORMULAS = [
     "log(cosh(z))",

@@ -5,7 +5,7 @@ import sympy as sp
 
 from lossproof.formula.parse import parse
 from lossproof.formula.reading import read
-from lossproof.stabilize import graph
+from lossproof.program import graph
 from lossproof.stabilize.candidates import direct
 from lossproof.verify.proof import proved_error
 

@@ -55,7 +55,7 @@ def check(
     """Test your own value, gradient, Hessian or booster's objective against the formula."""
     from hypothesis.configuration import set_hypothesis_home_dir
 
-    from lossproof.verify.check import Checker
+    from lossproof.checking.check import Checker
 
     checker = Checker(loss, parameters(settings), definitions(let), assume)
     chosen: dict[str, Callable] = {}

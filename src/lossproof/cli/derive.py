@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import Assume, Let, Loss, definitions
+from lossproof.cli.options import Assume, Label, Let, Loss, Prediction, Score, definitions
 from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import CATALOGUE
 
@@ -37,6 +37,9 @@ def derive(
     loss: Loss,
     let: Let = None,
     assume: Assume = None,
+    score: Score = None,
+    label: Label = None,
+    prediction: Prediction = None,
     form: Annotated[Format, typer.Option("--format", help="How to print it.")] = Format.text,
     out: Annotated[
         Path | None,
@@ -47,7 +50,14 @@ def derive(
     with progress("Reading the formula") as show:
         from lossproof import derivation
 
-        d = derivation.derive(loss, let=definitions(let), assume=assume)
+        d = derivation.derive(
+            loss,
+            let=definitions(let),
+            assume=assume,
+            scores=score,
+            labels=label,
+            prediction=prediction,
+        )
         d.progress = show
         written = d.write(out) if out else []
         if form is Format.json:

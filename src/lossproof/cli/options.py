@@ -19,6 +19,12 @@ Assume = Annotated[
     list[str] | None,
     typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
 ]
+Score = Annotated[str | None, typer.Option(metavar="NAME", help="The score's name, if not z.")]
+Label = Annotated[str | None, typer.Option(metavar="NAME", help="The label's name, if not y.")]
+Prediction = Annotated[
+    str | None,
+    typer.Option(metavar="FORMULA", help="What a score predicts, in place of the derived one."),
+]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=NUMBER", help="A parameter's value. Repeatable."),

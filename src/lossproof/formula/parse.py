@@ -15,7 +15,7 @@ from typing import NoReturn
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula import atoms, limits
+from lossproof.formula import atoms, sizes
 
 FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "exp": sp.exp,
@@ -38,6 +38,7 @@ FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
 EXTREMES = {"max": sp.Max, "min": sp.Min}
 CALLABLE = (*FUNCTIONS, *EXTREMES, "where")
 CONSTANTS = {"e": sp.E, "pi": sp.pi}
+NAME = re.compile(r"(?<![\d.])[^\W\d²³][^\W²³]*")  # the e of 1e5 is none
 
 _OPERATORS = {
     ast.Add: operator.add,
@@ -61,10 +62,10 @@ _KEYWORD = "_"  # prefixed to Python's keywords, such as lambda, which are plain
 def symbol(name: str) -> sp.Symbol:
     """The real symbol called `name`. A Greek letter is the same symbol as its spelled name."""
     spelled = "".join(map(_spell, name))
-    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{limits.MAX_NAME - 1}}}", spelled):
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{sizes.MAX_NAME - 1}}}", spelled):
         raise FormulaError(
             f"{name[:50]!r} cannot name a symbol. Use a letter, then letters, digits or "
-            f"underscores, {limits.MAX_NAME} at most."
+            f"underscores, {sizes.MAX_NAME} at most."
         )
     return sp.Symbol(spelled, real=True)
 
@@ -79,8 +80,8 @@ def _spell(letter: str) -> str:
 
 def parse(text: str, names: Mapping[sp.Symbol, sp.Expr] | None = None) -> sp.Expr:
     """The expression that `text` spells, with each symbol in `names` replaced."""
-    if len(text) > limits.MAX_LENGTH:
-        raise FormulaError(f"The formula is longer than {limits.MAX_LENGTH} characters.")
+    if len(text) > sizes.MAX_LENGTH:
+        raise FormulaError(f"The formula is longer than {sizes.MAX_LENGTH} characters.")
     if not text.strip():
         raise FormulaError("The formula is empty.")
     return _Reader(text, names or {}).read()
@@ -116,12 +117,12 @@ class _Reader:
         except SyntaxError as error:
             self.explain(error)
         except (RecursionError, MemoryError):
-            raise FormulaError(limits.TOO_DEEP) from None
+            raise FormulaError(sizes.TOO_DEEP) from None
         return self.value(tree.body, 0)
 
     def explain(self, error: SyntaxError) -> NoReturn:
         if "nested" in error.msg:
-            raise FormulaError(limits.TOO_DEEP) from None
+            raise FormulaError(sizes.TOO_DEEP) from None
         juxtaposed = r"(?<![\w.])[\d.]+\s*(?![eE][-+]?\d)(?=[A-Za-z])|\)\s*(?=\w)|\w\s+(?=\w)"
         gap = re.search(juxtaposed, re.sub(r"\b(and|or)\b", lambda m: "&" * len(m[0]), self.text))
         if gap:
@@ -135,8 +136,8 @@ class _Reader:
         self.fail(f"Cannot read the formula: {cause}.", self.columns[offset])
 
     def value(self, node: ast.expr, depth: int) -> sp.Expr:
-        if depth > limits.MAX_DEPTH:
-            self.fail(limits.TOO_DEEP, node)
+        if depth > sizes.MAX_DEPTH:
+            self.fail(sizes.TOO_DEEP, node)
         match node:
             case ast.Constant(value=int() | float()):
                 return self.number(node)
@@ -168,7 +169,7 @@ class _Reader:
         if not re.fullmatch(r"[\d.]+([eE][-+]?\d+)?", digits):
             self.fail("Write numbers in plain decimal notation.", node)
         if re.search(r"[eE][-+]?0*[1-9]\d{3}", digits):
-            self.fail(limits.TOO_LARGE, node)
+            self.fail(sizes.TOO_LARGE, node)
         return self.checked(sp.Rational(Fraction(digits)), node)
 
     def name(self, name: str, node: ast.expr) -> sp.Expr:
@@ -185,7 +186,7 @@ class _Reader:
         result = self.value(links[-1].left, depth + 1)
         for link in reversed(links):
             right = self.value(link.right, depth + 1)
-            if isinstance(link.op, ast.Pow) and (problem := limits.power_problem(result, right)):
+            if isinstance(link.op, ast.Pow) and (problem := sizes.power_problem(result, right)):
                 self.fail(problem, link)
             result = self.checked(_OPERATORS[type(link.op)](result, right), link.right)
         return result
@@ -211,13 +212,13 @@ class _Reader:
             return EXTREMES[name](*args, evaluate=all(arg.is_number for arg in args))
         if len(args) != 1:
             self.fail(f"{name} takes one argument.", node)
-        if name in ("exp", "expm1") and (problem := limits.power_problem(sp.E, args[0])):
+        if name in ("exp", "expm1") and (problem := sizes.power_problem(sp.E, args[0])):
             self.fail(problem, node)
         return FUNCTIONS[name](args[0])
 
     def condition(self, node: ast.expr, depth: int) -> sp.Basic:
-        if depth > limits.MAX_DEPTH:
-            self.fail(limits.TOO_DEEP, node)
+        if depth > sizes.MAX_DEPTH:
+            self.fail(sizes.TOO_DEEP, node)
         match node:
             case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [self.value(side, depth + 1) for side in (node.left, *node.comparators)]
@@ -229,6 +230,6 @@ class _Reader:
         self.fail("Expected a comparison, such as z < 0.", node)
 
     def checked(self, expr: sp.Expr, node: ast.expr) -> sp.Expr:
-        if problem := limits.problem(expr):
+        if problem := sizes.problem(expr):
             self.fail(problem, node)
         return expr

@@ -10,99 +10,220 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from lossproof.errors import FormulaError
-from lossproof.formula import limits
+from lossproof.formula import sizes
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.formula.parse import CALLABLE, CONSTANTS, parse, symbol
+from lossproof.formula.parse import CALLABLE, CONSTANTS, NAME, parse, symbol
+from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
+from lossproof.formula.signature import Signature
 
-Z, Y = symbol("z"), symbol("y")
-CUSTOM = "loss"  # the name of a formula from outside the catalogue
+Z, Y = symbol(SCORE), symbol(LABEL)
+_UNTITLED = "A loss"
 
 
 @dataclass(frozen=True)
 class Formula:
     """Every symbol is `Symbol(name, real=True)`; what else is known of it is in `domains`."""
 
-    name: str
-    title: str
+    recipe: Recipe
+    signature: Signature
     written: sp.Expr  # in the names that `definitions` gives
     definitions: dict[sp.Symbol, sp.Expr]  # each uses only those before it
-    expr: sp.Expr  # in z, y and the parameters alone
-    domains: dict[sp.Symbol, Domain]  # z, then y if it occurs, then the parameters
-    text: str  # `read(text, let, assume)` gives this formula again
-    let: dict[str, str]
-    assume: tuple[str, ...]
+    expr: sp.Expr  # in the symbols of the signature alone
+    domains: dict[sp.Symbol, Domain]  # the scores, the labels that occur, then the parameters
+    prediction: sp.Expr | None = None  # the user's own, in the scores and the parameters
 
     @property
-    def has_label(self) -> bool:
-        return Y in self.domains
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def title(self) -> str:
+        return self.recipe.title
+
+    @property
+    def text(self) -> str:
+        return self.recipe.text
+
+    @property
+    def let(self) -> dict[str, str]:
+        return dict(self.recipe.let)
+
+    @property
+    def assume(self) -> tuple[str, ...]:
+        return self.recipe.assume
+
+    @property
+    def score(self) -> sp.Symbol:
+        (score,) = self.signature.scores
+        return score
+
+    @property
+    def label(self) -> sp.Symbol:
+        (label,) = self.signature.labels
+        return label
 
     @property
     def parameters(self) -> tuple[sp.Symbol, ...]:
-        return tuple(s for s in self.domains if s not in (Z, Y))
+        return self.signature.parameters
 
     @property
-    def labels(self) -> tuple[sp.Rational, ...]:
-        """The values of y, where they are finitely many."""
-        return tuple(map(sp.Rational, self.domains.get(Y, REALS).values))
+    def has_label(self) -> bool:
+        return self.label in self.domains
+
+    @property
+    def label_values(self) -> tuple[sp.Rational, ...]:
+        """The values of the label, where they are finitely many."""
+        return tuple(map(sp.Rational, self.domains.get(self.label, REALS).values))
+
+    @property
+    def meanings(self) -> dict[sp.Symbol, sp.Expr]:
+        """Each defined name in the symbols of the signature alone."""
+        opened: dict[sp.Symbol, sp.Expr] = {}
+        for name, value in self.definitions.items():
+            opened[name] = value.xreplace(opened)
+        return opened
 
 
 def read(
-    loss: str | sp.Expr,
-    let: Mapping[str, str | float | sp.Expr] | None = None,
-    assume: Iterable[str] | str | None = None,
+    loss: Written,
+    let: Let = None,
+    assume: Assume = None,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
 ) -> Formula:
-    """Read a catalogue name, a formula or a SymPy expression.
-
-    With a catalogue name, `let` and `assume` replace the entry's own, symbol by symbol.
-    """
+    """Read a catalogue name, a formula or a SymPy expression. A name is amended by the rest."""
     text = as_text(loss)
-    texts, declared = _definitions(let), _implied(loss) | _domains(assume)
-    name, title = CUSTOM, "A loss"
-    if entry := CATALOGUE.get(key := canonical(text) or CUSTOM):
-        name, title, text = key, title if let else entry.title, entry.formula
-        texts = {symbol(n): value for n, value in entry.let.items()} | texts
-        declared = {s: d for s, d in _domains(entry.assume).items() if s not in texts} | declared
-
-    written = parse(text)
-    definitions, expanded = _define(texts)
-    expr = parse(text, expanded) if texts else written
-    _require_score(expr, text)
-    used = written.free_symbols.union(*(value.free_symbols for value in definitions.values()))
-    _require_used(texts, used, "is defined")
-    _require_used(declared, used | {Y}, "has an assumption")
-    if clash := declared.keys() & texts.keys():
-        raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
-
-    symbols = sorted(expr.free_symbols, key=lambda s: (s != Z, s != Y, s.name))
-    if len(symbols) > limits.MAX_SYMBOLS:
-        raise FormulaError(f"The formula has more than {limits.MAX_SYMBOLS} symbols.")
-    domains = {s: declared.get(s, REALS) for s in symbols}
-    if domains[Z].values:
-        raise FormulaError("z must range over an interval, or there is no derivative.")
-    return Formula(
-        name,
-        title,
-        written,
-        definitions,
-        expr,
-        domains,
+    if entry := CATALOGUE.get(name := canonical(text) or CUSTOM):
+        recipe = Recipe(name, entry.title, entry.formula, tuple(entry.let.items()), entry.assume)
+        return amend(recipe, let, assume, scores=scores, labels=labels, prediction=prediction)
+    recipe = Recipe(
+        CUSTOM,
+        _UNTITLED,
         text,
-        {s.name: texts[s] for s in definitions},
-        tuple(d.describe(s.name) for s, d in domains.items() if d != REALS),
+        _pairs(_definitions(let)),
+        _described(_implied(loss) | _domains(assume)),
+        _names(scores, "score") or (SCORE,),
+        _names(labels, "label") or (LABEL,),
+        None if prediction is None else as_text(prediction),
     )
+    formula = follow(recipe)
+    if labels and not formula.has_label:
+        raise FormulaError(f"The label {formula.label} does not occur in the formula.")
+    return formula
 
 
 def amend(
-    formula: Formula,
-    let: Mapping[str, str | float | sp.Expr] | None,
-    assume: Iterable[str] | str | None,
+    recipe: Recipe,
+    let: Let = None,
+    assume: Assume = None,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
 ) -> Formula:
-    """As for a catalogue name, new definitions and domains replace the old, symbol by symbol."""
+    """Rename the score and the label. Then replace definitions and domains, symbol by symbol."""
+    recipe = _renamed(
+        recipe, _names(scores, "score") or recipe.scores, _names(labels, "label") or recipe.labels
+    )
     texts = _definitions(let)
-    domains = {s: d for s, d in formula.domains.items() if s not in texts} | _domains(assume)
-    definitions = formula.let | {s.name: text for s, text in texts.items()}
-    return read(formula.text, definitions, [d.describe(s.name) for s, d in domains.items()])
+    kept = {s: domain for s, domain in _domains(recipe.assume).items() if s not in texts}
+    amended = recipe._replace(
+        title=_UNTITLED if let else recipe.title,
+        let=_pairs(_definitions(dict(recipe.let)) | texts),
+        assume=_described(kept | _domains(assume)),
+        prediction=recipe.prediction if prediction is None else as_text(prediction),
+    )
+    return follow(amended)
+
+
+def follow(recipe: Recipe) -> Formula:
+    """The formula that `recipe` describes. Following its own recipe gives the same again."""
+    scores, labels = tuple(map(symbol, recipe.scores)), tuple(map(symbol, recipe.labels))
+    texts, declared = _definitions(dict(recipe.let)), _domains(recipe.assume)
+    if clash := {*scores} & {*labels}:
+        raise FormulaError(f"{clash.pop()} cannot be both the score and the label.")
+    if clash := {*scores} & texts.keys():
+        raise FormulaError(f"{clash.pop()} already has a meaning, so it cannot be defined.")
+
+    written = parse(recipe.text)
+    definitions, expanded = _define(texts)
+    expr = parse(recipe.text, expanded) if texts else written
+    for score in scores:
+        _require_score(expr, score, recipe.text)
+    parts = [written, *definitions.values(), parse(recipe.prediction or "0")]
+    used = set().union(*(part.free_symbols for part in parts))
+    _require_used(texts, used, "is defined")
+    _require_used(declared, used | {*labels}, "has an assumption")
+    if clash := declared.keys() & texts.keys():
+        raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
+
+    if len(expr.free_symbols) > sizes.MAX_SYMBOLS:
+        raise FormulaError(f"The formula has more than {sizes.MAX_SYMBOLS} symbols.")
+    parameters = tuple(sorted(expr.free_symbols - {*scores, *labels}, key=lambda s: s.name))
+    signature = Signature(scores, labels, parameters)
+    domains = {s: declared.get(s, REALS) for s in (*scores, *labels, *parameters) if expr.has(s)}
+    for score in scores:
+        if domains[score].values:
+            raise FormulaError(f"{score} must range over an interval, or there is no derivative.")
+    settled = recipe._replace(
+        let=tuple((s.name, texts[s]) for s in definitions),
+        assume=_described({s: domain for s, domain in domains.items() if domain != REALS}),
+    )
+    prediction = None if recipe.prediction is None else parse(recipe.prediction, expanded)
+    if prediction is not None:
+        _require_of_scores(prediction, signature)
+    return Formula(settled, signature, written, definitions, expr, domains, prediction)
+
+
+def _names(given: Names, part: str) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str | sp.Symbol) else list(given or ())
+    if len(names) > 1:
+        raise FormulaError(f"A loss has one {part}, but {len(names)} were named.")
+    return tuple(_definable(str(name), f"be the {part}").name for name in names)
+
+
+def _renamed(recipe: Recipe, scores: tuple[str, ...], labels: tuple[str, ...]) -> Recipe:
+    changes = dict(zip((*recipe.scores, *recipe.labels), (*scores, *labels), strict=True))
+    if all(old == new for old, new in changes.items()):
+        return recipe
+    formula = follow(recipe)
+    others = {s.name for s in (*formula.parameters, *formula.definitions)}
+    if clash := others & {*changes.values()}:
+        raise FormulaError(f"The formula already uses the name {clash.pop()} for something else.")
+
+    def rename(text: str) -> str:
+        return NAME.sub(lambda name: changes.get(symbol(name[0]).name, name[0]), text)
+
+    return recipe._replace(
+        text=rename(recipe.text),
+        let=tuple((name, rename(text)) for name, text in recipe.let),
+        assume=tuple(map(rename, recipe.assume)),
+        scores=scores,
+        labels=labels,
+        prediction=recipe.prediction and rename(recipe.prediction),
+    )
+
+
+def _pairs(texts: dict[sp.Symbol, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((s.name, text) for s, text in texts.items())
+
+
+def _described(domains: dict[sp.Symbol, Domain]) -> tuple[str, ...]:
+    return tuple(domain.describe(s.name) for s, domain in domains.items())
+
+
+def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
+    if strange := prediction.free_symbols - {*signature.scores, *signature.parameters}:
+        raise FormulaError(
+            "The prediction may use the score and the loss's parameters, "
+            f"but not {min(map(str, strange))}."
+        )
+    if not prediction.has(*signature.scores):
+        raise FormulaError("The prediction does not depend on the score.")
 
 
 class FormulaPrinter(StrPrinter):
@@ -158,13 +279,15 @@ def as_text(value: object) -> str:
     )
 
 
-def _definitions(let: Mapping[str, str | float | sp.Expr] | None) -> dict[sp.Symbol, str]:
+def _definitions(let: Let) -> dict[sp.Symbol, str]:
     if let and not isinstance(let, Mapping):
         raise FormulaError("`let` is a dict from names to formulas, such as {'p': 'sigmoid(z)'}.")
-    return {_definable(str(name)): as_text(value) for name, value in (let or {}).items()}
+    return {
+        _definable(str(name), "be defined"): as_text(value) for name, value in (let or {}).items()
+    }
 
 
-def _domains(assume: Iterable[str] | str | None) -> dict[sp.Symbol, Domain]:
+def _domains(assume: Assume) -> dict[sp.Symbol, Domain]:
     """An assumption may also be a SymPy relation, which prints as one."""
     if isinstance(assume, str | sp.Basic):
         assume = [assume]
@@ -179,10 +302,10 @@ def _implied(loss: str | sp.Expr) -> dict[sp.Symbol, Domain]:
     return _domains(f"{s.name} {signs[k]}" for s in symbols for k in signs if s.assumptions0.get(k))
 
 
-def _definable(name: str) -> sp.Symbol:
+def _definable(name: str, wish: str) -> sp.Symbol:
     defined = symbol(name.strip())
-    if defined.name in ("z", "and", "or", *CONSTANTS, *CALLABLE):
-        raise FormulaError(f"{name} already has a meaning, so it cannot be defined.")
+    if defined.name in ("and", "or", *CONSTANTS, *CALLABLE):
+        raise FormulaError(f"{name} already has a meaning, so it cannot {wish}.")
     return defined
 
 
@@ -190,8 +313,8 @@ def _define(
     texts: dict[sp.Symbol, str],
 ) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, sp.Expr]]:
     """The definitions in order of dependence: as written, and with the earlier ones put in."""
-    if len(texts) > limits.MAX_DEPTH:
-        raise FormulaError(f"There are more than {limits.MAX_DEPTH} definitions.")
+    if len(texts) > sizes.MAX_DEPTH:
+        raise FormulaError(f"There are more than {sizes.MAX_DEPTH} definitions.")
     written = {s: parse(text) for s, text in texts.items()}
     needs = {s: [other for other in texts if value.has(other)] for s, value in written.items()}
     try:
@@ -204,16 +327,16 @@ def _define(
     return {s: written[s] for s in order}, expanded
 
 
-def _require_score(expr: sp.Expr, text: str) -> None:
-    if expr.has(Z):
+def _require_score(expr: sp.Expr, score: sp.Symbol, text: str) -> None:
+    if expr.has(score):
         return
     if re.fullmatch(r"[\w-]{2,}", text):
         close = difflib.get_close_matches(text.lower(), [*CATALOGUE, SOFTMAX], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "`lossproof list` shows the names."
         raise FormulaError(f"Unknown loss {text!r}. {hint}")
     raise FormulaError(
-        "The formula does not depend on the score z. Write it in z, or define its names in z, "
-        "as in p=sigmoid(z)."
+        f"The formula does not depend on the score {score}. Write it in {score}, define its names "
+        f"in {score}, as in p=sigmoid({score}), or name the score with scores= or --score."
     )
 
 

@@ -30,6 +30,9 @@ LIMITS = {
 }
 CONVEX = False
 SMOOTH = True
+FACTS: dict = {
+    "predicts": "probability",
+}
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
 _ALONE = 40_000  # rows that one thread does sooner than it could share them

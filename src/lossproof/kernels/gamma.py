@@ -27,6 +27,9 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
+FACTS: dict = {
+    "predicts": "best label",
+}
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
 _ALONE = 40_000  # rows that one thread does sooner than it could share them

@@ -1,1 +1,1 @@
-"""Signs, limits, bounds and convexity."""
+"""Proofs of signs and convexity: the search, its evidence, and the checker."""

@@ -4,12 +4,12 @@ import itertools
 
 import sympy as sp
 
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided, exact
 from lossproof.formula import atoms
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, ranges
-from lossproof.prove.box import NEGATIVE, POSITIVE, Box, Undecided, exact
 from lossproof.prove.evidence import Reason
 
 
@@ -41,29 +41,29 @@ def _integrand(difference: sp.Expr, box: Box) -> sp.Expr:
     if not difference.is_Add or len(difference.args) != 2 or difference.has(*KINKS):
         raise Undecided
     upper, lower = difference.args[0], -difference.args[1]
-    if any(calculus.open_conditions(difference, box)):
+    if any(symbolic.open_conditions(difference, box)):
         raise Undecided
     for a, b in itertools.product(_lines(upper), _lines(lower)):
-        width = algebra.factor((a - b) / calculus.derivative(b, Z), box)
+        width = normal.factor((a - b) / symbolic.derivative(b, Z), box)
         signs = ranges.signs(width, box)
         if (
             signs in (POSITIVE, NEGATIVE)
             and _is_constant(width, box)
-            and algebra.same(lower.xreplace({Z: Z + width}), upper, box)
+            and normal.same(lower.xreplace({Z: Z + width}), upper, box)
         ):
-            return min(signs) * calculus.derivative(lower, Z)
+            return min(signs) * symbolic.derivative(lower, Z)
     raise Undecided
 
 
 def _lines(expr: sp.Expr) -> list[sp.Expr]:
     """The largest parts of `expr` that are linear in z."""
-    if expr.has(Z) and not (slope := calculus.derivative(expr, Z)).has(Z):
+    if expr.has(Z) and not (slope := symbolic.derivative(expr, Z)).has(Z):
         return [expr] if slope != 0 else []
     return [line for arg in expr.args for line in _lines(arg)][:2]
 
 
 def _is_constant(expr: sp.Expr, box: Box) -> bool:
-    return not expr.has(Z) and not any(calculus.open_conditions(expr, box))
+    return not expr.has(Z) and not any(symbolic.open_conditions(expr, box))
 
 
 def restrict(expr: sp.Expr, x: sp.Symbol, domain: Domain, box: Box) -> sp.Expr | None:
@@ -71,8 +71,8 @@ def restrict(expr: sp.Expr, x: sp.Symbol, domain: Domain, box: Box) -> sp.Expr |
     box = box.where(x, domain)
     if domain.values:
         try:
-            return calculus.substitute(expr, {x: exact(domain.low)}, box)
-        except calculus.Undefined:
+            return symbolic.substitute(expr, {x: exact(domain.low)}, box)
+        except symbolic.Undefined:
             return None
     return None if _is_void(expr, box) else expr
 

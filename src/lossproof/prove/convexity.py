@@ -9,11 +9,11 @@ from typing import Any
 
 import sympy as sp
 
+from lossproof.algebra.box import Box
 from lossproof.formula.reading import Formula
 from lossproof.prove import checker
-from lossproof.prove.box import Box
 from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
-from lossproof.prove.search import refute, regions
+from lossproof.prove.search import intervals, refute
 from lossproof.prove.search.certify import EASY, HARD, Aim, Certifier
 
 STEPS = 3000
@@ -45,7 +45,7 @@ class Convexity:
         if self.proof:
             return ()
         values = self.witness.values if self.witness else next(refute.settings(self.expr, self.box))
-        return tuple(regions.convex_regions(self.expr, self.box, values))
+        return tuple(intervals.convex_regions(self.expr, self.box, values))
 
     def check(self) -> None:
         """Raises `checker.Rejected` unless the evidence shows the verdict."""

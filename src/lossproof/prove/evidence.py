@@ -9,8 +9,8 @@ from typing import Any
 
 import sympy as sp
 
+from lossproof.algebra.box import RELATIONS, Box, Signs
 from lossproof.formula.domain import Domain
-from lossproof.prove.box import RELATIONS, Box, Signs
 
 
 class Rule(enum.StrEnum):

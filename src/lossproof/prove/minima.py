@@ -6,13 +6,13 @@ from fractions import Fraction
 
 from flint import arb, ctx
 
+from lossproof.algebra.box import Box
+from lossproof.algebra.ranges import ball, sign_of
 from lossproof.errors import LossproofError
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.balls import Tape
-from lossproof.prove.box import Box
 from lossproof.prove.pointwise import fix
-from lossproof.prove.ranges import ball, sign_of
 
 PRECISION = 128
 MAX_CELLS = 20_000

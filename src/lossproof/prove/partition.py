@@ -5,14 +5,14 @@ import itertools
 
 import sympy as sp
 
+from lossproof.algebra import normal, symbolic
+from lossproof.algebra.box import ANY, SIGNS, Box, Signs, Undecided, fraction
+from lossproof.algebra.limits import limit
 from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split, leaves, split
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus
-from lossproof.prove.box import ANY, SIGNS, Box, Signs, Undecided, fraction
 from lossproof.prove.evidence import Piece
-from lossproof.prove.limits import limit
 
 
 class Chart:
@@ -30,10 +30,10 @@ class Chart:
         self.box = box.where(self.symbol, domain)
 
     def of(self, expr: sp.Expr) -> sp.Expr:
-        return expr if self.z == Z else calculus.substitute(expr, {Z: self.z}, self.box)
+        return expr if self.z == Z else symbolic.substitute(expr, {Z: self.z}, self.box)
 
     def at(self, expr: sp.Expr, place: sp.Expr) -> sp.Expr:
-        return calculus.substitute(expr, {self.symbol: place}, self.box)
+        return symbolic.substitute(expr, {self.symbol: place}, self.box)
 
 
 @functools.lru_cache(maxsize=256)
@@ -73,7 +73,7 @@ def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
 def slope_at(piece: Piece, side: int, box: Box) -> sp.Expr:
     """The slope at the low end of `piece` (`side` 1), or at its high end (-1)."""
     point = piece.low if side > 0 else piece.high
-    return algebra.factor(one_sided(calculus.derivative(piece.expr, Z), point, side, box), box)
+    return normal.factor(one_sided(symbolic.derivative(piece.expr, Z), point, side, box), box)
 
 
 def neighbours(pieces: tuple[Piece, ...], box: Box) -> list[tuple[sp.Expr, dict[int, Piece]]]:

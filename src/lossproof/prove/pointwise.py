@@ -7,14 +7,15 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula import limits
+from lossproof.algebra import normal, symbolic
+from lossproof.algebra.box import Box, Undecided, exact
+from lossproof.algebra.limits import value_at
+from lossproof.algebra.ranges import ball, evaluate, sign_of
+from lossproof.formula import sizes
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
 from lossproof.oracle.balls import Tape, enclose
-from lossproof.prove import algebra, calculus, partition
-from lossproof.prove.box import Box, Undecided, exact
-from lossproof.prove.limits import value_at
-from lossproof.prove.ranges import ball, evaluate, sign_of
+from lossproof.prove import partition
 
 _NUMBERS = Box({})
 
@@ -22,8 +23,8 @@ _NUMBERS = Box({})
 def fix(expr: sp.Expr, values: Mapping[sp.Symbol, Fraction], box: Box) -> sp.Expr:
     """`expr` as a function of z alone."""
     for symbol, value in values.items():
-        expr = calculus.substitute(expr, {symbol: exact(value)}, box)
-    if any(p.exp.is_Integer and abs(p.exp) > limits.MAX_POWER for p in expr.atoms(sp.Pow)):
+        expr = symbolic.substitute(expr, {symbol: exact(value)}, box)
+    if any(p.exp.is_Integer and abs(p.exp) > sizes.MAX_POWER for p in expr.atoms(sp.Pow)):
         raise Undecided
     return expr
 
@@ -33,7 +34,7 @@ def _sign(expr: sp.Expr, z: Fraction, precision: int) -> int | None:
 
 
 def _is_smooth(leaf: sp.Expr, z: Fraction, precision: int) -> bool:
-    return all(_sign(part, z, precision) in signs for part, signs in calculus.conditions(leaf))
+    return all(_sign(part, z, precision) in signs for part, signs in symbolic.conditions(leaf))
 
 
 def smooth_piece(expr: sp.Expr, z: Fraction, precision: int) -> sp.Expr:
@@ -74,5 +75,5 @@ def value(expr: sp.Expr, z: Fraction, precision: int) -> arb:
         tree = partition.tree_of(expr)
     while isinstance(tree, Split):
         gap = value_at(partition.gap(tree), Z, exact(z), _NUMBERS)
-        tree = partition.branch(tree, algebra.evident(gap, _NUMBERS))
+        tree = partition.branch(tree, normal.evident(gap, _NUMBERS))
     return enclose(value_at(tree, Z, exact(z), _NUMBERS), {}, precision)

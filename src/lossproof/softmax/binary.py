@@ -4,7 +4,7 @@ from functools import cache
 
 import sympy as sp
 
-from lossproof.derive.calculus import WrongStep
+from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.atoms import elementary
 from lossproof.formula.reading import Y, Z, read

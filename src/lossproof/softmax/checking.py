@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
 
-from lossproof.derive.calculus import WrongStep
+from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax.indexed import cases, opened
 from lossproof.softmax.notation import K, c, definition, i, is_defined, j, k, u, y

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from lossproof.derive.calculus import WrongStep
+from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict

@@ -1,13 +1,13 @@
 """What `derive("softmax")` returns."""
 
 import functools
-import inspect
 import itertools
 from types import SimpleNamespace
 from typing import Any, cast
 
 import sympy as sp
 
+from lossproof import runtime
 from lossproof.document import Figure, Move, Section, Step
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
@@ -72,7 +72,7 @@ class SoftmaxDerivation(Handout):
 
     def compile(self) -> Kernels:
         """NumPy code on (n, K) scores that is accurate over all of float64."""
-        return Kernels(shipped, inspect.getsource(shipped))
+        return runtime.shipped(self.name)
 
     def calculus(self) -> list[Section]:
         """The sections with the formula, its derivatives, the prediction and the cost."""

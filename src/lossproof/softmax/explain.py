@@ -3,7 +3,7 @@
 import sympy as sp
 
 from lossproof.document import Block, Chain, Figure, Nabla, Section, Text
-from lossproof.prove.prose.wording import display, equal, say
+from lossproof.render.prose.wording import display, equal, say
 from lossproof.softmax import convexity, derivatives, matrices, stable
 from lossproof.softmax.binary import two_classes
 from lossproof.softmax.matrices import SCORE, D, J, P, W, X, Y, m, n, penalty

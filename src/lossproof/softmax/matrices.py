@@ -11,7 +11,7 @@ from typing import Any
 
 import sympy as sp
 
-from lossproof.derive.calculus import WrongStep
+from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax import derivatives
 from lossproof.softmax.checking import written_out

@@ -7,10 +7,10 @@ from types import ModuleType
 
 import numpy as np
 
+from lossproof.checking.findings import KERNELS
+from lossproof.render.prose.code import ErrorCurves
 from lossproof.runtime import Array
 from lossproof.softmax.reference import entries, formulas, function
-from lossproof.verify.explain import ErrorCurves
-from lossproof.verify.findings import KERNELS
 from lossproof.verify.report import KernelReport, Report
 
 _LARGEST = sys.float_info.max

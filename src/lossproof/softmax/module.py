@@ -8,7 +8,7 @@ import jinja2
 import sympy as sp
 from sympy.printing.numpy import NumPyPrinter
 
-from lossproof.codegen.tests import shared_source
+from lossproof.backends.tests import shared_source
 from lossproof.oracle.reference import ALLOWED
 from lossproof.softmax import convexity, reference, stable
 from lossproof.softmax.derivatives import result

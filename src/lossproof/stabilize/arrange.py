@@ -10,9 +10,10 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb
 
-from lossproof.stabilize import graph, series
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.stabilize import series
 from lossproof.stabilize.field import Field, Generator
-from lossproof.stabilize.graph import Node
 from lossproof.stabilize.ratio import RING, Poly, Ratio, TooLarge, collect, generators
 from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
+from lossproof.program.graph import Node
+from lossproof.program.tree import Switch, Tree
+from lossproof.program.wide import _Wide
 from lossproof.stabilize.estimate import Evaluator
-from lossproof.stabilize.graph import Node
-from lossproof.stabilize.tree import Switch, Tree
-from lossproof.stabilize.wide import _Wide
 
 _PAIRS = 24  # for each switch
 _STEPS = 52  # of bisection over all floats, which ends some thousand floats from the border

@@ -11,11 +11,11 @@ from lossproof.formula.atoms import elementary
 from lossproof.formula.pieces import substitute
 from lossproof.formula.reading import Z
 from lossproof.oracle.balls import enclose
-from lossproof.stabilize import graph
+from lossproof.program import graph
+from lossproof.program.graph import Node
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
 from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.graph import Node
 from lossproof.stabilize.ratio import TooLarge
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300

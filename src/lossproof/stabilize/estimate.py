@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from lossproof.program.graph import Node, rounded, walk
+from lossproof.program.primitives import _polynomial
+from lossproof.program.wide import _Wide
 from lossproof.runtime import Array
-from lossproof.stabilize.graph import Node, rounded, walk
-from lossproof.stabilize.primitives import _polynomial
-from lossproof.stabilize.wide import _Wide
 
 UNIT = 2.0**-53
 _SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares

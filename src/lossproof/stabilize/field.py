@@ -16,7 +16,8 @@ import sympy as sp
 from flint import arb, fmpq
 
 from lossproof.formula.atoms import Atom
-from lossproof.stabilize import graph, series
+from lossproof.program import graph
+from lossproof.stabilize import series
 from lossproof.stabilize.ratio import (
     GENERATORS,
     RING,

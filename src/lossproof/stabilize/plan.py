@@ -12,13 +12,13 @@ from lossproof.formula.pieces import Pieces, Split, leaves
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
-from lossproof.stabilize import graph
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.program.merge import merge
+from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Variables, direct
-from lossproof.stabilize.graph import Node
-from lossproof.stabilize.merge import merge
-from lossproof.stabilize.search import Sample, Search
-from lossproof.stabilize.tree import Switch, Tree
+from lossproof.stabilize.solving import Sample, Search
 
 _REVISIONS = 3
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
@@ -40,7 +40,7 @@ class Planner:
         self.mirror = _mirror(formula) if expr is None else None
         if self.mirror is not None:
             domains = {s: domain for s, domain in formula.domains.items() if s != Y}
-            lower = at_value(formula.expr, Y, formula.labels[0])
+            lower = at_value(formula.expr, Y, formula.label_values[0])
             formula = dataclasses.replace(formula, expr=lower, domains=domains)
         self.formula, self.oracle = formula, Oracle(formula, expr)
         self.variables = Variables.simplest(formula.expr if expr is None else expr)
@@ -137,7 +137,7 @@ class Planner:
 
 def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
     """The two labels, if swapping them only turns z into -z. Verification covers both anyway."""
-    z, labels = formula.domains[Z], formula.labels
+    z, labels = formula.domains[Z], formula.label_values
     if (
         len(labels) != 2
         or labels[1] - labels[0] not in (1, 2)

@@ -7,12 +7,12 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.program.merge import merge
+from lossproof.program.tree import Switch, Tree, regions, switches
 from lossproof.runtime import Array
-from lossproof.stabilize import graph
 from lossproof.stabilize.estimate import Judge
-from lossproof.stabilize.graph import Node
-from lossproof.stabilize.merge import merge
-from lossproof.stabilize.tree import Switch, Tree, regions, switches
 
 _THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
 _MAX_DEPTH = 7

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from flint import arb, arb_poly, ctx
 
-from lossproof.stabilize.graph import Series
+from lossproof.program.graph import Series
 
 _PRECISION = Fraction(1, 2**57)
 TAIL_SCALE = 3  # the tails of erfc are polynomials in (x - TAIL_SCALE) / (x + TAIL_SCALE)

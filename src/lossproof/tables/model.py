@@ -25,9 +25,9 @@ class Loss:
 
     @cached_property
     def kernels(self) -> Kernels:
-        from lossproof.loading import load
+        from lossproof.loading import kernels_for
 
-        return load(self.formula, let=self.let, assume=list(self.assume))
+        return kernels_for(self.formula, let=self.let, assume=list(self.assume))
 
 
 @dataclass(frozen=True)

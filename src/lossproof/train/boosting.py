@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 
 Derivatives = Callable[[Array, Array], tuple[Array, Array]]
@@ -36,7 +36,7 @@ def objective(
     With `floor`, a Hessian that is negative or too small to train on is raised. `hessian_scale`
     multiplies every Hessian; the default is 1, and for softmax the library's own factor.
     """
-    kernels = load(loss, let=let, assume=assume)
+    kernels = kernels_for(loss, let=let, assume=assume)
     if hessian_scale is not None and not 0 < hessian_scale < math.inf:
         raise LossproofError(f"hessian_scale must be a positive number, not {hessian_scale}.")
     kind = SoftmaxObjective if kernels.NAME == SOFTMAX else Objective
@@ -129,7 +129,7 @@ class Objective:
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """The constant score with the least loss."""
-        allowed = np.clip(np.zeros(np.size(y_true)), *self.kernels.LIMITS["z"])
+        allowed = np.clip(np.zeros(np.size(y_true)), *self.kernels.score_limits)
         y, _, weight = self._inputs(y_true, allowed, sample_weight)
         return _best_constant(self.kernels, self.parameters, y, weight)
 
@@ -149,7 +149,7 @@ class Objective:
                 f"Expected one score for each of {rows} rows, not shape {z.shape}. "
                 "For several classes, use the loss 'softmax'."
             )
-        low, high = self.kernels.LIMITS["z"]
+        low, high = self.kernels.score_limits
         least, greatest = float(z.min()), float(z.max())
         if not math.isfinite(least + greatest):
             raise LossproofError(f"A score is not finite. {_REMEDY}")
@@ -194,7 +194,7 @@ class Objective:
     @functools.cached_property
     def _is_least_at_label(self) -> bool:
         """Whether the score is in the label's units, as in a loss of z - y."""
-        low, high = np.clip(self.kernels.LIMITS["y"], *self.kernels.LIMITS["z"])
+        low, high = np.clip(self.kernels.label_limits, *self.kernels.score_limits)
         if self.kernels.LABELS or high < 1000:
             return False
         y = np.full(2, max(low, 100.0))
@@ -251,7 +251,7 @@ def _best_constant(
     sizes = np.append(4.0 ** np.arange(-1, 5), 4 * np.abs(y).max())
     spread = np.quantile(y, np.linspace(0, 1, 9), method="inverted_cdf", weights=shares)
     beside = spread[[0, -1]] * [1 - 1e-9, 1 + 1e-9]
-    grid = np.unique(np.clip([*sizes, *-sizes, 0, *spread, *beside], *kernels.LIMITS["z"]))
+    grid = np.unique(np.clip([*sizes, *-sizes, 0, *spread, *beside], *kernels.score_limits))
     sloping = [(z, slope) for z in grid if abs(slope := mean(z)) > 0]
     minima = [
         brentq(mean, a, b, xtol=1e-15, maxiter=2000)

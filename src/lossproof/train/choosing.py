@@ -13,7 +13,8 @@ from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.domain import read_domains
 from lossproof.runtime import Kernels
-from lossproof.train.losses import Loss, Softmax, class_labels
+from lossproof.train.bound import class_labels
+from lossproof.train.losses import Loss, Softmax
 
 
 def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) -> Loss:
@@ -32,7 +33,7 @@ def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) ->
 def _choose(loss: Any, assume: tuple, let: tuple, given: tuple, classify: bool) -> Loss:
     if classify and _is_bare(loss, assume):
         assume += _implied_labels(loss, dict(let), assume, dict(given))
-    kernels = loading.load(loss, dict(let), assume)
+    kernels = loading.kernels_for(loss, dict(let), assume)
     if kernels.NAME == SOFTMAX:
         if classify:  # its form for two classes, which `multinomial` widens again
             return _choose("logistic", (), (), given, classify)
@@ -74,7 +75,7 @@ def _implied_labels(loss: Any, let: dict, assume: tuple, parameters: dict) -> tu
     from lossproof.formula.reading import Y, Z, read
 
     formula = read(loss, let, assume)
-    if not formula.has_label or formula.labels:
+    if not formula.has_label or formula.label_values:
         return ()
     at_zero = formula.expr.subs({Y: 0} | {s: parameters.get(s.name, 1) for s in formula.parameters})
     lean = (at_zero.subs(Z, 0.5) - at_zero.subs(Z, -0.5)).evalf()
@@ -84,7 +85,7 @@ def _implied_labels(loss: Any, let: dict, assume: tuple, parameters: dict) -> tu
 @functools.lru_cache(maxsize=64)
 def multinomial(loss: Loss, classes: int, contrasts: bool = True) -> Softmax | None:
     """Softmax, if `loss` is its case of two classes in any spelling."""
-    kernels = loading.load(SOFTMAX)
+    kernels = loading.kernels_for(SOFTMAX)
     z, y = np.tile(np.linspace(-6, 6, 9), 2), np.repeat([0, 1], 9)
     expected = kernels.value(np.column_stack([np.zeros_like(z), z]), y)
     same = np.allclose(loss.evaluate("value", z, loss.targets(y)), expected, rtol=1e-10, atol=0)

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import canonical
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring
 from lossproof.train.base import LinearModel, Progress
@@ -248,7 +248,7 @@ class Regressor(RegressorMixin, LinearModel):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if isinstance(self.loss, str) and canonical(self.loss) and not self.assume:
-            tags.target_tags.positive_only = load(self.loss).LIMITS.get("y", (-1,))[0] >= 0
+            tags.target_tags.positive_only = kernels_for(self.loss).LIMITS.get("y", (-1,))[0] >= 0
         return tags
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:

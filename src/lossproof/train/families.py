@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from lossproof.runtime import Array
-from lossproof.train.losses import Loss
+from lossproof.train.bound import BoundLoss
 
 
 class Family(NamedTuple):
@@ -24,7 +24,7 @@ class Family(NamedTuple):
 class Likelihood(NamedTuple):
     """loss(z, y) = −factor · log p(y | mean(z)) + a function of y alone."""
 
-    loss: Loss
+    loss: BoundLoss
     family: Family
     factor: float
 
@@ -49,12 +49,12 @@ class Likelihood(NamedTuple):
         return np.where(mean < 1, (1 - mean) * low, 0) + np.where(mean > 0, mean * high, 0)
 
 
-def recognise(loss: Loss) -> Likelihood | None:
+def recognise(loss: BoundLoss) -> Likelihood | None:
     if not loss.predicts:
         return None
     labels, scores = loss.pair, _scores(loss)
     values = np.array(labels or loss.kernels.LABELS or (0, 0.25, 0.75, 1, 2, 3, 7, 30, -2.5), float)
-    least, greatest = loss.kernels.LIMITS["y"]
+    least, greatest = loss.kernels.label_limits
     values = values[(least <= values) & (values <= greatest)]
     for family in _families(loss):
         unit = loss.to_unit(values)
@@ -74,14 +74,14 @@ def recognise(loss: Loss) -> Likelihood | None:
     return None
 
 
-def _scores(loss: Loss) -> Array:
+def _scores(loss: BoundLoss) -> Array:
     """A few moderate scores in the loss's domain."""
     shares = np.array([0.5, 0.03, 0.3, 0.61, 0.77, 0.97])
     low = max(loss.low, min(-2.0, loss.high - 4))
     return low + shares * (min(loss.high, low + 4) - low)
 
 
-def _families(loss: Loss) -> Iterator[Family]:
+def _families(loss: BoundLoss) -> Iterator[Family]:
     positive, counts = (math.ulp(0), math.inf), (0, math.inf)
     yield Family("Bernoulli", _bernoulli, (0, 1), shape=1)
     yield Family("Poisson", _poisson, counts, shape=1)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 from lossproof.runtime import Array
 from lossproof.train import columns, stages, threads
 from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
@@ -150,7 +150,7 @@ class _Fit:
 
     def _start_near_the_median(self) -> None:
         """A bounded loss of the residual is flat far from the data, so a convex one leads in."""
-        guide = Loss(load("log_cosh"), {})
+        guide = Loss(kernels_for("log_cosh"), {})
         settings = self.settings._replace(tol=1e-4, max_iter=None, progress=None)
         theta = _Fit(self.rows, guide, self.census, settings).solve().coefficients[0]
         theta[0] += theta[1:].dot(self.survey.frame.centre)

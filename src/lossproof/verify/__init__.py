@@ -1,1 +1,1 @@
-"""Measured and proved error, and checks of users' functions."""
+"""Measured and proved error."""

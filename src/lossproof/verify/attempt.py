@@ -7,13 +7,13 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from lossproof.codegen.module import DERIVATIVES, MODERATE_FLOOR, Program, Range
+from lossproof.backends.module import DERIVATIVES, MODERATE_FLOOR, Program, Range
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
+from lossproof.program import graph
 from lossproof.runtime import Array, Kernels
-from lossproof.stabilize import graph
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.plan import Planner

@@ -9,7 +9,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof.oracle.balls import enclose
-from lossproof.stabilize.graph import Node, rounded, walk
+from lossproof.program.graph import Node, rounded, walk
 
 _UNIT = arb(2) ** -53  # one rounding
 _ULP = arb(2) ** -52  # what exp, log and their kin are assumed to meet

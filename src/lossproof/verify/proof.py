@@ -14,9 +14,9 @@ from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split
 from lossproof.formula.reading import Formula, Z
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
-from lossproof.stabilize import graph
+from lossproof.program import graph
+from lossproof.program.graph import Node
 from lossproof.stabilize.candidates import direct
-from lossproof.stabilize.graph import Node
 from lossproof.verify.bounds import Bound, Unproved, analyse, exactly
 
 _MOST_BOXES = 60

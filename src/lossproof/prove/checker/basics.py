@@ -8,15 +8,15 @@ from typing import TypeVar
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import KINKS
-from lossproof.oracle.balls import enclose
-from lossproof.prove import algebra, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import normal, ranges
+from lossproof.algebra.box import (
     Box,
     is_finite,
 )
-from lossproof.prove.limits import limit
+from lossproof.algebra.limits import limit
+from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import KINKS
+from lossproof.oracle.balls import enclose
 
 PRECISIONS = (320, 2048, 16384)
 Found = TypeVar("Found")
@@ -44,7 +44,7 @@ def inner_point(box: Box) -> dict[sp.Symbol, Fraction]:
 
 def require_equal(a: sp.Expr, b: sp.Expr, box: Box) -> None:
     if a != b:
-        require(algebra.same(a, b, box), "two expressions are not shown to be equal")
+        require(normal.same(a, b, box), "two expressions are not shown to be equal")
         x, y = (ranges.evaluate(side, inner_point(box)) for side in (a, b))
         require(x.overlaps(y), "two expressions differ at a point")
 

@@ -5,11 +5,8 @@ from collections.abc import Callable, Sequence
 
 import sympy as sp
 
-from lossproof.formula.domain import REALS
-from lossproof.formula.pieces import Split
-from lossproof.formula.reading import Z
-from lossproof.prove import calculus, composition, partition, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import ranges, symbolic
+from lossproof.algebra.box import (
     ANY,
     NONNEGATIVE,
     POSITIVE,
@@ -18,6 +15,11 @@ from lossproof.prove.box import (
     Undecided,
     exact,
 )
+from lossproof.algebra.limits import value_at
+from lossproof.formula.domain import REALS
+from lossproof.formula.pieces import Split
+from lossproof.formula.reading import Z
+from lossproof.prove import composition, partition
 from lossproof.prove.checker.basics import (
     Rejected,
     finite_limit,
@@ -25,9 +27,8 @@ from lossproof.prove.checker.basics import (
     require_cover,
     slope,
 )
-from lossproof.prove.checker.signs import check_sign, require_sign
+from lossproof.prove.checker.rules_of_signs import check_sign, require_sign
 from lossproof.prove.evidence import Join, Piece, Proof, Reason, Sign
-from lossproof.prove.limits import value_at
 from lossproof.prove.partition import Chart
 
 
@@ -110,7 +111,7 @@ def _check_piece(piece: Piece, expr: sp.Expr, box: Box) -> bool:
         _require_defined(piece.width, finite[0], box)
     chart = Chart(piece.low, piece.high, box)
     require(_leaf(expr, piece.tests, chart.of, chart.box) == piece.expr, "a wrong piece")
-    needs = calculus.conditions(piece.expr)
+    needs = symbolic.conditions(piece.expr)
     require(len(needs) == len(piece.guards), "a piece is not shown to be smooth")
     for guard, (part, signs) in zip(piece.guards, needs, strict=True):
         require_sign(guard, chart.of(part), signs, chart.box)
@@ -121,7 +122,7 @@ def _check_piece(piece: Piece, expr: sp.Expr, box: Box) -> bool:
         domain, values = chart.box[chart.symbol], ranges.span(place, box)
         inside = domain == REALS or (values.low in domain and values.high in domain)
         require(inside, "the place is outside the piece")
-        require(not place.has(Z) and not any(calculus.open_conditions(place, box)), "no place")
+        require(not place.has(Z) and not any(symbolic.open_conditions(place, box)), "no place")
         require_sign(sign, chart.at(second, place), POSITIVE, chart.box)
     return bool(piece.somewhere or (piece.curvature and piece.curvature.signs == POSITIVE))
 
@@ -131,7 +132,7 @@ def _check_join(join: Join, sides: dict[int, Piece], expr: sp.Expr, box: Box) ->
     leaf, is_end = _leaf(expr, join.tests, at_point, box), len(sides) == 1
     try:
         value = at_point(leaf)
-    except calculus.Undefined:
+    except symbolic.Undefined:
         require(is_end, "the formula has no value at a join")
         return
     require(len(join.gaps) == len(sides), "a side of a join is left out")

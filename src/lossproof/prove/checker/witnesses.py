@@ -6,12 +6,13 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
-from lossproof.formula.reading import Z
-from lossproof.prove import algebra, pointwise, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import normal, ranges
+from lossproof.algebra.box import (
     Box,
     Undecided,
 )
+from lossproof.formula.reading import Z
+from lossproof.prove import pointwise
 from lossproof.prove.checker.basics import PRECISIONS, Rejected, require, slope
 from lossproof.prove.evidence import Witness
 
@@ -49,7 +50,7 @@ def _measure(points: Sequence[Fraction], curve: sp.Expr, box: Box) -> arb:
     piece = pointwise.smooth_piece(curve, points[0], ctx.prec)
     if pointwise.is_sharp(direct := pointwise.curvature(piece, points[0], ctx.prec)):
         return direct
-    cancelled = algebra.factor(algebra.unfold(slope(piece, Z, 2)), box)
+    cancelled = normal.factor(normal.unfold(slope(piece, Z, 2)), box)
     return ranges.evaluate(cancelled, {Z: points[0]}, ctx.prec)
 
 
@@ -59,4 +60,4 @@ def check_flat(witness: Witness, expr: sp.Expr, box: Box) -> None:
         piece = pointwise.smooth_piece(_fixed(witness, expr, box), witness.points[0], PRECISIONS[1])
     except Undecided:
         raise Rejected("the formula is not smooth there") from None
-    require(algebra.same(slope(piece, Z, 2), sp.S.Zero, box), "the formula is not straight")
+    require(normal.same(slope(piece, Z, 2), sp.S.Zero, box), "the formula is not straight")

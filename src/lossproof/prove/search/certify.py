@@ -8,11 +8,8 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.pieces import KINKS, Split
-from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, partition
-from lossproof.prove.box import (
+from lossproof.algebra import normal, symbolic
+from lossproof.algebra.box import (
     NONNEGATIVE,
     POSITIVE,
     SIGNS,
@@ -24,10 +21,14 @@ from lossproof.prove.box import (
     exact,
     is_finite,
 )
-from lossproof.prove.calculus import Undefined
+from lossproof.algebra.limits import value_at
+from lossproof.algebra.symbolic import Undefined
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS, Split
+from lossproof.formula.reading import Z
+from lossproof.prove import partition
 from lossproof.prove.composition import operands, restrict
 from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
-from lossproof.prove.limits import value_at
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import roots, samples
 from lossproof.prove.search.goals import Goal, OutOfSteps
@@ -57,7 +58,7 @@ class Certifier:
         return None
 
     def prove(self, expr: sp.Expr, box: Box) -> Proof:
-        self.search.spend(1 + calculus.size(expr) // 20)
+        self.search.spend(1 + symbolic.size(expr) // 20)
         if not expr.has(Z):
             return Proof(expr, Reason.CONSTANT, sign=self.search.smooth(expr, box, self.depth))
         labels = [s for s, domain in box.of(expr).items() if domain.values]
@@ -171,7 +172,7 @@ class Certifier:
                     return self.pieces(expr, low, point, box) + self.pieces(expr, point, high, box)
                 raise
             tree = partition.branch(tree, tests[-1].signs)
-        needs = calculus.conditions(tree)
+        needs = symbolic.conditions(tree)
         guards = tuple(self.show("smooth", chart.of(e), signs, chart.box) for e, signs in needs)
         return [Piece(low, high, tree, self.width(low, high, box), tuple(tests), guards)]
 
@@ -209,7 +210,7 @@ class Certifier:
 
     def curve(self, piece: Piece, box: Box) -> Piece:
         chart = Chart(piece.low, piece.high, box)
-        second = chart.of(calculus.derivative(calculus.derivative(piece.expr, Z), Z))
+        second = chart.of(symbolic.derivative(symbolic.derivative(piece.expr, Z), Z))
         weak = self.show("curvature", second, NONNEGATIVE, chart.box)
         piece = dataclasses.replace(piece, curvature=weak)
         if weak.signs != NONNEGATIVE:
@@ -228,8 +229,8 @@ def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
     """Whether the second derivative may depend on `label`. If not, one proof serves all labels."""
     with contextlib.suppress(Undecided):
         if not expr.has(*KINKS):
-            second = calculus.derivative(calculus.derivative(expr, Z), Z)
-            return bool(algebra.factor(second, box).has(label))
+            second = symbolic.derivative(symbolic.derivative(expr, Z), Z)
+            return bool(normal.factor(second, box).has(label))
     return True
 
 
@@ -240,7 +241,7 @@ def _places(second: sp.Expr, chart: Chart) -> Iterator[sp.Expr]:
     inner = sorted((f.args[0] for f in second.atoms(sp.Function)), key=sp.default_sort_key)
     for part in (second, *inner[:2]) if domain == REALS else ():
         for zero in roots.zeros(part, Z, chart.box)[:1]:
-            yield from () if any(calculus.open_conditions(zero, chart.box)) else [zero + 1]
+            yield from () if any(symbolic.open_conditions(zero, chart.box)) else [zero + 1]
 
 
 def _positive(expr: sp.Expr, box: Box) -> Sign | None:

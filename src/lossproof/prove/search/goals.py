@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import sympy as sp
 
-from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import KINKS
-from lossproof.prove import calculus, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import ranges, symbolic
+from lossproof.algebra.box import (
     NONZERO,
     POSITIVE,
     ZERO,
@@ -20,6 +18,8 @@ from lossproof.prove.box import (
     plus,
     times,
 )
+from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import KINKS
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import samples
 
@@ -73,7 +73,7 @@ class Prover:
 
     def smooth(self, expr: sp.Expr, box: Box, depth: int) -> Sign:
         """A proof that `expr` is smooth, with whatever signs interval arithmetic leaves."""
-        needs = calculus.open_conditions(expr, box)
+        needs = symbolic.open_conditions(expr, box)
         guards = tuple(self.show(part, signs, box, depth) for part, signs in needs)
         return Sign(expr, ranges.signs(expr, box), Rule.RANGE, guards=guards)
 
@@ -97,7 +97,7 @@ class Prover:
         raise NotImplementedError
 
     def _search(self, goal: Goal) -> Sign:
-        size = calculus.size(goal.expr)
+        size = symbolic.size(goal.expr)
         self.spend(1 + min(size, MAX_SIZE) // 12)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
@@ -133,14 +133,14 @@ class Prover:
         proofs = []
         for domain in domains:
             values = {x: exact(domain.low)} if domain.values else {}
-            part = goal.about(calculus.substitute(goal.expr, values, goal.box))
+            part = goal.about(symbolic.substitute(goal.expr, values, goal.box))
             part = part.about(part.expr, box=goal.box.where(x, domain))
             proofs.append(self.prove(part) if values else prove(part))
         signs = frozenset().union(*(proof.signs for proof in proofs))
         return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(domains))
 
     def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
-        self.spend(1 + calculus.size(goal.expr) // 12)
+        self.spend(1 + symbolic.size(goal.expr) // 12)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain

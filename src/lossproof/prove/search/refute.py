@@ -10,12 +10,13 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import Box, Signs, Undecided, fraction, is_finite
+from lossproof.algebra.ranges import evaluate
 from lossproof.formula.pieces import KINKS, leaves
 from lossproof.formula.reading import Y, Z
-from lossproof.prove import algebra, calculus, partition, pointwise, ranges
-from lossproof.prove.box import Box, Signs, Undecided, fraction, is_finite
+from lossproof.prove import partition, pointwise
 from lossproof.prove.evidence import Obstacle, Witness
-from lossproof.prove.ranges import evaluate
 from lossproof.prove.search import roots, samples
 from lossproof.prove.search.samples import Point
 
@@ -46,20 +47,20 @@ class Curve:
         found = {}
         for leaf in self.leaves:
             with contextlib.suppress(Undecided):
-                found[leaf] = calculus.derivative(calculus.derivative(leaf, Z), Z)
-                self.steps += 100 * calculus.size(found[leaf])
-                factored = algebra.factor(algebra.unfold(found[leaf]), self.box)
+                found[leaf] = symbolic.derivative(symbolic.derivative(leaf, Z), Z)
+                self.steps += 100 * symbolic.size(found[leaf])
+                factored = normal.factor(normal.unfold(found[leaf]), self.box)
                 if not factored.has(*KINKS):
                     found[leaf] = factored
         return found
 
     def curvature(self, z: Fraction) -> arb:
         leaf = pointwise.smooth_piece(self.expr, z, self.precision)
-        self.steps += 10 + 4 * calculus.size(leaf)
+        self.steps += 10 + 4 * symbolic.size(leaf)
         value = pointwise.curvature(leaf, z, self.precision)
         if pointwise.is_sharp(value) or leaf not in self.seconds:
             return value
-        self.steps += calculus.size(self.seconds[leaf])
+        self.steps += symbolic.size(self.seconds[leaf])
         return evaluate(self.seconds[leaf], {Z: z}, self.precision)
 
     def marks(self) -> list[Fraction]:
@@ -68,12 +69,12 @@ class Curve:
         parts = [*self.gaps, *(p for p in parts if not p.has(*KINKS))]
         parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
-        for part in dict.fromkeys(p for p in parts if p.has(Z) and calculus.size(p) < 100):
+        for part in dict.fromkeys(p for p in parts if p.has(Z) and symbolic.size(p) < 100):
             exact = roots.zeros(part, Z, self.box)
             found += [mark for zero in exact for mark in _mark(zero)]
             balls = [] if exact else roots.real_roots(part, Z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
-        edges = (part for leaf in self.leaves for part, _ in calculus.conditions(leaf))
+        edges = (part for leaf in self.leaves for part, _ in symbolic.conditions(leaf))
         for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, Z, self.box)):
             found += [x for x, _ in samples.crossings(part, Z, self.plain_points(), 30)]
         inside = (x for x in found if self.domain.low <= x <= self.domain.high)
@@ -98,10 +99,10 @@ class Curve:
             points += near[::5]
         points += [Fraction(n, 8) for n in range(-80, 81)]
         for second in self.seconds.values():
-            self.steps += 2 * len(points) * calculus.size(second)
+            self.steps += 2 * len(points) * symbolic.size(second)
             inside = [p for p in points if p in self.domain]
             for digits in (3, 2 * self.digits + 20):
-                dips = samples.crossings(calculus.derivative(second, Z), Z, inside, digits)
+                dips = samples.crossings(symbolic.derivative(second, Z), Z, inside, digits)
                 yield from (x for x, _ in dips)
 
     def bent(self, points: Iterable[Fraction]) -> Witness | None:
@@ -128,12 +129,12 @@ class Curve:
 
     def broken_chord(self) -> Witness | None:
         """Three points with the middle one too high. Only a kink, jump or gap can hide them."""
-        if not self.gaps and not any(calculus.open_conditions(self.expr, self.box)):
+        if not self.gaps and not any(symbolic.open_conditions(self.expr, self.box)):
             return None
 
         @functools.cache
         def height(z: Fraction) -> arb:
-            self.steps += 10 + calculus.size(self.expr)
+            self.steps += 10 + symbolic.size(self.expr)
             with contextlib.suppress(Undecided):
                 if z in self.domain:
                     return pointwise.value(self.expr, z, self.precision)
@@ -215,7 +216,7 @@ def _first(found: Iterable[Curve], look: Callable[[Curve], Witness | None]) -> W
         with contextlib.suppress(Undecided):
             if witness := look(curve):
                 return witness
-        steps += curve.steps + 100 * calculus.size(curve.expr)
+        steps += curve.steps + 100 * symbolic.size(curve.expr)
         if steps > STEPS // 3:
             break
     return None

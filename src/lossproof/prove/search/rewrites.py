@@ -9,11 +9,11 @@ from fractions import Fraction
 
 import sympy as sp
 
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
 from lossproof.formula import atoms
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, ranges
-from lossproof.prove.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
 from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
@@ -26,7 +26,7 @@ _INTEGRALS = (sp.log, sp.atan, sp.erf, sp.erfc, atoms.Phi)  # each has a simpler
 
 def signed_factors(expr: sp.Expr, box: Box) -> list[sp.Expr]:
     """Factors of `expr`, each turned so that it looks positive, after a number unless that is 1."""
-    (number, _), *powers = algebra.factors(expr, box)
+    (number, _), *powers = normal.factors(expr, box)
     parts = []
     for base, n in powers:
         if samples.seen(base, box) - ZERO == NEGATIVE:
@@ -44,7 +44,7 @@ def gains_by_unfolding(expr: sp.Expr) -> bool:
 
 
 def slope(expr: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:
-    return algebra.factor(calculus.derivative(expr, x), box)
+    return normal.factor(symbolic.derivative(expr, x), box)
 
 
 def main_symbol(box: Box) -> sp.Symbol:
@@ -64,23 +64,23 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
     inner = [p.args[0] for p in _parts(expr) if p.is_Function or (p.is_Pow and p.base.is_Add)]
     x = main_symbol(box)
     for line in dict.fromkeys(e for e in inner if len(e.free_symbols) > 1 and e.has(x)):
-        a = calculus.derivative(line, x)
-        if a == 0 or a.has(x) or any(calculus.open_conditions(line, box)):
+        a = symbolic.derivative(line, x)
+        if a == 0 or a.has(x) or any(symbolic.open_conditions(line, box)):
             continue
         if a.could_extract_minus_sign():
             line, a = -line, -a
         wider = box.where(u, ranges.span(line, box))
-        b = calculus.substitute(line, {x: sp.S.Zero}, box)
-        renamed = _tidy_arguments(calculus.substitute(expr, {x: (u - b) / a}, wider), wider)
+        b = symbolic.substitute(line, {x: sp.S.Zero}, box)
+        renamed = _tidy_arguments(symbolic.substitute(expr, {x: (u - b) / a}, wider), wider)
         if len(_entangled(renamed, u)) < len(_entangled(expr, x)):
             yield u, line, renamed
 
 
 def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:
     if not expr.has(sp.Function):
-        return algebra.factor(expr, box)
+        return normal.factor(expr, box)
     args = [_tidy_arguments(arg, box) for arg in expr.args]
-    if expr.is_Function and (line := algebra.factor(args[0], box)).is_Symbol:
+    if expr.is_Function and (line := normal.factor(args[0], box)).is_Symbol:
         return expr.func(line)
     return expr.func(*args)
 
@@ -99,7 +99,7 @@ def regroupings(expr: sp.Expr, box: Box, by_score: bool) -> Iterator[list[sp.Exp
     factors = (f for term in expr.args for f in sp.Mul.make_args(term))
     bases = {f.base if f.is_Pow and f.exp.is_Integer else f for f in factors if not f.is_number}
     bases = {base for base in bases if base.has(main_symbol(box)) == by_score}
-    for part in sorted(bases, key=lambda b: (calculus.size(b), sp.default_sort_key(b))):
+    for part in sorted(bases, key=lambda b: (symbolic.size(b), sp.default_sort_key(b))):
         by_power = coefficients(expr, part)
         if not 0 < max(by_power) <= MAX_DEGREE:
             continue
@@ -113,7 +113,7 @@ def regroupings(expr: sp.Expr, box: Box, by_score: bool) -> Iterator[list[sp.Exp
         if max(by_power) == 2 and 1 in by_power:
             c, b, a = (by_power.get(n, sp.S.Zero) for n in range(3))
             with contextlib.suppress(Undecided):
-                yield [(2 * a * part + b) ** 2 / (4 * a), algebra.factor(c - b**2 / (4 * a), box)]
+                yield [(2 * a * part + b) ** 2 / (4 * a), normal.factor(c - b**2 / (4 * a), box)]
 
 
 def is_short(end: Fraction | float) -> bool:
@@ -150,7 +150,7 @@ def root_terms(expr: sp.Expr) -> list[sp.Expr]:
     """The terms of `expr` that hold one square root, added up, and the others."""
     factors = (f for term in expr.args for f in sp.Mul.make_args(term))
     found = [f for f in factors if f.is_Pow and f.exp == sp.S.Half and not f.is_number]
-    by_power = coefficients(expr, max(found, key=calculus.size)) if found else {}
+    by_power = coefficients(expr, max(found, key=symbolic.size)) if found else {}
     return [expr - by_power[0], by_power[0]] if 0 in by_power else []
 
 
@@ -191,14 +191,14 @@ def _quotient(expr: sp.Expr, divisor: sp.Expr, x: sp.Symbol, box: Box) -> sp.Exp
     for term in expr.args:
         integrals = sp.Mul(*(f for f in sp.Mul.make_args(term) if f.has(*_INTEGRALS) and f.has(x)))
         groups[integrals] = groups.get(integrals, 0) + term / integrals
-    return sp.Add(*(key * algebra.factor(c / divisor, box) for key, c in groups.items()))
+    return sp.Add(*(key * normal.factor(c / divisor, box) for key, c in groups.items()))
 
 
 def _difficulty(expr: sp.Expr, x: sp.Symbol, box: Box, divisor: sp.Expr) -> tuple[int, int]:
     hard = [f for f in sp.Mul.make_args(expr) if ranges.signs(f, box) >= NONZERO]
     integrals = {p for f in hard for p in f.atoms(*_INTEGRALS) if p.has(x)}
     penalty = 2 if samples.seen(expr, box) >= NONZERO else 1
-    return len(integrals), penalty * sum(map(calculus.size, hard)) + 3 * (divisor != 1)
+    return len(integrals), penalty * sum(map(symbolic.size, hard)) + 3 * (divisor != 1)
 
 
 def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list[Domain]:

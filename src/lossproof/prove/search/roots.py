@@ -8,11 +8,11 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx, fmpq, fmpq_poly
 
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import Box, Undecided
+from lossproof.algebra.ring import MAX_DEGREE
 from lossproof.formula import atoms
 from lossproof.formula.pieces import KINKS
-from lossproof.prove import algebra, calculus, ranges
-from lossproof.prove.box import Box, Undecided
-from lossproof.prove.ring import MAX_DEGREE
 
 _INVERSES = {
     sp.exp: sp.log,
@@ -45,12 +45,12 @@ def zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
     found = []
     forms = [expr]
     with contextlib.suppress(Undecided):
-        forms.append(algebra.unfold(expr))
+        forms.append(normal.unfold(expr))
     for form in dict.fromkeys(forms):
         with contextlib.suppress(Undecided):
             found += _solve(form, sp.S.Zero, x, box)
         with contextlib.suppress(Undecided):
-            for base, _ in algebra.factors(form, box):
+            for base, _ in normal.factors(form, box):
                 found += _solve(base, sp.S.Zero, x, box)
     unreal = (sp.nan, sp.zoo, sp.I, sp.oo, -sp.oo)
     return tuple(dict.fromkeys(r for r in found if not r.has(*unreal) and r.is_real is not False))
@@ -86,7 +86,7 @@ def _solve(expr: sp.Expr, value: sp.Expr, x: sp.Symbol, box: Box) -> list[sp.Exp
 def _root(value: sp.Expr, n: sp.Expr, box: Box) -> sp.Expr:
     if value.is_number and (value.is_negative or not value.is_finite):
         raise Undecided
-    root = calculus.power(algebra.factor(value, box), 1 / n, box)
+    root = symbolic.power(normal.factor(value, box), 1 / n, box)
     return root.replace(sp.Abs, lambda inner: inner)  # both signs are tried
 
 
@@ -100,7 +100,7 @@ def part_zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> tuple[sp.Expr, ...]:
     """Numbers at which a short part of `expr`, in `x` alone, is 0."""
     parts = dict.fromkeys(p for p in sp.preorder_traversal(expr) if isinstance(p, sp.Expr))
     plain = (p for p in parts if p.free_symbols == {x} and not p.has(*KINKS))
-    found = (r for p in plain if calculus.size(p) < 20 for r in zeros(p, x, box))
+    found = (r for p in plain if symbolic.size(p) < 20 for r in zeros(p, x, box))
     return tuple(dict.fromkeys(found))
 
 

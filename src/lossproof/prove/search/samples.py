@@ -10,10 +10,10 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, ctx
 
+from lossproof.algebra.box import Box, Signs, is_finite
+from lossproof.algebra.ranges import ball, evaluate, sign_of
 from lossproof.formula.domain import Bound, Domain
 from lossproof.oracle.balls import enclose
-from lossproof.prove.box import Box, Signs, is_finite
-from lossproof.prove.ranges import ball, evaluate, sign_of
 
 Point = dict[sp.Symbol, Fraction]
 

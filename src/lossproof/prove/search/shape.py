@@ -8,11 +8,8 @@ from functools import cached_property
 
 import sympy as sp
 
-from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
-from lossproof.prove import algebra, calculus, checker, composition, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import (
     NONNEGATIVE,
     NONZERO,
     POSITIVE,
@@ -23,8 +20,12 @@ from lossproof.prove.box import (
     exact,
     is_finite,
 )
+from lossproof.algebra.limits import limit, value_at
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
+from lossproof.formula.reading import Formula, Y, Z
+from lossproof.prove import checker, composition
 from lossproof.prove.evidence import Piece, Sign
-from lossproof.prove.limits import limit, value_at
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import rewrites, roots
 from lossproof.prove.search.certify import Aim, Certifier
@@ -65,7 +66,7 @@ def link(formula: Formula) -> sp.Expr | None:
 def _is_link(part: sp.Basic) -> bool:
     if not isinstance(part, sp.Expr) or not part.has(Z) or part.has(Y):
         return False
-    return not part.is_polynomial(Z) or calculus.derivative(part, Z).has(Z)
+    return not part.is_polynomial(Z) or symbolic.derivative(part, Z).has(Z)
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,15 @@ class Shape:
 
     def at(self, z: sp.Expr) -> sp.Expr | None:
         with contextlib.suppress(Undecided):
-            value = calculus.substitute(self.expr, {Z: z}, self.box)
-            if not any(calculus.open_conditions(value, self.box)):
+            value = symbolic.substitute(self.expr, {Z: z}, self.box)
+            if not any(symbolic.open_conditions(value, self.box)):
                 return self._plain(value)
         return None
 
     def _plain(self, value: sp.Expr) -> sp.Expr:
         with contextlib.suppress(Undecided):
-            opened = algebra.unfold(value)
-            return min(opened, algebra.factor(opened, self.box), value, key=calculus.size)
+            opened = normal.unfold(value)
+            return min(opened, normal.factor(opened, self.box), value, key=symbolic.size)
         return value
 
     @cached_property
@@ -126,7 +127,7 @@ class Shape:
 
     def _slope(self, piece: Piece) -> Sign:
         chart = Chart(piece.low, piece.high, self.box)
-        return one_sign(chart.of(calculus.derivative(piece.expr, Z)), chart.box)
+        return one_sign(chart.of(symbolic.derivative(piece.expr, Z)), chart.box)
 
     @cached_property
     def is_continuous(self) -> bool:
@@ -160,7 +161,7 @@ class Shape:
         """Values that may be the least or the greatest."""
         with contextlib.suppress(Undecided):
             if self.pieces and not self.expr.has(*KINKS):
-                turns = roots.zeros(calculus.derivative(self.expr, Z), Z, self.box)
+                turns = roots.zeros(symbolic.derivative(self.expr, Z), Z, self.box)
                 values = (*self.limits, *map(self.at, (*turns[:2], sp.S.Zero)))
                 return [v for v in dict.fromkeys(values) if v is not None and not v.is_infinite]
         return []
@@ -181,8 +182,8 @@ class Shape:
 
     def _rest(self, piece: Piece, mirror: Piece, sign: int) -> sp.Expr:
         chart = Chart(piece.low, piece.high, self.box)
-        gap = algebra.unfold(mirror.expr.xreplace({Z: -Z}) - sign * piece.expr)
-        return algebra.factor(gap, chart.box)
+        gap = normal.unfold(mirror.expr.xreplace({Z: -Z}) - sign * piece.expr)
+        return normal.factor(gap, chart.box)
 
     def crossing(self, level: sp.Expr) -> sp.Expr | None:
         """A z at which the function is shown to equal `level`."""
@@ -192,11 +193,11 @@ class Shape:
             with contextlib.suppress(Undecided):
                 where, domain = ranges.span(z, self.box), self.box[Z]
                 inside = domain == REALS or (domain.low < where.low and where.high < domain.high)
-                real = not any(calculus.open_conditions(z, self.box))
+                real = not any(symbolic.open_conditions(z, self.box))
                 if (
                     inside
                     and real
-                    and algebra.same(value_at(self.expr, Z, z, self.box), level, self.box)
+                    and normal.same(value_at(self.expr, Z, z, self.box), level, self.box)
                 ):
                     return z
         return None

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 
 import sympy as sp
 
-from lossproof.formula.reading import Z
-from lossproof.prove import algebra, calculus, ranges
-from lossproof.prove.box import (
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import (
     NEGATIVE,
     NONNEGATIVE,
     NONZERO,
@@ -22,8 +21,9 @@ from lossproof.prove.box import (
     raised,
     times,
 )
+from lossproof.algebra.limits import limit
+from lossproof.formula.reading import Z
 from lossproof.prove.evidence import Rule, Sign
-from lossproof.prove.limits import limit
 from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
 
@@ -92,7 +92,7 @@ class Search(Prover):
 
     def _unfold(self, goal: Goal) -> Iterator[Sign]:
         if rewrites.gains_by_unfolding(goal.expr):
-            opened = algebra.unfold(goal.expr)
+            opened = normal.unfold(goal.expr)
             yield self._product(goal, rewrites.signed_factors(opened, goal.box))
 
     def _polynomial(self, goal: Goal) -> Iterator[Sign]:
@@ -104,7 +104,7 @@ class Search(Prover):
 
     def _regroup(self, goal: Goal, by_score: bool = False) -> Iterator[Sign]:
         for parts in rewrites.regroupings(goal.expr, goal.box, by_score) if _is_prime(goal) else ():
-            self.spend(1 + calculus.size(goal.expr) // 12)
+            self.spend(1 + symbolic.size(goal.expr) // 12)
             with contextlib.suppress(Undecided):
                 yield self._sum(goal, parts)
 
@@ -124,7 +124,7 @@ class Search(Prover):
         """In a + b, the term with the greater square gives the sign. Squaring removes a root."""
         for term in rewrites.root_terms(goal.expr) if _is_prime(goal) else ():
             with contextlib.suppress(Undecided):
-                gap = algebra.factor(term**2 - (goal.expr - term) ** 2, goal.box)
+                gap = normal.factor(term**2 - (goal.expr - term) ** 2, goal.box)
                 excess = self.show(
                     gap, POSITIVE if goal.strict else NONNEGATIVE, goal.box, goal.depth
                 )
@@ -199,7 +199,7 @@ class Search(Prover):
             cell = max(pending, key=rewrites.is_tail)  # a tail is the likeliest to fail
             pending.remove(cell)
             box = goal.box.where(x, cell)
-            self.spend(1 + calculus.size(goal.expr) // 100)
+            self.spend(1 + symbolic.size(goal.expr) // 100)
             try:
                 if not goal.accepts(ranges.signs(goal.expr, box)) and not rewrites.is_tail(cell):
                     raise Undecided
@@ -216,5 +216,5 @@ class Search(Prover):
 
 def _is_prime(goal: Goal) -> bool:
     """Whether the goal is a sum that factoring leaves as it is, up to a constant."""
-    varying = [part for part in algebra.factors(goal.expr, goal.box) if not part[0].is_Rational]
+    varying = [part for part in normal.factors(goal.expr, goal.box) if not part[0].is_Rational]
     return goal.expr.is_Add and len(varying) == 1 and varying[0][1] == 1

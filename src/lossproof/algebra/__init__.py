@@ -1,0 +1,1 @@
+"""Rings, ranges and limits: the exact algebra that calculus, proofs and rewriting share."""

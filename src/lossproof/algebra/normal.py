@@ -1,0 +1,173 @@
+"""Exact algebra: a smooth expression as a ratio of polynomials in its exponentials, roots and logs.
+
+Each result equals its argument wherever that is smooth on the box. Equal things may go
+unrecognised, and work past a fixed size raises `Undecided`.
+"""
+
+import functools
+from fractions import Fraction
+
+import sympy as sp
+
+from lossproof.algebra import ranges
+from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Signs, Undecided
+from lossproof.algebra.ring import Power, Ratio, Ring, Tree, is_compound, rational
+from lossproof.algebra.symbolic import MAX_NESTING, bounded, nesting
+from lossproof.formula import atoms
+from lossproof.formula.pieces import KINKS
+
+_DEFINITIONS = {
+    sp.sinh: lambda x: (sp.exp(x) - sp.exp(-x)) / 2,
+    sp.cosh: lambda x: (sp.exp(x) + sp.exp(-x)) / 2,
+    sp.tanh: lambda x: 1 - 2 / (sp.exp(2 * x) + 1),
+    sp.erfc: lambda x: 1 - sp.erf(x),
+}
+_REFLECTIONS = {  # f(-x) from f(x) and x
+    atoms.sigmoid: lambda f, x: 1 - f,
+    atoms.Phi: lambda f, x: 1 - f,
+    atoms.phi: lambda f, x: f,
+}
+
+
+@functools.lru_cache(maxsize=4096)
+def unfold(expr: sp.Expr) -> sp.Expr:
+    """`expr` in exp, log, erf and atan alone."""
+    if expr.is_Atom:
+        return expr
+    if nesting(expr) > MAX_NESTING:
+        raise Undecided
+    args = tuple(map(unfold, expr.args))
+    if isinstance(expr, atoms.Atom):
+        return unfold(expr.definition(*args))
+    if expr.func in _DEFINITIONS:
+        return bounded(_DEFINITIONS[expr.func](*args))
+    return expr if args == expr.args else expr.func(*args)
+
+
+def same(a: sp.Expr, b: sp.Expr, box: Box) -> bool:
+    """Whether `a` and `b`, both smooth on `box`, are shown to be equal there."""
+    try:
+        return a == b or not terms(a - b, box)[0] or not terms(unfold(a - b), box)[0]
+    except Undecided:
+        return False
+
+
+def evident(expr: sp.Expr, box: Box) -> Signs:
+    """The signs of `expr` that interval arithmetic leaves, before and after factoring."""
+    found = ranges.signs(expr, box)
+    for opened in (False, True):
+        if len(found) > 1:
+            found &= ranges.signs(factor(unfold(expr) if opened else expr, box), box)
+    return found
+
+
+def factor(expr: sp.Expr, box: Box) -> sp.Expr:
+    return sp.Mul(*(base**n for base, n in factors(expr, box)))
+
+
+def factors(expr: sp.Expr, box: Box) -> tuple[tuple[sp.Expr, int], ...]:
+    """Bases and whole exponents whose product is `expr`. The first base is a rational number."""
+    return _factors(expr, box.of(expr))
+
+
+@functools.lru_cache(maxsize=4096)
+def _factors(expr: sp.Expr, box: Box) -> tuple[tuple[sp.Expr, int], ...]:
+    if expr.is_Rational:
+        return ((expr, 1),)
+    ring, ratio = _as_ratio(expr, box)
+    constant, powers = ring.split(ratio.top)
+    powers.subtract(ratio.bottom)
+    found = [(ring.expression(ring.known[key]), n) for key, n in powers.items() if n and constant]
+    return ((rational(constant), 1), *found)
+
+
+def terms(expr: sp.Expr, box: Box) -> tuple[list[sp.Expr], sp.Expr]:
+    """The terms of the numerator of `expr`, and its denominator."""
+    ring, ratio = _as_ratio(expr, box.of(expr))
+    below = (ring.expression(ring.known[key]) ** n for key, n in ratio.bottom.items())
+    return list(ring.terms(ratio.top)), sp.Mul(*below)
+
+
+def _tree(expr: sp.Expr, box: Box) -> Tree:
+    if expr.is_Rational:
+        return expr
+    if expr.is_Symbol or expr.is_NumberSymbol:
+        return Power(expr)
+    if expr.is_Atom or isinstance(expr, KINKS):
+        raise Undecided
+    if expr.is_Add or expr.is_Mul:
+        return ("+" if expr.is_Add else "*", *(_tree(arg, box) for arg in expr.args))
+    if expr.is_Pow and expr.exp.is_Integer:
+        return ("^", _tree(expr.base, box), int(expr.exp))
+    return _function(expr, box.of(expr))
+
+
+@functools.lru_cache(maxsize=4096)
+def _function(expr: sp.Expr, box: Box) -> Tree:
+    if expr.is_Pow:
+        return _exponential(expr.exp * _logarithm(expr.base, box), box)
+    (inner,) = expr.args
+    if isinstance(expr, sp.exp):
+        return _exponential(inner, box)
+    if isinstance(expr, sp.log):
+        parts = (term.as_coeff_Mul() for term in sp.Add.make_args(_logarithm(inner, box)))
+        return (
+            "+",
+            *(("*", n, Power(f) if f.func is sp.log else _tree(f, box)) for n, f in parts),
+        )
+    inner = _tidy(inner, box)
+    if expr.func in _REFLECTIONS and inner.could_extract_minus_sign():
+        return _tree(_REFLECTIONS[expr.func](expr.func(-inner), -inner), box)
+    tidied = expr.func(inner)
+    return Power(tidied) if tidied.func is expr.func else _tree(tidied, box)
+
+
+def _tidy(expr: sp.Expr, box: Box) -> sp.Expr:
+    top, bottom = terms(expr, box)
+    return bounded(sp.Add(*top) / bottom)
+
+
+def _logarithm(expr: sp.Expr, box: Box) -> sp.Expr:
+    """The logarithm of a positive `expr`, taken apart as far as its factors have plain signs."""
+    parts, rest = [], sp.S.One
+    for whole, n in factors(expr, box):
+        base, exponent = (whole, sp.S.One) if whole.is_Rational else whole.as_base_exp()
+        if base is sp.E:
+            parts.append(n * exponent)
+        elif (sign := ranges.signs(base, box)) == POSITIVE or (
+            sign == NEGATIVE and exponent.is_Integer
+        ):
+            parts.append(n * exponent * _plain_log(min(sign) * base))
+            rest *= 1 if sign == POSITIVE else (-1) ** abs(int(n * exponent))
+        else:
+            rest *= whole**n
+    return sp.Add(*parts, sp.log(rest, evaluate=rest == 1))
+
+
+def _plain_log(x: sp.Expr) -> sp.Expr:
+    if x.is_Rational and max(x.p, x.q) < 10**12:
+        return sp.Add(*(n * sp.log(prime) for prime, n in sp.factorrat(x).items()))
+    return sp.log(x, evaluate=False)
+
+
+def _exponential(exponent: sp.Expr, box: Box) -> Tree:
+    top, bottom = terms(exponent, box)
+    bounded(sp.Tuple(*top, *[bottom] * len(top)))
+    powers: list[Tree] = []
+    for term in top:
+        number, unit = (term / bottom).as_coeff_Mul()
+        logs = [f for f in sp.Mul.make_args(unit) if isinstance(f, sp.log)]
+        base, unit = (logs[0].args[0], unit / logs[0]) if len(logs) == 1 else (sp.E, unit)
+        multiple = Fraction(number.p, number.q)
+        if unit == 1 and is_compound(base):
+            whole, multiple = divmod(multiple, 1)
+            powers.append(("^", _tree(base, box), whole))
+        powers += [Power(base, unit, multiple)] if multiple else []
+    return ("*", *powers)
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_ratio(expr: sp.Expr, box: Box) -> tuple[Ring, Ratio]:
+    tree = _tree(expr, box)
+    ring = Ring(tree, functools.partial(_tree, box=box))
+    return ring, ring.ratio(tree)

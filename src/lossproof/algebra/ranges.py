@@ -1,0 +1,218 @@
+"""Interval arithmetic over the extended reals, with exact ends that may be open or closed.
+
+Open ends matter: they show 1 - exp(-exp(z)) > 0 for all z, which no ball can.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, ctx, fmpq
+
+from lossproof.algebra.box import Box, Signs, is_finite, signs_in
+from lossproof.formula import atoms
+from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.oracle.balls import enclose
+
+PRECISION = 192
+_MAX_BITS = 2400  # an end with more is rounded outwards
+_HUGE = Fraction(2) ** (_MAX_BITS // 2)
+_X = sp.Dummy("x", real=True)
+
+_O, _I = Fraction(0), Fraction(1)
+_POSITIVE, _UNIT = Domain(_O), Domain(_O, _I)
+
+# Strictly increasing functions: an interval that holds all values, and one exact value.
+INCREASING: dict[type, tuple[Domain, dict[Bound, Bound]]] = {
+    sp.exp: (_POSITIVE, {0: _I}),
+    sp.log: (REALS, {1: _O}),
+    sp.sinh: (REALS, {0: _O}),
+    sp.tanh: (Domain(-_I, _I), {0: _O}),
+    sp.erf: (Domain(-_I, _I), {0: _O}),
+    sp.atan: (Domain(-Fraction("1.5707963267949"), Fraction("1.5707963267949")), {0: _O}),
+    atoms.sigmoid: (_UNIT, {0: _I / 2}),
+    atoms.Phi: (_UNIT, {0: _I / 2}),
+    atoms.softplus: (_POSITIVE, {}),
+}
+ROOTS = {sp.log: 1, sp.sinh: 0, sp.tanh: 0, sp.erf: 0, sp.atan: 0}  # where each of them is 0
+
+
+def ball(number: Bound) -> arb:
+    """`number` at the working precision."""
+    return arb(fmpq(*number.as_integer_ratio()))
+
+
+def evaluate(expr: sp.Expr, point: Mapping[sp.Symbol, Bound], precision: int = PRECISION) -> arb:
+    with ctx.workprec(precision):
+        return enclose(expr, {s: ball(x) for s, x in point.items()}, precision)
+
+
+def sign_of(value: arb) -> int | None:
+    if not value.is_finite():
+        return None
+    return 1 if value > 0 else -1 if value < 0 else 0 if value.is_zero() else None
+
+
+def ends(x: arb) -> tuple[Bound, Bound]:
+    """Rational bounds of moderate size on the ball `x`."""
+    if not x.is_finite():
+        return -math.inf, math.inf
+    with ctx.workprec(2 * PRECISION):
+        return _below(x.lower()), -_below(-x.upper())
+
+
+def _below(x: arb) -> Bound:
+    mantissa, exponent = map(int, x.man_exp())
+    size = mantissa.bit_length() + exponent
+    if size > _MAX_BITS // 2:
+        return _HUGE if mantissa > 0 else -math.inf
+    if size < -_MAX_BITS // 2:
+        return _O if mantissa > 0 else -1 / _HUGE
+    return mantissa * Fraction(2) ** exponent
+
+
+def signs(expr: sp.Expr, box: Box) -> Signs:
+    return signs_in(span(expr, box))
+
+
+@functools.lru_cache(maxsize=20_000)
+def span(expr: sp.Expr, box: Box) -> Domain:
+    """An interval that holds each value of `expr` on `box`, wherever it has one."""
+    if expr.is_Rational:
+        return _closed(Fraction(expr.p, expr.q), Fraction(expr.p, expr.q))
+    if expr.is_Symbol:
+        d = box[expr]
+        return Domain(d.low, d.high, d.low_closed, d.high_closed)
+    if expr.is_Atom:
+        return _closed(*ends(evaluate(expr, {})))
+    if isinstance(expr, sp.Piecewise):
+        return REALS
+    args = [span(arg, box) for arg in expr.args]
+    if expr.is_Add or expr.is_Mul:
+        return functools.reduce(_add if expr.is_Add else _multiply, args)
+    if expr.is_Pow:
+        return _integer_power(args[0], int(expr.exp)) if expr.exp.is_Integer else _power(*args)
+    if isinstance(expr, sp.Max):
+        return _closed(max(a.low for a in args), max(a.high for a in args))
+    if isinstance(expr, sp.Min):
+        return _closed(min(a.low for a in args), min(a.high for a in args))
+    if isinstance(expr, sp.Abs):
+        return _size(args[0])
+    if isinstance(expr, sp.cosh):
+        return _add(_closed(_I, _I), _cosh_above_one(args[0]))
+    if isinstance(expr, sp.erfc):
+        return span(2 * atoms.Phi(-sp.sqrt(2) * _X), Box({_X: args[0]}))
+    if isinstance(expr, atoms.phi):
+        return span(atoms.phi.definition(_X), Box({_X: args[0]}))
+    return _increasing(expr.func, args[0]) if expr.func in INCREASING else REALS
+
+
+def _closed(low: Bound, high: Bound) -> Domain:
+    return Domain(low, high, is_finite(low), is_finite(high))
+
+
+def _interval(low: Bound, high: Bound, low_closed: bool, high_closed: bool) -> Domain:
+    if _is_long(low) or _is_long(high):
+        with ctx.workprec(PRECISION):
+            low = ends(ball(low))[0] if _is_long(low) else low
+            high = ends(ball(high))[1] if _is_long(high) else high
+    return Domain(low, high, low_closed and is_finite(low), high_closed and is_finite(high))
+
+
+def _is_long(x: Bound) -> bool:
+    return isinstance(x, Fraction) and max(abs(x.numerator), x.denominator) >> _MAX_BITS > 0
+
+
+def _within(a: Domain, b: Domain) -> Domain:
+    both = a.intersect(b)  # empty only where nothing is defined, and then any answer is true
+    return _interval(both.low, both.high, both.low_closed, both.high_closed) if both else b
+
+
+def _add(a: Domain, b: Domain) -> Domain:
+    return _interval(
+        a.low + b.low if is_finite(a.low) and is_finite(b.low) else -math.inf,
+        a.high + b.high if is_finite(a.high) and is_finite(b.high) else math.inf,
+        a.low_closed and b.low_closed,
+        a.high_closed and b.high_closed,
+    )
+
+
+def _multiply(a: Domain, b: Domain) -> Domain:
+    corners: list[tuple[Bound, bool]] = []
+    for x, x_closed in ((a.low, a.low_closed), (a.high, a.high_closed)):
+        for y, y_closed in ((b.low, b.low_closed), (b.high, b.high_closed)):
+            if x == 0 or y == 0:
+                corners.append((_O, (x == 0 and x_closed) or (y == 0 and y_closed)))
+            elif is_finite(x) and is_finite(y):
+                corners.append((x * y, x_closed and y_closed))
+            else:
+                corners.append((math.inf if (x > 0) == (y > 0) else -math.inf, False))
+    low, high = min(corners)[0], max(corners)[0]
+    return _interval(low, high, (low, True) in corners, (high, True) in corners)
+
+
+def _negate(a: Domain) -> Domain:
+    return Domain(-a.high, -a.low, a.high_closed, a.low_closed)
+
+
+def _size(a: Domain) -> Domain:
+    if a.low >= 0 or a.high <= 0:
+        return a if a.low >= 0 else _negate(a)
+    high, closed = max((-a.low, a.low_closed), (a.high, a.high_closed))
+    return Domain(_O, high, True, closed)
+
+
+def _inverse(a: Domain) -> Domain:
+    if a.low < 0 < a.high or a.low == a.high == 0:
+        return REALS
+    if a.low < 0:
+        return _negate(_inverse(_negate(a)))
+    low = 1 / a.high if is_finite(a.high) else _O
+    return _interval(low, 1 / a.low if a.low else math.inf, a.high_closed, a.low_closed)
+
+
+def _integer_power(a: Domain, n: int) -> Domain:
+    if n <= 0:
+        return _inverse(_integer_power(a, -n)) if n else _closed(_I, _I)
+    if n > _MAX_BITS:
+        return REALS
+    a = a if n % 2 else _size(a)
+    return _interval(a.low**n, a.high**n, a.low_closed, a.high_closed)
+
+
+def _power(base: Domain, exponent: Domain) -> Domain:
+    if base.low < 0 and not (exponent.low == exponent.high and exponent.low % 1):
+        return REALS  # a negative base has a power wherever the exponent is whole
+    result = _increasing(sp.exp, _multiply(exponent, _increasing(sp.log, base)))
+    if 0 not in base:
+        return result
+    return Domain(_O, max(result.high, _I if 0 in exponent else _O), True, is_finite(result.high))
+
+
+def _cosh_above_one(a: Domain) -> Domain:
+    half = _increasing(sp.sinh, _multiply(a, _closed(_I / 2, _I / 2)))
+    return _multiply(_closed(2 * _I, 2 * _I), _integer_power(half, 2))
+
+
+def _increasing(function: type, a: Domain) -> Domain:
+    values, known = INCREASING[function]
+    a = _within(a, _POSITIVE) if function is sp.log else a
+
+    def bound(x: Bound, side: int) -> Bound:
+        if x in known:
+            return known[x]
+        if not is_finite(x):
+            return x
+        return ends(evaluate(function(_X), {_X: x}))[side]
+
+    result = _within(
+        _interval(bound(a.low, 0), bound(a.high, 1), a.low_closed, a.high_closed), values
+    )
+    for x, y in known.items():  # rounding must not carry an end across the exact value
+        if a.low > x:
+            result = _within(result, Domain(low=y))
+        if a.high < x:
+            result = _within(result, Domain(high=y))
+    return result

@@ -1,0 +1,165 @@
+"""A short way to write a ratio of polynomials: factored, collected, or split by label."""
+
+import functools
+from collections.abc import Iterator
+
+import sympy as sp
+from flint import fmpq, fmpq_mpoly
+
+from lossproof.calculus.field import Field, Ratio, rational
+from lossproof.calculus.points import Points
+from lossproof.formula.atoms import Atom
+from lossproof.formula.reading import Y, Z
+
+BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored
+_MAX_COLLECTED = 80  # terms
+
+Factors = dict[str, tuple[fmpq_mpoly, int]]
+
+
+@functools.lru_cache(maxsize=2**14)
+def length(expr: sp.Expr) -> float:
+    """About how much a reader has to take in."""
+    if expr.is_Rational:
+        return 0.8 + 0.8 * (expr.q != 1) + 0.3 * (expr.p < 0)
+    if expr.is_Atom:
+        return 1.0
+    if expr.is_Mul:
+        number, rest = expr.as_coeff_mul(rational=True)
+        digits = 0.8 * (abs(number.p) != 1) + 0.8 * (number.q != 1) + 0.3 * (number.p < 0)
+        return digits + sum(length(factor) + 0.2 * factor.is_Add for factor in rest)
+    if expr.is_Pow and expr.exp.is_Integer:
+        return length(expr.base) + 0.3 * (expr.exp.p < 0) + 0.7 * (abs(expr.exp) != 1)
+    if expr.is_Add and len(expr.args) == 2 and expr.args[0] == 1:  # 1 - p reads as one word
+        number, rest = expr.args[1].as_coeff_Mul()
+        if number == -1 and (rest.is_Symbol or isinstance(rest, Atom)):
+            return length(rest) + (0.0 if rest == Y else 0.6)
+    inside = sum(map(length, expr.args))
+    if isinstance(expr, Atom) and expr.args[0] == -Z:  # 1 - σ(z) is more usual than σ(-z)
+        inside += 0.5
+    return inside + (0.7 * (len(expr.args) - 1) if expr.is_Add else 0.3 if expr.is_Pow else 1.0)
+
+
+def times(*factors: sp.Expr) -> sp.Expr:
+    """A product in which a number is not spread over a bracket, as SymPy would spread it."""
+    parts = [part.as_coeff_Mul(rational=True) for part in factors]
+    number, rest = sp.Mul(*(n for n, _ in parts)), sp.Mul(*(r for _, r in parts))
+    return sp.Mul(number, rest, evaluate=False) if rest.is_Add and number != 1 else number * rest
+
+
+class Layout:
+    def __init__(self, field: Field, points: Points) -> None:
+        self.field, self.points = field, points
+        self._one = field.ring.constant(1)
+        self._known: dict[tuple[str, str], sp.Expr] = {}
+        self._budget = BUDGET
+
+    def best(self, ratio: Ratio) -> sp.Expr:
+        key = (str(ratio.top), str(ratio.bottom))
+        if key not in self._known:
+            self._known[key] = min((self._product(ratio), *self._sums(ratio)), key=length)
+        return self._known[key]
+
+    def _sum(self, polynomial: fmpq_mpoly) -> sp.Expr:
+        """A polynomial that has no factors."""
+        key = (str(polynomial), "")
+        if key not in self._known:
+            layouts = (self.field.expand(polynomial), *self._sums(Ratio(polynomial, self._one)))
+            self._known[key] = min(layouts, key=length)
+        return self._known[key]
+
+    def _sums(self, ratio: Ratio) -> Iterator[sp.Expr]:
+        """`ratio` collected by each generator in turn."""
+        top, bottom = ratio.top, ratio.bottom
+        if len(top) < (3 if bottom.is_one() else 2) or len(top) > _MAX_COLLECTED:
+            return
+        self._budget -= 1
+        degrees = top.degrees()
+        usable = [i for i, n in enumerate(degrees) if n > 0]
+        splits = {i: self.field.coefficients(top, i) for i in usable}
+        for i in sorted(usable, key=lambda i: (len(splits[i]), -length(self.field.generators[i]))):
+            if self._budget < 0:
+                return
+            by_power, x = splits[i], self.field.ring.gen(i)
+            if len(by_power) == 1 or len(self.field.coefficients(bottom, i)) > 1:
+                continue
+            if self.field.generators[i] == Y and sorted(by_power) == [0, 1]:
+                one, zero = (Ratio.of(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
+                yield times(Y, self.best(one)) + times(1 - Y, self.best(zero))
+            yield sp.Add(*(self.best(Ratio.of(p * x**n, bottom)) for n, p in by_power.items()))
+
+    def _product(self, ratio: Ratio) -> sp.Expr:
+        if ratio.top.is_zero():
+            return sp.S.Zero
+        number, factors = _factors(ratio)
+        written = []
+        for base, exponent in self._open_powers(factors).items():
+            base_number, base_factors = _factors(self.field.convert(base))
+            shifts = {n: _divided(factors, base_factors, n) for n in (0, 1, -1, 2, -2, 3, -3)}
+            n = min(shifts, key=lambda n: sum(len(p) + abs(k) / 9 for p, k in shifts[n].values()))
+            number, factors = number / base_number**n, shifts[n]
+            written.append(base ** (exponent + n))
+        free = []  # brackets that can take in a minus sign; 1 - p cannot
+        for polynomial, n in _paired(list(factors.values())):
+            if len(polynomial) > 1:
+                sign = self.points.sign(self.field.expand(polynomial))
+                either_way = not sign or (n == 1 and len(polynomial) > 2)
+                sign = sign or self._usual_sign(polynomial)
+                number, polynomial = number * sign ** abs(n), polynomial * sign
+                free += [(len(written), polynomial, n)] * (either_way and n % 2)
+            written.append(self._sum(polynomial) ** n)
+        layouts = [times(rational(number), *written)]
+        if len(growth := [f for f in written if isinstance(f, sp.exp)]) > 1:
+            joined = sp.exp(sp.expand_mul(sp.Add(*(f.exp for f in growth))))
+            if not joined.as_base_exp()[1].has(sp.exp):
+                others = [f for f in written if f not in growth]
+                layouts.append(times(rational(number), joined, *others))
+        for place, polynomial, n in free:
+            turned = self._sum(-polynomial) ** n
+            others = written[:place] + written[place + 1 :]
+            layouts.append(times(-rational(number), turned, *others))
+        return min(layouts, key=length)
+
+    def _open_powers(self, factors: Factors) -> dict[sp.Expr, sp.Expr]:
+        """Take the roots and symbolic powers out of `factors`, as the exponent of each base."""
+        found: dict[sp.Expr, sp.Expr] = {}
+        for x, (base, exponent) in zip(self.field.ring.gens(), self.field.powers, strict=False):
+            if exponent != 1 and not base.is_number and str(x) in factors:
+                found[base] = found.get(base, 0) + exponent * factors.pop(str(x))[1]
+        return found
+
+    def _usual_sign(self, polynomial: fmpq_mpoly) -> int:
+        """1 for p - y, z - y and 1 - 2p, and -1 for their negatives."""
+
+        def weight(powers: tuple[int, ...]) -> float:
+            parts = [g for g, n in zip(self.field.generators, powers, strict=False) if n]
+            moves = any(g.has(Z, *self.points.names) for g in parts)
+            return 1.02 if not parts else 1.01 if moves else 1.0
+
+        votes = sum(weight(powers) * (1 if c > 0 else -1) for powers, c in polynomial.terms())
+        return -1 if votes < 0 else 1
+
+
+def _factors(ratio: Ratio) -> tuple[fmpq, Factors]:
+    (a, above), (b, below) = ratio.top.factor(), ratio.bottom.factor()
+    signed = [*above, *((p, -n) for p, n in below)]
+    return a / b, {str(p): (p, int(n)) for p, n in signed}
+
+
+def _paired(factors: list[tuple[fmpq_mpoly, int]]) -> Iterator[tuple[fmpq_mpoly, int]]:
+    """The factors, with a² - b² for (a - b)(a + b)."""
+    while factors:
+        p, n = factors.pop()
+        for q, k in factors:
+            if k == n and len(p * q) == 2 <= min(len(p), len(q)):
+                factors.remove((q, k))
+                p = p * q
+                break
+        yield p, n
+
+
+def _divided(factors: Factors, by: Factors, power: int) -> Factors:
+    result = dict(factors)
+    for key, (p, n) in by.items():
+        result[key] = (p, result.get(key, (p, 0))[1] - power * n)
+    return {key: (p, n) for key, (p, n) in result.items() if n}

@@ -1,0 +1,102 @@
+"""The rules of differentiation, applied one layer at a time."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import sympy as sp
+
+from lossproof.calculus.kinks import sign
+from lossproof.document import Step
+from lossproof.formula.atoms import Phi, phi, sigmoid, softplus
+from lossproof.formula.reading import Z
+
+Slope = Callable[[sp.Expr], sp.Expr]
+
+_KNOWN = {
+    sigmoid: "σ′ = σ(1 − σ)",
+    softplus: "softplus′ = σ",
+    Phi: "Φ′ = φ",
+    phi: "φ′(u) = −u φ(u)",
+}
+
+
+class Rules:
+    """Differentiates in z. The symbols in `names` vary with z, and their slopes are left open."""
+
+    def __init__(self, names: Collection[sp.Symbol] = ()) -> None:
+        self.moving = {Z, *names}
+        self._moves: dict[sp.Expr, bool] = {}
+        self._slopes: dict[sp.Expr, sp.Expr] = {}
+
+    def moves(self, expr: sp.Expr) -> bool:
+        if expr not in self._moves:
+            self._moves[expr] = expr in self.moving or any(map(self.moves, expr.args))
+        return self._moves[expr]
+
+    def steps(self, expr: sp.Expr) -> Iterator[Step]:
+        """From d/dz of `expr` until only the names' slopes are left."""
+        line = self._linear(expr, pending)
+        finished = all(d.expr.is_Symbol for d in line.atoms(sp.Derivative))
+        if line != pending(expr) and (finished or (line.is_Add and expr.is_Add)):
+            yield Step("linearity" if self.moves(expr) else "it does not depend on z", line)
+        while waiting := [d for d in line.atoms(sp.Derivative) if not d.expr.is_Symbol]:
+            applied = {d: self._rule(d.expr, lambda e: self._linear(e, pending)) for d in waiting}
+            line = line.xreplace({d: result for d, (_, result) in applied.items()})
+            yield Step(_listed({rule for rule, _ in applied.values()}), line)
+
+    def slope(self, expr: sp.Expr) -> sp.Expr:
+        """The last line of `steps`, without the others."""
+
+        def whole(part: sp.Expr) -> sp.Expr:
+            return pending(part) if part.is_Symbol else self._rule(part, self.slope)[1]
+
+        if expr not in self._slopes:
+            self._slopes[expr] = self._linear(expr, whole)
+        return self._slopes[expr]
+
+    def _linear(self, expr: sp.Expr, slope: Slope) -> sp.Expr:
+        """Sums and constant factors are too plain to take a line of their own."""
+        if expr == Z or not self.moves(expr):
+            return sp.S.One if expr == Z else sp.S.Zero
+        if expr.is_Add:
+            return sp.Add(*(self._linear(term, slope) for term in expr.args))
+        factors = sp.Mul.make_args(expr)
+        constant = [factor for factor in factors if not self.moves(factor)]
+        if constant:
+            return sp.Mul(*constant, self._linear(sp.Mul(*filter(self.moves, factors)), slope))
+        return slope(expr)
+
+    def _rule(self, expr: sp.Expr, slope: Slope) -> tuple[str, sp.Expr]:
+        if expr.is_Mul:
+            below = [f for f in expr.args if f.is_Pow and f.exp.is_Integer and f.exp < 0]
+            if below and len(below) < len(expr.args):
+                u, v = sp.Mul(*(f for f in expr.args if f not in below)), 1 / sp.Mul(*below)
+                return "quotient rule", (slope(u) * v - u * slope(v)) / v**2
+            terms = (
+                sp.Mul(*expr.args[:i], slope(factor), *expr.args[i + 1 :])
+                for i, factor in enumerate(expr.args)
+            )
+            return "product rule", sp.Add(*terms)
+        if expr.is_Pow:
+            base, n = expr.args
+            if self.moves(n):
+                return "chain rule", expr * slope(n * sp.log(base))
+            return "power rule", sp.Mul(n, base ** (n - 1), slope(base))
+        (u,) = expr.args
+        if isinstance(expr, sp.Abs):
+            return "|u|′ = sign(u) u′", sign(u) * slope(u)
+        if isinstance(expr, sp.sign):
+            return "sign is piecewise constant", sp.S.Zero
+        plain = _KNOWN.get(type(expr), f"derivative of {type(expr).__name__}")
+        return plain if u == Z else "chain rule", expr.fdiff() * slope(u)
+
+
+def pending(expr: sp.Expr) -> sp.Derivative:
+    """d/dz of `expr`, not yet carried out."""
+    return sp.Expr.__new__(sp.Derivative, expr, sp.Tuple(Z, 1))
+
+
+def _listed(rules: set[str]) -> str:
+    general = sorted(rule.removesuffix(" rule") for rule in rules if rule.endswith(" rule"))
+    named = [" and ".join(filter(None, (", ".join(general[:-1]), *general[-1:])))]
+    joined = [f"{named[0]} rule{'s' * (len(general) > 1)}"] * bool(general)
+    return ", ".join(joined + sorted(rule for rule in rules if not rule.endswith(" rule")))

@@ -1,0 +1,224 @@
+"""A user's function, called the way that its signature asks."""
+
+import inspect
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lossproof.backends.probes import Row
+from lossproof.checking.findings import Slip
+from lossproof.errors import LossproofError
+from lossproof.runtime import Array
+
+Call = Callable[[Any, Any, Row], Any]  # of scores, labels and parameters
+
+
+class Malformed(Exception):
+    """A result that cannot be compared row by row. The message says why."""
+
+    def __init__(self, message: str, slip: Slip = Slip.SHAPE) -> None:
+        super().__init__(message)
+        self.slip = slip
+
+
+class Rows:
+    """Calls a function on rows of inputs. Where it raises, the result is NaN."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.errors: dict[tuple, Exception] = {}  # by the row's values
+        self.takes_arrays = False  # until one call with arrays succeeds
+
+    def __call__(self, rows: Sequence[Row]) -> Array:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            batches = [self._batch(list(same)) for _, same in itertools.groupby(rows, _parameters)]
+        return np.concatenate(batches)
+
+    def _batch(self, rows: list[Row]) -> Array:
+        padded = rows * 2 if len(rows) == 1 else rows  # so that squeezing changes nothing
+        z, y = (np.array([row.get(name, 0.0) for row in padded]) for name in "zy")
+        try:
+            result = self.call(z, y, _parameters(rows[0]))
+        except Malformed:
+            raise
+        except Exception as error:
+            if len(rows) > 1:
+                return np.concatenate([self._batch([row]) for row in rows])
+            return np.array([self._scalar(rows[0], error)])
+        self.takes_arrays = True
+        return numbers(result, z.shape)[: len(rows)]
+
+    def _scalar(self, row: Row, on_arrays: Exception) -> float:
+        try:
+            return float(self.call(row["z"], row.get("y", 0.0), _parameters(row)))
+        except Exception as error:
+            self.errors[tuple(row.values())] = error if is_arithmetic(error) else on_arrays
+            return np.nan
+
+
+def is_arithmetic(error: Exception) -> bool:
+    """Whether `error` is how the math module says infinity or NaN."""
+    return isinstance(error, ArithmeticError) or "math domain" in str(error)
+
+
+def _parameters(row: Row) -> Row:
+    return {name: x for name, x in row.items() if name not in ("z", "y")}
+
+
+def numbers(result: Any, shape: tuple[int, ...]) -> Array:
+    """`result` as floats, if it has `shape`."""
+    if isinstance(result, tuple):
+        raise Malformed(
+            f"It returns a tuple of {len(result)}. Check a function that returns both derivatives "
+            "as `objective`."
+        )
+    try:
+        found = np.asarray(result).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise Malformed(f"It returns {result!r:.40}, which is not an array of numbers.") from None
+    if found.shape != shape:
+        what = f"shape {found.shape}" if found.shape else "a single number"
+        raise Malformed(f"For scores of shape {shape[:2]} it returns {what}, not shape {shape}.")
+    return found
+
+
+def plain(function: Callable, has_label: bool, parameters: Sequence[str], fixed: Row) -> Call:
+    """`function(z, y, **parameters)`. It may leave out y if unused, and any fixed parameter.
+
+    In place of y it may take a booster's data.
+    """
+    required = [p.name for p in _positional(function) if p.default is p.empty]
+    count = 2 if has_label or (len(required) > 1 and required[1] == "y") else 1
+    bound = _bind(function, count, parameters, fixed, "(z, y)" if has_label else "(z)")
+    return _or_with_data(bound, bound)
+
+
+def several(function: Callable, parameters: Sequence[str], fixed: Row) -> Call:
+    """A function that returns (gradient, Hessian), with or without the value.
+
+    It takes `(y_true, y_pred)` as in scikit-learn's style, `(scores, data)` as in a booster's
+    `train`, or `(z, y)` if its first argument is called z.
+    """
+    names = [p.name for p in _positional(function)]
+    weights = [
+        name for name in names[2:3] if re.search("weight|^w$", name) and name not in parameters
+    ]
+    count = 1 if names[:1] == ["z"] and names[1:2] in ([], list(parameters[:1])) else 2
+    bound = _bind(function, count + len(weights), parameters, fixed, "(y_true, y_pred)", weigh=True)
+    usual = bound if names[:1] == ["z"] else lambda z, y, values: bound(y, z, values)
+    return _or_with_data(usual, bound)
+
+
+def _or_with_data(usual: Call, bound: Call) -> Call:
+    """`usual`, until the function asks for its labels: then `bound`, on scores and data."""
+    native = False
+
+    def call(z: Any, y: Any, values: Row) -> Any:
+        nonlocal native
+        if not native:
+            try:
+                return usual(z, y, values)
+            except AttributeError as error:
+                if error.name not in vars(_Data):
+                    raise
+                native = True
+        return bound(z, _Data(y), values)
+
+    return call
+
+
+def is_several(result: Any) -> bool:
+    return isinstance(result, tuple) or (isinstance(result, list) and np.ndim(result[0]) > 0)
+
+
+def picked(call: Call, order: int) -> Call:
+    """The derivative of one order, out of the several that `call` returns."""
+
+    def one(z: Any, y: Any, values: Row) -> Any:
+        results = call(z, y, values)
+        if not is_several(results) or len(results) not in (2, 3):
+            raise Malformed("It does not return the pair (gradient, Hessian).")
+        return results[order - 3]
+
+    return one
+
+
+class _Data:
+    """What an objective asks of a DMatrix or a Dataset."""
+
+    def __init__(self, y: Array) -> None:
+        self._y = y
+
+    def get_label(self) -> Array:
+        return self._y
+
+    def get_weight(self) -> Array:
+        return np.ones(len(self._y))
+
+    def num_row(self) -> int:
+        return len(self._y)
+
+    num_data = num_row
+    label, weight = property(get_label), property(get_weight)
+
+
+def _signature(function: Callable) -> list[inspect.Parameter]:
+    if not callable(function):
+        raise LossproofError(f"Expected a function to check, not {type(function).__name__}.")
+    try:
+        if not isinstance(function, np.ufunc):
+            return list(inspect.signature(function).parameters.values())
+    except ValueError:  # compiled functions often state no signature
+        pass
+    return [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def _positional(function: Callable) -> list[inspect.Parameter]:
+    return [p for p in _signature(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _bind(
+    function: Callable,
+    count: int,
+    parameters: Sequence[str],
+    fixed: Row,
+    usual: str,
+    weigh: bool = False,
+) -> Call:
+    """Passes `count` arrays, the third being unit weights, then the parameters that it takes."""
+    signature = _signature(function)
+    kinds = {p.kind for p in signature}
+    leading = _positional(function)[:count]
+    if len(leading) < count and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        raise LossproofError(f"The function must take {usual}.")
+    rest = [p for p in signature if p not in leading and p.kind != p.VAR_POSITIONAL]
+    spelled = {p.name.rstrip("_"): p.name for p in rest if p.kind != p.VAR_KEYWORD}
+    anything = inspect.Parameter.VAR_KEYWORD in kinds
+    keywords = {name: spelled.get(name, name) for name in parameters if anything or name in spelled}
+    missing = [name for name in parameters if name not in keywords]
+    unfilled = [
+        p.name
+        for p in rest
+        if p.default is p.empty and p.kind != p.VAR_KEYWORD and p.name not in keywords.values()
+    ]
+    if len(missing) == len(unfilled) == 1:  # such as lam for lambda
+        keywords[missing.pop()] = unfilled.pop()
+    if unfilled:
+        raise LossproofError(
+            f"The function needs {unfilled[0]!r}, which is not a parameter of the formula."
+        )
+    if free := [name for name in missing if name not in fixed]:
+        raise LossproofError(
+            f"The function does not take the parameter {free[0]}. Add that argument, or give the "
+            f"value that it uses: {free[0]}=2 in Python, --set {free[0]}=2 on the command line."
+        )
+
+    def call(first: Any, second: Any, values: Row) -> Any:
+        arrays = (first, second, np.ones(np.shape(first)[:1]) if weigh else None)[:count]
+        return function(*arrays, **{keywords[name]: values[name] for name in keywords})
+
+    return call

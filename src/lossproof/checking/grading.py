@@ -1,0 +1,208 @@
+"""The inputs at which a user's function is tried, and how each result is graded."""
+
+import enum
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
+
+from lossproof.backends import probes
+from lossproof.backends.probes import Row
+from lossproof.errors import LossproofError
+from lossproof.formula.domain import Domain
+from lossproof.formula.reading import Formula, Z
+from lossproof.oracle.reference import ALLOWED, EPSILON, Oracle, Truth
+
+CENTRE = 3.0  # this near to a landmark, rounding and overflow are no excuse
+_SHIFT = 1e-6
+_NEAR = (0.0, 1e-9, 1e-3, 0.1, 0.5, 1.0, 2.0)
+_FAR = (1e-300, 1e-20, 5, 10, 20, 40, 100, 400, 800, 1e4, 1e5, 1e10, 1e30, 1e100, 1e200, 1e300)
+_SEARCH = hypothesis.settings(
+    max_examples=150,
+    database=None,
+    deadline=None,
+    phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+    verbosity=hypothesis.Verbosity.quiet,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    row: Row
+    truth: Truth
+    distance: float  # of z from the nearest landmark: zero, the label, a kink or a near end
+
+    @functools.cached_property
+    def setting(self) -> tuple[float, ...]:
+        """The label and the parameters."""
+        return tuple(self.row.values())[1:]
+
+    def complexity(self) -> tuple[float, ...]:
+        digits = sum(np.format_float_scientific(abs(x)).index("e") for x in self.row.values())
+        return digits, abs(self.row["z"]), sum(map(abs, self.row.values()))
+
+
+class Sampler:
+    """Samples of a formula's domain, with the parameters in `fixed` held at their values."""
+
+    def __init__(self, formula: Formula, fixed: Row) -> None:
+        self.formula, self.oracle = formula, Oracle(formula)
+        self.limits = formula.domains[Z].float_limits()
+        self.domains = {
+            s: Domain.of([Fraction(fixed[s.name])]) if s.name in fixed else domain
+            for s, domain in formula.domains.items()
+            if s != Z
+        }
+        self._landmarks = functools.cache(self._find_landmarks)
+        self._sample = functools.cache(self._make_sample)
+
+    def _find_landmarks(self, *values: float) -> list[float]:
+        setting = {s.name: x for s, x in zip(self.domains, values, strict=True)}
+        return probes.landmarks(self.formula, setting)
+
+    def _make_sample(self, z: float, *values: float) -> Sample:
+        row = {s.name: x for s, x in zip(self.formula.domains, (z, *values), strict=True)}
+        distance = min(abs(z - c) for c in self._landmarks(*values) if not self._cuts_a_tail(c))
+        return Sample(row, self.oracle.at(row), distance)
+
+    def _cuts_a_tail(self, landmark: float) -> bool:
+        """Whether it is a far end of the domain, which is no more central than the tail was."""
+        low, high = self.limits
+        is_end = any(math.isclose(landmark, end) for end in self.limits)
+        return is_end and abs(landmark - min(max(0.0, low), high)) > CENTRE
+
+    @functools.cached_property
+    def grid(self) -> list[Sample]:
+        """Scores around each landmark and far into the tails, for typical labels and parameters."""
+        low, high = self.limits
+        uniform, samples = random.Random(0).uniform, []
+        settings = [tuple(s.values()) for s in probes.settings(self.domains, 8)]
+        for values in sorted(settings, key=lambda v: v[self.formula.has_label :]):
+            landmarks = self._landmarks(*values)
+            scores = [c + side * d for c in landmarks for d in _NEAR for side in (1, -1)]
+            scores += [side * d for d in _FAR for side in (1.0, -1.0)]
+            central = [c for c in landmarks if not self._cuts_a_tail(c)]
+            for reach in (6, 40):  # one score in each of many equal steps
+                ends = max(low, min(central) - reach), min(high, max(central) + reach)
+                steps = np.linspace(*ends, 1 + 240 // len(settings)).tolist()
+                scores += [float(f"{uniform(*step):.6g}") for step in itertools.pairwise(steps)]
+            inside = dict.fromkeys(z + 0.0 for z in scores if low <= z <= high)
+            samples += [self._sample(z, *values) for z in inside]
+        if not any(math.isfinite(sample.truth.values[0]) for sample in samples):
+            raise LossproofError("The formula has no finite value at any input that was tried.")
+        return samples
+
+    def search(self, wanted: Callable[[Sample], bool]) -> Sample | None:
+        """The simplest sample that Hypothesis finds to be `wanted`."""
+        low, high = self.limits
+
+        def build(size: float, negative: bool, landmark: int, values: tuple) -> Sample:
+            landmarks = self._landmarks(*values)
+            z = landmarks[landmark % len(landmarks)] + (-size if negative else size)
+            return self._sample(min(max(z, low), high), *values)
+
+        sizes = st.one_of(
+            st.integers(0, 3672).map(_round_number),
+            # In short ranges Hypothesis draws evenly, so this reaches every stretch of decades.
+            st.builds(
+                lambda tens, units: float(f"1e{tens}{units}"), st.integers(0, 29), st.integers(0, 9)
+            ),
+            st.integers(0, 50_000).map(lambda k: k / 1000),
+            st.integers(0, 300).map(lambda k: float(f"1e-{k}")),
+        )
+        values = st.tuples(*(probes.values_of(s, d) for s, d in self.domains.items()))
+        inputs = st.tuples(sizes, st.booleans(), st.integers(0, 7), values)
+        try:
+            found = hypothesis.find(
+                inputs, lambda x: wanted(build(*x)), settings=_SEARCH, random=random.Random(0)
+            )
+        except NoSuchExample:
+            return None
+        return build(*found)
+
+
+def _round_number(k: int) -> float:
+    """0, 1, 2, ..., 1000, 2000, ..., 9e299: shrinking k finds where a failure starts."""
+    if k < 1000:
+        return float(k)
+    exponent, digit = divmod(k - 1000, 9)
+    return float(f"{digit + 1}e{exponent + 3}")
+
+
+class Grade(enum.IntEnum):
+    RIGHT = 0  # within the bound that generated kernels meet
+    IMPRECISE = 1
+    WRONG = 2
+    NOT_FINITE = 3
+
+
+@dataclass(frozen=True)
+class Grader:
+    """Grades results for the derivative of one `order`."""
+
+    order: int
+    typical: float  # the size of that derivative near the landmarks
+    single: bool = False  # the function works in float32
+
+    @property
+    def slack(self) -> float:
+        """The relative error that is still put down to rounding."""
+        return 1e-4 if self.single else 1e-7
+
+    def __call__(self, sample: Sample, got: float) -> Grade:
+        true = sample.truth.values[self.order]
+        if (
+            got == true
+            or math.isnan(true)
+            or abs(got - true) <= ALLOWED * EPSILON * abs(true) < math.inf
+        ):
+            return Grade.RIGHT
+        largest = 1e30 if self.single else 1e300
+        if abs(true) > largest and (abs(got) > largest or math.isnan(got)):
+            return Grade.RIGHT if got * true > 0 else Grade.IMPRECISE
+        if self.single and not (1e-6 < (sample.distance or 1) < 1e30):
+            return Grade.IMPRECISE
+        low, high = probes.span(sample.truth, sample.row, self.order)
+        if math.isnan(low):
+            return Grade.RIGHT
+        if not math.isfinite(got):
+            return Grade.NOT_FINITE
+        error = max(low - got, got - high)
+        tolerance = sample.truth.tolerances()[self.order]
+        if error <= tolerance < math.inf:
+            return Grade.RIGHT
+        return Grade.IMPRECISE if self._is_rounding(sample, got, error, tolerance) else Grade.WRONG
+
+    def _is_rounding(self, sample: Sample, got: float, error: float, tolerance: float) -> bool:
+        """Small beside the result and its conditioning, or beside a typical result."""
+        relative = self.slack if sample.distance <= 100 else 1e-3
+        absolute = max(relative, 2e-5 * (sample.distance > 3 * CENTRE)) * self.typical
+        size = min(tolerance / (ALLOWED * EPSILON), 1e300)
+        if error <= relative * size + absolute or sample.distance > 1e5:
+            return True
+        if not 0 < sample.distance < _SHIFT:
+            return False
+        z, oracle = sample.row["z"], sample.truth.oracle  # a kink may have moved by rounding
+        beside = (oracle.at(sample.row | {"z": z + step}) for step in (-2 * _SHIFT, 2 * _SHIFT))
+        return any(math.isclose(got, truth.values[self.order], rel_tol=1e-4) for truth in beside)
+
+
+def grader(order: int, samples: list[Sample], results: np.ndarray) -> Grader:
+    """The grader for a function that gave `results` at `samples`."""
+    true = np.array([s.truth.values[order] for s in samples])
+    near = np.array([0.01 <= s.distance <= CENTRE for s in samples]) & np.isfinite(true)
+    sizes = np.abs(true[near & (true != 0)])
+    typical = float(np.quantile(sizes, 0.6, method="lower")) if sizes.size else 0.0
+    with np.errstate(all="ignore"):
+        finite = results[np.isfinite(results)]
+        is_short = finite == finite.astype(np.float32)
+        needs_every_bit = finite.astype(np.float32).view(np.uint32) % 2 == 1
+    return Grader(order, typical, bool(is_short.all() and needs_every_bit.any()))

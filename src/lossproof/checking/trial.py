@@ -1,0 +1,167 @@
+"""Tries one of a user's functions, and says how it fares."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from lossproof.checking import calling
+from lossproof.checking.answers import Answers
+from lossproof.checking.calling import Rows
+from lossproof.checking.findings import KERNELS, Example, Finding, Slip
+from lossproof.checking.grading import CENTRE, Grade, Sample, Sampler, grader
+from lossproof.checking.slips import Diagnosis, Result, Suspect
+
+
+class Trial:
+    """One function, tried on the grid and then by Hypothesis."""
+
+    def __init__(
+        self, function: Rows, order: int, sampler: Sampler, answers: Answers, strict: bool
+    ) -> None:
+        self.function, self.order, self.sampler, self.answers = function, order, sampler, answers
+        self.strict = strict
+        results = function([sample.row for sample in sampler.grid])
+        self.results = dict(zip(sampler.grid, results.tolist(), strict=True))
+        self.grader = grader(order, sampler.grid, results)
+        self.grade = functools.cache(lambda sample: self.grader(sample, self.result(sample)))
+
+    def result(self, sample: Sample) -> float:
+        if sample not in self.results:
+            self.results[sample] = float(self.function([sample.row])[0])
+        return self.results[sample]
+
+    def true(self, sample: Sample) -> float:
+        return sample.truth.values[self.order]
+
+    def having(self, *grades: Grade) -> list[Sample]:
+        return [sample for sample in self.results if self.grade(sample) in grades]
+
+    def finding(self) -> Finding:
+        failing = Grade.IMPRECISE if self.strict else Grade.WRONG
+        if not self.having(Grade.WRONG, Grade.NOT_FINITE):
+            self.sampler.search(lambda sample: self.grade(sample) >= failing)
+        wrong, broken = self.having(Grade.WRONG), self.having(Grade.NOT_FINITE)
+        if (wrong or broken) and (mixed := self.mixed_rows(wrong + broken)):
+            return mixed
+        if wrong and (calculus := self.wrong_calculus(wrong, overflows=bool(broken))):
+            return calculus
+        if broken:
+            return self.not_finite()
+        return self.wrong_tail(wrong) if wrong else self.small_factor() or self.precision()
+
+    def failure(self, diagnoses: list[Diagnosis], sample: Sample) -> Finding:
+        slips = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
+        notes = tuple(note for _, note in diagnoses)
+        return Finding(KERNELS[self.order], False, slips, notes, self.example(sample))
+
+    def example(self, sample: Sample) -> Example:
+        return Example(sample.row, self.result(sample), self.true(sample))
+
+    def is_glaring(self, sample: Sample) -> bool:
+        return not math.isclose(self.result(sample), self.true(sample), rel_tol=0.01)
+
+    def simplest(self, wanted: Callable[[Sample], bool], shrink: bool = True) -> Sample:
+        """The simplest wanted sample, from those with a glaring error if there are any."""
+        glaring = any(wanted(sample) and self.is_glaring(sample) for sample in self.results)
+
+        def shows(sample: Sample) -> bool:
+            return wanted(sample) and (not glaring or self.is_glaring(sample))
+
+        if shrink:
+            self.sampler.search(shows)
+        return min(filter(shows, self.results), key=Sample.complexity)
+
+    def mixed_rows(self, failed: list[Sample]) -> Finding | None:
+        """A result that changes with the rows beside it, as a mean's does."""
+        for sample in sorted(failed, key=Sample.complexity)[:3]:
+            few, many = (self.function([sample.row] * n)[0] for n in (2, 4))
+            if few and math.isclose(few, 2 * many) and math.isfinite(few):
+                self.results[sample] = float(many)
+                note = "It divides by the number of rows, here 4. Return each row's own result."
+                return self.failure([(Slip.FACTOR, note)], sample)
+            if self.grader(sample, few) < Grade.WRONG:
+                note = "This row is right alone, but wrong among other rows."
+                return self.failure([(Slip.ROWS, note)], sample)
+        return None
+
+    def wrong_calculus(self, wrong: list[Sample], overflows: bool) -> Finding | None:
+        """None if the errors look like rounding: they lie in the tails, and fit no slip."""
+
+        def central(samples: list[Sample]) -> list[Result]:
+            results = [(s, self.result(s)) for s in samples if 1e-4 < s.distance <= CENTRE]
+            return [(s, got) for s, got in results if math.isfinite(got + self.true(s))]
+
+        right, inside = central(self.having(Grade.RIGHT, Grade.IMPRECISE)), central(wrong)
+        suspect = Suspect(self.function, self.sampler, self.grader, self.answers)
+        if len(inside) > len(right) / 20:
+            diagnoses = suspect.diagnose(right, inside)
+            near = self.simplest(lambda s: self.grade(s) == Grade.WRONG and s.distance <= CENTRE)
+            return self.failure(diagnoses, near)
+        if overflows or not (diagnoses := suspect.locate([(s, self.result(s)) for s in wrong])):
+            return None
+        return self.failure(diagnoses, self.simplest(lambda s: self.grade(s) == Grade.WRONG))
+
+    def not_finite(self) -> Finding:
+        sample = self.simplest(lambda s: self.grade(s) == Grade.NOT_FINITE)
+        error = self.function.errors.get(tuple(sample.row.values()))
+        raised = f"It raises {type(error).__name__}: {error}." if error else ""
+        if error and not calling.is_arithmetic(error):
+            return self.failure([(Slip.EXCEPTION, raised)], sample)
+        what = raised or f"It returns {self.result(sample)} where the truth is finite."
+        if sample.distance <= CENTRE:
+            cause = "Look for 0/0, 0 * inf, or the logarithm or root of a negative number."
+            return self.failure([(Slip.UNDEFINED, f"{what} {cause}")], sample)
+        notes = [f"{what} A step on the way overflows, or rounds to 0 or 1."]
+        if sample.distance > 1e5:
+            notes.append("If scores never get so large, say so: assume 'z in [-1e5, 1e5]'.")
+        return self.failure([(Slip.OVERFLOW, note) for note in notes], sample)
+
+    def wrong_tail(self, wrong: list[Sample]) -> Finding:
+        sample = self.simplest(lambda s: self.grade(s) == Grade.WRONG)
+        if any(self.jumps_at(s) for s in wrong):
+            note = "It is right for most scores, and jumps to a wrong result for others."
+            return self.failure([(Slip.BRANCH, note)], sample)
+        beyond = [s for s in wrong if self.result(s) == self.result(max(wrong, key=_distance))]
+        if len({s.row["z"] for s in beyond}) >= 3:
+            note = "It levels off in a tail. A clip, an added epsilon or rounding cuts it short."
+            return self.failure([(Slip.CLIPPING, note)], sample)
+        note = "It is right for most scores. Here it loses its digits, or takes a wrong branch."
+        return self.failure([(Slip.CANCELLATION, note)], sample)
+
+    def jumps_at(self, sample: Sample) -> bool:
+        """Whether the error is large here, though it is negligible a short way off."""
+        error = abs(self.result(sample) - self.true(sample))
+        return error > self.grader.typical / 100 and any(
+            self.grade(other) <= Grade.IMPRECISE
+            and abs(other.row["z"] - sample.row["z"]) < 2
+            and abs(self.true(other) - self.true(sample)) < error / 2
+            for other in self.results
+            if other.setting == sample.setting
+        )
+
+    def small_factor(self) -> Finding | None:
+        """A factor too near 1 to show in any one result, as from a constant cut short."""
+        near = [s for s in self.results if s.distance <= CENTRE and 0 < abs(self.true(s)) < 1e300]
+        excess = [self.result(s) / self.true(s) - 1 for s in near]
+        low, middle, high = np.quantile(excess or [0], [0.2, 0.5, 0.8], method="lower")
+        if self.grader.single or not abs(middle) > max(1e-12, 100 * (high - low)):
+            return None
+        note = f"It returns {1 + middle:.14g} times the right result."
+        return self.failure([(Slip.FACTOR, note)], min(near, key=Sample.complexity))
+
+    def precision(self) -> Finding:
+        notes = [] if self.function.takes_arrays else ["It takes single numbers, but no arrays."]
+        if not self.having(Grade.IMPRECISE):
+            return Finding(KERNELS[self.order], True, notes=tuple(notes))
+        sample = self.simplest(lambda s: self.grade(s) == Grade.IMPRECISE, shrink=self.strict)
+        where = " in a tail" if sample.distance > CENTRE else ""
+        loss = "works in float32" if self.grader.single else f"loses relative precision{where}"
+        notes.append(f"The calculus is right, but it {loss}, so it misses the strict bound.")
+        kernel, slips = KERNELS[self.order], (Slip.PRECISION,) * self.strict
+        return Finding(kernel, not self.strict, slips, tuple(notes), self.example(sample))
+
+
+def _distance(sample: Sample) -> float:
+    return sample.distance

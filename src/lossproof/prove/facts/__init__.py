@@ -1,0 +1,1 @@
+"""Facts about a loss, each proved for its whole domain."""

@@ -1,0 +1,169 @@
+"""The calculus as sections of a document."""
+
+from collections.abc import Iterable, Iterator
+
+import sympy as sp
+
+from lossproof.calculus.layout import length
+from lossproof.calculus.points import DIGITS, POINTS
+from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label, spelled
+from lossproof.document import ELL, Block, Chain, Section, Step, Text
+from lossproof.formula.atoms import Phi, phi
+from lossproof.formula.domain import Domain
+from lossproof.formula.reading import Y, Z
+
+SLOPES = (ELL(Z).diff(Z), ELL(Z).diff(Z, 2))
+PREDICTED = sp.Symbol("ŷ")
+_MAX_REPEATED = 14  # the length of a result that is given again without the user's names
+
+
+def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
+    """left = right. One that is too long to read gets names for its repeated parts."""
+    if isinstance(right, sp.Piecewise) and length(right) > MAX_LINE:
+        for number, (value, condition) in enumerate(right.args):
+            opening = "Otherwise, where " if number else "Where "
+            yield Text("Otherwise:") if condition == sp.true else Text(opening, condition, ":")
+            yield from equation(left, value, note)
+        return
+    if length(right) <= 2 * MAX_LINE:
+        yield Chain(left, (Step(note, right),))
+        return
+    shared, (short,) = sp.cse(right, symbols=sp.numbered_symbols("τ_", start=1), order="none")
+    yield Chain(left, (Step(note, short),))
+    if shared:
+        yield Text("where")
+        yield from (Chain(name, (Step("", value),)) for name, value in shared)
+
+
+def _listed(items: Iterable[sp.Basic]) -> list[str | sp.Basic]:
+    parts: list[str | sp.Basic] = [part for item in items for part in (", ", item)][1:]
+    return [*parts[:-2], " and ", parts[-1]] if len(parts) > 1 else parts
+
+
+def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
+    if domain.values:
+        return sp.Contains(x, sp.FiniteSet(*map(sp.Rational, domain.values)), evaluate=False)
+    low, high = sp.sympify(domain.low), sp.sympify(domain.high)
+    if low.is_finite == high.is_finite:
+        span = sp.Interval(low, high, not domain.low_closed, not domain.high_closed)
+        return sp.Contains(x, span if low.is_finite else sp.Reals, evaluate=False)
+    if low.is_finite:
+        return sp.Rel(x, low, ">=" if domain.low_closed else ">", evaluate=False)
+    return sp.Rel(x, high, "<=" if domain.high_closed else "<", evaluate=False)
+
+
+def formula_section(calculus: Calculus) -> Section:
+    """The formula as it was understood."""
+    formula = calculus.formula
+
+    def understood(left: sp.Basic, written: sp.Expr, recognised: sp.Expr) -> Chain:
+        new = [name for atom, name in ATOMS.items() if recognised.has(atom) > written.has(atom)]
+        again = [Step(f"definition of {' and '.join(new)}", recognised)] if new else []
+        return Chain(left, (Step("", written), *again))
+
+    as_written = formula.written.free_symbols & formula.definitions.keys() <= {
+        *calculus.definitions
+    }
+    blocks: list[Block] = [
+        understood(ELL(Z), formula.written, calculus.loss if as_written else formula.written)
+    ]
+    if formula.definitions:
+        blocks.append(Text("where"))
+    for name, value in reversed(formula.definitions.items()):
+        blocks.append(understood(name, value, calculus.definitions.get(name, value)))
+    domains = _listed(_membership(x, domain) for x, domain in formula.domains.items())
+    roles = ["The score is ", Z, *([" and the label is ", Y] if formula.has_label else [])]
+    atoms = [sp.Eq(a(Z), a.definition(Z), evaluate=False) for a in calculus.atoms if a is not Phi]
+    sentences = [*roles, ", with ", *domains, "."]
+    sentences += [" As usual, ", *_listed(atoms), "."] if atoms else []
+    if Phi in calculus.atoms:
+        sentences += [" The standard normal distribution function is ", Phi(Z), ", with slope "]
+        sentences += [phi(Z), "."]
+    return Section("The formula", (*blocks, Text(*sentences)))
+
+
+def results(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
+    yield from equation(SLOPES[0], calculus.slopes[0], "gradient")
+    yield from equation(SLOPES[1], calculus.slopes[1], "Hessian")
+    if prediction is not None:
+        yield from equation(PREDICTED, calculus.named(prediction), "prediction")
+
+
+def derivative_sections(calculus: Calculus) -> list[Section]:
+    parts = tuple(short for chain in calculus.parts if (short := _shortened(chain)).steps)
+    sections = [Section("Derivatives of the parts", parts)] if parts else []
+    gradient, hessian = (tuple(_derivative(calculus, order)) for order in (0, 1))
+    checked = (
+        f"Each step was checked against the one before, to {DIGITS} digits in ball arithmetic, at "
+        f"up to {POINTS} points of the domain."
+    )
+    if calculus.unchecked:
+        checked += f" For {calculus.unchecked} of them no point was found at which they are real."
+    return [*sections, Section("Gradient", gradient), Section("Hessian", (*hessian, Text(checked)))]
+
+
+def _shortened(chain: Chain) -> Chain:
+    """`chain` without the lines that are too long to print."""
+    kept = [step for step in chain.steps if length(step.result) <= 2 * MAX_LINE]
+    return Chain(chain.start, tuple(kept))
+
+
+def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
+    whole, in_z = calculus.slopes[order], calculus.in_z[order]
+    if len(calculus.cases) > 1 and not order:
+        yield Text("The formula is differentiated inside each of its pieces.")
+    for case in calculus.cases:
+        *chains, last = case.work[order]
+        if len(calculus.cases) > 1:
+            yield Text("Where ", case.condition, ":")
+        elif (names := [n for n in calculus.names if whole.has(n)]) and (
+            length(in_z) <= _MAX_REPEATED
+        ):
+            last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
+        if chains and not order:
+            split = sp.Eq(ELL(Z), Y * at_label(1)(Z) + (1 - Y) * at_label(0)(Z), evaluate=False)
+            yield Text("The loss has the form ", split, ", so take one label at a time.")
+        for chain in (*chains, last):
+            if (short := _shortened(chain)).steps:
+                yield short
+            if short.steps[-1:] != chain.steps[-1:]:
+                yield Text("The rules of differentiation give a long result:")
+                yield from equation(chain.start, chain.steps[-1].result)
+    if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
+        yield Text("So every piece gives ", sp.Eq(SLOPES[order], whole, evaluate=False), ".")
+    if not order and (len(calculus.cases) > 1 or calculus.loss.has(sp.Abs)):
+        yield Text(
+            "Should two pieces meet in a kink or a jump, there is no derivative at that point, "
+            "and the generated code follows a convention."
+        )
+
+
+def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
+    formula, prediction = calculus.formula, calculus.named(prediction)
+    if len(formula.label_values) != 2:
+        why = Text(
+            "A score predicts the label for which it is a local minimum of the loss. ",
+            *("Where the loss is smooth, that is a ", Y, " that solves "),
+            *(sp.Eq(SLOPES[0], 0, evaluate=False), ":"),
+        )
+        return Section("Prediction", (why, *equation(PREDICTED, prediction)))
+    low, high = (at_label(label)(Z).diff(Z) for label in formula.label_values)
+    balance = sp.Eq((1 - PREDICTED) * low + PREDICTED * high, 0, evaluate=False)
+    why = Text(
+        *(
+            "Let ",
+            sp.Eq(Y, formula.label_values[1]),
+            " have probability ",
+            PREDICTED,
+            ", and let a ",
+        ),
+        *("subscript give the label. The expected loss is stationary at the score ", Z, " when "),
+        *(balance, ", so that score predicts"),
+    )
+    steps = [Step("solve", low / (low - high)), Step("the gradient at each label", prediction)]
+    blocks: list[Block] = [why, _shortened(Chain(PREDICTED, tuple(steps)))]
+    if any(point(prediction) < 0 or point(prediction) > 1 for point in calculus.points):
+        blocks.append(
+            Text("Where this is below 0 or above 1, the score is best for no probability.")
+        )
+    return Section("Prediction", tuple(blocks))

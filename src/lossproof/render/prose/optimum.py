@@ -1,0 +1,161 @@
+"""From a convex loss to its cost: convexity, and when a minimum exists and is unique."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import sympy as sp
+
+from lossproof.algebra import ranges
+from lossproof.algebra.box import Box
+from lossproof.document import ELL, Block, Chain, Section, Step, Table
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.pieces import KINKS
+from lossproof.formula.reading import Formula, Y, Z
+from lossproof.prove.convexity import Convexity
+from lossproof.prove.evidence import Proof
+from lossproof.prove.search.shape import Tails, tails
+from lossproof.render.prose import wording
+from lossproof.render.prose.wording import Parts, equal, listed, number, phrase, relation, say
+
+
+class _Model:
+    """The notation of the linear model. It avoids every name that the formula uses."""
+
+    def __init__(self, formula: Formula) -> None:
+        fresh = wording.names_in(formula).fresh
+        self.m, self.i, self.t = fresh("m", "M"), fresh("i", "s"), fresh("t", "tau")
+        n = sp.Dummy()
+        self.X = sp.MatrixSymbol(fresh("X", "A").name, self.m, n)
+        self.H = sp.MatrixSymbol(fresh("H").name, n, n)
+        self.v = sp.MatrixSymbol(fresh("v", "nu").name, n, 1)
+        self.u = sp.MatrixSymbol(fresh("u", "eta").name, self.m, 1)
+        self.u_i, self.z_i = (sp.IndexedBase(x.name)[self.i] for x in (self.u, Z))
+        self.moves = relation(self.X * self.v, "!=", 0)
+
+    def mean(self, term: sp.Expr) -> sp.Expr:
+        return sp.Sum(term, (self.i, 1, self.m)) / self.m
+
+
+def section(formula: Formula, convexity: Convexity) -> Section:
+    model = _Model(formula)
+    blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
+    return Section("The minimum of the cost", (*blocks, _uniqueness(convexity, model)))
+
+
+def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
+    t, u, v, u_i, z_i = model.t, model.u, model.v, model.u_i, model.z_i
+    template = (
+        "The cost is the mean loss over {} rows. Let {} hold the features and a column of ones for "
+        "the intercept. A step {} in the weights moves the scores by {}, where {}."
+    )
+    yield say(template, model.m, model.X, t * v, t * u, equal(u, model.X * v))
+    if not _is_twice_differentiable(convexity):
+        yield say("Each row's loss is convex in {}, and so is their mean: the cost is convex.", t)
+        return
+    yield say("The Hessian {} of the cost gives its curvature along {}:", model.H, v)
+    move, curvature = sp.Dummy(real=True), sp.Dummy(real=True)
+    bent = ELL(Z + t * move).diff(t, 2).replace(sp.Subs, lambda *_: curvature)
+    signs = ranges.signs(bent, Box({move: REALS, curvature: Domain(Fraction(0), low_closed=True)}))
+    along = sp.Derivative(ELL(z_i + t * u_i), t, 2)
+    term = bent.xreplace({move: u_i, curvature: sp.Derivative(ELL(z_i), z_i, 2)})
+    steps = (
+        Step(f"at {t} = 0", model.mean(along)),
+        Step("chain rule, twice", model.mean(term)),
+        wording.conclusion("no curvature and no square is negative", signs),
+    )
+    yield Chain(v.T * model.H * v, steps)
+    yield say(
+        "So the Hessian is positive semidefinite and the cost is convex. "
+        "Every local minimum is global."
+    )
+
+
+def _is_twice_differentiable(convexity: Convexity) -> bool:
+    """Whether each case was proved in one piece, with no end of the domain in it."""
+
+    def is_whole(proof: Proof) -> bool:
+        return not proof.joins and all(is_whole(part) for part in proof.parts if part)
+
+    proof = convexity.proof
+    return bool(proof and is_whole(proof) and not proof.expr.has(*KINKS))
+
+
+def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
+    found = tails(convexity.expr, convexity.box) if convexity.box[Z] == REALS else None
+    if not found:
+        yield say("Whether a minimum exists was not established.")
+        return
+    rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
+    yield say("Whether a minimum exists depends on the limits of the loss:")
+    yield Table(("case", wording.towards(-sp.oo), wording.towards(sp.oo)), rows)
+    if any(-sp.oo in (case.low, case.high) for case in found):
+        yield say("The loss can fall without bound, so the cost may have no minimum.")
+    elif all(case.low == case.high == sp.oo for case in found):
+        template = (
+            "The loss grows without bound both ways, and so does the cost along each {} with {}. "
+            "A minimum exists for all data."
+        )
+        yield say(template, model.v, model.moves)
+    else:
+        yield from _escapes(found, bool(convexity.strict), model)
+
+
+def _escapes(found: list[Tails], strict: bool, model: _Model) -> Iterator[Block]:
+    """The directions along which every row that moves runs into a bounded tail."""
+    down = [case for case in found if case.low != sp.oo]
+    up = [case for case in found if case.high != sp.oo]
+    ways = ((">", up), ("<", down))
+    moves = [_move(relation(model.u_i, operator, 0), cases) for operator, cases in ways if cases]
+    template = (
+        "Call {} an escape if {} and each score that it moves goes towards a finite limit of its "
+        "loss: {}. Along any other direction that moves a score, some row's loss rises without "
+        "bound while all are bounded below. So a minimum exists if there is no escape."
+    )
+    if strict:
+        template += (
+            " A strictly convex loss falls towards a finite limit and never reaches it, so along "
+            "an escape the cost falls for ever, and there is no minimum."
+        )
+    yield say(template, model.v, model.moves, listed(moves, "or"))
+    penalty = "With an L2 penalty on the weights, only the intercept can escape"
+    classes = [case for case in found if case.domains.keys() == {Y} and case.domains[Y].values]
+    if len(found) == len(classes) == 2 and len(up) == len(down) == 1 and up != down:
+        template = (
+            "An escape is a hyperplane that separates the two classes, with rows on it allowed. "
+            "So a minimum exists {} the classes cannot be separated. {}, so it is enough that "
+            "both classes occur."
+        )
+        yield say(template, "exactly when" if strict else "if", penalty)
+    else:
+        yield say("{}.", penalty)
+
+
+def _move(move: sp.Basic, cases: list[Tails]) -> Parts:
+    if not all(case.domains for case in cases):
+        return [move]
+    return phrase("{} with {}", move, listed((wording.conditions(c.domains) for c in cases), "or"))
+
+
+def _uniqueness(convexity: Convexity, model: _Model) -> Block:
+    if convexity.strict:
+        template = (
+            "The loss is strictly convex, so the cost is too along each {} with {}, and it is "
+            "constant along the others. So a minimum is unique exactly when {} has full column "
+            "rank. With an L2 penalty it is unique whatever the rank."
+        )
+        return say(template, model.v, model.moves, model.X)
+    template = (
+        "The loss {} strictly convex, so a minimum need not be unique, even where {} has full "
+        "column rank."
+    )
+    return say(template, "is not" if convexity.strict is False else "is not shown to be", model.X)
+
+
+def _describe(domains: dict[sp.Symbol, Domain]) -> sp.Basic | str:
+    claims = []
+    for x, d in domains.items():
+        values = wording.interval(number(d.low), number(d.high), (d.low_closed, d.high_closed))
+        claims.append(
+            equal(x, values.start) if d.values else sp.Contains(x, values, evaluate=False)
+        )
+    return sp.And(*claims, evaluate=False) if claims else "every row"

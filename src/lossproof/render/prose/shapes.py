@@ -1,0 +1,172 @@
+"""Sections on the link or label-free function, the decision boundary, and the two labels' cases."""
+
+import contextlib
+from collections.abc import Iterator
+
+import sympy as sp
+
+from lossproof.algebra import normal, symbolic
+from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
+from lossproof.document import ELL, Block, Chain, Section, Step, Table
+from lossproof.formula.atoms import sigmoid
+from lossproof.formula.pieces import KINKS
+from lossproof.formula.reading import Formula, Y, Z
+from lossproof.prove.partition import Chart
+from lossproof.prove.search.shape import Shape, link
+from lossproof.render.prose import wording
+from lossproof.render.prose.narrate import Narrator
+from lossproof.render.prose.wording import DIRECTIONS, equal, listed, phrase, relation, say
+
+
+def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
+    box, inner = Box(formula.domains), link(formula)
+    boundary: tuple[Block, ...] = ()
+    if inner is not None:
+        name, shape = _name(formula, inner), Shape(_opened(inner), box)
+        shown = equal(name(Z), inner)
+        definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
+        boundary = tuple(_threshold(name, shape))
+        blocks = tuple(_properties(name, shape, narrator))
+        if blocks and formula.has_label:
+            intro = say("The score enters the loss only through {}.", definition)
+            yield Section("Properties of the inverse link", (intro, *blocks))
+        elif blocks:
+            opening = [] if shape.expr == inner else [say("Write {}.", definition)]
+            yield Section("Properties of the function", (*opening, *blocks))
+    cases = _cases(formula, box)
+    if cases and not boundary:
+        boundary = tuple(_cheaper_label(formula, Shape(cases[0] - cases[1], box), narrator))
+    if boundary:
+        yield Section("The decision boundary", boundary)
+    if cases:
+        yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
+
+
+def _opened(inner: sp.Expr) -> sp.Expr:
+    """A function's bounds are proved from its definition, or their proof would assume them."""
+    return (
+        normal.unfold(inner) if inner.func in (sigmoid, sp.tanh) and inner.args == (Z,) else inner
+    )
+
+
+def _cases(formula: Formula, box: Box) -> list[sp.Expr]:
+    with contextlib.suppress(Undecided):
+        if len(formula.label_values) == 2:
+            return [symbolic.substitute(formula.expr, {Y: y}, box) for y in formula.label_values]
+    return []
+
+
+def _name(formula: Formula, inner: sp.Expr) -> sp.FunctionClass:
+    if not formula.has_label:
+        return ELL
+    named = (s.name for s, value in formula.definitions.items() if value == inner)
+    return sp.Function(next(named, _free_name(formula, "h", "link")))
+
+
+def _free_name(formula: Formula, *choices: str) -> str:
+    return wording.names_in(formula).fresh(*choices).name
+
+
+def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Iterator[Block]:
+    f, at_zero = name(Z), shape.at(sp.S.Zero) if 0 in shape.box[Z] else None
+    values = [] if at_zero is None else [equal(name(0), at_zero)]
+    for end, side, value in zip(shape.ends, (1, -1), shape.limits, strict=True):
+        values += [] if value is None else [equal(wording.limit_of(f, Z, end, side), value)]
+    if values:
+        yield say("It has {}.", listed([value] for value in values))
+    if signs := shape.direction:
+        joined = "continuous and " * (len(shape.pieces) > 1)
+        yield say("It is {}:", joined + DIRECTIONS.get(signs, "constant"))
+        yield from _slopes(f, shape, narrator)
+    yield from _bounds(f, shape, narrator)
+    yield from _symmetry(name, shape)
+
+
+def _slopes(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
+    for piece, proof in zip(shape.pieces, shape.slopes, strict=True):
+        chart = Chart(piece.low, piece.high, shape.box)
+        yield from [narrator.place(piece, chart)] if len(shape.pieces) > 1 else ()
+        yield from narrator.sign(sp.Derivative(f, Z), proof, chart.box)
+
+
+def _bounds(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
+    low, high = shape.bound(1), shape.bound(-1)
+    if not (low or high):
+        return
+    ends = low.value if low else -sp.oo, high.value if high else sp.oo
+    claim = wording.between(f, *ends, (not (low and low.strict), not (high and high.strict)))
+    by_limits = shape.direction and None not in shape.limits
+    yield say("So its limits bound it: {}." if by_limits else "It satisfies {}.", claim)
+    for bound, side in ((low, 1), (high, -1)):
+        if bound and bound.proof:
+            yield from narrator.sign(side * (f - bound.value), bound.proof, shape.box)
+
+
+def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
+    if not (found := shape.symmetry()):
+        return
+    sign, rest = found
+    yield say("It has a symmetry:" if rest else "It is even:" if sign > 0 else "It is odd:")
+    steps = [Step("collect and cancel", rest)]
+    if not shape.expr.has(*KINKS):
+        opened = normal.unfold(shape.expr)
+        spelled = sp.Add(opened.xreplace({Z: -Z}), -sign * opened, evaluate=False)
+        steps[:0] = [Step("definition", spelled)] if not opened.is_polynomial(Z) else []
+    yield Chain(name(-Z) - sign * name(Z), tuple(steps))
+
+
+def _threshold(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
+    """For a link that runs through all probabilities: where it is at least one half."""
+    if set(shape.limits) != {0, 1} or (signs := shape.direction) not in (POSITIVE, NEGATIVE):
+        return
+    if (z := shape.crossing(sp.S.Half)) is None:
+        return
+    side = relation(Z, ">=" if signs == POSITIVE else "<=", z)
+    steps = (
+        Step("the value there is 1/2", relation(name(Z), ">=", name(z)), "<=>"),
+        Step(f"it is {DIRECTIONS[signs]}", side, "<=>"),
+    )
+    yield Chain(relation(name(Z), ">=", sp.S.Half), steps)
+    template = "So a threshold of {} on {} puts the decision boundary at {}."
+    yield say(template, sp.S.Half, name(Z), equal(Z, z))
+
+
+def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator[Block]:
+    """Without such a link: where the two labels cost the same."""
+    if gap.direction not in (POSITIVE, NEGATIVE) or (z := gap.crossing(sp.S.Zero)) is None:
+        return
+    d = sp.Function(_free_name(formula, "d", "gap"))
+    low, high = (equal(Y, label) for label in formula.label_values)
+    template = "Let {} be the loss for {} less the loss for {}. It is continuous, and {}."
+    yield say(template, d(Z), low, high, equal(d(z), 0))
+    yield from _slopes(d(Z), gap, narrator)
+    side = relation(Z, ">" if gap.direction == POSITIVE else "<", z)
+    template = "So {} costs less exactly when {}: the decision boundary is {}."
+    yield say(template, high, side, equal(Z, z))
+
+
+def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Block]:
+    names = wording.names_in(formula)
+    written = cases
+    if not any(value.has(Y) for value in formula.definitions.values()):
+        with contextlib.suppress(Undecided):
+            written = [
+                symbolic.substitute(formula.written, {Y: y}, names) for y in formula.label_values
+            ]
+    rows, shapes = [], [Shape(case, box) for case in cases]
+    for label, text, shape in zip(formula.label_values, written, shapes, strict=True):
+        limits = ("not found" if value is None else value for value in shape.limits)
+        rows.append((label, text, *limits, DIRECTIONS.get(shape.direction or frozenset(), "")))
+    yield say("Putting each label into the formula gives its two cases, and their limits.")
+    yield Table(("y", "loss", *map(wording.towards, shapes[0].ends), "in z"), tuple(rows[::-1]))
+
+    a, b = formula.label_values
+    weights = (b - Y) / (b - a), (Y - a) / (b - a)
+    line = sp.Add(*map(wording.product, zip(weights, written, strict=True)))
+    is_line = normal.same(line, formula.written, names)
+    if is_line or formula.written.has(sp.Piecewise):
+        steps = [Step("one weight is 1 and the other 0", line)]
+        if is_line and line != formula.written:
+            steps.append(Step("collect the terms", formula.written))
+        yield say("The loss in two cases equals the loss on one line:")
+        yield Chain(sp.Piecewise((written[1], sp.Eq(Y, b)), (written[0], True)), tuple(steps))

@@ -1,0 +1,139 @@
+"""Notation and small phrases for the sections that print proofs."""
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb
+
+from lossproof.algebra.box import (
+    NEGATIVE,
+    NONNEGATIVE,
+    NONPOSITIVE,
+    POSITIVE,
+    RELATIONS,
+    Box,
+    Signs,
+    exact,
+    is_finite,
+)
+from lossproof.document import Chain, Step, Text
+from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.formula.reading import Formula
+
+Parts = list[str | sp.Basic]
+
+DIRECTIONS = {
+    POSITIVE: "strictly increasing",
+    NONNEGATIVE: "non-decreasing",
+    NEGATIVE: "strictly decreasing",
+    NONPOSITIVE: "non-increasing",
+}
+
+
+def names_in(formula: Formula) -> Box:
+    """Each of the user's names, which a proof's own notation must avoid."""
+    return Box(dict.fromkeys(formula.definitions, REALS) | dict(formula.domains))
+
+
+def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:
+    """`template` with an item in place of each {}."""
+    first, *rest = template.split("{}")
+    parts: Parts = [first]
+    for item, words in zip(items, rest, strict=True):
+        parts += [*(item if isinstance(item, list) else [item]), words]
+    return [part for part in parts if part != ""]
+
+
+def say(template: str, *items: str | sp.Basic | Parts) -> Text:
+    return Text(*phrase(template, *items))
+
+
+def conclusion(why: str, signs: Signs) -> Step:
+    return Step(why, sp.S.Zero, RELATIONS[signs].replace("==", "="))
+
+
+def display(name: sp.Basic, value: sp.Expr) -> Chain:
+    return Chain(name, (Step("", value),))
+
+
+def number(x: Bound) -> sp.Expr:
+    """A fraction if it is simple, else a decimal if that is exact."""
+    if not is_finite(x):
+        return exact(x)
+    top, bottom = x.as_integer_ratio()
+    scale = 10 ** bottom.bit_length()
+    if scale % bottom or (bottom < 10 and abs(top) < 10**9):
+        return exact(x)
+    digits = len(str(abs(top) * scale // bottom).rstrip("0"))
+    return sp.Float(exact(x), max(digits, 15)) if digits < 40 else exact(x)
+
+
+def decimal(value: arb) -> str:
+    return str(value.str(4, radius=False)).replace("-", "−")
+
+
+def towards(end: sp.Expr) -> str:
+    return f"z → {end}".replace("oo", "∞").replace("-", "−")
+
+
+def relation(left: sp.Expr, operator: str, right: sp.Expr | int) -> sp.Basic:
+    return sp.Rel(left, right, operator, evaluate=False)
+
+
+def equal(left: sp.Expr, right: sp.Expr | int) -> sp.Basic:
+    return relation(left, "==", right)
+
+
+def signed(expr: sp.Expr, signs: Signs) -> sp.Basic:
+    return relation(expr, RELATIONS[signs], 0)
+
+
+def limit_of(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int) -> sp.Expr:
+    return sp.Limit(expr, x, end, "+" if side > 0 else "-")
+
+
+def between(
+    x: sp.Expr, low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, False)
+) -> Parts:
+    left, right = ("<=" if end else "<" for end in closed)
+    if low.is_infinite:
+        return ["all ", x] if high.is_infinite else [relation(x, right, high)]
+    if high.is_infinite:
+        return [relation(x, left.replace("<", ">"), low)]
+    return [relation(low, left, x), " ≤ " if closed[1] else " < ", high]
+
+
+def interval(low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, False)) -> sp.Basic:
+    """As given: SymPy's own constructor would try to compare the ends."""
+    return sp.Basic.__new__(sp.Interval, low, high, *(sp.sympify(not end) for end in closed))
+
+
+def within(x: sp.Expr, domain: Domain) -> Parts:
+    if domain.values:
+        return listed(([equal(x, number(value))] for value in domain.values), "or")
+    return between(
+        x, number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
+    )
+
+
+def conditions(domains: Mapping[sp.Symbol, Domain]) -> Parts:
+    return listed(within(x, domain) for x, domain in domains.items())
+
+
+def setting(values: Mapping[sp.Symbol, Fraction]) -> Parts:
+    return listed([equal(x, number(value))] for x, value in values.items())
+
+
+def listed(items: Iterable[Parts], word: str = "and") -> Parts:
+    parts: Parts = []
+    for i, item in enumerate(entries := list(items)):
+        parts += [*([] if i == 0 else [f" {word} " if i == len(entries) - 1 else ", "]), *item]
+    return parts
+
+
+def product(factors: Iterable[sp.Expr]) -> sp.Expr:
+    """Without a number being spread over a bracket."""
+    numbers, others = sp.sift(factors, lambda f: bool(f.is_Rational), binary=True)
+    weight, rest = sp.Mul(*numbers), sp.Mul(*others)
+    return sp.Mul(weight, rest, evaluate=False) if rest.is_Add and weight != 1 else weight * rest

@@ -1,0 +1,151 @@
+"""Forms and regions for one smooth piece: rewrite where the sample shows a need, then choose."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from lossproof.formula.parse import symbol
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.program.merge import merge
+from lossproof.program.tree import Tree
+from lossproof.runtime import Array
+from lossproof.stabilize.candidates import Candidates, Offer, Variables
+from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.regions import Grower, conditions_on, penalty
+
+_GUIDES = 36  # points at which forms are made, at most
+_MOST_WORK = 120_000  # terms handled in making them
+_FEATURES = 48
+_LARGEST_FORM = 1200  # operations
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Points, with the truth and the tolerance there: a row for each derivative."""
+
+    columns: dict[str, Array]
+    truth: Array
+    tolerance: Array
+
+
+class Search:
+    """Keeps its forms from one call of `trees` to the next, as the sample grows."""
+
+    def __init__(self, expr: sp.Expr, variables: Variables, orders: int) -> None:
+        self.candidates, self.score_node = Candidates(expr, orders, variables), variables.node
+        self.one_variable = len(variables.rewrite(expr).free_symbols) <= 1
+        self.scores: list[dict[Node, Array]] = [{} for _ in range(orders)]
+        self.features: dict[Node, None] = {}
+        self.guides: list[int] = []
+
+    def trees(self, sample: Sample) -> list[Tree]:
+        self.sample, self.judge = sample, Judge(sample.columns)
+        inputs = np.array(list(sample.columns.values()))
+        self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + 2000 * (inputs == 0).any(axis=0)
+        if not self.features:
+            self._start()
+        else:
+            self.scores = [
+                {x: self._score(k, x) for x in forms} for k, forms in enumerate(self.scores)
+            ]
+        while self._rewrite_for(self._best_scores()):
+            pass
+        trees, excess = self._choose()
+        for _ in range(3):  # every point has a good form, but no simple region holds them all
+            if not self._rewrite_for(excess, exhaustive=True):
+                break
+            trees, excess = self._choose()
+        return trees
+
+    def _start(self) -> None:
+        """The formula as written, and forms made on each side of zero."""
+        self._accept(self.candidates.as_written())
+        x, size = self.score_node, graph.call("abs", self.score_node)
+        for side in (1, -1):
+            if len(rows := np.flatnonzero(side * self.judge.floats(x) > 2)):
+                for offer in itertools.islice(self._offers(self._tamest(rows)), 2):
+                    self._accept(offer)
+                    changes = {x: size if side > 0 else graph.neg(size)}  # in case it is even
+                    self._accept(
+                        Offer([f and graph.substitute(f, changes) for f in offer.forms], [])
+                    )
+
+            if self.one_variable and len(rows := np.flatnonzero(side * self.judge.floats(x) > 300)):
+                self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
+
+    def _point(self, row: int) -> dict[sp.Symbol, float]:
+        return {symbol(name): x[row] for name, x in self.sample.columns.items()}
+
+    def _tamest(self, rows: np.ndarray) -> int:
+        return int(rows[np.argmin(self.wildness[rows])])
+
+    def _offers(
+        self, row: int, budget: int = _MOST_WORK, exhaustive: bool = True
+    ) -> Iterator[Offer]:
+        """Until each derivative has a good form at `row`, or else all that there are."""
+
+        def is_unserved(order: int) -> bool:
+            return all(score[row] > 0.8 for score in self.scores[order].values())
+
+        def wanted(order: int) -> bool:
+            return self.candidates.work < budget and (exhaustive or is_unserved(order))
+
+        for offer in self.candidates.near(self._point(row), wanted):
+            yield offer
+            if not (exhaustive or any(map(is_unserved, range(len(self.scores))))):
+                return
+
+    def _score(self, order: int, form: Node) -> Array:
+        return self.judge.score(form, self.sample.truth[order], self.sample.tolerance[order])
+
+    def _accept(self, offer: Offer) -> None:
+        for order, form in enumerate(offer.forms):
+            if form and form not in self.scores[order] and graph.cost(form) < _LARGEST_FORM:
+                self.scores[order][form] = self._score(order, form)
+        self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
+
+    def _best_scores(self) -> Array:
+        """For each point, the score of the derivative that is served worst."""
+        nothing = np.full(self.judge.count, np.inf)
+        return np.max([np.min([nothing, *forms.values()], axis=0) for forms in self.scores], axis=0)
+
+    def _rewrite_for(self, need: Array, exhaustive: bool = False) -> bool:
+        """Make forms for the tamest of the points in greatest need. False if there is none left."""
+        urgency = np.searchsorted([1.0, 1.3, 3, 1e3], need)
+        urgency[self.guides] = 0
+        is_grave = urgency.max() >= 3  # near misses must leave effort for these
+        guides, budget = (limit if is_grave else limit // 3 for limit in (_GUIDES, _MOST_WORK))
+        if len(self.guides) >= guides or not urgency.any():
+            return False
+        if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
+            return False  # near misses, of a kind that rewriting has not helped
+        self.guides.append(row := self._tamest(np.flatnonzero(urgency == urgency.max())))
+        for offer in self._offers(row, budget, exhaustive):
+            self._accept(offer)
+        return True
+
+    def _choose(self) -> tuple[list[Tree], Array]:
+        cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
+        features = [x for x in cheapest if x is self.score_node or not self.judge.is_noisy(x)]
+        if self.one_variable:
+            features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
+        conditions = conditions_on(features)
+        trees: list[Tree] = []
+        shared: list[Node] = []
+        worst = np.zeros(self.judge.count)
+        for scores, tolerance in zip(self.scores, self.sample.tolerance, strict=True):
+            scores = scores or {graph.ZERO: np.full(self.judge.count, np.inf)}
+            penalties = np.array([penalty(score) for score in scores.values()]).T
+            if self.one_variable:  # prefer forms that never need wide numbers
+                penalties += (
+                    np.array([self.judge.leaves_float64(x, tolerance) for x in scores]).T / 32
+                )
+            tree, excess = Grower(self.judge, list(scores), penalties, conditions, shared).grow()
+            trees.append(tree)
+            shared.append(merge(tree, shared))
+            worst = np.maximum(worst, excess)
+        return trees, worst
