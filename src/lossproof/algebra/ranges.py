@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from lossproof.algebra.box import Box, Signs, is_finite, signs_in
 from lossproof.formula import atoms
 from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
 PRECISION = 192
@@ -45,7 +46,7 @@ def ball(number: Bound) -> arb:
 
 
 def evaluate(expr: sp.Expr, point: Mapping[sp.Symbol, Bound], precision: int = PRECISION) -> arb:
-    with ctx.workprec(precision):
+    with working_precision(precision):
         return enclose(expr, {s: ball(x) for s, x in point.items()}, precision)
 
 
@@ -59,7 +60,7 @@ def ends(x: arb) -> tuple[Bound, Bound]:
     """Rational bounds of moderate size on the ball `x`."""
     if not x.is_finite():
         return -math.inf, math.inf
-    with ctx.workprec(2 * PRECISION):
+    with working_precision(2 * PRECISION):
         return _below(x.lower()), -_below(-x.upper())
 
 
@@ -115,7 +116,7 @@ def _closed(low: Bound, high: Bound) -> Domain:
 
 def _interval(low: Bound, high: Bound, low_closed: bool, high_closed: bool) -> Domain:
     if _is_long(low) or _is_long(high):
-        with ctx.workprec(PRECISION):
+        with working_precision(PRECISION):
             low = ends(ball(low))[0] if _is_long(low) else low
             high = ends(ball(high))[1] if _is_long(high) else high
     return Domain(low, high, low_closed and is_finite(low), high_closed and is_finite(high))

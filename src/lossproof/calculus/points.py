@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from lossproof.formula.atoms import Atom
 from lossproof.formula.domain import Domain
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import holds
 
 PRECISION = 512
@@ -37,7 +38,7 @@ class Point:
         return point
 
     def __call__(self, expr: sp.Expr) -> arb:
-        with ctx.workprec(PRECISION):
+        with working_precision(PRECISION):
             return self._ball(expr)
 
     def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
@@ -111,7 +112,7 @@ class Points:
         for index in range(_POOL):
             if index == len(self._pool):
                 drawn = {x: _draw(d, x.name, index) for x, d in self.domains.items()}
-                with ctx.workprec(PRECISION):
+                with working_precision(PRECISION):
                     balls = {x: arb(fmpq(*v.as_integer_ratio())) for x, v in drawn.items()}
                 self._pool.append(Point(balls, self.names))
             yield self._pool[index]
@@ -130,7 +131,7 @@ class Points:
 
 def close(a: arb, b: arb) -> bool | None:
     """Whether two balls agree to DIGITS digits. None if they are too wide to tell."""
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         gap, allowed = abs(a - b), (abs(a) + abs(b) + 1e-15) * 10.0**-DIGITS
         return True if gap < allowed else False if gap > allowed else None
 

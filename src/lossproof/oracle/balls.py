@@ -10,6 +10,7 @@ from flint import arb, ctx, fmpq
 
 from lossproof.formula.atoms import Atom
 from lossproof.formula.pieces import Split, split
+from lossproof.guard import working_precision
 
 NAN = arb.nan()
 
@@ -206,7 +207,7 @@ def enclose(expr: sp.Expr, point: Mapping[sp.Symbol, arb], precision: int = 128)
             return visit(pieces.then).union(visit(pieces.otherwise))
         return visit(pieces.then if truth else pieces.otherwise)
 
-    with ctx.workprec(precision):
+    with working_precision(precision):
         return visit(split(expr))
 
 

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Formula, Z
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import NAN, Tape, holds
 from lossproof.oracle.rearrange import rearrange, without_huge_exponentials
 
@@ -80,7 +81,7 @@ class Truth:
 
     def is_singular(self) -> bool:
         """Whether a fractional power's base is exactly 0 here, so a derivative may not exist."""
-        with ctx.workprec(_PRECISIONS[2]):
+        with working_precision(_PRECISIONS[2]):
             return any(base.is_zero() for base in self.piece.bases(self.point))
 
 
@@ -122,7 +123,7 @@ class _Piece:
         """The balls, and the spelling that resolved the last of them."""
         found: list[arb | None] = [None] * self.orders
         for form, precision in self._attempts():
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 balls = form.values(point)
             found = [
                 b if old is None and _resolved(b) else old
@@ -137,7 +138,7 @@ class _Piece:
         sizes = [value.abs_lower() if value.is_finite() else arb(0) for value in values]
         scales, count = sizes.copy(), len(self.variables)
         for precision in _PRECISIONS[:-1]:
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 partials = form.partials(point)
             tight = True
             for order, size in enumerate(sizes):
@@ -163,7 +164,7 @@ class _Piece:
 def _decide(relation: sp.Rel, point: Balls) -> bool:
     """Two sides that agree to every precision count as equal."""
     for precision in _PRECISIONS:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             if (truth := holds(relation, point)) is not None:
                 return truth
     return relation.rel_op in ("<=", ">=", "==")

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.algebra.box import Box
 from lossproof.algebra.ranges import ball, sign_of
 from lossproof.errors import LossproofError
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import Tape
 from lossproof.prove.pointwise import fix
 
@@ -45,7 +46,7 @@ def extrema(
     cost = _Cost(formula, x, y, parameters or {})
     found: list[Extremum] = []
     pending = [(Fraction(interval[0]), Fraction(interval[1]))]
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         for _ in range(MAX_CELLS):
             if not pending:
                 return found

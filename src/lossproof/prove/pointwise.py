@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import Box, Undecided, exact
@@ -14,6 +14,7 @@ from lossproof.algebra.ranges import ball, evaluate, sign_of
 from lossproof.formula import sizes
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Z
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import Tape, enclose
 from lossproof.prove import partition
 
@@ -59,7 +60,7 @@ def _second_derivative(leaf: sp.Expr) -> Callable[[Mapping[str, arb]], list[arb]
 
 def curvature(leaf: sp.Expr, z: Fraction, precision: int) -> arb:
     """The second derivative of a smooth piece, by automatic differentiation."""
-    with ctx.workprec(precision):
+    with working_precision(precision):
         return _second_derivative(leaf)({Z.name: ball(z)})[0]
 
 

@@ -12,9 +12,10 @@ from functools import cache
 from typing import Any
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 from sympy.printing.pycode import PythonCodePrinter
 
+from lossproof.guard import working_precision
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
 from lossproof.softmax import derivatives
 from lossproof.softmax.derivatives import result
@@ -51,7 +52,7 @@ class Entry:
 def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[Entry]:
     """Each kernel's results at `classes`, which hold the label."""
     for precision in _PRECISIONS:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             found = list(_entries(scores, label, classes))
         if all(entry.resolved for entry in found):
             break

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.formula.atoms import elementary
 from lossproof.formula.pieces import substitute
 from lossproof.formula.reading import Z
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 from lossproof.program import graph
 from lossproof.program.graph import Node
@@ -144,7 +145,7 @@ class Candidates:
         self, sums: list[list[sp.Expr]], arranger: Arranger, wanted: Callable[[int], bool]
     ) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field
-        with ctx.workprec(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
+        with working_precision(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
             ratios = iter(field.read_all([term for terms in sums for term in terms]))
             for order, terms in enumerate(sums):
                 parts = [next(ratios) for _ in terms]

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from flint import arb, arb_poly, ctx
+from flint import arb, arb_poly
 
+from lossproof.guard import working_precision
 from lossproof.program.graph import Series
 
 _PRECISION = Fraction(1, 2**57)
@@ -83,7 +84,7 @@ def erfc_tail(depth: int, x: arb) -> arb:
 def erfc_tail_series(depth: int) -> Series:
     """Chebyshev interpolation of (x + TAIL_SCALE) K[depth] over all x >= 0."""
     count = 40
-    with ctx.workprec(400):
+    with working_precision(400):
         angles = [arb(2 * i + 1) / (2 * count) for i in range(count)]
         xs = [TAIL_SCALE * (1 + a.cos_pi()) / (1 - a.cos_pi()) for a in angles]
         values = [(x + TAIL_SCALE) * erfc_tail(depth, x) for x in xs]

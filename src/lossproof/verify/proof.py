@@ -6,13 +6,14 @@ import math
 from collections.abc import Iterator
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.formula.atoms import in_exponentials
 from lossproof.formula.cases import cases
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split
 from lossproof.formula.reading import Formula, Z
+from lossproof.guard import working_precision
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
 from lossproof.program import graph
 from lossproof.program.graph import Node
@@ -37,7 +38,7 @@ def proved_error(formula: Formula, expr: sp.Expr, order: int, kernel: Node) -> f
         for box in itertools.islice(parts, _MOST_BOXES + 1)
     ]
     worst, claims = 0.0, set()
-    with ctx.workprec(_PRECISION):
+    with working_precision(_PRECISION):
         for count, box in enumerate(boxes):  # grows as boxes are halved
             if count >= _MOST_BOXES:
                 return None

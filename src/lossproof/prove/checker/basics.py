@@ -16,6 +16,7 @@ from lossproof.algebra.box import (
 from lossproof.algebra.limits import limit
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
 PRECISIONS = (320, 2048, 16384)
@@ -72,7 +73,7 @@ def finite_limit(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int, box: Box)
     found = limit(expr, x, end, side, box)
     require(not found.is_infinite, "a limit is not finite")
     point, errors = inner_point(box), []
-    with ctx.workprec(PRECISIONS[1]):
+    with working_precision(PRECISIONS[1]):
         balls = {s: ranges.ball(value) for s, value in point.items()}
         start = 0 if end.is_infinite else ranges.evaluate(end, point, ctx.prec)
         for n in (3, 8, 200):

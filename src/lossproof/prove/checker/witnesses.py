@@ -12,6 +12,7 @@ from lossproof.algebra.box import (
     Undecided,
 )
 from lossproof.formula.reading import Z
+from lossproof.guard import working_precision
 from lossproof.prove import pointwise
 from lossproof.prove.checker.basics import PRECISIONS, Rejected, require, slope
 from lossproof.prove.evidence import Witness
@@ -31,7 +32,7 @@ def check_witness(witness: Witness, expr: sp.Expr, box: Box) -> None:
     require(high < 0, "the enclosure is not below zero")
     for precision in PRECISIONS:
         try:
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 value = _measure(witness.points, _fixed(witness, expr, box), box)
         except Undecided:
             continue

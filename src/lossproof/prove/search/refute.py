@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import Box, Signs, Undecided, fraction, is_finite
 from lossproof.algebra.ranges import evaluate
 from lossproof.formula.pieces import KINKS, leaves
 from lossproof.formula.reading import Y, Z
+from lossproof.guard import working_precision
 from lossproof.prove import partition, pointwise
 from lossproof.prove.evidence import Obstacle, Witness
 from lossproof.prove.search import roots, samples
@@ -141,7 +142,7 @@ class Curve:
             return arb.nan()
 
         plain = sorted(z for z in self.plain_points() if height(z).is_finite())
-        with ctx.workprec(self.precision):
+        with working_precision(self.precision):
             for a, b, c in itertools.chain(
                 self._chords(), zip(plain, plain[1:], plain[2:], strict=False)
             ):

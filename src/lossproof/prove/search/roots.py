@@ -6,13 +6,14 @@ from collections import defaultdict
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx, fmpq, fmpq_poly
+from flint import arb, fmpq, fmpq_poly
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import Box, Undecided
 from lossproof.algebra.ring import MAX_DEGREE
 from lossproof.formula import atoms
 from lossproof.formula.pieces import KINKS
+from lossproof.guard import working_precision
 
 _INVERSES = {
     sp.exp: sp.log,
@@ -110,6 +111,6 @@ def real_roots(expr: sp.Expr, x: sp.Symbol) -> list[arb] | None:
     if max(by_power) > MAX_DEGREE or not all(c.is_Rational for c in by_power.values()):
         return None
     numbers = (by_power.get(n, sp.S.Zero) for n in range(max(by_power) + 1))
-    with ctx.workprec(ranges.PRECISION):
+    with working_precision(ranges.PRECISION):
         roots: list = fmpq_poly([fmpq(c.p, c.q) for c in numbers]).complex_roots()
     return [root.real for root, _ in roots if root.imag.contains(0)]

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx
+from flint import arb
 
 from lossproof.algebra.box import Box, Signs, is_finite
 from lossproof.algebra.ranges import ball, evaluate, sign_of
 from lossproof.formula.domain import Bound, Domain
+from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
 Point = dict[sp.Symbol, Fraction]
@@ -53,7 +54,7 @@ def points_in(box: Box, count: int = POINTS_IN_A_BOX) -> Iterator[Point]:
 
 @functools.lru_cache(maxsize=256)
 def _balls_in(box: Box) -> list[dict[sp.Symbol, arb]]:
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         return [{s: ball(x) for s, x in point.items()} for point in points_in(box)]
 
 
