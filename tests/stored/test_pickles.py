@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 FOLDER = Path(__file__).with_name("943d6dd")
 RESULTS = json.loads((FOLDER / "results.json").read_text())
@@ -55,3 +56,10 @@ def test_kernels_give_the_same(name, thing):
     for kernel in ("value", "gradient", "hessian"):
         found = getattr(kernels, kernel)(scores, LABELS, **RESULTS[name]["parameters"])
         assert_same(found, RESULTS[name][kernel])
+
+
+@stored("classifier", "regressor")
+def test_an_estimator_shows_clones_and_fits_again(name, thing):
+    assert thing.get_params()["prediction"] is None and "prediction" not in repr(thing)
+    twin = clone(thing).set_params(C=1.0).fit(ROWS, LABELS)
+    assert_same(thing.set_params(C=1.0).fit(ROWS, LABELS).coef_, twin.coef_)

@@ -157,6 +157,14 @@ def test_a_bare_formula_gets_the_labels_that_it_was_written_for(formula):
         assert_allclose(model.predict_proba(X), reference().fit(X, y).predict_proba(X), atol=1e-7)
 
 
+def test_the_score_and_label_can_be_named_and_the_prediction_given():
+    X, y = data()
+    named = {"scores": ["z"], "labels": ["y"], "assume": "y >= 0", "prediction": "2*exp(z)"}
+    ours, theirs = lp.Regressor("exp(z) - y*z", **named), lp.Regressor("poisson").fit(X, y)
+    assert_allclose(ours.fit(X, y).predict_scores(X, y), X @ theirs.coef_ + theirs.intercept_ + y)
+    assert_allclose(ours.predict(X), 2 * theirs.predict(X))
+
+
 def test_works_in_a_search_over_a_pipeline():
     X, y = data()
     pipeline = make_pipeline(StandardScaler(), lp.Classifier("focal"))

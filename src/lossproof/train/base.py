@@ -1,7 +1,7 @@
 """What the two estimators share: settings, the fit, scores and the summary."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
@@ -12,13 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lossproof.errors import LossproofError
+from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring, threads
+from lossproof.train.choosing import choose
 from lossproof.train.descent import NotFinite
 from lossproof.train.errors import InferenceError, SeparationError
 from lossproof.train.fitting import Settings, Solution
 from lossproof.train.inference import ERRORS, Fitted, Inference
-from lossproof.train.losses import AnyLoss
+from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.objective import Penalty
 from lossproof.train.rows import Data
 
@@ -30,6 +33,14 @@ SOLVERS = ("auto", "gradient_descent")
 
 
 class LinearModel(BaseEstimator):
+    loss: LossLike
+    loss_params: Mapping[str, float] | None
+    let: Let
+    assume: Assume
+    # Pickles from before these three parameters find them here.
+    scores: Names = None
+    labels: Names = None
+    prediction: "Written | None" = None
     C: float
     l1_ratio: float
     fit_intercept: bool
@@ -40,6 +51,10 @@ class LinearModel(BaseEstimator):
     coef_: Array
     intercept_: Any
     _loss: AnyLoss
+
+    def predict_scores(self, X: Any, offset: Any = None) -> Array:
+        """The scores Xw + b + offset: one a row, or with more than two classes, one a class."""
+        return self._scored(X, offset)
 
     def summary(
         self,
@@ -93,6 +108,13 @@ class LinearModel(BaseEstimator):
         if not hasattr(self, "coef_"):  # the full check takes longer than predicting a row
             check_is_fitted(self)
         return self
+
+    def _chosen(self, classify: bool) -> Loss:
+        named = {"scores": self.scores, "labels": self.labels, "prediction": self.prediction}
+        if any(value is not None for value in named.values()):
+            kernels = kernels_for(self.loss, self.let, self.assume, **named)  # type: ignore[arg-type]
+            return choose(kernels, None, None, self.loss_params, classify)
+        return choose(self.loss, self.let, self.assume, self.loss_params, classify)
 
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
         C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter

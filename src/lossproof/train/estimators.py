@@ -10,12 +10,13 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from lossproof.errors import LossproofError
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import canonical
-from lossproof.loading import kernels_for
+from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring
 from lossproof.train.base import LinearModel, Progress
-from lossproof.train.choosing import choose, multinomial
+from lossproof.train.choosing import multinomial
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
 from lossproof.train.fitting import Settings, Solution, fit
 from lossproof.train.losses import Loss
@@ -40,7 +41,7 @@ class Classifier(ClassifierMixin, LinearModel):
     C : the inverse strength of the penalty; `np.inf` for none.
     l1_ratio : the L1 share of the penalty.
     loss_params : values for the loss's other symbols, such as `{"gamma": 2}`.
-    let, assume : definitions and domains, as for `lossproof.derive`.
+    let, assume, scores, labels, prediction : as for `lossproof.derive`.
     class_weight : a dict from label to weight, or "balanced".
     firth : apply Firth's correction. It needs the logistic loss, two classes and `C=np.inf`.
     solver : "auto", or "gradient_descent" for exactly `max_iter` plain steps from zero.
@@ -58,13 +59,16 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def __init__(
         self,
-        loss: Any = "logistic",
+        loss: LossLike = "logistic",
         C: float = 1.0,
         l1_ratio: float = 0.0,
         *,
         loss_params: Mapping[str, float] | None = None,
-        let: Mapping[str, Any] | None = None,
-        assume: Any = None,
+        let: Let = None,
+        assume: Assume = None,
+        scores: Names = None,
+        labels: Names = None,
+        prediction: "Written | None" = None,
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
         firth: bool = False,
@@ -74,6 +78,7 @@ class Classifier(ClassifierMixin, LinearModel):
         tol: float = 1e-8,
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
+        self.scores, self.labels, self.prediction = scores, labels, prediction
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.class_weight, self.firth = class_weight, firth
         self.solver, self.learning_rate = solver, learning_rate
@@ -90,7 +95,7 @@ class Classifier(ClassifierMixin, LinearModel):
     ) -> Self:
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
         settings = self._settings(progress, self.firth)
-        loss = choose(self.loss, self.let, self.assume, self.loss_params, classify=True)
+        loss = self._chosen(classify=True)
         rows = self._rows(X, y, sample_weight, offset, reset=True)
         found = rows.labels.each(inputs.classes_in)
         self.classes_ = classes = found[0] if len(found) == 1 else np.unique(np.concatenate(found))
@@ -200,13 +205,16 @@ class Regressor(RegressorMixin, LinearModel):
 
     def __init__(
         self,
-        loss: Any = "squared",
+        loss: LossLike = "squared",
         C: float = 1.0,
         l1_ratio: float = 0.0,
         *,
         loss_params: Mapping[str, float] | None = None,
-        let: Mapping[str, Any] | None = None,
-        assume: Any = None,
+        let: Let = None,
+        assume: Assume = None,
+        scores: Names = None,
+        labels: Names = None,
+        prediction: "Written | None" = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         learning_rate: float | None = None,
@@ -214,6 +222,7 @@ class Regressor(RegressorMixin, LinearModel):
         tol: float = 1e-8,
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
+        self.scores, self.labels, self.prediction = scores, labels, prediction
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.solver, self.learning_rate = solver, learning_rate
         self.max_iter, self.tol = max_iter, tol
@@ -229,7 +238,7 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> Self:
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
         settings = self._settings(progress)
-        self._loss = loss = choose(self.loss, self.let, self.assume, self.loss_params, False)
+        self._loss = loss = self._chosen(classify=False)
         rows = self._rows(X, y, sample_weight, offset, reset=True)
         rows = rows.map(partial(inputs.numeric, loss))
         census = inputs.census_of_values(rows)
