@@ -10,7 +10,6 @@ import sympy as sp
 
 from lossproof import cache
 from lossproof.backends.module import Program, load_source, module_source
-from lossproof.calculus.prediction import prediction
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
@@ -18,6 +17,7 @@ from lossproof.formula.recipe import Recipe
 from lossproof.program import graph
 from lossproof.prove.convexity import Verdict, decide, is_smooth
 from lossproof.prove.facts.establish import establish
+from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
 from lossproof.verify.attempt import Attempt

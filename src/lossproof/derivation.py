@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 
 from lossproof.calculus.lift import Lift
-from lossproof.calculus.prediction import prediction
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
@@ -16,6 +15,7 @@ from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import Recipe
+from lossproof.prove.facts.prediction import prediction
 from lossproof.render.handout import Handout
 from lossproof.render.prose import derivatives
 from lossproof.runtime import Kernels

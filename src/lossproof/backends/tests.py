@@ -14,12 +14,12 @@ from lossproof.algebra.ranges import span
 from lossproof.algebra.symbolic import open_conditions
 from lossproof.backends import probes, properties
 from lossproof.backends.probes import Row
-from lossproof.calculus.prediction import prediction
 from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle
+from lossproof.prove.facts.prediction import prediction
 from lossproof.runtime import Kernels
 
 _BESIDE = (0.0, 1e-6, 0.125, 0.75)  # distances from zero, the label, each kink and each end

@@ -1,10 +1,10 @@
 import pytest
 import sympy as sp
 
-from lossproof.calculus.prediction import prediction
 from lossproof.formula.atoms import elementary
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import Y, Z, read
+from lossproof.prove.facts.prediction import prediction
 
 
 @pytest.mark.parametrize(
