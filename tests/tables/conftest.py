@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.plan import Columns, choose_features, complete_rows, make_plan
-from lossproof.tables.reading import read_table
+from lossproof.tables.roles import Columns, assign_roles, choose_features, complete_rows
+from lossproof.tables.sources import read_table
 from lossproof.tables.table import ReadOptions
 
 
@@ -22,8 +22,8 @@ class Reader:
         table = self.table(content, columns.special, **options)
         kinds = choose_features(table, columns, self.notes.append)
         table = complete_rows(table, [*columns.special, *kinds], self.notes.append)
-        self.plan = make_plan(table, columns, kinds, None, self.notes.append)
-        rows = self.plan.rows(table)
+        self.roles = assign_roles(table, columns, kinds, None, self.notes.append)
+        rows = self.roles.rows(table)
         return np.column_stack([rows.X, rows.y]).tolist()
 
     @property

@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 
 from lossproof.tables import metrics
-from lossproof.tables.features import Design, Number
-from lossproof.tables.model import Loss, Model
-from lossproof.tables.plan import Rows
+from lossproof.tables.features import FeatureMap, Number
+from lossproof.tables.model import LossSpec, TableModel
+from lossproof.tables.roles import Arrays
 
 
 def model_of(classes):
-    loss = Loss("logistic", labels=(0, 1)) if classes == 2 else Loss("softmax")
+    loss = LossSpec("logistic", labels=(0, 1)) if classes == 2 else LossSpec("softmax")
     coefficients = np.array([[0.2, 1.0], [0.0, -0.5], [0.1, 0.0]])[: 1 if classes == 2 else 3]
-    return Model(loss, "y", tuple("abc"[:classes]), Design((Number("x"),)), coefficients)
+    return TableModel(loss, "y", tuple("abc"[:classes]), FeatureMap((Number("x"),)), coefficients)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_short_cuts_for_many_rows_equal_scikit_learn(classes, monkeypatch):
     random = np.random.default_rng(0)
     X = random.choice([-900.0, -1, 0, 0.5, 2, 900], (500, 1))  # with ties, and sure mistakes
-    model, rows = model_of(classes), Rows(X, random.integers(classes, size=500))
+    model, rows = model_of(classes), Arrays(X, random.integers(classes, size=500))
     expected = metrics.measure(model, rows)
     monkeypatch.setattr(metrics, "MANY_ROWS", 0)
     found = metrics.measure(model, rows)
@@ -26,4 +26,4 @@ def test_the_short_cuts_for_many_rows_equal_scikit_learn(classes, monkeypatch):
 
 
 def test_the_area_is_undefined_on_one_class():
-    assert metrics.measure(model_of(2), Rows(np.ones((3, 1)), np.ones(3, int)))["roc_auc"] is None
+    assert metrics.measure(model_of(2), Arrays(np.ones((3, 1)), np.ones(3, int)))["roc_auc"] is None

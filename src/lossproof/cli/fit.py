@@ -96,9 +96,9 @@ def fit(
         from lossproof.cli.startup import while_importing
         from lossproof.tables import model_file
         from lossproof.tables.dataset import Holdout, read_dataset
-        from lossproof.tables.model import Loss
+        from lossproof.tables.model import LossSpec
         from lossproof.tables.output import check_output, replacing
-        from lossproof.tables.plan import Columns
+        from lossproof.tables.roles import Columns
 
         if out:
             check_output(out, model_file.is_model_file)
@@ -113,7 +113,7 @@ def fit(
         )
         chosen = None
         if loss is not None:
-            chosen = Loss(
+            chosen = LossSpec(
                 canonical(loss) or loss.strip(),
                 definitions(let),
                 tuple(assume or ()),
@@ -127,13 +127,13 @@ def fit(
             stack.enter_context(folders.connected(scheduler))
             dataset = folders.read_folder(*how)
         else:
-            dataset = while_importing("lossproof.tables.fitting", lambda: read_dataset(*how))
+            dataset = while_importing("lossproof.tables.estimation", lambda: read_dataset(*how))
 
-        from lossproof.tables import fitting, report
+        from lossproof.tables import estimation, printout
 
         show("Preparing the loss")
-        training = fitting.Training(C, l1_ratio, balanced, firth, errors and errors.value)
-        result = fitting.fit(dataset, chosen, training, options.missing, notes.append, show)
+        training = estimation.Training(C, l1_ratio, balanced, firth, errors and errors.value)
+        result = estimation.fit(dataset, chosen, training, options.missing, notes.append, show)
         if out:
             with replacing(out) as file:
                 file.write(model_file.dumps(result.model).encode())
@@ -144,8 +144,8 @@ def fit(
             with replacing(plot) as file:
                 draw(result, file, kind)
     if as_json:
-        typer.echo(json.dumps(report.as_json(result, notes), indent=2, ensure_ascii=False))
+        typer.echo(json.dumps(printout.as_json(result, notes), indent=2, ensure_ascii=False))
     else:
-        typer.echo(report.as_text(result), nl=False)
+        typer.echo(printout.as_text(result), nl=False)
     if written := [str(path) for path in (out, plot) if path]:
         typer.echo(f"Wrote {' and '.join(written)}", err=True)

@@ -39,7 +39,7 @@ def predict(
     from lossproof.tables import model_file
     from lossproof.tables.output import check_output, replacing
     from lossproof.tables.predicting import is_predictions_file, predict_table
-    from lossproof.tables.reading import PARQUET, WORKBOOKS, read_table
+    from lossproof.tables.sources import PARQUET, WORKBOOKS, read_table
 
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
     if out:

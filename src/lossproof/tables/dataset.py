@@ -8,10 +8,17 @@ import numpy as np
 import polars as pl
 
 from lossproof.tables.features import Category
-from lossproof.tables.model import Loss
-from lossproof.tables.plan import Columns, Plan, Rows, choose_features, complete_rows, make_plan
-from lossproof.tables.reading import read_table
-from lossproof.tables.table import Note, ReadOptions, Table, TableError
+from lossproof.tables.model import LossSpec
+from lossproof.tables.roles import (
+    Arrays,
+    Columns,
+    Roles,
+    assign_roles,
+    choose_features,
+    complete_rows,
+)
+from lossproof.tables.sources import read_table
+from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
 
 
 class Holdout(NamedTuple):
@@ -23,14 +30,14 @@ class Subset(NamedTuple):
     """The training or the held-out rows."""
 
     size: int  # of the table's rows
-    measured: Rows  # in memory
+    measured: Arrays  # in memory
     measured_size: int  # fewer than `size` if they are a sample
 
 
 @dataclass(frozen=True)
 class Dataset:
-    plan: Plan
-    rows: Rows  # to fit
+    roles: Roles
+    rows: Arrays  # to fit
     training: Subset
     held_out: Subset | None
 
@@ -45,25 +52,25 @@ def read_dataset(
     path: Path,
     columns: Columns,
     options: ReadOptions,
-    loss: Loss | None,
+    loss: LossSpec | None,
     holdout: Holdout,
     note: Note,
 ) -> Dataset:
     table = read_table(path, [*columns.special, *columns.features], options, note)
     kinds = choose_features(table, columns, note)
     table = complete_rows(table, [*columns.special, *kinds], note)
-    plan = make_plan(table, columns, kinds, loss, note)
-    subsets = [Subset(len(t), plan.rows(t), len(t)) for t in split(plan, table, holdout)]
-    return Dataset(plan, subsets[0].measured, subsets[0], subsets[1] if holdout.share else None)
+    roles = assign_roles(table, columns, kinds, loss, note)
+    subsets = [Subset(len(t), roles.rows(t), len(t)) for t in split(roles, table, holdout)]
+    return Dataset(roles, subsets[0].measured, subsets[0], subsets[1] if holdout.share else None)
 
 
-def split(plan: Plan, table: Table, holdout: Holdout) -> list[Table]:
+def split(roles: Roles, table: DataTable, holdout: Holdout) -> list[DataTable]:
     """The training rows, then any held out: the same random share of each class."""
     if not holdout.share:
         return [table]
     random = np.random.default_rng(holdout.seed)
     is_held = np.zeros(len(table), bool)
-    groups = plan.target.values(table) if isinstance(plan.target, Category) else is_held.copy()
+    groups = roles.target.values(table) if isinstance(roles.target, Category) else is_held.copy()
     for group in np.flatnonzero(np.bincount(groups)):
         members = np.flatnonzero(groups == group)
         count = min(round(holdout.share * len(members)), len(members) - 1)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lossproof.tables.table import Table
+from lossproof.tables.table import DataTable
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _LOOKS_LIKE_DATE = (
@@ -21,7 +21,7 @@ def looks_like_dates(text: pl.Series) -> bool:
     return text.str.contains(_LOOKS_LIKE_DATE).sum() * 2 > text.count()
 
 
-def read_days(table: Table, name: str) -> pl.Series:
+def read_days(table: DataTable, name: str) -> pl.Series:
     """The one reading under which every cell is a date."""
     table.refuse_missing(name)
     text = table.text(name).str.strip_chars()

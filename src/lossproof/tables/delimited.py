@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from lossproof.tables.layout import SEARCHED_ROWS, Grid, Header, find_header
+from lossproof.tables.header import SEARCHED_ROWS, Grid, Header, find_header
 from lossproof.tables.spelling import name_key, quoted
 from lossproof.tables.table import ReadOptions, TableError
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
 from lossproof.tables.spelling import label_order, label_reader, listed, quoted, tidy_label
-from lossproof.tables.table import Note, Table, TableError, rows_named
+from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 MAX_LEVELS = 1000
 MAX_TERMS = 5000
@@ -26,7 +26,7 @@ class Number:
     name: str
     kind: ClassVar = "number"
 
-    def values(self, table: Table) -> Array:
+    def values(self, table: DataTable) -> Array:
         return table.numeric(self.name).to_numpy()
 
 
@@ -35,7 +35,7 @@ class Date:
     name: str
     kind: ClassVar = "date"
 
-    def values(self, table: Table) -> Array:
+    def values(self, table: DataTable) -> Array:
         return read_days(table, self.name).to_numpy()
 
 
@@ -49,7 +49,7 @@ class Category:
     kind: ClassVar = "category"
 
     @classmethod
-    def learn(cls, table: Table, name: str, match_case: bool, note: Note) -> "Category":
+    def learn(cls, table: DataTable, name: str, match_case: bool, note: Note) -> "Category":
         """The levels of a column, in order, each in its commonest spelling."""
         table.refuse_missing(name)
         counts = table.column(name).alias("label").value_counts().cast({"label": pl.String})
@@ -77,7 +77,7 @@ class Category:
             )
         return found
 
-    def values(self, table: Table) -> NDArray[np.intp]:
+    def values(self, table: DataTable) -> NDArray[np.intp]:
         """Each row's place among the levels."""
         table.refuse_missing(self.name)
         key = label_reader(self.levels, self.match_case)
@@ -95,7 +95,7 @@ Feature = Number | Date | Category
 
 
 @dataclass(frozen=True)
-class Design:
+class FeatureMap:
     features: tuple[Feature, ...]
     products: tuple[tuple[str, ...], ...] = ()  # the factors of each polynomial term
 
@@ -112,7 +112,7 @@ class Design:
             names.append("*".join(f"{name}^{n}" if n > 1 else name for name, n in powers))
         return names
 
-    def matrix(self, table: Table) -> Array:
+    def matrix(self, table: DataTable) -> Array:
         X = self.expand((feature.values(table) for feature in self.features), len(table))
         for j, factors in enumerate(self.products, X.shape[1] - len(self.products)):
             remedy = "Rescale the column, or lower --degree."
@@ -137,11 +137,14 @@ class Design:
         return X
 
 
-def polynomial_design(table: Table, features: tuple[Feature, ...], degree: int) -> Design:
+def polynomial_design(table: DataTable, features: tuple[Feature, ...], degree: int) -> FeatureMap:
     """The features, then every product of two to `degree` numeric ones."""
     numeric = [f for f in features if degree > 1 and not isinstance(f, Category)]
     count = (
-        len(Design(features).terms) + math.comb(len(numeric) + degree, degree) - len(numeric) - 1
+        len(FeatureMap(features).terms)
+        + math.comb(len(numeric) + degree, degree)
+        - len(numeric)
+        - 1
     )
     if count > MAX_TERMS:
         raise TableError(
@@ -156,4 +159,4 @@ def polynomial_design(table: Table, features: tuple[Feature, ...], degree: int) 
         for factors in itertools.combinations_with_replacement([f.name for f in numeric], size)
         if all(factors.count(name) < 2 for name in two_valued)
     )
-    return Design(features, tuple(products))
+    return FeatureMap(features, tuple(products))

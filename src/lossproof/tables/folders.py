@@ -13,10 +13,17 @@ import polars as pl
 from lossproof.errors import LossproofError
 from lossproof.tables.dataset import Dataset, Holdout, Subset, split
 from lossproof.tables.features import MAX_LEVELS
-from lossproof.tables.model import Loss
-from lossproof.tables.plan import Columns, Plan, Rows, choose_features, complete_rows, make_plan
-from lossproof.tables.reading import PARQUET, from_frame
-from lossproof.tables.table import Note, ReadOptions, Table, TableError
+from lossproof.tables.model import LossSpec
+from lossproof.tables.roles import (
+    Arrays,
+    Columns,
+    Roles,
+    assign_roles,
+    choose_features,
+    complete_rows,
+)
+from lossproof.tables.sources import PARQUET, from_frame
+from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
 
 try:
     import dask
@@ -67,7 +74,7 @@ def read_folder(
     path: Path,
     columns: Columns,
     options: ReadOptions,
-    loss: Loss | None,
+    loss: LossSpec | None,
     holdout: Holdout,
     note: Note,
 ) -> Dataset:
@@ -77,12 +84,12 @@ def read_folder(
     used = [*columns.special, *kinds]
     if options.drop_incomplete:
         digest = _digest_of(parts, used)
-    plan = make_plan(digest, columns, kinds, loss, note)
+    roles = assign_roles(digest, columns, kinds, loss, note)
 
-    total, width = sum(part.length for part in parts), len(plan.design.terms)
+    total, width = sum(part.length for part in parts), len(roles.design.terms)
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / total
     holdouts = [holdout._replace(seed=holdout.seed + i) for i in range(len(parts))]
-    jobs = [partial(_subsets, p, plan, used, h) for p, h in zip(parts, holdouts, strict=True)]
+    jobs = [partial(_subsets, p, roles, used, h) for p, h in zip(parts, holdouts, strict=True)]
     surveys = _run([partial(_survey, job, share, i) for i, job in enumerate(jobs)])
     subsets = [_joined(each) for each in zip(*(found for _, found in surveys), strict=True)]
     if dropped := total - sum(subset.size for subset in subsets):
@@ -96,8 +103,8 @@ def read_folder(
     ]
     rows = _stacked(lazy, da.concatenate) if lazy else model
     if rows.X.size <= KEPT_CELLS:
-        rows = Rows(*dask.persist(*rows))
-    return Dataset(plan, rows, subsets[0], subsets[1] if holdout.share else None)
+        rows = Arrays(*dask.persist(*rows))
+    return Dataset(roles, rows, subsets[0], subsets[1] if holdout.share else None)
 
 
 def _find_parts(path: Path, options: ReadOptions) -> list[Part]:
@@ -134,13 +141,13 @@ def _naming(name: str) -> Iterator[None]:
         raise TableError(f"In {name}: {str(error).splitlines()[0]}") from None
 
 
-def _read(part: Part, used: list[str]) -> Table:
+def _read(part: Part, used: list[str]) -> DataTable:
     frame = _scan(part.path, part.name).slice(part.start, part.length).collect()
     table = from_frame(frame, "the file", part.options, part.start + 1)
     return complete_rows(table, used, lambda _: None)
 
 
-def _digest_of(parts: list[Part], used: list[str]) -> Table:
+def _digest_of(parts: list[Part], used: list[str]) -> DataTable:
     """A small table that stands for all the parts: it holds every category of every column."""
     head = max(_DIGEST_ROWS // len(parts), 10)
     digests = _run([partial(_digest, part, used, head) for part in parts])
@@ -165,12 +172,14 @@ def _digest(part: Part, used: list[str], head: int) -> tuple[pl.DataFrame, pl.Se
     return table.cells.filter(keep), table.rows.filter(keep).cast(pl.String) + f" of {part.name}"
 
 
-Job = Callable[[], list[tuple[int, Rows]]]
+Job = Callable[[], list[tuple[int, Arrays]]]
 
 
-def _subsets(part: Part, plan: Plan, used: list[str], holdout: Holdout) -> list[tuple[int, Rows]]:
+def _subsets(
+    part: Part, roles: Roles, used: list[str], holdout: Holdout
+) -> list[tuple[int, Arrays]]:
     with _naming(part.name):
-        return [(len(t), plan.rows(t)) for t in split(plan, _read(part, used), holdout)]
+        return [(len(t), roles.rows(t)) for t in split(roles, _read(part, used), holdout)]
 
 
 def _survey(job: Job, share: float, seed: int) -> tuple[int, list[Subset]]:
@@ -182,17 +191,17 @@ def _survey(job: Job, share: float, seed: int) -> tuple[int, list[Subset]]:
     return len(found[0][1].y), subsets
 
 
-def _training_rows(job: Job) -> Rows:
+def _training_rows(job: Job) -> Arrays:
     return job()[0][1]
 
 
-def _lazy(read: Callable[[], Rows], length: int, model: Rows) -> Rows:
+def _lazy(read: Callable[[], Arrays], length: int, model: Arrays) -> Arrays:
     rows = dask.delayed(read, pure=False)()
     arrays = (
         None if like is None else da.from_delayed(rows[i], (length, *like.shape[1:]), like.dtype)
         for i, like in enumerate(model)
     )
-    return Rows(*arrays)
+    return Arrays(*arrays)
 
 
 def _joined(subsets: tuple[Subset, ...]) -> Subset:
@@ -200,8 +209,8 @@ def _joined(subsets: tuple[Subset, ...]) -> Subset:
     return Subset(sum(counts), _stacked(list(samples), np.concatenate), sum(sample_counts))
 
 
-def _stacked(parts: list[Rows], concatenate: Callable[[Any], Any]) -> Rows:
-    return Rows(*(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True)))
+def _stacked(parts: list[Arrays], concatenate: Callable[[Any], Any]) -> Arrays:
+    return Arrays(*(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True)))
 
 
 def _run(jobs: list[Any]) -> tuple[Any, ...]:

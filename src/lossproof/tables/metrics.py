@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from sklearn import metrics
 
 from lossproof.runtime import Array
-from lossproof.tables.model import Model
-from lossproof.tables.plan import Rows
+from lossproof.tables.model import TableModel
+from lossproof.tables.roles import Arrays
 
 # Past this, scikit-learn's log loss and ROC AUC take longer than the fit, so we take a short cut.
 MANY_ROWS = 100_000
 _DEVIANCE_POWERS = {"poisson": 1, "gamma": 2}
 
 
-def measure(model: Model, rows: Rows) -> dict[str, Any]:
+def measure(model: TableModel, rows: Arrays) -> dict[str, Any]:
     """Each measure by name. One that these rows leave undefined is None."""
     z = model.scores(rows.X, rows.offset)
     with warnings.catch_warnings(action="ignore"):  # of what is undefined
@@ -30,7 +30,7 @@ def finite_or_none(value: Any) -> Any:
     return np.ma.array(array, mask=~np.isfinite(array)).tolist()
 
 
-def _of_classes(model: Model, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:
+def _of_classes(model: TableModel, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:
     count = len(model.classes)
     classes = np.arange(count)
     # Each pair of a true and a predicted class goes in once, weighted by how often it occurs.
@@ -69,7 +69,7 @@ def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
     return -np.average(np.log(p[np.arange(len(y)), y].clip(least, 1 - least)), weights=weight)
 
 
-def _of_numbers(model: Model, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
+def _of_numbers(model: TableModel, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
     predicted = model.predict(z)
     low, high = model.loss.kernels.LIMITS["z"]
     if not (np.isfinite(predicted).all() and low <= z.min() and z.max() <= high):

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX
 from lossproof.runtime import Array, Kernels
-from lossproof.tables.features import Design
+from lossproof.tables.features import FeatureMap
 from lossproof.tables.table import MISSING
 
 
 @dataclass(frozen=True)
-class Loss:
+class LossSpec:
     """A catalogue name or a formula, and the values of its parameters."""
 
     formula: str
@@ -31,11 +31,11 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Model:
-    loss: Loss
+class TableModel:
+    loss: LossSpec
     target: str
     classes: tuple[str, ...]  # of two, the second is the positive one; none for a regression
-    design: Design
+    design: FeatureMap
     coefficients: Array  # a row for each score: the intercept, then one for each term
     offset: str | None = None
     missing: tuple[str, ...] = MISSING

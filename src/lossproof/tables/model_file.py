@@ -9,15 +9,15 @@ import numpy as np
 
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX
-from lossproof.tables.features import Category, Date, Design, Feature, Number
-from lossproof.tables.model import Loss, Model
+from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number
+from lossproof.tables.model import LossSpec, TableModel
 
 FORMAT = "lossproof model"
 VERSION = 1
 MAX_BYTES = 200_000_000
 
 
-def dumps(model: Model) -> str:
+def dumps(model: TableModel) -> str:
     loss = model.loss
     content = {
         "format": FORMAT,
@@ -47,7 +47,7 @@ def is_model_file(path: Path) -> bool:
     return True
 
 
-def load(path: Path) -> Model:
+def load(path: Path) -> TableModel:
     content = _content(path)
     if content.get("version") != VERSION:
         raise LossproofError(
@@ -77,17 +77,17 @@ def _content(path: Path) -> dict[str, Any]:
     return content
 
 
-def _model(content: dict[str, Any]) -> Model:
+def _model(content: dict[str, Any]) -> TableModel:
     features = tuple(map(_feature, _field(content, "features", [dict])))
     products = tuple(map(tuple, _field(content, "products", [[str]])))
     numeric = {feature.name for feature in features if not isinstance(feature, Category)}
     if not features or not all(factors and numeric.issuperset(factors) for factors in products):
         raise _Damage('"products" and "features" do not agree')
-    design = Design(features, products)
+    design = FeatureMap(features, products)
     if _field(content, "terms", [str]) != ["intercept", *design.terms]:
         raise _Damage('"terms" and "features" do not agree')
 
-    loss = Loss(
+    loss = LossSpec(
         _field(content, "loss", str),
         _field(content, "let", {str: str}),
         tuple(_field(content, "assume", [str])),
@@ -113,7 +113,7 @@ def _model(content: dict[str, Any]) -> Model:
     offset = None if content.get("offset") is None else _field(content, "offset", str)
     missing = tuple(_field(content, "missing", [str]))
     target = _field(content, "target", str)
-    return Model(loss, target, classes, design, np.array(coefficients), offset, missing)
+    return TableModel(loss, target, classes, design, np.array(coefficients), offset, missing)
 
 
 def _feature(content: dict[str, Any]) -> Feature:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from lossproof.render import model_plots
 from lossproof.runtime import Array
+from lossproof.tables.estimation import Fit
 from lossproof.tables.features import Category
-from lossproof.tables.fitting import Fit
-from lossproof.tables.model import Model
+from lossproof.tables.model import TableModel
 
 Panel = Callable[..., Axes]
 
@@ -23,7 +23,7 @@ Panel = Callable[..., Axes]
 class _OnFeatures:
     """A model of numeric features, with the methods of a scikit-learn estimator."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: TableModel) -> None:
         self.model, self.classes_ = model, np.array(model.classes)
         if model.has_prediction:
             self.predict_proba = lambda X: model.probabilities(self._scores(X))

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from lossproof.tables.features import Number
-from lossproof.tables.model import Model
+from lossproof.tables.model import TableModel
 from lossproof.tables.spelling import quoted
-from lossproof.tables.table import Note, Table, TableError, rows_named
+from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 # Where a spreadsheet would start a formula. A plain signed number is safe.
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
@@ -18,7 +18,7 @@ _SIGNED_NUMBER = r"^\s*[-+]\d*[.,]?\d+([eE][-+]?\d+)?\s*$"
 
 
 def predict_table(
-    model: Model, table: Table, threshold: float | None, keep: Sequence[str], note: Note
+    model: TableModel, table: DataTable, threshold: float | None, keep: Sequence[str], note: Note
 ) -> pl.DataFrame:
     """A row for each of the table's. With `drop_incomplete`, some may have no prediction."""
     kept = [table.text(name) for name in dict.fromkeys(map(table.find, keep))]
@@ -43,7 +43,7 @@ def is_predictions_file(path: Path) -> bool:
     return bool(re.search(rb'(^|,)("?probability_.*,class|score,class|prediction)$', header))
 
 
-def _results(model: Model, table: Table, threshold: float | None) -> list[pl.Series]:
+def _results(model: TableModel, table: DataTable, threshold: float | None) -> list[pl.Series]:
     offset = Number(model.offset).values(table) if model.offset else None
     z = model.scores(model.design.matrix(table), offset)
     if not np.isfinite(z).all():

@@ -7,7 +7,7 @@ import polars as pl
 
 from lossproof.tables.dates import looks_like_dates
 from lossproof.tables.spelling import quoted
-from lossproof.tables.table import Table, TableError
+from lossproof.tables.table import DataTable, TableError
 
 MAX_UNDECLARED_LEVELS = 100
 _SAMPLE = 1000
@@ -30,7 +30,7 @@ class Kind(StrEnum):
     EMPTY = "no values"
 
 
-def survey(table: Table, name: str, chosen: bool) -> Kind:
+def survey(table: DataTable, name: str, chosen: bool) -> Kind:
     """What a column holds. One that the user has `chosen` is never taken for identifiers."""
     present = ~table.is_missing(name)
     numbers = table.numbers[name]
@@ -66,7 +66,7 @@ def survey(table: Table, name: str, chosen: bool) -> Kind:
     return Kind.CATEGORY
 
 
-def suspicion(table: Table, name: str, kind: Kind) -> str | None:
+def suspicion(table: DataTable, name: str, kind: Kind) -> str | None:
     """Why a column of numbers or categories may be unfit to be a feature."""
     if table.is_missing(name).sum() * 2 > len(table):
         return "is missing in most rows"

@@ -32,7 +32,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     source: str
     cells: pl.DataFrame  # text, but for columns that were read with a type
     numbers: pl.DataFrame  # the same shape in float64; null where a cell is no number
@@ -46,7 +46,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def filter(self, keep: pl.Series) -> "Table":
+    def filter(self, keep: pl.Series) -> "DataTable":
         cells, numbers = self.cells.filter(keep), self.numbers.filter(keep)
         return replace(self, cells=cells, numbers=numbers, rows=self.rows.filter(keep))
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from lossproof.runtime import Array
-from lossproof.tables.table import Note, Table, rows_named
+from lossproof.tables.table import DataTable, Note, rows_named
 
 _TOTAL = (
     r"(?i)^\W*((sub-?|grand )?totals?|totale|totaal|summe|gesamt|итого|合计|合計)\b|\btotal\W*$"
@@ -15,7 +15,7 @@ _LAST_ROWS = 4  # where a mean or a count may stand
 _ROUNDING = 1e-3
 
 
-def without_totals(table: Table, note: Note) -> Table:
+def without_totals(table: DataTable, note: Note) -> DataTable:
     """Leave out the rows whose numbers show them to be totals. Refuse one that only says so."""
     if len(table) < 3:
         return table
@@ -43,14 +43,14 @@ def without_totals(table: Table, note: Note) -> Table:
     return table.filter(~table.rows.is_in(table.rows.gather(totals).to_list()))
 
 
-def _starts_with_totals(table: Table, numeric: list[pl.Series]) -> bool:
+def _starts_with_totals(table: DataTable, numeric: list[pl.Series]) -> bool:
     first = (column.head(1) for column in table.cells if column.dtype == pl.String)
     if not any(cell.str.contains(_TOTAL).any() for cell in first):
         return False
     return _adds_up([column.reverse() for column in numeric], len(table) - 1, [], labelled=True)
 
 
-def _labels(table: Table) -> dict[int, str]:
+def _labels(table: DataTable) -> dict[int, str]:
     """Rows that have a cell such as "Total", each with that cell's column."""
     labels: dict[int, str] = {}
     start = max(len(table) - _LAST_ROWS, 0)

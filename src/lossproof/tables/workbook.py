@@ -6,7 +6,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from lossproof.tables.layout import SEARCHED_ROWS, Grid, find_header
+from lossproof.tables.header import SEARCHED_ROWS, Grid, find_header
 from lossproof.tables.spelling import listed, name_key, quoted
 from lossproof.tables.table import Note, TableError
 

@@ -13,7 +13,7 @@ from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.runtime import Array
 from lossproof.tables.dataset import Dataset
 from lossproof.tables.metrics import measure
-from lossproof.tables.model import Loss, Model
+from lossproof.tables.model import LossSpec, TableModel
 from lossproof.tables.spelling import listed
 from lossproof.tables.table import Note
 from lossproof.train.choosing import choose, multinomial
@@ -46,7 +46,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Fit:
-    model: Model
+    model: TableModel
     data: Dataset
     training: Training
     scored_classes: tuple[str, ...]  # with more than two classes, the one of each row below
@@ -59,17 +59,17 @@ class Fit:
 
 def fit(
     data: Dataset,
-    loss: Loss | None,
+    loss: LossSpec | None,
     training: Training,
     missing: tuple[str, ...],
     note: Note,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Fit:
     """With no `loss`, the logistic loss for classes and squared error for numbers."""
-    plan = data.plan
+    roles = data.roles
     try:
-        loss, is_logistic = _settled(loss, len(plan.classes), data)
-        estimator = _estimator(loss, training, bool(plan.classes))
+        loss, is_logistic = _settled(loss, len(roles.classes), data)
+        estimator = _estimator(loss, training, bool(roles.classes))
         estimator.fit(*data.rows, progress=progress)
         progress("Measuring the fit")
         table, facts = _infer(estimator, data, training, note)
@@ -79,11 +79,11 @@ def fit(
         raise LossproofError(_in_options(error)) from None
 
     coefficients = np.column_stack([estimator.intercept_, np.atleast_2d(estimator.coef_)])
-    model = Model(
-        loss, plan.target.name, plan.classes, plan.design, coefficients, plan.offset, missing
+    model = TableModel(
+        loss, roles.target.name, roles.classes, roles.design, coefficients, roles.offset, missing
     )
     if not estimator.identified_.all():
-        terms = np.array(plan.design.terms)[~estimator.identified_].tolist()
+        terms = np.array(roles.design.terms)[~estimator.identified_].tolist()
         note(f"Not estimated, being constant or a sum of earlier terms: {listed(terms)}.")
     if estimator.optimum_ == "local" and not training.firth:
         note("The loss is not proved convex, so this optimum may be only a local one.")
@@ -92,39 +92,39 @@ def fit(
         table["estimate"] = np.where(np.append(True, estimator.identified_), coefficients, np.nan)
 
     scores = len(table["estimate"])
-    scored = plan.classes[-scores:] if len(plan.classes) > 2 else ()
-    has_odds = is_logistic and scores < len(plan.classes)
+    scored = roles.classes[-scores:] if len(roles.classes) > 2 else ()
+    has_odds = is_logistic and scores < len(roles.classes)
     ratio = "odds_ratio" if has_odds else "mean_ratio" if _has_log_link(model) else None
     subsets = {"training": data.training, "held_out": data.held_out}
     metrics = {name: measure(model, s.measured) for name, s in subsets.items() if s}
     return Fit(model, data, training, scored, table, facts, ratio, metrics, estimator.cost_history_)
 
 
-def _settled(loss: Loss | None, classes: int, data: Dataset) -> tuple[Loss, bool]:
+def _settled(loss: LossSpec | None, classes: int, data: Dataset) -> tuple[LossSpec, bool]:
     """The loss with all that the trainer assumes of it, and whether it is the logistic one."""
-    loss = loss or Loss("logistic" if classes else "squared")
+    loss = loss or LossSpec("logistic" if classes else "squared")
     try:
         chosen = choose(loss.formula, loss.let, loss.assume, loss.parameters, bool(classes))
     except LossproofError as error:
         raise (_wrong_parameters(loss) if "loss_params" in str(error) else error) from None
     is_logistic = bool(classes and multinomial(chosen, classes))
-    if classes > 2 and data.plan.offset:
+    if classes > 2 and data.roles.offset:
         raise LossproofError("--offset needs one score, so two classes at most.")
     if is_logistic and classes > 2:
-        return Loss(SOFTMAX), True
+        return LossSpec(SOFTMAX), True
     if loss.formula == SOFTMAX:
-        loss = Loss("logistic")
+        loss = LossSpec("logistic")
     if loss.formula not in CATALOGUE:
         loss = replace(loss, assume=tuple(chosen.kernels.ASSUME))
     return replace(loss, labels=tuple(map(float, chosen.labels))), is_logistic
 
 
-def _wrong_parameters(loss: Loss) -> LossproofError:
+def _wrong_parameters(loss: LossSpec) -> LossproofError:
     wanted = " ".join(f"--set {name}=NUMBER" for name in loss.kernels.PARAMETERS)
     return LossproofError(f"This loss takes {wanted or 'no --set'}.")
 
 
-def _estimator(loss: Loss, training: Training, classify: bool) -> Classifier | Regressor:
+def _estimator(loss: LossSpec, training: Training, classify: bool) -> Classifier | Regressor:
     shared: dict[str, Any] = {
         "loss_params": loss.parameters,
         "let": loss.let,
@@ -152,7 +152,7 @@ def _infer(
             raise
         note(f"No standard errors. {_in_options(error)}")
         return {}, {}
-    stride = len(data.plan.design.terms) + 1
+    stride = len(data.roles.design.terms) + 1
     table = {name: summary[name].to_numpy().reshape(-1, stride) for name in STATISTICS}
     facts = {key: summary.attrs.get(key) for key in ("errors", "log_likelihood", "dispersion")}
     estimated = int(np.isfinite(table["estimate"]).sum())
@@ -167,7 +167,7 @@ def _infer(
     return table, facts
 
 
-def _has_log_link(model: Model) -> bool:
+def _has_log_link(model: TableModel) -> bool:
     if model.classes or model.loss.kernels.LIMITS["z"][0] > -1:
         return False
     z = np.array([-1, 0.5, 2]).clip(*model.loss.kernels.LIMITS["z"])
@@ -177,8 +177,8 @@ def _has_log_link(model: Model) -> bool:
 def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> LossproofError:
     if not error.indices:
         return LossproofError(str(error))
-    terms = data.plan.design.terms
-    firth = ", use --firth" if is_logistic and len(data.plan.classes) == 2 else ""
+    terms = data.roles.design.terms
+    firth = ", use --firth" if is_logistic and len(data.roles.classes) == 2 else ""
     return LossproofError(
         f"No optimum exists, because of separation by {listed(terms[j] for j in error.indices)}: "
         "some rows are fitted ever better as the coefficients run to infinity. "

@@ -1,6 +1,6 @@
 import pytest
 
-from lossproof.tables.plan import Columns
+from lossproof.tables.roles import Columns
 from lossproof.tables.table import TableError
 
 
@@ -32,7 +32,7 @@ def test_a_column_that_is_no_feature_is_left_out_and_named(read, name, cells, re
 @pytest.mark.parametrize("name", ["paid", "hours", "grid", "^a$"])
 def test_consecutive_numbers_alone_make_no_identifier(read, name):
     read(with_column(name, [1, 2, 3, 4]))
-    assert [term.strip() for term in read.plan.design.terms] == ["x", name]
+    assert [term.strip() for term in read.roles.design.terms] == ["x", name]
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_numbers_never_become_categories_unasked(read, cells, message):
     with pytest.raises(TableError, match=message):
         read(with_column("v", cells))
     read(with_column("v", cells), Columns("y", categorical=("V",)))
-    assert read.plan.design.terms[1].startswith("v[")
+    assert read.roles.design.terms[1].startswith("v[")
 
 
 def test_numbered_categories_are_in_numeric_order(read):
     read(with_column("v", ["10", "2", "2.0", "9"]), Columns("y", categorical=("v",)))
-    assert read.plan.design.terms == ["x", "v[9]", "v[10]"]
+    assert read.roles.design.terms == ["x", "v[9]", "v[10]"]
 
 
 def test_merged_spellings_are_named_and_can_be_kept_apart(read):
@@ -62,7 +62,7 @@ def test_merged_spellings_are_named_and_can_be_kept_apart(read):
     read(content)
     assert "read 'Aa', 'aa' as 'AA'" in read.said
     read(content, Columns("y", match_case=True))
-    assert read.plan.design.terms == ["x", "gene[Aa]", "gene[aa]"]
+    assert read.roles.design.terms == ["x", "gene[Aa]", "gene[aa]"]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_date_that_reads_two_ways_needs_its_format(read):
 
 def test_polynomial_terms(read):
     matrix = read(with_column("on", [0, 1, 0, 1]), Columns("y", degree=3))
-    assert read.plan.design.terms == ["x", "on", "x^2", "x*on", "x^3", "x^2*on"]
+    assert read.roles.design.terms == ["x", "on", "x^2", "x*on", "x^3", "x^2*on"]
     assert matrix[1] == [3, 1, 9, 3, 27, 9, 1]
 
 
@@ -111,7 +111,7 @@ def test_too_many_terms_are_refused(read):
 )
 def test_the_target_decides_the_task(read, labels, classes):
     read("x,y\n" + "".join(f"{i * i},{label}\n" for i, label in enumerate(labels * 3)))
-    assert read.plan.classes == classes
+    assert read.roles.classes == classes
 
 
 @pytest.mark.parametrize(("step", "doubt"), [(1, "number the rows"), (7, "dates written as")])
@@ -134,7 +134,7 @@ def test_a_misspelt_class_is_named(read):
 def test_trials_become_weighted_failures_and_successes(read):
     content, columns = "x,y,n\n1,2,5\n2,4,4\n", Columns("y", trials="n")
     assert read(content, columns) == [[1, 0], [1, 1], [2, 1]]
-    assert read.plan.rows(read.table(content)).weight.tolist() == [3, 2, 4]
+    assert read.roles.rows(read.table(content)).weight.tolist() == [3, 2, 4]
     with pytest.raises(TableError, match="Row 3, column 'y'"):
         read(content.replace("4,4", "5,4"), columns)
 
@@ -142,16 +142,16 @@ def test_trials_become_weighted_failures_and_successes(read):
 def test_short_and_long_answers_are_one_label(read):
     content = "x,y\n1,Y\n2,no\n3,Yes\n4,N\n5,TRUE\n6,Y\n7,no\n"
     assert [row[1] for row in read(content)] == [1, 0, 1, 0, 1, 1, 0]
-    assert read.plan.classes == ("no", "Y")
+    assert read.roles.classes == ("no", "Y")
     assert "read 'N' as 'no'" in read.said
-    assert read.plan.target.values(read.table("x,y\n1,false\n2,yes\n")).tolist() == [0, 1]
+    assert read.roles.target.values(read.table("x,y\n1,false\n2,yes\n")).tolist() == [0, 1]
     read(content, Columns("y", positive="n"))
-    assert read.plan.classes == ("Y", "no")
+    assert read.roles.classes == ("Y", "no")
 
 
 def test_an_n_is_no_answer_where_there_is_no_yes(read):
     read(with_column("wind", ["N", "NO", "S", "N"]))
-    assert read.plan.design.terms == ["x", "wind[NO]", "wind[S]"]
+    assert read.roles.design.terms == ["x", "wind[NO]", "wind[S]"]
 
 
 def test_a_column_that_costs_most_rows_is_named(read):
@@ -165,7 +165,7 @@ def test_a_column_that_costs_most_rows_is_named(read):
 
 def test_numbers_named_as_codes_are_kept_and_named(read):
     read("Post code,y\n" + "90210,a\n10001,b\n60614,b\n" * 2)
-    assert read.plan.design.terms == ["Post code"]
+    assert read.roles.design.terms == ["Post code"]
     assert "may hold codes" in read.said
 
 

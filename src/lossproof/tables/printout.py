@@ -8,8 +8,8 @@ import numpy as np
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.tables.dataset import Subset
+from lossproof.tables.estimation import Fit
 from lossproof.tables.features import Category, Date
-from lossproof.tables.fitting import Fit
 from lossproof.tables.metrics import finite_or_none
 from lossproof.tables.spelling import listed, quoted
 
@@ -49,7 +49,7 @@ def as_text(fit: Fit) -> str:
 
 
 def _heading(fit: Fit) -> str:
-    model, plan, training, loss = fit.model, fit.data.plan, fit.training, fit.model.loss
+    model, roles, training, loss = fit.model, fit.data.roles, fit.training, fit.model.loss
     entry = CATALOGUE.get(loss.formula)
     name = "Softmax" if loss.formula == SOFTMAX else entry.title if entry else loss.formula
     given = [f"{key} = {value}" for key, value in (loss.let | loss.parameters).items()]
@@ -59,8 +59,8 @@ def _heading(fit: Fit) -> str:
         kind = {0.0: "L2", 1.0: "L1"}.get(training.l1_ratio, f"{training.l1_ratio:.0%} L1")
         penalty = f"{kind} penalty with C = {training.C:g}"
     target = quoted(model.target)
-    if plan.trials:
-        target += f" successes out of {quoted(plan.trials)} trials"
+    if roles.trials:
+        target += f" successes out of {quoted(roles.trials)} trials"
     elif len(model.classes) == 2:
         target += f": the positive class is {listed(model.classes[1:])}"
         target += f", against {listed(model.classes[:1])}"
@@ -68,9 +68,9 @@ def _heading(fit: Fit) -> str:
         target += f": the classes are {listed(model.classes)}"
     rows = [f"{fit.data.training.size:,} fitted"]
     rows += [f"{fit.data.held_out.size:,} held out"] if fit.data.held_out else []
-    rows += [f"weighted by {quoted(plan.weights)}"] if plan.weights else []
+    rows += [f"weighted by {quoted(roles.weights)}"] if roles.weights else []
     rows += ["classes weighted equally"] if training.balanced else []
-    rows += [f"offset by {quoted(plan.offset)}"] if plan.offset else []
+    rows += [f"offset by {quoted(roles.offset)}"] if roles.offset else []
     lines = {"Model": [name, *given, *loss.assume, penalty], "Target": [target], "Rows": rows}
     return "\n".join(f"{label:8}{', '.join(parts)}" for label, parts in lines.items())
 
@@ -116,7 +116,7 @@ def _footing(fit: Fit) -> str:
         sentences.append("A penalised fit has no standard errors.")
     if math.isfinite(facts.get("aic", math.nan)):
         sentences.append(f"Log-likelihood {facts['log_likelihood']:.4f}, AIC {facts['aic']:.2f}.")
-        sentences += ["Both count each trial as a row."] if fit.data.plan.trials else []
+        sentences += ["Both count each trial as a row."] if fit.data.roles.trials else []
     return "\n".join(sentences)
 
 

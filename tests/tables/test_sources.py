@@ -5,7 +5,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from lossproof.tables.plan import Columns
+from lossproof.tables.roles import Columns
 from lossproof.tables.table import TableError
 
 CLEAN = "size,area,y\n1.5,north,yes\n2.25,south,no\n1200,north,no\n-4,south,yes\n"

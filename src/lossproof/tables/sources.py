@@ -1,4 +1,4 @@
-"""CSV, TSV, Excel and Parquet files, as a `Table`."""
+"""CSV, TSV, Excel and Parquet files, as a `DataTable`."""
 
 import re
 import zlib
@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from lossproof.tables.delimited import read_delimited
-from lossproof.tables.layout import Grid
+from lossproof.tables.header import Grid
 from lossproof.tables.numbers import read_numbers
 from lossproof.tables.spelling import quoted, tidy
-from lossproof.tables.table import Note, ReadOptions, Table, TableError, rows_named
+from lossproof.tables.table import DataTable, Note, ReadOptions, TableError, rows_named
 from lossproof.tables.totals import without_totals
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -25,7 +25,7 @@ def read_table(
     options: ReadOptions,
     note: Note,
     as_text: Collection[str] = (),
-) -> Table:
+) -> DataTable:
     """Read the table whose header holds the `wanted` names. Columns `as_text` keep their 007."""
     suffix, grid = path.suffix.lower(), None
     try:
@@ -57,17 +57,19 @@ def read_table(
     return without_totals(table, note)
 
 
-def from_frame(frame: pl.DataFrame, source: str, options: ReadOptions, first_row: int = 1) -> Table:
+def from_frame(
+    frame: pl.DataFrame, source: str, options: ReadOptions, first_row: int = 1
+) -> DataTable:
     """A table whose columns have types of their own."""
     names, repeated = _name_columns(frame.columns)
     cells = frame.select(pl.nth(i).alias(name) for i, name in names.items())
     cells = cells.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
     rows = pl.int_range(first_row, first_row + frame.height, eager=True)
     numbers, doubts = read_numbers(cells, rows, options.decimal, None)
-    return Table(source, cells, numbers, rows, options, doubts, repeated)
+    return DataTable(source, cells, numbers, rows, options, doubts, repeated)
 
 
-def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Table:
+def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> DataTable:
     """Name the cells below a header, and leave out empty rows and the header's repeats."""
     header = grid.header
     names, repeated = _name_columns(header.names)
@@ -89,12 +91,14 @@ def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Tab
         cells, rows = cells.filter(keep), rows.filter(keep)
     if grid.stored is None:
         numbers, doubts = read_numbers(cells, rows, options.decimal or grid.decimal, grid.separator)
-        return Table(source, cells, numbers, rows, options, doubts, repeated)
+        return DataTable(source, cells, numbers, rows, options, doubts, repeated)
     stored = grid.stored.select(columns).filter(keep)
     written = pl.DataFrame(cells[c.name].set(c.is_not_null(), None) for c in stored)
     numbers, doubts = read_numbers(written, rows, options.decimal, None)
     numbers = pl.DataFrame(c.fill_null(numbers[c.name]) for c in stored)
-    return Table(source, cells, numbers, rows, options, doubts, repeated, "is empty or an error")
+    return DataTable(
+        source, cells, numbers, rows, options, doubts, repeated, "is empty or an error"
+    )
 
 
 def _refuse_long_rows(grid: Grid, skipped: Collection[int]) -> None:

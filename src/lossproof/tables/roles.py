@@ -9,11 +9,11 @@ import polars as pl
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.tables.features import Category, Date, Design, Feature, Number, polynomial_design
-from lossproof.tables.model import Loss
+from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number, polynomial_design
+from lossproof.tables.model import LossSpec
 from lossproof.tables.spelling import label_reader, listed, quoted
 from lossproof.tables.survey import Kind, survey, suspicion
-from lossproof.tables.table import Note, Table, TableError, rows_named
+from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 MAX_NUMBERED_CLASSES = 10
 TRIAL_OUTCOMES = ("failure", "success")
@@ -49,7 +49,7 @@ class Columns:
         return [self.target, *filter(None, (self.weights, self.trials, self.offset))]
 
 
-class Rows(NamedTuple):
+class Arrays(NamedTuple):
     """NumPy or Dask arrays. Classes are numbered from 0."""
 
     X: Any
@@ -57,13 +57,13 @@ class Rows(NamedTuple):
     weight: Any = None
     offset: Any = None
 
-    def take(self, index: Any) -> "Rows":
-        return Rows(*(None if array is None else array[index] for array in self))
+    def take(self, index: Any) -> "Arrays":
+        return Arrays(*(None if array is None else array[index] for array in self))
 
 
 @dataclass(frozen=True)
-class Plan:
-    design: Design
+class Roles:
+    design: FeatureMap
     target: Number | Category
     weights: str | None = None
     trials: str | None = None
@@ -76,7 +76,7 @@ class Plan:
             return TRIAL_OUTCOMES
         return self.target.levels if isinstance(self.target, Category) else ()
 
-    def rows(self, table: Table) -> Rows:
+    def rows(self, table: DataTable) -> Arrays:
         X, y = self.design.matrix(table), self.target.values(table)
         if not self.classes and self.domain != REALS:
             inside = pl.Series(y).is_between(*self.domain.float_limits())
@@ -84,7 +84,7 @@ class Plan:
             table.refuse(~inside, self.target.name, "is outside the loss's domain", remedy)
         offset = Number(self.offset).values(table) if self.offset else None
         weight = _not_negative(table, self.weights) if self.weights else None
-        rows = Rows(X, y, weight, offset)
+        rows = Arrays(X, y, weight, offset)
         if self.trials:
             successes, trials = (_not_negative(table, n) for n in (self.target.name, self.trials))
             fault = f"is more than the row's {quoted(self.trials)}"
@@ -98,7 +98,7 @@ class Plan:
         return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
 
 
-def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kind]:
+def choose_features(table: DataTable, columns: Columns, note: Note) -> dict[str, Kind]:
     """The columns to predict from, and what each holds."""
     special = [table.find(name) for name in columns.special]
     if len(set(special)) < len(special):
@@ -127,7 +127,7 @@ def choose_features(table: Table, columns: Columns, note: Note) -> dict[str, Kin
     return kinds
 
 
-def complete_rows(table: Table, names: list[str], note: Note) -> Table:
+def complete_rows(table: DataTable, names: list[str], note: Note) -> DataTable:
     """Without the rows that miss a cell in these columns, if the user asked for that."""
     if not table.options.drop_incomplete:
         return table
@@ -139,9 +139,9 @@ def complete_rows(table: Table, names: list[str], note: Note) -> Table:
     return table.filter(~incomplete)
 
 
-def make_plan(
-    table: Table, columns: Columns, kinds: dict[str, Kind], loss: Loss | None, note: Note
-) -> Plan:
+def assign_roles(
+    table: DataTable, columns: Columns, kinds: dict[str, Kind], loss: LossSpec | None, note: Note
+) -> Roles:
     if not len(table):
         raise TableError(f"Every row of {table.source} has a missing cell.")
     features: list[Feature] = []
@@ -169,10 +169,10 @@ def make_plan(
         raise TableError("--positive is for a target of two classes.")
     roles = (columns.weights, columns.trials, columns.offset)
     weights, trials, offset = (role and table.find(role) for role in roles)
-    return Plan(design, target, weights, trials, offset, domain)
+    return Roles(design, target, weights, trials, offset, domain)
 
 
-def _wanted(loss: Loss | None) -> tuple[Task, Domain]:
+def _wanted(loss: LossSpec | None) -> tuple[Task, Domain]:
     if loss is None:
         return Task.ANY, REALS
     entry = CATALOGUE.get(loss.formula)
@@ -182,7 +182,7 @@ def _wanted(loss: Loss | None) -> tuple[Task, Domain]:
     return Task.AS_WRITTEN if not entry and domain in (REALS, _SHARES) else Task.NUMBERS, domain
 
 
-def _has_classes(table: Table, name: str, task: Task, declared: bool, note: Note) -> bool:
+def _has_classes(table: DataTable, name: str, task: Task, declared: bool, note: Note) -> bool:
     if task is Task.NUMBERS:
         if not table.numbers[name].count():
             remedy = "This loss predicts a number. For classes, use one such as logistic."
@@ -213,7 +213,7 @@ def _has_classes(table: Table, name: str, task: Task, declared: bool, note: Note
     return False
 
 
-def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
+def _classes(table: DataTable, name: str, columns: Columns, note: Note) -> Category:
     found = Category.learn(table, name, columns.match_case, note)
     if len(found.levels) < 2:
         raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")
@@ -231,7 +231,7 @@ def _classes(table: Table, name: str, columns: Columns, note: Note) -> Category:
     return Category(name, levels, columns.match_case)
 
 
-def _not_negative(table: Table, name: str) -> np.ndarray:
+def _not_negative(table: DataTable, name: str) -> np.ndarray:
     numbers = table.numeric(name)
     table.refuse(numbers < 0, name, "is negative", "Weights and counts are zero or more.")
     return numbers.to_numpy()
