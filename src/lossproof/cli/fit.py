@@ -93,7 +93,6 @@ def fit(
     require(not plot or plot != out, "--plot and --out need different files.")
 
     with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
-        from lossproof.cli.startup import while_importing
         from lossproof.tables import model_file
         from lossproof.tables.dataset import Holdout, read_dataset
         from lossproof.tables.model import LossSpec
@@ -127,7 +126,7 @@ def fit(
             stack.enter_context(folders.connected(scheduler))
             dataset = folders.read_folder(*how)
         else:
-            dataset = while_importing("lossproof.tables.estimation", lambda: read_dataset(*how))
+            dataset = read_dataset(*how)
 
         from lossproof.tables import estimation, printout
 

@@ -167,8 +167,8 @@ def assign_roles(
         target = Number(name)
     else:
         raise TableError("--positive is for a target of two classes.")
-    roles = (columns.weights, columns.trials, columns.offset)
-    weights, trials, offset = (role and table.find(role) for role in roles)
+    named = (columns.weights, columns.trials, columns.offset)
+    weights, trials, offset = (name and table.find(name) for name in named)
     return Roles(design, target, weights, trials, offset, domain)
 
 
