@@ -19,11 +19,11 @@ from lossproof.train import inputs, scoring, threads
 from lossproof.train.choosing import choose
 from lossproof.train.descent import NotFinite
 from lossproof.train.errors import InferenceError, SeparationError
-from lossproof.train.fitting import Settings, Solution
 from lossproof.train.inference import ERRORS, Fitted, Inference
 from lossproof.train.losses import AnyLoss, Loss
-from lossproof.train.objective import Penalty
+from lossproof.train.problem import Penalty
 from lossproof.train.rows import Data
+from lossproof.train.training import Settings, Solution
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from lossproof.runtime import Array
-from lossproof.train.objective import Point
+from lossproof.train.problem import Iterate
 
 Solve = Callable[[Array], Array]
 
 
-class Model(Protocol):
-    def step(self, point: Point) -> Array:
+class Curvature(Protocol):
+    def step(self, point: Iterate) -> Array:
         """The move to the model's minimum."""
 
     def learn(self, move: Array, change: Array) -> None:
@@ -28,7 +28,7 @@ class QuasiNewton:
         self.solve, self.rescale, self.scale = solve, rescale, 1.0
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Iterate) -> Array:
         return self.apply(-point.gradient)
 
     def apply(self, v: Array) -> Array:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lossproof.runtime import Array
-from lossproof.train.curvature import Model
+from lossproof.train.curvature import Curvature
 from lossproof.train.errors import ConvergenceError
-from lossproof.train.objective import Objective, Point
+from lossproof.train.problem import Iterate, Problem
 
-Watch = Callable[[Point], None]
+Watch = Callable[[Iterate], None]
 
 _TRIALS = 40
 _FRESH = 12  # steps for which a Hessian is trusted to tell when to stop
@@ -21,16 +21,16 @@ _NOISE = 1e-13  # relative rounding error of a cost
 class Stage(NamedTuple):
     """One way to model the Hessian. The descent moves on to a dearer one when that pays."""
 
-    build: Callable[[Point], Model]
+    build: Callable[[Iterate], Curvature]
     passes: float  # what `build` costs; 0 if every pass should bring its Hessian along
     tolerance: float  # on the relative gap to the optimum
-    bound: Callable[[Point], float] | None = None  # on the gap, for a model that may understate it
+    bound: Callable[[Iterate], float] | None = None  # on the gap, which a model may understate
 
 
 class Descent(NamedTuple):
     theta: Array
     converged: bool
-    last: Point  # the last one evaluated, one short step before theta
+    last: Iterate  # the last one evaluated, one short step before theta
 
 
 class NotFinite(ConvergenceError):
@@ -38,18 +38,18 @@ class NotFinite(ConvergenceError):
 
 
 def descend(
-    objective: Objective, theta: Array, stages: Sequence[Stage], iterations: int, watch: Watch
+    problem: Problem, theta: Array, stages: Sequence[Stage], iterations: int, watch: Watch
 ) -> Descent:
     """Descend until the Newton decrement, which no change of units alters, is negligible."""
     stage, *later = stages
-    point = first = start(objective, theta, with_hessian=not stage.passes)
+    point = first = start(problem, theta, with_hessian=not stage.passes)
     model, stuck, shortfall = stage.build(point), False, 0.0
     surprise = 1.0  # how many times more the last step gained than its model had foreseen
     gaps: list[float] = []
     for _ in range(iterations):
         watch(point)
         step = model.step(point)
-        promise = objective.promise(point, step)
+        promise = problem.promise(point, step)
         gap, scale = promise / 2, abs(point.cost) + 1e-14 * (first.cost - point.cost)
         target, share = stage.tolerance * scale, _next_share(gap, gaps, stage.passes > 0)
         excess = surprise * _gap_after_step(stage, point, gap, share, len(gaps))
@@ -65,11 +65,11 @@ def descend(
             stage, later = dearer, later[1:]
             model, gaps = stage.build(point), []
             step = model.step(point)
-            promise = objective.promise(point, step)
+            promise = problem.promise(point, step)
 
         # Where the curvature fades, as it does for sure predictions, every step falls short.
         stretch = 1 + shortfall * min(1.5 * math.sqrt(share), 1)
-        reached = search(objective, point, stretch * step, stretch * promise, not stage.passes)
+        reached = search(problem, point, stretch * step, stretch * promise, not stage.passes)
         if reached is None:
             if not later and (stuck or not stage.passes):
                 return Descent(point.theta, _is_rounding(point, step, gap, scale), point)
@@ -81,15 +81,15 @@ def descend(
             model.learn(reached.theta - point.theta, reached.gradient - point.gradient)
         else:
             model = stage.build(reached)
-            if objective.l1 is None and objective.loss.smooth:
+            if problem.l1 is None and problem.loss.smooth:
                 left = -reached.gradient.dot(step) / promise
                 shortfall = min(stretch / (1 - left), 2.5) - 1 if 0 < left < 0.5 else 0
         point, stuck = reached, False
     return Descent(point.theta, False, point)
 
 
-def start(objective: Objective, theta: Array, with_hessian: bool = False) -> Point:
-    point = objective.at(theta, with_hessian)
+def start(problem: Problem, theta: Array, with_hessian: bool = False) -> Iterate:
+    point = problem.at(theta, with_hessian)
     if not math.isfinite(point.cost + point.gradient.dot(point.gradient)):
         raise NotFinite(
             "The cost overflows or is undefined at the start. Keep X, y and the offset below "
@@ -106,7 +106,7 @@ def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
     return share if share < 0.2 else 1.0
 
 
-def _gap_after_step(stage: Stage, point: Point, gap: float, share: float, steps: int) -> float:
+def _gap_after_step(stage: Stage, point: Iterate, gap: float, share: float, steps: int) -> float:
     if stage.bound:
         return max(gap, stage.bound(point)) * max(share, 0.05)
     # A model that needs many steps is a poor one, and may understate the gap.
@@ -123,27 +123,27 @@ def _passes_left(gaps: list[float], excess: float, target: float) -> float:
     return (len(recent) - 1) * math.log(excess / target) / math.log(recent[0] / recent[-1])
 
 
-def _is_rounding(point: Point, step: Array, gap: float, scale: float) -> bool:
+def _is_rounding(point: Iterate, step: Array, gap: float, scale: float) -> bool:
     """Whether a step that lowered nothing was too small to matter."""
     return abs(gap) <= 1e-9 * scale or np.abs(step).max() <= 1e-11 * np.abs(point.theta).max()
 
 
 def search(
-    objective: Objective, point: Point, step: Array, promise: float, with_hessian: bool
-) -> Point | None:
+    problem: Problem, point: Iterate, step: Array, promise: float, with_hessian: bool
+) -> Iterate | None:
     """A point along `step` that meets the weak Wolfe conditions, or at least a lower one."""
     if not 0 < promise < math.inf:
         return None
     noise = _NOISE * abs(point.cost)
     best, low, high, t = None, 0.0, math.inf, 1.0
     for trial in range(_TRIALS):
-        reached = objective.at(point.theta + (step if t == 1 else t * step), with_hessian)
-        rise, slope = reached.cost - point.cost, objective.slope(reached, step)
+        reached = problem.at(point.theta + (step if t == 1 else t * step), with_hessian)
+        rise, slope = reached.cost - point.cost, problem.slope(reached, step)
         # Where rounding hides the fall in the cost, the slope still shows it.
         lower = rise <= -1e-4 * t * promise or (rise <= noise and abs(slope) <= 0.8 * promise)
-        lower = lower or (objective.loss.convex and slope <= 0)
+        lower = lower or (problem.loss.convex and slope <= 0)
         if lower and math.isfinite(rise + slope):
-            if slope >= -0.9 * promise or (t == 1 and objective.l1 is not None):
+            if slope >= -0.9 * promise or (t == 1 and problem.l1 is not None):
                 return reached
             best, low = reached, t
         else:
@@ -169,18 +169,18 @@ def _shrinkage(promise: float, rise: float, slope: float, trial: int) -> float:
 
 
 def gradient_descent(
-    objective: Objective, theta: Array, rate: float | None, iterations: int, watch: Watch
+    problem: Problem, theta: Array, rate: float | None, iterations: int, watch: Watch
 ) -> Descent:
     """Steps of `rate` times the gradient, or with no rate, of a length found by backtracking."""
-    point, length = start(objective, theta), rate or 1.0
+    point, length = start(problem, theta), rate or 1.0
     watch(point)
     for _ in range(iterations):
         while True:
             theta = point.theta - length * point.gradient
-            if objective.l1 is not None:
-                theta -= theta.clip(-length * objective.l1, length * objective.l1)
-            reached = objective.at(theta)
-            enough = point.cost - objective.promise(point, theta - point.theta) / 2
+            if problem.l1 is not None:
+                theta -= theta.clip(-length * problem.l1, length * problem.l1)
+            reached = problem.at(theta)
+            enough = point.cost - problem.promise(point, theta - point.theta) / 2
             if rate or reached.cost <= enough or not length:
                 break
             length /= 2

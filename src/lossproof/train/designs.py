@@ -39,6 +39,10 @@ class Packed:
         """The form that is best for many calls of `gram`."""
         return self
 
+    def whole(self) -> Array:
+        """The block's transpose."""
+        return self.columns
+
     def take(self, rows: Any) -> sparse.csr_array:
         return sparse.csr_array(self.columns.T[rows])
 
@@ -85,6 +89,9 @@ class Dense:
     def packed(self, dtype: type) -> "Design":
         return Packed(self.X, self.centre, dtype)
 
+    def whole(self) -> Array:
+        return Packed(self.X, self.centre).columns
+
     def take(self, rows: Any) -> sparse.csr_array:
         return Packed(self.X[rows], self.centre).take(slice(None))
 
@@ -126,6 +133,16 @@ class Sparse(Dense):
         X = self.X[rows]
         ones = sparse.csr_array(np.ones((X.shape[0], 1)))
         return sparse.hstack([ones, shifted(X, self.centre)], format="csr")
+
+
+class Whitened(Packed):
+    """A block A whose `gram` and `pull` are those of A @ basis. Its scores are still A's."""
+
+    def __init__(self, design: "Design", basis: Array) -> None:
+        self.design, self.stride, self.columns = design, design.stride, design.scores(basis.T)
+
+    def scores(self, theta: Array) -> Array:
+        return self.design.scores(theta)
 
 
 Design = Packed | Dense

@@ -18,9 +18,9 @@ from lossproof.train import inputs, scoring
 from lossproof.train.base import LinearModel, Progress
 from lossproof.train.choosing import multinomial
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
-from lossproof.train.fitting import Settings, Solution, fit
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data
+from lossproof.train.training import Settings, Solution, fit
 
 __all__ = ["Classifier", "ConvergenceError", "InferenceError", "Regressor", "SeparationError"]
 

@@ -9,16 +9,16 @@ from scipy.linalg import solve_triangular
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky
 from lossproof.train.losses import Loss
-from lossproof.train.objective import Objective, Point
+from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Block
 
 _STEP = 1e-5  # of the central difference that gives the third derivative, to about 1e-10
 
 
-class Firth(Objective):
+class Firth(Problem):
     loss: Loss
 
-    def at(self, theta: Array, with_hessian: bool = False) -> Point:
+    def at(self, theta: Array, with_hessian: bool = False) -> Iterate:
         point = super().at(theta, with_hessian=True)
         assert point.hessian is not None
         factor = cholesky(point.hessian)
@@ -29,7 +29,7 @@ class Firth(Objective):
         (correction,) = self.rows.sum(partial(_correction, self.loss, theta, whitener))
         correction[self.pinned] = 0
         cost = point.cost - np.log(factor.diagonal()).sum()
-        return Point(theta, cost, point.gradient - correction / 2, point.hessian)
+        return Iterate(theta, cost, point.gradient - correction / 2, point.hessian)
 
 
 def _correction(loss: Loss, theta: Array, whitener: Array, block: Block) -> tuple[Array]:

@@ -13,7 +13,7 @@ from lossproof.train.errors import InferenceError
 from lossproof.train.families import Likelihood, recognise
 from lossproof.train.firth import Firth
 from lossproof.train.losses import AnyLoss, Loss, Softmax
-from lossproof.train.objective import Objective, Penalty
+from lossproof.train.problem import Penalty, Problem
 from lossproof.train.rows import Block, Data
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Inference:
 
     def log_likelihood(self, dispersion: float) -> float:
         if self.likelihood is None:
-            return -Objective(self.rows, self.loss, Penalty()).at(self.theta).cost
+            return -Problem(self.rows, self.loss, Penalty()).at(self.theta).cost
         if self.likelihood.family.name == "normal":  # at the variance that maximises it
             dispersion *= self.spare / self.weight
         f = partial(_log_density, self.likelihood, self.theta, dispersion)
@@ -106,7 +106,7 @@ class Inference:
         return errors or "observed"
 
     def _standard_errors(self, errors: str, dispersion: float) -> Array:
-        kind = Firth if self.fitted.firth else Objective
+        kind = Firth if self.fitted.firth else Problem
         objective = kind(self.rows, self.loss, Penalty(), self.pinned)
         point = objective.at(self.theta, with_hessian=True)
         hessian, likelihood = point.hessian, self.likelihood
@@ -160,9 +160,5 @@ def _score_products(
     loss: AnyLoss, theta: Array, class_weights: Array | None, block: Block
 ) -> tuple[Array]:
     """The sandwich's filling. A class weight scales a row's score; a sample weight repeats it."""
-    g = loss.at("value_gradient", theta, block)[1]
     scale = 1 if class_weights is None else class_weights[block.y]
-    if isinstance(loss, Loss):
-        return (block.design.gram(block.weighted(g * g * scale)),)
-    scores = loss.basis.dot(g.T)
-    return (loss.gram(lambda k: scores * (scores[k] * scale), block),)
+    return (loss.gradient_products(theta, scale, block),)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lossproof.runtime import Array
 from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix, definite
-from lossproof.train.objective import Point
+from lossproof.train.problem import Iterate
 
 _ROUNDS = 200
 _POWERS = np.linspace(0, 1, 8)[:, None]
@@ -30,7 +30,7 @@ class ProximalNewton:
     def __init__(self, hessian: Array, l1: Array, convex: bool) -> None:
         self.hessian, self.l1 = hessian if convex else definite(hessian)[0], l1
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Iterate) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
         gained, solved, room = 0.0, False, max(32, int(np.count_nonzero(theta)))
         for rounds in range(_ROUNDS):
@@ -95,7 +95,7 @@ class OrthantWise:
         self.diagonal, self.l1 = diagonal, l1
         self.pairs: list[tuple[Array, Array]] = []
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Iterate) -> Array:
         slope = steepest(point.theta, point.gradient, self.l1)
         free = np.flatnonzero((point.theta != 0) | (slope != 0))
         step = np.zeros_like(slope)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,10 +12,57 @@ from lossproof.train.bound import BoundLoss
 from lossproof.train.rows import Block
 
 
+class AnyLoss(Protocol):
+    """A loss of one score, or of a score for each class. θ holds `width` coefficient vectors."""
+
+    kernels: Kernels
+    basis: Array  # row k says how much of θ's vector k goes into each score
+    width: int
+    joint: bool  # whether there is a score for each class
+    convex: bool
+    smooth: bool
+    low: float  # the least score, and the greatest
+    high: float
+
+    @property
+    def predicts(self) -> bool: ...
+
+    def predict(self, z: Array) -> Array: ...
+
+    def coefficients(self, theta: Array) -> Array:
+        """One row for each score, intercept first."""
+
+    def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
+        """The same model with no redundant score, and its coefficients."""
+
+    def intercept(self, level: Any) -> Any:
+        """A good constant score, given each class's weight or a typical y."""
+
+    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+        """The kernels `outputs` on a block."""
+
+    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        """Each row's slope and curvature in each score, unweighted, with rows on the last axis."""
+
+    def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
+        """The block's cost and gradient, and its Hessian if asked."""
+
+    def hessian(self, theta: Array, block: Block) -> tuple[Array]: ...
+
+    def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
+        """The Hessian's diagonal, with any negative curvature turned up."""
+
+    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
+        """Σ sᵢ scaleᵢ ∇ᵢ∇ᵢᵀ, over the gradients of the block's rows."""
+
+    def margins(self, block: Block) -> Array:
+        """S, such that row i's loss never rises along a move Δz with all Σₖ S[c, k, i] Δzₖ ≥ 0."""
+
+
 class Loss(BoundLoss):
     """A loss of one score, summed over blocks of rows."""
 
-    width = 1  # coefficient vectors
+    basis, width, joint = np.ones((1, 1)), 1, False
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
@@ -35,8 +82,10 @@ class Loss(BoundLoss):
     def _evaluate_labels(self, outputs: str, z: float) -> Array:
         return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
 
+    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        return self.at("gradient_hessian", theta, block)
+
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        """The block's cost and gradient, and its Hessian if asked."""
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
         cost = value.sum() if block.weight is None else value.dot(block.weight)
@@ -49,12 +98,21 @@ class Loss(BoundLoss):
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         return (block.design.squares(block.weighted(np.abs(self.at("hessian", theta, block)))),)
 
+    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
+        return block.design.gram(block.weighted(self.at("gradient", theta, block) ** 2 * scale))
+
+    def margins(self, block: Block) -> Array:
+        """A score that cannot escape must neither rise nor fall."""
+        escapes = self.escapes(self.targets(block.y))
+        return np.array([np.where(escapes, escapes, 1), np.where(escapes, 0, -1)])[:, None] * 1.0
+
     def coefficients(self, theta: Array) -> Array:
-        """One row for each score, intercept first."""
         return theta[None]
 
+    def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
+        return self, coefficients
+
     def intercept(self, level: Any) -> Any:
-        """A good constant score, given each class's weight or the mean of y."""
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
         for grid in (self._near, self._grid):  # far scores overflow, which is slow
@@ -90,7 +148,8 @@ class Softmax:
     keep the L2 penalty as it is; the L1 penalty needs the classes' own coefficients.
     """
 
-    convex = smooth = predicts = True
+    joint = convex = smooth = predicts = True
+    low, high = -np.inf, np.inf
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:
         self.kernels, self.basis, self.width = kernels, basis, len(basis)
@@ -101,6 +160,14 @@ class Softmax:
 
     def coefficients(self, theta: Array) -> Array:
         return self.basis.T.dot(theta.reshape(self.width, -1))
+
+    def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
+        loss = Softmax(self.kernels, np.eye(len(coefficients))[1:])
+        return loss, coefficients[1:] - coefficients[0]
+
+    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        g, h = self.at("gradient_diagonal", theta, block)
+        return g.T, h.T
 
     def at(self, outputs: str, theta: Array, block: Block) -> Any:
         z = block.scores(self.coefficients(theta)).T
@@ -141,11 +208,16 @@ class Softmax:
         h = block.weighted(self.at("gradient_diagonal", theta, block)[1].T)
         return (np.square(self.basis).dot(block.design.squares(h)).ravel(),)
 
+    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
+        g = self.basis.dot(self.derivatives(theta, block)[0])
+        return self.gram(lambda k: g * (g[k] * scale), block)
+
+    def margins(self, block: Block) -> Array:
+        """The row's own class must keep up with each class."""
+        return self.basis[:, block.y.astype(np.intp)] - self.basis.T[:, :, None]
+
     def intercept(self, level: Array) -> Array:
         return self.basis.dot(np.log(level))
 
     def predict(self, z: Array) -> Array:
         return self.kernels.prediction(z)
-
-
-AnyLoss = Loss | Softmax

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -41,6 +41,19 @@ class Block(NamedTuple):
         if self.weight is not None:
             values *= self.weight
         return values
+
+    def dense_parts(self) -> Iterator["Block"]:
+        """The block centred entry by entry. Sparse rows come a few at a time."""
+        if not isinstance(self.design, Dense):
+            yield self
+            return
+        X, centre, stride = self.design.X, self.design.centre, self.design.stride
+        height = max(_BLOCK_ENTRIES // stride, 2 * stride)
+        for start in range(0, len(self.y), height):
+            rows = slice(start, start + height)
+            design = Packed(X[rows].toarray() if sparse.issparse(X) else X[rows], centre)
+            weight, offset = (None if a is None else a[rows] for a in (self.weight, self.offset))
+            yield Block(design, self.y[rows], weight, offset)
 
 
 class Frame(NamedTuple):

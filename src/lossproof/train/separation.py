@@ -17,8 +17,8 @@ from lossproof.train.columns import deviations, framed
 from lossproof.train.curvature import by_matrix, cholesky
 from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, SeparationError
-from lossproof.train.losses import AnyLoss, Softmax
-from lossproof.train.objective import Objective
+from lossproof.train.losses import AnyLoss
+from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, Frame
 
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
@@ -29,7 +29,7 @@ _SHORT_LISTS = (1, 2, 3, 4, 8, 16)
 
 
 def suggests_separation(
-    objective: Objective, result: Descent, gram: Array | None, usual: float
+    problem: Problem, result: Descent, gram: Array | None, usual: float
 ) -> bool:
     """Whether the cost has gone flat in some direction, along which steps still move the scores.
 
@@ -39,21 +39,21 @@ def suggests_separation(
     if not result.converged:
         return True
     if gram is None:  # too wide for a Hessian
-        return objective.rows.sum(partial(_count_flat, objective.loss, point.theta))[0] > 0
-    hessian = objective.hessian(point.theta) if point.hessian is None else point.hessian
+        return problem.rows.sum(partial(_count_flat, problem.loss, point.theta))[0] > 0
+    hessian = problem.hessian(point.theta) if point.hessian is None else point.hessian
     even = gram * (max(usual, hessian[0, 0]) / gram[0, 0])
-    if objective.loss.width > 1:
-        even = np.kron(np.eye(objective.loss.width), even)
+    if problem.loss.width > 1:
+        even = np.kron(np.eye(problem.loss.width), even)
 
     def flatter_than(share: float) -> bool:
-        return cholesky(objective.completed(hessian - share * even)) is None
+        return cholesky(problem.completed(hessian - share * even)) is None
 
     if not flatter_than(1e-3):
         return False
     if flatter_than(1e-9):
         return True
-    step = by_matrix(hessian)(point.gradient).reshape(-1, objective.stride)
-    return max(objective.rows.sum(partial(_largest_score, step))[0]) > 1e-3
+    step = by_matrix(hessian)(point.gradient).reshape(-1, problem.stride)
+    return max(problem.rows.sum(partial(_largest_score, step))[0]) > 1e-3
 
 
 def _count_flat(loss: AnyLoss, theta: Array, block: Block) -> tuple[int]:
@@ -64,21 +64,21 @@ def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
     return ([np.abs(block.design.scores(theta)).max()],)
 
 
-def refuse_separation(objective: Objective, frame: Frame, theta: Array) -> None:
+def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
     """Raise SeparationError if the rows are separated. `theta` is where the fit has got to."""
-    rows, theta = objective.rows, theta.reshape(-1, objective.stride).copy()
+    rows, theta = problem.rows, theta.reshape(-1, problem.stride).copy()
     if rows.is_sparse and not frame.distant:  # centred rows would be dense
         rows = framed(rows, Frame(np.zeros_like(frame.centre)))
         theta[:, 0] -= theta[:, 1:].dot(frame.centre)
-        alone = _separate_alone(rows, objective.loss)
+        alone = _separate_alone(rows, problem.loss)
         if alone.any():
             raise SeparationError(np.flatnonzero(alone).tolist())
-    programme = _Programme(Objective(rows, objective.loss, objective.penalty, objective.pinned))
+    programme = _Programme(Problem(rows, problem.loss, problem.penalty, problem.pinned))
     hint: Array | None = theta * programme.scale
     while (direction := programme.direction(hint)) is not None:
         programme.settle(direction)
         hint = None
-        if programme.blamed.sum() * objective.loss.width > _NAMED:
+        if programme.blamed.sum() * problem.loss.width > _NAMED:
             break  # the verdict stands, and more names would tell little
     if programme.settled:
         raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
@@ -92,22 +92,21 @@ def _separate_alone(rows: Data, loss: AnyLoss) -> Any:
 
 def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
     entries = block.design.take(slice(None))[:, 1:].sign().T
-    scores = loss.basis if isinstance(loss, Softmax) else np.ones((1, 1))
-    signs = np.einsum("cki,ks->cis", _signs(loss, [], block), scores, optimize=True).round()
+    signs = np.einsum("cki,ks->cis", _signs(loss, [], block), loss.basis, optimize=True).round()
     return entries @ signs.sum(axis=0), abs(entries) @ np.abs(signs).sum(axis=0)
 
 
 class _Programme:
     """Directions are in units of each column's deviation."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.rows, self.loss = objective.rows, objective.loss
+    def __init__(self, problem: Problem) -> None:
+        self.rows, self.loss = problem.rows, problem.loss
         self.scale = deviations(self.rows)
-        self.free = np.ones((self.loss.width, objective.stride), bool)
-        self.free.ravel()[objective.pinned] = False
-        self.blamed = np.arange(objective.stride) == 0  # the intercept comes free
+        self.free = np.ones((self.loss.width, problem.stride), bool)
+        self.free.ravel()[problem.pinned] = False
+        self.blamed = np.arange(problem.stride) == 0  # the intercept comes free
         self.settled: list[Array] = []
-        self.cuts = sparse.csr_array((0, objective.size))
+        self.cuts = sparse.csr_array((0, problem.size))
 
     def settle(self, direction: Array) -> None:
         """Set aside the margins that `direction` makes positive, to look for other causes."""
@@ -184,11 +183,7 @@ class _Programme:
 
 def _signs(loss: AnyLoss, settled: list[Array], block: Block) -> Array:
     """S, such that margin c of row i is Σₖ S[c, k, i] · (score k of row i)."""
-    if isinstance(loss, Softmax):  # the row's own class must keep up with each class
-        signs = loss.basis[:, block.y.astype(np.intp)] - loss.basis.T[:, :, None]
-    else:  # a score that cannot escape must neither rise nor fall
-        escapes = loss.escapes(loss.targets(block.y))
-        signs = np.array([np.where(escapes, escapes, 1), np.where(escapes, 0, -1)])[:, None] * 1.0
+    signs = loss.margins(block)
     if block.weight is not None:
         signs *= block.weight > 0
     for direction in settled:

@@ -9,7 +9,7 @@ from lossproof.runtime import Array
 from lossproof.train import stages
 from lossproof.train.descent import Descent, Watch, descend, start
 from lossproof.train.losses import Loss
-from lossproof.train.objective import Objective
+from lossproof.train.problem import Problem
 
 _SHRINK = 4
 _FLOOR = 1e-7
@@ -42,33 +42,33 @@ class Averaged(Loss):
 
 
 def descend_smoothed(
-    objective: Objective, theta: Array, tol: float, iterations: int, watch: Watch
+    problem: Problem, theta: Array, tol: float, iterations: int, watch: Watch
 ) -> Descent:
     """Follow the optimum as the window closes, until averaging no longer changes the cost."""
-    assert isinstance(objective.loss, Loss)
+    assert isinstance(problem.loss, Loss)
     rows, loss, penalty, pinned = (
-        objective.rows,
-        objective.loss,
-        objective.penalty,
-        objective.pinned,
+        problem.rows,
+        problem.loss,
+        problem.penalty,
+        problem.pinned,
     )
-    best = first = start(objective, theta)
-    radius, path = _first_radius(objective, theta), [theta]
+    best = first = start(problem, theta)
+    radius, path = _first_radius(problem, theta), [theta]
     for _ in range(min(_WINDOWS, iterations)):
         watch(best)
-        averaged = Objective(rows, Averaged(loss, radius), penalty, pinned)
+        averaged = Problem(rows, Averaged(loss, radius), penalty, pinned)
         if len(path) > 2:  # near the end the path is a straight line
             guess = theta + (theta - path[-2]) / _SHRINK
             guess[theta == 0] = 0
             theta = min(theta, guess, key=lambda t: np.nan_to_num(averaged.at(t).cost, nan=np.inf))
-        if objective.size <= stages.MAX_DENSE // 4:
-            stage, steps = stages.exact(averaged, tol / 100), 100 + 4 * objective.size
+        if problem.size <= stages.MAX_DENSE // 4:
+            stage, steps = stages.exact(averaged, tol / 100), 100 + 4 * problem.size
         else:
             stage, steps = stages.diagonal(averaged, averaged, tol / 10, tol), 5000
         result = descend(averaged, theta, [stage], steps, lambda point: None)
         theta = result.last.theta  # an unseen last step could cross a corner
         path.append(theta)
-        point = objective.at(theta)
+        point = problem.at(theta)
         target = tol / 4 * (abs(point.cost) + 1e-4 * abs(first.cost))
         settled = abs(point.cost - best.cost) <= target and len(path) > 2
         best = point if point.cost <= best.cost + target / 100 else best
@@ -78,11 +78,11 @@ def descend_smoothed(
     return Descent(best.theta, False, best)
 
 
-def _first_radius(objective: Objective, theta: Array) -> float:
+def _first_radius(problem: Problem, theta: Array) -> float:
     """The scale of the loss: a shift of the scores that turns half of the rows' slopes."""
-    loss = objective.loss
+    loss = problem.loss
     assert isinstance(loss, Loss)
-    sample = objective.rows.sample(min(1, 256 / objective.rows.shape[0]))
+    sample = problem.rows.sample(min(1, 256 / problem.rows.shape[0]))
     z, y = np.full(len(sample.y), theta[0]), loss.targets(sample.y)
     radii = 4.0 ** np.arange(-30, 31)
     for radius in radii:

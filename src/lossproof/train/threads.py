@@ -5,32 +5,40 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_lock = threading.Lock()
 
-class _Shared:
+
+class _Loan:
     """BLAS's thread count belongs to the process: the first fit in sets it, the last restores."""
 
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.count = 1
-        self.limit: Any = None
+        self.holders, self.count, self.limits = 0, 1, ExitStack()
         self.pool = ThreadPoolExecutor(os.cpu_count(), "lossproof")  # starts threads on demand
 
 
-_shared = _Shared()
+_loan = _Loan()
+
+
+def _start_afresh() -> None:
+    """A forked child has none of the threads that would have ended the loan."""
+    global _loan
+    _loan.limits.close()
+    _loan = _Loan()
+    _lock.release()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.reset)
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_start_afresh
+    )
 
 
 @functools.cache
@@ -38,22 +46,27 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _cores() -> int:
+    """BLAS reads the affinity only when it is loaded."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def borrowed() -> Iterator[int]:
     """Take over as many threads as BLAS may use, so that the user's limits hold for us too."""
-    with _shared.lock:
-        if not _shared.holders:
-            counts = [library.num_threads for library in _blas().lib_controllers]
-            _shared.count = min(counts, default=os.cpu_count() or 1)
-            _shared.limit = _blas().limit(limits=1)
-        _shared.holders += 1
+    with _lock:
+        loan = _loan
+        if not loan.holders:
+            loan.count = min([_cores(), *(blas.num_threads for blas in _blas().lib_controllers)])
+            loan.limits.enter_context(_blas().limit(limits=1))
+        loan.holders += 1
     try:
-        yield _shared.count
+        yield loan.count
     finally:
-        with _shared.lock:
-            _shared.holders -= 1
-            if not _shared.holders:
-                _shared.limit.restore_original_limits()
+        with _lock:
+            loan.holders -= 1
+            if not loan.holders:
+                loan.limits.close()
 
 
 def spread(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
@@ -63,5 +76,5 @@ def spread(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
         runs = [
             items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)
         ]
-        others = [_shared.pool.submit(work, run) for run in runs[1:]]
+        others = [_loan.pool.submit(work, run) for run in runs[1:]]
         return [work(runs[0]), *(other.result() for other in others)]

@@ -18,11 +18,11 @@ from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss, Softmax
-from lossproof.train.objective import Objective, Penalty, Point
+from lossproof.train.problem import Iterate, Penalty, Problem
 from lossproof.train.rows import SMALL, Data, Rows
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_smoothed
-from lossproof.train.wide import row_space
+from lossproof.train.subspaces import row_space
 
 _GRADIENT_STEPS = 1000
 _NEWTON_STEPS = 200
@@ -76,12 +76,12 @@ class _Fit:
         self.penalised = any(settings.penalty)
         self.history: list[float] = []
         self.dependent: list[int] = []
-        self.objective = self._objective(self.survey.rows)
-        self.dense = self.objective.size <= stages.MAX_DENSE
+        self.problem = self._problem(self.survey.rows)
+        self.dense = self.problem.size <= stages.MAX_DENSE
         self.may_diverge = not (self.penalised or settings.firth or self.plain)
-        self.origin = np.zeros(self.objective.size)
+        self.origin = np.zeros(self.problem.size)
         if settings.intercept and not self.plain:
-            self.origin[:: self.objective.stride] = loss.intercept(census.level) - census.offset
+            self.origin[:: self.problem.stride] = loss.intercept(census.level) - census.offset
         elif not settings.intercept and isinstance(loss, Loss) and not loss.low < 0 < loss.high:
             self.origin = self._inside(loss)
 
@@ -96,18 +96,18 @@ class _Fit:
         coefficients[:, 0] -= coefficients[:, 1:].dot(self.survey.frame.centre)
         if isinstance(self.loss, Softmax):
             coefficients[:, 0] -= coefficients[:, 0].mean()
-        identified = np.ones(self.objective.stride, bool)
+        identified = np.ones(self.problem.stride, bool)
         identified[self.dependent] = False
         history = np.array(self.history) / self.census.weight
         return Solution(coefficients, identified[1:], history, result.converged)
 
-    def _objective(self, rows: Data) -> Objective:
+    def _problem(self, rows: Data) -> Problem:
         stride, loss = rows.shape[1] + 1, self.loss
         held = self.dependent if self.settings.intercept else [0, *self.dependent]
         pinned = [k * stride + j for k in range(loss.width) for j in held]
         if isinstance(loss, Softmax) and self.settings.penalty.l1 and not self.plain:
             pinned = pinned or [0]  # one intercept is redundant
-        kind = Firth if self.settings.firth else Objective
+        kind = Firth if self.settings.firth else Problem
         return kind(rows, loss, self.settings.penalty, pinned)
 
     def _inside(self, loss: Loss) -> Array:
@@ -116,7 +116,7 @@ class _Fit:
         weights = np.linalg.lstsq(np.nan_to_num(gram[1:, 1:]), gram[1:, 0])[0]
         return np.append(0.0, weights * loss.intercept(self.census.level))
 
-    def _watch(self, point: Point) -> None:
+    def _watch(self, point: Iterate) -> None:
         self.history.append(point.cost)
         if self.settings.progress:
             cost = point.cost / self.census.weight
@@ -127,7 +127,7 @@ class _Fit:
     def _gradient_descent(self) -> Descent:
         rate, steps = self.settings.learning_rate, self.settings.max_iter or _GRADIENT_STEPS
         rate = rate and rate / self.census.weight  # the rate is for the mean cost
-        return gradient_descent(self.objective, self.origin, rate, steps, self._watch)
+        return gradient_descent(self.problem, self.origin, rate, steps, self._watch)
 
     def _newton(self) -> Descent:
         loss, settings = self.loss, self.settings
@@ -142,9 +142,9 @@ class _Fit:
         steps = (settings.max_iter or _DIAGONAL_STEPS) - len(self.history)
         may_smooth = steps and isinstance(loss, Loss) and not settings.firth
         if not result or (may_smooth and not result.converged):
-            result = descend_smoothed(self.objective, self.origin, settings.tol, steps, self._watch)
+            result = descend_smoothed(self.problem, self.origin, settings.tol, steps, self._watch)
         proved = pilot and result.converged
-        if self.may_diverge and not proved and self._suspect(self.objective, result, gram):
+        if self.may_diverge and not proved and self._suspect(self.problem, result, gram):
             self._refuse_separation(result.theta)
         return result
 
@@ -154,26 +154,26 @@ class _Fit:
         settings = self.settings._replace(tol=1e-4, max_iter=None, progress=None)
         theta = _Fit(self.rows, guide, self.census, settings).solve().coefficients[0]
         theta[0] += theta[1:].dot(self.survey.frame.centre)
-        self.origin = min(self.origin, theta, key=lambda start: self.objective.at(start).cost)
+        self.origin = min(self.origin, theta, key=lambda start: self.problem.at(start).cost)
 
-    def _descend(self, pilot: tuple[Objective, Array] | None) -> Descent:
-        objective, tolerance, survey = self.objective, self._tolerance(), self.survey
+    def _descend(self, pilot: tuple[Problem, Array] | None) -> Descent:
+        problem, tolerance, survey = self.problem, self._tolerance(), self.survey
         if pilot:
-            ladder = [stages.sampled(pilot[0], objective, tolerance)]
-            ladder.append(stages.exact(objective, min(tolerance, self.settings.tol / 1000)))
+            ladder = [stages.sampled(pilot[0], problem, tolerance)]
+            ladder.append(stages.exact(problem, min(tolerance, self.settings.tol / 1000)))
         elif self.settings.firth:  # every pass brings a Hessian, but not that of the correction
-            ladder = [stages.exact(objective, tolerance)._replace(passes=1)]
+            ladder = [stages.exact(problem, tolerance)._replace(passes=1)]
         else:
             usable = survey.probe and (survey.probe.is_sparse or not survey.rare)
             probe = self._probe() if usable else None
-            ladder = stages.ladder(objective, probe, tolerance, self.settings.tol)
-        if math.prod(objective.rows.shape) < _TINY:  # go as close as Newton's method would
+            ladder = stages.ladder(problem, probe, tolerance, self.settings.tol)
+        if math.prod(problem.rows.shape) < _TINY:  # go as close as Newton's method would
             ladder = [s._replace(tolerance=tolerance / 1e4) if s.passes else s for s in ladder]
         steps = _NEWTON_STEPS * (10 if ladder[0].passes > 8 or ladder[1:] else 1)
         steps = self.settings.max_iter or (steps if self.dense else _DIAGONAL_STEPS)
         theta = pilot[1] if pilot else self.origin
         try:
-            return descend(objective, theta, ladder, steps, self._watch)
+            return descend(problem, theta, ladder, steps, self._watch)
         except NotFinite:
             if not pilot:
                 raise
@@ -184,24 +184,24 @@ class _Fit:
         tol, survey = self.settings.tol, self.survey
         if self.settings.firth:
             return tol * 1e-7
-        wide = self.objective.stride > 200 and self.objective.rows.is_sparse
+        wide = self.problem.stride > 200 and self.problem.rows.is_sparse
         if self.penalised and (wide or not self.dense or (survey.probe and not survey.rare)):
             return tol / 10
-        return tol * 1e-4 * (min(1, 1e4 / self.objective.rows.shape[0]) if survey.rare else 1)
+        return tol * 1e-4 * (min(1, 1e4 / self.problem.rows.shape[0]) if survey.rare else 1)
 
-    def _pilot(self) -> tuple[Objective, Array] | None:
+    def _pilot(self) -> tuple[Problem, Array] | None:
         """A fit to a sample, whose optimum is the start and whose Hessian guides the steps."""
         if self.sample is None:
             return None
         rows = self.sample.framed(self.survey.frame)
-        sample = self._objective(rows)
+        sample = self._problem(rows)
         gram = None if self.penalised else columns.gram(rows)
         if gram is not None and columns.dependent(gram, self.settings.intercept):
             return None
         tolerance = 1e-2 * sample.size / rows.shape[0] if self.penalised else 1e-10
         ladder = [stages.exact(sample, tolerance)]
         if ladder[0].passes > 2 and self.penalised and not self.survey.rare:
-            fewer = self._objective(rows.sample(1 / 4).framed(self.survey.frame))
+            fewer = self._problem(rows.sample(1 / 4).framed(self.survey.frame))
             ladder.insert(0, stages.sampled(fewer, sample, tolerance))
         result = descend(sample, self.origin, ladder, _PATIENCE, lambda point: None)
         # A sample with an optimum proves that all the rows have one.
@@ -216,21 +216,21 @@ class _Fit:
         self.dependent = columns.dependent(gram, self.settings.intercept)
         if self.dependent:
             self.origin[self.dependent] = 0
-            self.objective = self._objective(self.survey.rows)
+            self.problem = self._problem(self.survey.rows)
         return gram
 
-    def _suspect(self, objective: Objective, result: Descent, gram: Array | None) -> bool:
-        probe = self._probe() if self.survey.probe else objective
-        return suggests_separation(objective, result, gram, probe.diagonal(self.origin)[0])
+    def _suspect(self, problem: Problem, result: Descent, gram: Array | None) -> bool:
+        probe = self._probe() if self.survey.probe else problem
+        return suggests_separation(problem, result, gram, probe.diagonal(self.origin)[0])
 
-    def _probe(self) -> Objective:
+    def _probe(self) -> Problem:
         assert self.survey.probe is not None
-        return self._objective(self.survey.probe)
+        return self._problem(self.survey.probe)
 
     def _refuse_separation(self, theta: Array) -> None:
         if self.may_diverge:
             self.may_diverge = False
-            refuse_separation(self.objective, self.survey.frame, theta)
+            refuse_separation(self.problem, self.survey.frame, theta)
 
     def _refuse_constant_labels(self) -> None:
         """No penalty holds the intercept back, as when every count is zero."""
@@ -244,7 +244,7 @@ class _Fit:
 
     def _refuse_unbounded(self, result: Descent) -> None:
         """Beside a cost that has run far below zero, any gap looks small."""
-        if not self.plain and self.objective.at(2 * result.theta).cost < result.last.cost:
+        if not self.plain and self.problem.at(2 * result.theta).cost < result.last.cost:
             raise ConvergenceError("No optimum exists: the loss falls without bound on these data.")
 
     def _fall_short(self) -> None:

@@ -10,7 +10,7 @@ from scipy import linalg
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky
 from lossproof.train.lasso import ProximalNewton, steepest
-from lossproof.train.objective import Objective, Point
+from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Frame, Rows
 
 _LEAST_ENTERING = 50
@@ -49,11 +49,11 @@ def row_space(X: Any, intercept: bool) -> tuple[Array, Callable[[Array], Array]]
 class WorkingSet:
     """Proximal Newton steps on the columns in use and those that most want to be."""
 
-    def __init__(self, objective: Objective, diagonal: Array) -> None:
-        self.objective, self.diagonal = objective, np.where(diagonal > 0, diagonal, 1)
+    def __init__(self, problem: Problem, diagonal: Array) -> None:
+        self.problem, self.diagonal = problem, np.where(diagonal > 0, diagonal, 1)
 
-    def step(self, point: Point) -> Array:
-        whole, stride = self.objective, self.objective.stride
+    def step(self, point: Iterate) -> Array:
+        whole, stride = self.problem, self.problem.stride
         assert whole.l1 is not None
         urge = steepest(point.theta, point.gradient, whole.l1) ** 2 / self.diagonal
         urge = np.where(point.theta, np.inf, urge).reshape(-1, stride).max(axis=0)[1:]
@@ -61,10 +61,10 @@ class WorkingSet:
         columns = np.sort(np.argsort(-urge)[:count])
         chosen = (np.arange(0, whole.size, stride)[:, None] + np.append(0, columns + 1)).ravel()
         pinned = np.flatnonzero(np.isin(chosen, whole.pinned))
-        part = Objective(whole.rows.map(partial(_only, columns)), whole.loss, whole.penalty, pinned)
+        part = Problem(whole.rows.map(partial(_only, columns)), whole.loss, whole.penalty, pinned)
         theta, step = point.theta[chosen], np.zeros(whole.size)
         model = ProximalNewton(part.hessian(theta), whole.l1[chosen], whole.loss.convex)
-        step[chosen] = model.step(Point(theta, point.cost, point.gradient[chosen]))
+        step[chosen] = model.step(Iterate(theta, point.cost, point.gradient[chosen]))
         return step
 
     def learn(self, move: Array, change: Array) -> None:

@@ -15,14 +15,14 @@ class Penalty(NamedTuple):
     l1: float = 0.0
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     theta: Array
     cost: float
     gradient: Array  # of all but the L1 penalty
     hessian: Array | None = None
 
 
-class Objective:
+class Problem:
     """θ holds each score's intercept and weights in turn. Those in `pinned` do not move."""
 
     def __init__(self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Any = ()) -> None:
@@ -34,7 +34,7 @@ class Objective:
         self.l2 = penalty.l2 * penalised
         self.l1 = penalty.l1 * penalised if penalty.l1 else None
 
-    def at(self, theta: Array, with_hessian: bool = False) -> Point:
+    def at(self, theta: Array, with_hessian: bool = False) -> Iterate:
         f = partial(self.loss.sums, theta, with_hessian)
         cost, gradient, *hessian = self.rows.sum(f, np.float64 if with_hessian else None)
         if self.penalty.l2:
@@ -45,7 +45,9 @@ class Objective:
             cost += self.l1.dot(np.abs(theta))
         if self.pinned:
             gradient[self.pinned] = 0
-        return Point(theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None)
+        return Iterate(
+            theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
+        )
 
     def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
         (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
@@ -63,14 +65,14 @@ class Objective:
             hessian[self.pinned, self.pinned] = 1
         return hessian
 
-    def slope(self, point: Point, step: Array) -> float:
+    def slope(self, point: Iterate, step: Array) -> float:
         """The derivative along `step` on arriving at `point`."""
         slope = point.gradient.dot(step)
         if self.l1 is not None:
             slope += self.l1.dot(np.where(point.theta, np.sign(point.theta) * step, -np.abs(step)))
         return float(slope)
 
-    def promise(self, point: Point, step: Array) -> float:
+    def promise(self, point: Iterate, step: Array) -> float:
         """How far the cost would fall over `step` if its smooth part were linear."""
         change = point.gradient.dot(step)
         if self.l1 is not None:

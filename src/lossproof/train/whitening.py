@@ -1,0 +1,76 @@
+"""Nearly dependent columns. A Gram matrix squares their condition number, and QR does not."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from lossproof.runtime import Array
+from lossproof.train.designs import Whitened
+from lossproof.train.problem import Problem
+from lossproof.train.rows import Block, Data, total
+
+_SINGULAR = 1e-15  # of a column's length: less than this is below QR's own rounding
+
+
+def upper(matrix: Array) -> Array:
+    """The R of its QR factors."""
+    return linalg.qr(matrix, mode="raw", check_finite=False)[1]
+
+
+class _Triangle:
+    """The R of some rows. A sum is the R of the rows of both."""
+
+    def __init__(self, rows: Array) -> None:
+        self.R = upper(rows)
+
+    def __add__(self, other: "_Triangle") -> "_Triangle":
+        return _Triangle(np.vstack([self.R, other.R]))
+
+
+def triangle(rows: Data, weigh: Callable[[Block], Array]) -> Array:
+    """R, with RᵀR = AᵀD²A for the design A and D = diag(`weigh`). It is wide if A is."""
+    return rows.sum(partial(_triangle, weigh), np.float64)[0].R
+
+
+def _triangle(weigh: Callable[[Block], Array], block: Block) -> tuple[_Triangle]:
+    parts = (_Triangle((part.design.whole() * weigh(part)).T) for part in block.dense_parts())
+    return (sum(parts, next(parts)),)
+
+
+def lengths(R: Array) -> Array:
+    """Of the columns, whose squares may underflow, with 1 in place of 0."""
+    length = np.hypot.reduce(R, axis=0, initial=0)
+    return np.where(length > 0, length, 1)
+
+
+def whitener(problem: Problem, theta: Array) -> Array:
+    """T, such that the Hessian is well conditioned in φ, where each score's θ is Tφ.
+
+    A pinned coefficient is zero exactly when the same entry of φ is, so the pins stay as they are.
+    """
+    stride = problem.stride
+    R = triangle(problem.rows, partial(_root_of_curvature, problem, theta))
+    pins = np.bincount(np.array(problem.pinned, int) % stride, minlength=stride)
+    R[:, pins == problem.loss.width] = 0
+    floor = np.where(R.any(axis=0), _SINGULAR * lengths(R), problem.l2[:stride] == 0)
+    R = np.vstack([R, np.diag(np.hypot(floor, np.sqrt(problem.l2[:stride])))])
+    # With the intercept last it mixes with nothing, so it can be pinned for one class alone.
+    R = upper(R[:, ::-1])
+    return linalg.solve_triangular(R, np.eye(stride), check_finite=False)[::-1, ::-1].copy()
+
+
+def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:
+    h = np.atleast_2d(problem.loss.derivatives(theta, block)[1])
+    return np.sqrt(block.weighted(np.abs(h).mean(axis=0)))
+
+
+def whitened_sum(rows: Data, basis: Array, f: Callable[[Block], tuple]) -> tuple:
+    """`rows.sum(f)`, with gradients and Gram matrices in the φ of `whitener`. `f` still takes θ."""
+    return rows.sum(partial(_whitened, basis, f), np.float64)
+
+
+def _whitened(basis: Array, f: Callable[[Block], tuple], block: Block) -> tuple:
+    parts = block.dense_parts()
+    return total(f(part._replace(design=Whitened(part.design, basis))) for part in parts)
