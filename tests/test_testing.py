@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 from scipy.special import expit
@@ -11,7 +11,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=5
 
 
 def reaches(strategy, condition):
-    options = settings(seeded, max_examples=2000, phases=["generate"])
+    options = settings(seeded, max_examples=2000, phases=[Phase.generate])
     return condition(find(strategy, condition, settings=options))
 
 
