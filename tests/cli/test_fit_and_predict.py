@@ -163,6 +163,18 @@ def test_a_formula_with_the_labels_minus_one_and_one(frame):
     assert_allclose(predict().probability_yes, theirs.predict(), atol=1e-6)
 
 
+def test_no_features_give_the_intercept_alone(frame):
+    ours = fit("--target ill --out model.json --plot fit.svg", features="")
+    assert (ours["terms"], ours["notes"]) == (["intercept"], [])
+    assert_same_table(ours, smf.logit("y ~ 1", frame).fit(disp=0))
+    assert_allclose(predict().probability_yes, [frame.y.mean()] * 200)
+    assert_same_table(fit("--target amount", features=""), smf.ols("amount ~ 1", frame).fit())
+    rate = fit("--target visits --loss poisson --offset log_w --C 1", features="")["mean_ratio"]
+    assert rate == [pytest.approx(frame.visits.sum() / frame.w.sum())]
+    sizes = frame.stage.value_counts().sort_index()
+    assert_allclose(fit("--target stage", features="")["odds_ratio"], sizes[1:] / sizes["a"], 1e-6)
+
+
 def test_a_repeated_column_is_marked(frame):
     frame.assign(v=2 * frame.u).to_csv("data.csv", index=False)
     ours = fit("--target ill")
@@ -191,6 +203,16 @@ def test_separation_names_the_column_and_the_options(frame):
         ("--target ill --loss focal --set gamma=inf", "NAME=NUMBER"),
         ("--target ill --loss focal --set gamma=1 --set gamma=2", "set twice"),
         ("--target ill --separator ab", "one ASCII character"),
+        ("--target ill --seed 3", "needs --holdout"),
+        ("--target ill --weights=", "--weights is given an empty value"),
+        ("--target ill --score eta", "need a --loss"),
+        ("--target ill --weights w --categorical w", "two roles: 'w'"),
+        ("--target ill --ignore ill", "two roles: 'ill'"),
+        ("--target ill --categorical u,v --degree 2 --ignore u", "--degree"),
+        ("--target ill --firth --C 1", "--firth needs"),
+        ("--target ill --date-format %Q", "--date-format"),
+        ("--target visits --offset log_w", "--loss poisson"),
+        ("--target visits --loss poisson --categorical visits", "not --categorical"),
         ("--target ill --holdout 20", "--holdout"),
         ("--target ill --out data.csv", "did not write it"),
         ("--target ill --out absent/model.json", "no folder"),

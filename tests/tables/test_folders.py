@@ -63,6 +63,16 @@ def test_folders_named_after_a_value_give_a_column(frame, tmp_path):
     assert_same(fit(tmp_path / "data", *options), fit(tmp_path / "whole.parquet", *options))
 
 
+def test_a_folder_gives_the_intercept_alone(frame, tmp_path):
+    folder = write(frame, tmp_path / "data")
+    assert_same(*(fit(data, "--features", "") for data in (folder, folder.with_suffix(".parquet"))))
+
+
+def test_numbered_classes_in_sorted_files_are_not_taken_for_counts(frame, tmp_path):
+    numbered = frame.with_columns(y=pl.int_range(3000) // 1000).drop("area")
+    assert fit(write(numbered, tmp_path / "data"), "--C", "1")["classes"] == ["0", "1", "2"]
+
+
 def test_metrics_come_from_a_bounded_sample(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "SAMPLE_ROWS", 1000)
     found = fit(write(frame, tmp_path / "data"), "--holdout", "0.2")

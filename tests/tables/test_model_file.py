@@ -10,6 +10,7 @@ from lossproof.tables.output import replacing
 from lossproof.tables.predicting import predict_table
 
 VERSION_1 = Path(__file__).with_name("model_version_1.json")  # never edit: users have such files
+AREA = {"name": "area", "kind": "category", "match_case": False}
 
 
 def test_a_version_1_file_still_predicts(read):
@@ -38,6 +39,17 @@ def test_a_model_is_written_as_it_was_read():
         ({"features": [{"name": "size", "kind": "pickle"}]}, "damaged"),
         ({"products": [["area", "size"]]}, "damaged"),
         ({"classes": ["no"]}, "damaged"),
+        ({"classes": ["no", "no"]}, "'no' more than once"),
+        ({"classes": ["no", "\ud800"]}, "not a model file"),
+        ({"labels": [1, 0]}, "damaged"),
+        ({"labels": [0, 7]}, "damaged"),
+        ({"loss": "sigmoid"}, "damaged"),
+        ({"loss": "z +"}, "damaged"),
+        ({"score": 3}, "damaged"),
+        ({"classes": ["a", "b", "c"], "coefficients": [[0] * 6] * 3}, '"offset"'),
+        ({"features": [{"name": "size", "kind": "number"}] * 2}, "a name twice"),
+        ({"features": [AREA | {"levels": ["east", "East"]}]}, '"levels"'),
+        ({"features": [AREA | {"levels": []}]}, '"levels"'),
         ({"labels": None}, "damaged"),
         ({"parameters": {"gamma": 2}}, "damaged"),
         ({"loss": "focal", "parameters": {"gamma": -2}}, "damaged"),

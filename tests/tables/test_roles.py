@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from lossproof.tables.roles import Columns
@@ -114,10 +115,36 @@ def test_the_target_decides_the_task(read, labels, classes):
     assert read.roles.classes == classes
 
 
-@pytest.mark.parametrize(("step", "doubt"), [(1, "number the rows"), (7, "dates written as")])
-def test_numbers_that_may_be_no_measurement_are_kept_and_named(read, step, doubt):
-    assert len(read("x,y\n" + "".join(f"{45000 + i * step},{i % 2}\n" for i in range(8)))) == 8
-    assert doubt in read.said
+def numbered(name, numbers):
+    return f"{name},y\n" + "".join(f"{number},{i % 2}\n" for i, number in enumerate(numbers))
+
+
+def test_numbers_that_may_only_count_the_rows_are_kept_and_named(read):
+    assert len(read(numbered("x", range(100, 108)))) == 8
+    assert "number the rows" in read.said
+
+
+@pytest.mark.parametrize("step", [1, 7, 0.25])
+def test_a_spreadsheets_days_are_no_feature_unless_chosen(read, step):
+    content = numbered("x", [45000 + i * step for i in range(8)])
+    with pytest.raises(TableError, match=r"dates written as numbers, such as 45000.*--features"):
+        read(content)
+    assert read(content, Columns("y", features=("x",)))[0] == [45000, 0]
+
+
+@pytest.mark.parametrize("repeats", [1, 30])  # a long file's numbers are read as floats
+@pytest.mark.parametrize(
+    ("days", "spelling"),
+    [(["19700131", "19700201"], None), (["31011970", "01021970"], "%d%m%Y")],
+)
+def test_dates_without_marks_count_days(read, days, spelling, repeats):
+    content = numbered("x", days * 3 * repeats)
+    matrix = read(content, Columns("y", features=("x",)), date_format=spelling)
+    assert matrix[:2] == [[30, 0], [31, 1]]
+
+
+def test_numbers_that_only_lie_among_dates_stay_numbers(read):
+    assert read(numbered("people", [20_240_101, 20_249_999] * 4))[1] == [20_249_999, 1]
 
 
 def test_the_positive_class_can_be_chosen(read):
@@ -163,10 +190,40 @@ def test_a_column_that_costs_most_rows_is_named(read):
     assert "rows 4, 5, 6: a cell is missing in 'remark'." in read.said
 
 
-def test_numbers_named_as_codes_are_kept_and_named(read):
-    read("Post code,y\n" + "90210,a\n10001,b\n60614,b\n" * 2)
-    assert read.roles.design.terms == ["Post code"]
-    assert "may hold codes" in read.said
+def test_numbers_named_as_codes_get_no_slope_unasked(read):
+    codes = [90210, 10001, 60614] * 2
+    with pytest.raises(TableError, match=r"may hold codes.*--categorical 'Post code'"):
+        read(numbered("Post code", codes))
+    read(numbered("lines of code", codes))
+    assert read.roles.design.terms == ["lines of code"]
+
+
+def with_target(values):
+    return "x,shift,y\n" + "".join(f"{i * i},{i % 3},{y}\n" for i, y in enumerate(values))
+
+
+@pytest.mark.parametrize(("mean", "rows"), [(2.5, 200), (3, 40), (0.4, 20_000)])
+def test_counts_with_a_thin_tail_ask_for_their_loss(read, mean, rows):
+    counts = np.random.default_rng(0).poisson(mean, rows).clip(max=9)
+    with pytest.raises(TableError, match="--loss poisson for counts, --loss softmax"):
+        read(with_target(counts))
+    assert "misspelt" not in read.said
+
+
+def test_numbered_classes_of_unequal_size_stay_classes(read):
+    read(with_target([0] * 70 + [1] * 22 + [2] * 8))
+    assert read.roles.classes == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("counts", [range(40), [0, 1, 2] * 9])
+def test_counts_with_an_offset_ask_for_their_loss(read, counts):
+    with pytest.raises(TableError, match="--loss poisson"):
+        read(with_target(counts), Columns("y", offset="shift"))
+
+
+def test_a_share_is_no_count_of_successes(read):
+    with pytest.raises(TableError, match=r"Row 3, column 'y': '0.25' is a share"):
+        read("x,y,n\n1,0,5\n2,0.25,4\n", Columns("y", trials="n"))
 
 
 def test_a_mark_of_ones_own_for_a_missing_number_leads_to_its_option(read):

@@ -1,10 +1,13 @@
 import datetime
 import gzip
+from functools import partial
 
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 
+from lossproof.tables import limits
 from lossproof.tables.roles import Columns
 from lossproof.tables.table import TableError
 
@@ -220,3 +223,88 @@ def test_a_row_of_means_is_named_and_a_category_called_average_is_kept(read):
     with pytest.raises(TableError, match=r"Row 10, column 'area'.*--skip-row 10"):
         read(f"area,x,y\n{SHOPS}Average,30,0.5\n")
     assert len(read(f"area,x,y\n{SHOPS}Average,30,1\n")) == 9
+
+
+@pytest.mark.parametrize("filler", ["word ", "a;b|c\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_a_long_quoted_cell_is_read(read, filler, ending):
+    notes = ["notes", f'"{filler * 50_000}"', "a", "b", "c"]
+    lines = (f"{line},{note}" for line, note in zip([HEADER, *LINES], notes, strict=True))
+    assert read(ending.join(lines)) == MATRIX
+
+
+def test_a_skipped_row_is_not_the_header(read):
+    assert read("size,y,v\n" + CLEAN, skip_rows=(1,)) == MATRIX
+
+
+def save_sheets(path, **states):
+    book = openpyxl.Workbook()
+    for x, (name, state) in enumerate(states.items()):
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = state
+        for row in [["x", "y"], [x, "a"], [9, "b"]]:
+            sheet.append(row)
+    book.save(path)
+
+
+def test_a_hidden_sheet_is_read_only_by_name(read):
+    save_sheets(read.folder / "data.xlsx", Old="hidden", Older="veryHidden", New="visible")
+    assert read(None, name="data.xlsx")[0] == [2, 0]
+    assert "hidden: 'Old', 'Older'" in read.said
+    assert read(None, name="data.xlsx", sheet="old")[0] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("data.csv", {"sheet": "Data"}, "--sheet is for a workbook"),
+        ("data.parquet", {"sheet": "Data"}, "--sheet is for a workbook"),
+        ("data.parquet", {"encoding": "cp1252"}, "for text files"),
+        ("data.xlsx", {"separator": ";"}, "for text files"),
+        ("data.csv", {"skip_rows": (6,)}, "--skip-row 6 names no row.*1 to 5"),
+        ("data.csv", {"skip_rows": (0,)}, "--skip-row 0 names no row"),
+        ("data.parquet", {"skip_rows": (5,)}, "--skip-row 5 names no row"),
+        ("data.xlsx", {"skip_rows": (4,)}, "--skip-row 4 names no row"),
+    ],
+)
+def test_an_option_without_effect_is_refused(read, name, options, message):
+    (read.folder / "data.csv").write_text(CLEAN)
+    pl.read_csv(CLEAN.encode()).write_parquet(read.folder / "data.parquet")
+    save_sheets(read.folder / "data.xlsx", Data="visible")
+    with pytest.raises(TableError, match=message):
+        read(None, name=name, **options)
+
+
+@pytest.mark.parametrize(
+    ("values", "days"),
+    [
+        (pd.period_range("1970-01", periods=2, freq="M"), [0, 31]),
+        (pd.period_range("1971Q1", periods=2, freq="Q-MAR"), [90, 181]),
+        (pd.to_datetime(["1970-01-02 05:30+05:30", "1970-01-03 17:30+05:30"]), [1, 2.5]),
+        (pd.interval_range(0, 2), None),
+        (pd.to_timedelta([1, 2], "D"), None),
+        ([b"\xff", b"\x00"], None),
+        ([[1], [2, 3]], None),
+    ],
+)
+def test_parquet_types_are_dates_or_are_left_out(read, values, days):
+    pd.DataFrame({"x": [5, 3], "v": values, "y": [0, 1]}).to_parquet(read.folder / "data.parquet")
+    assert read(None, name="data.parquet") == [[5, 0], [3, 1]]
+    assert "Left out the column 'v'" in read.said
+    chosen = partial(read, None, Columns("y", features=("v",)), name="data.parquet")
+    if days:
+        assert [row[0] for row in chosen()] == days
+    else:
+        with pytest.raises(TableError, match="not numbers or text"):
+            chosen()
+
+
+def test_a_file_past_a_limit_is_refused(read, monkeypatch):
+    names = ",".join(f"x{i}" for i in range(20_000))
+    with pytest.raises(TableError, match="more than 20,000 columns"):
+        read(f"{names},y\n" + "1," * 20_000 + "a\n")
+    with pytest.raises(TableError, match="limit is 1,000,000,000 cells"):
+        read("y," + names[:80_000] + "\n1,2" * 100_000)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 10**6)
+    with pytest.raises(TableError, match="expands to more than"):
+        read(gzip.compress(b"x,y\n" + b"1,0\n" * 10**6), name="data.csv.gz")

@@ -72,6 +72,8 @@ def main() -> None:
         app(prog_name="lossproof")
     except LossproofError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: this needs more memory than the machine has.")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file with a header.")
 ]
-Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding, such as cp1252.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="If not UTF-8, such as cp1252.")]
 Separator = Annotated[
     str | None, typer.Option(metavar="CHAR", help="Between cells. Found if one of , ; | or tab.")
 ]
@@ -37,8 +37,17 @@ Missing = Annotated[
 ]
 
 
+def refuse_blanks(context: typer.Context) -> None:
+    """An unset shell variable leaves an empty value, which must not pass for no option."""
+    for option in context.command.params:
+        require(
+            context.params.get(option.name or "") != "",
+            f"{option.opts[0]} is given an empty value.",
+        )
+
+
 def read_options(
-    encoding: str,
+    encoding: str | None,
     separator: str | None,
     decimal: str | None,
     date_format: str | None,

@@ -5,12 +5,23 @@ import math
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from typer.models import OptionInfo
 
 from lossproof.cli import file_options as files
-from lossproof.cli.options import Assume, Let, Set, definitions, parameters, require
+from lossproof.cli.options import (
+    Assume,
+    Label,
+    Let,
+    Prediction,
+    Score,
+    Set,
+    definitions,
+    parameters,
+    require,
+)
 from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import canonical
 
@@ -23,11 +34,11 @@ class Errors(StrEnum):
     robust = "robust"
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
+def _option(metavar: str, text: str, *names: str) -> OptionInfo:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
-def _flag(name: str, text: str) -> Any:
+def _flag(name: str, text: str) -> OptionInfo:
     return typer.Option(name, help=text)
 
 
@@ -35,12 +46,15 @@ Names = list[str] | None
 
 
 def fit(
+    context: typer.Context,
     data: Annotated[
         Path,
         typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet, or a folder of Parquet."),
     ],
     target: Annotated[str, _option("COLUMN", "The column to predict.")],
-    features: Annotated[Names, _option("COLUMNS", "As in age,size. Default: the rest.")] = None,
+    features: Annotated[
+        Names, _option("COLUMNS", "As in age,size or ''. Default: the rest.")
+    ] = None,
     ignore: Annotated[Names, _option("COLUMNS", "Leave these out.")] = None,
     categorical: Annotated[Names, _option("COLUMNS", "Take these numbers as categories.")] = None,
     degree: Annotated[int, _option("N", "Add products of up to N numeric features.")] = 1,
@@ -53,6 +67,9 @@ def fit(
     ] = None,
     let: Let = None,
     assume: Assume = None,
+    score: Score = None,
+    label: Label = None,
+    prediction: Prediction = None,
     settings: Set = None,
     C: Annotated[
         float, _option("NUMBER", "Add a penalty; smaller is stronger. Default: none.", "--C")
@@ -62,7 +79,7 @@ def fit(
     balanced: Annotated[bool, _flag("--balanced", "Weight the classes equally.")] = False,
     errors: Annotated[Errors | None, typer.Option(help="The kind of standard error.")] = None,
     holdout: Annotated[float, _option("SHARE", "Measure on this share, and fit the rest.")] = 0.0,
-    seed: Annotated[int, _option("N", "Chooses the held-out rows. Default: 0.")] = 0,
+    seed: Annotated[int | None, _option("N", "Chooses the held-out rows. Default: 0.")] = None,
     as_json: Annotated[bool, _flag("--json", "Print JSON.")] = False,
     out: Annotated[Path | None, _option("FILE", "Save the model for `lossproof predict`.")] = None,
     plot: Annotated[Path | None, _option("FILE", "Draw the fit, as .png, .pdf or .svg.")] = None,
@@ -70,7 +87,7 @@ def fit(
         bool, _flag("--drop-incomplete", "Leave out rows with a missing cell.")
     ] = False,
     match_case: Annotated[bool, _flag("--match-case", "Tell the label Aa from aa.")] = False,
-    encoding: files.Encoding = "utf-8",
+    encoding: files.Encoding = None,
     separator: files.Separator = None,
     decimal: files.Decimal = None,
     date_format: files.DateFormat = None,
@@ -80,14 +97,18 @@ def fit(
     scheduler: Annotated[str | None, _option("ADDRESS", "Fit Parquet on a Dask cluster.")] = None,
 ) -> None:
     """Fit a linear model to a table, and print its coefficients and how well it predicts."""
+    files.refuse_blanks(context)
     require(C > 0, "--C must be above 0.")
     require(0 <= l1_ratio <= 1, "--l1-ratio is from 0 to 1.")
     require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
     require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
     require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
     require(1 <= degree <= 100, "--degree is from 1 to 100.")
-    require(seed >= 0, "--seed is 0 or more.")
-    require(loss or not (let or assume or settings), "--let, --assume and --set need a --loss.")
+    require(seed is None or (holdout and seed >= 0), "--seed is 0 or more, and needs --holdout.")
+    require(
+        loss or not (let or assume or settings or score or label or prediction),
+        "--let, --assume, --set, --score, --label and --prediction need a --loss.",
+    )
     kind = plot.suffix.lower().removeprefix(".") if plot else ""
     require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
     require(not plot or plot != out, "--plot and --out need different files.")
@@ -103,7 +124,8 @@ def fit(
             check_output(out, model_file.is_model_file)
         if plot:
             check_output(plot, lambda _: True)
-        used, ignored, declared = map(files.column_names, (features, ignore, categorical))
+        used = files.column_names(features) if features else None
+        ignored, declared = map(files.column_names, (ignore, categorical))
         columns = Columns(
             target, used, ignored, declared, weights, trials, offset, positive, degree, match_case
         )
@@ -117,12 +139,14 @@ def fit(
                 definitions(let),
                 tuple(assume or ()),
                 parameters(settings),
+                score=score,
+                label=label,
+                prediction=prediction,
             )
-        how = data, columns, options, chosen, Holdout(holdout, seed), notes.append
+        how = data, columns, options, chosen, Holdout(holdout, seed or 0), notes.append
         if scheduler or data.is_dir():
             from lossproof.tables import folders
 
-            require(not skip_row, "--skip-row is for a single file in memory.")
             stack.enter_context(folders.connected(scheduler))
             dataset = folders.read_folder(*how)
         else:

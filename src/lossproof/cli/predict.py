@@ -13,6 +13,7 @@ from lossproof.cli.progress import progress
 
 
 def predict(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `lossproof fit --out`.")],
     data: files.Data,
     threshold: Annotated[
@@ -27,7 +28,7 @@ def predict(
     drop_incomplete: Annotated[
         bool, typer.Option("--drop-incomplete", help="Give rows with a missing cell no prediction.")
     ] = False,
-    encoding: files.Encoding = "utf-8",
+    encoding: files.Encoding = None,
     separator: files.Separator = None,
     decimal: files.Decimal = None,
     date_format: files.DateFormat = None,
@@ -41,6 +42,7 @@ def predict(
     from lossproof.tables.predicting import is_predictions_file, predict_table
     from lossproof.tables.sources import PARQUET, WORKBOOKS, read_table
 
+    files.refuse_blanks(context)
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
     if out:
         misleads = out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".tsv", ".json", ".gz")

@@ -56,7 +56,7 @@ def read_dataset(
     holdout: Holdout,
     note: Note,
 ) -> Dataset:
-    table = read_table(path, [*columns.special, *columns.features], options, note)
+    table = read_table(path, [*columns.special, *(columns.features or ())], options, note)
     kinds = choose_features(table, columns, note)
     table = complete_rows(table, [*columns.special, *kinds], note)
     roles = assign_roles(table, columns, kinds, loss, note)

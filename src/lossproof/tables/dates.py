@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lossproof.tables.table import DataTable
+from lossproof.tables.table import DataTable, TableError
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _LOOKS_LIKE_DATE = (
@@ -11,7 +11,7 @@ _LOOKS_LIKE_DATE = (
 )
 _DAYS = (
     *(mark.join(order) for mark in "-/." for order in (["%Y", "%m", "%d"], ["%d", "%m", "%Y"])),
-    *("%m/%d/%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
+    *("%m/%d/%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%Y%m%d"),
 )
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z")
 _MICROSECONDS_A_DAY = 86_400e6
@@ -21,10 +21,15 @@ def looks_like_dates(text: pl.Series) -> bool:
     return text.str.contains(_LOOKS_LIKE_DATE).sum() * 2 > text.count()
 
 
+def all_are_dates(table: DataTable, name: str, spelling: str) -> bool:
+    text = _spelled(table, name).filter(~table.is_missing(name))
+    return not (_days(text.head(5), spelling).has_nulls() or _days(text, spelling).has_nulls())
+
+
 def read_days(table: DataTable, name: str) -> pl.Series:
     """The one reading under which every cell is a date."""
     table.refuse_missing(name)
-    text = table.text(name).str.strip_chars()
+    text = _spelled(table, name)
     given = table.options.date_format
     spellings = [given] if given else [day + time for day in _DAYS for time in _TIMES]
     likely = [spelling for spelling in spellings if _days(text.head(5), spelling).count()]
@@ -41,7 +46,16 @@ def read_days(table: DataTable, name: str) -> pl.Series:
     return readings[0]
 
 
+def _spelled(table: DataTable, name: str) -> pl.Series:
+    text = table.text(name).str.strip_chars()
+    return text.str.strip_suffix(".0") if table.column(name).dtype.is_float() else text
+
+
 def _days(text: pl.Series, spelling: str) -> pl.Series:
-    moments = text.str.to_datetime(spelling, time_unit="us", strict=False)
+    try:
+        moments = text.str.to_datetime(spelling, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0]
+        raise TableError(f"--date-format {spelling} cannot be used: {reason}") from None
     too_early = (moments.dt.year() < 1000).fill_null(False)  # %Y would take 24 as the year 24
     return (moments.dt.epoch("us") / _MICROSECONDS_A_DAY).set(too_early, None)

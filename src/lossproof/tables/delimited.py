@@ -13,29 +13,47 @@ from pathlib import Path
 import polars as pl
 
 from lossproof.tables.header import SEARCHED_ROWS, Grid, Header, find_header
+from lossproof.tables.limits import (
+    MAX_COLUMNS,
+    most_unpacked,
+    require_bytes,
+    require_size,
+    require_unpacked,
+)
 from lossproof.tables.spelling import name_key, quoted
 from lossproof.tables.table import ReadOptions, TableError
 
 _SEPARATORS = ",;\t|"
 
+csv.field_size_limit(2**31 - 1)  # the most that Windows takes
+
 
 def read_delimited(
     path: Path, wanted: Sequence[str], options: ReadOptions, as_text: Collection[str]
 ) -> Grid:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = file.read()
+    content, encoding = _content(path), options.encoding or "utf-8"
     try:
-        if codecs.lookup(options.encoding).name != "utf-8":
-            content = content.decode(options.encoding).encode()
+        if codecs.lookup(encoding).name != "utf-8":
+            content = content.decode(encoding).encode()
         return _read(content, path.name, wanted, options, as_text)
     except UnicodeError:
         raise TableError(
-            f"{path.name} is not {options.encoding.upper()} text. Name its encoding, such as "
+            f"{path.name} is not {encoding.upper()} text. Name its encoding, such as "
             "--encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8. A workbook or a "
             "Parquet file needs its usual suffix."
         ) from None
     except LookupError:
-        raise TableError(f"There is no text encoding called {quoted(options.encoding)}.") from None
+        raise TableError(f"There is no text encoding called {quoted(encoding)}.") from None
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        require_bytes(path)
+        return path.read_bytes()
+    with gzip.open(path) as file:
+        content = file.read(most_unpacked(path) + 1)
+    require_unpacked(path, len(content))
+    return content
 
 
 def _read(
@@ -43,18 +61,25 @@ def _read(
 ) -> Grid:
     lines = _lines(content)
     head = list(itertools.islice(lines, 2 * SEARCHED_ROWS))
-    separator = options.separator or max(_SEPARATORS, key=lambda s: _merit(head, s, wanted))
+    separator = options.separator or max(
+        _SEPARATORS, key=lambda s: _merit(head, s, wanted, options)
+    )
     rows, ends = _first_rows(head, separator)
-    header = find_header(rows, wanted)
+    header = find_header(rows, wanted, options.skip_rows)
     if header is None:
         raise TableError(f"{name} is empty.")
+    require_size(name, content.count(b"\n"), len(header.names))
     skipped, width = ends[header.index], len(header.names) + 1  # to catch rows that are too long
 
     # To read a long file's numeric columns as floats saves half the time.
     has_points = content.find(b".", len("".join(head[:skipped]))) >= 0
     mark = "." if has_points or separator == "," else ","
     sample, numeric = rows[header.index + 1 :], tuple[int, ...]()
-    if len(sample) >= SEARCHED_ROWS / 2 and options.decimal in (None, mark):
+    if (
+        len(sample) >= SEARCHED_ROWS / 2
+        and options.decimal in (None, mark)
+        and not options.date_format
+    ):
         numeric = _numeric_columns(header, sample, separator, mark, as_text)
 
     def split(source: bytes, skip: int, floats: Collection[int] = ()) -> Grid:
@@ -84,8 +109,10 @@ def _lines(content: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
 
 
-def _merit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, ...]:
-    header = find_header(_first_rows(head, separator)[0], wanted)
+def _merit(
+    head: list[str], separator: str, wanted: Sequence[str], options: ReadOptions
+) -> tuple[int, ...]:
+    header = find_header(_first_rows(head, separator)[0], wanted, options.skip_rows)
     return (header.held, header.width > 1, header.fits, header.width) if header else ()
 
 
@@ -93,10 +120,9 @@ def _first_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[
     """The first rows, and the line on which each ends."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows, ends = [], []
-    with suppress(csv.Error):  # an endless cell, as the wrong separator can give
-        for row in itertools.islice(reader, SEARCHED_ROWS):
-            rows.append(row)
-            ends.append(reader.line_num)
+    for row in itertools.islice(reader, SEARCHED_ROWS):
+        rows.append(row[: MAX_COLUMNS + 1])
+        ends.append(reader.line_num)
     return rows, ends
 
 

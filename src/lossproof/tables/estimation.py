@@ -14,21 +14,15 @@ from lossproof.runtime import Array
 from lossproof.tables.dataset import Dataset
 from lossproof.tables.metrics import measure
 from lossproof.tables.model import LossSpec, TableModel
+from lossproof.tables.roles import Arrays
 from lossproof.tables.spelling import listed
 from lossproof.tables.table import Note
 from lossproof.train.choosing import choose, multinomial
-from lossproof.train.errors import InferenceError, SeparationError
+from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor
 
 STATISTICS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
-
-# The trainer's messages name its Python arguments.
-_OPTIONS = {
-    "firth=True": "--firth",
-    "and C=np.inf": "and no --C",
-    "errors='robust'": "--errors robust",
-    "a smaller C": "a penalty, such as --C 1, or a smaller one",
-}
+_AS_OPTIONS = "(Here C is --C, and errors is --errors.)"  # the trainer speaks of its arguments
 
 
 @dataclass(frozen=True)
@@ -67,29 +61,32 @@ def fit(
 ) -> Fit:
     """With no `loss`, the logistic loss for classes and squared error for numbers."""
     roles = data.roles
+    loss, is_logistic = _settled(loss, data)
+    estimator = _estimator(loss, training, len(roles.classes), is_logistic)
+    terms, rows = roles.design.terms, data.rows
+    if not terms:  # an estimator needs a column, and gives one of zeros no weight
+        rows = rows._replace(X=np.zeros_like(rows.y, dtype=float)[:, None])
     try:
-        loss, is_logistic = _settled(loss, len(roles.classes), data)
-        estimator = _estimator(loss, training, bool(roles.classes))
-        estimator.fit(*data.rows, progress=progress)
-        progress("Measuring the fit")
-        table, facts = _infer(estimator, data, training, note)
+        estimator.fit(*rows, progress=progress)
     except SeparationError as error:
         raise _separation(error, data, is_logistic) from None
-    except LossproofError as error:
-        raise LossproofError(_in_options(error)) from None
+    except ConvergenceError as error:
+        raise ConvergenceError(f"{error} {_AS_OPTIONS}") from None
+    progress("Measuring the fit")
+    table, facts = _infer(estimator, rows, len(terms), training, note)
 
-    coefficients = np.column_stack([estimator.intercept_, np.atleast_2d(estimator.coef_)])
+    weights, identified = np.atleast_2d(estimator.coef_), estimator.identified_[: len(terms)]
+    coefficients = np.column_stack([estimator.intercept_, weights[:, : len(terms)]])
     model = TableModel(
         loss, roles.target.name, roles.classes, roles.design, coefficients, roles.offset, missing
     )
-    if not estimator.identified_.all():
-        terms = np.array(roles.design.terms)[~estimator.identified_].tolist()
-        note(f"Not estimated, being constant or a sum of earlier terms: {listed(terms)}.")
+    if lost := [term for term, is_kept in zip(terms, identified, strict=True) if not is_kept]:
+        note(f"Not estimated, being constant or a sum of earlier terms: {listed(lost)}.")
     if estimator.optimum_ == "local" and not training.firth:
         note("The loss is not proved convex, so this optimum may be only a local one.")
     if not table:
         table = dict.fromkeys(STATISTICS, np.full(coefficients.shape, np.nan))
-        table["estimate"] = np.where(np.append(True, estimator.identified_), coefficients, np.nan)
+        table["estimate"] = np.where(np.append(True, identified), coefficients, np.nan)
 
     scores = len(table["estimate"])
     scored = roles.classes[-scores:] if len(roles.classes) > 2 else ()
@@ -100,13 +97,14 @@ def fit(
     return Fit(model, data, training, scored, table, facts, ratio, metrics, estimator.cost_history_)
 
 
-def _settled(loss: LossSpec | None, classes: int, data: Dataset) -> tuple[LossSpec, bool]:
+def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
     """The loss with all that the trainer assumes of it, and whether it is the logistic one."""
+    classes = len(data.roles.classes)
     loss = loss or LossSpec("logistic" if classes else "squared")
-    try:
-        chosen = choose(loss.formula, loss.let, loss.assume, loss.parameters, bool(classes))
-    except LossproofError as error:
-        raise (_wrong_parameters(loss) if "loss_params" in str(error) else error) from None
+    if loss.parameters.keys() != set(loss.parameter_names):
+        wanted = " ".join(f"--set {name}=NUMBER" for name in loss.parameter_names)
+        raise LossproofError(f"This loss takes {wanted or 'no --set'}.")
+    chosen = choose(loss.formula, loss.let, loss.assume, loss.parameters, bool(classes))
     is_logistic = bool(classes and multinomial(chosen, classes))
     if classes > 2 and data.roles.offset:
         raise LossproofError("--offset needs one score, so two classes at most.")
@@ -119,41 +117,38 @@ def _settled(loss: LossSpec | None, classes: int, data: Dataset) -> tuple[LossSp
     return replace(loss, labels=tuple(map(float, chosen.labels))), is_logistic
 
 
-def _wrong_parameters(loss: LossSpec) -> LossproofError:
-    wanted = " ".join(f"--set {name}=NUMBER" for name in loss.kernels.PARAMETERS)
-    return LossproofError(f"This loss takes {wanted or 'no --set'}.")
-
-
-def _estimator(loss: LossSpec, training: Training, classify: bool) -> Classifier | Regressor:
-    shared: dict[str, Any] = {
-        "loss_params": loss.parameters,
-        "let": loss.let,
-        "assume": loss.assume,
-    }
+def _estimator(
+    loss: LossSpec, training: Training, classes: int, is_logistic: bool
+) -> Classifier | Regressor:
+    shared: dict[str, Any] = loss.arguments | {"loss_params": loss.parameters}
     shared |= {"C": training.C, "l1_ratio": training.l1_ratio}
-    if classify:
+    if training.firth and (training.is_penalised or classes != 2 or not is_logistic):
+        raise LossproofError("--firth needs the logistic loss, two classes and no --C.")
+    if classes:
         class_weight = "balanced" if training.balanced else None
         return Classifier(loss.formula, class_weight=class_weight, firth=training.firth, **shared)
-    if training.balanced or training.firth:
-        raise LossproofError("--balanced and --firth are for a target of classes.")
+    if training.balanced:
+        raise LossproofError("--balanced is for a target of classes.")
     return Regressor(loss.formula, **shared)
 
 
 def _infer(
-    estimator: Classifier | Regressor, data: Dataset, training: Training, note: Note
+    estimator: Classifier | Regressor, rows: Arrays, terms: int, training: Training, note: Note
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     """The coefficient table and the facts that go with it. Both are empty where none is valid."""
     if training.is_penalised and not training.errors:
         return {}, {}
     try:
-        summary = estimator.summary(*data.rows, errors=training.errors)
+        summary = estimator.summary(*rows, errors=training.errors)
     except InferenceError as error:
         if training.errors:
-            raise
-        note(f"No standard errors. {_in_options(error)}")
+            raise InferenceError(f"{error} {_AS_OPTIONS}") from None
+        note(f"No standard errors. {error}")
         return {}, {}
-    stride = len(data.roles.design.terms) + 1
-    table = {name: summary[name].to_numpy().reshape(-1, stride) for name in STATISTICS}
+    stride = rows.X.shape[1] + 1
+    table = {
+        name: summary[name].to_numpy().reshape(-1, stride)[:, : terms + 1] for name in STATISTICS
+    }
     facts = {key: summary.attrs.get(key) for key in ("errors", "log_likelihood", "dispersion")}
     estimated = int(np.isfinite(table["estimate"]).sum())
     has_dispersion = facts["dispersion"] not in (None, 1)
@@ -175,19 +170,12 @@ def _has_log_link(model: TableModel) -> bool:
 
 
 def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> LossproofError:
-    if not error.indices:
-        return LossproofError(str(error))
     terms = data.roles.design.terms
+    if not (error.indices and terms):
+        return error
     firth = ", use --firth" if is_logistic and len(data.roles.classes) == 2 else ""
     return LossproofError(
         f"No optimum exists, because of separation by {listed(terms[j] for j in error.indices)}: "
         "some rows are fitted ever better as the coefficients run to infinity. "
         f"Add a penalty such as --C 1{firth}, or leave out those columns with --ignore."
     )
-
-
-def _in_options(error: LossproofError) -> str:
-    message = str(error)
-    for argument, option in _OPTIONS.items():
-        message = message.replace(argument, option)
-    return message

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 
 from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
-from lossproof.tables.spelling import label_order, label_reader, listed, quoted, tidy_label
+from lossproof.tables.spelling import (
+    is_number,
+    label_order,
+    label_reader,
+    listed,
+    quoted,
+    tidy_label,
+)
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 MAX_LEVELS = 1000
@@ -72,9 +79,8 @@ class Category:
         rare = [level for level, size in zip(levels, sizes, strict=True) if size <= 2]
         for level in rare[:3] if max(sizes) > 10 else ():
             rows = table.rows.filter(found.values(table) == found.levels.index(level))
-            note(
-                f"In {quoted(name)}, {quoted(level)} is only in {rows_named(rows)}. Is it misspelt?"
-            )
+            doubt = "" if is_number(level) else " Is it misspelt?"
+            note(f"In {quoted(name)}, {quoted(level)} is only in {rows_named(rows)}.{doubt}")
         return found
 
     def values(self, table: DataTable) -> NDArray[np.intp]:
@@ -113,6 +119,8 @@ class FeatureMap:
         return names
 
     def matrix(self, table: DataTable) -> Array:
+        if table.options.date_format and Date not in map(type, self.features):
+            raise TableError("--date-format is for dates listed in --features, and there are none.")
         X = self.expand((feature.values(table) for feature in self.features), len(table))
         for j, factors in enumerate(self.products, X.shape[1] - len(self.products)):
             remedy = "Rescale the column, or lower --degree."
@@ -140,23 +148,24 @@ class FeatureMap:
 def polynomial_design(table: DataTable, features: tuple[Feature, ...], degree: int) -> FeatureMap:
     """The features, then every product of two to `degree` numeric ones."""
     numeric = [f for f in features if degree > 1 and not isinstance(f, Category)]
-    count = (
-        len(FeatureMap(features).terms)
-        + math.comb(len(numeric) + degree, degree)
-        - len(numeric)
-        - 1
-    )
-    if count > MAX_TERMS:
-        raise TableError(
-            f"The model would have {count:,} terms, and the limit is {MAX_TERMS:,}. "
-            "Choose fewer columns with --features, or a lower --degree."
-        )
+    higher = math.comb(len(numeric) + degree, degree) - len(numeric) - 1
+    require_terms(len(FeatureMap(features).terms) + higher)
     # A column of two values gains nothing from being squared.
     two_valued = {f.name for f in numeric if pl.Series(f.values(table)).n_unique() <= 2}
-    products = (
+    products = tuple(
         factors
         for size in range(2, degree + 1)
         for factors in itertools.combinations_with_replacement([f.name for f in numeric], size)
         if all(factors.count(name) < 2 for name in two_valued)
     )
-    return FeatureMap(features, tuple(products))
+    if degree > 1 and not products:
+        raise TableError("--degree multiplies numeric features, and there are none to multiply.")
+    return FeatureMap(features, products)
+
+
+def require_terms(count: int, qualifier: str = "") -> None:
+    if count > MAX_TERMS:
+        raise TableError(
+            f"The model would have {qualifier}{count:,} terms, and the limit is {MAX_TERMS:,}. "
+            "Choose fewer columns with --features, or a lower --degree."
+        )

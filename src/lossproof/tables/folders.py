@@ -1,18 +1,20 @@
 """Parquet files beyond memory, as Dask arrays. Each task reads its own slice of one file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from lossproof.errors import LossproofError
+from lossproof.tables import parquet
 from lossproof.tables.dataset import Dataset, Holdout, Subset, split
 from lossproof.tables.features import MAX_LEVELS
+from lossproof.tables.limits import require_size
 from lossproof.tables.model import LossSpec
 from lossproof.tables.roles import (
     Arrays,
@@ -29,7 +31,11 @@ try:
     import dask
     import dask.array as da
 except ImportError:
-    raise LossproofError("A folder or a scheduler needs Dask: install lossproof[dask].") from None
+    raise LossproofError(
+        'A folder or a scheduler needs Dask. In a clone of lossproof, run: pip install ".[dask]"'
+    ) from None
+
+T = TypeVar("T")
 
 PART_CELLS = 8_000_000
 KEPT_CELLS = 50_000_000  # a larger matrix is read again on each pass
@@ -78,6 +84,9 @@ def read_folder(
     holdout: Holdout,
     note: Note,
 ) -> Dataset:
+    options.require_use(path.name)
+    if options.skip_rows:
+        raise TableError("--skip-row is for a single file in memory.")
     parts = _find_parts(path, options)
     digest = _digest_of(parts, [])
     kinds = choose_features(digest, columns, note)
@@ -87,7 +96,7 @@ def read_folder(
     roles = assign_roles(digest, columns, kinds, loss, note)
 
     total, width = sum(part.length for part in parts), len(roles.design.terms)
-    share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / total
+    share = min(SAMPLE_ROWS, SAMPLE_CELLS / (width + 1)) / total
     holdouts = [holdout._replace(seed=holdout.seed + i) for i in range(len(parts))]
     jobs = [partial(_subsets, p, roles, used, h) for p, h in zip(parts, holdouts, strict=True)]
     surveys = _run([partial(_survey, job, share, i) for i, job in enumerate(jobs)])
@@ -119,53 +128,52 @@ def _find_parts(path: Path, options: ReadOptions) -> list[Part]:
         if file != root and any(piece[0] in "._" for piece in Path(name).parts):
             continue  # what a writer leaves unfinished
         with _naming(name):
-            scan = _scan(file, name)
-            count, step = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-        step = max(PART_CELLS // max(step, 1), 1)
+            _, count, width = _scan(file, name)
+        require_size(name, 1, width)
+        step = max(PART_CELLS // max(width, 1), 1)
         parts += [Part(file, name, i, min(step, count - i), options) for i in range(0, count, step)]
     if not parts:
         raise TableError(f"Found no Parquet file with rows at {path}.")
     return parts
 
 
-def _scan(file: Path, name: str) -> pl.LazyFrame:
-    """With a column for each folder named like region=north."""
-    return pl.scan_parquet(file, glob=False, hive_partitioning="=" in str(Path(name).parent))
+def _scan(file: Path, name: str) -> tuple[pl.LazyFrame, int, int]:
+    return parquet.scan(file, named_folders="=" in str(Path(name).parent))
 
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
     try:
         yield
-    except (TableError, OSError, pl.exceptions.PolarsError) as error:
+    except (TableError, OSError, *parquet.FAILURES) as error:
         raise TableError(f"In {name}: {str(error).splitlines()[0]}") from None
 
 
 def _read(part: Part, used: list[str]) -> DataTable:
-    frame = _scan(part.path, part.name).slice(part.start, part.length).collect()
+    frame = _scan(part.path, part.name)[0].slice(part.start, part.length).collect()
     table = from_frame(frame, "the file", part.options, part.start + 1)
     return complete_rows(table, used, lambda _: None)
 
 
 def _digest_of(parts: list[Part], used: list[str]) -> DataTable:
     """A small table that stands for all the parts: it holds every category of every column."""
-    head = max(_DIGEST_ROWS // len(parts), 10)
-    digests = _run([partial(_digest, part, used, head) for part in parts])
+    step = sum(part.length for part in parts) // _DIGEST_ROWS + 1
+    digests = _run([partial(_digest, part, used, step) for part in parts])
     with _naming("the folder"):
         cells = pl.concat([cells for cells, _ in digests], how="diagonal_relaxed")
     table = from_frame(cells, "the folder", parts[0].options)
     return replace(table, rows=pl.concat([rows for _, rows in digests]))
 
 
-def _digest(part: Part, used: list[str], head: int) -> tuple[pl.DataFrame, pl.Series]:
+def _digest(part: Part, used: list[str], step: int) -> tuple[pl.DataFrame, pl.Series]:
     with _naming(part.name):
         table = _read(part, used)
-    keep = pl.int_range(len(table), eager=True) < head
+    keep = pl.int_range(len(table), eager=True) % step == 0  # spread, in case the rows are sorted
     for column in table.cells:
-        if column.dtype.is_nested():
-            continue
         is_continuous = column.dtype.is_float() and column.head(2000).n_unique() > MAX_LEVELS
-        frame = (column.head(head) if is_continuous else column).alias("cell").to_frame()
+        if is_continuous or column.dtype.is_nested():
+            continue
+        frame = column.alias("cell").to_frame()
         groups = frame.with_row_index().group_by("cell", maintain_order=True)
         examples = groups.agg(pl.col("index").head(_EXAMPLES)).head(MAX_LEVELS + 1)["index"]
         keep = keep.scatter(examples.explode().drop_nulls().sort(), True)
@@ -209,9 +217,9 @@ def _joined(subsets: tuple[Subset, ...]) -> Subset:
     return Subset(sum(counts), _stacked(list(samples), np.concatenate), sum(sample_counts))
 
 
-def _stacked(parts: list[Arrays], concatenate: Callable[[Any], Any]) -> Arrays:
+def _stacked(parts: list[Arrays], concatenate: Callable[..., object]) -> Arrays:
     return Arrays(*(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True)))
 
 
-def _run(jobs: list[Any]) -> tuple[Any, ...]:
+def _run(jobs: Sequence[Callable[[], T]]) -> tuple[T, ...]:
     return dask.compute(*(dask.delayed(job, pure=False)() for job in jobs))

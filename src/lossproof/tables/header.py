@@ -1,7 +1,7 @@
 """Where the header is, among titles and export details."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -10,13 +10,13 @@ from lossproof.tables.spelling import name_key
 
 SEARCHED_ROWS = 100
 
-Row = Sequence[str | None]
+Cells = Sequence[str | None]
 
 
 @dataclass(frozen=True)
 class Header:
     index: int  # of its row
-    names: Row
+    names: Cells
     held: int  # how many of the wanted names
     fits: bool  # whether most rows below have as many cells
     width: int  # named columns
@@ -31,10 +31,17 @@ class Grid:
     stored: pl.DataFrame | None = None  # the numbers that a workbook holds as numbers
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
-    """The first row that holds the most of the `wanted` names and spans the table."""
+def find_header(
+    rows: Sequence[Cells], wanted: Sequence[str], skip: Collection[int]
+) -> Header | None:
+    """The first row that holds the most of the `wanted` names and spans the table.
+
+    `skip` numbers rows from 1.
+    """
     keys = {name_key(name) for name in wanted}
-    filled = {i: cells for i, row in enumerate(rows) if (cells := _filled(row))}
+    filled = {
+        i: cells for i, row in enumerate(rows) if i + 1 not in skip and (cells := _filled(row))
+    }
     if not filled:
         return None
     usual = statistics.median_high(max(cells) for cells in filled.values())
@@ -52,7 +59,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
     return Header(best, rows[best], held(best), fits, len(filled[best]))
 
 
-def _filled(row: Row) -> dict[int, str]:
+def _filled(row: Cells) -> dict[int, str]:
     return {i: cell for i, cell in enumerate(row) if cell and not cell.isspace()}
 
 

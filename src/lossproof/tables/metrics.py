@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn import metrics
 
 from lossproof.runtime import Array
@@ -24,7 +24,7 @@ def measure(model: TableModel, rows: Arrays) -> dict[str, Any]:
     return {name: finite_or_none(value) for name, value in found.items()}
 
 
-def finite_or_none(value: Any) -> Any:
+def finite_or_none(value: ArrayLike) -> object:
     """As plain Python, since JSON has no NaN."""
     array = np.asarray(value)
     return np.ma.array(array, mask=~np.isfinite(array)).tolist()

@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lossproof.errors import LossproofError
-from lossproof.formula.catalogue import SOFTMAX
+from lossproof.formula.catalogue import SOFTMAX, canonical
+from lossproof.formula.domain import REALS, Domain, read_domains
+from lossproof.formula.recipe import LABEL
+from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import FeatureMap
 from lossproof.tables.table import MISSING
+
+if TYPE_CHECKING:
+    from lossproof.formula.reading import Formula
 
 
 @dataclass(frozen=True)
@@ -22,12 +29,39 @@ class LossSpec:
     assume: tuple[str, ...] = ()
     parameters: dict[str, float] = field(default_factory=dict)
     labels: tuple[float, ...] = ()  # the y of the negative and the positive class
+    score: str | None = None
+    label: str | None = None
+    prediction: str | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What goes with the formula, wherever a loss is accepted."""
+        names = {"scores": self.score, "labels": self.label, "prediction": self.prediction}
+        return {"let": self.let, "assume": self.assume, **names}
 
     @cached_property
     def kernels(self) -> Kernels:
-        from lossproof.loading import kernels_for
+        return kernels_for(self.formula, **self.arguments)
 
-        return kernels_for(self.formula, let=self.let, assume=list(self.assume))
+    @property
+    def domain(self) -> Domain:
+        """The label's."""
+        if formula := self._read:
+            return formula.domains.get(formula.label, REALS)
+        return read_domains(self.kernels.ASSUME).get(LABEL, REALS)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [s.name for s in self._read.parameters] if self._read else [*self.kernels.PARAMETERS]
+
+    @cached_property
+    def _read(self) -> "Formula | None":
+        """Reading is quicker than compiling. A plain name needs neither, nor SymPy."""
+        if canonical(self.formula) and not any(self.arguments.values()):
+            return None
+        from lossproof.formula.reading import read
+
+        return read(self.formula, **self.arguments)
 
 
 @dataclass(frozen=True)

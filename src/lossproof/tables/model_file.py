@@ -2,19 +2,22 @@
 
 import json
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lossproof.errors import LossproofError
+from lossproof.errors import FormulaError, LossproofError
 from lossproof.formula.catalogue import SOFTMAX
-from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number
+from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number, require_terms
 from lossproof.tables.model import LossSpec, TableModel
+from lossproof.tables.spelling import label_reader, listed
 
 FORMAT = "lossproof model"
 VERSION = 1
 MAX_BYTES = 200_000_000
+_OPTIONAL = ("score", "label", "prediction")  # keys that are written only where they are set
 
 
 def dumps(model: TableModel) -> str:
@@ -27,6 +30,7 @@ def dumps(model: TableModel) -> str:
         "assume": loss.assume,
         "parameters": loss.parameters,
         "labels": loss.labels,
+        **{key: value for key in _OPTIONAL if (value := getattr(loss, key))},
         "target": model.target,
         "classes": model.classes,
         "features": [{"kind": f.kind, **vars(f)} for f in model.design.features],
@@ -56,8 +60,8 @@ def load(path: Path) -> TableModel:
         )
     try:
         return _model(content)
-    except _Damage as damage:
-        raise LossproofError(f"{path} is damaged: {damage}. Fit the model again.") from None
+    except (_Damage, FormulaError) as damage:
+        raise LossproofError(f"{path} is damaged, so fit the model again: {damage}") from None
 
 
 class _Damage(Exception):
@@ -68,52 +72,73 @@ def _content(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = json.loads(file.read(MAX_BYTES), parse_int=float)  # so 1 is a float too
+        json.dumps(content, ensure_ascii=False).encode()  # JSON can spell half a character
     except OSError as error:
         raise LossproofError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise LossproofError(f"{path} is not a model file, as `lossproof fit --out` writes them.")
+        raise LossproofError(
+            f"{path} is not a model file from `lossproof fit --out`, or not all of one."
+        )
     return content
 
 
 def _model(content: dict[str, Any]) -> TableModel:
+    design, loss = _design(content), _loss(content)
+    classes = tuple(_field(content, "classes", [str]))
+    if repeated := [name for name, count in Counter(classes).items() if count > 1]:
+        raise _Damage(f'"classes" has {listed(repeated)} more than once.')
+    offset = _optional(content, "offset")
+    if loss.formula == SOFTMAX:
+        suits = len(classes) > 2 and not loss.labels
+    else:
+        suits = len(classes) != 1 and len(loss.labels) == (2 if classes else 0)
+    if not suits or (offset and len(classes) > 2):
+        raise _Damage('"classes" do not agree with "loss", "labels" or "offset".')
+    coefficients = _field(content, "coefficients", [[float]])
+    lengths = [len(design.terms) + 1] * (len(classes) if len(classes) > 2 else 1)
+    if list(map(len, coefficients)) != lengths:
+        raise _Damage('"coefficients" and "terms" do not agree.')
+    missing = tuple(_field(content, "missing", [str]))
+    target = _field(content, "target", str)
+    return TableModel(loss, target, classes, design, np.array(coefficients), offset, missing)
+
+
+def _design(content: dict[str, Any]) -> FeatureMap:
     features = tuple(map(_feature, _field(content, "features", [dict])))
     products = tuple(map(tuple, _field(content, "products", [[str]])))
+    if len({feature.name for feature in features}) < len(features):
+        raise _Damage('"features" has a name twice.')
     numeric = {feature.name for feature in features if not isinstance(feature, Category)}
-    if not features or not all(factors and numeric.issuperset(factors) for factors in products):
-        raise _Damage('"products" and "features" do not agree')
+    if not all(factors and numeric.issuperset(factors) for factors in products):
+        raise _Damage('"products" and "features" do not agree.')
     design = FeatureMap(features, products)
     if _field(content, "terms", [str]) != ["intercept", *design.terms]:
-        raise _Damage('"terms" and "features" do not agree')
+        raise _Damage('"terms" and "features" do not agree.')
+    require_terms(len(design.terms))
+    return design
 
+
+def _loss(content: dict[str, Any]) -> LossSpec:
     loss = LossSpec(
         _field(content, "loss", str),
         _field(content, "let", {str: str}),
         tuple(_field(content, "assume", [str])),
         _field(content, "parameters", {str: float}),
         tuple(_field(content, "labels", [float])),
+        *(_optional(content, key) for key in _OPTIONAL),
     )
-    classes = tuple(_field(content, "classes", [str]))
-    has_labels = len(set(loss.labels)) == len(loss.labels) == 2
-    if len(classes) == 1 or not (
-        len(classes) > 2 if loss.formula == SOFTMAX else bool(classes) == has_labels
-    ):
-        raise _Damage('"classes" and "loss" do not agree')
-    coefficients = _field(content, "coefficients", [[float]])
-    lengths = [len(design.terms) + 1] * (len(classes) if len(classes) > 2 else 1)
-    if list(map(len, coefficients)) != lengths:
-        raise _Damage('"coefficients" and "terms" do not agree')
-    limits = {name: loss.kernels.LIMITS[name] for name in loss.kernels.PARAMETERS}
-    if loss.parameters.keys() != limits.keys() or not all(
-        low <= loss.parameters[name] <= high for name, (low, high) in limits.items()
-    ):
-        raise _Damage('"parameters" and "loss" do not agree')
-
-    offset = None if content.get("offset") is None else _field(content, "offset", str)
-    missing = tuple(_field(content, "missing", [str]))
-    target = _field(content, "target", str)
-    return TableModel(loss, target, classes, design, np.array(coefficients), offset, missing)
+    if loss.parameters.keys() != set(loss.parameter_names):
+        raise _Damage('"parameters" and "loss" do not agree.')
+    if loss.formula != SOFTMAX:
+        if not loss.kernels.HAS_LABEL or sorted(set(loss.labels)) != list(loss.labels):
+            raise _Damage('"labels" and "loss" do not agree.')
+        try:
+            loss.kernels.check(loss.labels, **loss.parameters)
+        except ValueError as error:
+            raise _Damage(error) from None
+    return loss
 
 
 def _feature(content: dict[str, Any]) -> Feature:
@@ -125,20 +150,27 @@ def _feature(content: dict[str, Any]) -> Feature:
             return Date(name)
         case Category.kind:
             levels = tuple(_field(content, "levels", [str]))
-            return Category(name, levels, _field(content, "match_case", bool))
-    raise _Damage(f"the feature {name!r} is of no known kind")
+            match_case = _field(content, "match_case", bool)
+            if len(set(map(label_reader(levels, match_case), levels))) < max(len(levels), 2):
+                raise _Damage(f'the "levels" of {name!r} are not two or more different ones.')
+            return Category(name, levels, match_case)
+    raise _Damage(f"the feature {name!r} is of no known kind.")
 
 
-def _field(content: dict[str, Any], key: str, shape: Any) -> Any:
+def _optional(content: dict[str, Any], key: str) -> str | None:
+    return None if content.get(key) is None else _field(content, key, str)
+
+
+def _field(content: dict[str, Any], key: str, shape: object) -> Any:
     if not _has_shape(content.get(key), shape):
-        raise _Damage(f'"{key}" is missing or holds the wrong kind of value')
+        raise _Damage(f'"{key}" is missing or holds the wrong kind of value.')
     return content[key]
 
 
-def _has_shape(value: Any, shape: Any) -> bool:
+def _has_shape(value: object, shape: object) -> bool:
     """A shape is a type, `[shape]` for a list, or `{str: shape}` for an object."""
     if isinstance(shape, list):
         return isinstance(value, list) and all(_has_shape(item, shape[0]) for item in value)
     if isinstance(shape, dict):
         return isinstance(value, dict) and _has_shape(list(value.values()), [shape[str]])
-    return isinstance(value, shape) and (shape is not float or math.isfinite(value))
+    return type(value) is shape and (not isinstance(value, float) or math.isfinite(value))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.runtime import Array
 from lossproof.tables.dataset import Subset
 from lossproof.tables.estimation import Fit
 from lossproof.tables.features import Category, Date
@@ -53,6 +54,7 @@ def _heading(fit: Fit) -> str:
     entry = CATALOGUE.get(loss.formula)
     name = "Softmax" if loss.formula == SOFTMAX else entry.title if entry else loss.formula
     given = [f"{key} = {value}" for key, value in (loss.let | loss.parameters).items()]
+    given += [f"predicting {loss.prediction}"] if loss.prediction else []
     if not training.is_penalised:
         penalty = "Firth's correction" if training.firth else "no penalty"
     else:
@@ -155,7 +157,7 @@ def _known(items: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in items.items() if value is not None}
 
 
-def _exp(values: Any) -> Any:
+def _exp(values: Array) -> Array:
     with np.errstate(all="ignore"):
         return np.exp(values)
 

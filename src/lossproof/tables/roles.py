@@ -9,13 +9,22 @@ import polars as pl
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number, polynomial_design
+from lossproof.tables.features import (
+    Category,
+    Date,
+    Feature,
+    FeatureMap,
+    Number,
+    polynomial_design,
+    require_terms,
+)
 from lossproof.tables.model import LossSpec
 from lossproof.tables.spelling import label_reader, listed, quoted
 from lossproof.tables.survey import Kind, survey, suspicion
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 MAX_NUMBERED_CLASSES = 10
+_RARE_ROWS, _RARE_SHARE = 5, 0.02  # a value in fewer rows than either is a poor class
 TRIAL_OUTCOMES = ("failure", "success")
 _SHARES = read_domains(["y in [0, 1]"])["y"]
 
@@ -34,7 +43,7 @@ class Columns:
     """The columns that the user names, in the user's spelling."""
 
     target: str
-    features: tuple[str, ...] = ()  # none: every other column
+    features: tuple[str, ...] | None = None  # None: every other column
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     weights: str | None = None
@@ -80,13 +89,16 @@ class Roles:
         X, y = self.design.matrix(table), self.target.values(table)
         if not self.classes and self.domain != REALS:
             inside = pl.Series(y).is_between(*self.domain.float_limits())
-            remedy = f"The loss needs {self.domain.describe('y')}."
+            remedy = f"The loss needs {self.domain.describe(quoted(self.target.name))}."
             table.refuse(~inside, self.target.name, "is outside the loss's domain", remedy)
         offset = Number(self.offset).values(table) if self.offset else None
         weight = _not_negative(table, self.weights) if self.weights else None
         rows = Arrays(X, y, weight, offset)
         if self.trials:
             successes, trials = (_not_negative(table, n) for n in (self.target.name, self.trials))
+            is_share = pl.Series((successes > 0) & (successes < 1) & (trials > 1))
+            remedy = "With --trials the target counts successes, so multiply it by the trials."
+            table.refuse(is_share, self.target.name, "is a share", remedy)
             fault = f"is more than the row's {quoted(self.trials)}"
             table.refuse(pl.Series(successes > trials), self.target.name, fault, "Correct it.")
             # Each row becomes two: its failures and its successes.
@@ -105,22 +117,27 @@ def choose_features(table: DataTable, columns: Columns, note: Note) -> dict[str,
         raise TableError(f"One column cannot have two roles: {listed(special)}.")
     chosen, declared, ignored = (
         [table.find(name) for name in names]
-        for names in (columns.features, columns.categorical, columns.ignore)
+        for names in (columns.features or (), columns.categorical, columns.ignore)
     )
     if special[0] in chosen:
         raise TableError(f"The target, {quoted(special[0])}, cannot be a feature too.")
+    if clash := {*special[1:], *ignored} & {*declared} - {*chosen} | {*special} & {*ignored}:
+        raise TableError(f"One column cannot have two roles: {listed(sorted(clash))}.")
+    is_chosen = columns.features is not None
     others = [name for name in table.cells.columns if name not in special]
-    kinds = {}
-    for name in [*chosen, *(name for name in others if not chosen or name in declared)]:
+    kinds: dict[str, Kind] = {}
+    for name in [*chosen, *(name for name in others if not is_chosen or name in declared)]:
         if name in ignored:
             continue
-        kind = Kind.CATEGORY if name in declared else survey(table, name, chosen=bool(chosen))
-        if chosen or kind in (Kind.NUMBER, Kind.CATEGORY):
+        kind = Kind.CATEGORY if name in declared else survey(table, name, is_chosen)
+        if is_chosen or kind in (Kind.NUMBER, Kind.CATEGORY):
             kinds[name] = kind
+            require_terms(len(kinds), "at least ")
         else:
-            remedy = "" if kind is Kind.EMPTY else " To use it, list it in --features."
+            is_useless = kind in (Kind.EMPTY, Kind.UNUSABLE)
+            remedy = "" if is_useless else " To use it, list it in --features."
             note(f"Left out the column {quoted(name)}: it holds {kind}.{remedy}")
-        if not chosen and name in kinds and (doubt := suspicion(table, name, kind)):
+        if not is_chosen and name in kinds and (doubt := suspicion(table, name)):
             note(
                 f"The column {quoted(name)} {doubt}. To leave it out, use --ignore {quoted(name)}."
             )
@@ -153,7 +170,7 @@ def assign_roles(
         else:
             note(f"Left out the column {quoted(name)}: it holds one value.")
     name = table.find(columns.target)
-    if not features:
+    if not features and columns.features != ():
         raise TableError(f"{table.source} has no column left to predict {quoted(name)} from.")
     design = polynomial_design(table, tuple(features), columns.degree)
 
@@ -161,7 +178,9 @@ def assign_roles(
     declared = name in map(table.find, columns.categorical)
     if columns.trials and task is Task.NUMBERS:
         raise TableError("--trials needs a loss for two classes, such as logistic or probit.")
-    if not columns.trials and _has_classes(table, name, task, declared, note):
+    if declared and (columns.trials or task is Task.NUMBERS):
+        raise TableError(f"This fit takes {quoted(name)} as numbers, so it is not --categorical.")
+    if not columns.trials and (declared or _has_classes(table, name, task, columns, note)):
         target: Number | Category = _classes(table, name, columns, note)
     elif columns.positive is None:
         target = Number(name)
@@ -175,21 +194,20 @@ def assign_roles(
 def _wanted(loss: LossSpec | None) -> tuple[Task, Domain]:
     if loss is None:
         return Task.ANY, REALS
-    entry = CATALOGUE.get(loss.formula)
-    domain = read_domains([*(entry.assume if entry else ()), *loss.assume]).get("y", REALS)
-    if loss.formula == SOFTMAX or len(domain.values) == 2:
+    if loss.formula == SOFTMAX or len(loss.domain.values) == 2:
         return Task.CLASSES, REALS
-    return Task.AS_WRITTEN if not entry and domain in (REALS, _SHARES) else Task.NUMBERS, domain
+    is_open = loss.domain == _SHARES or (loss.domain == REALS and loss.formula not in CATALOGUE)
+    return Task.AS_WRITTEN if is_open else Task.NUMBERS, loss.domain
 
 
-def _has_classes(table: DataTable, name: str, task: Task, declared: bool, note: Note) -> bool:
+def _has_classes(table: DataTable, name: str, task: Task, columns: Columns, note: Note) -> bool:
     if task is Task.NUMBERS:
         if not table.numbers[name].count():
             remedy = "This loss predicts a number. For classes, use one such as logistic."
             table.refuse(~table.is_missing(name), name, "is not a number", remedy)
         return False
     table.refuse_missing(name)
-    if declared or survey(table, name, chosen=True) is Kind.CATEGORY:
+    if survey(table, name, chosen=True) is Kind.CATEGORY:
         return True
     numbers = table.numeric(name)
     is_many = numbers.head(1000).n_unique() > MAX_NUMBERED_CLASSES
@@ -201,16 +219,29 @@ def _has_classes(table: DataTable, name: str, task: Task, declared: bool, note: 
         return True
     if task is Task.AS_WRITTEN:
         return distinct in ({0, 1}, {-1, 1})
-    if len(distinct) <= 2:
-        return not is_many
-    is_few = len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / 3)
-    if is_few and all(map(float.is_integer, distinct)):
+    if len(distinct) <= 2 and not is_many:
+        return True
+    is_few = 0 < len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / 3)
+    if not (is_few or columns.offset) or (numbers != numbers.round()).any():
+        return False
+    if (numbers >= 0).all() and (columns.offset or _has_rare_value(numbers)):
+        classes = "" if columns.offset else ", --loss softmax for classes"
+        raise TableError(
+            f"Column {quoted(name)} may hold counts. Say which loss is meant: --loss poisson for "
+            f"counts{classes}, or --loss squared for a quantity."
+        )
+    if is_few and not columns.offset:
         note(
             f"Took the {len(distinct)} whole numbers in {quoted(name)} as classes. For a quantity "
             "or a count, use --loss squared or --loss poisson."
         )
-        return True
-    return False
+    return is_few and not columns.offset
+
+
+def _has_rare_value(numbers: pl.Series) -> bool:
+    """As counts have, since they thin out towards their greatest."""
+    sizes = numbers.unique_counts().to_numpy()
+    return sizes.min() < min(max(_RARE_ROWS, _RARE_SHARE * len(numbers)), sizes.max() / 2)
 
 
 def _classes(table: DataTable, name: str, columns: Columns, note: Note) -> Category:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
+from lossproof.tables import parquet
 from lossproof.tables.delimited import read_delimited
 from lossproof.tables.header import Grid
+from lossproof.tables.limits import require_size
 from lossproof.tables.numbers import read_numbers
 from lossproof.tables.spelling import quoted, tidy
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError, rows_named
@@ -28,25 +30,28 @@ def read_table(
 ) -> DataTable:
     """Read the table whose header holds the `wanted` names. Columns `as_text` keep their 007."""
     suffix, grid = path.suffix.lower(), None
+    is_text = suffix not in PARQUET + WORKBOOKS
+    options.require_use(path.name, is_text=is_text, has_sheets=suffix in WORKBOOKS)
     try:
-        if path.is_file() and not path.stat().st_size:
-            raise TableError(f"{path.name} is empty.")
-        if suffix in PARQUET:
-            with path.open("rb") as file:
-                table = from_frame(pl.read_parquet(file), path.name, options)
-            if options.skip_rows:
-                table = table.filter(~table.rows.is_in(options.skip_rows))
+        if path.is_dir() or (path.is_file() and not path.stat().st_size):
+            raise TableError(f"{path.name} is {'a folder' if path.is_dir() else 'empty'}.")
+        if is_text:
+            grid = read_delimited(path, wanted, options, as_text)
+            table = _from_grid(grid, path.name, options, note)
         elif suffix in WORKBOOKS:
             from lossproof.tables.workbook import read_workbook
 
-            sheet = read_workbook(path, wanted, options.sheet, note)
-            table = _from_grid(sheet, path.name, options, note)
+            table = _from_grid(read_workbook(path, wanted, options, note), path.name, options, note)
         else:
-            grid = read_delimited(path, wanted, options, as_text)
-            table = _from_grid(grid, path.name, options, note)
+            frame, height, width = parquet.scan(path)
+            require_size(path.name, height, width)
+            _require_rows(options.skip_rows, path.name, height)
+            table = from_frame(frame.collect(), path.name, options)
+            if options.skip_rows:
+                table = table.filter(~table.rows.is_in(options.skip_rows))
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (pl.exceptions.PolarsError, EOFError, zlib.error) as error:
+    except (*parquet.FAILURES, EOFError, zlib.error) as error:
         raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     for name in wanted:
         table.find(name)  # first, since the wrong header would explain any other fault
@@ -62,8 +67,7 @@ def from_frame(
 ) -> DataTable:
     """A table whose columns have types of their own."""
     names, repeated = _name_columns(frame.columns)
-    cells = frame.select(pl.nth(i).alias(name) for i, name in names.items())
-    cells = cells.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
+    cells = pl.DataFrame(parquet.plain(frame.to_series(i)).alias(n) for i, n in names.items())
     rows = pl.int_range(first_row, first_row + frame.height, eager=True)
     numbers, doubts = read_numbers(cells, rows, options.decimal, None)
     return DataTable(source, cells, numbers, rows, options, doubts, repeated)
@@ -76,6 +80,7 @@ def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Dat
     columns = [pl.nth(i).alias(name) for i, name in names.items()]
     cells = grid.cells.select(columns)
     rows = pl.int_range(header.index + 2, header.index + 2 + cells.height, eager=True)
+    _require_rows(options.skip_rows, source, header.index + 1 + cells.height)
     if header.index:
         note(f"Took row {header.index + 1} as the header.")
     for i, column in enumerate(grid.cells):
@@ -99,6 +104,12 @@ def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> Dat
     return DataTable(
         source, cells, numbers, rows, options, doubts, repeated, "is empty or an error"
     )
+
+
+def _require_rows(skipped: Collection[int], source: str, last: int) -> None:
+    for row in skipped:
+        if not 1 <= row <= last:
+            raise TableError(f"--skip-row {row} names no row: {source} has rows 1 to {last}.")
 
 
 def _refuse_long_rows(grid: Grid, skipped: Collection[int]) -> None:

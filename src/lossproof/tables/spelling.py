@@ -38,10 +38,14 @@ def label_reader(labels: Iterable[str], match_case: bool) -> Callable[[str], str
     return lambda text: synonyms.get(key := label_key(text, match_case), key)
 
 
+def is_number(label: str) -> bool:
+    return bool(_NUMBER.fullmatch(label_key(label)))
+
+
 def label_order(text: str) -> tuple[float, str]:
     """Numbers by size, then words by the alphabet."""
     key = label_key(text)
-    return float(key) if _NUMBER.fullmatch(key) else math.inf, key
+    return float(key) if is_number(text) else math.inf, key
 
 
 def name_key(text: str) -> str:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
-from lossproof.tables.dates import looks_like_dates
+from lossproof.tables.dates import all_are_dates, looks_like_dates
 from lossproof.tables.spelling import quoted
 from lossproof.tables.table import DataTable, TableError
 
@@ -14,6 +14,11 @@ _SAMPLE = 1000
 # Such as USD 1.50, (25) or ="25", but not Q1.
 _NUMBER_IN_TEXT = r"^(\D{0,5}\d+[.,]\d+\D{0,5}|\s*[^\w\s+-]\W{0,4}\d+\W{0,5})$"
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+_BY_CHANCE = 5  # so few numbers may fit any pattern
+_SERIAL_DAYS = (10_000, 80_000)  # as a spreadsheet counts them: 1927 to 2119
+_RECENT_SERIAL_DAYS = (36_526, 51_136)  # 2000 to 2039
+_COMPACT_DATES = (1900_01_01, 2100_01_01)
+_DATE_WORDS = {"date", "dob", "born", "birthdate", "birthday", "datum", "fecha", "timestamp"}
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode"}
 _COUNTER_NAMES = re.compile(
     r"(.* )?(index|idx|no|nr|num|number|key|code)|row( ?names?)?|obs|case|record|subject|serial"
@@ -28,10 +33,13 @@ class Kind(StrEnum):
     IDENTIFIER = "identifiers"
     FREE_TEXT = "a different text in most rows"
     EMPTY = "no values"
+    UNUSABLE = "neither numbers nor text"
 
 
 def survey(table: DataTable, name: str, chosen: bool) -> Kind:
     """What a column holds. One that the user has `chosen` is never taken for identifiers."""
+    if not (chosen or table.is_usable(name)):
+        return Kind.UNUSABLE
     present = ~table.is_missing(name)
     numbers = table.numbers[name]
     if not present.any():
@@ -39,9 +47,11 @@ def survey(table: DataTable, name: str, chosen: bool) -> Kind:
     words = _words(name)
     if not chosen and words and _IDENTIFIER_WORDS & {words[0], words[-1]}:
         return Kind.IDENTIFIER
+    if (spelling := table.options.date_format) and all_are_dates(table, name, spelling):
+        return Kind.DATE
     is_text = present & numbers.is_null()
     if not is_text.any():
-        return Kind.NUMBER if chosen else _kind_of_numbers(numbers.drop_nulls(), words)
+        return _kind_of_numbers(table, name, chosen)
 
     text = table.text(name).filter(present)
     if looks_like_dates(text.head(_SAMPLE)):
@@ -66,31 +76,43 @@ def survey(table: DataTable, name: str, chosen: bool) -> Kind:
     return Kind.CATEGORY
 
 
-def suspicion(table: DataTable, name: str, kind: Kind) -> str | None:
+def suspicion(table: DataTable, name: str) -> str | None:
     """Why a column of numbers or categories may be unfit to be a feature."""
     if table.is_missing(name).sum() * 2 > len(table):
         return "is missing in most rows"
     first = table.numbers[name].head(_SAMPLE).drop_nulls()
-    if kind is not Kind.NUMBER or len(first) <= 5 or (first != first.round()).any():
-        return None
-    if _CODE_WORDS & set(_words(name)):
-        return "is used as a number, but may hold codes, which need --categorical"
-    if (first.diff() == 1).all():
+    if len(first) > _BY_CHANCE and (first.diff() == 1).all():
         return "goes up by one in each row, so may only number the rows"
-    if first.is_between(36_526, 51_136).all() or first.is_between(1900_01_01, 2100_01_01).all():
-        return "may hold dates written as numbers"  # a spreadsheet's days of 2000 to 2039
     return None
 
 
-def _kind_of_numbers(numbers: pl.Series, words: list[str]) -> Kind:
-    """Numbers are something else only where the name and the values both say so."""
-    if {"date", "dob"} & set(words):
-        is_serial_day = numbers.is_between(10_000, 80_000)
-        is_compact_date = numbers.is_between(1900_01_01, 2100_01_01)
-        if (is_serial_day | is_compact_date).all():
-            return Kind.DATE
-    is_counter = _COUNTER_NAMES.fullmatch(" ".join(words)) and (numbers == numbers.round()).all()
-    return Kind.IDENTIFIER if is_counter and numbers.is_unique().all() else Kind.NUMBER
+def _kind_of_numbers(table: DataTable, name: str, chosen: bool) -> Kind:
+    """Numbers are something else where the name and the values both say so. Ask if one does."""
+    numbers, words = table.numbers[name].drop_nulls(), _words(name)
+    is_dated, is_long = bool(_DATE_WORDS & set(words)), len(numbers) > _BY_CHANCE
+
+    def within(limits: tuple[int, int]) -> bool:
+        return numbers.head(1).is_between(*limits).all() and numbers.is_between(*limits).all()
+
+    if (is_dated or is_long) and within(_COMPACT_DATES) and all_are_dates(table, name, "%Y%m%d"):
+        return Kind.DATE
+    if chosen:
+        return Kind.NUMBER
+    if is_dated and within(_SERIAL_DAYS):
+        return Kind.DATE
+    is_counter = bool(_COUNTER_NAMES.fullmatch(" ".join(words)))
+    is_code = bool(_CODE_WORDS & set(words)) and "of" not in words  # not "lines of code"
+    is_whole = (is_counter or is_code) and (numbers == numbers.round()).all()
+    if is_whole and is_counter and numbers.is_unique().all():
+        return Kind.IDENTIFIER
+    is_code = is_code and is_whole and numbers.n_unique() > 2
+    if is_long and (is_code or within(_RECENT_SERIAL_DAYS)):
+        what = "codes" if is_code else "dates written as numbers"
+        raise TableError(
+            f"Column {quoted(name)} may hold {what}, such as {numbers[0]:.12g}. To use it as a "
+            f"number, list it and the other features in --features. {_else(name)}"
+        )
+    return Kind.NUMBER
 
 
 def _shared_unit(text: pl.Series) -> str | None:

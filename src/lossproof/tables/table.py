@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -21,7 +22,7 @@ class TableError(LossproofError):
 class ReadOptions:
     """What a file cannot say about itself. None means that it is worked out or not needed."""
 
-    encoding: str = "utf-8"
+    encoding: str | None = None  # UTF-8
     separator: str | None = None
     decimal: str | None = None
     date_format: str | None = None
@@ -29,6 +30,13 @@ class ReadOptions:
     skip_rows: tuple[int, ...] = ()
     missing: tuple[str, ...] = MISSING
     drop_incomplete: bool = False
+
+    def require_use(self, source: str, *, is_text: bool = False, has_sheets: bool = False) -> None:
+        """Refuse an option that this kind of file has no use for."""
+        if self.sheet and not has_sheets:
+            raise TableError(f"--sheet is for a workbook, and {source} is not one.")
+        if (self.separator or self.encoding) and not is_text:
+            raise TableError(f"--separator and --encoding are for text files, unlike {source}.")
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,10 @@ class DataTable:
     blank: str = "is empty"  # what a cell with no text is
     _missing: dict[str, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.cells.columns)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -52,7 +64,7 @@ class DataTable:
 
     def find(self, name: str) -> str:
         """The column called `name`, give or take spaces and letter case."""
-        if name in self.cells:
+        if name in self._names:
             return name
         columns = self.cells.columns
         found = [column for column in columns if name_key(column) == name_key(name)]
@@ -65,13 +77,14 @@ class DataTable:
             )
         return found[0]
 
+    def is_usable(self, name: str) -> bool:
+        kind = self.cells[self._only(name)].dtype
+        return not (kind.is_nested() or kind in (pl.Binary, pl.Duration))
+
     def column(self, name: str) -> pl.Series:
         column = self.cells[self._only(name)]
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-            raise TableError(
-                f"Column {quoted(name)} holds {column.dtype}, not numbers or text. "
-                "Leave it out with --ignore."
-            )
+        if not self.is_usable(name):
+            raise TableError(f"Column {quoted(name)} holds {column.dtype}, not numbers or text.")
         return column
 
     def text(self, name: str) -> pl.Series:

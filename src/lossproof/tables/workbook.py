@@ -1,5 +1,6 @@
 """A workbook's sheet, as a header and the grid of cells below it."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,34 +8,46 @@ import fastexcel
 import polars as pl
 
 from lossproof.tables.header import SEARCHED_ROWS, Grid, find_header
+from lossproof.tables.limits import require_unpacked
 from lossproof.tables.spelling import listed, name_key, quoted
-from lossproof.tables.table import Note, TableError
+from lossproof.tables.table import Note, ReadOptions, TableError
 
 
-def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None, note: Note) -> Grid:
-    """With no `sheet`, the first that holds the most of the `wanted` names, or the widest."""
+def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Grid:
+    """With no sheet named, the first visible one with the most `wanted` names, or the widest."""
     try:
-        return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, sheet, note)
-    except fastexcel.FastExcelError as error:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as packed:
+                require_unpacked(path, sum(member.file_size for member in packed.infolist()))
+        return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, options, note)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise TableError(
             f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}"
         ) from None
 
 
 def _read(
-    book: fastexcel.ExcelReader, source: str, wanted: Sequence[str], sheet: str | None, note: Note
+    book: fastexcel.ExcelReader,
+    source: str,
+    wanted: Sequence[str],
+    options: ReadOptions,
+    note: Note,
 ) -> Grid:
-    def load(name: str, dtype: fastexcel.DType) -> pl.DataFrame:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+    def load(name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
-    names = [name for name in book.sheet_names if name_key(name) == name_key(sheet or name)]
+    names = [name for name in book.sheet_names if name_key(name) == name_key(options.sheet or name)]
     if not names:
         raise TableError(f"{source} has no such sheet, only {listed(book.sheet_names)}.")
-    texts = {name: load(name, "string") for name in names}
+    sheets = {name: load(name, "string") for name in names}
+    hidden = [name for name in names if sheets[name].visible != "visible" and not options.sheet]
+    if hidden:
+        note(f"Passed over what is hidden: {listed(hidden)}. To read it, name it with --sheet.")
+    texts = {name: sheets[name].to_polars() for name in names if name not in hidden}
     headers = {
         name: header
         for name, text in texts.items()
-        if (header := find_header(text.head(SEARCHED_ROWS).rows(), wanted))
+        if (header := find_header(text.head(SEARCHED_ROWS).rows(), wanted, options.skip_rows))
     }
     if not headers:
         raise TableError(f"{source} is empty.")
@@ -49,7 +62,10 @@ def _read(
     stored = pl.DataFrame(
         floats.set(truths.is_null() | text.cast(pl.Float64, strict=False).is_null(), None)
         for text, floats, truths in zip(
-            texts[name], load(name, "float"), load(name, "boolean"), strict=True
+            texts[name],
+            load(name, "float").to_polars(),
+            load(name, "boolean").to_polars(),
+            strict=True,
         )
     )
     below = headers[name].index + 1
