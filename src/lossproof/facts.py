@@ -4,15 +4,31 @@ from dataclasses import dataclass
 from typing import Literal
 
 Predicted = Literal["probability", "mean", "best label", "given"]
+Product = tuple[tuple[str | float, float], ...]  # numbers and parameters, each with its exponent
 
 
 @dataclass(frozen=True)
 class Facts:
-    """A generated module stores the fields that are not at their default, as `FACTS`.
+    """Each holds for every score, label and parameter at which the loss has a value.
 
-    So a field is a Python literal: None, a bool, a number, a string, or a tuple of those.
+    A generated module stores the fields that are not at their default, as `FACTS`. So a field is
+    a Python literal: None, a bool, a number, a string, or a tuple of those.
     """
 
     predicts: Predicted | None = None  # what the module's `prediction` is
-    rising: bool | None = None  # of two labels, whether a greater score favours the greater
-    boundary: float | None = None  # the score at which two labels are equally favoured
+    link: Literal["identity", "log", "logit"] | None = None  # from the derived prediction to z
+    depends_on: Literal["z - y", "y / exp(z)"] | None = None  # all that the slope depends on
+
+    # The loss is `factor` times a negative log-likelihood, plus terms without the score.
+    family: str | None = None
+    factor: Product = ()
+    shape: Product = ()  # the negative binomial's
+
+    # Labels from, to, and the direction of the score in which their loss falls for ever.
+    escapes: tuple[tuple[float, float, int], ...] = ()
+
+    # As a classifier, with the two labels that are declared or else with `implied`.
+    implied: tuple[float, ...] = ()
+    rising: bool | None = None  # whether a greater score favours the greater label
+    boundary: float | None = None  # the score that favours neither, if it is a fixed float
+    has_probabilities: bool = False  # whether the prediction gives the greater label's

@@ -1,122 +1,170 @@
-"""What a score predicts: the y for which that score is the best one."""
+"""What a score predicts: the label, or the probability, for which that score is the best one."""
 
-import itertools
+import contextlib
+import functools
 from collections.abc import Iterator
-from fractions import Fraction
+from typing import NamedTuple
 
 import sympy as sp
-from flint import arb
 
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import NONNEGATIVE, Box, Undecided, cut, exact, is_finite
 from lossproof.calculus.field import roots
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length
-from lossproof.calculus.points import POINTS, Point, Points
+from lossproof.calculus.points import Points
 from lossproof.calculus.rules import Rules
 from lossproof.calculus.tidy import MAX_LENGTH, Tidier
 from lossproof.errors import FormulaError
+from lossproof.facts import Predicted
 from lossproof.formula.atoms import sigmoid, softplus
-from lossproof.formula.cases import at_value
-from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
+from lossproof.prove.convexity import Verdict, decide
+from lossproof.prove.facts import claims
 
-_MAX_CANDIDATES = 12
-_NUDGE = 2.0**-60
-_PROBABILITIES = Domain(Fraction(0), Fraction(1), True, True)
+_MAX_CANDIDATES = 8  # the simplest; each costs a search for a proof
 _INVERSES = {
     sp.log: sp.exp,
     sp.exp: sp.log,
+    sp.sinh: lambda v: sp.log(v + sp.sqrt(v**2 + 1)),
     sp.tanh: lambda v: sp.log((1 + v) / (1 - v)) / 2,
     sigmoid: lambda v: sp.log(v / (1 - v)),
     softplus: lambda v: sp.log(sp.exp(v) - 1),
 }
 
 
+class Prediction(NamedTuple):
+    expr: sp.Expr  # in the score and the parameters
+    kind: Predicted
+
+
 def prediction(formula: Formula) -> sp.Expr | None:
-    """In z and the parameters, or None if there is none.
-
-    With two labels it is the probability of the greater at which z minimises the expected loss.
-    Otherwise it is the y at which z minimises the loss.
-    """
-    if formula.prediction is not None or not formula.has_label:
+    """The user's own, or else the derived one."""
+    if formula.prediction is not None:
         return formula.prediction
-    tidy = Tidier(Points(formula.domains))
-    found = _probability(formula, tidy) if len(formula.label_values) == 2 else _root(formula, tidy)
-    return ordinary(found) if found is not None and found.has(Z) else None
+    return found.expr if (found := derived(formula)) else None
 
 
-def _probability(formula: Formula, tidy: Tidier) -> sp.Expr | None:
-    """The q with (1 - q) l0' + q l1' = 0, unless that is where the expected loss is greatest."""
-    losses = sp.Tuple(*(at_value(formula.expr, Y, label) for label in formula.label_values))
-    if losses.has(sp.nan, sp.zoo):
+def derived(formula: Formula) -> Prediction | None:
+    """None unless every score is proved to minimise the loss at what it predicts."""
+    if not formula.has_label:
         return None
-    try:
-        pieces = branches(losses, formula.domains, keep_abs=False)
-    except FormulaError:  # the two labels together have too many pieces
-        return None
-    found = []
-    for condition, pair in pieces:
-        low, high = (tidy(Rules().slope(tidy.recognise(loss))) for loss in pair)
-        if tidy.points.agree(low, high) is not False:
-            return None
-        found.append((condition, tidy(low / (low - high))))
-    if not found or sum(length(value) for _, value in found) > MAX_LENGTH:
-        return None
-    probability = assemble(found)
-    weight = sp.Dummy(real=True)
-    expected = (1 - weight) * losses[0] + weight * losses[1]
-    is_minimum = _is_best_throughout(expected, tidy.points, weight, probability, _PROBABILITIES)
-    return probability if is_minimum else None
+    is_convex = decide(formula).verdict is Verdict.CONVEX
+    return _derived(formula.expr, formula.label, Box(formula.domains), is_convex)
 
 
-def _root(formula: Formula, tidy: Tidier) -> sp.Expr | None:
-    equations = [total for total in formula.expr.atoms(sp.Add) if total.has(Y) and total.has(Z)]
-    equations += [test.lhs - test.rhs for test in formula.expr.atoms(sp.Rel)]
-    equations += [log.args[0] - 1 for log in formula.expr.atoms(sp.log)]
-    for _, piece in branches(formula.expr, formula.domains, keep_abs=False)[:_MAX_CANDIDATES]:
-        equations.append(Rules().slope(piece))
-    ordered = sorted(equations, key=_simplest)
-    solutions = {y for e in ordered if length(e) < MAX_LENGTH for y in _solve(e) if y.has(Z)}
-    candidates = sorted(solutions, key=_simplest)[:_MAX_CANDIDATES]
-    if not formula.expr.has(*KINKS):  # so that it cannot be best for lying on a plateau
-        candidates.append(Z)
-    labels = formula.domains[Y]
-    for domain, y in itertools.product((labels, REALS), candidates):  # the pool may miss `labels`
-        if _is_best_throughout(formula.expr, tidy.points, Y, y, domain):
-            return tidy(y)
+@functools.lru_cache(maxsize=64)
+def _derived(loss: sp.Expr, y: sp.Symbol, box: Box, is_convex: bool) -> Prediction | None:
+    tidy = Tidier(Points(box))
+    with contextlib.suppress(Undecided, FormulaError):  # the latter for too many pieces
+        if len(box[y].values) == 2 and (found := _probability(loss, y, box, tidy, is_convex)):
+            return found
+    with contextlib.suppress(Undecided, FormulaError):
+        if box[y].values:  # a mean lies between the labels
+            box, is_convex = box.where(y, Domain(box[y].low, box[y].high, True, True)), False
+        return _label(loss, y, box, tidy, is_convex)
     return None
 
 
-def _simplest(expr: sp.Expr) -> tuple:
-    return length(expr), sp.default_sort_key(expr)
+def at_labels(loss: sp.Expr, y: sp.Symbol, labels: tuple, box: Box) -> list[sp.Expr]:
+    return [symbolic.substitute(loss, {y: exact(label)}, box) for label in labels]
 
 
-def _solve(equation: sp.Expr) -> Iterator[sp.Expr]:
+def _probability(
+    loss: sp.Expr, y: sp.Symbol, box: Box, tidy: Tidier, is_convex: bool
+) -> Prediction | None:
+    """The q with (1 - q) l0' + q l1' = 0.
+
+    It lies in [0, 1] if l0 and l1 move in opposite directions. The expected loss at the
+    probability r has the slope (l0' - l1')(q - r), so it is least at q = r if q moves as l0 does.
+    """
+    z, losses = claims.score_of(box), at_labels(loss, y, box[y].values, box)
+    way = claims.direction(losses[0], box)
+    if not way or claims.direction(losses[1], box) != -way:
+        return None
+    found = []
+    for condition, pair in branches(sp.Tuple(*losses), box, keep_abs=False):
+        low, high = (tidy(Rules().slope(tidy.recognise(each))) for each in pair)
+        if low == high or length(low) + length(high) > MAX_LENGTH:
+            return None
+        found.append((condition, share := tidy(low / (low - high))))
+        if not share.has(z) and share not in (0, 1):
+            return None  # as inside a hinge's margin, where the score tells no probability
+    q = ordinary(assemble(found))
+    is_best = q.has(z) and (is_convex or claims.direction(q, box) == way)
+    return Prediction(q, "probability") if is_best else None
+
+
+def _label(
+    loss: sp.Expr, y: sp.Symbol, box: Box, tidy: Tidier, is_convex: bool
+) -> Prediction | None:
+    z = claims.score_of(box)
+    box = claims.natural(loss, claims.natural(loss, box, z), y)
+    slope = claims.only_slope(loss, box)
+
+    def is_best(label: sp.Expr) -> bool:
+        with contextlib.suppress(Undecided):
+            if not ranges.span(label, box).intersect(box[y]) or not claims.is_defined(label, box):
+                return False
+            if is_convex and slope is not None:
+                return claims.vanishes(symbolic.substitute(slope, {y: label}, box), box)
+            is_zero = ranges.signs(loss, box) <= NONNEGATIVE and claims.vanishes(
+                symbolic.substitute(loss, {y: label}, box), box
+            )
+            return is_zero or _is_least(loss, y, label, box)
+        return False
+
+    for label in _candidates(loss, y, box):
+        if is_best(label):
+            if box[y].low < 0 < box[y].high and is_best(-label):
+                return None  # the loss does not see the label's sign
+            # With a slope that is linear in y, the mean loss is the loss at the mean label.
+            is_mean = slope is not None and claims.is_free(symbolic.derivative(slope, y), y, box)
+            return Prediction(ordinary(tidy(label)), "mean" if is_mean else "best label")
+    return None
+
+
+def _is_least(loss: sp.Expr, y: sp.Symbol, label: sp.Expr, box: Box) -> bool:
+    """Whether each score minimises the loss at `label` of it, wherever that is a possible label."""
+    z, start = claims.score_of(box), box.fresh("start")
+    label, box = label.xreplace({z: start}), box.where(start, box[z])
+    ends = map(exact, filter(is_finite, (box[y].low, box[y].high)))
+    edges = [edge for end in ends for edge in claims.rational_zeros(label - end, start, box)]
+    parts = (box.where(start, cell) for cell in cut(box[start], edges))
+    possible = [part for part in parts if ranges.span(label, part).intersect(box[y])]
+    return bool(possible) and all(
+        claims.rises_away(case, start, within)
+        for part in possible
+        for case, within in claims.cases(symbolic.substitute(loss, {y: label}, part), part)
+    )
+
+
+def _candidates(loss: sp.Expr, y: sp.Symbol, box: Box) -> list[sp.Expr]:
+    """Labels at which a difference in `loss`, or a slope, is 0. The simplest come first."""
+    z = claims.score_of(box)
+    equations = [total for total in loss.atoms(sp.Add) if total.has(y) and total.has(z)]
+    equations += [test.lhs - test.rhs for test in loss.atoms(sp.Rel)]
+    equations += [log.args[0] - 1 for log in loss.atoms(sp.log)]
+    pieces = branches(loss, box, keep_abs=False)[:_MAX_CANDIDATES]
+    equations += [Rules().slope(piece) for _, piece in pieces]
+    short = (e for e in equations if e.has(z) and length(e) < MAX_LENGTH)
+    found = {z, *(label for e in short for label in _solve(e, y) if label.has(z))}
+    return sorted(found, key=lambda e: (length(e), sp.default_sort_key(e)))[:_MAX_CANDIDATES]
+
+
+def _solve(equation: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
     """Values of y that may make `equation` 0, by undoing one function at a time."""
-    for part, value in roots(equation, Y):
-        if part == Y:
+    for part, value in roots(equation, y):
+        if part == y:
             yield value
         elif part.func in _INVERSES:
-            yield from _solve(part.args[0] - _INVERSES[part.func](value))
-        elif part.is_Pow and not part.exp.has(Y):
+            yield from _solve(part.args[0] - _INVERSES[part.func](value), y)
+        elif part.is_Pow and not part.exp.has(y):
             for side in (1, -1) if part.exp.is_even else (1,):
-                yield from _solve(part.base - side * value ** (1 / part.exp))
-
-
-def _is_best_throughout(
-    loss: sp.Expr, points: Points, x: sp.Symbol, value: sp.Expr, domain: Domain
-) -> bool:
-    """Whether z is best with `value` for `x`, at the first points where that lies in `domain`."""
-    inside = (p for p in points if float(domain.low) <= p(value) <= float(domain.high))
-    verdicts = (_is_best(loss, p.moved({x: p(value)})) for p in inside)
-    seen = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
-    return bool(seen) and all(seen)
-
-
-def _is_best(loss: sp.Expr, point: Point) -> bool | None:
-    """Whether no score just beside z has a smaller loss. None where the loss is undefined."""
-    nudged = (point.moved({Z: point(Z + sp.Rational(side * _NUDGE))}) for side in (-1, 1))
-    balls: list[arb] = [point(loss), *(near(loss) for near in nudged)]
-    if not all(ball.is_finite() for ball in balls):
-        return None
-    return not any(near < balls[0] for near in balls[1:])
+                yield from _solve(part.base - side * value ** (1 / part.exp), y)
+        elif isinstance(part, sp.Piecewise) and len(part.args) == 2:
+            (then, test), (otherwise, _) = part.args
+            for a, b in zip(_solve(then - value, y), _solve(otherwise - value, y), strict=False):
+                yield sp.Piecewise((a, test.xreplace({y: a})), (b, True))
