@@ -11,7 +11,16 @@ from fractions import Fraction
 import sympy as sp
 
 from lossproof.algebra import normal, symbolic
-from lossproof.algebra.box import NONNEGATIVE, NONPOSITIVE, Box, Signs, Undecided, cut, exact, is_finite
+from lossproof.algebra.box import (
+    NONNEGATIVE,
+    NONPOSITIVE,
+    Box,
+    Signs,
+    Undecided,
+    cut,
+    exact,
+    is_finite,
+)
 from lossproof.formula.domain import Bound, Domain
 from lossproof.formula.pieces import KINKS, leaves
 from lossproof.prove import partition
@@ -45,14 +54,14 @@ def _marks(expr: sp.Expr, x: sp.Symbol, box: Box) -> Iterator[Bound]:
 
 def natural(expr: sp.Expr, box: Box, x: sp.Symbol) -> Box:
     """`box`, less the ends of the domain of `x` on which `expr` has no value."""
-    cells = cut(box[x], _marks(expr, x, box))
-    if x == score_of(box):
-        cells = tuple(cell for cell in cells if not cell.values)
-    kept = [cell for cell in cells if cell.values or restrict(expr, x, cell, box) is not None]
-    if box[x].values or not kept:
-        return box
-    first, last = kept[0], kept[-1]
-    return box.where(x, Domain(first.low, last.high, first.low_closed, last.high_closed))
+    with contextlib.suppress(Undecided):
+        cells = cut(box[x], _marks(expr, x, box))
+        inside = (cell for cell in cells if not (cell.values and x == score_of(box)))
+        kept = [cell for cell in inside if restrict(expr, x, cell, box) is not None]
+        if kept and not box[x].values:
+            first, last = kept[0], kept[-1]
+            return box.where(x, Domain(first.low, last.high, first.low_closed, last.high_closed))
+    return box
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,9 +96,8 @@ def is_defined(expr: sp.Expr, box: Box) -> bool:
     """Whether `expr` is continuous, and has a value at every score."""
     z = score_of(box)
     with contextlib.suppress(Undecided):
-        return all(case[z] == box[z] for _, case in cases(expr, box)) and any(
-            list(_pieces(expr, box))
-        )
+        ends = {(case[z].low, case[z].high) for _, case in cases(expr, box)}
+        return ends == {(box[z].low, box[z].high)} and bool(list(_pieces(expr, box)))
     return False
 
 
@@ -102,6 +110,10 @@ def vanishes(expr: sp.Expr, box: Box) -> bool:
     with contextlib.suppress(Undecided):
         return all(normal.same(c.of(piece), sp.S.Zero, c.box) for piece, c in _pieces(expr, box))
     return False
+
+
+def is_nonnegative(expr: sp.Expr, box: Box) -> bool:
+    return vanishes(sp.Abs(expr, evaluate=False) - expr, box)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,15 +1,97 @@
 """The facts that a generated module stores."""
 
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
 import sympy as sp
 
+from lossproof.algebra import normal, symbolic
+from lossproof.algebra.box import ZERO, Box, Undecided, cut, fraction, is_finite
 from lossproof.facts import Facts
+from lossproof.formula.atoms import sigmoid
+from lossproof.formula.pieces import leaves
 from lossproof.formula.reading import Formula
+from lossproof.prove import partition
+from lossproof.prove.composition import restrict
+from lossproof.prove.facts import claims
+from lossproof.prove.facts.classes import as_classifier
+from lossproof.prove.facts.likelihood import likelihood
+from lossproof.prove.facts.prediction import Prediction, at_labels, derived
 
 
 def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
     """`prediction` is the one that the module will offer, be it derived or the user's own."""
-    if prediction is None:
-        return Facts()
+    found = derived(formula)
+    offered = None if prediction is None else found
     if formula.prediction is not None:
-        return Facts("given")
-    return Facts("probability" if len(formula.label_values) == 2 else "best label")
+        offered = Prediction(formula.prediction, "given")
+    if not formula.has_label:
+        return Facts(offered.kind if offered else None)
+    loss, z, y = formula.expr, formula.score, formula.label
+    box = claims.natural(loss, Box(formula.domains), z)
+    links = {"identity": z, "log": sp.exp(z), "logit": sigmoid(z)}
+    link = next(
+        (name for name, m in links.items() if found and normal.same(found.expr, m, box)), None
+    )
+    motions = {"z - y": sp.S.One, "y / exp(z)": y}
+    family = _likelihood(loss, y, found, box) if found else Facts()
+    return dataclasses.replace(
+        as_classifier(formula, offered, box),
+        predicts=offered.kind if offered else None,
+        link=link,
+        depends_on=next((name for name, k in motions.items() if _is_steady(loss, y, k, box)), None),
+        family=family.family,
+        factor=family.factor,
+        shape=family.shape,
+        escapes=() if link == "identity" else tuple(_escapes(loss, y, found, box)),
+    )
+
+
+def _likelihood(loss: sp.Expr, y: sp.Symbol, found: Prediction, box: Box) -> Facts:
+    if found.kind == "probability":
+        low, high = (claims.only_slope(e, box) for e in at_labels(loss, y, box[y].values, box))
+        if low is not None and high is not None:
+            facts = likelihood((1 - y) * low + y * high, y, found.expr, box)
+            return facts if facts.family == "Bernoulli" else Facts()
+    elif found.kind == "mean" and len(box[y].values) != 2:
+        box = claims.natural(loss, box, y)
+        if (slope := claims.only_slope(loss, box)) is not None:
+            return likelihood(slope, y, found.expr, box)
+    return Facts()
+
+
+def _is_steady(loss: sp.Expr, y: sp.Symbol, speed: sp.Expr, box: Box) -> bool:
+    """Whether the slope stays the same as the score grows at the rate 1 and y at `speed`."""
+    z = claims.score_of(box)
+
+    def changes_by(expr: sp.Expr, *rates: sp.Expr) -> bool:
+        change = symbolic.derivative(expr, z) + speed * symbolic.derivative(expr, y)
+        return any(normal.same(change, rate, box) for rate in rates)
+
+    with contextlib.suppress(Undecided):
+        return all(
+            changes_by(symbolic.derivative(leaf, z), sp.S.Zero)
+            and all(changes_by(t.lhs - t.rhs, sp.S.Zero, t.lhs - t.rhs) for t in tests)
+            for tests, leaf in leaves(partition.tree_of(loss))
+        )
+    return False
+
+
+def _escapes(
+    loss: sp.Expr, y: sp.Symbol, found: Prediction | None, box: Box
+) -> Iterator[tuple[float, float, int]]:
+    """Labels whose loss never rises on the way to an infinite score, and never levels off."""
+    marks = [0, box[y].low, box[y].high]
+    if found and not box[y].values:  # labels beyond all predictions are the ones that escape
+        ends = claims.shape_of(found.expr, box).limits
+        marks += [fraction(end) for end in ends if end is not None and end.is_Rational]
+    for cell in cut(box[y], filter(is_finite, marks)):
+        with contextlib.suppress(Undecided):
+            part, within = restrict(loss, y, cell, box), box.where(y, cell)
+            if part is None or not (way := claims.direction(part, within)):
+                continue
+            shapes = [claims.shape_of(*case) for case in claims.cases(part, within)]
+            end = 0 if way > 0 else -1
+            if all(s.ends[end].is_infinite and s.slopes[end].signs != ZERO for s in shapes):
+                yield (*cell.float_limits(), -way)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import NONNEGATIVE, Box, Undecided, cut, exact, is_finite
 from lossproof.calculus.field import roots
 from lossproof.calculus.kinks import assemble, branches, ordinary
@@ -17,9 +17,8 @@ from lossproof.calculus.rules import Rules
 from lossproof.calculus.tidy import MAX_LENGTH, Tidier
 from lossproof.errors import FormulaError
 from lossproof.facts import Predicted
-from lossproof.formula.atoms import sigmoid, softplus
+from lossproof.formula.atoms import Phi, sigmoid, softplus
 from lossproof.formula.domain import Domain
-from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
 from lossproof.prove.convexity import Verdict, decide
 from lossproof.prove.facts import claims
@@ -57,7 +56,7 @@ def derived(formula: Formula) -> Prediction | None:
 
 @functools.lru_cache(maxsize=64)
 def _derived(loss: sp.Expr, y: sp.Symbol, box: Box, is_convex: bool) -> Prediction | None:
-    tidy = Tidier(Points(box))
+    tidy, box = Tidier(Points(box)), claims.natural(loss, box, claims.score_of(box))
     with contextlib.suppress(Undecided, FormulaError):  # the latter for too many pieces
         if len(box[y].values) == 2 and (found := _probability(loss, y, box, tidy, is_convex)):
             return found
@@ -93,15 +92,31 @@ def _probability(
         if not share.has(z) and share not in (0, 1):
             return None  # as inside a hinge's margin, where the score tells no probability
     q = ordinary(assemble(found))
-    is_best = q.has(z) and (is_convex or claims.direction(q, box) == way)
+    if not q.has(z) or not claims.is_defined(q, box):
+        return None
+    links = sorted(tidy.recognise(losses[0]).atoms(sigmoid, Phi), key=sp.default_sort_key)
+    is_best = (
+        is_convex
+        or any(_is_convex_in(link, losses, box) for link in links[:1])
+        or claims.direction(q, box) == way
+    )
     return Prediction(q, "probability") if is_best else None
+
+
+def _is_convex_in(link: sp.Expr, losses: list[sp.Expr], box: Box) -> bool:
+    """As the focal loss is in p, though not in z. That too makes q move as l0 does."""
+    z, way = claims.score_of(box), claims.direction(link, box)
+    slopes = [claims.only_slope(loss, box) for loss in losses]
+    return bool(way) and all(
+        slope is not None and claims.direction(slope / symbolic.derivative(link, z), box) == way
+        for slope in slopes
+    )
 
 
 def _label(
     loss: sp.Expr, y: sp.Symbol, box: Box, tidy: Tidier, is_convex: bool
 ) -> Prediction | None:
-    z = claims.score_of(box)
-    box = claims.natural(loss, claims.natural(loss, box, z), y)
+    box = claims.natural(loss, box, y)
     slope = claims.only_slope(loss, box)
 
     def is_best(label: sp.Expr) -> bool:
