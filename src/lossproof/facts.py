@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Predicted = Literal["probability", "mean", "best label", "given"]
+Link = Literal["identity", "log", "logit"]
+Argument = Literal["z - y", "y / exp(z)"]
 Product = tuple[tuple[str | float, float], ...]  # numbers and parameters, each with its exponent
 
 
@@ -16,8 +18,8 @@ class Facts:
     """
 
     predicts: Predicted | None = None  # what the module's `prediction` is
-    link: Literal["identity", "log", "logit"] | None = None  # from the derived prediction to z
-    depends_on: Literal["z - y", "y / exp(z)"] | None = None  # all that the slope depends on
+    link: Link | None = None  # from the derived prediction to z
+    depends_on: Argument | None = None  # all that the slope depends on
 
     # The loss is `factor` times a negative log-likelihood, plus terms without the score.
     family: str | None = None

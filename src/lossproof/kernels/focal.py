@@ -32,6 +32,10 @@ CONVEX = False
 SMOOTH = True
 FACTS: dict = {
     "predicts": "probability",
+    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
+    "rising": True,
+    "boundary": 0.0,
+    "has_probabilities": True,
 }
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none

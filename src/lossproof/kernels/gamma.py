@@ -28,7 +28,11 @@ LIMITS = {
 CONVEX = True
 SMOOTH = True
 FACTS: dict = {
-    "predicts": "best label",
+    "predicts": "mean",
+    "link": "log",
+    "depends_on": "y / exp(z)",
+    "family": "gamma",
+    "factor": ((1.0, 1.0),),
 }
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none

@@ -27,6 +27,11 @@ CONVEX = True
 SMOOTH = True
 FACTS: dict = {
     "predicts": "best label",
+    "link": "identity",
+    "depends_on": "z - y",
+    "implied": (-1.0, 1.0),
+    "rising": True,
+    "boundary": 0.0,
 }
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none

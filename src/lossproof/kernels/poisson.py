@@ -28,7 +28,13 @@ LIMITS = {
 CONVEX = True
 SMOOTH = True
 FACTS: dict = {
-    "predicts": "best label",
+    "predicts": "mean",
+    "link": "log",
+    "family": "Poisson",
+    "factor": ((1.0, 1.0),),
+    "escapes": ((0.0, 0.0, -1),),
+    "implied": (0.0, 1.0),
+    "rising": True,
 }
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none

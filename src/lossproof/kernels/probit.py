@@ -29,6 +29,12 @@ CONVEX = True
 SMOOTH = True
 FACTS: dict = {
     "predicts": "probability",
+    "family": "Bernoulli",
+    "factor": ((1.0, 1.0),),
+    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
+    "rising": True,
+    "boundary": 0.0,
+    "has_probabilities": True,
 }
 
 THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Let, Names, Written
-from lossproof.loading import LossLike, kernels_for
+from lossproof.loading import LossLike
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring, threads
 from lossproof.train.choosing import choose
@@ -111,10 +111,7 @@ class LinearModel(BaseEstimator):
 
     def _chosen(self, classify: bool) -> Loss:
         named = {"scores": self.scores, "labels": self.labels, "prediction": self.prediction}
-        if any(value is not None for value in named.values()):
-            kernels = kernels_for(self.loss, self.let, self.assume, **named)  # type: ignore[arg-type]
-            return choose(kernels, None, None, self.loss_params, classify)
-        return choose(self.loss, self.let, self.assume, self.loss_params, classify)
+        return choose(self.loss, self.let, self.assume, self.loss_params, classify, **named)
 
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
         C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter

@@ -1,34 +1,40 @@
 """Kernels bound to the values of their parameters, and what a score then means."""
 
 import functools
+import math
 import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lossproof.errors import LossproofError
+from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 
-_FAR = np.geomspace(16, 1e18, 57)[1:]
-_NEAR = np.linspace(-16, 16, 257)
-_SCORES = np.concatenate([-_FAR[::-1], _NEAR, _FAR])
-_UNDERFLOW = 1e-100
+_LANDMARKS = (0, 1, 2)  # where weights, quantiles and powers change a loss's nature
+_NEARLY_SURE = 1 - 2.0**-13  # above this, 1 - p has under 12 right digits
 
 
 class BoundLoss:
-    """A loss of one score. With `labels`, y holds indices into them."""
+    """A loss of one score. With `labels`, y holds indices into them.
+
+    All that it knows of the loss was proved when that was compiled: see `Facts`.
+    """
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
     ) -> None:
+        if kernels.facts.predicts is None:
+            kernels = _narrowed(kernels, parameters)
         self.kernels, self.parameters, self.labels = kernels, parameters, labels
+        self.facts = kernels.facts
         self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
         self.low, self.high = kernels.score_limits
         self._bounded = max(self.low, -self.high) > -sys.float_info.max
         self._kernel = functools.cache(lambda name: kernels.unchecked(name, **parameters))
-        self._near, self._grid = (np.unique(z.clip(self.low, self.high)) for z in (_NEAR, _SCORES))
 
-    def targets(self, y: Any) -> Array:
+    def targets(self, y: NDArray) -> Array:
         """y as the kernels take it."""
         y = y.astype(np.float64, copy=False)
         if self.labels in ((), (0, 1)):
@@ -36,7 +42,7 @@ class BoundLoss:
         return np.where(y, self.labels[1], self.labels[0])
 
     def evaluate(self, outputs: str, z: Array, y: Array) -> Any:
-        """The kernels `outputs`. A score outside its domain gives NaN."""
+        """The kernels `outputs`: an array, or several. A score outside its domain gives NaN."""
         if self._bounded and len(z) and (z.min() < self.low or z.max() > self.high):
             nothing = [np.full_like(z, np.nan) for _ in outputs.split("_")]
             return nothing if len(nothing) > 1 else nothing[0]
@@ -44,52 +50,49 @@ class BoundLoss:
 
     def escapes(self, y: Array) -> Array:
         """For each label, +1 or −1 if its loss falls for ever in that direction, else 0."""
-        labels, inverse = np.unique(y, return_inverse=True)
-        rises, falls = np.zeros((2, len(labels)), bool)
-        points = (-1e300, -1e3, -30, -3, 0, 3, 30, 1e3, 1e300, labels - 0.5, labels + 0.5)
-        for point in points:
-            z = np.clip(point + np.zeros_like(labels), self.low, self.high)
-            g = self.evaluate("gradient", z, labels)
-            rises |= g > 0
-            falls |= g < 0
-        directions = (falls & ~rises) * (self.high > 1e300) * 1.0
-        directions -= (rises & ~falls) * (self.low < -1e300)
-        for direction in (-1.0, 1.0):
-            chosen = directions == direction
-            if chosen.any() and self._bottoms_out(labels[chosen][:1], direction):
-                directions[chosen] = 0
-        return directions[inverse].astype(np.float64)
+        directions = np.zeros(np.shape(y))
+        for least, greatest, direction in self.facts.escapes:
+            directions[(least <= y) & (y <= greatest)] = direction
+        return directions
 
-    def _bottoms_out(self, label: Array, direction: float) -> bool:
-        """Whether the slope ends at a corner, as a hinge's does, and not by underflow."""
-        z = (direction * self._grid)[:: int(direction)]
-        for _ in range(12):
-            slope = self.evaluate("gradient", direction * z, np.full_like(z, label[0]))
-            last = np.flatnonzero(slope)[-1:]
-            if not len(last) or last[0] == len(z) - 1 or abs(slope[last[0]]) < _UNDERFLOW:
-                return False
-            z = np.linspace(z[last[0]], z[last[0] + 1], 33)
-        return True
+    @property
+    def is_of_residual(self) -> bool:
+        """Whether a shift of both z and y, however large, leaves the slope as it is."""
+        is_free = not (self._bounded or self.pair) and self.kernels.label_limits[0] < 0
+        return is_free and self.facts.depends_on == "z - y"
+
+    @property
+    def is_in_label_units(self) -> bool:
+        """Whether the best score for a label is that label, give or take a constant."""
+        return not self.pair and (self.facts.link == "identity" or self.facts.depends_on == "z - y")
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether the best score for a label is its logarithm, give or take a constant."""
+        is_of_ratio = self.facts.depends_on == "y / exp(z)"
+        return not self.pair and (self.facts.link == "log" or is_of_ratio)
 
     @property
     def predicts(self) -> bool:
-        return hasattr(self.kernels, "prediction")
+        return self.facts.predicts is not None
 
     def predict(self, z: Array) -> Array:
-        """The y that the score z stands for, or z itself where no link was derived."""
+        """The y that the score z stands for. Between two labels it is their mean."""
         if not self.predicts:
-            return z
+            raise LossproofError(
+                f"No prediction is proved for {self.kernels.FORMULA!r}. Say what a score stands "
+                "for with prediction=, narrow the domains with assume=, or call predict_scores."
+            )
+        prediction = self._prediction(z)
+        if self.facts.predicts != "probability" or self.pair == (0, 1):
+            return prediction
+        return (1 - prediction) * self.pair[0] + prediction * self.pair[1]
+
+    def _prediction(self, z: Array) -> Array:
+        if (unknown := np.isnan(z)).any():  # a kernel would refuse it, or take some branch
+            return np.where(unknown, np.nan, self._prediction(np.where(unknown, 0, z)))
         inside = z.clip(self.low, self.high) if self._bounded else z
         return self.kernels.prediction(inside, **self.parameters)
-
-    def probability(self, z: Array) -> Array:
-        """The prediction, with any two labels mapped to 0 and 1."""
-        prediction = self.predict(z)  # which is a probability if the loss declares the labels
-        return prediction if self.kernels.LABELS else self.to_unit(prediction)
-
-    def to_unit(self, y: Array) -> Array:
-        low, high = self.pair or (0, 1)
-        return y if (low, high) == (0, 1) else (y - low) / (high - low)
 
     @property
     def pair(self) -> tuple[float, ...]:
@@ -97,28 +100,104 @@ class BoundLoss:
         labels = self.labels or self.kernels.LABELS
         return labels if len(labels) == 2 else ()
 
+    def to_unit(self, y: Array) -> Array:
+        low, high = self.pair or (0, 1)
+        return y if (low, high) == (0, 1) else (y - low) / (high - low)
+
     @property
-    def is_of_residual(self) -> bool:
-        """Whether it depends on z − y alone."""
-        if self._bounded or self.pair or self.kernels.label_limits[0] >= 0:
-            return False
-        z, y = np.array([-2.0, -0.25, 0.5, 3]), np.zeros(4)
-        return np.allclose(self.evaluate("value", z, y), self.evaluate("value", z + 1, y + 1))
+    def has_probabilities(self) -> bool:
+        return self.facts.has_probabilities
+
+    def probability(self, z: Array) -> Array:
+        """The prediction, with any two labels mapped to 0 and 1."""
+        is_share = self.has_probabilities and self.kernels.LABELS
+        return self._prediction(z) if is_share else self.to_unit(self.predict(z))
+
+    def probabilities(self, z: Array) -> Array:
+        """A column for each class. With a score for each, each was fitted against the rest."""
+        p = self.probability(z).clip(0, 1)
+        if z.ndim == 2:
+            p = np.maximum(p, sys.float_info.min)
+            p /= p.sum(axis=1, keepdims=True)
+            # Where probabilities saturate and tie, the one of the best score leads by a hair.
+            rows, best = np.arange(len(z)), self.decision(z).argmax(axis=1)
+            rows = rows[p.argmax(axis=1) != best]
+            p[rows, best[rows]] = np.nextafter(p[rows].max(axis=1), 1)
+            return p
+        both = np.empty((len(z), 2))
+        both[:, 1] = p
+        np.subtract(1, p, out=both[:, 0])
+        if self.facts.predicts == "probability" and len(sure := np.flatnonzero(p > _NEARLY_SURE)):
+            low, high = self._at_both_labels("gradient", z[sure])
+            with np.errstate(all="ignore"):
+                both[sure, 0] = np.where(high == 0, 0, high / (high - low))
+        return both
+
+    def decision(self, z: Array) -> Array:
+        """The score's distance from the boundary, positive on the greater label's side."""
+        shifted = z - self.boundary if self.boundary else z
+        return shifted if self.facts.rising else -shifted
+
+    def classify(self, z: Array) -> NDArray[np.intp]:
+        """Each row's most probable class, as a number. Of two, the second wins a tie."""
+        return most_favoured(self.decision(z))
+
+    @functools.cached_property
+    def boundary(self) -> float:
+        """The first score, on the way to the greater label, that favours it as much as the other.
+
+        That favour is proved to be monotone, so a search finds the place for these parameters.
+        """
+        if self.facts.rising is None:
+            raise not_for_classes(self.kernels)
+        if self.facts.boundary is not None:
+            return self.facts.boundary
+        way = 1.0 if self.facts.rising else -1.0
+        before, after = -1.0, 1.0
+        while self._favours_greater(way * before) and math.isfinite(2 * before):
+            before *= 2
+        while not self._favours_greater(way * after) and math.isfinite(2 * after):
+            after *= 2
+        while before < (middle := before / 2 + after / 2) < after:
+            is_past = self._favours_greater(way * middle)
+            before, after = (before, middle) if is_past else (middle, after)
+        return way * after
+
+    def _favours_greater(self, score: float) -> bool:
+        z = np.array([score])
+        if self.has_probabilities or self.facts.predicts in ("mean", "best label"):
+            return bool(self.probability(z)[0] >= 0.5)
+        low, high = self._at_both_labels("value", z)
+        return bool(high[0] <= low[0])
+
+    def _at_both_labels(self, output: str, z: Array) -> list[Array]:
+        z, labels = z.clip(self.low, self.high), self.pair or self.facts.implied
+        return [self.evaluate(output, z, np.full_like(z, label)) for label in labels]
 
 
-def class_labels(loss: BoundLoss) -> tuple[float, float]:
-    """The values of y for two classes, such that the sign of the score tells them apart."""
-    kernels = loss.kernels
-    least, greatest = kernels.label_limits
-    pairs = [kernels.LABELS] if kernels.LABELS else [(0.0, 1.0), (-1.0, 1.0)]
-    for pair in pairs:
-        if len(pair) == 2 and least <= pair[0] and pair[1] <= greatest:
-            z, y = np.array([-0.5, 0.5, 0.5, -0.5]), np.repeat(pair, 2).astype(float)
-            right, wrong = loss.evaluate("value", z, y).reshape(2, 2).T
-            if (right < wrong * (1 - 1e-9 * np.sign(wrong))).all():
-                return pair
-    raise LossproofError(
-        f"{kernels.FORMULA!r} is not a loss for two classes: it must favour z < 0 for the lower "
-        "label and z > 0 for the higher. Declare them, as in assume=['y in {0, 1}'], or use "
-        "Regressor."
+def most_favoured(decision: Array) -> NDArray[np.intp]:
+    """By the score, since the probability rounds to ½ on both sides of the boundary."""
+    if np.isnan(decision).any():
+        raise LossproofError("A score is NaN, so its row has no class.")
+    return (decision >= 0).astype(np.intp) if decision.ndim == 1 else decision.argmax(axis=1)
+
+
+def not_for_classes(kernels: Kernels) -> LossproofError:
+    return LossproofError(
+        f"{kernels.FORMULA!r} is not a loss for two classes, as far as can be proved: it needs two "
+        "labels, one favoured by low scores and the other by high ones. "
+        + ("Give the probability with prediction=" if kernels.LABELS else "Declare them in assume=")
+        + ", or use Regressor."
     )
+
+
+def _narrowed(kernels: Kernels, parameters: dict[str, float]) -> Kernels:
+    """Kernels for parameters like these. What fails for tau = -1 may be proved for 0 < tau < 1."""
+    sides = [
+        f"{name} {'<' if value < mark else '>' if value > mark else '='} {mark}"
+        for name, value in parameters.items()
+        for mark in _LANDMARKS
+        if kernels.LIMITS[name][0] <= mark <= kernels.LIMITS[name][1]
+        and kernels.LIMITS[name] != (mark, mark)
+    ]
+    return kernels_for(kernels, assume=[*kernels.ASSUME, *sides]) if sides else kernels

@@ -1,45 +1,83 @@
-"""From an estimator's `loss`, `let`, `assume` and `loss_params` to a loss that it can train on."""
+"""From the arguments that describe an estimator's loss to a loss that it can train on."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
-from lossproof import loading
 from lossproof.errors import LossproofError
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import SOFTMAX, canonical
-from lossproof.formula.domain import read_domains
+from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
-from lossproof.train.bound import class_labels
+from lossproof.train.bound import not_for_classes
+from lossproof.train.families import value_of
 from lossproof.train.losses import Loss, Softmax
 
 
-def choose(loss: Any, let: Any, assume: Any, parameters: Any, classify: bool) -> Loss:
+def choose(
+    loss: LossLike,
+    let: Let,
+    assume: Assume,
+    parameters: Mapping[str, float] | None,
+    classify: bool,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
+) -> Loss:
     for name, mapping in (("let", let), ("loss_params", parameters)):
         if mapping is not None and not isinstance(mapping, Mapping):
             raise LossproofError(f"{name} must be a dict, not {type(mapping).__name__}.")
     for name, value in (parameters or {}).items():
         if not isinstance(value, Real):
             raise LossproofError(f"loss_params[{name!r}] must be a number, not {value!r}.")
-    assumptions = (assume,) if isinstance(assume, str) else tuple(assume or ())
     chooser = _remembered if isinstance(loss, str) else _choose
     definitions, given = (tuple(each.items()) if each else () for each in (let, parameters))
-    return chooser(loss, assumptions, definitions, given, classify)
+    texts = (_texts(each) for each in (assume, scores, labels))
+    return chooser(loss, definitions, given, classify, prediction, *texts)
 
 
-def _choose(loss: Any, assume: tuple, let: tuple, given: tuple, classify: bool) -> Loss:
-    if classify and _is_bare(loss, assume):
-        assume += _implied_labels(loss, dict(let), assume, dict(given))
-    kernels = loading.kernels_for(loss, dict(let), assume)
+def _texts(given: object) -> tuple[str, ...]:
+    """One text or several, each of which may be a SymPy object."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return () if given is None else (str(given),)
+
+
+def _choose(
+    loss: LossLike,
+    let: tuple,
+    given: tuple,
+    classify: bool,
+    prediction: "Written | None",
+    assume: tuple[str, ...],
+    scores: tuple[str, ...],
+    labels: tuple[str, ...],
+) -> Loss:
+    name = loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)
+    if classify and not canonical(str(name)):  # the catalogue's modules store what this derives
+        from lossproof.derivation import derive
+        from lossproof.prove.facts.orientation import implied_labels
+
+        plain = derive(loss, dict(let), assume, scores=scores, labels=labels, prediction=prediction)
+        if pair := implied_labels(plain.understood):
+            assume += (f"{plain.understood.label} in {{{pair[0]}, {pair[1]}}}",)
+    kernels = kernels_for(
+        loss, dict(let), assume, scores=scores, labels=labels, prediction=prediction
+    )
     if kernels.NAME == SOFTMAX:
-        if classify:  # its form for two classes, which `multinomial` widens again
-            return _choose("logistic", (), (), given, classify)
-        raise LossproofError("softmax is a loss for classes. Use Classifier.")
+        if not classify:
+            raise LossproofError("softmax is a loss for classes. Use Classifier.")
+        kernels = kernels_for("logistic")  # its form for two classes, which `multinomial` widens
     if not kernels.HAS_LABEL:
-        raise LossproofError(f"{kernels.FORMULA!r} has no label y, so there is nothing to fit.")
+        label = kernels.recipe.labels[0]
+        raise LossproofError(
+            f"{kernels.FORMULA!r} has no label {label}, so there is nothing to fit."
+        )
     parameters = {name: float(value) for name, value in given}
     if set(parameters) != set(kernels.PARAMETERS):
         example = ", ".join(f"{name!r}: ..." for name in kernels.PARAMETERS)
@@ -49,44 +87,35 @@ def _choose(loss: Any, assume: tuple, let: tuple, given: tuple, classify: bool) 
         )
     check_domains(kernels, np.empty(0), parameters)
     chosen = Loss(kernels, parameters)
-    with np.errstate(all="ignore"):
-        return Loss(kernels, parameters, class_labels(chosen)) if classify else chosen
+    return Loss(chosen.kernels, parameters, _class_labels(chosen.kernels)) if classify else chosen
 
 
 _remembered = functools.lru_cache(maxsize=64)(_choose)
 
 
-def check_domains(kernels: Kernels, y: Any, parameters: dict[str, float]) -> None:
+def _class_labels(kernels: Kernels) -> tuple[float, ...]:
+    """Labels that are only implied must suit the loss: 0 and 1 do not make Poisson a classifier."""
+    facts = kernels.facts
+    if facts.rising is None or not (
+        kernels.LABELS or facts.has_probabilities or facts.boundary == 0
+    ):
+        raise not_for_classes(kernels)
+    return kernels.LABELS or facts.implied
+
+
+def check_domains(kernels: Kernels, y: ArrayLike, parameters: dict[str, float]) -> None:
     try:
         kernels.check(y, **parameters)
     except ValueError as error:
         raise LossproofError(str(error)) from None
 
 
-def _is_bare(loss: Any, assume: tuple[str, ...]) -> bool:
-    """Whether this is a formula that leaves y undeclared."""
-    if isinstance(loss, Kernels) or hasattr(loss, "compile") or canonical(str(loss)):
-        return False
-    return "y" not in read_domains(assume)
-
-
-def _implied_labels(loss: Any, let: dict, assume: tuple, parameters: dict) -> tuple[str, ...]:
-    """0 and 1, unless y = 0 favours neither sign of z, as in a loss of y·z or z − y."""
-    from lossproof.formula.reading import Y, Z, read
-
-    formula = read(loss, let, assume)
-    if not formula.has_label or formula.label_values:
-        return ()
-    at_zero = formula.expr.subs({Y: 0} | {s: parameters.get(s.name, 1) for s in formula.parameters})
-    lean = (at_zero.subs(Z, 0.5) - at_zero.subs(Z, -0.5)).evalf()
-    return ("y in {0, 1}",) if lean.is_comparable and abs(lean) > 1e-12 else ("y in {-1, 1}",)
-
-
 @functools.lru_cache(maxsize=64)
 def multinomial(loss: Loss, classes: int, contrasts: bool = True) -> Softmax | None:
-    """Softmax, if `loss` is its case of two classes in any spelling."""
-    kernels = loading.kernels_for(SOFTMAX)
-    z, y = np.tile(np.linspace(-6, 6, 9), 2), np.repeat([0, 1], 9)
-    expected = kernels.value(np.column_stack([np.zeros_like(z), z]), y)
-    same = np.allclose(loss.evaluate("value", z, loss.targets(y)), expected, rtol=1e-10, atol=0)
-    return Softmax(kernels, helmert(classes) if contrasts else np.eye(classes)) if same else None
+    """Softmax, if `loss` is its case of two classes in any spelling, up to a constant."""
+    facts = loss.facts
+    if (facts.family, facts.link) != ("Bernoulli", "logit") or value_of(facts.factor, loss) != 1:
+        return None
+    if classes > 2 and facts.predicts == "given":  # softmax would ignore it
+        return None
+    return Softmax(kernels_for(SOFTMAX), helmert(classes) if contrasts else np.eye(classes))

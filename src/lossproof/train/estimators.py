@@ -26,7 +26,11 @@ __all__ = ["Classifier", "ConvergenceError", "InferenceError", "Regressor", "Sep
 
 
 def _has_probabilities(model: "Classifier") -> bool:
-    return not hasattr(model, "_loss") or model._loss.predicts
+    try:
+        loss = model._loss if hasattr(model, "_loss") else model._chosen(classify=True)
+    except LossproofError:
+        return True  # the fit will say what is wrong
+    return loss.has_probabilities
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -118,12 +122,12 @@ class Classifier(ClassifierMixin, LinearModel):
         return self
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The scores z: one for each row, or with more than two classes, for each class too."""
-        return self._scored(X, offset)
+        """The scores, shifted and turned so that 0 is the boundary and more favours the class."""
+        return self._scored(X, offset, partial(scoring.decision, self._fitted()._loss))
 
     def predict(self, X: Any, offset: Any = None) -> Any:
-        """The class of the greatest score. Of two classes, the second where z ≥ 0."""
-        return self._scored(X, offset, partial(scoring.labels, self._fitted().classes_))
+        """The most probable class. Of two, the second wins a tie."""
+        return self._scored(X, offset, partial(scoring.labels, self._fitted()._loss, self.classes_))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
@@ -247,7 +251,7 @@ class Regressor(RegressorMixin, LinearModel):
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The y at which the loss is flat in z: exp(z) for Poisson. With no such link, z."""
+        """The y for which the score is best: exp(z) for Poisson. An error if none is proved."""
         return self._scored(X, offset, self._fitted()._loss.predict)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -1,12 +1,12 @@
-"""Whether a loss is a negative log-likelihood, judged by its values and not by its name."""
+"""The distribution of y, where a loss is proved to be its negative log-likelihood."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from lossproof.facts import Product
 from lossproof.runtime import Array
 from lossproof.train.bound import BoundLoss
 
@@ -16,7 +16,6 @@ class Family(NamedTuple):
 
     name: str
     log_density: Callable[..., Array]  # of y, m and `shape` or the dispersion
-    support: tuple[float, float]
     shape: float | None = None  # None where a dispersion is estimated instead
     power: int = 0  # the variance is then dispersion · m^power
 
@@ -29,16 +28,15 @@ class Likelihood(NamedTuple):
     factor: float
 
     def log_density(self, z: Array, y: Array, dispersion: float) -> Array:
-        family = self.family
-        if family.shape is None:
-            return family.log_density(self.loss.to_unit(y), self.loss.probability(z), dispersion)
+        loss, family = self.loss, self.family
+        if family.name != "Bernoulli" or loss.facts.rising is None:
+            return family.log_density(
+                loss.to_unit(y), loss.probability(z), family.shape or dispersion
+            )
         # The kernels are accurate in the tails, where the mean rounds to 0 or 1.
-        anchor = np.full_like(z, _scores(self.loss)[0])
-        rise = self.loss.evaluate("value", z, y) - self.loss.evaluate("value", anchor, y)
-        at_anchor = family.log_density(
-            self.loss.to_unit(y), self.loss.probability(anchor), family.shape
-        )
-        return at_anchor - rise / self.factor
+        anchor = np.full_like(z, np.clip(loss.boundary, loss.low, loss.high))
+        rise = loss.evaluate("value", z, y) - loss.evaluate("value", anchor, y)
+        return _bernoulli(loss.to_unit(y), loss.probability(anchor), 1) - rise / self.factor
 
     def information(self, z: Array) -> Array:
         """The mean of the loss's Hessian over y. It is linear in y, in every such family."""
@@ -50,47 +48,32 @@ class Likelihood(NamedTuple):
 
 
 def recognise(loss: BoundLoss) -> Likelihood | None:
-    if not loss.predicts:
+    """The likelihood's own `loss` predicts the mean, whatever prediction the user has given."""
+    name = loss.facts.family
+    if name is None or (loss.pair and name != "Bernoulli"):
         return None
-    labels, scores = loss.pair, _scores(loss)
-    values = np.array(labels or loss.kernels.LABELS or (0, 0.25, 0.75, 1, 2, 3, 7, 30, -2.5), float)
-    least, greatest = loss.kernels.label_limits
-    values = values[(least <= values) & (values <= greatest)]
-    for family in _families(loss):
-        unit = loss.to_unit(values)
-        inside = values[(family.support[0] <= unit) & (unit <= family.support[1])]
-        if len(inside) < 2 or (labels and family.name != "Bernoulli"):
-            continue
-        z, y = (grid.ravel() for grid in np.meshgrid(scores, inside, indexing="ij"))
-        mean = loss.probability(z)
-        costs = (
-            loss.evaluate("value", z, y),
-            -family.log_density(loss.to_unit(y), mean, family.shape or 1),
-        )
-        ours, theirs = (np.diff(cost.reshape(len(scores), -1), axis=0).ravel() for cost in costs)
-        factor = ours.dot(theirs) / theirs.dot(theirs)
-        if factor > 0 and np.allclose(ours, factor * theirs, 1e-8, 1e-10 * np.abs(ours).max()):
-            return Likelihood(loss, family, factor)
-    return None
+    if loss.facts.predicts == "given":
+        from lossproof.compiling import kernels_of
+
+        kernels = kernels_of(loss.kernels.recipe._replace(prediction=None))
+        loss = BoundLoss(kernels, loss.parameters, loss.labels)
+    factor, shape = (value_of(each, loss) for each in (loss.facts.factor, loss.facts.shape))
+    if not (loss.predicts and factor > 0 and shape > 0):
+        return None
+    families = {
+        "Bernoulli": (_bernoulli, 1.0, 0),
+        "Poisson": (_poisson, 1.0, 0),
+        "negative binomial": (_negative_binomial, shape, 0),
+        "normal": (_normal, None, 0),
+        "gamma": (_gamma, None, 2),
+        "inverse Gaussian": (_inverse_gaussian, None, 3),
+    }
+    return Likelihood(loss, Family(name, *families[name]), factor)
 
 
-def _scores(loss: BoundLoss) -> Array:
-    """A few moderate scores in the loss's domain."""
-    shares = np.array([0.5, 0.03, 0.3, 0.61, 0.77, 0.97])
-    low = max(loss.low, min(-2.0, loss.high - 4))
-    return low + shares * (min(loss.high, low + 4) - low)
-
-
-def _families(loss: BoundLoss) -> Iterator[Family]:
-    positive, counts = (math.ulp(0), math.inf), (0, math.inf)
-    yield Family("Bernoulli", _bernoulli, (0, 1), shape=1)
-    yield Family("Poisson", _poisson, counts, shape=1)
-    yield Family("normal", _normal, (-math.inf, math.inf))
-    yield Family("gamma", _gamma, positive, power=2)
-    yield Family("inverse Gaussian", _inverse_gaussian, positive, power=3)
-    given = [value for value in loss.parameters.values() if value > 0]
-    for r in (*given, *(1 / value for value in given), 1.0):
-        yield Family("negative binomial", _negative_binomial, counts, shape=r)
+def value_of(product: Product, loss: BoundLoss) -> float:
+    bases = (loss.parameters[base] if isinstance(base, str) else base for base, _ in product)
+    return float(np.prod(np.power(list(bases), [exponent for _, exponent in product])))
 
 
 def _bernoulli(y: Array, m: Array, _: float) -> Array:

@@ -11,6 +11,10 @@ from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import BoundLoss
 from lossproof.train.rows import Block
 
+_FAR = np.geomspace(16, 1e18, 57)[1:]
+_NEAR = np.linspace(-16, 16, 257)
+_SCORES = np.concatenate([-_FAR[::-1], _NEAR, _FAR])  # among which a fit's start is sought
+
 
 class AnyLoss(Protocol):
     """A loss of one score, or of a score for each class. θ holds `width` coefficient vectors."""
@@ -25,7 +29,7 @@ class AnyLoss(Protocol):
     high: float
 
     @property
-    def predicts(self) -> bool: ...
+    def has_probabilities(self) -> bool: ...
 
     def predict(self, z: Array) -> Array: ...
 
@@ -68,6 +72,7 @@ class Loss(BoundLoss):
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
     ) -> None:
         super().__init__(kernels, parameters, labels)
+        self._near, self._grid = (np.unique(z.clip(self.low, self.high)) for z in (_NEAR, _SCORES))
         self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
     def __reduce__(self) -> tuple:
@@ -148,7 +153,7 @@ class Softmax:
     keep the L2 penalty as it is; the L1 penalty needs the classes' own coefficients.
     """
 
-    joint = convex = smooth = predicts = True
+    joint = convex = smooth = has_probabilities = True
     low, high = -np.inf, np.inf
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:

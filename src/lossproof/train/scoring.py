@@ -2,24 +2,34 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
+from lossproof.train.bound import BoundLoss, most_favoured
 from lossproof.train.designs import row_view
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.losses import AnyLoss
 from lossproof.train.rows import Rows
 
-_BLOCK_ROWS = 2**14
-_BLOCK_ENTRIES = 2**20
+Matrix: TypeAlias = Array | sparse.sparray
+
+_BLOCK_ROWS = 2**14  # whose scores stay in the processor's cache until they are finished
+_BLOCK_ENTRIES = 2**20  # of X, enough to pay for handing a block to a thread
+_LEAST_ROWS = 512  # of a block, for BLAS to be efficient
 
 
 def scored(
-    coef: Array, intercept: Any, finish: Callable[[Array], Any] | None, X: Any, offset: Any
-) -> Any:
+    coef: Array,
+    intercept: Array | float,
+    finish: Callable[[Array], NDArray] | None,
+    X: Matrix,
+    offset: ArrayLike | None,
+) -> NDArray:
     """`finish(X @ coef.T + intercept + offset)`. Many rows go in blocks, on threads."""
     n = X.shape[0]
     offset = inputs.vector(offset, n, "offset", tables=True)
@@ -27,18 +37,19 @@ def scored(
     if offset is not None and offset.shape[1:] != w.shape[1:]:
         raise LossproofError(f"offset has shape {offset.shape}, not {(n, *w.shape[1:])}.")
 
-    def block(X: Any, offset: Array | None) -> Any:
-        with np.errstate(invalid="ignore"):
+    def block(X: Matrix, offset: Array | None) -> NDArray:
+        with np.errstate(all="ignore"):  # here, since a thread does not inherit it
             z = X @ w
             z += intercept if offset is None else intercept + offset
-            finite = math.isfinite(z.sum())
-        if not finite:
-            inputs.require_finite(Rows(X, None))
-        return finish(z) if finish else z
+            if not math.isfinite(z.sum()):
+                inputs.require_finite(Rows(X, None))
+                if np.isnan(z).any():
+                    raise LossproofError("X is so large that a score overflows, and has no sign.")
+            return finish(z) if finish else z
 
     if n <= _BLOCK_ROWS and X.size <= _BLOCK_ENTRIES:
         return block(X, offset)
-    height = min(_BLOCK_ROWS, max(512, _BLOCK_ENTRIES * n // max(X.size, 1)))
+    height = min(_BLOCK_ROWS, max(_LEAST_ROWS, _BLOCK_ENTRIES * n // max(X.size, 1)))
     first = block(row_view(X, 0, 1), None)
     result = np.empty((n, *first.shape[1:]), first.dtype)
 
@@ -51,19 +62,14 @@ def scored(
     return result
 
 
-def labels(classes: Any, z: Array) -> Any:
-    """By the sign of the score, since the probability rounds to ½ on both sides of zero."""
-    return classes.take((z >= 0).view(np.uint8) if z.ndim == 1 else z.argmax(axis=1))
+def decision(loss: AnyLoss, z: Array) -> Array:
+    """Scores that are greatest for the predicted class. Of two, 0 is the boundary."""
+    return loss.decision(z) if isinstance(loss, BoundLoss) else z
+
+
+def labels(loss: AnyLoss, classes: NDArray, z: Array) -> NDArray:
+    return classes.take(most_favoured(decision(loss, z)))
 
 
 def probabilities(loss: AnyLoss, z: Array) -> Array:
-    if not isinstance(loss, Loss):
-        return loss.predict(z)
-    p = loss.probability(z)
-    if z.ndim == 2:  # one model for each class
-        p = p.clip(np.finfo(float).tiny, 1)
-        return p / p.sum(axis=1, keepdims=True)
-    both = np.empty((len(z), 2))
-    np.minimum(np.maximum(p, 0, out=p), 1, out=both[:, 1])
-    np.subtract(1, both[:, 1], out=both[:, 0])
-    return both
+    return loss.probabilities(z) if isinstance(loss, BoundLoss) else loss.predict(z)

@@ -8,15 +8,15 @@ import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import ZERO, Box, Undecided, cut, fraction, is_finite
-from lossproof.facts import Facts
+from lossproof.facts import Argument, Facts, Link
 from lossproof.formula.atoms import sigmoid
 from lossproof.formula.pieces import leaves
 from lossproof.formula.reading import Formula
 from lossproof.prove import partition
 from lossproof.prove.composition import restrict
 from lossproof.prove.facts import claims
-from lossproof.prove.facts.classes import as_classifier
 from lossproof.prove.facts.likelihood import likelihood
+from lossproof.prove.facts.orientation import as_classifier
 from lossproof.prove.facts.prediction import Prediction, at_labels, derived
 
 
@@ -30,11 +30,9 @@ def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
         return Facts(offered.kind if offered else None)
     loss, z, y = formula.expr, formula.score, formula.label
     box = claims.natural(loss, Box(formula.domains), z)
-    links = {"identity": z, "log": sp.exp(z), "logit": sigmoid(z)}
-    link = next(
-        (name for name, m in links.items() if found and normal.same(found.expr, m, box)), None
-    )
-    motions = {"z - y": sp.S.One, "y / exp(z)": y}
+    links: dict[Link, sp.Expr] = {"identity": z, "log": sp.exp(z), "logit": sigmoid(z)}
+    link = next((k for k, m in links.items() if found and normal.same(found.expr, m, box)), None)
+    motions: dict[Argument, sp.Expr] = {"z - y": sp.S.One, "y / exp(z)": y}
     family = _likelihood(loss, y, found, box) if found else Facts()
     return dataclasses.replace(
         as_classifier(formula, offered, box),

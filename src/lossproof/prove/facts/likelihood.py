@@ -45,6 +45,6 @@ def _constant(expr: sp.Expr, y: sp.Symbol, box: Box) -> Product:
         number, rest = product.as_independent(*box, as_Add=False)
         powers = [] if rest == 1 else [f.as_base_exp() for f in sp.Mul.make_args(rest)]
         plain = all(base.is_Symbol and n.is_Rational for base, n in powers)
-        if plain and number.is_finite and not product.has(claims.score_of(box), y):
+        if plain and number.is_positive and not product.has(claims.score_of(box), y):
             return ((float(number), 1.0), *((base.name, float(n)) for base, n in powers))
     return ()

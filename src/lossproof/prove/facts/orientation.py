@@ -21,9 +21,8 @@ def implied_labels(formula: Formula) -> tuple[int, ...]:
     box, pair = Box(formula.domains), (-1, 1)
     with contextlib.suppress(Undecided):
         (at_zero,) = at_labels(formula.expr, formula.label, (0,), box)
-        if -1 not in box[formula.label] or not claims.vanishes(
-            at_zero - _mirror(at_zero, box), box
-        ):
+        is_even = claims.vanishes(at_zero - _mirror(at_zero, box), box)
+        if not (is_even and -1 in box[formula.label]):
             pair = (0, 1)
     return pair if all(label in box[formula.label] for label in pair) else ()
 
@@ -83,5 +82,6 @@ def _mirror(expr: sp.Expr, box: Box) -> sp.Expr:
 def _zero(lean: sp.Expr, box: Box) -> float | None:
     """Only a float can be stored, since the class changes at that very score."""
     place = claims.shape_of(lean, box).crossing(sp.S.Zero)
-    is_float = place is not None and place.is_Rational and sp.Rational(float(place)) == place
-    return float(place) if is_float else None
+    if place is not None and place.is_Rational and sp.Rational(float(place)) == place:
+        return float(place)
+    return None
