@@ -11,6 +11,8 @@ from sklearn.base import clone
 
 FOLDER = Path(__file__).with_name("943d6dd")
 RESULTS = json.loads((FOLDER / "results.json").read_text())
+# With no prediction to give, `predict` then returned the score.
+GAVE_SCORES = ("regressor_without_prediction", "regressor_run_together")
 
 ROWS = np.array([[0.5, -1.0], [-2.0, 0.25], [0.0, 3.0], [1.5, -0.5]])
 LABELS = [1.0, 0.0, 1.0, 0.0]
@@ -38,6 +40,7 @@ def assert_same(found, expected):
 def test_an_estimator_predicts_the_same(name, thing):
     rows = pd.DataFrame(ROWS, columns=["age", "dose"]) if name.endswith("named") else ROWS
     for method, expected in RESULTS[name].items():
+        method = "predict_scores" if name in GAVE_SCORES else method
         assert_same(getattr(thing, method)(rows), expected)
 
 
