@@ -64,10 +64,10 @@ def reads_of_x(fit):
     """How many passes of `fit` read X."""
     tasks, count = chunks.Chunks._tasks, 0
 
-    def counting(self, f):
+    def counting(self, *arguments):
         nonlocal count
-        count += self.sources[0][0] is not None
-        return tasks(self, f)
+        count += self.reads_x
+        return tasks(self, *arguments)
 
     chunks.Chunks._tasks = counting
     try:

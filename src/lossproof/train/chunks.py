@@ -1,153 +1,175 @@
 """Rows in Dask chunks. A pass is one task for each chunk and a tree of sums."""
 
-import itertools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
+from lossproof.train.pairing import Given, Lazy, Pairing, computed, has_rows, require_even
 from lossproof.train.rows import Block, Rows, joined, total
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from lossproof.train.base import LinearModel
+    from lossproof.train.estimators import Classifier, Regressor
 
-_FAN_IN = 16
+T = TypeVar("T")
+Step = Callable[[Rows], Rows]
+Score = Callable[[Given, Given], np.ndarray]  # of X and an offset
+
+_FAN_IN = 16  # sums that one task adds: a shallow tree, whose tasks still hold few Hessians
 
 
 @dataclass(frozen=True)
 class Chunks:
     """Nothing is kept between passes, so the data may exceed memory and a worker may be lost."""
 
-    sources: list[tuple]  # each chunk's X, y, weight and offset, delayed
+    pairing: Pairing
+    label_pairing: Pairing  # optimised without X, so that a file's other columns are not read
     shape: tuple[int, int]
     is_sparse: bool = False
     entries_per_row: float = 0
-    steps: tuple[Callable[[Rows], Rows], ...] = ()
+    steps: tuple[Step, ...] = ()
+    reads_x: bool = True
 
     @property
     def labels(self) -> "Chunks":
-        return replace(self, sources=[(None, *rest) for _, *rest in self.sources])
+        return replace(self, pairing=self.label_pairing, reads_x=False)
 
     def sum(self, f: Callable[[Block], tuple], dtype: type | None = None) -> tuple:
-        parts = self._tasks(methodcaller("sum", f, dtype, threaded=False))
-        while len(parts) > 1:
-            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-            parts = [dask.delayed(total)(group) for group in groups]
-        return parts[0].compute()
+        def tree(chunks: list[tuple]) -> list[Delayed]:
+            parts = self._tasks(methodcaller("sum", f, dtype, threaded=False), chunks)
+            while len(parts) > 1:
+                groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+                parts = [dask.delayed(_total)(group) for group in groups]
+            return parts
+
+        return self.pairing.compute(tree)[0][0]
 
     def each(self, f: Callable[[Rows], T]) -> list[T]:
-        return list(dask.compute(*self._tasks(f)))
+        return [x for found in self.pairing.compute(partial(self._tasks, f)) for x in found]
 
-    def map(self, f: Callable[[Rows], Rows]) -> "Chunks":
+    def map(self, f: Step) -> "Chunks":
         return replace(self, steps=(*self.steps, f))
 
     def sample(self, share: float | Array) -> Rows:
         return joined(self.each(methodcaller("sample", share)))
 
-    def _tasks(self, f: Callable[[Rows], Any]) -> list[Any]:
-        task = dask.delayed(partial(_on_chunk, self.steps, f), name="lossproof", traverse=False)
-        return [task(*source) for source in self.sources]
+    def _tasks(self, f: Callable[[Rows], object], chunks: list[tuple]) -> list[Delayed]:
+        task = _task(_on_chunk, self.steps, f)
+        return [task(X if self.reads_x else None, *rest) for X, *rest in chunks]
 
 
-def _on_chunk(steps: tuple, f: Callable[[Rows], T], X: Any, y: Any, weight: Any, offset: Any) -> T:
-    X = np.empty((len(y), 0)) if X is None else inputs.matrix(X)
-    with threads.borrowed(), np.errstate(all="ignore"):
-        rows = inputs.assemble(X, y, weight, offset)
-        for step in steps:
-            rows = step(rows)
-        return f(rows)
-
-
-def assemble(estimator: Any, X: Any, y: Any, weight: Any, offset: Any, reset: bool) -> Chunks:
-    X = _features(estimator, X, reset)
-    others = _aligned(X, y=y, sample_weight=weight, offset=offset)
-    lengths = _lengths(X) or dask.compute(*map(dask.delayed(len), others[0]))
-    sources = [part for n, *part in zip(lengths, _parts(X), *others, strict=True) if n]
-    if not sources:
+def assemble(
+    estimator: "LinearModel", X: Lazy, y: Given, weight: Given, offset: Given, reset: bool
+) -> Chunks | Rows:
+    others = {"y": y, "sample_weight": weight, "offset": offset}
+    if not inputs.is_dask(X):
+        return inputs.assemble(inputs.features(estimator, X, reset), *computed(**others))
+    _check_features(estimator, X, reset)
+    pairing = Pairing(X=X, **others)
+    label_pairing = Pairing(X=None, **others) if inputs.is_dask(y) else pairing
+    chunks = Chunks(pairing, label_pairing, (0, 0))
+    n = sum(pairing.lengths or label_pairing.lengths or chunks.labels.each(_height))
+    if not n:
+        pairing.match_by_position()  # it may be y alone that is empty
         raise LossproofError("X has no rows.")
-    chunks = Chunks(list(map(tuple, sources)), (sum(lengths), X.shape[1]), False, X.shape[1])
-    if sparse.issparse(X._meta):
-        entries = sum(chunks.each(_entries))
-        return replace(chunks, is_sparse=True, entries_per_row=entries / sum(lengths))
-    return chunks
+    is_sparse, p = sparse.issparse(X._meta), X.shape[1]
+    entries_per_row = sum(chunks.each(_entries)) / n if is_sparse else p
+    return replace(chunks, shape=(n, p), is_sparse=is_sparse, entries_per_row=entries_per_row)
 
 
-def mapped(estimator: Any, score: Callable[[Any, Any], Any], X: Any, offset: Any) -> da.Array:
+def mapped(estimator: "LinearModel", score: Score, X: Lazy, offset: Given) -> da.Array:
     """`score` of each chunk, as a lazy array."""
-    X = _features(estimator, X, reset=False)
+    _check_features(estimator, X, reset=False)
     one = score(np.zeros((1, X.shape[1])), None)
-    task = dask.delayed(partial(_score_chunk, score), name="lossproof", traverse=False)
-    (offsets,) = _aligned(X, offset=offset)
+    pairing = Pairing(X=X, offset=offset)
+    if has_rows(offset) and not pairing.is_from_one_frame:
+        pairing.match_by_position()  # a lazy result cannot do that later
+    task = _task(_score_chunk, score)
+    lengths = pairing.lengths or [np.nan] * len(pairing.chunks)
     return da.concatenate(
         [
-            da.from_delayed(task(part, shift), (n, *one.shape[1:]), meta=one[:0])
-            for n, part, shift in zip(X.chunks[0], _parts(X), offsets, strict=True)
+            da.from_delayed(task(*chunk), (n, *one.shape[1:]), meta=one[:0])
+            for n, chunk in zip(lengths, pairing.chunks, strict=True)
         ]
     )
 
 
-def _score_chunk(score: Callable[[Any, Any], T], X: Any, offset: Any) -> T:
+def predictions(
+    estimator: "Classifier | Regressor", X: Lazy, y: Given, weight: Given, offset: Given
+) -> tuple:
+    """y, the predictions and the weights, in memory and in one order."""
+    others = {"y": y, "sample_weight": weight, "offset": offset}
+    if not inputs.is_dask(X):
+        y, weight, offset = computed(**others)
+        return y, estimator.predict(X, offset), weight
+    _check_features(estimator, X, reset=False)
+    task = _task(_predict_chunk, estimator)
+    found = Pairing(X=X, **others).compute(lambda chunks: [task(*chunk) for chunk in chunks])
+    if not any(found):
+        raise LossproofError("X has no rows.")
+    rows = joined([rows for chunk in found for rows in chunk])
+    return rows.y, rows.X[:, 0], rows.weight
+
+
+def _task(f: Callable[..., object], *arguments: object) -> Delayed:
+    return dask.delayed(partial(f, *arguments), name="lossproof", traverse=False)
+
+
+def _on_chunk(steps: tuple[Step, ...], f: Callable[[Rows], T], X: Given, *others: Given) -> list[T]:
+    """`f` of the chunk, or nothing if it is empty."""
+    if not (n := require_even(X, *others)):
+        return []
+    with threads.borrowed(), np.errstate(all="ignore"):
+        rows = inputs.assemble(np.empty((n, 0)) if X is None else inputs.matrix(X), *others)
+        for step in steps:
+            rows = step(rows)
+        return [f(rows)]
+
+
+def _total(group: list[list[tuple]]) -> list[tuple]:
+    sums = [x for found in group for x in found]
+    return sums and [total(sums)]
+
+
+def _score_chunk(score: Score, X: Given, offset: Given) -> np.ndarray:
+    require_even(X, offset)
     return score(inputs.matrix(X), offset)
+
+
+def _predict_chunk(
+    estimator: "Classifier | Regressor", X: Lazy, y: Given, weight: Given, offset: Given
+) -> list[Rows]:
+    if not require_even(X, y, weight, offset):
+        return []
+    return [inputs.assemble(estimator.predict(X, offset)[:, None], y, weight, None)]
+
+
+def _height(rows: Rows) -> int:
+    return rows.shape[0]
 
 
 def _entries(rows: Rows) -> int:
     return rows.X.size
 
 
-def _features(estimator: Any, X: Any, reset: bool) -> da.Array:
-    """X as an array whose chunks hold whole rows, with its columns checked."""
+def _check_features(estimator: "LinearModel", X: Lazy, reset: bool) -> None:
     if X.ndim != 2:
         raise LossproofError(f"X must have two dimensions, not {X.ndim}.")
     if isinstance(X, da.Array):
         inputs.features(estimator, np.zeros((1, X.shape[1]), X.dtype), reset)
-        return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X.copy()
-    import pandas as pd
-
-    inputs.require_numbers(X)
-    inputs.features(estimator, pd.DataFrame(0.0, [0], X.columns), reset)
-    return X.astype(np.float64).to_dask_array()
-
-
-def _aligned(X: da.Array, **columns: Any) -> list[list[Any]]:
-    """Each of `columns` in the same chunks as X. Rows are counted only if they must be."""
-    lengths, aligned = _lengths(X), []
-    for name, column in columns.items():
-        if column is None or np.ndim(column) == 0:
-            aligned.append([column] * X.numblocks[0])
-            continue
-        if not lengths and inputs.is_dask(column) and column.npartitions == X.numblocks[0]:
-            aligned.append(_parts(column))
-            continue
-        lengths = lengths or X.compute_chunk_sizes().chunks[0]
-        if not inputs.is_dask(column):
-            column = np.asarray(column)
-        elif not isinstance(column, da.Array):
-            column = column.to_dask_array(lengths=True)
-        elif not _lengths(column):
-            column = column.copy().compute_chunk_sizes()
-        if len(column) != sum(lengths):
-            raise LossproofError(f"{name} has {len(column)} rows, but X has {sum(lengths)}.")
-        if isinstance(column, da.Array):
-            aligned.append(_parts(column.rechunk((lengths, *column.shape[1:]))))
-        else:
-            ends = itertools.accumulate(lengths, initial=0)
-            aligned.append([column[a:b] for a, b in itertools.pairwise(ends)])
-    return aligned
-
-
-def _lengths(array: da.Array) -> tuple[int, ...]:
-    return () if math.isnan(array.shape[0]) else array.chunks[0]
-
-
-def _parts(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
-    return parts.ravel().tolist() if isinstance(parts, np.ndarray) else parts
+    else:
+        inputs.require_numbers(X)
+        inputs.features(estimator, pd.DataFrame(0.0, [0], X.columns), reset)
