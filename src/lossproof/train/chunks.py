@@ -11,7 +11,6 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lossproof.errors import LossproofError

@@ -89,7 +89,7 @@ class Pairing:
         """Count the rows where need be, and cut every column as the first one is cut."""
         count = dask.delayed(_height)
         heights = [c.lengths or list(map(count, c.parts)) for c in self._columns.values()]
-        cuts = {
+        cuts: dict[str, tuple[Sequence, tuple[int, ...]]] = {
             name: (column.parts, tuple(lengths))
             for (name, column), lengths in zip(
                 self._columns.items(), dask.compute(*heights), strict=True
@@ -169,7 +169,7 @@ def _delayed(tasks: Mapping[Key, object], keys: list[list[Key]]) -> list[list[De
 
 
 def _shuffles(tasks: Iterable[Key]) -> frozenset[str]:
-    names = {key[0] for key in tasks if isinstance(key, tuple)}
+    names = {str(key[0]) for key in tasks if isinstance(key, tuple)}
     return frozenset(name for name in names if name.startswith(_SHUFFLES))
 
 
@@ -177,14 +177,17 @@ def _require_fixed_order(name: str, column: Lazy) -> None:
     """A sorted index without ties fixes the order, whatever a shuffle did before."""
     if not _shuffles(column.__dask_graph__()):
         return
-    if isinstance(column, da.Array) or not (
-        column.known_divisions and all(column.index.map_partitions(_rises, meta=(None, bool)).compute())
-    ):
+    if isinstance(column, da.Array) or not _has_rising_index(column):
         raise LossproofError(
             f"{name} comes from a shuffle, so its rows change order each time it is computed, and "
             "cannot be matched with the other arguments. Pass columns of one Dask DataFrame, or "
             "persist() that frame before you take them from it."
         )
+
+
+def _has_rising_index(frame: dd.DataFrame | dd.Series) -> bool:
+    rises = frame.index.map_partitions(_rises, meta=(None, bool))
+    return frame.known_divisions and all(rises.compute())
 
 
 def _rises(index: pd.Index) -> pd.Series:
