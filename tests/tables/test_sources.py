@@ -308,3 +308,11 @@ def test_a_file_past_a_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 10**6)
     with pytest.raises(TableError, match="expands to more than"):
         read(gzip.compress(b"x,y\n" + b"1,0\n" * 10**6), name="data.csv.gz")
+
+
+def test_a_stray_cell_in_a_sheets_far_corner_is_named(read):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "y"
+    book.save(read.folder / "data.xlsx")
+    with pytest.raises(TableError, match="ends at cell XFD1048576"):
+        read(None, name="data.xlsx")

@@ -8,7 +8,7 @@ MAX_COLUMNS = 20_000  # Excel stops at 16,384
 MAX_CELLS = 10**9  # tens of gigabytes, once read
 MAX_BYTES = 8 * 10**9
 MAX_UNPACKED = 2 * 10**9  # it takes seconds to unpack this much
-MAX_RATIO = 200  # tables pack 3 to 30 times
+MAX_RATIO = 100  # tables pack 3 to 30 times
 ALWAYS_UNPACKED = 10**8
 _MORE = "`fit` takes more as a folder of Parquet files."
 

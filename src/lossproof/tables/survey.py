@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 
+import numpy as np
 import polars as pl
 
 from lossproof.tables.dates import all_are_dates, looks_like_dates
@@ -81,7 +82,7 @@ def suspicion(table: DataTable, name: str) -> str | None:
     if table.is_missing(name).sum() * 2 > len(table):
         return "is missing in most rows"
     first = table.numbers[name].head(_SAMPLE).drop_nulls()
-    if len(first) > _BY_CHANCE and (first.diff() == 1).all():
+    if len(first) > _BY_CHANCE and (np.diff(first.to_numpy()) == 1).all():
         return "goes up by one in each row, so may only number the rows"
     return None
 
@@ -92,7 +93,7 @@ def _kind_of_numbers(table: DataTable, name: str, chosen: bool) -> Kind:
     is_dated, is_long = bool(_DATE_WORDS & set(words)), len(numbers) > _BY_CHANCE
 
     def within(limits: tuple[int, int]) -> bool:
-        return numbers.head(1).is_between(*limits).all() and numbers.is_between(*limits).all()
+        return limits[0] <= numbers[0] <= limits[1] and numbers.is_between(*limits).all()
 
     if (is_dated or is_long) and within(_COMPACT_DATES) and all_are_dates(table, name, "%Y%m%d"):
         return Kind.DATE

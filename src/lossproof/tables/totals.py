@@ -44,8 +44,10 @@ def without_totals(table: DataTable, note: Note) -> DataTable:
 
 
 def _starts_with_totals(table: DataTable, numeric: list[pl.Series]) -> bool:
-    first = (column.head(1) for column in table.cells if column.dtype == pl.String)
-    if not any(cell.str.contains(_TOTAL).any() for cell in first):
+    first = pl.Series(
+        [cell for cell in table.cells.row(0) if isinstance(cell, str)], dtype=pl.String
+    )
+    if not first.str.contains(_TOTAL).any():
         return False
     return _adds_up([column.reverse() for column in numeric], len(table) - 1, [], labelled=True)
 

@@ -1,29 +1,46 @@
 """A workbook's sheet, as a header and the grid of cells below it."""
 
+import re
 import zipfile
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
 from lossproof.tables.header import SEARCHED_ROWS, Grid, find_header
-from lossproof.tables.limits import require_unpacked
+from lossproof.tables.limits import require_size, require_unpacked
 from lossproof.tables.spelling import listed, name_key, quoted
 from lossproof.tables.table import Note, ReadOptions, TableError
+
+_LAST_CELL = re.compile(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its last cell
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Grid:
     """With no sheet named, the first visible one with the most `wanted` names, or the widest."""
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as packed:
-                require_unpacked(path, sum(member.file_size for member in packed.infolist()))
+            _require_extent(path)
         return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, options, note)
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise TableError(
             f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}"
         ) from None
+
+
+def _require_extent(path: Path) -> None:
+    """The reader holds every cell up to a sheet's last, and ends the process if it cannot."""
+    with zipfile.ZipFile(path) as packed:
+        require_unpacked(path, sum(member.file_size for member in packed.infolist()))
+        for member in packed.infolist():
+            with packed.open(member) as file:
+                found = _LAST_CELL.search(file.read(_PREAMBLE).decode("latin-1"))
+            if found:
+                width = reduce(lambda n, letter: 26 * n + ord(letter) - ord("@"), found[1], 0)
+                sheet = f"A sheet of {path.name} that ends at cell {found[1]}{found[2]}"
+                require_size(sheet, int(found[2]), width)
 
 
 def _read(
