@@ -144,7 +144,7 @@ def test_held_out_rows_do_not_inform_the_fit(frame):
 
 @pytest.mark.parametrize(
     ("target", "loss", "parameters"),
-    [("ill", "focal", {"gamma": 2}), ("stage", "probit", {})],
+    [("ill", "focal", {"gamma": 2}), ("stage", "probit", {}), ("ill", "cloglog", {})],
 )
 def test_predictions_are_the_estimators(frame, target, loss, parameters):
     settings = "".join(f" --set {name}={value}" for name, value in parameters.items())
@@ -161,6 +161,32 @@ def test_a_formula_with_the_labels_minus_one_and_one(frame):
     theirs = smf.logit("y ~ u + v", frame).fit(disp=0)
     assert_allclose(ours["odds_ratio"], np.exp(theirs.params), rtol=1e-5)
     assert_allclose(predict().probability_yes, theirs.predict(), atol=1e-6)
+
+
+def test_the_class_is_the_more_probable_one(frame):
+    accuracy = fit("--target ill --loss cloglog --out model.json")["metrics"]["accuracy"]
+    predicted = predict()
+    assert predicted.probability_yes.between(0.5, 1 - 1 / np.e).any()  # where the score is negative
+    assert (predicted["class"] == np.where(predicted.probability_yes >= 0.5, "yes", "no")).all()
+    assert accuracy == pytest.approx((predicted["class"] == frame.ill).mean())
+
+
+@pytest.mark.parametrize(
+    ("target", "columns"), [("ill", ["score"]), ("stage", ["score_a", "score_b", "score_c"])]
+)
+def test_a_hinge_gives_scores_and_no_probabilities(frame, target, columns):
+    ours = fit(f"--target {target} --loss max(0,1-y*z) --C 1 --out model.json --plot fit.svg")
+    assert ours["metrics"]["log_loss"] is None
+    assert list(predict()) == [*columns, "class"]
+    with pytest.raises(LossproofError, match="--threshold needs"):
+        predict("--threshold", "0.3")
+
+
+def test_a_score_is_not_passed_off_as_a_prediction(frame):
+    ours = fit("--target amount --loss (z-y-y^3)^2 --out model.json --plot fit.svg")
+    assert "rmse" not in ours["metrics"]
+    assert "--prediction" in ours["notes"][-1]
+    assert list(predict()) == ["score"]
 
 
 def test_no_features_give_the_intercept_alone(frame):

@@ -13,7 +13,7 @@ from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.runtime import Array
 from lossproof.tables.dataset import Dataset
 from lossproof.tables.metrics import measure
-from lossproof.tables.model import LossSpec, TableModel
+from lossproof.tables.model import UNPREDICTED, LossSpec, TableModel
 from lossproof.tables.roles import Arrays
 from lossproof.tables.spelling import listed
 from lossproof.tables.table import Note
@@ -91,7 +91,12 @@ def fit(
     scores = len(table["estimate"])
     scored = roles.classes[-scores:] if len(roles.classes) > 2 else ()
     has_odds = is_logistic and scores < len(roles.classes)
-    ratio = "odds_ratio" if has_odds else "mean_ratio" if _has_log_link(model) else None
+    ratio = "odds_ratio" if has_odds else None
+    if not roles.classes:
+        proved = model.bound.facts
+        ratio = "mean_ratio" if (proved.predicts, proved.link) == ("mean", "log") else None
+        if not model.bound.predicts:
+            note(UNPREDICTED)
     subsets = {"training": data.training, "held_out": data.held_out}
     metrics = {name: measure(model, s.measured) for name, s in subsets.items() if s}
     return Fit(model, data, training, scored, table, facts, ratio, metrics, estimator.cost_history_)
@@ -104,7 +109,9 @@ def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
     if loss.parameters.keys() != set(loss.parameter_names):
         wanted = " ".join(f"--set {name}=NUMBER" for name in loss.parameter_names)
         raise LossproofError(f"This loss takes {wanted or 'no --set'}.")
-    chosen = choose(loss.formula, loss.let, loss.assume, loss.parameters, bool(classes))
+    chosen = choose(
+        loss.formula, parameters=loss.parameters, classify=classes > 0, **loss.arguments
+    )
     is_logistic = bool(classes and multinomial(chosen, classes))
     if classes > 2 and data.roles.offset:
         raise LossproofError("--offset needs one score, so two classes at most.")
@@ -160,13 +167,6 @@ def _infer(
         table["p_value"] = 2 * special.stdtr(freedom, -np.abs(table["z"]))
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
     return table, facts
-
-
-def _has_log_link(model: TableModel) -> bool:
-    if model.classes or model.loss.kernels.LIMITS["z"][0] > -1:
-        return False
-    z = np.array([-1, 0.5, 2]).clip(*model.loss.kernels.LIMITS["z"])
-    return np.allclose(model.predict(z), np.exp(z), rtol=1e-12)
 
 
 def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> LossproofError:

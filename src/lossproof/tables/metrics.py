@@ -13,7 +13,7 @@ from lossproof.tables.roles import Arrays
 
 # Past this, scikit-learn's log loss and ROC AUC take longer than the fit, so we take a short cut.
 MANY_ROWS = 100_000
-_DEVIANCE_POWERS = {"poisson": 1, "gamma": 2}
+_DEVIANCE_POWERS = {"Poisson": 1, "gamma": 2}
 
 
 def measure(model: TableModel, rows: Arrays) -> dict[str, Any]:
@@ -31,21 +31,21 @@ def finite_or_none(value: ArrayLike) -> object:
 
 
 def _of_classes(model: TableModel, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:
-    count = len(model.classes)
+    count, classifier = len(model.classes), model.classifier
     classes = np.arange(count)
     # Each pair of a true and a predicted class goes in once, weighted by how often it occurs.
     pairs = np.divmod(np.arange(count**2), count)
-    often = np.bincount(y * count + model.classify(z), weight, count**2)
+    often = np.bincount(y * count + classifier.classify(z), weight, count**2)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         *pairs, sample_weight=often, average="binary" if count == 2 else "macro", zero_division=0
     )
     found = {"accuracy": metrics.accuracy_score(*pairs, sample_weight=often)}
     found |= {"precision": precision, "recall": recall, "f1": f1, "log_loss": np.nan}
-    ranked = z
-    if model.has_prediction:
-        p = model.probabilities(z)
+    ranked = classifier.decision(z)
+    if classifier.has_probabilities:
+        p = classifier.probabilities(z)
         found["log_loss"] = _log_loss(y, p, weight)
-        ranked = z if count == 2 else p
+        ranked = ranked if count == 2 else p
     if count == 2:
         found["roc_auc"] = _area(y == 1, ranked, weight)
     else:
@@ -70,17 +70,20 @@ def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
 
 
 def _of_numbers(model: TableModel, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
-    predicted = model.predict(z)
-    low, high = model.loss.kernels.LIMITS["z"]
-    if not (np.isfinite(predicted).all() and low <= z.min() and z.max() <= high):
+    loss = model.bound
+    mean_loss = {"mean_loss": np.average(loss.evaluate("value", z, y), weights=weight)}
+    if not loss.predicts:
+        return mean_loss
+    predicted = loss.predict(z)
+    if not (np.isfinite(predicted).all() and loss.low <= z.min() and z.max() <= loss.high):
         return dict.fromkeys(["rmse", "mae", "r2", "mean_loss"], np.nan)
     found = {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weight),
         "mae": metrics.mean_absolute_error(y, predicted, sample_weight=weight),
         "r2": metrics.r2_score(y, predicted, sample_weight=weight),
     }
-    if (power := _DEVIANCE_POWERS.get(model.loss.formula)) and predicted.all():
+    power = _DEVIANCE_POWERS.get(loss.facts.family or "")
+    if power and loss.facts.predicts == "mean" and predicted.all():
         deviance = metrics.mean_tweedie_deviance
         found["mean_deviance"] = deviance(y, predicted, sample_weight=weight, power=power)
-    losses = model.loss.kernels.value(z, y, **model.loss.parameters)
-    return found | {"mean_loss": np.average(losses, weights=weight)}
+    return found | mean_loss

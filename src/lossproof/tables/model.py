@@ -5,9 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.formula.recipe import LABEL
@@ -15,9 +13,15 @@ from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import FeatureMap
 from lossproof.tables.table import MISSING
+from lossproof.train.bound import BoundLoss, most_favoured
 
 if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
+
+UNPREDICTED = (
+    "No prediction is proved for this loss, so the model gives only scores. "
+    "To say what a score stands for, fit with --prediction."
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,16 @@ class LossSpec:
         return read(self.formula, **self.arguments)
 
 
+class _Softmax:
+    """The softmax kernels, under the names that `BoundLoss` gives these things."""
+
+    has_probabilities = True
+    classify, decision = staticmethod(most_favoured), staticmethod(np.asarray)
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.probabilities = kernels.prediction
+
+
 @dataclass(frozen=True)
 class TableModel:
     loss: LossSpec
@@ -78,10 +92,15 @@ class TableModel:
     def columns(self) -> list[str]:
         return [*(f.name for f in self.design.features), *filter(None, [self.offset])]
 
-    @property
-    def has_prediction(self) -> bool:
-        """False for a loss, such as the hinge, that gives scores but no probabilities."""
-        return hasattr(self.loss.kernels.module, "prediction")
+    @cached_property
+    def bound(self) -> BoundLoss:
+        """What one score means."""
+        return BoundLoss(self.loss.kernels, self.loss.parameters, self.loss.labels)
+
+    @cached_property
+    def classifier(self) -> BoundLoss | _Softmax:
+        """What a row's scores say of its class."""
+        return _Softmax(self.loss.kernels) if self.loss.formula == SOFTMAX else self.bound
 
     def scores(self, X: Array, offset: Array | None = None) -> Array:
         """One for each row, or with more than two classes, for each row and class."""
@@ -89,31 +108,3 @@ class TableModel:
             z = (self.coefficients[:, 1:] @ X.T + self.coefficients[:, :1]).T
             z = z if offset is None else z + offset[:, None]
         return z[:, 0] if len(self.coefficients) == 1 else z
-
-    def predict(self, z: Array) -> Array:
-        """The y that each score stands for; with two labels, the greater's probability."""
-        if not self.has_prediction:
-            return z
-        kernels = self.loss.kernels
-        return kernels.prediction(z.clip(*kernels.LIMITS["z"]), **self.loss.parameters)
-
-    def probabilities(self, z: Array) -> Array:
-        """A column for each class."""
-        if self.loss.formula == SOFTMAX:
-            return self.predict(z)
-        low, high = (0, 1) if self.loss.kernels.LABELS else self.loss.labels
-        p = self.predict(z) if (low, high) == (0, 1) else (self.predict(z) - low) / (high - low)
-        if p.ndim == 1:
-            both = np.empty((2, len(p)))
-            np.subtract(1, p.clip(0, 1, out=both[1]), out=both[0])
-            return both.T
-        p = p.clip(np.finfo(float).tiny, 1)  # each class was fitted against the rest
-        return p / p.sum(axis=1, keepdims=True)
-
-    def classify(self, z: Array, threshold: float | None = None) -> NDArray[np.intp]:
-        """Each row's class number: by the score, or by the probability and a `threshold`."""
-        if threshold is None:
-            return z.argmax(axis=1) if z.ndim == 2 else (z >= 0).astype(np.intp)
-        if len(self.classes) != 2 or not self.has_prediction:
-            raise LossproofError("--threshold needs a model with probabilities for two classes.")
-        return (self.probabilities(z)[:, 1] >= threshold).astype(np.intp)

@@ -25,12 +25,14 @@ class _OnFeatures:
 
     def __init__(self, model: TableModel) -> None:
         self.model, self.classes_ = model, np.array(model.classes)
-        if model.has_prediction:
-            self.predict_proba = lambda X: model.probabilities(self._scores(X))
+        if model.classes and model.classifier.has_probabilities:
+            self.predict_proba = lambda X: model.classifier.probabilities(self._scores(X))
 
     def predict(self, X: Array) -> NDArray:
         model, z = self.model, self._scores(X)
-        return self.classes_[model.classify(z)] if model.classes else model.predict(z)
+        return (
+            self.classes_[model.classifier.classify(z)] if model.classes else model.bound.predict(z)
+        )
 
     def _scores(self, X: Array) -> Array:
         return self.model.scores(self.model.design.expand(X.T, len(X)))
@@ -38,8 +40,9 @@ class _OnFeatures:
 
 def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
     """Write the sheet in the format `kind`, such as "png"."""
-    panels: list[Panel] = [*_of_features(fit), partial(model_plots.cost_by_iteration, fit.costs)]
-    panels += _of_predictions(fit)
+    panels: list[Panel] = [partial(model_plots.cost_by_iteration, fit.costs)]
+    if fit.model.classes or fit.model.bound.predicts:
+        panels = [*_of_features(fit), *panels, *_of_predictions(fit)]
     across = 2 if len(panels) == 4 else len(panels)
     down = math.ceil(len(panels) / across)
     figure = Figure(figsize=(5.2 * across, 4 * down), dpi=130, layout="constrained")
@@ -68,13 +71,14 @@ def _of_predictions(fit: Fit) -> list[Panel]:
     model, rows = fit.model, (fit.data.held_out or fit.data.training).measured
     z = model.scores(rows.X, rows.offset)
     if not model.classes:
-        panels = [partial(model_plots.observed_against_predicted, rows.y, model.predict(z))]
+        panels = [partial(model_plots.observed_against_predicted, rows.y, model.bound.predict(z))]
     else:
         y, given = np.array(model.classes)[rows.y], (model.classes, rows.weight)
-        if model.has_prediction:
-            p = model.probabilities(z)
+        if model.classifier.has_probabilities:
+            p = model.classifier.probabilities(z)
             panels = [partial(f, y, p, *given) for f in (model_plots.roc, model_plots.calibration)]
         else:
+            z = model.classifier.decision(z)
             panels = [partial(model_plots.roc, y, z if z.ndim == 2 else np.c_[-z, z], *given)]
 
     def titled(panel: Panel, ax: Axes) -> Axes:

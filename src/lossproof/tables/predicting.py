@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lossproof.runtime import Array
 from lossproof.tables.features import Number
-from lossproof.tables.model import TableModel
+from lossproof.tables.model import UNPREDICTED, TableModel
 from lossproof.tables.spelling import quoted
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
@@ -21,6 +22,10 @@ def predict_table(
     model: TableModel, table: DataTable, threshold: float | None, keep: Sequence[str], note: Note
 ) -> pl.DataFrame:
     """A row for each of the table's. With `drop_incomplete`, some may have no prediction."""
+    if threshold is not None and not (len(model.classes) == 2 and model.bound.has_probabilities):
+        raise TableError("--threshold needs a model with probabilities for two classes.")
+    if not (model.classes or model.bound.predicts):
+        note(UNPREDICTED)
     kept = [table.text(name) for name in dict.fromkeys(map(table.find, keep))]
     incomplete = table.is_incomplete(model.columns if table.options.drop_incomplete else ())
     if incomplete.any():
@@ -40,7 +45,9 @@ def predict_table(
 def is_predictions_file(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.readline(1_000_000).strip()
-    return bool(re.search(rb'(^|,)("?probability_.*,class|score,class|prediction)$', header))
+    return bool(
+        re.search(rb'(^|,)("?(probability|score)_.*,class|score,class|prediction)$|^score$', header)
+    )
 
 
 def _results(model: TableModel, table: DataTable, threshold: float | None) -> list[pl.Series]:
@@ -50,16 +57,24 @@ def _results(model: TableModel, table: DataTable, threshold: float | None) -> li
         row = table.rows[int(np.argwhere(~np.isfinite(z))[0, 0])]
         raise TableError(f"Row {row} of {quoted(table.source)} has numbers too large to score.")
     if not model.classes:
-        results = [pl.Series("prediction", model.predict(z))]
-    elif model.has_prediction:
-        columns = zip(model.classes, model.probabilities(z).T, strict=True)
-        results = [pl.Series(f"probability_{label}", p) for label, p in columns]
+        if model.bound.predicts:
+            return [pl.Series("prediction", model.bound.predict(z))]
+        return [pl.Series("score", z)]
+    classifier = model.classifier
+    codes = classifier.classify(z)
+    if classifier.has_probabilities:
+        p = classifier.probabilities(z)
+        results = _for_each_class("probability", model.classes, p)
+        codes = codes if threshold is None else (p[:, 1] >= threshold).astype(np.intp)
+    elif z.ndim == 2:
+        results = _for_each_class("score", model.classes, z)
     else:
         results = [pl.Series("score", z)]
-    if model.classes or threshold is not None:
-        codes = model.classify(z, threshold)
-        results.append(_as_text(pl.Series("class", model.classes)).gather(codes))
-    return results
+    return [*results, _as_text(pl.Series("class", model.classes)).gather(codes)]
+
+
+def _for_each_class(what: str, classes: Sequence[str], values: Array) -> list[pl.Series]:
+    return [pl.Series(f"{what}_{c}", column) for c, column in zip(classes, values.T, strict=True)]
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
