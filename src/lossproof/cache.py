@@ -8,18 +8,16 @@ import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 import sympy as sp
 
-from lossproof.backends.module import Program, Range, module_source
-from lossproof.facts import Facts
+from lossproof.backends.numpy.module import module_source
 from lossproof.formula.parse import parse
 from lossproof.formula.reading import Formula, as_text
-from lossproof.program import graph
-from lossproof.program.graph import Node, Series
-from lossproof.program.tree import Switch, Tree, regions, switches
+from lossproof.program import storage
+from lossproof.program.kernelset import Program
+from lossproof.program.lowering import lowered
 from lossproof.verify.report import KernelReport, Report
 
 
@@ -27,19 +25,17 @@ def load(formula: Formula) -> tuple[Program, Report, str] | None:
     """None unless the entry is whole, and gives the very source that was verified."""
     with contextlib.suppress(Exception):  # damage can take any form
         seal, text = _path(formula).read_text("utf-8").split("\n", 1)
-        entry = json.loads(text)
-        program = _decode(entry["program"])
-        source = module_source(formula, program)
-        if seal == _digest(text, source):
-            report = Report({name: KernelReport(**k) for name, k in entry["report"].items()})
-            return program, report, source
+        measured, stored = text.split("\n")
+        program = storage.loads(stored, parse)
+        if seal == _digest(text, source := module_source(formula, lowered(program))):
+            reports = json.loads(measured)["report"]
+            return program, Report({name: KernelReport(**k) for name, k in reports.items()}), source
     return None
 
 
 def store(formula: Formula, program: Program, report: Report, source: str) -> None:
-    text = json.dumps(
-        {"program": _encode(program), "report": dataclasses.asdict(report)["kernels"]}
-    )
+    measured = json.dumps({"report": dataclasses.asdict(report)["kernels"]})
+    text = f"{measured}\n{storage.dumps(program, as_text)}"
     path = _path(formula)
     with contextlib.suppress(OSError):  # without a cache, it only takes longer next time
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,61 +61,3 @@ def _version() -> str:
 
 def _digest(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()
-
-
-def _encode(program: Program) -> dict[str, Any]:
-    roots = list(program.graphs.values())
-    for each in program.trees.values():
-        roots += [form for _, form in regions(each)] + [s.condition for s in switches(each)]
-    numbers = {x: i for i, x in enumerate(graph.walk(roots))}
-
-    def data(x: Node) -> Any:
-        return (
-            as_text(x.data)
-            if x.op == "const"
-            else dataclasses.astuple(x.data)
-            if x.op == "series"
-            else x.data
-        )
-
-    def tree(t: Tree) -> Any:
-        return (
-            [numbers[t.condition], tree(t.then), tree(t.otherwise), t.reason]
-            if isinstance(t, Switch)
-            else numbers[t]
-        )
-
-    return vars(program) | {
-        "facts": vars(program.facts),
-        "nodes": [(x.op, [numbers[arg] for arg in x.args], data(x)) for x in numbers],
-        "trees": {name: tree(t) for name, t in program.trees.items()},
-        "graphs": {name: numbers[x] for name, x in program.graphs.items()},
-    }
-
-
-def _decode(entry: dict[str, Any]) -> Program:
-    nodes: list[Node] = []
-    for op, args, data in entry["nodes"]:
-        if op == "series":
-            data = Series(data[0], data[1], tuple(data[2]), data[3])
-        nodes.append(
-            graph.node(op, *(nodes[i] for i in args), data=parse(data) if op == "const" else data)
-        )
-
-    def tree(t: Any) -> Tree:
-        return (
-            Switch(nodes[t[0]], tree(t[1]), tree(t[2]), t[3]) if isinstance(t, list) else nodes[t]
-        )
-
-    return Program(
-        {name: tree(t) for name, t in entry["trees"].items() if name.isidentifier()},
-        {name: nodes[i] for name, i in entry["graphs"].items() if name.isidentifier()},
-        Range(entry["safe_range"]),
-        None if entry["convex"] is None else bool(entry["convex"]),
-        bool(entry["smooth"]),
-        Facts(**{name: _tuples(fact) for name, fact in entry["facts"].items()}),
-    )
-
-
-def _tuples(data: Any) -> Any:
-    return tuple(map(_tuples, data)) if isinstance(data, list) else data

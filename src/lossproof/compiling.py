@@ -9,18 +9,22 @@ from dataclasses import dataclass
 import sympy as sp
 
 from lossproof import cache
-from lossproof.backends.module import Program, load_source, module_source
+from lossproof.backends.numpy.module import load_source, module_source
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.program import graph
+from lossproof.program.kernelset import Program
+from lossproof.program.lowering import lowered
 from lossproof.prove.convexity import Verdict, decide, is_smooth
 from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
+from lossproof.runtime.one_score import ScoreKernels
 from lossproof.verify.attempt import Attempt
+from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
 
 Progress = Callable[[str], None]
@@ -47,7 +51,7 @@ def compile_formula(formula: Formula, progress: Progress | None = None) -> Compi
     with _ONE_AT_A_TIME:
         if stored := cache.load(formula):
             program, report, source = stored
-            return Compiled(formula, program, report, _kernels(formula, source))
+            return Compiled(formula, program, report, _kernels(formula, program, source))
         compiled = build(formula, progress or (lambda message: None))
         cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
     return compiled
@@ -77,17 +81,23 @@ def build(formula: Formula, progress: Progress) -> Compiled:
 def _assemble(
     formula: Formula, attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
 ) -> Compiled:
-    trees = {name: x for a in attempts for name, x in zip(a.names, a.plan.trees, strict=True)}
-    graphs = {name: x for a in attempts for name, x in zip(a.names, a.plan.graphs, strict=True)}
-    if convex and not graph.is_nonnegative(graphs["hessian"]):
-        graphs["hessian"] = graph.node("max", graphs["hessian"], graph.ZERO)
-    safe_range, facts = min(a.safe_range for a in attempts), establish(formula, link)
-    program = Program(trees, graphs, safe_range, convex, is_smooth(formula), facts)
-    kernels = _kernels(formula, module_source(formula, program))
+    trees = {key: x for a in attempts for key, x in zip(a.results, a.plan.trees, strict=True)}
+    graphs = {key: x for a in attempts for key, x in zip(a.results, a.plan.graphs, strict=True)}
+    hessian = formula.signature.indices[-1]
+    if convex and not graph.is_nonnegative(graphs[hessian]):
+        graphs[hessian] = graph.node("max", graphs[hessian], graph.ZERO)
+    reach = {}
+    if any(attempt.needs_wide for attempt in attempts):
+        reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
+    program = Program(graphs, reach, trees, convex, is_smooth(formula), establish(formula, link))
+    kernels = _kernels(formula, program, module_source(formula, lowered(program)))
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
     return Compiled(formula, program, Report(reports), kernels)
 
 
-def _kernels(formula: Formula, source: str) -> Kernels:
-    remake = functools.partial(kernels_of, formula.recipe)
-    return Kernels(load_source(formula.name, source), source, formula.recipe, remake)
+def _kernels(formula: Formula, program: Program, source: str) -> Kernels:
+    module, remake = (
+        load_source(formula.name, source),
+        functools.partial(kernels_of, formula.recipe),
+    )
+    return ScoreKernels(module, source, formula.recipe, remake, lowered(program))

@@ -208,7 +208,7 @@ class Derivation(Handout):
         }
 
     def _tests(self) -> str:
-        from lossproof.backends.tests import write_tests
+        from lossproof.backends.tests.writer import write_tests
 
         return write_tests(self.understood, self.compile())
 

@@ -5,6 +5,9 @@ from pathlib import Path
 from lossproof.compiling import compile_formula
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.reading import read
+from lossproof.program import storage
+from lossproof.program.kernelset import Program
+from lossproof.program.lowering import lowered
 from lossproof.softmax import module as softmax
 
 FOLDER = Path(__file__).parent / "kernels"
@@ -14,7 +17,15 @@ def source(name: str) -> str:
     return softmax.source() if name == SOFTMAX else compile_formula(read(name)).kernels.source
 
 
+def program(name: str) -> str:
+    """What the runtime needs of a catalogue loss, as JSON."""
+    lower = lowered(compile_formula(read(name)).program)
+    return storage.dumps(Program(lower.graphs, lower.reach)) + "\n"
+
+
 if __name__ == "__main__":
     for name in (*CATALOGUE, SOFTMAX):
         (FOLDER / f"{name}.py").write_text(source(name), "utf-8")
+        if name != SOFTMAX:
+            (FOLDER / f"{name}.json").write_text(program(name), "utf-8")
         print(name)

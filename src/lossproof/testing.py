@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from lossproof.backends import probes, properties
+from lossproof.backends.tests import probes, properties
 from lossproof.checking.check import check, formula_of
 from lossproof.errors import LossproofError
 from lossproof.formula.reading import Formula, Y, Z

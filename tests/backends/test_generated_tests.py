@@ -7,7 +7,7 @@ import sys
 import pytest
 from hypothesis import Phase, settings
 
-from lossproof.backends.tests import write_tests
+from lossproof.backends.tests.writer import write_tests
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
@@ -92,6 +92,8 @@ def test_a_kernel_off_by_one_part_in_a_billion_fails(tmp_path, loss, kernel, whe
         ("the_hessian_matches_finite_differences", "hessian", "result * 1.0001"),
         ("no_chord_lies_below_the_value", "value", "np.minimum(result, 3)"),
         ("the_hessian_is_never_negative", "hessian", "result - 1e-300"),
+        ("the_hessian_is_never_negative", "gradient", "result - 0.01 * np.tanh(z / 9)"),
+        ("the_decision_boundary_is_at_zero", "gradient", "result + 0.1"),
         ("the_training_functions_are_built_from_the_kernels", "cost", "result * (1 + 1e-9)"),
         ("the_cost_matches_finite_differences", "cost_gradient", "1.001 * result[0], result[1]"),
     ],

@@ -76,6 +76,7 @@ def test_the_shipped_module_is_current_and_keeps_the_promise(name):
     assert kernels_for(name).source == regenerate.source(name), (
         "run: python -m lossproof.regenerate"
     )
+    assert (regenerate.FOLDER / f"{name}.json").read_text() == regenerate.program(name)
     report = lp.derive(name).verify()
     assert all(kernel.error <= 8 for kernel in report.kernels.values())
     assert ("prediction" in report.kernels) == kernels_for(name).HAS_LABEL

@@ -6,8 +6,8 @@ from flint import arb, ctx
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lossproof.program.primitives import _where
-from lossproof.program.wide import _Wide
+from lossproof.program.evaluating import Wide
+from lossproof.program.operations import _where
 
 MANTISSAS = st.floats(0.5, 1, exclude_max=True)
 EXPONENTS = st.integers(-3000, 3000)
@@ -27,24 +27,24 @@ def assert_within_ulps(function, exact, ulps, *args):
 @pytest.mark.parametrize("operation", BINARY)
 @given(MANTISSAS, EXPONENTS, MANTISSAS, st.integers(-70, 70))
 def test_arithmetic_is_rounded_once(operation, m, e, other, gap):
-    assert_within_ulps(operation, operation, 0.51, _Wide(m, e), _Wide(other, e + gap))
+    assert_within_ulps(operation, operation, 0.51, Wide(m, e), Wide(other, e + gap))
 
 
 @pytest.mark.parametrize("name", ["sqrt", "log", "log1p", "arctan"])
 @given(MANTISSAS, EXPONENTS)
 def test_functions_hold_at_any_exponent(name, m, e):
-    assert_within_ulps(getattr(np, name), getattr(arb, name.replace("arc", "a")), 2, _Wide(m, e))
+    assert_within_ulps(getattr(np, name), getattr(arb, name.replace("arc", "a")), 2, Wide(m, e))
 
 
 @given(st.floats(-1e5, 1e5))
 def test_exponentials_hold_beyond_float64(x):
-    assert_within_ulps(np.exp, arb.exp, 2, _Wide(x))
-    assert_within_ulps(np.expm1, arb.expm1, 2, _Wide(x))
+    assert_within_ulps(np.exp, arb.exp, 2, Wide(x))
+    assert_within_ulps(np.expm1, arb.expm1, 2, Wide(x))
 
 
 @given(MANTISSAS, EXPONENTS, st.floats(-30, 30))
 def test_powers_hold_beyond_float64(m, e, p):
-    assert_within_ulps(np.power, operator.pow, 3, _Wide(m, e), _Wide(p))
+    assert_within_ulps(np.power, operator.pow, 3, Wide(m, e), Wide(p))
 
 
 def test_within_float64_the_bits_are_the_same():
@@ -54,7 +54,7 @@ def test_within_float64_the_bits_are_the_same():
         return np.log1p(np.exp(-x)) * np.sqrt(x) / (1.0 + x) - np.log(x) + np.power(x, 0.3)
 
     with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(chain(_Wide(x)).rounded(), chain(x))
+        np.testing.assert_array_equal(chain(Wide(x)).rounded(), chain(x))
 
 
 def test_selection_by_bits_is_np_where():

@@ -1,1 +1,1 @@
-"""Writing kernels, modules and test files."""
+"""Writes programs out as source, each target by a table of spellings and a template."""

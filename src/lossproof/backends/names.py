@@ -1,101 +1,147 @@
-"""Names for the generated code: safe ones for the user's symbols, telling ones for the rest."""
+"""Names for a program's steps: the user's own where one fits, else what the step is or is for."""
 
 import builtins
-import keyword
 import re
-from collections.abc import Iterable
 
-from lossproof.program import graph
-from lossproof.program.graph import Node, Series
+from lossproof.formula.atoms import elementary
+from lossproof.formula.reading import Formula
+from lossproof.program.kernelset import Program
+from lossproof.program.meaning import MEANINGS, meaning
+from lossproof.program.nodes import Node, Series, walk
+from lossproof.runtime.compiled import is_reserved
 
-_BY_OPERATION = {
-    "add": "total",
-    "sub": "difference",
-    "mul": "product",
-    "div": "ratio",
-    "neg": "negated",
-    "abs": "size",
+_LONGEST = 24  # characters in a name that is built from others
+_LARGEST_DEFINITION = 8  # operations in a step that is compared with the user's definitions
+_NUMBERS = {0.0: "zero", 0.5: "half", 1.0: "one", 2.0: "two", 3.0: "three", 4.0: "four"}
+_PATTERNS = {
+    "add": "{}_plus_{}",
+    "sub": "{}_minus_{}",
+    "mul": "{}_times_{}",
+    "div": "{}_over_{}",
+    "power": "{}_to_the_{}",
+    "less": "{}_below_{}",
+    "equal": "{}_is_{}",
+    "neg": "neg_{}",
+    "not": "not_{}",
+    **{f: f + "_{}" for f in ("abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "arctan")},
+}
+_KINDS = {
+    "exp": "exponential",
+    "expm1": "exponential_less_one",
+    "log": "logarithm",
+    "log1p": "logarithm",
     "sqrt": "root",
     "power": "raised",
-    "exp": "exponential",
-    "expm1": "exp_minus_one",
-    "log": "log_term",
-    "log1p": "log_term",
     "arctan": "angle",
     "less": "is_below",
     "equal": "is_equal",
-    "where": "chosen",
-    "min": "capped",
-    "max": "floored",
+}
+_PARTS = {  # by the operation that first uses the step, and its place among the arguments
+    "add": ("term", "term"),
+    "sub": ("term", "term"),
+    "mul": ("factor", "factor"),
+    "div": ("numerator", "denominator"),
+    "power": ("base", "exponent"),
+    "exp": ("exponent",),
+    "expm1": ("exponent",),
+    "sqrt": ("radicand",),
 }
 
 
-class Namer:
-    """Hands out names that differ from each other and from the formula's symbols."""
+def identifier(symbol: str) -> str:
+    return symbol + "_" * is_reserved(symbol)
 
-    def __init__(self, symbols: Iterable[str]) -> None:
-        self.symbols = list(symbols)
+
+def fresh(stem: str, taken: set[str]) -> str:
+    """`stem`, with a number if it is taken. The result is then taken too."""
+    name, count = stem, 1
+    while name in taken or hasattr(builtins, name):
+        count += 1
+        name = f"{stem}_{count}"
+    taken.add(name)
+    return name
+
+
+class Names:
+    def __init__(self, formula: Formula, program: Program) -> None:
+        self.symbols = [identifier(s.name) for s in formula.domains]
         self.tables: dict[Series, str] = {}
-        self._taken = {"np", "out", *self.symbols}
-        self._identifiers = {
-            name: self._fresh(f"{name}_")
-            if keyword.iskeyword(name) or name in ("np", "out")
-            else name
-            for name in self.symbols
-        }
-        self._given: dict[Node, str] = {}
+        self._formula = formula
+        self._defined = {elementary(value): s.name for s, value in formula.meanings.items()}
+        self._words: dict[Node, str] = {}  # empty for a step that no short name describes
+        self._purposes: dict[Node, str] = {}
+        self._served: dict[Node, set[str]] = {}
+        for kernel in program.kernels:
+            for x in walk(program.roots([kernel])):
+                self._served.setdefault(x, set()).add(kernel)
+        for x in self._served:
+            self._words[x] = word if len(word := self._describe(x)) <= _LONGEST else ""
+            for arg, part in zip(x.args, self._parts(x), strict=False):
+                self._purposes.setdefault(arg, part)
+            if x.op == "series" and x.data not in self.tables:
+                stem = "_" + re.sub(r"\W", "_", x.data.name, flags=re.ASCII).upper()
+                self.tables[x.data] = fresh(stem, {*self.tables.values()})
 
-    def local(self) -> "Namer":
-        """A namer for the variables of one function."""
-        return Namer(self.symbols)
+    def __getitem__(self, x: Node) -> str:
+        """Two steps may get one name, so pass it through `fresh`."""
+        if self._words[x]:
+            return self._words[x]
+        noun = x.data.name if x.op == "series" else _KINDS.get(x.op, self._purposes.get(x, "part"))
+        only, *others = self._served[x]
+        is_form = noun.startswith(("if_", "unless_"))
+        return noun if noun.startswith("is_") or (others and not is_form) else f"{only}_{noun}"
 
-    def identifier(self, symbol: str) -> str:
-        return self._identifiers[symbol]
-
-    def table(self, series: Series) -> str:
-        if series not in self.tables:
-            self.tables[series] = self._fresh(
-                "_" + re.sub(r"\W", "_", series.name, flags=re.ASCII).upper()
-            )
-        return self.tables[series]
-
-    def give(self, x: Node, wanted: str | None) -> str:
-        self._given[x] = self._fresh(wanted or self._describe(x))
-        return self._given[x]
-
-    def _fresh(self, stem: str) -> str:
-        name, count = stem, 1
-        while name in self._taken or hasattr(builtins, name):
-            count += 1
-            name = f"{stem}_{count}"
-        self._taken.add(name)
-        return name
+    def _parts(self, x: Node) -> tuple[str, ...]:
+        """What each argument is to `x`."""
+        if x.op != "where":
+            return _PARTS.get(x.op, ())
+        test = self._words[x.args[0]].partition("is_")[2]
+        return ("test", f"if_{test}", f"unless_{test}") if test else ("test", "inside", "outside")
 
     def _describe(self, x: Node) -> str:
-        z, y = graph.var("z"), graph.var("y")
-        first, last = (
-            self._given.get(arg, arg.data if arg.op == "var" else "")
-            for arg in (x.args[0], x.args[-1])
-        )
-        if (
-            x.op in ("sub", "mul")
-            and x.rowwise
-            and z not in graph.walk([x])
-            and x.args[-1].op == "mul"
-        ):
-            return "sign"
-        if x.op == "mul" and z in x.args and (y in x.args or "sign" in (first, last)):
-            return "margin"
-        if x.op == "sub" and x.args == (z, y):
-            return "residual"
-        if x.op == "exp" and x.args[0].op == "neg" and x.args[0].args[0].op == "abs":
-            return "t"
-        if x.op == "add" and x.args[0] is graph.ONE and 0 < len(last) < 8:
-            return f"one_plus_{last}"
-        if x.op == "less" and graph.ZERO in x.args:
-            return "is_negative" if x.args[1] is graph.ZERO else "is_positive"
-        if x.op == "less" and x.args[0].op == "abs":
-            return "is_small"
-        if x.op == "mul" and x.args[0] is x.args[1]:
-            return "square"
-        return _BY_OPERATION.get(x.op, x.op)
+        if not x.args:
+            return identifier(x.data) if x.op == "var" else _NUMBERS.get(x.data, "")
+        if own := self._by_meaning(x):
+            return own
+        score, label = (identifier(s.name) for s in (self._formula.score, self._formula.label))
+        words = [self._words[arg] for arg in x.args]
+        match x.op, words, [arg.op for arg in x.args]:
+            case "mul", _, _ if {*words} in ({score, label}, {score, "sign"}):
+                return "margin"
+            case "sub", _, _ if words == [score, label]:
+                return "residual"
+            case "exp", _, ["neg"] if x.args[0].args[0].op == "abs":
+                return "decay"
+            case "mul", [word, _], _ if x.args[0] is x.args[1] and _is_one_word(word):
+                return f"{word}_squared"
+            case "less", [word, "zero"], _ if word:
+                return f"{word}_is_negative"
+            case "less", ["zero", word], _ if word:
+                return f"{word}_is_positive"
+            case "less", _, [_, "abs"]:
+                return "_".join(filter(None, [self._words[x.args[1].args[0]], "is_large"]))
+            case "less", _, ["abs", _]:
+                return "_".join(filter(None, [self._words[x.args[0].args[0]], "is_small"]))
+            case "less", [word, _], [_, "number" | "neg"] if word:
+                return f"{word}_is_low"
+            case "less", [_, word], ["number", _] if word:
+                return f"{word}_is_high"
+        is_clear = all(map(_is_one_word, words)) if len(words) > 1 else all(words)
+        return _PATTERNS[x.op].format(*words) if x.op in _PATTERNS and is_clear else ""
+
+    def _by_meaning(self, x: Node) -> str:
+        """The user's name for this step, or "sign" for one that maps two labels to ±1."""
+        steps = [step.op for step in walk([x]) if step.args]
+        if len(steps) > _LARGEST_DEFINITION or not {*steps} <= MEANINGS.keys() - {"less", "equal"}:
+            return ""
+        formula, inputs = self._formula, {step.data for step in walk([x]) if step.op == "var"}
+        if inputs == {formula.label.name} and len(formula.label_values) == 2:
+            values = (meaning(x).subs(formula.label, y) for y in formula.label_values)
+            if {*values} == {-1, 1}:
+                return "sign"
+        return identifier(self._defined.get(meaning(x), "")) if self._defined else ""
+
+
+def _is_one_word(name: str) -> bool:
+    """a_plus_b_times_c could be read two ways."""
+    return bool(name) and not re.search("_(plus|minus|times|over|to)_", name)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lossproof.backends.probes import Row
+from lossproof.backends.tests.probes import Row
 from lossproof.checking.findings import Slip
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array

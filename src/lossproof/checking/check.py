@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from lossproof.backends.probes import Row
+from lossproof.backends.tests.probes import Row
 from lossproof.checking import calling, classes
 from lossproof.checking.answers import Answers
 from lossproof.checking.calling import Call, Malformed, Rows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lossproof.backends.probes import Row
+from lossproof.backends.tests.probes import Row
 from lossproof.checking.calling import Call, Malformed, numbers
 from lossproof.checking.findings import Slip
 from lossproof.formula.reading import Formula, read

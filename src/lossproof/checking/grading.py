@@ -14,8 +14,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
-from lossproof.backends import probes
-from lossproof.backends.probes import Row
+from lossproof.backends.tests import probes
+from lossproof.backends.tests.probes import Row
 from lossproof.errors import LossproofError
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula, Z

@@ -12,7 +12,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from lossproof.backends.probes import Row
+from lossproof.backends.tests.probes import Row
 from lossproof.checking.answers import Answers, expanded_names, show
 from lossproof.checking.calling import Call, Malformed, Rows
 from lossproof.checking.findings import KERNELS, Slip

@@ -6,23 +6,17 @@
     gamma >= 0
 
 Derivatives are in the score z. Arguments broadcast, and results are float64.
-Pass gamma by keyword.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "focal"
-FORMULA = "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))"
-LET: dict[str, str] = {"p": "sigmoid(z)"}
-ASSUME: tuple[str, ...] = ("y in {0, 1}", "gamma >= 0")
-PARAMETERS: tuple[str, ...] = ("gamma",)
-HAS_LABEL = True
-LABELS: tuple[float, ...] = (0.0, 1.0)
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+LABELS = (0.0, 1.0)
 LIMITS = {
     "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
     "y": (0.0, 1.0),
@@ -30,577 +24,367 @@ LIMITS = {
 }
 CONVEX = False
 SMOOTH = True
-FACTS: dict = {
-    "predicts": "probability",
-    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
-    "rising": True,
-    "boundary": 0.0,
-    "has_probabilities": True,
+FACTS = {"predicts": "probability"}
+
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_DOMAINS = {
+    "y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0)),
+    "gamma": ("gamma >= 0", lambda x: (x >= 0.0) & (x < np.inf)),
 }
-
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+# The least and greatest value of each input, and its least size other than 0, for which plain
+# float64 was measured to be accurate. Beyond them a step could overflow or underflow.
+_REACH = {"z": (-1e+30, 1e+30, 0.0), "gamma": (-1e+30, 1e+16, 1e-30)}
 
 
-def value(z: Any, y: Any, **parameters: Any) -> Any:
-    """The value for each row."""
-    return _run(_value, 1, (z, y), parameters)[0]
+def value(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
+    """The loss of each row."""
+    return _evaluate(_value, _wide_all, [0], {"z": z, "y": y, "gamma": gamma})[0]
 
 
-def gradient(z: Any, y: Any, **parameters: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z, y), parameters)[0]
+def gradient(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, _wide_all, [1], {"z": z, "y": y, "gamma": gamma})[0]
 
 
-def hessian(z: Any, y: Any, **parameters: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z, y), parameters)[0]
+def hessian(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, _wide_all, [2], {"z": z, "y": y, "gamma": gamma})[0]
 
 
-def value_gradient_hessian(z: Any, y: Any, **parameters: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z, y), parameters)
+    return _evaluate(_all, _wide_all, [0, 1, 2], {"z": z, "y": y, "gamma": gamma})
 
 
-def prediction(z: Any, **parameters: Any) -> Any:
-    """The mean label for which z is the best score."""
-    return _run(_prediction, 1, (z,), parameters)[0]
+def prediction(z: ArrayLike, *, gamma: ArrayLike) -> Array:
+    """The probability that y is 1."""
+    return _evaluate(_prediction, _wide_prediction, [0], {"z": z, "gamma": gamma})[0]
 
 
-def cost(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0, **parameters: Any) -> float:
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0, gamma: ArrayLike) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
-    losses = value(_scores(X, w, b, y), y, **parameters)
-    return float(np.sum(losses / len(losses)) + np.sum(np.multiply(l2, w) * w) / (2 * len(losses)))
+    losses = value(_scores(X, w, b, y), y, gamma=gamma)
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0, **parameters: Any) -> tuple:
+def cost_gradient(
+    X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0, gamma: ArrayLike
+) -> tuple:
     """The derivatives of the cost in w and in b."""
-    shares = gradient(_scores(X, w, b, y), y, **parameters) / len(y)
-    return np.dot(shares, X) + np.multiply(l2 / len(y), w), float(np.sum(shares))
+    shares = gradient(_scores(X, w, b, y), y, gamma=gamma)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: float, alpha: float, iterations: int, **options: Any
+    X: Array,
+    y: Array,
+    w: Array,
+    b: float,
+    alpha: float,
+    iterations: int,
+    *,
+    l2: float = 0.0,
+    gamma: ArrayLike,
 ) -> tuple:
-    """(w, b) after that many steps of size alpha. `options` are the cost's keywords."""
-    X, y, w = (np.asarray(x, dtype=float) for x in (X, y, w))
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
-            dw, db = cost_gradient(X, y, w, b, **options)
+            dw, db = cost_gradient(X, y, w, b, l2=l2, gamma=gamma)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(np.sum(w) + b):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def predict(X: Any, w: Any, b: float, **parameters: Any) -> Any:
-    """The prediction for each row of X: the probability that y is 1."""
-    return prediction(np.dot(X, w) + b, **parameters)
+def predict(X: Array, w: Array, b: float, *, gamma: ArrayLike) -> Array:
+    """The prediction for each row of X."""
+    return prediction(_scores(X, w, b), gamma=gamma)
 
 
-def classify(X: Any, w: Any, b: float) -> Any:
-    """The label for each row of X, by the sign of its score."""
-    return np.where(np.dot(X, w) + b >= 0, LABELS[1], LABELS[0])
+def classify(X: Array, w: Array, b: float, *, gamma: ArrayLike) -> Array:
+    """The more probable label for each row."""
+    return np.where(predict(X, w, b, gamma=gamma) >= 0.5, 1.0, 0.0)
 
 
-def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
-    z = np.dot(X, w) + b
-    if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
+def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 1 or np.shape(y) != z.shape or not len(z)):
         raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
-def check_domains(y: Any = None, **parameters: Any) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters(parameters)
-    if y is not None:
-        _require("y", np.asarray(y, dtype=float))
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array, y: Array, gamma: Array) -> list:
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    size = np.abs(z)
-    log_term = -size
-    log_term = np.exp(log_term, out=log_term)
-    log_term = np.log1p(log_term, out=log_term)
-    total = size + log_term
-    product = -gamma * total
-    product = np.exp(product, out=product)
-    product *= log_term
-    product_2 = -gamma * log_term
-    product_2 = np.exp(product_2, out=product_2)
-    product_2 *= total
-    value = _where(is_negative, product, product_2)
-    return (value,)
+    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    abs_z = np.abs(z)
+    log1p_decay = np.log1p(np.exp(-abs_z))
+    abs_z_plus_log1p_decay = abs_z + log1p_decay
+    value_if_negative = log1p_decay * np.exp(-gamma * abs_z_plus_log1p_decay)
+    value_unless_negative = abs_z_plus_log1p_decay * np.exp(-gamma * log1p_decay)
+    return [np.where(margin_is_negative, value_if_negative, value_unless_negative)]
 
 
-def _gradient(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    # Split: one form for both sides would lose digits.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    product = gamma * log_term
-    total = gamma * size
-    total *= t
-    total += 1.0
-    total += gamma * t * log_term
-    product_2 = size + log_term
-    product_2 *= (-gamma)
-    product_2 = np.exp(product_2, out=product_2)
-    product_2 *= (t + product)
-    chosen = _where(is_negative, product_2, total * np.exp(-product))
-    gradient = np.add(1.0, t, out=out[0])
-    gradient = np.divide(chosen, gradient, out=gradient)
-    gradient *= sign
-    return (gradient,)
-
-
-def _hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
+def _gradient(z: Array, y: Array, gamma: Array) -> list:
+    sign = 1.0 - 2.0 * y
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    size = np.abs(z)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    product = gamma * log_term
-    total = size + log_term
-    total_2 = (1.0 + 2.0 * gamma) * t
-    total_2 += product * (gamma - t)
-    difference = size - 2.0
-    difference += log_term
-    difference *= gamma
-    difference = np.subtract(1.0, difference, out=difference)
-    total_3 = gamma * gamma * t
-    total_3 *= total
-    total_3 += difference
-    product_2 = size + product
-    product_2 = np.negative(product_2, out=product_2)
-    product_2 = np.exp(product_2, out=product_2)
-    product_2 *= total_3
-    product_3 = -gamma * total
-    product_3 = np.exp(product_3, out=product_3)
-    product_3 *= total_2
-    one_plus_t = 1.0 + t
-    ratio = _where(is_negative, product_3, product_2)
-    ratio /= one_plus_t
-    hessian = np.divide(ratio, one_plus_t, out=out[0])
-    return (hessian,)
-
-
-def _prediction(z: Any, gamma: Any, out: Any) -> tuple:
-    # Split: one form for both sides would lose digits.
-    is_negative = z < 0.0
-    size = np.abs(z)
-    product = gamma * size
-    exponential = -product
-    exponential = np.exp(exponential, out=exponential)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    total = product * t
-    total += 1.0
-    total += gamma * t * log_term
-    product_2 = gamma * log_term
-    product_2 += t
-    product_2 *= exponential
-    total_2 = gamma * exponential
-    total_2 *= log_term
-    total_2 += total
-    total_3 = -(1.0 + gamma) * size
-    total_3 = np.exp(total_3, out=total_3)
-    total_3 += total_2
-    prediction = _where(is_negative, product_2, total)
-    prediction /= total_3
-    return (prediction,)
-
-
-def _value_gradient(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    # Split: one form for both sides would lose digits.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    total = size + log_term
-    exponential = -gamma * total
-    exponential = np.exp(exponential, out=exponential)
-    product = gamma * log_term
-    exponential_2 = -product
-    exponential_2 = np.exp(exponential_2, out=exponential_2)
-    product_2 = log_term * exponential
-    value = _where(is_negative, product_2, total * exponential_2)
-    total_2 = gamma * size
-    total_2 *= t
-    total_2 += 1.0
-    total_2 += gamma * t * log_term
-    product_3 = t + product
-    product_3 *= exponential
-    chosen = _where(is_negative, product_3, total_2 * exponential_2)
-    gradient = np.add(1.0, t, out=out[1])
-    gradient = np.divide(chosen, gradient, out=gradient)
-    gradient *= sign
-    return value, gradient
-
-
-def _gradient_hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    product = gamma * log_term
-    total = size + log_term
-    exponential = -gamma * total
-    exponential = np.exp(exponential, out=exponential)
-    total_2 = gamma * size
-    total_2 *= t
-    total_2 += 1.0
-    total_2 += gamma * t * log_term
-    product_2 = t + product
-    product_2 *= exponential
-    one_plus_t = 1.0 + t
-    chosen = _where(is_negative, product_2, total_2 * np.exp(-product))
-    gradient = np.divide(chosen, one_plus_t, out=out[0])
-    gradient *= sign
-    total_3 = (1.0 + 2.0 * gamma) * t
-    total_3 += product * (gamma - t)
-    difference = size - 2.0
-    difference += log_term
-    difference *= gamma
-    difference = np.subtract(1.0, difference, out=difference)
-    total_4 = gamma * gamma * t
-    total_4 *= total
-    total_4 += difference
-    product_3 = size + product
-    product_3 = np.negative(product_3, out=product_3)
-    product_3 = np.exp(product_3, out=product_3)
-    product_3 *= total_4
-    chosen_2 = _where(is_negative, total_3 * exponential, product_3)
-    hessian = np.divide(chosen_2, one_plus_t, out=out[1])
-    hessian /= one_plus_t
-    return gradient, hessian
-
-
-def _value_gradient_hessian(z: Any, y: Any, gamma: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    t = -size
-    t = np.exp(t, out=t)
-    log_term = np.log1p(t)
-    total = size + log_term
-    exponential = -gamma * total
-    exponential = np.exp(exponential, out=exponential)
-    product = gamma * log_term
-    exponential_2 = -product
-    exponential_2 = np.exp(exponential_2, out=exponential_2)
-    product_2 = log_term * exponential
-    value = _where(is_negative, product_2, total * exponential_2)
-    total_2 = gamma * size
-    total_2 *= t
-    total_2 += 1.0
-    total_2 += gamma * t * log_term
-    product_3 = t + product
-    product_3 *= exponential
-    one_plus_t = 1.0 + t
-    chosen = _where(is_negative, product_3, total_2 * exponential_2)
-    gradient = np.divide(chosen, one_plus_t, out=out[1])
-    gradient *= sign
-    total_3 = (1.0 + 2.0 * gamma) * t
-    total_3 += product * (gamma - t)
-    difference = size - 2.0
-    difference += log_term
-    difference *= gamma
-    difference = np.subtract(1.0, difference, out=difference)
-    total_4 = gamma * gamma * t
-    total_4 *= total
-    total_4 += difference
-    product_4 = size + product
-    product_4 = np.negative(product_4, out=product_4)
-    product_4 = np.exp(product_4, out=product_4)
-    product_4 *= total_4
-    chosen_2 = _where(is_negative, total_3 * exponential, product_4)
-    hessian = np.divide(chosen_2, one_plus_t, out=out[2])
-    hessian /= one_plus_t
-    return value, gradient, hessian
-
-
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "prediction": _prediction,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
-
-
-# Checks, blocks and threads.
-
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-    "y": ("y in {0, 1}", (0.0, 1.0)),
-    "gamma": ("gamma >= 0", ()),
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
-
-
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
-
-
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    flags: list[str] = []
-    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs, out)
-    if flags and not all(map(_is_moderate, inputs)):
-        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
-        with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
-
-
-def _is_moderate(x: Any) -> bool:
-    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
-    size = np.abs(x)
-    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
-
-
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    if kernel is not _prediction:
-        _require("y", inputs[1])
-    return _block(kernel, inputs, out)
-
-
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
-
-
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
+    margin_is_negative = z * sign < 0.0
+    abs_z = np.abs(z)
+    decay = np.exp(-abs_z)
+    log1p_decay = np.log1p(decay)
+    gamma_times_log1p_decay = gamma * log1p_decay
+    exponential = np.exp(-gamma * (abs_z + log1p_decay))
+    factor = 1.0 + gamma * abs_z * decay + gamma * decay * log1p_decay
+    gradient_if_negative = (decay + gamma_times_log1p_decay) * exponential
+    gradient_unless_negative = factor * np.exp(-gamma_times_log1p_decay)
+    gradient_numerator = np.where(
+        margin_is_negative, gradient_if_negative, gradient_unless_negative
     )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
+    return [sign * (gradient_numerator / (1.0 + decay))]
 
 
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
+def _hessian(z: Array, y: Array, gamma: Array) -> list:
+    # Split: one form for both sides would overflow.
+    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    abs_z = np.abs(z)
+    decay = np.exp(-abs_z)
+    log1p_decay = np.log1p(decay)
+    gamma_times_log1p_decay = gamma * log1p_decay
+    abs_z_plus_log1p_decay = abs_z + log1p_decay
+    hessian_factor = (1.0 + 2.0 * gamma) * decay + gamma_times_log1p_decay * (gamma - decay)
+    hessian_term = gamma * gamma * decay * abs_z_plus_log1p_decay
+    hessian_factor_2 = hessian_term + (1.0 - gamma * (abs_z - 2.0 + log1p_decay))
+    hessian_unless_negative = np.exp(-(abs_z + gamma_times_log1p_decay)) * hessian_factor_2
+    hessian_if_negative = hessian_factor * np.exp(-gamma * abs_z_plus_log1p_decay)
+    one_plus_decay = 1.0 + decay
+    hessian_numerator = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    return [hessian_numerator / one_plus_decay / one_plus_decay]
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    """np.where by bit masks: several times as fast where the condition has no pattern."""
-    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
-        return np.where(condition, a, b)
-    if (count := np.count_nonzero(condition)) in (0, condition.size):
-        return np.full(condition.shape, a if count else b)
-    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = condition.astype(np.int64)
-    bits *= a ^ b
-    bits ^= b
-    return bits.view(float)
+def _prediction(z: Array, gamma: Array) -> list:
+    # Split: one form for both sides would lose digits.
+    z_is_negative = z < 0.0
+    abs_z = np.abs(z)
+    gamma_times_abs_z = gamma * abs_z
+    prediction_exponential = np.exp(-gamma_times_abs_z)
+    decay = np.exp(-abs_z)
+    log1p_decay = np.log1p(decay)
+    factor = 1.0 + gamma_times_abs_z * decay + gamma * decay * log1p_decay
+    prediction_if_negative = prediction_exponential * (decay + gamma * log1p_decay)
+    prediction_term = gamma * prediction_exponential * log1p_decay + factor
+    prediction_numerator = np.where(z_is_negative, prediction_if_negative, factor)
+    prediction_denominator = np.exp(-(1.0 + gamma) * abs_z) + prediction_term
+    return [prediction_numerator / prediction_denominator]
 
 
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
+def _all(z: Array, y: Array, gamma: Array) -> list:
+    sign = 1.0 - 2.0 * y
+    # Split: one form for both sides would overflow.
+    margin_is_negative = z * sign < 0.0
+    abs_z = np.abs(z)
+    decay = np.exp(-abs_z)
+    log1p_decay = np.log1p(decay)
+    abs_z_plus_log1p_decay = abs_z + log1p_decay
+    exponential = np.exp(-gamma * abs_z_plus_log1p_decay)
+    gamma_times_log1p_decay = gamma * log1p_decay
+    exponential_2 = np.exp(-gamma_times_log1p_decay)
+    value_unless_negative = abs_z_plus_log1p_decay * exponential_2
+    value_if_negative = log1p_decay * exponential
+    value = np.where(margin_is_negative, value_if_negative, value_unless_negative)
+    factor = 1.0 + gamma * abs_z * decay + gamma * decay * log1p_decay
+    gradient_if_negative = (decay + gamma_times_log1p_decay) * exponential
+    gradient_unless_negative = factor * exponential_2
+    one_plus_decay = 1.0 + decay
+    gradient_numerator = np.where(
+        margin_is_negative, gradient_if_negative, gradient_unless_negative
+    )
+    gradient = sign * (gradient_numerator / one_plus_decay)
+    hessian_factor = (1.0 + 2.0 * gamma) * decay + gamma_times_log1p_decay * (gamma - decay)
+    hessian_term = gamma * gamma * decay * abs_z_plus_log1p_decay
+    hessian_factor_2 = hessian_term + (1.0 - gamma * (abs_z - 2.0 + log1p_decay))
+    hessian_unless_negative = np.exp(-(abs_z + gamma_times_log1p_decay)) * hessian_factor_2
+    hessian_if_negative = hessian_factor * exponential
+    hessian_numerator = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    hessian = hessian_numerator / one_plus_decay / one_plus_decay
+    return [value, gradient, hessian]
 
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
 
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
+def _checked(name: str, values: ArrayLike) -> Array:
+    x = np.asarray(values, dtype=np.float64)
+    if name in _DOMAINS:
+        domain, holds = _DOMAINS[name]
+        if np.count_nonzero(inside := holds(x)) < x.size:
+            raise ValueError(f"{name} = {x[~inside].flat[0]} is outside the domain: {domain}.")
+    return x
 
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
 
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
+def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict) -> tuple:
+    """Run `kernel` block by block. For extreme rows, take the `wanted` results of `wide`."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in wanted]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+        extreme = np.zeros(arrays[0].size, dtype=bool)
+        for name, x in zip(inputs, columns, strict=True):
+            if name in _REACH:
+                extreme |= _is_extreme(x, *_REACH[name])
+        if extreme.any():
+            again = wide(*(x[extreme] for x in columns))
+            for result, place in zip(results, wanted, strict=True):
+                result[extreme] = again[place]
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
+def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
+    """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
+    outside = (x < low) | (x > high)
+    return outside | ((np.abs(x) < least) & (x != 0)) if least else outside
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
+# The same steps for extreme rows, in arithmetic that neither overflows nor underflows.
 
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
+Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
+_LARGEST = 1.7976931348623157e+308
+_OVERFLOW = 1025  # the least exponent of a number beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
+_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
+_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
+_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_LN2 = 0.6931471805599453
+_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_TAIL = 1.9082149292705877e-10
 
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
 
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
+def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
+    """m * 2**e, with its mantissa in [1/2, 1). Zero has the least exponent of all."""
+    m, shift = np.frexp(m)
+    return m, np.where(m == 0, -_LARGEST, _within(e + shift, _LARGEST))
 
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
 
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
+def _within(x: Array, size: float) -> Array:
+    return np.minimum(np.maximum(x, -size), size)
 
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
 
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
+def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
+    """x / 2**shift in float64."""
+    return np.ldexp(x[0], _within(x[1] - shift, _VANISHING).astype(np.int32))
 
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
 
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
+def _rounded(x: Wide) -> Array:
+    """x in float64. What only rounding has pushed past the largest float stays finite."""
+    just_over = (x[1] == _OVERFLOW) & (np.abs(x[0]) < _JUST_OVER)
+    return np.where(just_over, np.copysign(_LARGEST, x[0]), _plain(x))
 
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
 
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
+def _choose(test: Mask, a: Wide, b: Wide) -> Wide:
+    return np.where(test, a[0], b[0]), np.where(test, a[1], b[1])
 
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
 
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
+def _add(a: Wide, b: Wide) -> Wide:
+    e = np.maximum(a[1], b[1])
+    return _wide(_plain(a, e) + _plain(b, e), e)
 
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
 
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
+def _subtract(a: Wide, b: Wide) -> Wide:
+    return _add(a, _negative(b))
 
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
 
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
+def _multiply(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] * b[0], a[1] + b[1])
 
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
 
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
+def _divide(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] / b[0], a[1] - b[1])
 
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
 
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+def _negative(x: Wide) -> Wide:
+    return -x[0], x[1]
+
+
+def _absolute(x: Wide) -> Wide:
+    return np.abs(x[0]), x[1]
+
+
+def _less(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] < 0
+
+
+def _exp(x: Wide) -> Wide:
+    u = _within(_plain(x), _LARGEST / 2)
+    k = np.rint(u / _LN2)
+    rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
+    return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
+
+
+def _log(x: Wide) -> Wide:
+    return _wide(np.where(np.abs(x[1]) < _NORMAL, np.log(_plain(x)), np.log(x[0]) + x[1] * _LN2))
+
+
+def _like_x_near_zero(function: np.ufunc, x: Wide) -> Wide:
+    return _choose(x[1] < -_NORMAL, x, _wide(function(_plain(x))))
+
+
+def _log1p(x: Wide) -> Wide:
+    return _choose(x[1] > _NORMAL, _log(x), _like_x_near_zero(np.log1p, x))
+
+
+def _wide_all(z: Array, y: Array, gamma: Array) -> list:
+    wide_z = _wide(z)
+    sign = _subtract(_wide(1.0), _multiply(_wide(2.0), _wide(y)))
+    margin_is_negative = _less(_multiply(wide_z, sign), _wide(0.0))
+    abs_z = _absolute(wide_z)
+    decay = _exp(_negative(abs_z))
+    log1p_decay = _log1p(decay)
+    wide_gamma = _wide(gamma)
+    abs_z_plus_log1p_decay = _add(abs_z, log1p_decay)
+    exponential = _exp(_multiply(_negative(wide_gamma), abs_z_plus_log1p_decay))
+    gamma_times_log1p_decay = _multiply(wide_gamma, log1p_decay)
+    exponential_2 = _exp(_negative(gamma_times_log1p_decay))
+    value_unless_negative = _multiply(abs_z_plus_log1p_decay, exponential_2)
+    value_if_negative = _multiply(log1p_decay, exponential)
+    value = _choose(margin_is_negative, value_if_negative, value_unless_negative)
+    term = _add(_wide(1.0), _multiply(_multiply(wide_gamma, abs_z), decay))
+    factor = _add(term, _multiply(_multiply(wide_gamma, decay), log1p_decay))
+    gradient_if_negative = _multiply(_add(decay, gamma_times_log1p_decay), exponential)
+    gradient_unless_negative = _multiply(factor, exponential_2)
+    one_plus_decay = _add(_wide(1.0), decay)
+    gradient_numerator = _choose(margin_is_negative, gradient_if_negative, gradient_unless_negative)
+    gradient = _multiply(sign, _divide(gradient_numerator, one_plus_decay))
+    hessian_term = _multiply(_add(_wide(1.0), _multiply(_wide(2.0), wide_gamma)), decay)
+    hessian_term_2 = _multiply(gamma_times_log1p_decay, _subtract(wide_gamma, decay))
+    hessian_factor = _multiply(_multiply(wide_gamma, wide_gamma), decay)
+    hessian_term_3 = _multiply(wide_gamma, _add(_subtract(abs_z, _wide(2.0)), log1p_decay))
+    hessian_term_4 = _multiply(hessian_factor, abs_z_plus_log1p_decay)
+    hessian_factor_2 = _add(hessian_term_4, _subtract(_wide(1.0), hessian_term_3))
+    hessian_exponential = _exp(_negative(_add(abs_z, gamma_times_log1p_decay)))
+    hessian_if_negative = _multiply(_add(hessian_term, hessian_term_2), exponential)
+    hessian_unless_negative = _multiply(hessian_exponential, hessian_factor_2)
+    hessian_numerator = _choose(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    hessian = _divide(_divide(hessian_numerator, one_plus_decay), one_plus_decay)
+    return [_rounded(value), _rounded(gradient), _rounded(hessian)]
+
+
+def _wide_prediction(z: Array, gamma: Array) -> list:
+    wide_z = _wide(z)
+    wide_gamma = _wide(gamma)
+    abs_z = _absolute(wide_z)
+    gamma_times_abs_z = _multiply(wide_gamma, abs_z)
+    prediction_exponential = _exp(_negative(gamma_times_abs_z))
+    decay = _exp(_negative(abs_z))
+    log1p_decay = _log1p(decay)
+    factor = _add(decay, _multiply(wide_gamma, log1p_decay))
+    term = _add(_wide(1.0), _multiply(gamma_times_abs_z, decay))
+    factor_2 = _add(term, _multiply(_multiply(wide_gamma, decay), log1p_decay))
+    prediction_if_negative = _multiply(prediction_exponential, factor)
+    prediction_term = _multiply(_multiply(wide_gamma, prediction_exponential), log1p_decay)
+    prediction_exponential_2 = _exp(_multiply(_negative(_add(_wide(1.0), wide_gamma)), abs_z))
+    prediction_numerator = _choose(_less(wide_z, _wide(0.0)), prediction_if_negative, factor_2)
+    prediction_denominator = _add(prediction_exponential_2, _add(prediction_term, factor_2))
+    return [_rounded(_divide(prediction_numerator, prediction_denominator))]

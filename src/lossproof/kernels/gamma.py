@@ -7,415 +7,233 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "gamma"
-FORMULA = "y/mu + log(mu)"
-LET: dict[str, str] = {"mu": "exp(z)"}
-ASSUME: tuple[str, ...] = ("y > 0",)
-PARAMETERS: tuple[str, ...] = ()
-HAS_LABEL = True
-LABELS: tuple[float, ...] = ()
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+LABELS = ()
 LIMITS = {
-    "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
-    "y": (5e-324, 1.7976931348623157e+308),
+    "z": (-1.7976931348623157e+308, 1.7976931348623157e+308), "y": (5e-324, 1.7976931348623157e+308)
 }
 CONVEX = True
 SMOOTH = True
-FACTS: dict = {
-    "predicts": "mean",
-    "link": "log",
-    "depends_on": "y / exp(z)",
-    "family": "gamma",
-    "factor": ((1.0, 1.0),),
-}
+FACTS = {"predicts": "best label"}
 
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_DOMAINS = {"y": ("y > 0", lambda x: (x > 0.0) & (x < np.inf))}
+# The least and greatest value of each input, and its least size other than 0, for which plain
+# float64 was measured to be accurate. Beyond them a step could overflow or underflow.
+_REACH = {"z": (-700.0, 700.0, 0.0), "y": (-1e+30, 1e+30, 0.0)}
 
 
-def value(z: Any, y: Any) -> Any:
-    """The value for each row."""
-    return _run(_value, 1, (z, y), {})[0]
+def value(z: ArrayLike, y: ArrayLike) -> Array:
+    """The loss of each row."""
+    return _evaluate(_value, _wide_all, [0], {"z": z, "y": y})[0]
 
 
-def gradient(z: Any, y: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z, y), {})[0]
+def gradient(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, _wide_all, [1], {"z": z, "y": y})[0]
 
 
-def hessian(z: Any, y: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z, y), {})[0]
+def hessian(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, _wide_all, [2], {"z": z, "y": y})[0]
 
 
-def value_gradient_hessian(z: Any, y: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z, y), {})
+    return _evaluate(_all, _wide_all, [0, 1, 2], {"z": z, "y": y})
 
 
-def prediction(z: Any) -> Any:
-    """The mean label for which z is the best score."""
-    return _run(_prediction, 1, (z,), {})[0]
+def prediction(z: ArrayLike) -> Array:
+    """The y for which each score is the best."""
+    return _evaluate(_prediction, _wide_prediction, [0], {"z": z})[0]
 
 
-def cost(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> float:
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
     losses = value(_scores(X, w, b, y), y)
-    return float(np.sum(losses / len(losses)) + np.sum(np.multiply(l2, w) * w) / (2 * len(losses)))
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> tuple:
+def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> tuple:
     """The derivatives of the cost in w and in b."""
-    shares = gradient(_scores(X, w, b, y), y) / len(y)
-    return np.dot(shares, X) + np.multiply(l2 / len(y), w), float(np.sum(shares))
+    shares = gradient(_scores(X, w, b, y), y)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: float, alpha: float, iterations: int, **options: Any
+    X: Array, y: Array, w: Array, b: float, alpha: float, iterations: int, *, l2: float = 0.0
 ) -> tuple:
-    """(w, b) after that many steps of size alpha. `options` are the cost's keywords."""
-    X, y, w = (np.asarray(x, dtype=float) for x in (X, y, w))
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
-            dw, db = cost_gradient(X, y, w, b, **options)
+            dw, db = cost_gradient(X, y, w, b, l2=l2)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(np.sum(w) + b):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def predict(X: Any, w: Any, b: float) -> Any:
+def predict(X: Array, w: Array, b: float) -> Array:
     """The prediction for each row of X."""
-    return prediction(np.dot(X, w) + b)
+    return prediction(_scores(X, w, b))
 
 
-def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
-    z = np.dot(X, w) + b
-    if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
+def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 1 or np.shape(y) != z.shape or not len(z)):
         raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
-def check_domains(y: Any = None) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters({})
-    if y is not None:
-        _require("y", np.asarray(y, dtype=float))
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, y: Any, out: Any) -> tuple:
-    value = np.negative(z, out=out[0])
-    value = np.exp(value, out=value)
-    value *= y
-    value += z
-    return (value,)
-
-
-def _gradient(z: Any, y: Any, out: Any) -> tuple:
-    gradient = np.negative(z, out=out[0])
-    gradient = np.exp(gradient, out=gradient)
-    gradient *= y
-    gradient = np.subtract(1.0, gradient, out=gradient)
-    return (gradient,)
-
-
-def _hessian(z: Any, y: Any, out: Any) -> tuple:
-    hessian = np.negative(z, out=out[0])
-    hessian = np.exp(hessian, out=hessian)
-    hessian *= y
-    hessian = np.maximum(hessian, 0.0, out=hessian)
-    return (hessian,)
-
-
-def _prediction(z: Any, out: Any) -> tuple:
-    prediction = np.exp(z, out=out[0])
-    return (prediction,)
-
-
-def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
-    product = -z
-    product = np.exp(product, out=product)
-    product *= y
-    value = np.add(z, product, out=out[0])
-    gradient = np.subtract(1.0, product, out=out[1])
-    return value, gradient
-
-
-def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    product = -z
-    product = np.exp(product, out=product)
-    product *= y
-    gradient = np.subtract(1.0, product, out=out[0])
-    hessian = np.maximum(product, 0.0, out=out[1])
-    return gradient, hessian
-
-
-def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    product = -z
-    product = np.exp(product, out=product)
-    product *= y
-    value = np.add(z, product, out=out[0])
-    gradient = np.subtract(1.0, product, out=out[1])
-    hessian = np.maximum(product, 0.0, out=out[2])
-    return value, gradient, hessian
-
-
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "prediction": _prediction,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
-
-
-# Checks, blocks and threads.
-
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-    "y": ("y > 0", ()),
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
-
-
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
-
-
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    flags: list[str] = []
-    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs, out)
-    if flags and not all(map(_is_moderate, inputs)):
-        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
-        with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
-
-
-def _is_moderate(x: Any) -> bool:
-    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
-    size = np.abs(x)
-    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
-
-
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    if kernel is not _prediction:
-        _require("y", inputs[1])
-    return _block(kernel, inputs, out)
-
-
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
-
-
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
-    )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
-
-
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
-
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
-
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
-
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
-
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
-
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
-
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
-
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
-
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
-
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
-
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
-
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
-
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
-
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
-
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
-
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
-
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
-
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
-
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
-
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
-
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
-
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
-
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
-
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
-
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
-
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
-
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array, y: Array) -> list:
+    return [z + y * np.exp(-z)]
+
+
+def _gradient(z: Array, y: Array) -> list:
+    return [1.0 - y * np.exp(-z)]
+
+
+def _hessian(z: Array, y: Array) -> list:
+    return [np.maximum(y * np.exp(-z), 0.0)]
+
+
+def _prediction(z: Array) -> list:
+    return [np.exp(z)]
+
+
+def _all(z: Array, y: Array) -> list:
+    y_times_exp_neg_z = y * np.exp(-z)
+    value = z + y_times_exp_neg_z
+    gradient = 1.0 - y_times_exp_neg_z
+    hessian = np.maximum(y_times_exp_neg_z, 0.0)
+    return [value, gradient, hessian]
+
+
+def _checked(name: str, values: ArrayLike) -> Array:
+    x = np.asarray(values, dtype=np.float64)
+    if name in _DOMAINS:
+        domain, holds = _DOMAINS[name]
+        if np.count_nonzero(inside := holds(x)) < x.size:
+            raise ValueError(f"{name} = {x[~inside].flat[0]} is outside the domain: {domain}.")
+    return x
+
+
+def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict) -> tuple:
+    """Run `kernel` block by block. For extreme rows, take the `wanted` results of `wide`."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in wanted]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+        extreme = np.zeros(arrays[0].size, dtype=bool)
+        for name, x in zip(inputs, columns, strict=True):
+            if name in _REACH:
+                extreme |= _is_extreme(x, *_REACH[name])
+        if extreme.any():
+            again = wide(*(x[extreme] for x in columns))
+            for result, place in zip(results, wanted, strict=True):
+                result[extreme] = again[place]
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)
+
+
+def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
+    """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
+    outside = (x < low) | (x > high)
+    return outside | ((np.abs(x) < least) & (x != 0)) if least else outside
+
+
+# The same steps for extreme rows, in arithmetic that neither overflows nor underflows.
+
+Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
+_LARGEST = 1.7976931348623157e+308
+_OVERFLOW = 1025  # the least exponent of a number beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
+_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
+_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_LN2 = 0.6931471805599453
+_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_TAIL = 1.9082149292705877e-10
+
+
+def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
+    """m * 2**e, with its mantissa in [1/2, 1). Zero has the least exponent of all."""
+    m, shift = np.frexp(m)
+    return m, np.where(m == 0, -_LARGEST, _within(e + shift, _LARGEST))
+
+
+def _within(x: Array, size: float) -> Array:
+    return np.minimum(np.maximum(x, -size), size)
+
+
+def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
+    """x / 2**shift in float64."""
+    return np.ldexp(x[0], _within(x[1] - shift, _VANISHING).astype(np.int32))
+
+
+def _rounded(x: Wide) -> Array:
+    """x in float64. What only rounding has pushed past the largest float stays finite."""
+    just_over = (x[1] == _OVERFLOW) & (np.abs(x[0]) < _JUST_OVER)
+    return np.where(just_over, np.copysign(_LARGEST, x[0]), _plain(x))
+
+
+def _choose(test: Mask, a: Wide, b: Wide) -> Wide:
+    return np.where(test, a[0], b[0]), np.where(test, a[1], b[1])
+
+
+def _add(a: Wide, b: Wide) -> Wide:
+    e = np.maximum(a[1], b[1])
+    return _wide(_plain(a, e) + _plain(b, e), e)
+
+
+def _subtract(a: Wide, b: Wide) -> Wide:
+    return _add(a, _negative(b))
+
+
+def _multiply(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] * b[0], a[1] + b[1])
+
+
+def _negative(x: Wide) -> Wide:
+    return -x[0], x[1]
+
+
+def _less(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] < 0
+
+
+def _maximum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(a, b), b, a)
+
+
+def _exp(x: Wide) -> Wide:
+    u = _within(_plain(x), _LARGEST / 2)
+    k = np.rint(u / _LN2)
+    rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
+    return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
+
+
+def _wide_all(z: Array, y: Array) -> list:
+    wide_z = _wide(z)
+    y_times_exp_neg_z = _multiply(_wide(y), _exp(_negative(wide_z)))
+    value = _add(wide_z, y_times_exp_neg_z)
+    gradient = _subtract(_wide(1.0), y_times_exp_neg_z)
+    hessian = _maximum(y_times_exp_neg_z, _wide(0.0))
+    return [_rounded(value), _rounded(gradient), _rounded(hessian)]
+
+
+def _wide_prediction(z: Array) -> list:
+    return [_rounded(_exp(_wide(z)))]

@@ -5,352 +5,152 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "log_cosh"
-FORMULA = "log(cosh(z-y))"
-LET: dict[str, str] = {}
-ASSUME: tuple[str, ...] = ()
-PARAMETERS: tuple[str, ...] = ()
-HAS_LABEL = True
-LABELS: tuple[float, ...] = ()
+Array = NDArray[np.float64]
+
+LABELS = ()
 LIMITS = {
     "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
     "y": (-1.7976931348623157e+308, 1.7976931348623157e+308),
 }
 CONVEX = True
 SMOOTH = True
-FACTS: dict = {
-    "predicts": "best label",
-    "link": "identity",
-    "depends_on": "z - y",
-    "implied": (-1.0, 1.0),
-    "rising": True,
-    "boundary": 0.0,
-}
+FACTS = {"predicts": "best label"}
 
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_DOMAINS = {"y": ("finite numbers", lambda x: np.isfinite(x))}
 
 
-def value(z: Any, y: Any) -> Any:
-    """The value for each row."""
-    return _run(_value, 1, (z, y), {})[0]
+def value(z: ArrayLike, y: ArrayLike) -> Array:
+    """The loss of each row."""
+    return _evaluate(_value, 1, {"z": z, "y": y})[0]
 
 
-def gradient(z: Any, y: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z, y), {})[0]
+def gradient(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, 1, {"z": z, "y": y})[0]
 
 
-def hessian(z: Any, y: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z, y), {})[0]
+def hessian(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, 1, {"z": z, "y": y})[0]
 
 
-def value_gradient_hessian(z: Any, y: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z, y), {})
+    return _evaluate(_all, 3, {"z": z, "y": y})
 
 
-def prediction(z: Any) -> Any:
-    """The mean label for which z is the best score."""
-    return _run(_prediction, 1, (z,), {})[0]
+def prediction(z: ArrayLike) -> Array:
+    """The y for which each score is the best."""
+    return _evaluate(_prediction, 1, {"z": z})[0]
 
 
-def cost(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> float:
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
     losses = value(_scores(X, w, b, y), y)
-    return float(np.sum(losses / len(losses)) + np.sum(np.multiply(l2, w) * w) / (2 * len(losses)))
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> tuple:
+def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> tuple:
     """The derivatives of the cost in w and in b."""
-    shares = gradient(_scores(X, w, b, y), y) / len(y)
-    return np.dot(shares, X) + np.multiply(l2 / len(y), w), float(np.sum(shares))
+    shares = gradient(_scores(X, w, b, y), y)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: float, alpha: float, iterations: int, **options: Any
+    X: Array, y: Array, w: Array, b: float, alpha: float, iterations: int, *, l2: float = 0.0
 ) -> tuple:
-    """(w, b) after that many steps of size alpha. `options` are the cost's keywords."""
-    X, y, w = (np.asarray(x, dtype=float) for x in (X, y, w))
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
-            dw, db = cost_gradient(X, y, w, b, **options)
+            dw, db = cost_gradient(X, y, w, b, l2=l2)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(np.sum(w) + b):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def predict(X: Any, w: Any, b: float) -> Any:
+def predict(X: Array, w: Array, b: float) -> Array:
     """The prediction for each row of X."""
-    return prediction(np.dot(X, w) + b)
+    return prediction(_scores(X, w, b))
 
 
-def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
-    z = np.dot(X, w) + b
-    if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
+def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 1 or np.shape(y) != z.shape or not len(z)):
         raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
-def check_domains(y: Any = None) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters({})
-    if y is not None:
-        _require("y", np.asarray(y, dtype=float))
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, y: Any, out: Any) -> tuple:
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array, y: Array) -> list:
     residual = z - y
-    size = np.abs(residual)
+    abs_residual = np.abs(residual)
     # Split: one form for both sides would overflow.
-    is_small = size < 1.0
-    exp_minus_one = -residual
-    exp_minus_one = np.expm1(exp_minus_one, out=exp_minus_one)
-    product = np.exp(residual)
-    product *= 0.5
-    product *= exp_minus_one
-    product *= exp_minus_one
-    t = -size
-    t = np.exp(t, out=t)
-    total = t * t
-    total = np.log1p(total, out=total)
-    total += (size - 0.6931471805599453)
-    value = _where(is_small, np.log1p(product), total)
-    return (value,)
+    residual_is_small = abs_residual < 1.0
+    expm1_neg_residual = np.expm1(-residual)
+    value_part = 0.5 * np.exp(residual) * expm1_neg_residual * expm1_neg_residual
+    decay = np.exp(-abs_residual)
+    value_unless_small = abs_residual - 0.6931471805599453 + np.log1p(decay * decay)
+    return [np.where(residual_is_small, np.log1p(value_part), value_unless_small)]
 
 
-def _gradient(z: Any, y: Any, out: Any) -> tuple:
-    gradient = np.subtract(z, y, out=out[0])
-    gradient = np.tanh(gradient, out=gradient)
-    return (gradient,)
+def _gradient(z: Array, y: Array) -> list:
+    return [np.tanh(z - y)]
 
 
-def _hessian(z: Any, y: Any, out: Any) -> tuple:
-    t = z - y
-    t = np.abs(t, out=t)
-    t = np.negative(t, out=t)
-    t = np.exp(t, out=t)
-    total = t * t
-    total += 1.0
-    hessian = np.multiply(4.0, t, out=out[0])
-    hessian *= t
-    hessian /= total
-    hessian /= total
-    return (hessian,)
+def _hessian(z: Array, y: Array) -> list:
+    decay = np.exp(-np.abs(z - y))
+    one_plus_decay_squared = 1.0 + decay * decay
+    return [4.0 * decay * decay / one_plus_decay_squared / one_plus_decay_squared]
 
 
-def _prediction(z: Any, out: Any) -> tuple:
-    return (z,)
+def _prediction(z: Array) -> list:
+    return [z]
 
 
-def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
+def _all(z: Array, y: Array) -> list:
     residual = z - y
-    size = np.abs(residual)
+    abs_residual = np.abs(residual)
     # Split: one form for both sides would overflow.
-    is_small = size < 1.0
-    exp_minus_one = -residual
-    exp_minus_one = np.expm1(exp_minus_one, out=exp_minus_one)
-    product = np.exp(residual)
-    product *= 0.5
-    product *= exp_minus_one
-    product *= exp_minus_one
-    t = -size
-    t = np.exp(t, out=t)
-    total = t * t
-    total = np.log1p(total, out=total)
-    total += (size - 0.6931471805599453)
-    value = _where(is_small, np.log1p(product), total)
-    gradient = np.tanh(residual, out=out[1])
-    return value, gradient
+    residual_is_small = abs_residual < 1.0
+    expm1_neg_residual = np.expm1(-residual)
+    value_part = 0.5 * np.exp(residual) * expm1_neg_residual * expm1_neg_residual
+    decay = np.exp(-abs_residual)
+    decay_squared = decay * decay
+    value_unless_small = abs_residual - 0.6931471805599453 + np.log1p(decay_squared)
+    value = np.where(residual_is_small, np.log1p(value_part), value_unless_small)
+    gradient = np.tanh(residual)
+    one_plus_decay_squared = 1.0 + decay_squared
+    hessian = 4.0 * decay * decay / one_plus_decay_squared / one_plus_decay_squared
+    return [value, gradient, hessian]
 
 
-def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    residual = z - y
-    gradient = np.tanh(residual, out=out[0])
-    t = np.abs(residual)
-    t = np.negative(t, out=t)
-    t = np.exp(t, out=t)
-    total = t * t
-    total += 1.0
-    hessian = np.multiply(4.0, t, out=out[1])
-    hessian *= t
-    hessian /= total
-    hessian /= total
-    return gradient, hessian
+def _checked(name: str, values: ArrayLike) -> Array:
+    x = np.asarray(values, dtype=np.float64)
+    if name in _DOMAINS:
+        domain, holds = _DOMAINS[name]
+        if np.count_nonzero(inside := holds(x)) < x.size:
+            raise ValueError(f"{name} = {x[~inside].flat[0]} is outside the domain: {domain}.")
+    return x
 
 
-def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    residual = z - y
-    size = np.abs(residual)
-    # Split: one form for both sides would overflow.
-    is_small = size < 1.0
-    exp_minus_one = -residual
-    exp_minus_one = np.expm1(exp_minus_one, out=exp_minus_one)
-    product = np.exp(residual)
-    product *= 0.5
-    product *= exp_minus_one
-    product *= exp_minus_one
-    t = -size
-    t = np.exp(t, out=t)
-    square = t * t
-    total = size - 0.6931471805599453
-    total += np.log1p(square)
-    value = _where(is_small, np.log1p(product), total)
-    gradient = np.tanh(residual, out=out[1])
-    one_plus_square = 1.0 + square
-    hessian = np.multiply(4.0, t, out=out[2])
-    hessian *= t
-    hessian /= one_plus_square
-    hessian /= one_plus_square
-    return value, gradient, hessian
-
-
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "prediction": _prediction,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
-
-
-# Checks, blocks and threads.
-
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
-
-
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
-
-
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    with np.errstate(all="ignore"):  # what overflows or underflows here does no harm
-        results = kernel(*inputs, out)
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
-
-
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    if kernel is not _prediction:
-        _require("y", inputs[1])
-    return _block(kernel, inputs, out)
-
-
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
-
-
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
-    )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
-
-
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    """np.where by bit masks: several times as fast where the condition has no pattern."""
-    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
-        return np.where(condition, a, b)
-    if (count := np.count_nonzero(condition)) in (0, condition.size):
-        return np.full(condition.shape, a if count else b)
-    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = condition.astype(np.int64)
-    bits *= a ^ b
-    bits ^= b
-    return bits.view(float)
+def _evaluate(kernel: Callable, count: int, inputs: dict[str, ArrayLike]) -> tuple:
+    """Check and broadcast the inputs, and run `kernel` block by block for its `count` results."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in range(count)]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)

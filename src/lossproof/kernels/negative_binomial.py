@@ -6,23 +6,17 @@
     r > 0
 
 Derivatives are in the score z. Arguments broadcast, and results are float64.
-Pass r by keyword.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "negative_binomial"
-FORMULA = "-(y*log(mu/(r+mu)) + r*log(r/(r+mu)))"
-LET: dict[str, str] = {"mu": "exp(z)"}
-ASSUME: tuple[str, ...] = ("y >= 0", "r > 0")
-PARAMETERS: tuple[str, ...] = ("r",)
-HAS_LABEL = True
-LABELS: tuple[float, ...] = ()
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+LABELS = ()
 LIMITS = {
     "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
     "y": (0.0, 1.7976931348623157e+308),
@@ -30,530 +24,316 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS: dict = {
-    "predicts": "mean",
-    "link": "log",
-    "family": "negative binomial",
-    "factor": ((1.0, 1.0),),
-    "shape": ((1.0, 1.0), ("r", 1.0)),
-    "escapes": ((0.0, 0.0, -1),),
-    "implied": (0.0, 1.0),
-    "rising": True,
+FACTS = {"predicts": "best label"}
+
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_DOMAINS = {
+    "y": ("y >= 0", lambda x: (x >= 0.0) & (x < np.inf)),
+    "r": ("r > 0", lambda x: (x > 0.0) & (x < np.inf)),
 }
-
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+# The least and greatest value of each input, and its least size other than 0, for which plain
+# float64 was measured to be accurate. Beyond them a step could overflow or underflow.
+_REACH = {"z": (-64.0, 64.0, 0.0), "y": (-1e+30, 1e+30, 0.0), "r": (-1e+30, 1e+30, 1e-30)}
 
 
-def value(z: Any, y: Any, **parameters: Any) -> Any:
-    """The value for each row."""
-    return _run(_value, 1, (z, y), parameters)[0]
+def value(z: ArrayLike, y: ArrayLike, *, r: ArrayLike) -> Array:
+    """The loss of each row."""
+    return _evaluate(_value, _wide_all, [0], {"z": z, "y": y, "r": r})[0]
 
 
-def gradient(z: Any, y: Any, **parameters: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z, y), parameters)[0]
+def gradient(z: ArrayLike, y: ArrayLike, *, r: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, _wide_all, [1], {"z": z, "y": y, "r": r})[0]
 
 
-def hessian(z: Any, y: Any, **parameters: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z, y), parameters)[0]
+def hessian(z: ArrayLike, y: ArrayLike, *, r: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, _wide_all, [2], {"z": z, "y": y, "r": r})[0]
 
 
-def value_gradient_hessian(z: Any, y: Any, **parameters: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, r: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z, y), parameters)
+    return _evaluate(_all, _wide_all, [0, 1, 2], {"z": z, "y": y, "r": r})
 
 
-def prediction(z: Any, **parameters: Any) -> Any:
-    """The mean label for which z is the best score."""
-    return _run(_prediction, 1, (z,), parameters)[0]
+def prediction(z: ArrayLike, *, r: ArrayLike) -> Array:
+    """The y for which each score is the best."""
+    return _evaluate(_prediction, _wide_prediction, [0], {"z": z, "r": r})[0]
 
 
-def cost(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0, **parameters: Any) -> float:
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0, r: ArrayLike) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
-    losses = value(_scores(X, w, b, y), y, **parameters)
-    return float(np.sum(losses / len(losses)) + np.sum(np.multiply(l2, w) * w) / (2 * len(losses)))
+    losses = value(_scores(X, w, b, y), y, r=r)
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0, **parameters: Any) -> tuple:
+def cost_gradient(
+    X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0, r: ArrayLike
+) -> tuple:
     """The derivatives of the cost in w and in b."""
-    shares = gradient(_scores(X, w, b, y), y, **parameters) / len(y)
-    return np.dot(shares, X) + np.multiply(l2 / len(y), w), float(np.sum(shares))
+    shares = gradient(_scores(X, w, b, y), y, r=r)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: float, alpha: float, iterations: int, **options: Any
+    X: Array,
+    y: Array,
+    w: Array,
+    b: float,
+    alpha: float,
+    iterations: int,
+    *,
+    l2: float = 0.0,
+    r: ArrayLike,
 ) -> tuple:
-    """(w, b) after that many steps of size alpha. `options` are the cost's keywords."""
-    X, y, w = (np.asarray(x, dtype=float) for x in (X, y, w))
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
-            dw, db = cost_gradient(X, y, w, b, **options)
+            dw, db = cost_gradient(X, y, w, b, l2=l2, r=r)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(np.sum(w) + b):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def predict(X: Any, w: Any, b: float, **parameters: Any) -> Any:
+def predict(X: Array, w: Array, b: float, *, r: ArrayLike) -> Array:
     """The prediction for each row of X."""
-    return prediction(np.dot(X, w) + b, **parameters)
+    return prediction(_scores(X, w, b), r=r)
 
 
-def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
-    z = np.dot(X, w) + b
-    if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
+def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 1 or np.shape(y) != z.shape or not len(z)):
         raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
-def check_domains(y: Any = None, **parameters: Any) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters(parameters)
-    if y is not None:
-        _require("y", np.asarray(y, dtype=float))
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, y: Any, r: Any, out: Any) -> tuple:
-    product = -z
-    product = np.exp(product, out=product)
-    product *= r
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array, y: Array, r: Array) -> list:
+    r_times_exp_neg_z = r * np.exp(-z)
     # Split: one form for both sides would lose digits.
-    is_below = product < 0.5
-    log_term = np.log1p(product)
-    log_term_2 = np.log(r)
+    r_times_exp_neg_z_is_low = r_times_exp_neg_z < 0.5
+    log1p_r_times_exp_neg_z = np.log1p(r_times_exp_neg_z)
+    log_r = np.log(r)
     # Split: one form for both sides would lose digits.
-    is_below_2 = z < -4096.0
-    log_term_3 = np.exp(z)
-    log_term_3 /= r
-    log_term_3 = np.log1p(log_term_3, out=log_term_3)
-    ratio = 1.0 + product
-    ratio = np.divide(1.0, ratio, out=ratio)
-    total = log_term_2 - z
-    total += log_term_3
-    total *= y
-    total += r * log_term_3
-    negated = -ratio
-    negated = np.log1p(negated, out=negated)
-    negated *= r
-    negated += y * np.log(ratio)
-    negated = np.negative(negated, out=negated)
-    total_2 = z - log_term_2
-    total_2 += log_term
-    total_2 *= r
-    total_2 += y * log_term
-    chosen = _where(is_below_2, total, negated)
-    value = _where(is_below, total_2, chosen)
-    return (value,)
+    z_is_low = z < -4096.0
+    log1p_mu_over_r = np.log1p(np.exp(z) / r)
+    value_part = 1.0 / (1.0 + r_times_exp_neg_z)
+    value_if_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
+    value_unless_low = -(y * np.log(value_part) + r * np.log1p(-value_part))
+    value_if_low_2 = y * log1p_r_times_exp_neg_z + r * (z - log_r + log1p_r_times_exp_neg_z)
+    value_unless_low_2 = np.where(z_is_low, value_if_low, value_unless_low)
+    return [np.where(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)]
 
 
-def _gradient(z: Any, y: Any, r: Any, out: Any) -> tuple:
+def _gradient(z: Array, y: Array, r: Array) -> list:
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    exponential = np.exp(z)
-    exponential_2 = -z
-    exponential_2 = np.exp(exponential_2, out=exponential_2)
-    ratio = y * exponential_2
-    ratio -= 1.0
-    ratio /= (1.0 + r * exponential_2)
-    ratio_2 = y - exponential
-    ratio_2 /= (r + exponential)
-    gradient = _where(is_negative, ratio_2, ratio)
-    gradient *= (-r)
-    return (gradient,)
+    z_is_negative = z < 0.0
+    mu = np.exp(z)
+    exp_neg_z = np.exp(-z)
+    gradient_unless_negative = (y * exp_neg_z - 1.0) / (1.0 + r * exp_neg_z)
+    gradient_factor = np.where(z_is_negative, (y - mu) / (r + mu), gradient_unless_negative)
+    return [-r * gradient_factor]
 
 
-def _hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
-    exponential = np.exp(z)
-    total = r + exponential
-    hessian = np.multiply(r, exponential, out=out[0])
-    hessian *= (r + y)
-    hessian /= total
-    hessian /= total
-    hessian = np.maximum(hessian, 0.0, out=hessian)
-    return (hessian,)
+def _hessian(z: Array, y: Array, r: Array) -> list:
+    mu = np.exp(z)
+    r_plus_mu = r + mu
+    return [np.maximum(r * mu * (r + y) / r_plus_mu / r_plus_mu, 0.0)]
 
 
-def _prediction(z: Any, r: Any, out: Any) -> tuple:
-    prediction = np.exp(z, out=out[0])
-    return (prediction,)
+def _prediction(z: Array, r: Array) -> list:
+    return [np.exp(z)]
 
 
-def _value_gradient(z: Any, y: Any, r: Any, out: Any) -> tuple:
-    exponential = -z
-    exponential = np.exp(exponential, out=exponential)
-    product = r * exponential
+def _all(z: Array, y: Array, r: Array) -> list:
+    exp_neg_z = np.exp(-z)
+    r_times_exp_neg_z = r * exp_neg_z
     # Split: one form for both sides would lose digits.
-    is_below = product < 0.5
-    log_term = np.log1p(product)
-    log_term_2 = np.log(r)
+    r_times_exp_neg_z_is_low = r_times_exp_neg_z < 0.5
+    log1p_r_times_exp_neg_z = np.log1p(r_times_exp_neg_z)
+    log_r = np.log(r)
     # Split: one form for both sides would lose digits.
-    is_below_2 = z < -4096.0
-    exponential_2 = np.exp(z)
-    log_term_3 = exponential_2 / r
-    log_term_3 = np.log1p(log_term_3, out=log_term_3)
-    one_plus_product = 1.0 + product
-    ratio = 1.0 / one_plus_product
-    total = log_term_2 - z
-    total += log_term_3
-    total *= y
-    total += r * log_term_3
-    negated = -ratio
-    negated = np.log1p(negated, out=negated)
-    negated *= r
-    negated += y * np.log(ratio)
-    negated = np.negative(negated, out=negated)
-    total_2 = z - log_term_2
-    total_2 += log_term
-    total_2 *= r
-    total_2 += y * log_term
-    chosen = _where(is_below_2, total, negated)
-    value = _where(is_below, total_2, chosen)
+    z_is_low = z < -4096.0
+    mu = np.exp(z)
+    log1p_mu_over_r = np.log1p(mu / r)
+    denominator = 1.0 + r_times_exp_neg_z
+    value_part = 1.0 / denominator
+    value_if_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
+    value_unless_low = -(y * np.log(value_part) + r * np.log1p(-value_part))
+    value_if_low_2 = y * log1p_r_times_exp_neg_z + r * (z - log_r + log1p_r_times_exp_neg_z)
+    value_unless_low_2 = np.where(z_is_low, value_if_low, value_unless_low)
+    value = np.where(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    ratio_2 = y * exponential
-    ratio_2 -= 1.0
-    ratio_2 /= one_plus_product
-    ratio_3 = y - exponential_2
-    ratio_3 /= (r + exponential_2)
-    gradient = _where(is_negative, ratio_3, ratio_2)
-    gradient *= (-r)
-    return value, gradient
+    z_is_negative = z < 0.0
+    r_plus_mu = r + mu
+    gradient_unless_negative = (y * exp_neg_z - 1.0) / denominator
+    gradient_factor = np.where(z_is_negative, (y - mu) / r_plus_mu, gradient_unless_negative)
+    gradient = -r * gradient_factor
+    hessian = np.maximum(r * mu * (r + y) / r_plus_mu / r_plus_mu, 0.0)
+    return [value, gradient, hessian]
 
 
-def _gradient_hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
-    # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    exponential = np.exp(z)
-    total = r + exponential
-    exponential_2 = -z
-    exponential_2 = np.exp(exponential_2, out=exponential_2)
-    ratio = y * exponential_2
-    ratio -= 1.0
-    ratio /= (1.0 + r * exponential_2)
-    gradient = _where(is_negative, (y - exponential) / total, ratio)
-    gradient *= (-r)
-    hessian = np.multiply(r, exponential, out=out[1])
-    hessian *= (r + y)
-    hessian /= total
-    hessian /= total
-    hessian = np.maximum(hessian, 0.0, out=hessian)
-    return gradient, hessian
+def _checked(name: str, values: ArrayLike) -> Array:
+    x = np.asarray(values, dtype=np.float64)
+    if name in _DOMAINS:
+        domain, holds = _DOMAINS[name]
+        if np.count_nonzero(inside := holds(x)) < x.size:
+            raise ValueError(f"{name} = {x[~inside].flat[0]} is outside the domain: {domain}.")
+    return x
 
 
-def _value_gradient_hessian(z: Any, y: Any, r: Any, out: Any) -> tuple:
-    exponential = -z
-    exponential = np.exp(exponential, out=exponential)
-    product = r * exponential
-    # Split: one form for both sides would lose digits.
-    is_below = product < 0.5
-    log_term = np.log1p(product)
-    log_term_2 = np.log(r)
-    # Split: one form for both sides would lose digits.
-    is_below_2 = z < -4096.0
-    exponential_2 = np.exp(z)
-    log_term_3 = exponential_2 / r
-    log_term_3 = np.log1p(log_term_3, out=log_term_3)
-    one_plus_product = 1.0 + product
-    ratio = 1.0 / one_plus_product
-    total = log_term_2 - z
-    total += log_term_3
-    total *= y
-    total += r * log_term_3
-    negated = -ratio
-    negated = np.log1p(negated, out=negated)
-    negated *= r
-    negated += y * np.log(ratio)
-    negated = np.negative(negated, out=negated)
-    total_2 = z - log_term_2
-    total_2 += log_term
-    total_2 *= r
-    total_2 += y * log_term
-    chosen = _where(is_below_2, total, negated)
-    value = _where(is_below, total_2, chosen)
-    # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    total_3 = r + exponential_2
-    ratio_2 = y * exponential
-    ratio_2 -= 1.0
-    ratio_2 /= one_plus_product
-    ratio_3 = y - exponential_2
-    ratio_3 /= total_3
-    gradient = _where(is_negative, ratio_3, ratio_2)
-    gradient *= (-r)
-    ratio_4 = r * exponential_2
-    ratio_4 *= (r + y)
-    ratio_4 /= total_3
-    ratio_4 /= total_3
-    hessian = np.maximum(ratio_4, 0.0, out=out[2])
-    return value, gradient, hessian
+def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict) -> tuple:
+    """Run `kernel` block by block. For extreme rows, take the `wanted` results of `wide`."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in wanted]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+        extreme = np.zeros(arrays[0].size, dtype=bool)
+        for name, x in zip(inputs, columns, strict=True):
+            if name in _REACH:
+                extreme |= _is_extreme(x, *_REACH[name])
+        if extreme.any():
+            again = wide(*(x[extreme] for x in columns))
+            for result, place in zip(results, wanted, strict=True):
+                result[extreme] = again[place]
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
 
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "prediction": _prediction,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
+def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
+    """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
+    outside = (x < low) | (x > high)
+    return outside | ((np.abs(x) < least) & (x != 0)) if least else outside
 
 
-# Checks, blocks and threads.
+# The same steps for extreme rows, in arithmetic that neither overflows nor underflows.
 
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-    "y": ("y >= 0", ()),
-    "r": ("r > 0", ()),
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
+Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
+_LARGEST = 1.7976931348623157e+308
+_OVERFLOW = 1025  # the least exponent of a number beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
+_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
+_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
+_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_LN2 = 0.6931471805599453
+_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_TAIL = 1.9082149292705877e-10
 
 
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
+def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
+    """m * 2**e, with its mantissa in [1/2, 1). Zero has the least exponent of all."""
+    m, shift = np.frexp(m)
+    return m, np.where(m == 0, -_LARGEST, _within(e + shift, _LARGEST))
 
 
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    flags: list[str] = []
-    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs, out)
-    if flags and not all(map(_is_moderate, inputs)):
-        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
-        with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
+def _within(x: Array, size: float) -> Array:
+    return np.minimum(np.maximum(x, -size), size)
 
 
-def _is_moderate(x: Any) -> bool:
-    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
-    size = np.abs(x)
-    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
+def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
+    """x / 2**shift in float64."""
+    return np.ldexp(x[0], _within(x[1] - shift, _VANISHING).astype(np.int32))
 
 
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    if kernel is not _prediction:
-        _require("y", inputs[1])
-    return _block(kernel, inputs, out)
+def _rounded(x: Wide) -> Array:
+    """x in float64. What only rounding has pushed past the largest float stays finite."""
+    just_over = (x[1] == _OVERFLOW) & (np.abs(x[0]) < _JUST_OVER)
+    return np.where(just_over, np.copysign(_LARGEST, x[0]), _plain(x))
 
 
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
+def _choose(test: Mask, a: Wide, b: Wide) -> Wide:
+    return np.where(test, a[0], b[0]), np.where(test, a[1], b[1])
 
 
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
-    )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
+def _add(a: Wide, b: Wide) -> Wide:
+    e = np.maximum(a[1], b[1])
+    return _wide(_plain(a, e) + _plain(b, e), e)
 
 
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
+def _subtract(a: Wide, b: Wide) -> Wide:
+    return _add(a, _negative(b))
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    """np.where by bit masks: several times as fast where the condition has no pattern."""
-    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
-        return np.where(condition, a, b)
-    if (count := np.count_nonzero(condition)) in (0, condition.size):
-        return np.full(condition.shape, a if count else b)
-    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = condition.astype(np.int64)
-    bits *= a ^ b
-    bits ^= b
-    return bits.view(float)
+def _multiply(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] * b[0], a[1] + b[1])
 
 
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
+def _divide(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] / b[0], a[1] - b[1])
 
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
 
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
+def _negative(x: Wide) -> Wide:
+    return -x[0], x[1]
 
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
 
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
+def _less(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] < 0
 
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
+def _maximum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(a, b), b, a)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
+def _exp(x: Wide) -> Wide:
+    u = _within(_plain(x), _LARGEST / 2)
+    k = np.rint(u / _LN2)
+    rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
+    return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
 
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
 
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
+def _log(x: Wide) -> Wide:
+    return _wide(np.where(np.abs(x[1]) < _NORMAL, np.log(_plain(x)), np.log(x[0]) + x[1] * _LN2))
 
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
 
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
+def _like_x_near_zero(function: np.ufunc, x: Wide) -> Wide:
+    return _choose(x[1] < -_NORMAL, x, _wide(function(_plain(x))))
 
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
 
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
+def _log1p(x: Wide) -> Wide:
+    return _choose(x[1] > _NORMAL, _log(x), _like_x_near_zero(np.log1p, x))
 
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
 
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
+def _wide_all(z: Array, y: Array, r: Array) -> list:
+    wide_r = _wide(r)
+    wide_z = _wide(z)
+    exp_neg_z = _exp(_negative(wide_z))
+    r_times_exp_neg_z = _multiply(wide_r, exp_neg_z)
+    wide_y = _wide(y)
+    log1p_r_times_exp_neg_z = _log1p(r_times_exp_neg_z)
+    log_r = _log(wide_r)
+    value_factor = _add(_subtract(wide_z, log_r), log1p_r_times_exp_neg_z)
+    value_term = _multiply(wide_y, log1p_r_times_exp_neg_z)
+    mu = _exp(wide_z)
+    log1p_mu_over_r = _log1p(_divide(mu, wide_r))
+    value_term_2 = _multiply(wide_y, _add(_subtract(log_r, wide_z), log1p_mu_over_r))
+    denominator = _add(_wide(1.0), r_times_exp_neg_z)
+    value_part = _divide(_wide(1.0), denominator)
+    value_term_3 = _multiply(wide_r, _log1p(_negative(value_part)))
+    value_unless_low = _negative(_add(_multiply(wide_y, _log(value_part)), value_term_3))
+    value_if_low = _add(_multiply(wide_r, log1p_mu_over_r), value_term_2)
+    value_unless_low_2 = _choose(_less(wide_z, _wide(-4096.0)), value_if_low, value_unless_low)
+    value_if_low_2 = _add(value_term, _multiply(wide_r, value_factor))
+    r_times_exp_neg_z_is_low = _less(r_times_exp_neg_z, _wide(0.5))
+    value = _choose(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)
+    r_plus_mu = _add(wide_r, mu)
+    gradient_numerator = _subtract(_multiply(wide_y, exp_neg_z), _wide(1.0))
+    gradient_if_negative = _divide(_subtract(wide_y, mu), r_plus_mu)
+    gradient_unless_negative = _divide(gradient_numerator, denominator)
+    z_is_negative = _less(wide_z, _wide(0.0))
+    gradient_factor = _choose(z_is_negative, gradient_if_negative, gradient_unless_negative)
+    gradient = _multiply(_negative(wide_r), gradient_factor)
+    hessian_numerator = _multiply(_multiply(wide_r, mu), _add(wide_r, wide_y))
+    hessian_part = _divide(_divide(hessian_numerator, r_plus_mu), r_plus_mu)
+    hessian = _maximum(hessian_part, _wide(0.0))
+    return [_rounded(value), _rounded(gradient), _rounded(hessian)]
 
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
 
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
-
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
-
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
-
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
-
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
-
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
-
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
-
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
-
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
-
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
-
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
-
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+def _wide_prediction(z: Array, r: Array) -> list:
+    return [_rounded(_exp(_wide(z)))]

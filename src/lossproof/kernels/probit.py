@@ -7,45 +7,28 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "probit"
-FORMULA = "-(y*log(p) + (1-y)*log(1-p))"
-LET: dict[str, str] = {"p": "Phi(z)"}
-ASSUME: tuple[str, ...] = ("y in {0, 1}",)
-PARAMETERS: tuple[str, ...] = ()
-HAS_LABEL = True
-LABELS: tuple[float, ...] = (0.0, 1.0)
-LIMITS = {
-    "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
-    "y": (0.0, 1.0),
-}
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+LABELS = (0.0, 1.0)
+LIMITS = {"z": (-1.7976931348623157e+308, 1.7976931348623157e+308), "y": (0.0, 1.0)}
 CONVEX = True
 SMOOTH = True
-FACTS: dict = {
-    "predicts": "probability",
-    "family": "Bernoulli",
-    "factor": ((1.0, 1.0),),
-    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
-    "rising": True,
-    "boundary": 0.0,
-    "has_probabilities": True,
-}
+FACTS = {"predicts": "probability"}
 
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_DOMAINS = {"y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0))}
+# The least and greatest value of each input, and its least size other than 0, for which plain
+# float64 was measured to be accurate. Beyond them a step could overflow or underflow.
+_REACH = {"z": (-1e+30, 1e+30, 0.0)}
 
 # (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL = (
+_ERFC_TAIL = [
     -6.313897627134366e-09,
     5.493766243368563e-09,
     6.162177305935835e-08,
@@ -75,11 +58,11 @@ _ERFC_TAIL = (
     0.2450977624624938,
     -0.622547056145653,
     0.9112610670097033,
-)
+]
 
-# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of
-# x, for |x| <= 1.
-_ERF_REMAINDER = (
+# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
+# 1.
+_ERF_REMAINDER = [
     -8.032735012415773e-17,
     1.4483264643598138e-15,
     -2.466827010264457e-14,
@@ -98,458 +81,208 @@ _ERF_REMAINDER = (
     0.1,
     -0.3333333333333333,
     1.0,
-)
+]
 
 
-def value(z: Any, y: Any) -> Any:
-    """The value for each row."""
-    return _run(_value, 1, (z, y), {})[0]
+def value(z: ArrayLike, y: ArrayLike) -> Array:
+    """The loss of each row."""
+    return _evaluate(_value, _wide_all, [0], {"z": z, "y": y})[0]
 
 
-def gradient(z: Any, y: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z, y), {})[0]
+def gradient(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, _wide_all, [1], {"z": z, "y": y})[0]
 
 
-def hessian(z: Any, y: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z, y), {})[0]
+def hessian(z: ArrayLike, y: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, _wide_all, [2], {"z": z, "y": y})[0]
 
 
-def value_gradient_hessian(z: Any, y: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z, y), {})
+    return _evaluate(_all, _wide_all, [0, 1, 2], {"z": z, "y": y})
 
 
-def prediction(z: Any) -> Any:
-    """The mean label for which z is the best score."""
-    return _run(_prediction, 1, (z,), {})[0]
+def prediction(z: ArrayLike) -> Array:
+    """The probability that y is 1."""
+    return _evaluate(_prediction, _wide_prediction, [0], {"z": z})[0]
 
 
-def cost(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> float:
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
     losses = value(_scores(X, w, b, y), y)
-    return float(np.sum(losses / len(losses)) + np.sum(np.multiply(l2, w) * w) / (2 * len(losses)))
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Any, y: Any, w: Any, b: float, *, l2: float = 0.0) -> tuple:
+def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> tuple:
     """The derivatives of the cost in w and in b."""
-    shares = gradient(_scores(X, w, b, y), y) / len(y)
-    return np.dot(shares, X) + np.multiply(l2 / len(y), w), float(np.sum(shares))
+    shares = gradient(_scores(X, w, b, y), y)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: float, alpha: float, iterations: int, **options: Any
+    X: Array, y: Array, w: Array, b: float, alpha: float, iterations: int, *, l2: float = 0.0
 ) -> tuple:
-    """(w, b) after that many steps of size alpha. `options` are the cost's keywords."""
-    X, y, w = (np.asarray(x, dtype=float) for x in (X, y, w))
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
-            dw, db = cost_gradient(X, y, w, b, **options)
+            dw, db = cost_gradient(X, y, w, b, l2=l2)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(np.sum(w) + b):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def predict(X: Any, w: Any, b: float) -> Any:
-    """The prediction for each row of X: the probability that y is 1."""
-    return prediction(np.dot(X, w) + b)
+def predict(X: Array, w: Array, b: float) -> Array:
+    """The prediction for each row of X."""
+    return prediction(_scores(X, w, b))
 
 
-def classify(X: Any, w: Any, b: float) -> Any:
-    """The label for each row of X, by the sign of its score."""
-    return np.where(np.dot(X, w) + b >= 0, LABELS[1], LABELS[0])
+def classify(X: Array, w: Array, b: float) -> Array:
+    """The more probable label for each row."""
+    return np.where(predict(X, w, b) >= 0.5, 1.0, 0.0)
 
 
-def _scores(X: Any, w: Any, b: float, y: Any) -> Any:
-    z = np.dot(X, w) + b
-    if z.ndim != 1 or np.shape(y) != z.shape or not len(z):
+def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 1 or np.shape(y) != z.shape or not len(z)):
         raise ValueError(f"Each row needs a score and a label, not {z.shape} and {np.shape(y)}.")
     return z
 
 
-def check_domains(y: Any = None) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters({})
-    if y is not None:
-        _require("y", np.asarray(y, dtype=float))
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, y: Any, out: Any) -> tuple:
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array, y: Array) -> list:
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    size = np.abs(z)
-    product = 0.5 * size
-    product *= size
-    product_2 = 0.7071067811865476 * size
-    total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product_2 + ratio
-    negated = -product
-    negated = np.exp(negated, out=negated)
-    negated *= -0.28209479177387814
-    negated /= total_2
-    total_3 = 1.2655121234846454 + product
-    total_3 += np.log(total_2)
-    value = _where(is_negative, -np.log1p(negated), total_3)
-    return (value,)
+    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    abs_z = np.abs(z)
+    term = 0.5 * abs_z * abs_z
+    term_2 = 0.7071067811865476 * abs_z
+    denominator = 3.0 + term_2
+    denominator_2 = term_2 + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
+    value_if_negative = -np.log1p(-0.28209479177387814 * np.exp(-term) / denominator_2)
+    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
+    return [np.where(margin_is_negative, value_if_negative, value_unless_negative)]
 
 
-def _gradient(z: Any, y: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    size = np.abs(z)
-    product = 0.7071067811865476 * size
-    total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product + ratio
+def _gradient(z: Array, y: Array) -> list:
+    sign = 1.0 - 2.0 * y
+    abs_z = np.abs(z)
+    term = 0.7071067811865476 * abs_z
+    denominator = 3.0 + term
+    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    exponential = -0.5 * size
-    exponential *= size
-    exponential = np.exp(exponential, out=exponential)
-    negated = 3.544907701811032 * total_2
-    negated = np.subtract(exponential, negated, out=negated)
-    negated = np.divide(exponential, negated, out=negated)
-    negated = np.negative(negated, out=negated)
-    chosen = _where(is_negative, negated, 1.0)
-    gradient = np.multiply(1.4142135623730951, total_2, out=out[0])
-    gradient *= chosen
-    gradient *= sign
-    return (gradient,)
+    margin_is_negative = z * sign < 0.0
+    exponential = np.exp(-0.5 * abs_z * abs_z)
+    gradient_if_negative = -exponential / (exponential - 3.544907701811032 * denominator_2)
+    gradient_factor = np.where(margin_is_negative, gradient_if_negative, 1.0)
+    return [sign * (1.4142135623730951 * denominator_2 * gradient_factor)]
 
 
-def _hessian(z: Any, y: Any, out: Any) -> tuple:
+def _hessian(z: Array, y: Array) -> list:
     # Split: one form for both sides would overflow.
-    is_negative = z * (1.0 - 2.0 * y) < 0.0
-    size = np.abs(z)
-    product = 0.5 * size
-    product *= size
-    exponential = -product
-    exponential = np.exp(exponential, out=exponential)
-    product_2 = 0.7071067811865476 * size
-    total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product_2 + ratio
-    product_3 = 1.4142135623730951 * size
-    product_4 = 2.0 * total_2
-    product_4 -= product_3
-    product_4 *= exponential
-    total_3 = 5.013256549262001 * size
-    total_3 *= total_2
-    total_3 += product_4
-    difference = 3.544907701811032 * total_2
-    difference = np.subtract(exponential, difference, out=difference)
-    product_5 = _polynomial(product, _ERF_REMAINDER)
-    product_5 *= product_2
-    product_5 *= 2.0
-    total_4 = 1.772453850905516 + product_5
-    product_6 = 2.0 * exponential
-    product_6 += product_3 * total_4
-    product_6 *= exponential
-    ratio_2 = exponential * total_2
-    ratio_2 *= total_3
-    ratio_2 /= difference
-    ratio_2 /= difference
-    chosen = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
-    chosen_2 = _where(is_negative, chosen, 2.0 * ratio * total_2)
-    hessian = np.maximum(chosen_2, 0.0, out=out[0])
-    return (hessian,)
+    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    abs_z = np.abs(z)
+    term = 0.5 * abs_z * abs_z
+    exponential = np.exp(-term)
+    term_2 = 0.7071067811865476 * abs_z
+    denominator = 3.0 + term_2
+    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
+    denominator_2 = term_2 + term_3
+    hessian_term = 1.4142135623730951 * abs_z
+    hessian_term_2 = exponential * (2.0 * denominator_2 - hessian_term)
+    hessian_factor = 5.013256549262001 * abs_z * denominator_2 + hessian_term_2
+    denominator_3 = exponential - 3.544907701811032 * denominator_2
+    hessian_numerator = exponential * denominator_2 * hessian_factor / denominator_3
+    hessian_factor_2 = 1.772453850905516 + 2.0 * (term_2 * _polynomial(term, _ERF_REMAINDER))
+    hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
+    hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
+    hessian_if_large = hessian_numerator / denominator_3
+    hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
+    hessian_unless_negative = 2.0 * term_3 * denominator_2
+    hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    return [np.maximum(hessian_part, 0.0)]
 
 
-def _prediction(z: Any, out: Any) -> tuple:
+def _prediction(z: Array) -> list:
     # Split: one form for both sides would lose digits.
-    is_negative = z < 0.0
-    size = np.abs(z)
-    product = 0.7071067811865476 * size
-    total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    product_2 = -0.5 * size
-    product_2 *= size
-    product_2 = np.exp(product_2, out=product_2)
-    product_2 *= 0.28209479177387814
-    ratio_2 = product + ratio
-    ratio_2 = np.divide(product_2, ratio_2, out=ratio_2)
-    chosen = _where(size < 8.0, 1.0 - ratio_2, 1.0)
-    prediction = _where(is_negative, ratio_2, chosen)
-    return (prediction,)
+    z_is_negative = z < 0.0
+    abs_z = np.abs(z)
+    term = 0.7071067811865476 * abs_z
+    denominator = 3.0 + term
+    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
+    term_2 = 0.28209479177387814 * np.exp(-0.5 * abs_z * abs_z) / denominator_2
+    prediction_unless_negative = np.where(abs_z < 8.0, 1.0 - term_2, 1.0)
+    return [np.where(z_is_negative, term_2, prediction_unless_negative)]
 
 
-def _value_gradient(z: Any, y: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
+def _all(z: Array, y: Array) -> list:
+    sign = 1.0 - 2.0 * y
     # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    product = 0.5 * size
-    product *= size
-    exponential = -product
-    exponential = np.exp(exponential, out=exponential)
-    product_2 = 0.7071067811865476 * size
-    total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product_2 + ratio
-    negated = -0.28209479177387814 * exponential
-    negated /= total_2
-    negated = np.log1p(negated, out=negated)
-    negated = np.negative(negated, out=negated)
-    total_3 = 1.2655121234846454 + product
-    total_3 += np.log(total_2)
-    value = _where(is_negative, negated, total_3)
-    negated_2 = 3.544907701811032 * total_2
-    negated_2 = np.subtract(exponential, negated_2, out=negated_2)
-    negated_2 = np.divide(exponential, negated_2, out=negated_2)
-    negated_2 = np.negative(negated_2, out=negated_2)
-    chosen = _where(is_negative, negated_2, 1.0)
-    gradient = np.multiply(1.4142135623730951, total_2, out=out[1])
-    gradient *= chosen
-    gradient *= sign
-    return value, gradient
+    margin_is_negative = z * sign < 0.0
+    abs_z = np.abs(z)
+    term = 0.5 * abs_z * abs_z
+    exponential = np.exp(-term)
+    term_2 = 0.7071067811865476 * abs_z
+    denominator = 3.0 + term_2
+    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
+    denominator_2 = term_2 + term_3
+    value_if_negative = -np.log1p(-0.28209479177387814 * exponential / denominator_2)
+    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
+    value = np.where(margin_is_negative, value_if_negative, value_unless_negative)
+    denominator_3 = exponential - 3.544907701811032 * denominator_2
+    gradient_factor = np.where(margin_is_negative, -exponential / denominator_3, 1.0)
+    gradient = sign * (1.4142135623730951 * denominator_2 * gradient_factor)
+    hessian_term = 1.4142135623730951 * abs_z
+    hessian_term_2 = exponential * (2.0 * denominator_2 - hessian_term)
+    hessian_factor = 5.013256549262001 * abs_z * denominator_2 + hessian_term_2
+    hessian_numerator = exponential * denominator_2 * hessian_factor / denominator_3
+    hessian_factor_2 = 1.772453850905516 + 2.0 * (term_2 * _polynomial(term, _ERF_REMAINDER))
+    hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
+    hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
+    hessian_if_large = hessian_numerator / denominator_3
+    hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
+    hessian_unless_negative = 2.0 * term_3 * denominator_2
+    hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    hessian = np.maximum(hessian_part, 0.0)
+    return [value, gradient, hessian]
 
 
-def _gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    size = np.abs(z)
-    product = 0.7071067811865476 * size
-    total = 3.0 + product
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product + ratio
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    product_2 = 0.5 * size
-    product_2 *= size
-    exponential = -product_2
-    exponential = np.exp(exponential, out=exponential)
-    difference = 3.544907701811032 * total_2
-    difference = np.subtract(exponential, difference, out=difference)
-    chosen = _where(is_negative, -exponential / difference, 1.0)
-    gradient = np.multiply(1.4142135623730951, total_2, out=out[0])
-    gradient *= chosen
-    gradient *= sign
-    product_3 = 1.4142135623730951 * size
-    product_4 = 2.0 * total_2
-    product_4 -= product_3
-    product_4 *= exponential
-    total_3 = 5.013256549262001 * size
-    total_3 *= total_2
-    total_3 += product_4
-    product_5 = _polynomial(product_2, _ERF_REMAINDER)
-    product_5 *= product
-    product_5 *= 2.0
-    total_4 = 1.772453850905516 + product_5
-    product_6 = 2.0 * exponential
-    product_6 += product_3 * total_4
-    product_6 *= exponential
-    ratio_2 = exponential * total_2
-    ratio_2 *= total_3
-    ratio_2 /= difference
-    ratio_2 /= difference
-    chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_4 / total_4)
-    chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
-    hessian = np.maximum(chosen_3, 0.0, out=out[1])
-    return gradient, hessian
+def _checked(name: str, values: ArrayLike) -> Array:
+    x = np.asarray(values, dtype=np.float64)
+    if name in _DOMAINS:
+        domain, holds = _DOMAINS[name]
+        if np.count_nonzero(inside := holds(x)) < x.size:
+            raise ValueError(f"{name} = {x[~inside].flat[0]} is outside the domain: {domain}.")
+    return x
 
 
-def _value_gradient_hessian(z: Any, y: Any, out: Any) -> tuple:
-    sign = 2.0 * y
-    sign = np.subtract(1.0, sign, out=sign)
-    # Split: one form for both sides would overflow.
-    is_negative = z * sign < 0.0
-    size = np.abs(z)
-    product = 0.5 * size
-    product *= size
-    exponential = -product
-    exponential = np.exp(exponential, out=exponential)
-    product_2 = 0.7071067811865476 * size
-    total = 3.0 + product_2
-    ratio = _polynomial(1.0 - 6.0 / total, _ERFC_TAIL)
-    ratio /= total
-    total_2 = product_2 + ratio
-    negated = -0.28209479177387814 * exponential
-    negated /= total_2
-    negated = np.log1p(negated, out=negated)
-    negated = np.negative(negated, out=negated)
-    total_3 = 1.2655121234846454 + product
-    total_3 += np.log(total_2)
-    value = _where(is_negative, negated, total_3)
-    difference = 3.544907701811032 * total_2
-    difference = np.subtract(exponential, difference, out=difference)
-    chosen = _where(is_negative, -exponential / difference, 1.0)
-    gradient = np.multiply(1.4142135623730951, total_2, out=out[1])
-    gradient *= chosen
-    gradient *= sign
-    product_3 = 1.4142135623730951 * size
-    product_4 = 2.0 * total_2
-    product_4 -= product_3
-    product_4 *= exponential
-    total_4 = 5.013256549262001 * size
-    total_4 *= total_2
-    total_4 += product_4
-    product_5 = _polynomial(product, _ERF_REMAINDER)
-    product_5 *= product_2
-    product_5 *= 2.0
-    total_5 = 1.772453850905516 + product_5
-    product_6 = 2.0 * exponential
-    product_6 += product_3 * total_5
-    product_6 *= exponential
-    ratio_2 = exponential * total_2
-    ratio_2 *= total_4
-    ratio_2 /= difference
-    ratio_2 /= difference
-    chosen_2 = _where(1.0 < size, ratio_2, product_6 / total_5 / total_5)
-    chosen_3 = _where(is_negative, chosen_2, 2.0 * ratio * total_2)
-    hessian = np.maximum(chosen_3, 0.0, out=out[2])
-    return value, gradient, hessian
+def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict) -> tuple:
+    """Run `kernel` block by block. For extreme rows, take the `wanted` results of `wide`."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in wanted]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+        extreme = np.zeros(arrays[0].size, dtype=bool)
+        for name, x in zip(inputs, columns, strict=True):
+            if name in _REACH:
+                extreme |= _is_extreme(x, *_REACH[name])
+        if extreme.any():
+            again = wide(*(x[extreme] for x in columns))
+            for result, place in zip(results, wanted, strict=True):
+                result[extreme] = again[place]
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
 
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "prediction": _prediction,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
-
-
-# Checks, blocks and threads.
-
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-    "y": ("y in {0, 1}", (0.0, 1.0)),
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
-
-
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
-
-
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    flags: list[str] = []
-    with np.errstate(all="ignore", over="call", under="call", call=lambda f, _: flags.append(f)):
-        results = kernel(*inputs, out)
-    if flags and not all(map(_is_moderate, inputs)):
-        # Something overflowed or underflowed on the way: repeat with an unbounded exponent.
-        with np.errstate(all="ignore"):
-            results = [_Wide.of(x).rounded() for x in kernel(*map(_Wide, inputs), (None,) * 3)]
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
-
-
-def _is_moderate(x: Any) -> bool:
-    """Among inputs of these sizes, plain float64 was measured to be accurate in any case."""
-    size = np.abs(x)
-    return bool(np.all((size <= 700) & ((size >= 1e-09) | (size == 0))))
-
-
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    if kernel is not _prediction:
-        _require("y", inputs[1])
-    return _block(kernel, inputs, out)
-
-
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
-
-
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
-    )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
-
-
-def _polynomial(x: Any, coefficients: Any) -> Any:
+def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     """Horner's rule, from the highest power down."""
-    x = np.asarray(x)
     total = coefficients[0] * x
     for coefficient in coefficients[1:-1]:
         total += coefficient
@@ -557,128 +290,159 @@ def _polynomial(x: Any, coefficients: Any) -> Any:
     return total + coefficients[-1]
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    """np.where by bit masks: several times as fast where the condition has no pattern."""
-    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
-        return np.where(condition, a, b)
-    if (count := np.count_nonzero(condition)) in (0, condition.size):
-        return np.full(condition.shape, a if count else b)
-    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = condition.astype(np.int64)
-    bits *= a ^ b
-    bits ^= b
-    return bits.view(float)
+def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
+    """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
+    outside = (x < low) | (x > high)
+    return outside | ((np.abs(x) < least) & (x != 0)) if least else outside
 
 
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
+# The same steps for extreme rows, in arithmetic that neither overflows nor underflows.
 
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
+Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
+_LARGEST = 1.7976931348623157e+308
+_OVERFLOW = 1025  # the least exponent of a number beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
+_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
+_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
+_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_LN2 = 0.6931471805599453
+_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_TAIL = 1.9082149292705877e-10
 
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
 
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
+def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
+    """m * 2**e, with its mantissa in [1/2, 1). Zero has the least exponent of all."""
+    m, shift = np.frexp(m)
+    return m, np.where(m == 0, -_LARGEST, _within(e + shift, _LARGEST))
 
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
 
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
+def _within(x: Array, size: float) -> Array:
+    return np.minimum(np.maximum(x, -size), size)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
+def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
+    """x / 2**shift in float64."""
+    return np.ldexp(x[0], _within(x[1] - shift, _VANISHING).astype(np.int32))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
+def _rounded(x: Wide) -> Array:
+    """x in float64. What only rounding has pushed past the largest float stays finite."""
+    just_over = (x[1] == _OVERFLOW) & (np.abs(x[0]) < _JUST_OVER)
+    return np.where(just_over, np.copysign(_LARGEST, x[0]), _plain(x))
 
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
 
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
+def _choose(test: Mask, a: Wide, b: Wide) -> Wide:
+    return np.where(test, a[0], b[0]), np.where(test, a[1], b[1])
 
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
 
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
+def _add(a: Wide, b: Wide) -> Wide:
+    e = np.maximum(a[1], b[1])
+    return _wide(_plain(a, e) + _plain(b, e), e)
 
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
 
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
+def _subtract(a: Wide, b: Wide) -> Wide:
+    return _add(a, _negative(b))
 
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
 
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
+def _multiply(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] * b[0], a[1] + b[1])
 
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
 
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
+def _divide(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] / b[0], a[1] - b[1])
 
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
 
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
+def _negative(x: Wide) -> Wide:
+    return -x[0], x[1]
 
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
 
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
+def _absolute(x: Wide) -> Wide:
+    return np.abs(x[0]), x[1]
 
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
 
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
+def _less(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] < 0
 
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
 
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
+def _maximum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(a, b), b, a)
 
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
 
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+def _exp(x: Wide) -> Wide:
+    u = _within(_plain(x), _LARGEST / 2)
+    k = np.rint(u / _LN2)
+    rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
+    return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
+
+
+def _log(x: Wide) -> Wide:
+    return _wide(np.where(np.abs(x[1]) < _NORMAL, np.log(_plain(x)), np.log(x[0]) + x[1] * _LN2))
+
+
+def _like_x_near_zero(function: np.ufunc, x: Wide) -> Wide:
+    return _choose(x[1] < -_NORMAL, x, _wide(function(_plain(x))))
+
+
+def _log1p(x: Wide) -> Wide:
+    return _choose(x[1] > _NORMAL, _log(x), _like_x_near_zero(np.log1p, x))
+
+
+def _wide_all(z: Array, y: Array) -> list:
+    wide_z = _wide(z)
+    sign = _subtract(_wide(1.0), _multiply(_wide(2.0), _wide(y)))
+    margin_is_negative = _less(_multiply(wide_z, sign), _wide(0.0))
+    abs_z = _absolute(wide_z)
+    term = _multiply(_multiply(_wide(0.5), abs_z), abs_z)
+    exponential = _exp(_negative(term))
+    term_2 = _multiply(_wide(0.7071067811865476), abs_z)
+    denominator = _add(_wide(3.0), term_2)
+    erfc_tail = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
+    )
+    term_3 = _divide(erfc_tail, denominator)
+    denominator_2 = _add(term_2, term_3)
+    numerator = _multiply(_wide(0.28209479177387814), exponential)
+    value_unless_negative = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
+    value_if_negative = _negative(_log1p(_negative(_divide(numerator, denominator_2))))
+    value = _choose(margin_is_negative, value_if_negative, value_unless_negative)
+    term_4 = _multiply(_wide(3.544907701811032), denominator_2)
+    denominator_3 = _subtract(exponential, term_4)
+    gradient_if_negative = _negative(_divide(exponential, denominator_3))
+    gradient_factor = _choose(margin_is_negative, gradient_if_negative, _wide(1.0))
+    gradient_factor_2 = _multiply(_wide(1.4142135623730951), denominator_2)
+    gradient = _multiply(sign, _multiply(gradient_factor_2, gradient_factor))
+    hessian_term = _multiply(_wide(1.4142135623730951), abs_z)
+    hessian_factor = _subtract(_multiply(_wide(2.0), denominator_2), hessian_term)
+    hessian_term_2 = _multiply(_multiply(_wide(5.013256549262001), abs_z), denominator_2)
+    hessian_factor_2 = _add(hessian_term_2, _multiply(exponential, hessian_factor))
+    hessian_numerator = _multiply(_multiply(exponential, denominator_2), hessian_factor_2)
+    hessian_factor_3 = _multiply(term_2, _wide(_polynomial(_plain(term), _ERF_REMAINDER)))
+    hessian_factor_4 = _add(_wide(1.772453850905516), _multiply(_wide(2.0), hessian_factor_3))
+    hessian_term_3 = _multiply(hessian_term, hessian_factor_4)
+    hessian_factor_5 = _add(_multiply(_wide(2.0), exponential), hessian_term_3)
+    hessian_numerator_2 = _divide(_multiply(exponential, hessian_factor_5), hessian_factor_4)
+    hessian_if_large = _divide(_divide(hessian_numerator, denominator_3), denominator_3)
+    hessian_unless_large = _divide(hessian_numerator_2, hessian_factor_4)
+    z_is_large = _less(_wide(1.0), abs_z)
+    hessian_if_negative = _choose(z_is_large, hessian_if_large, hessian_unless_large)
+    hessian_unless_negative = _multiply(_multiply(_wide(2.0), term_3), denominator_2)
+    hessian_part = _choose(margin_is_negative, hessian_if_negative, hessian_unless_negative)
+    hessian = _maximum(hessian_part, _wide(0.0))
+    return [_rounded(value), _rounded(gradient), _rounded(hessian)]
+
+
+def _wide_prediction(z: Array) -> list:
+    wide_z = _wide(z)
+    abs_z = _absolute(wide_z)
+    exponential = _exp(_negative(_multiply(_multiply(_wide(0.5), abs_z), abs_z)))
+    term = _multiply(_wide(0.7071067811865476), abs_z)
+    denominator = _add(_wide(3.0), term)
+    erfc_tail = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
+    )
+    numerator = _multiply(_wide(0.28209479177387814), exponential)
+    term_2 = _divide(numerator, _add(term, _divide(erfc_tail, denominator)))
+    prediction_if_small = _subtract(_wide(1.0), term_2)
+    prediction_unless_negative = _choose(_less(abs_z, _wide(8.0)), prediction_if_small, _wide(1.0))
+    prediction_part = _choose(_less(wide_z, _wide(0.0)), term_2, prediction_unless_negative)
+    return [_rounded(prediction_part)]

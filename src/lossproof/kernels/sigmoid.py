@@ -5,276 +5,94 @@
 Derivatives are in the score z. Arguments broadcast, and results are float64.
 """
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-NAME = "sigmoid"
-FORMULA = "1/(1+e^(-z))"
-LET: dict[str, str] = {}
-ASSUME: tuple[str, ...] = ()
-PARAMETERS: tuple[str, ...] = ()
-HAS_LABEL = False
-LABELS: tuple[float, ...] = ()
-LIMITS = {
-    "z": (-1.7976931348623157e+308, 1.7976931348623157e+308),
-}
+Array = NDArray[np.float64]
+
+LABELS = ()
+LIMITS = {"z": (-1.7976931348623157e+308, 1.7976931348623157e+308)}
 CONVEX = False
 SMOOTH = True
-FACTS: dict = {
-}
 
-THREADS = min(os.cpu_count() or 1, 8)  # for long arrays; set it to 1 to use none
-_ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 65_536  # rows at a time, so that memory beyond the results stays the same
-
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(48 * _BLOCK)
+_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 
 
-def value(z: Any) -> Any:
+def value(z: ArrayLike) -> Array:
     """The value for each row."""
-    return _run(_value, 1, (z,), {})[0]
+    return _evaluate(_value, 1, {"z": z})[0]
 
 
-def gradient(z: Any) -> Any:
-    """The first derivative for each row."""
-    return _run(_gradient, 1, (z,), {})[0]
+def gradient(z: ArrayLike) -> Array:
+    """Its first derivative."""
+    return _evaluate(_gradient, 1, {"z": z})[0]
 
 
-def hessian(z: Any) -> Any:
-    """The second derivative for each row."""
-    return _run(_hessian, 1, (z,), {})[0]
+def hessian(z: ArrayLike) -> Array:
+    """Its second derivative."""
+    return _evaluate(_hessian, 1, {"z": z})[0]
 
 
-def value_gradient_hessian(z: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
-    return _run(_value_gradient_hessian, 3, (z,), {})
+    return _evaluate(_all, 3, {"z": z})
 
 
-def check_domains(y: Any = None) -> None:
-    """Raise ValueError if a label or a parameter is outside its domain."""
-    _parameters({})
-
-
-def unchecked(outputs: str, /, *rows: Any, **parameters: float) -> Any:
-    """A kernel such as "value_gradient" on one block of float64 rows, with no checks."""
-    inputs = *rows, *(np.float64(parameters[name]) for name in PARAMETERS)
-    results = _block(_KERNELS[outputs], inputs)
-    return results if len(results) > 1 else results[0]
-
-
-# The kernels. Each works in place on a block of rows, without branching. The order of its
-# operations is part of its accuracy.
-
-
-def _value(z: Any, out: Any) -> tuple:
-    t = np.abs(z)
-    t = np.negative(t, out=t)
-    t = np.exp(t, out=t)
+# The kernels, for one block of rows. The order of their operations is part of their accuracy.
+def _value(z: Array) -> list:
+    decay = np.exp(-np.abs(z))
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    value = np.maximum(t, ~is_negative, out=out[0])
-    value /= (1.0 + t)
-    return (value,)
+    z_is_negative = z < 0.0
+    return [np.maximum(decay, ~z_is_negative) / (1.0 + decay)]
 
 
-def _gradient(z: Any, out: Any) -> tuple:
-    t = np.abs(z)
-    t = np.negative(t, out=t)
-    t = np.exp(t, out=t)
-    one_plus_t = 1.0 + t
-    gradient = np.divide(t, one_plus_t, out=out[0])
-    gradient /= one_plus_t
-    return (gradient,)
+def _gradient(z: Array) -> list:
+    decay = np.exp(-np.abs(z))
+    one_plus_decay = 1.0 + decay
+    return [decay / one_plus_decay / one_plus_decay]
 
 
-def _hessian(z: Any, out: Any) -> tuple:
-    negated = np.abs(z)
-    negated = np.negative(negated, out=negated)
-    t = np.exp(negated)
+def _hessian(z: Array) -> list:
+    neg_abs_z = -np.abs(z)
+    decay = np.exp(neg_abs_z)
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference = np.subtract(1.0, difference, out=difference)
-    one_plus_t = 1.0 + t
-    ratio = np.expm1(negated)
-    ratio *= t
-    ratio *= difference
-    ratio /= one_plus_t
-    hessian = np.divide(ratio, one_plus_t, out=out[0])
-    hessian /= one_plus_t
-    return (hessian,)
+    z_is_negative = z < 0.0
+    hessian_factor = 1.0 - 2.0 * z_is_negative.astype(np.float64)
+    one_plus_decay = 1.0 + decay
+    hessian_numerator = decay * np.expm1(neg_abs_z) * hessian_factor / one_plus_decay
+    return [hessian_numerator / one_plus_decay / one_plus_decay]
 
 
-def _value_gradient(z: Any, out: Any) -> tuple:
-    t = np.abs(z)
-    t = np.negative(t, out=t)
-    t = np.exp(t, out=t)
+def _all(z: Array) -> list:
+    neg_abs_z = -np.abs(z)
+    decay = np.exp(neg_abs_z)
     # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    one_plus_t = 1.0 + t
-    value = np.maximum(t, ~is_negative, out=out[0])
-    value /= one_plus_t
-    gradient = np.divide(t, one_plus_t, out=out[1])
-    gradient /= one_plus_t
-    return value, gradient
+    z_is_negative = z < 0.0
+    one_plus_decay = 1.0 + decay
+    value = np.maximum(decay, ~z_is_negative) / one_plus_decay
+    gradient = decay / one_plus_decay / one_plus_decay
+    hessian_factor = 1.0 - 2.0 * z_is_negative.astype(np.float64)
+    hessian_numerator = decay * np.expm1(neg_abs_z) * hessian_factor / one_plus_decay
+    hessian = hessian_numerator / one_plus_decay / one_plus_decay
+    return [value, gradient, hessian]
 
 
-def _gradient_hessian(z: Any, out: Any) -> tuple:
-    negated = np.abs(z)
-    negated = np.negative(negated, out=negated)
-    t = np.exp(negated)
-    one_plus_t = 1.0 + t
-    gradient = np.divide(t, one_plus_t, out=out[0])
-    gradient /= one_plus_t
-    # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference = np.subtract(1.0, difference, out=difference)
-    ratio = np.expm1(negated)
-    ratio *= t
-    ratio *= difference
-    ratio /= one_plus_t
-    hessian = np.divide(ratio, one_plus_t, out=out[1])
-    hessian /= one_plus_t
-    return gradient, hessian
+def _checked(name: str, values: ArrayLike) -> Array:
+    return np.asarray(values, dtype=np.float64)
 
 
-def _value_gradient_hessian(z: Any, out: Any) -> tuple:
-    negated = np.abs(z)
-    negated = np.negative(negated, out=negated)
-    t = np.exp(negated)
-    # Split: one form for both sides would overflow.
-    is_negative = z < 0.0
-    one_plus_t = 1.0 + t
-    value = np.maximum(t, ~is_negative, out=out[0])
-    value /= one_plus_t
-    gradient = np.divide(t, one_plus_t, out=out[1])
-    gradient /= one_plus_t
-    difference = is_negative.astype(float)
-    difference *= 2.0
-    difference = np.subtract(1.0, difference, out=difference)
-    ratio = np.expm1(negated)
-    ratio *= t
-    ratio *= difference
-    ratio /= one_plus_t
-    hessian = np.divide(ratio, one_plus_t, out=out[2])
-    hessian /= one_plus_t
-    return value, gradient, hessian
-
-
-_KERNELS = {
-    "value": _value,
-    "gradient": _gradient,
-    "hessian": _hessian,
-    "value_gradient": _value_gradient,
-    "gradient_hessian": _gradient_hessian,
-    "value_gradient_hessian": _value_gradient_hessian,
-}
-
-
-# Checks, blocks and threads.
-
-# Each restricted symbol's domain, and its values if they are finitely many.
-_DOMAINS: dict[str, tuple[str, tuple[float, ...]]] = {
-}
-
-
-def _require(name: str, x: Any) -> None:
-    about, values = _DOMAINS.get(name, ("finite numbers", ()))
-    low, high = LIMITS[name]
-    if values:
-        inside = x == values[0]
-        for allowed in values[1:]:
-            inside |= x == allowed
-    elif x.ndim and (not x.size or (x.min() >= low and x.max() <= high)):
-        return
-    else:
-        inside = (x >= low) & (x <= high)
-    if np.count_nonzero(inside) < x.size:
-        culprit = float(x[~inside].flat[0])
-        raise ValueError(f"{name} = {culprit!r} is outside the domain of the loss: {about}.")
-
-
-def _parameters(given: dict) -> list:
-    """The parameters, checked and in order. One named like a Python keyword may end in _."""
-    given = {name if name in PARAMETERS else name.removesuffix("_"): x for name, x in given.items()}
-    if given.keys() != set(PARAMETERS):
-        raise ValueError(f"The parameters are {list(PARAMETERS)}, but got {list(given)}.")
-    arrays = [np.asarray(given[name], dtype=float) for name in PARAMETERS]
-    for name, x in zip(PARAMETERS, arrays, strict=True):
-        _require(name, x)
-    return arrays
-
-
-def _block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    """The kernel's results, in the arrays `out` or else in new ones."""
-    with np.errstate(all="ignore"):  # what overflows or underflows here does no harm
-        results = kernel(*inputs, out)
-    finished, seen = [], set(map(id, inputs))
-    for x, array in zip(results, out, strict=False):
-        if array is None:
-            is_new = type(x) is np.ndarray and x.shape == inputs[0].shape and id(x) not in seen
-            array = x if is_new else np.empty_like(inputs[0])
-        if array is not x:
-            array[...] = x
-        finished.append(array)
-        seen.add(id(x))
-    return finished
-
-
-def _checked_block(kernel: Any, inputs: Any, out: Any = (None,) * 3) -> list:
-    return _block(kernel, inputs, out)
-
-
-def _run(kernel: Any, count: int, rows: tuple, parameters: dict) -> tuple:
-    constants = _parameters(parameters) if parameters or PARAMETERS else []
-    rows = tuple(map(np.asarray, rows))
-    whole = np.broadcast(*rows, *constants)
-    if whole.size > _ALONE:
-        return _run_in_blocks(kernel, count, [*rows, *constants], len(rows), whole.size)
-    shape = whole.shape or (1,)
-    full = (x if x.shape == shape else np.full(shape, x) for x in rows)
-    results = _checked_block(kernel, [x.astype(float, copy=False) for x in full] + constants)
-    return tuple(results) if whole.ndim else tuple(x[0] for x in results)
-
-
-def _run_in_blocks(kernel: Any, count: int, inputs: list, rows: int, size: int) -> tuple:
-    arrays = [i for i, x in enumerate(inputs) if i < rows or x.ndim]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
-    blocks = np.nditer(
-        [*(inputs[i] for i in arrays), *[None] * count],
-        flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
-        op_flags=modes,
-        op_dtypes=[float] * len(modes),
-        casting="unsafe",
-        buffersize=min(_BLOCK, size),
-    )
-    workers = min(THREADS, 1 + size // _ALONE)
-
-    def fill(share: int) -> None:
-        block = inputs.copy()
-        part: Any = blocks.copy()
-        with part:
-            part.iterrange = size * share // workers, size * (share + 1) // workers
-            for views in part:
-                for i, view in zip(arrays, views, strict=False):
-                    block[i] = view
-                _checked_block(kernel, block, views[-count:])
-
-    others = _pool(os.getpid()).map(fill, range(1, workers))
-    fill(0)
-    list(others)
-    return blocks.operands[-count:]
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor()
+def _evaluate(kernel: Callable, count: int, inputs: dict[str, ArrayLike]) -> tuple:
+    """Check and broadcast the inputs, and run `kernel` block by block for its `count` results."""
+    arrays = np.broadcast_arrays(*(_checked(name, x) for name, x in inputs.items()))
+    columns = [x.reshape(-1) for x in arrays]
+    results = [np.empty(arrays[0].size) for _ in range(count)]
+    with np.errstate(all="ignore"):  # what overflows or underflows on the way does no harm
+        for start in range(0, arrays[0].size, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
+                result[rows] = block
+    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+        results = [np.where(missing, np.nan, result) for result in results]
+    return tuple(result.reshape(arrays[0].shape)[()] for result in results)

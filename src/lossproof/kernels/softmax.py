@@ -8,11 +8,13 @@ Scores z have shape (n, K), or any shape with the K classes last. Labels y are t
 0 to K - 1. A score of -inf rules its class out.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
 
 NAME = "softmax"
 FORMULA = "-Sum(log(p[k])*y[k], (k, 0, K - 1))"
@@ -25,52 +27,48 @@ LIMITS = {"z": (-1.7976931348623157e308, 1.7976931348623157e308), "y": (0.0, np.
 CONVEX = True
 SMOOTH = True
 
-THREADS = min(os.cpu_count() or 1, 4)  # for long arrays; set it to 1 to use none
 _HUGE = 2.0**500  # the ratio of two numbers between 1/_HUGE and _HUGE is a normal number
 _LEAST_SUM = 2.0**-24  # dividing by less would magnify the errors of terms that underflowed
 _BLOCK = 196608  # numbers in a block: few enough for the cache, and enough to keep a thread busy
 _CLASS_AXES = {"value": 0, "gradient": 1, "diagonal": 1, "prediction": 1, "hessian": 2}
 
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-np.empty(16 * _BLOCK)
 
-
-def value(z: Any, y: Any) -> Any:
+def value(z: ArrayLike, y: ArrayLike) -> Array:
     """The loss of each row, shape (n,)."""
-    return _evaluate("value", z, y)
+    return _evaluate("value", z, y)[0]
 
 
-def gradient(z: Any, y: Any) -> Any:
+def gradient(z: ArrayLike, y: ArrayLike) -> Array:
     """The loss's derivative in each score, shape (n, K)."""
-    return _evaluate("gradient", z, y)
+    return _evaluate("gradient", z, y)[0]
 
 
-def hessian(z: Any, y: Any) -> Any:
+def hessian(z: ArrayLike, y: ArrayLike) -> Array:
     """Each row's matrix of second derivatives, shape (n, K, K)."""
-    return _evaluate("hessian", z, y)
+    return _evaluate("hessian", z, y)[0]
 
 
-def value_gradient(z: Any, y: Any) -> tuple:
+def value_gradient(z: ArrayLike, y: ArrayLike) -> tuple:
     """Value and gradient, sharing the work."""
     return _evaluate("value_gradient", z, y)
 
 
-def gradient_diagonal(z: Any, y: Any) -> tuple:
+def gradient_diagonal(z: ArrayLike, y: ArrayLike) -> tuple:
     """The gradient and the Hessian's diagonal, both of shape (n, K), as boosters need them."""
     return _evaluate("gradient_diagonal", z, y)
 
 
-def value_gradient_hessian(z: Any, y: Any) -> tuple:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple:
     """Value, gradient and Hessian, sharing the work."""
     return _evaluate("value_gradient_hessian", z, y)
 
 
-def prediction(z: Any) -> Any:
+def prediction(z: ArrayLike) -> Array:
     """The probability of each class, shape (n, K)."""
-    return _evaluate("prediction", z, 0)
+    return _evaluate("prediction", z)[0]
 
 
-def hessian_product(p: Any, v: Any) -> Any:
+def hessian_product(p: ArrayLike, v: ArrayLike) -> Array:
     """Each row's Hessian times its row of v, from its predictions p. The error scales with v."""
     p, v = np.asarray(p, dtype=np.float64), np.asarray(v, dtype=np.float64)
     with np.errstate(under="ignore"):
@@ -79,45 +77,43 @@ def hessian_product(p: Any, v: Any) -> Any:
         return _hessian_product(p_j=p, v_j=v, mu=mu, out=terms)
 
 
-def predict(X: Any, w: Any, b: Any) -> Any:
-    """The probability of each class for each row of X. w has shape (features, K), and b (K,)."""
-    return prediction(_scores(X, w, b))
+def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> float:
+    """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
+    losses = value(_scores(X, w, b, y), y)
+    return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def classify(X: Any, w: Any, b: Any) -> Any:
-    """The class with the highest score."""
-    return _scores(X, w, b).argmax(axis=-1)
-
-
-def cost(X: Any, y: Any, w: Any, b: Any, *, l2: float = 0.0) -> float:
-    """The mean loss over the m rows of X, plus l2/(2m) |w|^2."""
-    losses = value(_rows(X, w, b), y)
-    penalty = l2 / 2 * np.sum(np.square(w)) if l2 else 0.0
-    return float(np.sum(losses / losses.size) + penalty / losses.size)
-
-
-def cost_gradient(X: Any, y: Any, w: Any, b: Any, *, l2: float = 0.0) -> tuple:
-    """The cost's derivatives in w and in b."""
-    X = _matrix(X)
-    slopes = gradient(_rows(X, w, b), y)
-    return (X.T @ slopes + l2 * np.asarray(w)) / len(slopes), slopes.mean(axis=0)
+def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> tuple:
+    """The derivatives of the cost in w and in b."""
+    shares = gradient(_scores(X, w, b, y), y)
+    shares /= len(shares)
+    return (shares.T @ X).T + np.multiply(l2 / len(shares), w), shares.sum(axis=0)
 
 
 def gradient_descent(
-    X: Any, y: Any, w: Any, b: Any, alpha: float, iterations: int, *, l2: float = 0.0
+    X: Array, y: Array, w: Array, b: float, alpha: float, iterations: int, *, l2: float = 0.0
 ) -> tuple:
-    """Take `iterations` steps of size `alpha` from (w, b), and return the new (w, b)."""
-    X, w, b = _matrix(X), np.array(w, dtype=np.float64), np.array(b, dtype=np.float64)
+    """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(iterations):
             dw, db = cost_gradient(X, y, w, b, l2=l2)
             w, b = w - alpha * dw, b - alpha * db
-            if not np.isfinite(w.sum() + b.sum()):
+            if not np.isfinite(np.sum(w) + np.sum(b)):
                 raise ValueError("Gradient descent diverged. Take a smaller alpha, or scale X.")
     return w, b
 
 
-def check_domains(y: Any, classes: float = np.inf) -> None:
+def predict(X: Array, w: Array, b: float) -> Array:
+    """The prediction for each row of X."""
+    return prediction(_scores(X, w, b))
+
+
+def classify(X: Array, w: Array, b: Array) -> Array:
+    """The class with the highest score."""
+    return _scores(X, w, b).argmax(axis=-1)
+
+
+def check_domains(y: ArrayLike, classes: float = np.inf) -> None:
     """Raise ValueError unless each label is the number of a class."""
     y = np.asarray(y)
     if y.dtype.kind not in "biuf":
@@ -129,7 +125,7 @@ def check_domains(y: Any, classes: float = np.inf) -> None:
         raise ValueError(f"y must be a class number from 0 to {last}, not {wrong}.")
 
 
-def unchecked(outputs: str, z: Any, y: Any) -> Any:
+def unchecked(outputs: str, z: Array, y: NDArray) -> Array | tuple:
     """The results named in `outputs`, such as "value_gradient", for one block of (n, K) scores."""
     results = _block(dict.fromkeys(outputs.split("_")), z, y)
     return results if len(results) > 1 else results[0]
@@ -141,43 +137,43 @@ def unchecked(outputs: str, z: Any, y: Any) -> Any:
 # The scaled gradient is T times the gradient.
 
 
-def _probability(t_j: Any, T: Any, out: Any = None) -> Any:
+def _probability(t_j: Array, T: Array, out: Array | None = None) -> Array:
     return np.divide(t_j, T, out=out)
 
 
-def _value(r_c: Any, t_c: Any, out: Any = None) -> Any:
+def _value(r_c: Array, t_c: Array, out: Array | None = None) -> Array:
     return np.log1p(r_c / t_c, out=out)
 
 
-def _value_far(z_c: Any, M: Any, T: Any) -> Any:
+def _value_far(z_c: Array, M: Array, T: Array) -> Array:
     return M - z_c + np.log(T)
 
 
-def _hessian_diagonal(p_j: Any, q_j: Any, out: Any = None) -> Any:
+def _hessian_diagonal(p_j: Array, q_j: Array, out: Array | None = None) -> Array:
     return np.multiply(p_j, q_j, out=out)
 
 
-def _hessian_off_diagonal(p_j: Any, p_k: Any, out: Any = None) -> Any:
+def _hessian_off_diagonal(p_j: Array, p_k: Array, out: Array | None = None) -> Array:
     return np.multiply(-p_j, p_k, out=out)
 
 
-def _hessian_product(mu: Any, p_j: Any, v_j: Any, out: Any = None) -> Any:
+def _hessian_product(mu: Array, p_j: Array, v_j: Array, out: Array | None = None) -> Array:
     return np.multiply(p_j, -mu + v_j, out=out)
 
 
-def _scaled_gradient_at_label(r_c: Any) -> Any:
+def _scaled_gradient_at_label(r_c: Array) -> Array:
     return -r_c
 
 
-def _scaled_gradient_off_label(t_j: Any) -> Any:
+def _scaled_gradient_off_label(t_j: Array) -> Array:
     return t_j
 
 
-def _mean_term(p_i: Any, v_i: Any, out: Any = None) -> Any:
+def _mean_term(p_i: Array, v_i: Array, out: Array | None = None) -> Array:
     return np.multiply(p_i, v_i, out=out)
 
 
-def _block(out: dict, z: Any, y: Any) -> tuple:
+def _block(out: dict, z: Array, y: NDArray) -> tuple:
     """The results that `out` names, written into its arrays where it has any."""
     y = y.astype(np.intp, copy=False)
     with np.errstate(all="ignore"):
@@ -197,7 +193,7 @@ def _block(out: dict, z: Any, y: Any) -> tuple:
     return tuple(found[name] for name in out)
 
 
-def _kernels(out: dict, z: Any, y: Any) -> tuple:
+def _kernels(out: dict, z: Array, y: NDArray) -> tuple:
     """Compute the quantities that the formulas are written in, and put each case in its place."""
     n, classes = z.shape
     found = {}
@@ -235,12 +231,12 @@ def _kernels(out: dict, z: Any, y: Any) -> tuple:
     return found, t_c, T
 
 
-def _order(rows: int, classes: int) -> Any:
+def _order(rows: int, classes: int) -> Literal["C", "F"]:
     """NumPy is fast when the longer axis is the contiguous one."""
     return "F" if rows >= classes else "C"
 
 
-def _fold(terms: Any, in_place: bool = False) -> Any:
+def _fold(terms: Array, in_place: bool = False) -> Array:
     """Add the last half of the columns to the first. A middle one stays as it is."""
     half = terms.shape[1] // 2
     folded = terms[:, :-half]
@@ -251,7 +247,7 @@ def _fold(terms: Any, in_place: bool = False) -> Any:
     return folded
 
 
-def _total(terms: Any) -> Any:
+def _total(terms: Array) -> Array:
     """Each row's sum of non-negative terms, within 7 roundings however many there are."""
     sums, few = terms, terms.shape[1] <= 128
     while sums.shape[1] > (3 if few else terms.shape[1] // 8 + 1):
@@ -264,7 +260,7 @@ def _total(terms: Any) -> Any:
     return coarse.sum(axis=1) + (sums - coarse).sum(axis=1)
 
 
-def _others(p: Any) -> Any:
+def _others(p: Array) -> Array:
     """For each class, the sum of the others' probabilities."""
     if p.shape[1] == 2:
         return p[:, ::-1].copy("K")
@@ -281,8 +277,10 @@ def _others(p: Any) -> Any:
     return np.maximum(np.subtract(small, p, out=q), rest[:, None], out=q)
 
 
-def _evaluate(outputs: str, z: Any, y: Any) -> Any:
-    """Check the input, then run `unchecked` over blocks of rows, on several threads if many."""
+def _evaluate(
+    outputs: str, z: ArrayLike, y: ArrayLike = 0, run: Callable = lambda fill, starts: fill(starts)
+) -> tuple:
+    """Check the input, then fill in the results block by block."""
     z, y = np.asarray(z, dtype=np.float64), np.asarray(y)
     if z.ndim == 0 or z.shape[-1] < 2:
         raise ValueError(f"z must have a score for each of 2 or more classes, not shape {z.shape}.")
@@ -299,35 +297,18 @@ def _evaluate(outputs: str, z: Any, y: Any) -> Any:
     order = _order(step, classes)
     results = {name: np.empty((len(z), *[classes] * axes[name]), order=order) for name in axes}
 
-    def fill(starts: Any) -> None:
+    def fill(starts: Sequence[int]) -> None:
         for rows in (slice(start, start + step) for start in starts):
             _block({name: whole[rows] for name, whole in results.items()}, z[rows], y[rows])
 
-    starts = range(0, len(z), step)
-    if len(starts) < 3:
-        fill(starts)
-    else:
-        mine, *shares = np.array_split(starts, min(THREADS, len(starts)))
-        with ThreadPoolExecutor() as pool:
-            others = pool.map(fill, shares)
-            fill(mine)
-            list(others)
-    shaped = tuple(whole.reshape(shape + whole.shape[1:])[()] for whole in results.values())
-    return shaped if len(shaped) > 1 else shaped[0]
+    run(fill, range(0, len(z), step))
+    return tuple(whole.reshape(shape + whole.shape[1:])[()] for whole in results.values())
 
 
-def _matrix(X: Any) -> Any:
-    return X if hasattr(X, "tocsr") else np.asarray(X, dtype=np.float64)
-
-
-def _scores(X: Any, w: Any, b: Any) -> Any:
+def _scores(X: Array, w: Array, b: Array, y: Array | None = None) -> Array:
     if np.ndim(w) != 2:
         raise ValueError(f"w must have shape (features, K), not {np.shape(w)}.")
-    return _matrix(X) @ np.asarray(w, dtype=np.float64) + np.asarray(b, dtype=np.float64)
-
-
-def _rows(X: Any, w: Any, b: Any) -> Any:
-    z = _scores(X, w, b)
-    if z.ndim != 2 or not len(z):
+    z = X @ np.asarray(w, dtype=np.float64) + b
+    if y is not None and (z.ndim != 2 or not len(z)):
         raise ValueError(f"Expected one or more rows of K scores from X @ w, not shape {z.shape}.")
     return z

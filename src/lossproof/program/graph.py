@@ -1,62 +1,22 @@
-"""Float64 programs as graphs. Unlike a SymPy expression, a graph fixes the order of operations."""
+"""Building graphs with exact constants. Equal ways to compute a thing give the same node."""
 
 import functools
 import math
-import weakref
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sympy as sp
 
-# Time per row, in additions.
-_COSTS = {"div": 2, "min": 2, "max": 2, "where": 6, "sqrt": 6, "power": 12, "neg": 0.5}
-_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "arctan"), 4)
-_ODD = ("tanh", "arctan")
-
-
-@dataclass(frozen=True)
-class Series:
-    """A polynomial that matches a function to float64 precision for |x| <= radius."""
-
-    name: str
-    about: str
-    coefficients: tuple[float, ...]  # highest power first
-    radius: float
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Node:
-    """One operation. Equal nodes are one object, so shared work is shared by construction."""
-
-    op: str
-    args: tuple["Node", ...]
-    data: Any  # a variable's name, a constant's exact value, or a Series
-    rowwise: bool  # False if it is one number for all rows
-    order: tuple[bool, int, int]  # the same in every process
-
-    def __repr__(self) -> str:
-        return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else str(self.data)
-
-
-_NODES: weakref.WeakValueDictionary[tuple, Node] = weakref.WeakValueDictionary()
-
-
-def node(op: str, *args: Node, data: Any = None) -> Node:
-    """The node as given, with no simplification."""
-    if (found := _NODES.get((op, args, data))) is None:
-        rowwise = data in ("z", "y") if op == "var" else any(arg.rowwise for arg in args)
-        depth = max((arg.order[1] + 1 for arg in args), default=int(op == "var"))
-        digest = zlib.crc32(
-            f"{op}{[arg.order for arg in args]}{getattr(data, 'name', data)}".encode()
-        )
-        found = _NODES[op, args, data] = Node(op, args, data, rowwise, (rowwise, depth, digest))
-    return found
+from lossproof.program.nodes import Node as Node
+from lossproof.program.nodes import Series as Series
+from lossproof.program.nodes import node as node
+from lossproof.program.nodes import variable
+from lossproof.program.nodes import walk as walk
+from lossproof.program.operations import OPERATIONS
 
 
 def var(name: str) -> Node:
-    return node("var", data=name)
+    return variable(name, name in ("z", "y"))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -132,7 +92,7 @@ def call(op: str, x: Node, data: Any = None) -> Node:
     sign, size = unsigned(x)
     if op == "abs":
         return size if size.op in ("abs", "const", "exp", "sqrt") else node(op, size)
-    if op in _ODD and sign < 0:
+    if OPERATIONS[op].is_odd and sign < 0:
         return neg(node(op, size))
     return node(op, x, data=data)
 
@@ -162,7 +122,7 @@ def is_nonnegative(x: Node) -> bool:
         return x.args[0] is ONE and x.args[1].op == "indicator"
     if x.op == "max":
         return any(map(is_nonnegative, x.args))
-    return x.op in ("const", "abs", "exp", "sqrt", "less", "equal", "not", "indicator")
+    return x.op == "const" or (x.op != "var" and OPERATIONS[x.op].is_nonnegative)
 
 
 def less(a: Node, b: Node) -> Node:
@@ -194,24 +154,11 @@ def substitute(root: Node, changes: Mapping[Node, Node]) -> Node:
     return done[root]
 
 
-def walk(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda x: False) -> Iterator[Node]:
-    """Each node once, after its arguments."""
-    seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        x, ready = stack.pop()
-        if ready:
-            yield x
-        elif x not in seen and not stop(x):
-            seen.add(x)
-            stack += [(x, True), *((arg, False) for arg in reversed(x.args))]
-
-
 def cost(*roots: Node) -> float:
     """About how long the graph takes per row, in additions."""
     work = frozenset().union(*map(_work, roots))
     return sum(
-        2 * len(x.data.coefficients) if x.op == "series" else _COSTS.get(x.op, 1) for x in work
+        2 * len(x.data.coefficients) if x.op == "series" else OPERATIONS[x.op].cost for x in work
     )
 
 

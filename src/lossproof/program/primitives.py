@@ -1,13 +1,14 @@
-"""Operations that kernels use beyond NumPy's. Generated modules carry copies of those they call."""
+"""What kernels need beyond NumPy. A generated module carries a copy of those that it calls."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from lossproof.program.formats import Array, Mask
 
-def _polynomial(x: Any, coefficients: Any) -> Any:
+
+def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     """Horner's rule, from the highest power down."""
-    x = np.asarray(x)
     total = coefficients[0] * x
     for coefficient in coefficients[1:-1]:
         total += coefficient
@@ -15,14 +16,7 @@ def _polynomial(x: Any, coefficients: Any) -> Any:
     return total + coefficients[-1]
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    """np.where by bit masks: several times as fast where the condition has no pattern."""
-    if np.size(condition) < 500 or not {type(a), type(b)} <= {float, np.float64, np.ndarray}:
-        return np.where(condition, a, b)
-    if (count := np.count_nonzero(condition)) in (0, condition.size):
-        return np.full(condition.shape, a if count else b)
-    a, b = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = condition.astype(np.int64)
-    bits *= a ^ b
-    bits ^= b
-    return bits.view(float)
+def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
+    """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
+    outside = (x < low) | (x > high)
+    return outside | ((np.abs(x) < least) & (x != 0)) if least else outside

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lossproof.program.graph import Node
+from lossproof.program.nodes import Node
 
 
 @dataclass(frozen=True)

@@ -1,119 +1,81 @@
-"""Float64 with an unbounded exponent. Generated modules that need it carry a copy of the class."""
+"""The pass that gives a graph an unbounded exponent, for rows with extreme inputs."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from lossproof.program import unbounded
+from lossproof.program.nodes import Node, literal, node, walk, with_args
+from lossproof.program.operations import BY_FUNCTION, OPERATIONS, gives
 
-class _Wide(np.lib.mixins.NDArrayOperatorsMixin):
-    """Numbers m * 2**e that round like float64 but neither overflow nor underflow."""
 
-    LARGEST = np.finfo(float).max
-    LN2_HEAD, LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 32 bits
+def widened(roots: Sequence[Node]) -> dict[Node, Node]:
+    """For each node, the same steps as "call"s to the functions of `unbounded`."""
+    done: dict[Node, Node] = {}
+    for x in walk(roots):
+        args = [done[arg] for arg in x.args]
+        if x.args and (function := OPERATIONS[x.op].wide):
+            if x.op != "where":  # a test that is used as a number
+                args = [_as_number(*pair) for pair in zip(x.args, args, strict=True)]
+            done[x] = _call(function, *args)
+        elif x.op == "not":
+            done[x] = with_args(x, args)
+        else:
+            plain = [_call(unbounded._plain, *args)] if x.op == "series" else args
+            done[x] = _call(unbounded._wide, with_args(x, plain))
+    return done
 
-    def __init__(self, m: Any, e: Any = 0.0) -> None:
-        self.m, shift = np.frexp(np.asarray(m, dtype=float))
-        self.e = np.where(
-            self.m == 0,
-            -self.LARGEST,
-            np.minimum(np.maximum(e + shift, -self.LARGEST), self.LARGEST),
-        )
 
-    @classmethod
-    def of(cls, x: Any) -> "_Wide":
-        return x if isinstance(x, cls) else cls(x)
+def narrowed(x: Node) -> Node:
+    """A widened result in the number format."""
+    return _call(unbounded._rounded, x)
 
-    def scaled(self, e: Any) -> Any:
-        """These numbers over 2**e, in float64."""
-        return np.ldexp(self.m, np.fmin(np.fmax(self.e - e, -2000), 2000).astype(np.int32))
 
-    def rounded(self) -> Any:
-        """As float64. What only rounding has pushed past the largest float stays finite."""
-        just_over = (self.e == 1025) & (abs(self.m) < 0.5 + 2.0**-50)
-        return np.where(just_over, np.copysign(self.LARGEST, self.m), self.scaled(0.0))
+def flattened(roots: Sequence[Node]) -> list[Node]:
+    """With each call replaced by its own steps, which rest on `frexp` and `ldexp`."""
+    done: dict[Node, _Traced] = {}
+    for x in walk(roots):
+        args = [done[arg] for arg in x.args]
+        is_call = x.op == "call"
+        done[x] = x.data(*args) if is_call else _Traced(with_args(x, map(_node, args)))
+    return [_node(done[root]) for root in roots]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.scaled(0.0))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.where(*args) if function is np.where else NotImplemented
+def _call(function: Callable, *args: Node) -> Node:
+    return node("call", *args, data=function)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        return getattr(_Wide, ufunc.__name__)(*map(self.of, inputs))
 
-    @classmethod
-    def where(cls, condition: Any, a: Any, b: Any) -> "_Wide":
-        a, b = cls.of(a), cls.of(b)
-        return cls(np.where(condition, a.m, b.m), np.where(condition, a.e, b.e))
+def _as_number(plain: Node, wide: Node) -> Node:
+    return _call(unbounded._wide, node("indicator", wide)) if gives(plain.op) == "test" else wide
 
-    def add(self, other: "_Wide") -> "_Wide":
-        e = np.maximum(self.e, other.e)
-        return _Wide(self.scaled(e) + other.scaled(e), e)
 
-    def subtract(self, other: "_Wide") -> "_Wide":
-        return self.add(other.negative())
+class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for an array, and records what NumPy is asked to do with it."""
 
-    def multiply(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m * other.m, self.e + other.e)
+    def __init__(self, x: Node) -> None:
+        self.node = x
 
-    def divide(self, other: "_Wide") -> "_Wide":
-        return _Wide(self.m / other.m, self.e - other.e)
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: "_Traced | float"
+    ) -> "_Traced | tuple[_Traced, ...]":
+        args = list(map(_node, inputs))
+        match ufunc:
+            case np.frexp:
+                return _Traced(node("mantissa", *args)), _Traced(node("exponent", *args))
+            case np.greater:
+                return _Traced(node("less", *args[::-1]))
+            case np.not_equal:
+                return _Traced(node("not", node("equal", *args)))
+        return _Traced(node(BY_FUNCTION[ufunc], *args))
 
-    def negative(self) -> "_Wide":
-        return _Wide(-self.m, self.e)
+    def __array_function__(
+        self, function: Callable, types: tuple, args: tuple, kwargs: dict
+    ) -> "_Traced":
+        return _Traced(node("where", *map(_node, args))) if function is np.where else NotImplemented
 
-    def absolute(self) -> "_Wide":
-        return _Wide(abs(self.m), self.e)
+    def astype(self, kind: type[np.integer]) -> "_Traced":
+        return _Traced(node("integer", self.node))
 
-    def less(self, other: "_Wide") -> Any:
-        return self.subtract(other).m < 0
 
-    def greater(self, other: "_Wide") -> Any:
-        return other.less(self)
-
-    def equal(self, other: "_Wide") -> Any:
-        return self.subtract(other).m == 0
-
-    def minimum(self, other: "_Wide") -> "_Wide":
-        return self.where(other.less(self), other, self)
-
-    def maximum(self, other: "_Wide") -> "_Wide":
-        return self.where(self.less(other), other, self)
-
-    def sqrt(self) -> "_Wide":
-        half = np.floor(self.e / 2)
-        return _Wide(np.sqrt(self.scaled(2 * half)), half)
-
-    def exp(self) -> "_Wide":
-        x = np.clip(self.scaled(0.0), -1e308, 1e308)
-        k = np.rint(x / np.log(2))
-        reduced = np.clip(x - k * self.LN2_HEAD - k * self.LN2_TAIL, -1, 1)
-        return self.where(abs(x) < 708, np.exp(x), _Wide(np.exp(reduced), k))
-
-    def log(self) -> "_Wide":
-        far = np.log(self.m) + self.e * np.log(2)
-        return _Wide(np.where(abs(self.e) < 1020, np.log(self.scaled(0.0)), far))
-
-    def power(self, other: "_Wide") -> "_Wide":
-        p, x = other.scaled(0.0), self.scaled(0.0)
-        head = np.rint(p * 2**26) / 2**26  # so that e * head is exact
-        whole = np.rint(self.e * head)
-        by_parts = _Wide(self.m**p * np.exp2(self.e * head - whole + self.e * (p - head)), whole)
-        far = self.where((abs(p) < 500) & (abs(self.e) < 1e5), by_parts, (other * self.log()).exp())
-        fits = (abs(self.e) < 1020) & (abs(np.log2(abs(x**p))) < 1020)
-        return self.where(fits | (self.m == 0), x**p, far)
-
-    def _like_x_near_zero(self, function: Any) -> "_Wide":
-        return self.where(self.e < -1020, self, function(self.scaled(0.0)))
-
-    def expm1(self) -> "_Wide":
-        return self.where(self.scaled(0.0) > 708, self.exp(), self._like_x_near_zero(np.expm1))
-
-    def log1p(self) -> "_Wide":
-        return self.where(self.e > 1020, self.log(), self._like_x_near_zero(np.log1p))
-
-    def tanh(self) -> "_Wide":
-        return self._like_x_near_zero(np.tanh)
-
-    def arctan(self) -> "_Wide":
-        return self._like_x_near_zero(np.arctan)
+def _node(x: _Traced | float) -> Node:
+    return x.node if isinstance(x, _Traced) else literal(x)

@@ -4,21 +4,16 @@ import inspect
 import re
 from functools import cache
 
-import jinja2
 import sympy as sp
 from sympy.printing.numpy import NumPyPrinter
 
-from lossproof.backends.tests import shared_source
+from lossproof.backends.numpy.module import TRAINING_NAMES
+from lossproof.backends.source import TEMPLATES, excerpt
+from lossproof.backends.tests import properties
 from lossproof.oracle.reference import ALLOWED
 from lossproof.softmax import convexity, reference, stable
 from lossproof.softmax.derivatives import result
 from lossproof.softmax.notation import S, T, definition, ell, k, mu, p
-
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("lossproof.softmax"),
-    undefined=jinja2.StrictUndefined,
-    keep_trailing_newline=True,
-)
 
 
 class Into(sp.Function):
@@ -50,8 +45,8 @@ def _function(name: str, expr: sp.Expr) -> str:
         expr = Into(expr, arguments[-1])
     function = sp.lambdify(arguments, expr, "numpy", printer=_Printer)
     _, body = inspect.getsource(function).rstrip().split("\n")
-    header = ", ".join(f"{x}: Any" + " = None" * (x.name == "out") for x in arguments)
-    return f"def _{name}({header}) -> Any:\n" + re.sub(r"\b[*/]\b", r" \g<0> ", body)
+    header = ", ".join(f"{x}: Array" + " | None = None" * (x.name == "out") for x in arguments)
+    return f"def _{name}({header}) -> Array:\n" + re.sub(r"\b[*/]\b", r" \g<0> ", body)
 
 
 @cache
@@ -61,10 +56,18 @@ def source() -> str:
     for case in ("gradient_at_label", "gradient_off_label"):  # one division then serves both
         forms[f"scaled_{case}"] = T * forms.pop(case)
     forms["mean_term"] = definition(mu).function
-    return TEMPLATES.get_template("module.py.jinja").render(
+    return TEMPLATES.get_template("softmax/templates/module.py.jinja").render(
         formula=str(definition(ell)),
         let={str(name): str(definition(name)) for name in (p[k], S)},
         convex=convexity.decide().verdict == "convex",
+        own={name: name for name in TRAINING_NAMES},
+        y="y",
+        intercept="Array",
+        penalty="l2",
+        predicts=True,
+        keywords=[],
+        starred=[],
+        passed=[],
         functions=[_function(name, expr) for name, expr in forms.items()],
     )
 
@@ -72,5 +75,5 @@ def source() -> str:
 def tests() -> str:
     """The source of test_softmax.py, which runs beside the module."""
     formulas = {name: map(reference.python, f[1:]) for name, f in reference.formulas().items()}
-    template = TEMPLATES.get_template("test_module.py.jinja")
-    return template.render(formulas=formulas, allowed=ALLOWED, **shared_source())
+    template = TEMPLATES.get_template("softmax/templates/test_module.py.jinja")
+    return template.render(formulas=formulas, allowed=ALLOWED, shared=excerpt(properties))

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
+from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.graph import Node
 from lossproof.program.tree import Switch, Tree
-from lossproof.program.wide import _Wide
-from lossproof.stabilize.estimate import Evaluator
 
 _PAIRS = 24  # for each switch
 _STEPS = 52  # of bisection over all floats, which ends some thousand floats from the border
@@ -28,7 +27,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
         columns = dict(zip(names, _reorder(at).view(float), strict=True))
-        return np.broadcast_to(Evaluator(columns, _Wide)(condition), at.shape[1])
+        return np.broadcast_to(Evaluator(columns, Wide)(condition), at.shape[1])
 
     def visit(tree: Tree, at: Ranks, path: tuple) -> Iterator[Ranks]:
         if not isinstance(tree, Switch):

@@ -4,60 +4,23 @@ The rounding error is estimated from the sizes of the intermediate results, not 
 lucky roundings, and the last bit of this processor's exp, out of the choice of forms.
 """
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from lossproof.program.graph import Node, rounded, walk
+from lossproof.program.evaluating import Evaluator, Wide
+from lossproof.program.formats import FLOAT64
+from lossproof.program.graph import Node, walk
 from lossproof.program.primitives import _polynomial
-from lossproof.program.wide import _Wide
 from lossproof.runtime import Array
 
 UNIT = 2.0**-53
 _SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares
 _LIBRARY = 1.5  # the error of exp, log and the like, in units
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-    "less": operator.lt,
-    "equal": operator.eq,
-    "not": np.logical_not,
-    "indicator": lambda test: test * 1.0,
-    "min": np.minimum,
-    "max": np.maximum,
-    **{f: getattr(np, f) for f in ("abs", "sqrt", "power", "tanh", "arctan", "where")},
-    **{f: getattr(np, f) for f in ("exp", "expm1", "log", "log1p")},
-}
 
-
-class Evaluator:
-    """Graphs at fixed points, in float64 or in wide numbers. Shared nodes are evaluated once."""
-
-    def __init__(self, columns: Mapping[str, Array], number: Callable[[Any], Any]) -> None:
-        self.columns, self.number = columns, number
-        self.values: dict[Node, Any] = {}
-
-    def __call__(self, root: Node) -> Any:
-        with np.errstate(all="ignore"):
-            for x in walk([root], stop=self.values.__contains__):
-                self.values[x] = self._evaluate(x, [self.values[arg] for arg in x.args])
-        return self.values[root]
-
-    def _evaluate(self, x: Node, args: list[Any]) -> Any:
-        if x.op in ("var", "const"):
-            return self.number(self.columns[x.data] if x.op == "var" else rounded(x.data))
-        if x.op == "series":
-            return self.number(_polynomial(args[0], x.data.coefficients))
-        return OPERATIONS[x.op](*args)
-
-
-def _exponents_cancel(a: _Wide, b: _Wide, result: _Wide) -> Any:
+def _exponents_cancel(a: Wide, b: Wide, result: Wide) -> Any:
     """Past 2^53 an exponent is rounded, so a quotient of two such numbers is right only by luck."""
     return (np.minimum(abs(a.e), abs(b.e)) > 2.0**48) & (abs(result.e) < 2.0**40)
 
@@ -65,12 +28,12 @@ def _exponents_cancel(a: _Wide, b: _Wide, result: _Wide) -> Any:
 class Judge:
     def __init__(self, columns: Mapping[str, Array]) -> None:
         self.count = len(columns["z"])
-        self.wide, self.plain = Evaluator(columns, _Wide), Evaluator(columns, np.asarray)
+        self.wide, self.plain = Evaluator(columns, Wide), Evaluator(columns, np.asarray)
         self._errors: dict[Node, Any] = {}
 
     def floats(self, x: Node) -> Array:
         with np.errstate(all="ignore"):
-            return np.broadcast_to(_Wide.of(self.wide(x)).rounded(), self.count)
+            return np.broadcast_to(Wide.of(self.wide(x)).rounded(), self.count)
 
     def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
         """The expected worst error at each point, as a share of what is allowed there."""
@@ -78,7 +41,7 @@ class Judge:
         with np.errstate(all="ignore"):
             self._estimate(form)
             expected = _SPREAD * UNIT * self._errors[form] * (abs(got) / tolerance)
-            same = (got == truth) | (got == np.clip(truth, -_Wide.LARGEST, _Wide.LARGEST))
+            same = (got == truth) | (got == np.clip(truth, -FLOAT64.largest, FLOAT64.largest))
             seen = np.where(same, 0.0, abs(got - truth) / tolerance)
             expected = np.where(got == 0, np.where(self._rests_on_luck(form), np.inf, 0), expected)
             expected = np.where(np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
@@ -127,7 +90,7 @@ class Judge:
         value, args = self.wide.values[x], [self.wide.values[arg] for arg in x.args]
         errors = [self._errors[arg] for arg in x.args]
 
-        def size(number: _Wide) -> Any:
+        def size(number: Wide | Array) -> Any:
             return np.minimum(abs(np.asarray(number)), 1e150)
 
         def combined(*parts: Any) -> Any:
@@ -152,7 +115,9 @@ class Judge:
             case "sqrt":
                 return combined(1.0, errors[0] / 2)
             case "power":
-                return combined(_LIBRARY, errors[0] * size(args[1]), errors[1] * size(value.log()))
+                return combined(
+                    _LIBRARY, errors[0] * size(args[1]), errors[1] * size(np.log(value))
+                )
             case "series":
                 at = np.asarray(args[0])
                 spread = _polynomial(abs(at), np.abs(x.data.coefficients)) / size(value)
@@ -163,14 +128,14 @@ class Judge:
             case "exp":
                 condition = size(args[0])
             case "expm1":
-                condition = size(args[0] * args[0].exp() / value)
+                condition = size(args[0] * np.exp(args[0]) / value)
             case "log":
                 condition = 1 / size(value)
             case "log1p":
                 reach = errors[0] * UNIT * np.asarray(-args[0] / (args[0] + 1.0))  # towards -1
                 condition = np.where(reach > 0.1, np.inf, size(args[0] / (args[0] + 1.0) / value))
             case "tanh":
-                condition = np.minimum(1, size(args[0] * (abs(args[0]) * -2.0).exp() * 4.0 / value))
+                condition = np.minimum(1, size(args[0] * np.exp(abs(args[0]) * -2.0) * 4.0 / value))
             case _:
                 condition = size(args[0] / (args[0] * args[0] + 1.0) / value)
         return combined(_LIBRARY, errors[0] * np.fmin(condition, 1e150))

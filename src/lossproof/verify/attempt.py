@@ -1,18 +1,18 @@
 """Planning and testing in turn, until a plan holds on points that it has never seen."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from lossproof.backends.module import DERIVATIVES, MODERATE_FLOOR, Program, Range
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
+from lossproof.program.kernelset import Program, Result, kernel_of
 from lossproof.runtime import Array, Kernels
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
@@ -34,7 +34,9 @@ class Attempt:
         self, formula: Formula, progress: Callable[[str], None], expr: sp.Expr | None = None
     ) -> None:
         self.formula, self.expr = formula, formula.expr if expr is None else expr
-        self.names = DERIVATIVES if expr is None else ("prediction",)
+        self.results: Sequence[Result] = (
+            formula.signature.indices if expr is None else ["prediction"]
+        )
         self.oracle = Oracle(formula, expr)
         self._refer(
             draw(formula, 200, seed=_ROUNDS + 1)
@@ -54,27 +56,30 @@ class Attempt:
                 break
             planner.learn(self._points(errors > PROMISED)[:_LESSONS])
         plain = (np.broadcast_to(judge.plain(x), judge.count) for x in self.plan.graphs)
-        self.safe_range = self._safe_range(self._errors(plain) > np.maximum(errors, PROMISED))
+        spoiled = self._errors(plain) > np.maximum(errors, PROMISED)
+        self.spoiled = {name: x[spoiled] for name, x in self.reference.columns.items()}
+        # With several inputs, the corners where plain float64 fails can be too thin to sample.
+        self.needs_wide = spoiled.any() or not self._has_one_input()
 
     def verify(self, program: Program, kernels: Kernels) -> dict[str, KernelReport]:
-        """Measure the module itself, and prove what can be proved of it."""
-        reference, moderate = self.reference, self._moderate(program.safe_range)
-        reports, failed = {}, np.zeros_like(moderate)
-        for order, name in enumerate(self.names):
+        """Measure the runtime and the module itself, and prove what can be proved of them."""
+        reference, names = self.reference, list(map(kernel_of, self.results))
+        reports, failed = {}, np.zeros(len(reference.points), dtype=bool)
+        for order, name in enumerate(names):
             computed = reference.run(getattr(kernels, name))
             errors = reference.errors(order, computed, ACCEPTED)
-            if moderate.any():  # on their own, these rows take the plain float64 path
-                computed[moderate] = reference.run(getattr(kernels, name), moderate)
-                errors = np.maximum(errors, reference.errors(order, computed, ACCEPTED))
+            alone = reference.run(kernels.standalone(name))
+            if not np.array_equal(alone, computed, equal_nan=True):
+                errors = np.maximum(errors, reference.errors(order, alone, ACCEPTED))
             reports[name] = reference.report(order, errors)
             failed |= errors > ACCEPTED
         if failed.any():
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
             raise AccuracyError(message, Report(reports, message))
-        if program.safe_range == Range.ANY:  # the analysis is of plain float64
-            for order, name in enumerate(self.names):
-                proved = proved_error(self.formula, self.expr, order, program.graphs[name])
+        if not program.reach:  # the analysis is of plain float64
+            for order, (name, result) in enumerate(zip(names, self.results, strict=True)):
+                proved = proved_error(self.formula, self.expr, order, program.graphs[result])
                 reports[name] = dataclasses.replace(reports[name], proved=proved)
         return reports
 
@@ -95,23 +100,8 @@ class Attempt:
             [self.reference.errors(order, x, PROMISED) for order, x in enumerate(results)], axis=0
         )
 
-    def _safe_range(self, spoiled: NDArray[np.bool_]) -> Range:
-        """With several inputs, the corners where plain float64 fails can be too thin to sample."""
-        if not spoiled.any() and self._has_one_input():
-            return Range.ANY
-        limits = (Range.UP_TO_700, Range.UP_TO_64)
-        return next(
-            (limit for limit in limits if not spoiled[self._moderate(limit)].any()), Range.NONE
-        )
-
     def _has_one_input(self) -> bool:
         """Whether the kernels are functions of one number, such as z or z - y."""
         inputs = {graph.var(s.name) for s in self.oracle.continuous}
         readers = [x for x in graph.walk(self.plan.graphs) if inputs & set(x.args)]
         return len(inputs) == 1 or (len(readers) == 1 and readers[0].op in ("add", "sub"))
-
-    def _moderate(self, limit: Range) -> NDArray[np.bool_]:
-        sizes = np.abs(list(self.reference.columns.values()))
-        return np.all(
-            (sizes <= min(limit, 1e300)) & ((sizes >= MODERATE_FLOOR) | (sizes == 0)), axis=0
-        )

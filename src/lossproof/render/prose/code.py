@@ -1,49 +1,30 @@
 """The stable forms and their verification, for the printed derivation."""
 
-import operator
-import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
-from sympy.codegen.cfunctions import expm1, log1p
 
-from lossproof.backends.module import DERIVATIVES, Program, Range, kernel_body
-from lossproof.backends.names import Namer
+from lossproof.backends.names import Names
+from lossproof.backends.numpy.printer import body
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import Domain
-from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula, Z
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.graph import Node
+from lossproof.program.kernelset import DERIVATIVES, Program, kernel_of
+from lossproof.program.lowering import lowered
+from lossproof.program.meaning import MEANINGS, meaning
 from lossproof.program.tree import regions
 from lossproof.runtime import Array, Kernels
 from lossproof.verify.measure import Reference
 from lossproof.verify.report import Report
 
 _LONGEST_FORM = 16  # operations; a longer one is read more easily as code
-_MATHS: dict[str, Callable[..., sp.Basic]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-    "power": operator.pow,
-    "less": lambda a, b: sp.Lt(a, b, evaluate=False),
-    "equal": lambda a, b: sp.Eq(a, b, evaluate=False),
-    "expm1": lambda x: expm1(x, evaluate=False),
-    "log1p": lambda x: log1p(x, evaluate=False),
-    "abs": sp.Abs,
-    "sqrt": sp.sqrt,
-    "exp": sp.exp,
-    "log": sp.log,
-    "tanh": sp.tanh,
-    "arctan": sp.atan,
-}
 
 
 def sections(formula: Formula, program: Program, report: Report) -> list[Section]:
@@ -54,7 +35,11 @@ def sections(formula: Formula, program: Program, report: Report) -> list[Section
 
 
 def _forms(formula: Formula, program: Program) -> Iterator[Block]:
-    found = [(name, *region) for name in DERIVATIVES for region in regions(program.trees[name])]
+    found = [
+        (kernel_of(index), *region)
+        for index in formula.signature.indices
+        for region in regions(program.trees[index])
+    ]
     nodes = [x for _, path, form in found for x in (form, *(test for test, _ in path))]
     if len(found) <= 8 and all(_is_short(x) for x in nodes):
         yield Text(
@@ -62,28 +47,22 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
         )
         rows = []
         for name, path, form in found:
-            tests = [_maths(test) if holds else _maths(test).negated for test, holds in path]
-            rows.append((name, sp.And(*tests) if tests else "everywhere", _maths(form)))
+            tests = [meaning(test) if holds else meaning(test).negated for test, holds in path]
+            rows.append((name, sp.And(*tests) if tests else "everywhere", meaning(form)))
         yield Table(("Kernel", "Region", "Form"), tuple(rows))
     yield Text("The generated kernel does these operations, which its regions and results share.")
-    body = kernel_body(program, DERIVATIVES, Namer(s.name for s in formula.domains))
-    yield Code(textwrap.dedent(body.source(in_place=False)))
-    if program.safe_range != Range.ANY:
+    lower = lowered(program)
+    yield Code(body(lower, DERIVATIVES, Names(formula, lower)))
+    if program.reach:
         yield Text(
-            "Where an intermediate result would overflow or underflow and spoil the answer, the "
+            "For inputs so extreme that a step could overflow or underflow, the "
             "module repeats the same operations with an unbounded exponent."
         )
 
 
 def _is_short(root: Node) -> bool:
     operations = [x.op for x in graph.walk([root]) if x.args]
-    return len(operations) <= _LONGEST_FORM and set(operations) <= _MATHS.keys()
-
-
-def _maths(x: Node) -> sp.Basic:
-    if not x.args:
-        return symbol(x.data) if x.op == "var" else x.data
-    return _MATHS[x.op](*map(_maths, x.args))
+    return len(operations) <= _LONGEST_FORM and set(operations) <= MEANINGS.keys()
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from numpy.typing import ArrayLike
 
 Limits = tuple[float, float]  # the least and the greatest float allowed
 ANY_FLOAT = (-1.7976931348623157e308, 1.7976931348623157e308)
@@ -41,19 +41,19 @@ def matrices(*shape: int) -> st.SearchStrategy[np.ndarray]:
     return arrays(float, shape, elements=st.integers(-64, 64).map(lambda k: k / 64))
 
 
-def assert_close(computed: Any, true: Any, tolerance: Any, what: str) -> None:
+def assert_close(computed: ArrayLike, true: ArrayLike, tolerance: ArrayLike, what: str) -> None:
     """Fail unless the shapes are equal and each error is within `tolerance`."""
     assert np.shape(computed) == np.shape(true), (
         f"{what} has shape {np.shape(computed)}, not {np.shape(true)}"
     )
     with np.errstate(all="ignore"):
-        close = (computed == true) | (np.abs(computed - true) <= tolerance)
-    assert np.all(close), f"{what} is {computed}, not {true}"
+        close = np.equal(computed, true) | (np.abs(np.subtract(computed, true)) <= tolerance)
+    assert np.all(close), f"{what} is {computed!s}, not {true!s}"
 
 
 def assert_derivative(
-    function: Callable[[np.ndarray], Any],
-    derivative: Callable[[np.ndarray], Any],
+    function: Callable[[np.ndarray], np.ndarray],
+    derivative: Callable[[np.ndarray], np.ndarray],
     z: float,
     limits: Limits = ANY_FLOAT,
 ) -> None:
@@ -78,7 +78,16 @@ def assert_derivative(
     )
 
 
-def assert_convex(function: Callable[[np.ndarray], Any], a: float, b: float) -> None:
+def assert_rising(function: Callable[[np.ndarray], np.ndarray], z: float, limits: Limits) -> None:
+    """Fail if `function` falls anywhere on a stretch round `z`."""
+    with np.errstate(all="ignore"):
+        points = np.clip(z + max(1.0, abs(z)) * np.linspace(-0.5, 0.5, 9), *limits)
+        values = function(points.copy())
+        falls = np.flatnonzero(-np.diff(values) > ROUNDING * (1 + np.max(np.abs(values))))
+    assert not falls.size, f"it falls from {values[falls[0]]} after {points[falls[0]]}"
+
+
+def assert_convex(function: Callable[[np.ndarray], np.ndarray], a: float, b: float) -> None:
     """Fail if `function` rises above its chord from `a` to `b`."""
     shares = np.linspace(0, 1, 9)
     with np.errstate(all="ignore"):

@@ -1,19 +1,18 @@
 """Writes the property tests that go beside a generated module."""
 
-import inspect
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import sympy as sp
 
 from lossproof.algebra.box import Box
 from lossproof.algebra.ranges import span
 from lossproof.algebra.symbolic import open_conditions
-from lossproof.backends import probes, properties
-from lossproof.backends.probes import Row
+from lossproof.backends.names import identifier
+from lossproof.backends.source import TEMPLATES, excerpt, literal
+from lossproof.backends.tests import probes, properties
+from lossproof.backends.tests.probes import Row
 from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
@@ -50,44 +49,30 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
     link = prediction(formula) if hasattr(kernels, "prediction") else None
     settings = probes.settings(formula.domains, 6)
     kinks = {z for setting in settings for z in probes.kinks(formula, setting)}
-    template = jinja2.Template(
-        Path(__file__).with_name("test_module.py.jinja").read_text(encoding="utf-8"),
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
     columns = ("value", "gradient", "hessian", *["prediction"] * (link is not None))
-    symbols = tuple(s.name for s in formula.domains)
+    symbols = tuple(identifier(s.name) for s in formula.domains)
     header = [" ".join(symbols), *columns]
-    return template.render(
+    return TEMPLATES.get_template("backends/tests/test_module.py.jinja").render(
         name=formula.name,
-        **shared_source(),
+        shared=excerpt(properties),
         kinks=sorted(sorted(kinks, key=abs)[:8]),
         label=_strategy(Y, formula) if formula.has_label else None,
-        parameters={s.name: _strategy(s, formula) for s in formula.parameters},
+        parameters={identifier(s.name): _strategy(s, formula) for s in formula.parameters},
         link="value" if link is None else "prediction",
         **_link_facts(formula, link),
+        score=formula.score.name,
+        label_name=identifier(formula.label.name),
+        boundary=None if kernels.facts.rising is None else kernels.facts.boundary,
+        rising=kernels.facts.rising,
+        probable=kernels.facts.predicts == "probability",
         classes=kernels.LABELS if hasattr(kernels, "classify") else (),
         convex=kernels.CONVEX,
         defined=_is_defined(formula),
         penalty="l2_penalty" if "l2" in symbols else "l2",
-        symbols=_quoted(symbols),
-        columns=_quoted(columns),
+        symbols=literal(symbols),
+        columns=literal(columns),
         reference=_aligned([header, *_reference(formula, link, settings)]),
     )
-
-
-def shared_source() -> dict[str, Any]:
-    """The imports and the body of `properties`."""
-    _, _, standard, libraries, body = inspect.getsource(properties).split("\n\n", 4)
-    abc, typing = standard.splitlines()
-    hypothesis = libraries.removeprefix("import numpy as np\n")
-    imports = {"standard": abc, "typing": typing, "hypothesis": hypothesis}
-    return {"imports": imports, "shared": body.strip()}
-
-
-def _quoted(names: tuple[str, ...]) -> str:
-    return repr(names).replace("'", '"')
 
 
 def _strategy(symbol: sp.Symbol, formula: Formula) -> str:

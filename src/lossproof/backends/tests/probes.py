@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 from hypothesis import strategies as st
 
-from lossproof.backends.properties import between, everyday
+from lossproof.backends.tests.properties import between, everyday
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Split, leaves, split
 from lossproof.formula.reading import Formula, Y, Z

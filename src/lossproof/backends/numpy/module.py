@@ -1,0 +1,102 @@
+"""A stand-alone Python module for a formula's kernels."""
+
+import dataclasses
+import linecache
+import textwrap
+import zlib
+from collections.abc import Sequence
+from types import ModuleType
+
+from lossproof.backends.names import Names, fresh, identifier
+from lossproof.backends.numpy.printer import body
+from lossproof.backends.source import TEMPLATES, WIDTH, excerpt, listed
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.reading import Formula
+from lossproof.program import primitives, unbounded, wide
+from lossproof.program.kernelset import DERIVATIVES, Program
+from lossproof.program.nodes import walk
+
+# The arguments and variables of the training functions, which give way to the formula's own names.
+TRAINING_NAMES = ("X", "w", "b", "alpha", "iterations", "dw", "db", "losses", "shares")
+
+
+def module_source(formula: Formula, program: Program) -> str:
+    """`program` is a lowered one."""
+    names, predicts = Names(formula, program), "prediction" in program.kernels
+
+    def function(name: str, kernels: Sequence[str], is_wide: bool = False) -> str:
+        unused = identifier(formula.label.name) if kernels[0] == "prediction" else None
+        arguments = (f"{symbol}: Array" for symbol in names.symbols if symbol != unused)
+        statements = textwrap.indent(body(program, kernels, names, is_wide), "    ")
+        return f"{listed(f'def _{name}(', arguments, ') -> list:')}\n{statements}"
+
+    kernels = [function(name, [name]) for name in program.kernels]
+    kernels.append(function("all", DERIVATIVES))
+    helpers = excerpt(
+        primitives, ["_polynomial"] * bool(names.tables) + ["_is_extreme"] * bool(program.reach)
+    )
+    wide_kernels, wide_helpers = [], ""
+    if program.reach:
+        wide_kernels = [function("wide_all", DERIVATIVES, is_wide=True)]
+        if predicts and program.graphs["prediction"].args:
+            wide_kernels.append(function("wide_prediction", ["prediction"], is_wide=True))
+        steps = walk(wide.widened(program.roots(program.kernels)).values())
+        calls = (x.data.__name__ for x in steps if x.op == "call")
+        wide_helpers = excerpt(unbounded, ["_rounded", *calls])
+    taken = set(names.symbols)
+    statement = [formula.text, *(f"{name} = {text}" for name, text in formula.recipe.let)]
+    return TEMPLATES.get_template("backends/numpy/module.py.jinja").render(
+        formula=formula,
+        statement=[line for text in (*statement, *formula.assume) for line in _wrap(text)],
+        identifier=identifier,
+        own={name: fresh(name, taken) for name in TRAINING_NAMES},
+        intercept="float",
+        penalty="l2_penalty" if "l2" in taken else "l2",
+        limits={s.name: domain.float_limits() for s, domain in formula.domains.items()},
+        parameter_names=tuple(s.name for s in formula.parameters),
+        labels=tuple(map(float, formula.label_values)),
+        domains={
+            s.name: _domain_test(s.name, domain)
+            for s, domain in formula.domains.items()
+            if s != formula.score or domain != REALS
+        },
+        convex=program.convex,
+        smooth=program.smooth,
+        facts=program.facts,
+        stored={
+            field.name: value
+            for field in dataclasses.fields(program.facts)
+            if (value := getattr(program.facts, field.name)) != field.default
+        },
+        reach=program.reach,
+        predicts=predicts,
+        kernels=kernels,
+        wide_kernels=wide_kernels,
+        tables=[(name, _wrap(s.about), s.coefficients) for s, name in names.tables.items()],
+        helpers=helpers,
+        wide_helpers=wide_helpers,
+    )
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH - 4)
+
+
+def _domain_test(name: str, domain: Domain) -> tuple[str, str]:
+    """The domain in words, and as a test of the array x."""
+    if domain.values:
+        return domain.describe(name), " | ".join(f"(x == {float(v)!r})" for v in domain.values)
+    if domain == REALS:
+        return "finite numbers", "np.isfinite(x)"
+    low = f"x >{'=' * domain.low_closed} {float(domain.low)!r}"
+    high = f"x <{'=' * domain.high_closed} {float(domain.high)!r}"
+    return domain.describe(name), f"({low}) & ({high})".replace("inf", "np.inf")
+
+
+def load_source(name: str, source: str) -> ModuleType:
+    """Run source that `module_source` has just written."""
+    module = ModuleType(name)
+    filename = f"<lossproof {name} {zlib.crc32(source.encode()):08x}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    exec(compile(source, filename, "exec"), vars(module))
+    return module

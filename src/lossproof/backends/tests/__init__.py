@@ -1,0 +1,1 @@
+"""The property tests that go beside a generated module."""

@@ -1,0 +1,81 @@
+"""Graphs at fixed points, with every intermediate result kept, for the search to look at."""
+
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from lossproof.program import unbounded
+from lossproof.program.formats import Array, Mask
+from lossproof.program.graph import rounded
+from lossproof.program.nodes import Node, walk
+from lossproof.program.operations import BY_FUNCTION, OPERATIONS
+
+
+class Wide(np.lib.mixins.NDArrayOperatorsMixin):
+    """Numbers m * 2**e that take NumPy's operators and functions."""
+
+    def __init__(self, m: Array | float, e: Array | float = 0.0) -> None:
+        self.m, self.e = unbounded._wide(np.asarray(m, dtype=np.float64), e)
+
+    @classmethod
+    def of(cls, x: "Wide | Array | float") -> "Wide":
+        return x if isinstance(x, Wide) else cls(x)
+
+    @classmethod
+    def _from(cls, pair: unbounded.Wide) -> "Wide":
+        made = cls.__new__(cls)
+        made.m, made.e = pair
+        return made
+
+    @property
+    def pair(self) -> unbounded.Wide:
+        return self.m, self.e
+
+    def rounded(self) -> Array:
+        return unbounded._rounded(self.pair)
+
+    def __array__(self, dtype: type | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(unbounded._plain(self.pair))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: "Wide") -> "Wide | Mask":
+        function = OPERATIONS[BY_FUNCTION[ufunc]].wide
+        assert function is not None
+        result = function(*(self.of(x).pair for x in inputs))
+        return self._from(result) if isinstance(result, tuple) else result
+
+    def __array_function__(
+        self, function: Callable, types: tuple, args: tuple, kwargs: dict
+    ) -> "Wide":
+        if function is not np.where:
+            return NotImplemented
+        test, a, b = args
+        return self._from(unbounded._choose(test, self.of(a).pair, self.of(b).pair))
+
+
+Number = TypeVar("Number", Wide, Array)
+
+
+class Evaluator(Generic[Number]):
+    """In plain or in wide numbers. A node that graphs share is evaluated once."""
+
+    def __init__(
+        self, columns: Mapping[str, Array], number: Callable[[Array | float], Number]
+    ) -> None:
+        self.columns = columns
+        self.number: Callable[[Array | float], Number] = number
+        self.values: dict[Node, Number] = {}
+
+    def __call__(self, root: Node) -> Number:
+        with np.errstate(all="ignore"):
+            for x in walk([root], stop=self.values.__contains__):
+                self.values[x] = self._evaluate(x, [self.values[arg] for arg in x.args])
+        return self.values[root]
+
+    def _evaluate(self, x: Node, args: list[Number]) -> Number:
+        if not x.args:
+            return self.number(self.columns[x.data] if x.op == "var" else rounded(x.data))
+        compute: Callable = np.where if x.op == "where" else OPERATIONS[x.op].compute
+        if x.op == "series":
+            return self.number(compute(np.asarray(args[0]), x.data.coefficients))
+        return self.number(compute(*args)) if x.op == "indicator" else compute(*args)

@@ -1,0 +1,74 @@
+"""A program is a graph. Unlike a SymPy expression, a graph fixes the order of operations."""
+
+import weakref
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Series:
+    """A polynomial that matches a function to the format's precision for |x| <= radius."""
+
+    name: str
+    about: str
+    coefficients: tuple[float, ...]  # highest power first
+    radius: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One operation. Equal nodes are one object, so shared work is shared by construction.
+
+    A leaf is a "var", an exact "const" or a rounded "number". `operations` has the others.
+    """
+
+    op: str
+    args: tuple["Node", ...]
+    data: Any  # as `op` says: a name, a SymPy number, a float or a Series
+    rowwise: bool  # False if it is one number for all rows
+    order: tuple[bool, int, int]  # the same in every process
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else str(self.data)
+
+
+_NODES: weakref.WeakValueDictionary[tuple, Node] = weakref.WeakValueDictionary()
+
+
+def node(op: str, *args: Node, data: Hashable = None, rowwise: bool = False) -> Node:
+    """The node as given, with no simplification."""
+    if (found := _NODES.get(key := (op, args, data, rowwise))) is None:
+        rowwise = rowwise or any(arg.rowwise for arg in args)
+        depth = max((arg.order[1] + 1 for arg in args), default=int(op == "var"))
+        digest = zlib.crc32(
+            f"{op}{[arg.order for arg in args]}{getattr(data, 'name', data)}".encode()
+        )
+        found = _NODES.setdefault(key, Node(op, args, data, rowwise, (rowwise, depth, digest)))
+    return found
+
+
+def variable(name: str, rowwise: bool) -> Node:
+    return node("var", data=name, rowwise=rowwise)
+
+
+def literal(value: float) -> Node:
+    return node("number", data=float(value) + 0.0)
+
+
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda x: False) -> Iterator[Node]:
+    """Each node once, after its arguments."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        x, ready = stack.pop()
+        if ready:
+            yield x
+        elif x not in seen and not stop(x):
+            seen.add(x)
+            stack += [(x, True), *((arg, False) for arg in reversed(x.args))]
+
+
+def with_args(x: Node, args: Iterable[Node]) -> Node:
+    return node(x.op, *args, data=x.data) if x.args else x

@@ -1,0 +1,75 @@
+"""The operations that a graph may hold. A back end has a spelling for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lossproof.program import primitives, unbounded
+from lossproof.program.formats import Array, Mask
+
+_FEW_ROWS = 500  # np.where is quicker than bit masks up to about here
+_CALL = 4  # the cost of a vectorised exp, log or the like
+
+
+@dataclass(frozen=True)
+class Operation:
+    compute: Callable[..., np.ndarray]  # what it means on arrays; a ufunc may be given `out`
+    wide: Callable[..., unbounded.Wide | Mask] | None = None  # the same with an unbounded exponent
+    cost: float = 1  # time a row, in additions
+    gives: Literal["number", "test", "integer"] = "number"
+    is_odd: bool = False
+    is_nonnegative: bool = False
+
+
+def _where(test: Mask, a: Array, b: Array) -> Array:
+    """np.where by bit masks: several times as fast where the test has no pattern."""
+    if np.size(test) < _FEW_ROWS:
+        return np.where(test, a, b)
+    if (count := np.count_nonzero(test)) in (0, test.size):
+        return np.full(test.shape, a if count else b)
+    first, second = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
+    bits = test.astype(np.int64)
+    bits *= first ^ second
+    bits ^= second
+    return bits.view(np.float64)
+
+
+OPERATIONS: dict[str, Operation] = {
+    "add": Operation(np.add, unbounded._add),
+    "sub": Operation(np.subtract, unbounded._subtract),
+    "mul": Operation(np.multiply, unbounded._multiply),
+    "div": Operation(np.divide, unbounded._divide, cost=2),
+    "neg": Operation(np.negative, unbounded._negative, cost=0.5),
+    "abs": Operation(np.absolute, unbounded._absolute, is_nonnegative=True),
+    "min": Operation(np.minimum, unbounded._minimum, cost=2),
+    "max": Operation(np.maximum, unbounded._maximum, cost=2),
+    "sqrt": Operation(np.sqrt, unbounded._sqrt, cost=6, is_nonnegative=True),
+    "power": Operation(np.power, unbounded._power, cost=3 * _CALL),
+    "exp": Operation(np.exp, unbounded._exp, _CALL, is_nonnegative=True),
+    "expm1": Operation(np.expm1, unbounded._expm1, _CALL),
+    "log": Operation(np.log, unbounded._log, _CALL),
+    "log1p": Operation(np.log1p, unbounded._log1p, _CALL),
+    "tanh": Operation(np.tanh, unbounded._tanh, _CALL, is_odd=True),
+    "arctan": Operation(np.arctan, unbounded._arctan, _CALL, is_odd=True),
+    "less": Operation(np.less, unbounded._less, gives="test", is_nonnegative=True),
+    "equal": Operation(np.equal, unbounded._equal, gives="test", is_nonnegative=True),
+    "where": Operation(_where, unbounded._choose, cost=6),
+    # These need no wide form, since their arguments are tests or of moderate size.
+    "not": Operation(np.invert, gives="test", is_nonnegative=True),
+    "indicator": Operation(lambda test: test.astype(np.float64), is_nonnegative=True),
+    "series": Operation(primitives._polynomial),  # its coefficients are the node's data
+    # These occur only once wide arithmetic has been flattened.
+    "and": Operation(np.bitwise_and, gives="test"),
+    "or": Operation(np.bitwise_or, gives="test"),
+    "mantissa": Operation(lambda x: np.frexp(x)[0]),
+    "exponent": Operation(lambda x: np.frexp(x)[1], gives="integer"),
+    "integer": Operation(lambda x: x.astype(np.int32), gives="integer"),
+    **{f.__name__: Operation(f) for f in (np.ldexp, np.copysign, np.floor, np.rint, np.exp2)},
+}
+BY_FUNCTION = {operation.compute: name for name, operation in OPERATIONS.items()}
+
+
+def gives(op: str) -> str:
+    return OPERATIONS[op].gives if op in OPERATIONS else "number"

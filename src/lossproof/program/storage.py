@@ -1,0 +1,77 @@
+"""Programs as JSON, for the cache and for the catalogue. It is data: reading it runs nothing."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from lossproof.facts import Facts
+from lossproof.program.kernelset import Program, Result
+from lossproof.program.nodes import Node, Series, node, walk
+from lossproof.program.tree import Switch, Tree, regions, switches
+
+
+def dumps(program: Program, write: Callable[..., str] = str) -> str:
+    """`write` spells an exact constant."""
+    roots = list(program.graphs.values())
+    for each in program.trees.values():
+        roots += [form for _, form in regions(each)] + [s.condition for s in switches(each)]
+    places = {x: i for i, x in enumerate(walk(roots))}
+    writers: Mapping[str, Callable] = {"const": write, "series": dataclasses.astuple}
+
+    def entry(x: Node) -> list:
+        data = writers[x.op](x.data) if x.op in writers else x.data
+        return [x.op, [places[arg] for arg in x.args], data, x.op == "var" and x.rowwise]
+
+    def tree(t: Tree) -> list | int:
+        if isinstance(t, Switch):
+            return [places[t.condition], tree(t.then), tree(t.otherwise), t.reason]
+        return places[t]
+
+    return json.dumps(
+        {
+            "nodes": list(map(entry, places)),
+            "graphs": [(result, places[x]) for result, x in program.graphs.items()],
+            "reach": program.reach,
+            "trees": [(result, tree(t)) for result, t in program.trees.items()],
+            "convex": program.convex,
+            "smooth": program.smooth,
+            "facts": {
+                name: x for name, x in vars(program.facts).items() if x != getattr(Facts, name)
+            },
+        }
+    )
+
+
+def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
+    """`read` is the inverse of the `write` that `dumps` was given."""
+    stored = json.loads(text)
+    readers: Mapping[str, Callable] = {
+        "const": read,
+        "series": lambda data: Series(*_tuples(data)),
+    }
+    nodes: list[Node] = []
+    for op, args, data, rowwise in stored["nodes"]:
+        data = readers[op](data) if op in readers else data
+        nodes.append(node(op, *(nodes[i] for i in args), data=data, rowwise=rowwise))
+
+    def tree(t: list | int) -> Tree:
+        if isinstance(t, list):
+            return Switch(nodes[t[0]], tree(t[1]), tree(t[2]), t[3])
+        return nodes[t]
+
+    def key(result: list[int] | str) -> Result:
+        return "prediction" if result == "prediction" else tuple(map(int, result))
+
+    return Program(
+        {key(result): nodes[i] for result, i in stored["graphs"]},
+        {name: tuple(reach) for name, reach in stored["reach"].items()},
+        {key(result): tree(t) for result, t in stored["trees"]},
+        stored["convex"],
+        stored["smooth"],
+        Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),
+    )
+
+
+def _tuples(data: Any) -> Any:  # JSON's values
+    return tuple(map(_tuples, data)) if isinstance(data, list) else data

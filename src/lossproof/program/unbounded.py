@@ -1,0 +1,138 @@
+"""Arithmetic that rounds as the format does, but neither overflows nor underflows.
+
+A generated module carries a copy of the functions that it calls. `wide.flattened` traces them.
+"""
+
+import numpy as np
+
+from lossproof.program.formats import FLOAT64, Array, Mask
+
+Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
+
+_LARGEST = FLOAT64.largest
+_OVERFLOW = FLOAT64.max_exponent + 1  # the least exponent of a number beyond the format
+_JUST_OVER = 0.5 + 4 * FLOAT64.epsilon  # a mantissa that a few roundings could have pushed there
+_NORMAL = FLOAT64.max_exponent - 4  # below this exponent in size, a number fits with all its digits
+_VANISHING = 2 * FLOAT64.max_exponent  # a shift that takes any mantissa to 0 or to infinity
+_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_LN2 = 0.6931471805599453
+_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_TAIL = 1.9082149292705877e-10
+_HEAD = 2.0**26  # a power rounded to this grid, times a moderate exponent, is exact
+_MODERATE_POWER = 500.0  # up to which a mantissa's power fits
+_MODERATE_EXPONENT = 1e5  # up to which its product with a power's head is exact
+
+
+def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
+    """m * 2**e, with its mantissa in [1/2, 1). Zero has the least exponent of all."""
+    m, shift = np.frexp(m)
+    return m, np.where(m == 0, -_LARGEST, _within(e + shift, _LARGEST))
+
+
+def _within(x: Array, size: float) -> Array:
+    return np.minimum(np.maximum(x, -size), size)
+
+
+def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
+    """x / 2**shift in float64."""
+    return np.ldexp(x[0], _within(x[1] - shift, _VANISHING).astype(np.int32))
+
+
+def _rounded(x: Wide) -> Array:
+    """x in float64. What only rounding has pushed past the largest float stays finite."""
+    just_over = (x[1] == _OVERFLOW) & (np.abs(x[0]) < _JUST_OVER)
+    return np.where(just_over, np.copysign(_LARGEST, x[0]), _plain(x))
+
+
+def _choose(test: Mask, a: Wide, b: Wide) -> Wide:
+    return np.where(test, a[0], b[0]), np.where(test, a[1], b[1])
+
+
+def _add(a: Wide, b: Wide) -> Wide:
+    e = np.maximum(a[1], b[1])
+    return _wide(_plain(a, e) + _plain(b, e), e)
+
+
+def _subtract(a: Wide, b: Wide) -> Wide:
+    return _add(a, _negative(b))
+
+
+def _multiply(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] * b[0], a[1] + b[1])
+
+
+def _divide(a: Wide, b: Wide) -> Wide:
+    return _wide(a[0] / b[0], a[1] - b[1])
+
+
+def _negative(x: Wide) -> Wide:
+    return -x[0], x[1]
+
+
+def _absolute(x: Wide) -> Wide:
+    return np.abs(x[0]), x[1]
+
+
+def _less(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] < 0
+
+
+def _equal(a: Wide, b: Wide) -> Mask:
+    return _subtract(a, b)[0] == 0
+
+
+def _minimum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(b, a), b, a)
+
+
+def _maximum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(a, b), b, a)
+
+
+def _sqrt(x: Wide) -> Wide:
+    half = np.floor(x[1] / 2)
+    return _wide(np.sqrt(_plain(x, 2 * half)), half)
+
+
+def _exp(x: Wide) -> Wide:
+    u = _within(_plain(x), _LARGEST / 2)
+    k = np.rint(u / _LN2)
+    rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
+    return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
+
+
+def _log(x: Wide) -> Wide:
+    return _wide(np.where(np.abs(x[1]) < _NORMAL, np.log(_plain(x)), np.log(x[0]) + x[1] * _LN2))
+
+
+def _power(x: Wide, exponent: Wide) -> Wide:
+    (m, e), p = x, _plain(exponent)
+    direct = np.power(_plain(x), p)
+    fits = (np.abs(e) < _NORMAL) & (np.abs(np.frexp(direct)[1]) < _NORMAL)
+    fits = (fits & (direct != 0) & (np.abs(direct) < _LARGEST)) | (m == 0)
+    head = np.rint(p * _HEAD) / _HEAD
+    whole = np.rint(e * head)
+    by_parts = _wide(np.power(m, p) * np.exp2(e * head - whole + e * (p - head)), whole)
+    moderate = (np.abs(p) < _MODERATE_POWER) & (np.abs(e) < _MODERATE_EXPONENT)
+    far = _choose(moderate, by_parts, _exp(_multiply(exponent, _log(x))))
+    return _choose(fits, _wide(direct), far)
+
+
+def _like_x_near_zero(function: np.ufunc, x: Wide) -> Wide:
+    return _choose(x[1] < -_NORMAL, x, _wide(function(_plain(x))))
+
+
+def _expm1(x: Wide) -> Wide:
+    return _choose(_plain(x) > _EXP_FITS, _exp(x), _like_x_near_zero(np.expm1, x))
+
+
+def _log1p(x: Wide) -> Wide:
+    return _choose(x[1] > _NORMAL, _log(x), _like_x_near_zero(np.log1p, x))
+
+
+def _tanh(x: Wide) -> Wide:
+    return _like_x_near_zero(np.tanh, x)
+
+
+def _arctan(x: Wide) -> Wide:
+    return _like_x_near_zero(np.arctan, x)

@@ -1,0 +1,7 @@
+"""Runs compiled programs, in place and on threads. Nothing here imports SymPy."""
+
+from lossproof.program.formats import Array
+from lossproof.runtime.compiled import Kernels
+from lossproof.runtime.shipping import shipped
+
+__all__ = ["Array", "Kernels", "shipped"]

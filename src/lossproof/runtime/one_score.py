@@ -1,0 +1,140 @@
+"""Runs the program of a loss of one score."""
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lossproof.formula.recipe import Recipe
+from lossproof.program import wide
+from lossproof.program.formats import Array
+from lossproof.program.kernelset import Program
+from lossproof.program.primitives import _is_extreme
+from lossproof.runtime import pool
+from lossproof.runtime.compiled import Kernels
+from lossproof.runtime.schedule import Schedule
+
+_ALONE = 40_000  # rows that one thread does sooner than it could share them
+_BLOCK = 32_768  # rows at a time: few enough for the cache, and enough to hide each call's cost
+
+BlockKernel = Callable[..., list[Array]]  # of the inputs that are arrays, and of where results go
+
+
+class ScoreKernels(Kernels):
+    def __init__(
+        self,
+        module: ModuleType,
+        source: str,
+        recipe: Recipe,
+        remake: "functools.partial[Kernels]",
+        program: Program,
+    ) -> None:
+        super().__init__(module, source, recipe, remake)
+        self.program = program
+        self._rows = (*recipe.scores, *recipe.labels[: self.HAS_LABEL])
+        self._schedule = functools.cache(self._make_schedule)
+
+    def check(self, y: ArrayLike, /, **parameters: float) -> None:
+        for name, x in (self._parameters(parameters) | dict.fromkeys(self._rows[1:], y)).items():
+            self.module._checked(name, x)
+
+    def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
+        names = self._rows[: 1 if outputs == "prediction" else None]
+        numbers = {name: np.float64(parameters[name]) for name in self.PARAMETERS}
+        kernel, several = self._bound(outputs, names, numbers), "_" in outputs
+        return lambda *rows: kernel(rows) if several else kernel(rows)[0]
+
+    def _parameters(self, given: dict) -> dict:
+        """In order, and by the formula's own names."""
+        expected = self.PARAMETERS
+        given = {n if n in expected else n.removesuffix("_"): x for n, x in given.items()}
+        if given.keys() != set(expected):
+            raise ValueError(f"The parameters are {list(expected)}, but got {list(given)}.")
+        return {name: given[name] for name in expected}
+
+    def _evaluate(
+        self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
+    ) -> tuple[Array, ...]:
+        names, checked = self._rows[: 1 if outputs == "prediction" else None], self.module._checked
+        rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
+        if len(rows) != len(names):
+            raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
+        arrays, numbers = list(map(np.asarray, rows)), {}
+        for name, x in self._parameters(named).items() if named or self.PARAMETERS else ():
+            if (value := checked(name, x)).ndim:
+                names, arrays = (*names, name), [*arrays, value]
+            else:
+                numbers[name] = value[()]
+        kernel = self._bound(outputs, names, numbers)
+
+        def run(block: Sequence[Array], out: Sequence[Array] = ()) -> list[Array]:
+            block = list(map(checked, names, block))
+            results = kernel(block, out)
+            if np.count_nonzero(missing := np.isnan(block[0])):
+                for result in results:
+                    result[missing] = np.nan
+            return results
+
+        whole = np.broadcast(*arrays)
+        if whole.size > _ALONE:
+            return self._in_blocks(run, arrays, outputs.count("_") + 1, whole.size)
+        shape = whole.shape or (1,)
+        results = run([x if x.shape == shape else np.full(shape, x) for x in arrays])
+        return tuple(results) if whole.ndim else tuple(x[0] for x in results)
+
+    def _in_blocks(
+        self, run: BlockKernel, arrays: list[np.ndarray], count: int, size: int
+    ) -> tuple[Array, ...]:
+        """Broadcasts and converts a block at a time, so that memory stays that of the results."""
+        modes: list = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * count
+        blocks = np.nditer(
+            [*arrays, *[None] * count],
+            flags=["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok"],
+            op_flags=modes,
+            op_dtypes=[float] * len(modes),
+            casting="unsafe",
+            buffersize=_BLOCK,
+        )
+
+        def fill(rows: Sequence[int]) -> None:
+            with blocks.copy() as part:
+                part.iterrange = rows[0], rows[-1] + 1  # type: ignore[misc]
+                for views in part:
+                    run(views[:-count], views[-count:])
+
+        pool.share(fill, range(size), min(self._threads, 1 + size // _ALONE))
+        return blocks.operands[-count:]
+
+    def _make_schedule(self, outputs: str, arrays: tuple[str, ...], is_wide: bool) -> Schedule:
+        roots = self.program.roots(outputs.split("_"))
+        if is_wide:
+            widened = wide.widened(roots)
+            roots = wide.flattened([wide.narrowed(widened[root]) for root in roots])
+        return Schedule(roots, arrays, [name for name in self.PARAMETERS if name not in arrays])
+
+    def _bound(
+        self, outputs: str, arrays: tuple[str, ...], numbers: dict[str, np.float64]
+    ) -> BlockKernel:
+        """The kernel for these values of the parameters. Extreme rows are done again, wide."""
+        reach, values = self.program.reach, list(numbers.values())
+        limited = [(i, reach[name]) for i, name in enumerate(arrays) if name in reach]
+        always = any(
+            _is_extreme(np.asarray(x), *reach[name]) for name, x in numbers.items() if name in reach
+        )
+        schedule = self._schedule(outputs, arrays, always)
+        prepared = schedule.prepare(values)
+
+        @np.errstate(all="ignore")  # what overflows or underflows here does no harm
+        def kernel(block: Sequence[Array], out: Sequence[Array] = ()) -> list[Array]:
+            results = schedule.run(prepared, block, out)
+            for i, limits in () if always else limited:
+                if np.count_nonzero(rows := _is_extreme(block[i], *limits)):
+                    slow = self._schedule(outputs, arrays, True)
+                    again = slow.run(slow.prepare(values), [x[rows] for x in block])
+                    for result, right in zip(results, again, strict=True):
+                        result[rows] = right
+            return results
+
+        return kernel

@@ -1,0 +1,37 @@
+"""The threads that long work is shared among."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
+# The array is never written to, so it takes no memory itself.
+np.empty(3 * 2**20)
+
+
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def share(
+    work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item], threads: int
+) -> list[Outcome]:
+    """`work` on one run of `items` for each thread, in order. This thread takes the first."""
+    count = max(1, min(threads, len(items)))
+    runs = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+    others = [_pool(os.getpid()).submit(work, run) for run in runs[1:]]
+    return [work(runs[0]), *(other.result() for other in others)]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork. It starts them on demand."""
+    return ThreadPoolExecutor(os.cpu_count(), "lossproof")

@@ -1,0 +1,124 @@
+"""How far each input may go before overflow or underflow on the way spoils plain arithmetic.
+
+Wide arithmetic is the judge here, since it differs from plain arithmetic in nothing else.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lossproof.formula.domain import Domain
+from lossproof.formula.reading import Formula
+from lossproof.formula.signature import Signature
+from lossproof.program.evaluating import Evaluator, Wide
+from lossproof.program.formats import FLOAT64, Array, Mask
+from lossproof.program.kernelset import Reach
+from lossproof.program.nodes import Node
+from lossproof.program.primitives import _is_extreme
+
+# Each limit that may be chosen, with the further one up to which it must then be found safe.
+_CEILINGS = {8.0: 8.1, 64.0: 65.0, 700.0: 705.0, 1e6: 1e8, 1e16: 1e20, 1e30: 1e40}
+_FLOORS = {1e-3: 1e-4, 1e-9: 1e-11, 1e-30: 1e-40, 0.0: 0.0}
+_NOTHING = (1.0, -1.0, 0.0)  # the reach that sends every row the wide way
+_POINTS = 8000  # drawn inside each proposal
+_ROUNDS = 12  # proposals; most formulas need one or two
+_AGREEMENT = 4 * FLOAT64.epsilon  # the two exps differ in the last bit beyond 708
+
+Columns = dict[str, Array]
+
+
+def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dict[str, Reach]:
+    """The widest limits that hold no spoiled point, of those given or of many drawn inside."""
+    domains = {s.name: domain for s, domain in formula.domains.items()}
+    free = [name for name, domain in domains.items() if not domain.values]
+    rng = np.random.default_rng(0)
+    for _ in range(_ROUNDS):
+        if not (reach := _widest(free, formula.signature, spoiled)):
+            break
+        drawn = _draw(domains, reach, rng)
+        found = _is_spoiled(roots, drawn) & _is_inside(reach, drawn)
+        if not found.any():
+            return reach
+        spoiled = {name: np.append(x, drawn[name][found]) for name, x in spoiled.items()}
+    return {formula.score.name: _NOTHING}
+
+
+def _with_margin(reach: Reach) -> Reach:
+    low, high, least = reach
+    return -_CEILINGS[-low], _CEILINGS[high], _FLOORS[least]
+
+
+def _is_inside(reach: Mapping[str, Reach], points: Columns) -> Mask:
+    return ~np.any(
+        [_is_extreme(points[name], *_with_margin(r)) for name, r in reach.items()], axis=0
+    )
+
+
+def _widest(names: list[str], signature: Signature, spoiled: Columns) -> dict[str, Reach]:
+    """Each limit is let out a step at a time, in turn, so that none takes all the room."""
+    floors = itertools.chain(_FLOORS, itertools.repeat(0.0))
+    first, second, *steps = [(-c, c, floor) for c, floor in zip(_CEILINGS, floors, strict=False)]
+    reach = dict.fromkeys(names, first)
+    if _is_inside(reach, spoiled).any():
+        return {}
+    labels = [s.name for s in signature.labels if s.name in names]
+    turns = [  # a label in the billions is more usual than a score in the hundreds
+        *itertools.product([second], names),
+        *itertools.product(steps[:-1], labels),
+        *itertools.product(steps, [name for name in names if name not in labels]),
+        *itertools.product(steps[-1:], labels),
+    ]
+    for (step, name), side in itertools.product(turns, range(len(first))):
+        low, high, least = (step[i] if i == side else x for i, x in enumerate(reach[name]))
+        is_needless = not least and name in map(str, signature.parameters)  # it is tested only once
+        wider = reach | {name: (low, high, least)}
+        reach = reach if is_needless or _is_inside(wider, spoiled).any() else wider
+    return reach
+
+
+def _draw(
+    domains: Mapping[str, Domain], reach: Mapping[str, Reach], rng: np.random.Generator
+) -> Columns:
+    """Mostly at the corners, where trouble starts, and at sizes spread over every binade."""
+    drawn: Columns = {}
+    for name, domain in domains.items():
+        if domain.values:
+            drawn[name] = rng.choice(list(map(float, domain.values)), _POINTS)
+            continue
+        low, high, least = _with_margin(reach[name])
+        end, floor = rng.choice([low, high], _POINTS), least or FLOAT64.smallest
+        share, side = rng.random(_POINTS), np.sign(end)
+
+        def spread(small: float, large: np.ndarray | float, share: Array = share) -> Array:
+            exponents = rng.integers(np.frexp(small)[1], np.frexp(large)[1] + 1, _POINTS)
+            return np.ldexp((1 + share) / 2, exponents)
+
+        kinds = [
+            end * (1 - share**3 / 2),
+            side * floor * (1 + share),
+            np.zeros(_POINTS),
+            *[side * spread(floor, abs(end))] * 2,
+            side * spread(1 / 16, np.minimum(abs(end), 1024.0)),  # where exponentials give out
+            *(other * (1 + side * spread(FLOAT64.epsilon, 1.0)) for other in [*drawn.values()][:1]),
+        ]
+        x, (first, last) = (
+            np.choose(rng.integers(len(kinds), size=_POINTS), kinds),
+            domain.float_limits(),
+        )
+        within = max(first, low) + share * (min(last, high) - max(first, low))
+        mirrored = np.where((first <= -x) & (-x <= last), -x, np.where(share < 0.5, x, within))
+        drawn[name] = np.where((first <= x) & (x <= last), x, mirrored).clip(first, last)
+    return drawn
+
+
+def _is_spoiled(roots: Sequence[Node], points: Columns) -> Mask:
+    plain, wide = Evaluator(points, np.asarray), Evaluator(points, Wide)
+    spoiled = np.zeros(_POINTS, dtype=bool)
+    with np.errstate(all="ignore"):
+        for root in roots:
+            got, right = plain(root), wide(root).rounded()
+            allowed = np.maximum(_AGREEMENT * abs(right), FLOAT64.smallest_normal / 2)
+            close = (abs(got - right) <= allowed) & np.isfinite(right)
+            spoiled |= ~(close | (got == right) | np.isnan(right))
+    return spoiled
