@@ -17,7 +17,13 @@ LABELS = (0.0, 1.0)
 LIMITS = {"z": (-1.7976931348623157e+308, 1.7976931348623157e+308), "y": (0.0, 1.0)}
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "probability"}
+FACTS = {
+    "predicts": "probability",
+    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
+    "rising": True,
+    "boundary": 0.0,
+    "has_probabilities": True,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {"y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0))}
@@ -80,8 +86,8 @@ def predict(X: Array, w: Array, b: float) -> Array:
 
 
 def classify(X: Array, w: Array, b: float) -> Array:
-    """The more probable label for each row."""
-    return np.where(predict(X, w, b) >= 0.5, 1.0, 0.0)
+    """The favoured label for each row. The score decides, since a probability may round to 1/2."""
+    return np.where(_scores(X, w, b) >= 0.0, 1.0, 0.0)
 
 
 def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:

@@ -24,7 +24,13 @@ LIMITS = {
 }
 CONVEX = False
 SMOOTH = True
-FACTS = {"predicts": "probability"}
+FACTS = {
+    "predicts": "probability",
+    "escapes": ((0.0, 0.0, -1), (1.0, 1.0, 1)),
+    "rising": True,
+    "boundary": 0.0,
+    "has_probabilities": True,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {
@@ -102,9 +108,9 @@ def predict(X: Array, w: Array, b: float, *, gamma: ArrayLike) -> Array:
     return prediction(_scores(X, w, b), gamma=gamma)
 
 
-def classify(X: Array, w: Array, b: float, *, gamma: ArrayLike) -> Array:
-    """The more probable label for each row."""
-    return np.where(predict(X, w, b, gamma=gamma) >= 0.5, 1.0, 0.0)
+def classify(X: Array, w: Array, b: float) -> Array:
+    """The favoured label for each row. The score decides, since a probability may round to 1/2."""
+    return np.where(_scores(X, w, b) >= 0.0, 1.0, 0.0)
 
 
 def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:

@@ -22,7 +22,14 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "best label"}
+FACTS = {
+    "predicts": "best label",
+    "link": "identity",
+    "depends_on": "z - y",
+    "implied": (-1.0, 1.0),
+    "rising": True,
+    "boundary": 0.0,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {

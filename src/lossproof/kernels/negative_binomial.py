@@ -24,7 +24,16 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "best label"}
+FACTS = {
+    "predicts": "mean",
+    "link": "log",
+    "family": "negative binomial",
+    "factor": ((1.0, 1.0),),
+    "shape": ((1.0, 1.0), ("r", 1.0)),
+    "escapes": ((0.0, 0.0, -1),),
+    "implied": (0.0, 1.0),
+    "rising": True,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {
@@ -57,7 +66,7 @@ def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, r: ArrayLike) -> tuple
 
 
 def prediction(z: ArrayLike, *, r: ArrayLike) -> Array:
-    """The y for which each score is the best."""
+    """The mean of y."""
     return _evaluate(_prediction, _wide_prediction, [0], {"z": z, "r": r})[0]
 
 

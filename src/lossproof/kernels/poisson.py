@@ -21,7 +21,15 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "best label"}
+FACTS = {
+    "predicts": "mean",
+    "link": "log",
+    "family": "Poisson",
+    "factor": ((1.0, 1.0),),
+    "escapes": ((0.0, 0.0, -1),),
+    "implied": (0.0, 1.0),
+    "rising": True,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {"y": ("y >= 0", lambda x: (x >= 0.0) & (x < np.inf))}
@@ -51,7 +59,7 @@ def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
 
 
 def prediction(z: ArrayLike) -> Array:
-    """The y for which each score is the best."""
+    """The mean of y."""
     return _evaluate(_prediction, _wide_prediction, [0], {"z": z})[0]
 
 

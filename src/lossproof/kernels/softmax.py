@@ -77,13 +77,13 @@ def hessian_product(p: ArrayLike, v: ArrayLike) -> Array:
         return _hessian_product(p_j=p, v_j=v, mu=mu, out=terms)
 
 
-def cost(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> float:
+def cost(X: Array, y: Array, w: Array, b: Array, *, l2: float = 0.0) -> float:
     """The mean loss over the m rows of X, plus l2 |w|^2 / (2m)."""
     losses = value(_scores(X, w, b, y), y)
     return float(np.sum(losses / len(losses)) + np.vdot(np.multiply(l2, w), w) / (2 * len(losses)))
 
 
-def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) -> tuple:
+def cost_gradient(X: Array, y: Array, w: Array, b: Array, *, l2: float = 0.0) -> tuple:
     """The derivatives of the cost in w and in b."""
     shares = gradient(_scores(X, w, b, y), y)
     shares /= len(shares)
@@ -91,7 +91,7 @@ def cost_gradient(X: Array, y: Array, w: Array, b: float, *, l2: float = 0.0) ->
 
 
 def gradient_descent(
-    X: Array, y: Array, w: Array, b: float, alpha: float, iterations: int, *, l2: float = 0.0
+    X: Array, y: Array, w: Array, b: Array, alpha: float, iterations: int, *, l2: float = 0.0
 ) -> tuple:
     """(w, b) after that many steps of size alpha."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -103,7 +103,7 @@ def gradient_descent(
     return w, b
 
 
-def predict(X: Array, w: Array, b: float) -> Array:
+def predict(X: Array, w: Array, b: Array) -> Array:
     """The prediction for each row of X."""
     return prediction(_scores(X, w, b))
 

@@ -19,7 +19,16 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "best label"}
+FACTS = {
+    "predicts": "mean",
+    "link": "identity",
+    "depends_on": "z - y",
+    "family": "normal",
+    "factor": ((1.0, 1.0),),
+    "implied": (-1.0, 1.0),
+    "rising": True,
+    "boundary": 0.0,
+}
 
 _BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {"y": ("finite numbers", lambda x: np.isfinite(x))}
@@ -46,7 +55,7 @@ def value_gradient_hessian(z: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
 
 
 def prediction(z: ArrayLike) -> Array:
-    """The y for which each score is the best."""
+    """The mean of y."""
     return _evaluate(_prediction, 1, {"z": z})[0]
 
 

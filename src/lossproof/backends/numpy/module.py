@@ -17,7 +17,7 @@ from lossproof.program.kernelset import DERIVATIVES, Program
 from lossproof.program.nodes import walk
 
 # The arguments and variables of the training functions, which give way to the formula's own names.
-TRAINING_NAMES = ("X", "w", "b", "alpha", "iterations", "dw", "db", "losses", "shares")
+TRAINING_NAMES = ("X", "w", "b", "alpha", "iterations", "dw", "db", "losses", "shares", "greater")
 
 
 def module_source(formula: Formula, program: Program) -> str:

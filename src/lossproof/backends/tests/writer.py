@@ -64,8 +64,10 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
         label_name=identifier(formula.label.name),
         boundary=None if kernels.facts.rising is None else kernels.facts.boundary,
         rising=kernels.facts.rising,
-        probable=kernels.facts.predicts == "probability",
-        classes=kernels.LABELS if hasattr(kernels, "classify") else (),
+        probable=kernels.facts.has_probabilities,
+        classes=kernels.LABELS
+        if hasattr(kernels, "classify") and formula.prediction is None
+        else (),
         convex=kernels.CONVEX,
         defined=_is_defined(formula),
         penalty="l2_penalty" if "l2" in symbols else "l2",
