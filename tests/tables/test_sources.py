@@ -312,7 +312,12 @@ def test_a_file_past_a_limit_is_refused(read, monkeypatch):
 
 def test_a_stray_cell_in_a_sheets_far_corner_is_named(read):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = "y"
+    for row in [["x", "y"], [1, "a"], [2, "b"]]:
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.00"
     book.save(read.folder / "data.xlsx")
-    with pytest.raises(TableError, match="ends at cell XFD1048576"):
+    assert read(None, name="data.xlsx") == [[1, 0], [2, 1]]
+    book.active["XFD1048576"] = 1
+    book.save(read.folder / "data.xlsx")
+    with pytest.raises(TableError, match=r"furthest cell.*1,048,576 rows of 16,384 cells"):
         read(None, name="data.xlsx")

@@ -22,7 +22,7 @@ from lossproof.train.errors import ConvergenceError, InferenceError, SeparationE
 from lossproof.train.estimators import Classifier, Regressor
 
 STATISTICS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
-_AS_OPTIONS = "(Here C is --C, and errors is --errors.)"  # the trainer speaks of its arguments
+_AS_OPTIONS = "On the command line, C is --C and errors= is --errors."  # the trainer's words
 
 
 @dataclass(frozen=True)

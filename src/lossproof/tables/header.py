@@ -32,16 +32,12 @@ class Grid:
 
 
 def find_header(
-    rows: Sequence[Cells], wanted: Sequence[str], skip: Collection[int]
+    rows: Sequence[Cells], wanted: Sequence[str], skipped: Collection[int]
 ) -> Header | None:
-    """The first row that holds the most of the `wanted` names and spans the table.
-
-    `skip` numbers rows from 1.
-    """
+    """The first row that holds the most of the `wanted` names and spans the table."""
     keys = {name_key(name) for name in wanted}
-    filled = {
-        i: cells for i, row in enumerate(rows) if i + 1 not in skip and (cells := _filled(row))
-    }
+    candidates = (i for i in range(len(rows)) if i + 1 not in skipped)  # which count from 1
+    filled = {i: cells for i in candidates if (cells := _filled(rows[i]))}
     if not filled:
         return None
     usual = statistics.median_high(max(cells) for cells in filled.values())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lossproof.formula.catalogue import SOFTMAX, canonical
+from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.formula.recipe import LABEL
 from lossproof.loading import kernels_for
@@ -61,7 +61,8 @@ class LossSpec:
     @cached_property
     def _read(self) -> "Formula | None":
         """Reading is quicker than compiling. A plain name needs neither, nor SymPy."""
-        if canonical(self.formula) and not any(self.arguments.values()):
+        is_plain = self.formula in CATALOGUE and not any(self.arguments.values())
+        if is_plain or self.formula == SOFTMAX:
             return None
         from lossproof.formula.reading import read
 

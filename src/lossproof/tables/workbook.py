@@ -1,5 +1,6 @@
 """A workbook's sheet, as a header and the grid of cells below it."""
 
+import math
 import re
 import zipfile
 from collections.abc import Sequence
@@ -10,21 +11,23 @@ import fastexcel
 import polars as pl
 
 from lossproof.tables.header import SEARCHED_ROWS, Grid, find_header
-from lossproof.tables.limits import require_size, require_unpacked
+from lossproof.tables.limits import MAX_CELLS, require_size, require_unpacked
 from lossproof.tables.spelling import listed, name_key, quoted
 from lossproof.tables.table import Note, ReadOptions, TableError
 
-_LAST_CELL = re.compile(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
-_PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its last cell
+_STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
+_PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its end
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Grid:
     """With no sheet named, the first visible one with the most `wanted` names, or the widest."""
+    content = path.read_bytes()
     try:
-        if zipfile.is_zipfile(path):
+        if content.startswith(b"PK"):  # all but the old .xls
             _require_extent(path)
-        return _read(fastexcel.read_excel(path.read_bytes()), path.name, wanted, options, note)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        return _read(fastexcel.read_excel(content), path.name, wanted, options, note)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
         raise TableError(
             f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}"
         ) from None
@@ -36,11 +39,16 @@ def _require_extent(path: Path) -> None:
         require_unpacked(path, sum(member.file_size for member in packed.infolist()))
         for member in packed.infolist():
             with packed.open(member) as file:
-                found = _LAST_CELL.search(file.read(_PREAMBLE).decode("latin-1"))
-            if found:
-                width = reduce(lambda n, letter: 26 * n + ord(letter) - ord("@"), found[1], 0)
-                sheet = f"A sheet of {path.name} that ends at cell {found[1]}{found[2]}"
-                require_size(sheet, int(found[2]), width)
+                stated = _extent(_STATED_END.findall(file.read(_PREAMBLE)))
+            if math.prod(stated) > MAX_CELLS:  # perhaps only of formatted cells
+                filled = _extent(_FILLED_CELL.findall(packed.read(member)))
+                require_size(f"Up to its furthest cell, a sheet of {path.name}", *filled)
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+    """The height and the width that hold cells such as (b"AB", b"12")."""
+    columns = (reduce(lambda n, letter: 26 * n + letter - ord("@"), name, 0) for name, _ in cells)
+    return max((int(row) for _, row in cells), default=0), max(columns, default=0)
 
 
 def _read(
@@ -76,14 +84,10 @@ def _read(
 
     # As text, a number is rounded to nine decimals. As floats, TRUE and the text "1.200" would
     # pass for numbers, but only a true number can be read in all three ways.
+    typed = load(name, "float").to_polars(), load(name, "boolean").to_polars()
     stored = pl.DataFrame(
         floats.set(truths.is_null() | text.cast(pl.Float64, strict=False).is_null(), None)
-        for text, floats, truths in zip(
-            texts[name],
-            load(name, "float").to_polars(),
-            load(name, "boolean").to_polars(),
-            strict=True,
-        )
+        for text, floats, truths in zip(texts[name], *typed, strict=True)
     )
     below = headers[name].index + 1
     return Grid(headers[name], texts[name][below:], stored=stored[below:])
