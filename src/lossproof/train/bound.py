@@ -25,8 +25,7 @@ class BoundLoss:
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
     ) -> None:
-        if kernels.facts.predicts is None:
-            kernels = _narrowed(kernels, parameters)
+        kernels = _narrowed(kernels, parameters)
         self.kernels, self.parameters, self.labels = kernels, parameters, labels
         self.facts = kernels.facts
         self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
@@ -110,7 +109,7 @@ class BoundLoss:
 
     def probability(self, z: Array) -> Array:
         """The prediction, with any two labels mapped to 0 and 1."""
-        is_share = self.has_probabilities and self.kernels.LABELS
+        is_share = self.facts.predicts in ("probability", "given") and self.kernels.LABELS
         return self._prediction(z) if is_share else self.to_unit(self.predict(z))
 
     def probabilities(self, z: Array) -> Array:
@@ -193,11 +192,14 @@ def not_for_classes(kernels: Kernels) -> LossproofError:
 
 def _narrowed(kernels: Kernels, parameters: dict[str, float]) -> Kernels:
     """Kernels for parameters like these. What fails for tau = -1 may be proved for 0 < tau < 1."""
-    sides = [
-        f"{name} {'<' if value < mark else '>' if value > mark else '='} {mark}"
-        for name, value in parameters.items()
-        for mark in _LANDMARKS
-        if kernels.LIMITS[name][0] <= mark <= kernels.LIMITS[name][1]
-        and kernels.LIMITS[name] != (mark, mark)
-    ]
+    facts, sides = kernels.facts, []
+    for name, value in parameters.items():
+        least, greatest = kernels.LIMITS[name]
+        may_turn_link = facts.link is None and least < 0 < greatest  # as b does in sigmoid(b z)
+        if least < greatest and (facts.predicts is None or may_turn_link):
+            sides += [
+                f"{name} {'<' if value < mark else '>' if value > mark else '='} {mark}"
+                for mark in _LANDMARKS
+                if least <= mark <= greatest
+            ]
     return kernels_for(kernels, assume=[*kernels.ASSUME, *sides]) if sides else kernels

@@ -1,6 +1,7 @@
 """A loss as a classifier: its two labels, which way they lie, and where they part."""
 
 import contextlib
+import dataclasses
 from fractions import Fraction
 
 import sympy as sp
@@ -28,36 +29,47 @@ def implied_labels(formula: Formula) -> tuple[int, ...]:
 
 
 def as_classifier(formula: Formula, found: Prediction | None, box: Box) -> Facts:
-    """The classes part where the prediction is half way. With none, where they cost the same."""
+    """The classes part where the prediction is half way. Without one, the costs decide."""
     implied = implied_labels(formula)
     if len(pair := implied or box[formula.label].values) != 2:
         return Facts()
-    low, high = map(exact, pair)
     with contextlib.suppress(Undecided):
         losses = at_labels(formula.expr, formula.label, pair, box)
-        lean, has_probabilities, way, boundary = losses[0] - losses[1], False, None, None
-        if found:
-            in_labels = implied or found.kind in ("mean", "best label")
-            share = (found.expr - low) / (high - low) if in_labels else found.expr
-            has_probabilities = found.kind == "probability" or (
-                found.kind != "best label"
-                and all(claims.is_nonnegative(each, box) for each in (share, 1 - share))
-            )
-        if found and (has_probabilities or found.kind != "given"):
-            lean = share - sp.S.Half
-            way = claims.direction(losses[0] if found.kind == "probability" else lean, box)
-        elif way := _margin_direction(losses, box):
-            boundary = 0.0
-        else:
-            way = claims.direction(lean, box)
-        if way:
-            return Facts(
-                implied=tuple(map(float, implied)),
-                rising=way > 0,
-                boundary=_zero(lean, box) if boundary is None else boundary,
-                has_probabilities=has_probabilities,
-            )
+        facts = _by_prediction(found, formula.label, pair, losses[0], box) if found else None
+        facts = facts or _by_cost(losses, box)
+        if facts.rising is not None:
+            return dataclasses.replace(facts, implied=tuple(map(float, implied)))
     return Facts()
+
+
+def _by_prediction(
+    found: Prediction, y: sp.Symbol, pair: tuple, lower: sp.Expr, box: Box
+) -> Facts | None:
+    """None for a given prediction that is no probability, and so says nothing of the classes."""
+    if found.kind == "probability":
+        share, is_probability, way = found.expr, True, claims.direction(lower, box)
+    else:
+        is_share = found.kind == "given" and box[y].values
+        share = found.expr if is_share else (found.expr - exact(pair[0])) / exact(pair[1] - pair[0])
+        is_probability = found.kind != "best label" and all(
+            claims.is_nonnegative(each, box) for each in (share, 1 - share)
+        )
+        if found.kind == "given" and not is_probability:
+            return None
+        way = claims.direction(share, box)
+    if not way:
+        return Facts()
+    boundary = _zero(share - sp.S.Half, box)
+    return Facts(rising=way > 0, boundary=boundary, has_probabilities=is_probability)
+
+
+def _by_cost(losses: list[sp.Expr], box: Box) -> Facts:
+    """At 0 for a loss of the margin, and otherwise where both labels cost the same."""
+    saving, margin = losses[0] - losses[1], _margin_direction(losses, box)
+    way = margin or claims.direction(saving, box)
+    if not way or (way < 0 and -sp.oo in claims.shape_of(losses[1], box).limits):
+        return Facts()  # the latter is a likelihood with its sign slipped
+    return Facts(rising=way > 0, boundary=0.0 if margin else _zero(saving, box))
 
 
 def _margin_direction(losses: list[sp.Expr], box: Box) -> int | None:

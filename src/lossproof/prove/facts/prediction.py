@@ -94,10 +94,10 @@ def _probability(
     q = ordinary(assemble(found))
     if not q.has(z) or not claims.is_defined(q, box):
         return None
-    links = sorted(tidy.recognise(losses[0]).atoms(sigmoid, Phi), key=sp.default_sort_key)
+    links = [link for link in tidy.recognise(losses[0]).atoms(sigmoid, Phi) if link.has(z)]
     is_best = (
         is_convex
-        or any(_is_convex_in(link, losses, box) for link in links[:1])
+        or (links and _is_convex_in(min(links, key=sp.default_sort_key), losses, box))
         or claims.direction(q, box) == way
     )
     return Prediction(q, "probability") if is_best else None
