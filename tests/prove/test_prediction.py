@@ -4,7 +4,7 @@ import sympy as sp
 from lossproof.formula.atoms import elementary
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import Y, Z, read
-from lossproof.prove.facts.prediction import prediction
+from lossproof.prove.facts.prediction import derived, prediction
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,20 @@ from lossproof.prove.facts.prediction import prediction
         ("-log(Phi(y+1/2-z) - Phi(y-1/2-z))", None, "z"),
         ("min((z-y-5)^2, 1)", None, "z-5"),
         ("(z-y)^2", ["y in [1000, 1001]"], "z"),
+        ("(z-y)^2", ["y in {1, 5}"], "z"),
+        ("abs(tau-where(y<z, 1, 0))*(y-z)^2", ["0 < tau < 1"], "z"),
+        ("log(1+((z-y)/c)^2)", ["c > 0"], "z"),
+        ("1-exp(-((z-y)/c)^2)", ["c > 0"], "z"),
+        ("max(0, abs(z-y)-eps)", ["eps >= 0"], "z"),
+        ("abs(z-y)^q", ["q > 0"], "z"),
+        ("exp(a*(z-y)) - a*(z-y) - 1", None, "z"),
+        ("(log1p(z)-log1p(y))^2", ["y >= 0", "z > -1"], "z"),
+        ("y/z - log(y/z) - 1", ["y > 0", "z > 0"], "z"),
+        ("(y-exp(z))^2/(y*exp(2*z))", ["y > 0"], "exp(z)"),
+        ("softplus(z) - y*log(softplus(z))", ["y >= 0"], "softplus(z)"),
+        ("(z^2-y)^2", None, "z^2"),
+        ("max(z, 0) - z*y + log(1+exp(-abs(z)))", ["y in [0, 1]"], "sigmoid(z)"),
+        ("(z-where(y<100, y, 50+y/2))^2", None, "where(z < 100, z, 2*z-100)"),
     ],
 )
 def test_known_predictions(loss, assume, expected):
@@ -47,6 +61,41 @@ def test_none_where_no_label_makes_the_score_best(loss):
 @pytest.mark.parametrize("loss", ["-(z-y)^2", "y*log(sigmoid(z)) + (1-y)*log(1-sigmoid(z))"])
 def test_no_probability_where_the_stationary_score_is_the_worst(loss):
     assert prediction(read(loss, assume=["y in {0, 1}"])) is None
+
+
+@pytest.mark.parametrize(
+    ("loss", "assume"),
+    [
+        ("where(y>0, (y-z)^2/2, -log(Phi(-z)))", "y >= 0"),  # no score is best for y = 0
+        ("(z-min(y, 1e6))^2", None),  # z is right up to a million only
+        ("min((z-y)^2, (z-y-1e6)^2 - 1) + where(y > 1e3, z, 0)", None),
+        ("(z-y)^2 - 1e-30*(z-y)^4", None),  # a minimum, but only a local one
+        ("(z-sqrt(y))^2", "y >= 0"),  # a negative score is best for no label
+        ("z + y^2*exp(-2*z)/2", None),  # y or -y
+        ("max(0, 1-y*z)", "y in {-1, 1}"),
+        ("sigmoid(-y*z)", "y in {-1, 1}"),
+        ("min(log(1+exp(-y*z)), 70)", "y in {-1, 1}"),
+    ],
+)
+def test_none_where_it_fails_on_any_part_of_the_domain(loss, assume):
+    assert prediction(read(loss, assume=assume)) is None
+
+
+@pytest.mark.parametrize(
+    ("loss", "assume", "kind"),
+    [
+        ("(z-y)^2", "y in {1, 5}", "mean"),
+        ("where(y>0, y*log(y/exp(z)), 0) - y + exp(z)", "y >= 0", "mean"),
+        ("(y-z)^2/2 + log(Phi(z))", "y > 0", "mean"),
+        ("-where(y==0, log((1+exp(-exp(z)))/2), y*z - exp(z))", "y >= 0", "best label"),
+        ("where(abs(z-y) < 1e9, (z-y)^2, 2e9*abs(z-y) - 1e18)", None, "best label"),
+        ("(z-log(y))^2", "y > 0", "best label"),
+        ("max(0, -y*z)", "y in {-1, 1}", "best label"),
+        ("where(y*z >= -1, max(0, 1-y*z)^2, -4*y*z)", "y in {-1, 1}", "probability"),
+    ],
+)
+def test_it_is_called_a_mean_or_a_probability_only_where_it_is_one(loss, assume, kind):
+    assert derived(read(loss, assume=assume)).kind == kind
 
 
 def test_focal_probability_makes_the_expected_loss_stationary():

@@ -38,7 +38,14 @@ def assert_same_model(ours, theirs, atol=1e-7):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "model", [lp.Classifier(), lp.Regressor(), lp.Regressor("poisson")], ids=repr
+    "model",
+    [
+        *map(lp.Classifier, ("logistic", "probit", "cloglog", "exponential", "squared_sigmoid")),
+        lp.Classifier("focal", loss_params={"gamma": 2}),
+        lp.Regressor(),
+        lp.Regressor("poisson"),
+    ],
+    ids=repr,
 )
 def test_passes_scikit_learns_checks(model):
     check_estimator(model)

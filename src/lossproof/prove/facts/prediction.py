@@ -24,6 +24,7 @@ from lossproof.prove.convexity import Verdict, decide
 from lossproof.prove.facts import claims
 
 _MAX_CANDIDATES = 8  # the simplest; each costs a search for a proof
+_MAX_TIDIED = 200  # a longer ratio takes seconds to tidy, and reads no better for it
 _INVERSES = {
     sp.log: sp.exp,
     sp.exp: sp.log,
@@ -88,7 +89,8 @@ def _probability(
         low, high = (tidy(Rules().slope(tidy.recognise(each))) for each in pair)
         if low == high or length(low) + length(high) > MAX_LENGTH:
             return None
-        found.append((condition, share := tidy(low / (low - high))))
+        share = low / (low - high)
+        found.append((condition, share := tidy(share) if length(share) < _MAX_TIDIED else share))
         if not share.has(z) and share not in (0, 1):
             return None  # as inside a hinge's margin, where the score tells no probability
     q = ordinary(assemble(found))
