@@ -7,7 +7,7 @@ from scipy import special
 
 import lossproof as lp
 from lossproof.errors import LossproofError
-from lossproof.train.choosing import choose
+from lossproof.train.choosing import choose, multinomial
 from lossproof.train.families import recognise
 
 RANDOM = np.random.default_rng(0)
@@ -76,10 +76,8 @@ def test_the_hinge_has_probabilities_only_if_they_are_given():
 def test_only_the_logistic_loss_becomes_softmax():
     softmax = lp.Classifier().fit(X, THREE)
     assert_allclose(lp.Classifier("softplus(-y*z) + 5").fit(X, THREE).coef_, softmax.coef_)
-    capped = lp.Classifier("min(log(1+exp(-(2*y-1)*z)), 7)")
-    against_rest = [capped.fit(X, k == THREE).coef_[0] for k in range(3)]
-    assert_allclose(capped.fit(X, THREE).coef_, against_rest)
-    assert capped.optimum_ == "local"
+    assert multinomial(bound("min(log(1+exp(-(2*y-1)*z)), 7)"), 3) is None
+    assert multinomial(bound(FALLING), 3) is None
 
 
 def test_a_regressor_with_two_labels_predicts_their_mean():
@@ -93,7 +91,7 @@ def test_a_regressor_with_two_labels_predicts_their_mean():
 def test_with_no_prediction_the_error_names_the_remedies():
     tobit = lp.Regressor("where(y>0, (y-z)^2/2, -log(Phi(-z)))", assume="y >= 0")
     tobit.fit(X, SIGNAL.clip(0))
-    with pytest.raises(LossproofError, match="prediction=.*predict_scores"):
+    with pytest.raises(LossproofError, match=r"prediction=.*predict_scores"):
         tobit.predict(X)
     assert_allclose(tobit.predict_scores(X), X @ tobit.coef_ + tobit.intercept_)
 

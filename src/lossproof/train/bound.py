@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lossproof.errors import LossproofError
-from lossproof.loading import kernels_for
+from lossproof.errors import AccuracyError, LossproofError
 from lossproof.runtime import Array, Kernels
 
 _LANDMARKS = (0, 1, 2)  # where weights, quantiles and powers change a loss's nature
@@ -192,14 +191,26 @@ def not_for_classes(kernels: Kernels) -> LossproofError:
 
 def _narrowed(kernels: Kernels, parameters: dict[str, float]) -> Kernels:
     """Kernels for parameters like these. What fails for tau = -1 may be proved for 0 < tau < 1."""
-    facts, sides = kernels.facts, []
-    for name, value in parameters.items():
-        least, greatest = kernels.LIMITS[name]
-        may_turn_link = facts.link is None and least < 0 < greatest  # as b does in sigmoid(b z)
-        if least < greatest and (facts.predicts is None or may_turn_link):
-            sides += [
-                f"{name} {'<' if value < mark else '>' if value > mark else '='} {mark}"
-                for mark in _LANDMARKS
-                if least <= mark <= greatest
-            ]
-    return kernels_for(kernels, assume=[*kernels.ASSUME, *sides]) if sides else kernels
+
+    def sides(marks: tuple[int, ...]) -> list[str]:
+        return [
+            f"{name} {'<' if value < mark else '>' if value > mark else '='} {mark}"
+            for name, value in parameters.items()
+            for mark in marks
+            if kernels.LIMITS[name][0] < mark < kernels.LIMITS[name][1]
+        ]
+
+    if kernels.facts.predicts is None:
+        choices = [sides((0,)), sides(_LANDMARKS)]
+    else:  # a sign can still turn the link round, as in sigmoid(b z)
+        choices = [] if kernels.facts.link else [sides((0,))]
+    if not any(choices):
+        return kernels
+    from lossproof.derivation import derive
+
+    narrower = [derive(kernels, assume=[*kernels.ASSUME, *choice]) for choice in choices]
+    best = next((each for each in narrower if each.prediction is not None), narrower[0])
+    try:
+        return best.compile()
+    except AccuracyError:
+        return kernels
