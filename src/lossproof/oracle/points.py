@@ -110,16 +110,14 @@ class _Sampler:
         if self.lines and rng.random() < 0.5:
             root, slope = rng.choice(self.lines)
             balls = {s: arb(x) for s, x in others.items()}
-            anchor, exact = float(enclose(root, balls)), root.is_rational_function()
+            anchor = float(enclose(root, balls))
             unit = rng.choice([unit, float(1 / enclose(slope, balls))])
         elif rng.random() < 0.6:
             logs = math.log(size) + rng.choice([0, 0, 1, -1]) * math.log(second)
-            anchor, exact, unit = self.signed(logs), False, rng.choice([1.0, 1.0, 1.0, unit])
+            anchor, unit = self.signed(logs), rng.choice([1.0, 1.0, 1.0, unit])
         else:
-            anchor, exact = self.signed(rng.choice([0.0, 0.0, size, size, 1 / size])), True
+            anchor = self.signed(rng.choice([0.0, 0.0, size, size, 1 / size]))
         step = anchor * self.signed(self.binade(-53, 0)) if rng.random() < 0.25 else offset * unit
-        if not exact and anchor and abs(step) < 2**-40 * max(abs(anchor), 1):
-            step = self.signed(self.binade(-40, -10)) * max(abs(anchor), 1)
         return anchor + step
 
 

@@ -45,6 +45,7 @@ def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:
     return plain.replace(is_of_a_sum, either)
 
 
+@functools.lru_cache(maxsize=4096)
 def _visit(expr: sp.Expr) -> sp.Expr:
     if not expr.has(*_VANISHING):
         return expr

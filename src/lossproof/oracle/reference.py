@@ -33,7 +33,12 @@ class Oracle:
         self.orders = 3 if expr is None else 1
         self.tree = cases(formula.expr if expr is None else expr, formula.domains)
         self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
+        self.score = formula.score
+        self._limits = {s.name: domain.float_limits() for s, domain in formula.domains.items()}
         self._pieces: dict[sp.Expr, _Piece] = {}
+
+    def covers(self, point: Mapping[str, float]) -> bool:
+        return all(low <= point[name] <= high for name, (low, high) in self._limits.items())
 
     def at(self, point: Mapping[str, float]) -> "Truth":
         return Truth(self, {name: arb(float(x)) for name, x in point.items()})

@@ -104,7 +104,7 @@ class Arranger:
             elif found and k:
                 nodes.append((self._atom(generators(factor.above)[0]), k))
             elif k:
-                form = self._sum(factor.above, efforts[factor])
+                form = self._sum(factor.above, efforts.get(factor, 0))  # or it was under a root
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
         if self.apart:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import FLOAT64
@@ -64,12 +65,18 @@ class Judge:
             found |= np.isinf(self.plain.values[x])
         return found
 
-    def is_noisy(self, feature: Node) -> bool:
+    def is_noisy(self, feature: Node, rows: NDArray[np.bool_]) -> bool:
         """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""
         with np.errstate(all="ignore"):
             self._estimate(feature)
             sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
-            return any(np.mean(self._error(x) > 2.0**50) > 0.03 for x in sums)
+            return any(np.mean(rows & (self._error(x) > 2.0**50)) > 0.03 for x in sums)
+
+    def rounding(self, x: Node) -> Array:
+        """The estimated relative error of `x`, in units."""
+        with np.errstate(all="ignore"):
+            self._estimate(x)
+        return self._errors[x]
 
     def _rests_on_luck(self, form: Node) -> Any:
         """Where a huge power of a number near 1 underflows only by how that number was rounded."""
@@ -83,7 +90,8 @@ class Judge:
     def _estimate(self, root: Node) -> None:
         self.wide(root)
         for x in walk([root], stop=self._errors.__contains__):
-            self._errors[x] = np.where(self.wide.values[x].m == 0, 0.0, self._error(x))
+            is_exact = x.op == "less" or self.wide.values[x].m == 0
+            self._errors[x] = np.where(is_exact, 0.0, self._error(x))
 
     def _error(self, x: Node) -> Any:
         """The relative error of `x`, in units, from those of its arguments."""
@@ -97,8 +105,10 @@ class Judge:
             return np.minimum(np.sqrt(sum(part * part for part in parts)), 1e150)
 
         match x.op:
-            case "var":
+            case "var" | "less":
                 return 0.0
+            case "where":
+                return np.where(args[0], *errors[1:])
             case "const":
                 return 0.0 if x.data.is_Rational and x.data.q & (x.data.q - 1) == 0 else 0.7
             case "neg" | "abs":

@@ -12,6 +12,7 @@ from lossproof.formula.pieces import Pieces, Split, leaves
 from lossproof.formula.reading import Formula, Y, Z
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
+from lossproof.oracle.roots import root_points
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
@@ -48,7 +49,9 @@ class Planner:
         self._searches: dict[sp.Expr, Search] = {}
         self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
         free = len(self.oracle.continuous)
-        self._learn(draw(formula, 1000 * min(free, 3), seed=0))
+        points = draw(formula, 1000 * min(free, 3), seed=0)
+        self._roots = root_points(self.oracle, points)
+        self._learn(points + self._roots)
 
     def learn(self, points: list[Point]) -> None:
         """Take points where a plan failed into the sample."""
@@ -63,9 +66,15 @@ class Planner:
         for point in points:
             truth = self.oracle.at(point)
             if not math.isnan(truth.values[0]):
-                self.rows.setdefault(truth.piece.expr, []).append(
-                    (point, truth.values, truth.tolerances())
+                # Beside a root, the bound may allow 0 for a value beyond float64. Any form will do.
+                values = tuple(
+                    math.nan if math.isinf(x) and abs(ball) < allowed else x
+                    for x, ball, allowed in zip(
+                        truth.values, truth.balls, truth.allowances, strict=True
+                    )
                 )
+                row = point, values, truth.tolerances()
+                self.rows.setdefault(truth.piece.expr, []).append(row)
 
     def plan(self) -> Plan:
         trees = self._trees()
@@ -96,8 +105,9 @@ class Planner:
             return [form or _NOT_A_NUMBER for form in written]
         points, truth, tolerance = zip(*self.rows[piece], strict=True)
         columns = {s.name: np.array([p[s.name] for p in points]) for s in self.formula.domains}
+        beside_root = np.array([point in self._roots for point in points])
         return self._searches[piece].trees(
-            Sample(columns, np.transpose(truth), np.transpose(tolerance))
+            Sample(columns, np.transpose(truth), np.transpose(tolerance), beside_root)
         )
 
     def _assemble(self, pieces: Pieces, order: int, solved: dict[sp.Expr, list[Tree]]) -> Tree:

@@ -40,7 +40,7 @@ def conjugates(field: Field, poly: Poly) -> Iterator[Ratio]:
 
 
 def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
-    """log a + k log b = log(a b^k)."""
+    """log a + k log b = log(a b^k), and log a + k u = log(a exp(u)^k) where exp(u) is at hand."""
     logs = {
         i: g.arg + int(g.kind == "log1p")
         for i in generators(poly)
@@ -51,6 +51,13 @@ def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
         if k is not None and k.denominator == 1:
             joined = field.log(logs[i] * logs[j] ** int(k), Logs.WHOLE)
             yield substitute(poly, {i: joined, j: Ratio(0)})
+    for i, j in itertools.product(logs, generators(poly)):
+        if (exp := field.generators[j]).kind == "exp" and (u := exp.arg) and u.below.is_one():
+            leaf = max(u.generators(), key=field.rank)
+            k = Ratio(poly.derivative(leaf), poly.derivative(i) * u.above.derivative(leaf))
+            if (times := k.constant()) and times.denominator == 1:
+                joined = field.log(logs[i] * Ratio(RING.gen(j)) ** int(times), Logs.NEAR_ONE)
+                yield substitute(poly, {i: joined - u * times})
 
 
 def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:

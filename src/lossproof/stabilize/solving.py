@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 
 from lossproof.formula.parse import symbol
 from lossproof.program import graph
@@ -16,6 +17,7 @@ from lossproof.runtime import Array
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.regions import Grower, conditions_on, penalty
+from lossproof.stabilize.snapping import snapped
 
 _GUIDES = 36  # points at which forms are made, at most
 _MOST_WORK = 120_000  # terms handled in making them
@@ -30,6 +32,7 @@ class Sample:
     columns: dict[str, Array]
     truth: Array
     tolerance: Array
+    beside_root: NDArray[np.bool_]  # which points are beside a multiple root
 
 
 class Search:
@@ -44,6 +47,7 @@ class Search:
 
     def trees(self, sample: Sample) -> list[Tree]:
         self.sample, self.judge = sample, Judge(sample.columns)
+        self.roots = Judge({name: x[sample.beside_root] for name, x in sample.columns.items()})
         inputs = np.array(list(sample.columns.values()))
         self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + 2000 * (inputs == 0).any(axis=0)
         if not self.features:
@@ -105,6 +109,7 @@ class Search:
     def _accept(self, offer: Offer) -> None:
         for order, form in enumerate(offer.forms):
             if form and form not in self.scores[order] and graph.cost(form) < _LARGEST_FORM:
+                form = snapped(form, self.roots) if self.roots.count else form
                 self.scores[order][form] = self._score(order, form)
         self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
 
@@ -130,7 +135,10 @@ class Search:
 
     def _choose(self) -> tuple[list[Tree], Array]:
         cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
-        features = [x for x in cheapest if x is self.score_node or not self.judge.is_noisy(x)]
+        usual = ~self.sample.beside_root
+        features = [
+            x for x in cheapest if x is self.score_node or not self.judge.is_noisy(x, usual)
+        ]
         if self.one_variable:
             features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
         conditions = conditions_on(features)

@@ -1,0 +1,105 @@
+"""The floats nearest to a multiple root, where the promised bound all but vanishes."""
+
+import math
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from lossproof.oracle.points import Point
+from lossproof.oracle.reference import Oracle
+
+_STARTS = 60  # points from which a root is sought, along the score
+_MOST_ROOTS = 24
+_PATIENCE = 6  # simple roots in a row, after which no multiple one is expected
+_NEARBY = np.arange(-2048, 2049)  # ulps by which a label or parameter is moved
+_CLOSEST = 3  # points kept of those
+_VANISHING = 2.0**-30  # of the score: a Newton step this short means a root at the same place
+
+
+def root_points(oracle: Oracle, points: list[Point]) -> list[Point]:
+    """Beside each root of a derivative that the derivative before it shares."""
+    found: list[Point] = []
+    for order in range(1, oracle.orders):
+        multiple = simple = 0
+        for start in _brackets(oracle, order, points):
+            root = _bisect(oracle, order, *start)
+            if _is_multiple(oracle, root):
+                found += [root, *_closer(oracle, root)]
+                multiple += 1
+            else:
+                simple += 1
+            if multiple == _MOST_ROOTS or (simple == _PATIENCE and not multiple):
+                break
+    return [point for point in found if oracle.covers(point)]
+
+
+def _brackets(oracle: Oracle, order: int, points: list[Point]) -> Iterator[tuple[Point, float]]:
+    """A point, and another score at which the derivative has the other sign."""
+    name = oracle.score.name
+    scores = sorted(point[name] for point in points)
+    ladder = [scores[0], scores[-1], *scores[len(scores) // 32 :: len(scores) // 8 + 1]]
+    starts = {tuple(x for n, x in point.items() if n != name): point for point in points}
+    for point in list(starts.values())[:_STARTS]:
+        sides = {_sign(oracle, order, point | {name: score}): score for score in ladder}
+        if -1 in sides and 1 in sides:
+            yield point | {name: sides[-1]}, sides[1]
+
+
+def _sign(oracle: Oracle, order: int, point: Point) -> int:
+    ball = oracle.at(point).balls[order]
+    return (ball > 0) - (ball < 0)
+
+
+def _bisect(oracle: Oracle, order: int, negative: Point, positive: float) -> Point:
+    name = oracle.score.name
+    low, high = _rank(negative[name]), _rank(positive)
+    while abs(high - low) > 1:
+        middle = (low + high) // 2
+        is_below = _sign(oracle, order, negative | {name: _unrank(middle)}) < 0
+        low, high = (middle, high) if is_below else (low, middle)
+    return negative | {name: _unrank(high)}
+
+
+def _rank(x: float) -> int:
+    """The place of `x` among all floats."""
+    return struct.unpack("q", struct.pack("d", abs(x)))[0] * (-1 if x < 0 else 1)
+
+
+def _unrank(rank: int) -> float:
+    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
+
+
+def _is_multiple(oracle: Oracle, root: Point) -> bool:
+    """Whether the value or the gradient vanishes here, and the derivative after it does too."""
+    score = root[oracle.score.name]
+    beside = _moved(root, oracle.score.name, int(_VANISHING / np.finfo(float).eps))
+    if not (score and oracle.covers(beside)):
+        return False
+    here, there = oracle.at(root).balls, oracle.at(beside).balls
+    vanishes = [100 * abs(a) < abs(b) for a, b in zip(here, there, strict=True)]
+    return vanishes[1] and (vanishes[0] or vanishes[2])
+
+
+def _closer(oracle: Oracle, root: Point) -> Iterator[Point]:
+    """Another input is moved by some ulps, until the root lies within a sliver of a float."""
+    name = oracle.score.name
+
+    def step(point: Point) -> float:
+        """Newton's, which is linear in each input beside a root of any multiplicity."""
+        _, gradient, hessian = oracle.at(point).balls
+        return 0.0 if gradient.is_zero() else float(gradient / hessian)
+
+    yield from (_moved(root, name, ulps) for ulps in (-2, -1, 1, 3, -6, 12))
+    for other in (x.name for x in oracle.continuous if x != oracle.score):
+        here, along, across = map(step, (root, _moved(root, name, 1), _moved(root, other, 1)))
+        with np.errstate(all="ignore"):
+            ulps = (here + _NEARBY * (across - here)) / (here - along)
+            misses = abs(ulps - np.rint(ulps))
+        for i in np.argsort(misses, kind="stable")[:_CLOSEST]:
+            if abs(ulps[i]) < 1 / _VANISHING:
+                yield _moved(_moved(root, other, int(_NEARBY[i])), name, round(ulps[i]))
+
+
+def _moved(point: Point, name: str, ulps: int) -> Point:
+    return point | {name: point[name] + ulps * math.ulp(point[name])}

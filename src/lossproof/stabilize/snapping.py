@@ -1,0 +1,56 @@
+"""Beside a multiple root, a residual that is all rounding noise must count as zero.
+
+With r = z - 0.07 y, the bound on r^2 is about 16 ε |z r|. That vanishes with r, while the square
+of r's rounding error does not. Zero is within the bound wherever r is within a few ε |z|.
+"""
+
+import sympy as sp
+
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.stabilize.estimate import UNIT, Judge
+
+_NOISE = sp.Rational(UNIT)  # of a sum, as a share of the size of its terms
+_SNAP = 4 * _NOISE  # above the noise, and well below what the bound allows
+_FASTER = sp.Rational(5, 2)  # twice the residual gives 2 times as much at a simple root, else 4
+
+
+def snapped(form: Node, roots: Judge) -> Node:
+    """`form`, with each residual of a multiple root among `roots` taken as 0 within its noise."""
+    sums = (x for x in graph.walk([form]) if x.op in ("add", "sub") and x.rowwise)
+    for x in reversed([x for x in sums if _is_residual(x, form, roots)]):
+        form = graph.substitute(form, {x: graph.node("where", _is_noise(x), graph.ZERO, x)})
+    return form
+
+
+def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
+    """Whether `x` is only noise at some root, where `form` grows faster than `x` does."""
+    # One rounding before the sum does no harm: at the nearest float, it leaves exactly 0.
+    lost = roots.wide(_is_noise(x)) & (sum(map(roots.rounding, x.args)) > 1)
+    if not lost.any():
+        return False
+    once, twice = (
+        graph.call("abs", graph.substitute(form, {x: _share(n * _NOISE, x)})) for n in (1, 2)
+    )
+    is_faster = graph.less(graph.product([graph.const(_FASTER), once]), twice)
+    return bool((lost & roots.wide(is_faster)).any())
+
+
+def _is_noise(x: Node) -> Node:
+    return graph.less(graph.call("abs", x), _share(_SNAP, x))
+
+
+def _share(share: sp.Rational, x: Node) -> Node:
+    """Of the size of the terms of the sum `x`. An exponential magnifies its argument's rounding."""
+    terms = _terms(x)
+    if len(terms) == 2:  # which are equally large where they cancel
+        terms, share = [min(terms, key=graph.cost)], 2 * share
+    size = graph.total(graph.call("abs", term) for term in terms)
+    exponents = (graph.unsigned(e.args[0])[1] for e in graph.walk([x]) if e.op == "exp")
+    rounded = (graph.call("abs", u) for u in exponents if u.op not in ("var", "abs"))
+    return graph.product([graph.const(share), size, graph.total([graph.ONE, *rounded])])
+
+
+def _terms(x: Node) -> list[Node]:
+    is_sum = x.op in ("add", "sub", "neg")
+    return [term for arg in x.args for term in _terms(arg)] if is_sum else [x]
