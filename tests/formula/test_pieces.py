@@ -15,6 +15,7 @@ HALVES = st.integers(-6, 6).map(lambda n: sp.Rational(n, 2))
     "text",
     [
         "max(0, 1 - y*z, z)",
+        "abs(z - y) + abs(2*z - 1) + where(z + y > 1, 1, 0) + where(y <= 1/2, z, 3) + abs(z)",
         "abs(abs(z) - y) + min(z, y)",
         "where(z < -1 or 0 < z <= y, abs(z), where(z == y, 7, z^2))",
     ],
@@ -34,3 +35,11 @@ def test_zero_log_zero_is_zero():
 def test_too_many_pieces_are_refused():
     with pytest.raises(FormulaError, match="pieces"):
         split(read("+".join(f"abs(z - a{i})" for i in range(8))).expr)
+
+
+@pytest.mark.parametrize(
+    ("term", "count"), [("z - {}", 8), ("{0}*(exp(z) - y) - 1", 8), ("z - {}*y", 14)]
+)
+def test_conditions_that_contradict_each_other_make_no_piece(term, count):
+    expr = read("+".join(f"abs({term.format(i)})" for i in range(1, 8))).expr
+    assert len({piece for _, piece in leaves(split(expr))}) == count

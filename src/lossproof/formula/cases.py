@@ -48,7 +48,7 @@ def _with_slopes_at_points(pieces: Pieces) -> Pieces:
         [_with_slopes_at_points(p) for p in (pieces.then, pieces.otherwise)],
     )
     point, around = (0, 1) if test.rel_op == "==" else (1, 0)
-    place = root(test.lhs - test.rhs) if test.rel_op in ("==", "!=") else None
+    place = root(test.lhs - test.rhs, Z) if test.rel_op in ("==", "!=") else None
     if place is not None and not any(isinstance(side, Split) for side in sides):
         step = sp.Dummy(real=True)
         with contextlib.suppress(sp.PoleError, NotImplementedError):

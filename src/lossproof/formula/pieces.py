@@ -9,11 +9,11 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from lossproof.errors import FormulaError
-from lossproof.formula.parse import symbol
+from lossproof.formula.linear import is_feasible
 
 MAX_PIECES = 64
-_SCORE = symbol("z")
 _CORNERS = (sp.Abs, sp.Max, sp.Min)
+_SIGNS = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
 KINKS = (*_CORNERS, sp.Piecewise)
 
 
@@ -27,6 +27,7 @@ class Split:
 
 
 Pieces: TypeAlias = Split | sp.Expr
+Known: TypeAlias = dict[Relational, sp.Basic]  # true or false, for each comparison with 0
 
 
 @functools.lru_cache(maxsize=256)
@@ -34,10 +35,13 @@ def split(expr: sp.Expr) -> Pieces:
     """Kinks that meet at one place all take the same side there, so a smooth sum stays smooth."""
     count = 0
 
-    def descend(part: sp.Expr, known: dict[Relational, sp.Basic]) -> Pieces:
+    def descend(part: sp.Expr, known: Known) -> Pieces:
         nonlocal count
         while (kink := _innermost(part)) is not None:
             branch = _branch(kink, known)
+            if isinstance(branch, Relational) and (implied := _implied(branch, known)):
+                known = known | implied
+                continue
             if isinstance(branch, Relational):
                 branch = _branch(kink, known | _beside_the_tie(kink, branch, known))
             if isinstance(branch, Relational):
@@ -54,7 +58,7 @@ def split(expr: sp.Expr) -> Pieces:
 
 
 def leaves(pieces: Pieces) -> Iterator[tuple[tuple[Relational, ...], sp.Expr]]:
-    """Each smooth piece with the conditions that lead to it, which may contradict each other."""
+    """Each smooth piece with the conditions that lead to it, which may hold nowhere."""
     if not isinstance(pieces, Split):
         yield (), pieces
         return
@@ -88,7 +92,7 @@ def _innermost(expr: sp.Basic) -> sp.Expr | None:
     return expr if isinstance(expr, _CORNERS) else None
 
 
-def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:
+def _branch(kink: sp.Expr, known: Known) -> sp.Basic:
     """What `kink` is, given what is known, or else the relation to decide first."""
     if isinstance(kink, sp.Piecewise):
         (then, test), otherwise = kink.args[0], sp.Piecewise(*kink.args[1:])
@@ -106,9 +110,7 @@ def _branch(kink: sp.Expr, known: dict[Relational, sp.Basic]) -> sp.Basic:
     return next(r for r in relations if _key(r) not in known)
 
 
-def _beside_the_tie(
-    kink: sp.Expr, relation: Relational, known: dict[Relational, sp.Basic]
-) -> dict[Relational, sp.Basic]:
+def _beside_the_tie(kink: sp.Expr, relation: Relational, known: Known) -> Known:
     """If only a tie is left to decide and `kink` is continuous there, the facts beside it."""
     gap = _key(relation).lhs
     sides = [side for side in (gap, -gap) if known.get(sp.Ge(side, 0, evaluate=False)) == sp.true]
@@ -120,17 +122,30 @@ def _beside_the_tie(
             _branch(kink, known | facts)
             for facts in (beside, _facts(sp.Eq(gap, 0, evaluate=False)))
         ]
-        if (place := root(gap)) is None or any(isinstance(b, Relational) for b in branches):
+        ties = [
+            {x: place} for x in sp.ordered(gap.free_symbols) if (place := root(gap, x)) is not None
+        ]
+        if not ties or any(isinstance(b, Relational) for b in branches):
             return {}
-        if sp.expand(substitute(branches[0] - branches[1], {_SCORE: place})) != 0:
+        if sp.expand(substitute(branches[0] - branches[1], ties[-1])) != 0:
             return {}
     return beside
 
 
-def root(gap: sp.Expr) -> sp.Expr | None:
-    """The z at which `gap` is zero, if it is linear in z with a numeric slope."""
-    rest, linear = sp.expand(gap).as_independent(_SCORE, as_Add=True)
-    return -rest * _SCORE / linear if linear != 0 and (linear / _SCORE).is_number else None
+def root(gap: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """The x at which `gap` is zero, if it is linear in x with a numeric slope."""
+    rest, linear = sp.expand_mul(gap).as_independent(x, as_Add=True)
+    return -rest * x / linear if linear != 0 and (linear / x).is_number else None
+
+
+def _implied(relation: Relational, known: Known) -> Known:
+    """What the comparisons so far settle about the two sides of `relation`: z > 2 means z > 1."""
+    given = [r for r, truth in known.items() if truth and isinstance(r, sp.Gt | sp.Ge)]
+    gap = _key(relation).lhs
+    tests = {1: [(gap, True)], 0: [(gap, False), (-gap, False)], -1: [(-gap, True)]}
+    bounds = [(r.lhs, isinstance(r, sp.Gt)) for r in given]
+    possible = {sign for sign, test in tests.items() if is_feasible(bounds + test)}
+    return {r: truth for r, truth in _settled(gap, possible).items() if r not in known}
 
 
 def _key(relation: Relational) -> Relational:
@@ -138,13 +153,15 @@ def _key(relation: Relational) -> Relational:
     return relation.func(gap, 0, evaluate=False)
 
 
-def _facts(relation: Relational) -> dict[Relational, sp.Basic]:
+def _facts(relation: Relational) -> Known:
     """Every comparison of the same two sides that `relation` settles."""
-    signs = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
-    possible, gap = signs[relation.func], _key(relation).lhs
+    return _settled(_key(relation).lhs, _SIGNS[relation.func])
+
+
+def _settled(gap: sp.Expr, possible: set[int]) -> Known:
     return {
         kind(side * gap, 0, evaluate=False): sp.sympify(seen <= allowed)
         for side, seen in ((1, possible), (-1, {-s for s in possible}))
-        for kind, allowed in signs.items()
+        for kind, allowed in _SIGNS.items()
         if seen <= allowed or not seen & allowed
     }

@@ -1,0 +1,50 @@
+"""Whether inequalities can hold together, by Fourier-Motzkin elimination."""
+
+import functools
+import itertools
+from collections.abc import Iterable
+from fractions import Fraction
+
+import sympy as sp
+
+_MOST_PAIRS = 400  # joined in one elimination. Past that, the answer is "perhaps".
+
+Row = tuple[dict[sp.Expr, Fraction], bool]  # each term's coefficient, and whether it is strict
+
+
+def is_feasible(inequalities: Iterable[tuple[sp.Expr, bool]]) -> bool:
+    """Each is a sum that is above 0, or at least 0 if it is not strict. Only False is certain.
+
+    Every term that is not a rational number, such as z or y*exp(z), is an unknown of its own.
+    """
+    rows = [(_coefficients(total), strict) for total, strict in inequalities]
+    for term in sp.ordered({term for terms, _ in rows for term in terms} - {sp.S.One}):
+        rows = _tightest(rows)
+        above = [row for row in rows if row[0].get(term, 0) > 0]
+        below = [row for row in rows if row[0].get(term, 0) < 0]
+        if len(above) * len(below) > _MOST_PAIRS:
+            return True
+        rows = [row for row in rows if not row[0].get(term)]
+        rows += [_without(term, a, b) for a, b in itertools.product(above, below)]
+    numbers = ((terms.get(sp.S.One, 0), strict) for terms, strict in rows)
+    return all(number > 0 if strict else number >= 0 for number, strict in numbers)
+
+
+@functools.lru_cache(maxsize=1024)
+def _coefficients(total: sp.Expr) -> dict[sp.Expr, Fraction]:
+    return {term: Fraction(c.p, c.q) for term, c in total.as_coefficients_dict().items()}
+
+
+def _tightest(rows: list[Row]) -> list[Row]:
+    """Of rows that differ only in their number, such as z - 1 and z - 2, one says it all."""
+    rows = sorted(rows, key=lambda row: (-row[0].get(sp.S.One, 0), row[1]))
+    return [
+        *{
+            frozenset((t, c) for t, c in row[0].items() if c and t != 1): row for row in rows
+        }.values()
+    ]
+
+
+def _without(term: sp.Expr, first: Row, second: Row) -> Row:
+    (a, a_strict), (b, b_strict) = first, second
+    return {t: a.get(t, 0) / a[term] - b.get(t, 0) / b[term] for t in a | b}, a_strict or b_strict
