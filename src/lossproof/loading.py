@@ -33,5 +33,10 @@ def kernels_for(
 
 
 def load(loss: str, let: Let = None, assume: Assume = None) -> Kernels:
-    """Opens the kernels in a pickle of release 0.1.0."""
-    return kernels_for(loss, let, assume)
+    """Opens the kernels in a pickle or a model file of release 0.1.0."""
+    if canonical(loss) and not (let or assume):
+        return kernels_for(loss)
+    from lossproof.compiling import kernels_of
+    from lossproof.formula.reading import read_stored
+
+    return kernels_of(read_stored(loss, let, assume).recipe)

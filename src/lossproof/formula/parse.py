@@ -10,12 +10,12 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula import atoms, sizes
+from lossproof.formula import atoms, gaps, sizes
 
 FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "exp": sp.exp,
@@ -61,13 +61,16 @@ _KEYWORD = "_"  # prefixed to Python's keywords, such as lambda, which are plain
 
 def symbol(name: str) -> sp.Symbol:
     """The real symbol called `name`. A Greek letter is the same symbol as its spelled name."""
-    spelled = "".join(map(_spell, name))
-    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{sizes.MAX_NAME - 1}}}", spelled):
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{sizes.MAX_NAME - 1}}}", spelled(name)):
         raise FormulaError(
             f"{name[:50]!r} cannot name a symbol. Use a letter, then letters, digits or "
             f"underscores, {sizes.MAX_NAME} at most."
         )
-    return sp.Symbol(spelled, real=True)
+    return sp.Symbol(spelled(name), real=True)
+
+
+def spelled(name: str) -> str:
+    return "".join(map(_spell, name))
 
 
 def _spell(letter: str) -> str:
@@ -78,23 +81,33 @@ def _spell(letter: str) -> str:
     return name if found[1] == "SMALL" else name.title()
 
 
-def parse(text: str, names: Mapping[sp.Symbol, sp.Expr] | None = None) -> sp.Expr:
+class Parsed(NamedTuple):
+    expr: sp.Expr
+    gaps: tuple[sp.Expr, ...] = ()  # parts that must have a value too, but that SymPy cancelled
+
+
+def parse(text: str) -> sp.Expr:
+    return parse_with(text, {}).expr
+
+
+def parse_with(text: str, names: Mapping[sp.Symbol, Parsed]) -> Parsed:
     """The expression that `text` spells, with each symbol in `names` replaced."""
     if len(text) > sizes.MAX_LENGTH:
         raise FormulaError(f"The formula is longer than {sizes.MAX_LENGTH} characters.")
     if not text.strip():
         raise FormulaError("The formula is empty.")
-    return _Reader(text, names or {}).read()
+    return _Reader(text, names).read()
 
 
 class _Reader:
-    def __init__(self, text: str, names: Mapping[sp.Symbol, sp.Expr]) -> None:
+    def __init__(self, text: str, names: Mapping[sp.Symbol, Parsed]) -> None:
         self.text = re.sub(r"\s", " ", text.strip())
         self.names = names
+        self.needs: list[sp.Expr] = []  # of the parts read so far, in this branch of any `where`
         self.python = ""
         self.columns: list[int] = []  # for each character of `python`, its place in `text`
         for token in re.finditer(r"[^\W\d²³][^\W²³]*|.", self.text):
-            word = "".join(map(_spell, _SIGNS.get(token[0], token[0])))
+            word = spelled(_SIGNS.get(token[0], token[0]))
             if keyword.iskeyword(word) and word not in ("and", "or"):
                 word = _KEYWORD + word
             elif word in "#;\\\0" or word.startswith(_KEYWORD) or not word.isascii():
@@ -110,7 +123,7 @@ class _Reader:
             f"{message}\n  {self.text[start : start + 74]}\n  {' ' * (column - start)}^"
         )
 
-    def read(self) -> sp.Expr:
+    def read(self) -> Parsed:
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.python, mode="eval")
@@ -118,7 +131,13 @@ class _Reader:
             self.explain(error)
         except (RecursionError, MemoryError):
             raise FormulaError(sizes.TOO_DEEP) from None
-        return self.value(tree.body, 0)
+        return self.branch(tree.body, 0)
+
+    def branch(self, node: ast.expr, depth: int) -> Parsed:
+        outside, self.needs = self.needs, []
+        expr = self.value(node, depth)
+        inside, self.needs = self.needs, outside
+        return Parsed(expr, gaps.lost(inside, expr))
 
     def explain(self, error: SyntaxError) -> NoReturn:
         if "nested" in error.msg:
@@ -177,7 +196,9 @@ class _Reader:
             self.fail(f"{name} is a function: write {name}(...).", node)
         if name in CONSTANTS:
             return CONSTANTS[name]
-        return self.names.get(symbol(name), symbol(name))
+        meaning = self.names.get(symbol(name), Parsed(symbol(name)))
+        self.needs += [*meaning.gaps, *gaps.needs(meaning.expr)]
+        return meaning.expr
 
     def arithmetic(self, node: ast.BinOp, depth: int) -> sp.Expr:
         links = [node]  # a + b + c + ... is one level of nesting, however long
@@ -188,6 +209,10 @@ class _Reader:
             right = self.value(link.right, depth + 1)
             if isinstance(link.op, ast.Pow) and (problem := sizes.power_problem(result, right)):
                 self.fail(problem, link)
+            if isinstance(link.op, ast.Pow):
+                self.needs += gaps.of_power(result, right)
+            elif isinstance(link.op, ast.Div):
+                self.needs += gaps.of_power(right, sp.S.NegativeOne)
             result = self.checked(_OPERATORS[type(link.op)](result, right), link.right)
         return result
 
@@ -203,8 +228,12 @@ class _Reader:
             if len(node.args) != 3:
                 self.fail("where takes three arguments: where(condition, a, b).", node)
             condition = self.condition(node.args[0], depth)
-            then, otherwise = (self.value(arg, depth) for arg in node.args[1:])
-            return sp.Piecewise((then, condition), (otherwise, True))
+            then, otherwise = (self.branch(arg, depth) for arg in node.args[1:])
+            result = sp.Piecewise((then.expr, condition), (otherwise.expr, True))
+            self.needs += [sp.Piecewise((gap, condition), (0, True)) for gap in then.gaps]
+            self.needs += [sp.Piecewise((0, condition), (gap, True)) for gap in otherwise.gaps]
+            self.needs += gaps.needs(result)
+            return result
         args = [self.value(arg, depth) for arg in node.args]
         if name in EXTREMES:
             if len(args) < 2:
@@ -214,6 +243,10 @@ class _Reader:
             self.fail(f"{name} takes one argument.", node)
         if name in ("exp", "expm1") and (problem := sizes.power_problem(sp.E, args[0])):
             self.fail(problem, node)
+        if name == "sqrt":
+            self.needs += gaps.of_power(args[0], sp.S.Half)
+        elif name in ("log", "ln", "log1p"):
+            self.needs += gaps.of_logarithm(args[0] + int(name == "log1p"))
         return FUNCTIONS[name](args[0])
 
     def condition(self, node: ast.expr, depth: int) -> sp.Basic:

@@ -14,7 +14,17 @@ from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.formula.parse import CALLABLE, CONSTANTS, NAME, parse, symbol
+from lossproof.formula.parse import (
+    CALLABLE,
+    CONSTANTS,
+    NAME,
+    Parsed,
+    parse,
+    parse_with,
+    spelled,
+    symbol,
+)
+from lossproof.formula.products import Products
 from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
 from lossproof.formula.signature import Signature
 
@@ -33,6 +43,7 @@ class Formula:
     expr: sp.Expr  # in the symbols of the signature alone
     domains: dict[sp.Symbol, Domain]  # the scores, the labels that occur, then the parameters
     prediction: sp.Expr | None = None  # the user's own, in the scores and the parameters
+    gaps: tuple[sp.Expr, ...] = ()  # parts that SymPy cancelled, but that must have a value too
 
     @property
     def name(self) -> str:
@@ -110,7 +121,8 @@ def read(
         _names(labels, "label") or (LABEL,),
         None if prediction is None else as_text(prediction),
     )
-    formula = follow(recipe)
+    own = _own_names(loss, *(let or {}).values(), prediction)
+    formula = follow(_with_products(recipe, own))
     if labels and not formula.has_label:
         raise FormulaError(f"The label {formula.label} does not occur in the formula.")
     return formula
@@ -137,7 +149,16 @@ def amend(
         assume=_described(kept | _domains(assume)),
         prediction=recipe.prediction if prediction is None else as_text(prediction),
     )
-    return follow(amended)
+    own = _own_names(*(let or {}).values(), prediction)
+    return follow(_with_products(amended, own | _names_in(recipe)))
+
+
+def read_stored(text: str, let: Let, assume: Assume) -> Formula:
+    """As release 0.1.0 read it, for what that release stored: yz and λz are one symbol each."""
+    if canonical(text) in CATALOGUE:
+        return read(text, {name: parse(value) for name, value in _pairs(_definitions(let))}, assume)
+    pairs, described = _pairs(_definitions(let)), _described(_domains(assume))
+    return follow(Recipe(CUSTOM, _UNTITLED, as_text(text), pairs, described))
 
 
 def follow(recipe: Recipe) -> Formula:
@@ -151,7 +172,7 @@ def follow(recipe: Recipe) -> Formula:
 
     written = parse(recipe.text)
     definitions, expanded = _define(texts)
-    expr = parse(recipe.text, expanded) if texts else written
+    expr, gaps = parse_with(recipe.text, expanded)
     for score in scores:
         _require_score(expr, score, recipe.text)
     parts = [written, *definitions.values(), parse(recipe.prediction or "0")]
@@ -161,22 +182,55 @@ def follow(recipe: Recipe) -> Formula:
     if clash := declared.keys() & texts.keys():
         raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
 
-    if len(expr.free_symbols) > sizes.MAX_SYMBOLS:
+    # Of (z + a)/(z + a) the a is still an input, since it says where the score has a gap.
+    symbols = expr.free_symbols.union(*(gap.free_symbols for gap in gaps if gap.has(*scores)))
+    if len(symbols) > sizes.MAX_SYMBOLS:
         raise FormulaError(f"The formula has more than {sizes.MAX_SYMBOLS} symbols.")
-    parameters = tuple(sorted(expr.free_symbols - {*scores, *labels}, key=lambda s: s.name))
+    parameters = tuple(sorted(symbols - {*scores, *labels}, key=lambda s: s.name))
     signature = Signature(scores, labels, parameters)
-    domains = {s: declared.get(s, REALS) for s in (*scores, *labels, *parameters) if expr.has(s)}
+    domains = {s: declared.get(s, REALS) for s in (*scores, *labels, *parameters) if s in symbols}
     for score in scores:
         if domains[score].values:
             raise FormulaError(f"{score} must range over an interval, or there is no derivative.")
+    narrowed = {s: domain for s, domain in domains.items() if domain != REALS}
+    products = _products(recipe, {s.name for s in (*narrowed, *texts)})
+    whole = {symbol(name): REALS for name in products.doubtful(_texts(recipe))}
     settled = recipe._replace(
-        let=tuple((s.name, texts[s]) for s in definitions),
-        assume=_described({s: domain for s, domain in domains.items() if domain != REALS}),
+        let=tuple((s.name, texts[s]) for s in definitions), assume=_described(narrowed | whole)
     )
-    prediction = None if recipe.prediction is None else parse(recipe.prediction, expanded)
+    prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
     if prediction is not None:
         _require_of_scores(prediction, signature)
-    return Formula(settled, signature, written, definitions, expr, domains, prediction)
+    gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
+    return Formula(settled, signature, written, definitions, expr, domains, prediction, gaps)
+
+
+def _texts(recipe: Recipe) -> list[str]:
+    return [recipe.text, *dict(recipe.let).values(), recipe.prediction or ""]
+
+
+def _names_in(recipe: Recipe) -> set[str]:
+    return {spelled(name) for text in _texts(recipe) for name in NAME.findall(text)}
+
+
+def _own_names(*given: object) -> set[str]:
+    """Those of the user's own SymPy symbols, which are never products."""
+    return {spelled(s.name) for e in given if isinstance(e, sp.Expr) for s in e.free_symbols}
+
+
+def _products(recipe: Recipe, declared: set[str]) -> Products:
+    return Products(_texts(recipe), recipe.scores, recipe.labels, declared)
+
+
+def _with_products(recipe: Recipe, whole: set[str]) -> Recipe:
+    """What the user typed, with each product's sign put in. `follow` takes every name whole."""
+    declared = {*whole, *dict(recipe.let), *(s.name for s in _domains(recipe.assume))}
+    spell = _products(recipe, declared).spell
+    return recipe._replace(
+        text=spell(recipe.text),
+        let=tuple((name, spell(text)) for name, text in recipe.let),
+        prediction=recipe.prediction and spell(recipe.prediction),
+    )
 
 
 def _names(given: Names, part: str) -> tuple[str, ...]:
@@ -311,7 +365,7 @@ def _definable(name: str, wish: str) -> sp.Symbol:
 
 def _define(
     texts: dict[sp.Symbol, str],
-) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, sp.Expr]]:
+) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, Parsed]]:
     """The definitions in order of dependence: as written, and with the earlier ones put in."""
     if len(texts) > sizes.MAX_DEPTH:
         raise FormulaError(f"There are more than {sizes.MAX_DEPTH} definitions.")
@@ -321,9 +375,9 @@ def _define(
         order = list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
         raise FormulaError(f"{error.args[1][0]} is defined in terms of itself.") from None
-    expanded: dict[sp.Symbol, sp.Expr] = {}
+    expanded: dict[sp.Symbol, Parsed] = {}
     for s in order:
-        expanded[s] = parse(texts[s], expanded)
+        expanded[s] = parse_with(texts[s], expanded)
     return {s: written[s] for s in order}, expanded
 
 

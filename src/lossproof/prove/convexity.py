@@ -1,6 +1,7 @@
 """The verdict on convexity in z, for all labels and parameters in their domains."""
 
 import contextlib
+import dataclasses
 import enum
 import functools
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from typing import Any
 
 import sympy as sp
 
-from lossproof.algebra.box import Box
+from lossproof.algebra import ranges
+from lossproof.algebra.box import ANY, NONNEGATIVE, NONZERO, POSITIVE, Box
+from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.prove import checker
 from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
@@ -38,11 +41,12 @@ class Convexity:
     witness: Witness | None = None
     flat: Witness | None = field(default=None, repr=False)  # shows that it is not strict
     obstacle: Obstacle | None = None
+    has_gap: bool = field(default=False, repr=False)  # one that `expr` no longer shows
 
     @functools.cached_property
     def regions(self) -> tuple[Region, ...]:
         """Intervals of z on which it is proved convex all the same, at the witness's parameters."""
-        if self.proof:
+        if self.proof or self.has_gap:
             return ()
         values = self.witness.values if self.witness else next(refute.settings(self.expr, self.box))
         return tuple(intervals.convex_regions(self.expr, self.box, values))
@@ -74,7 +78,46 @@ class Convexity:
 
 def decide(formula: Formula) -> Convexity:
     """No verdict but "unknown" is given until the checker has accepted its evidence."""
-    return _decide(formula.expr, Box(formula.domains))
+    found = _decide(formula.expr, Box(formula.domains))
+    if (obstacle := open_gap(formula)) is None:
+        return found
+    if found.witness and _is_defined_at(found.witness, formula):
+        return dataclasses.replace(found, has_gap=True)
+    return Convexity(Verdict.UNKNOWN, found.expr, found.box, obstacle=obstacle, has_gap=True)
+
+
+def open_gap(formula: Formula) -> Obstacle | None:
+    """What is left to show, if a part that cancelled may have no value inside the domain."""
+    score, ends = formula.score, formula.domains[formula.score]
+    box = Box(formula.domains).where(score, Domain(ends.low, ends.high))
+    for gap in formula.gaps:
+        obstacle = next(_doubts(gap, box), None) if gap.has(score) else None
+        if obstacle and not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box):
+            return obstacle
+    return None
+
+
+def _doubts(gap: sp.Expr, box: Box) -> Iterator[Obstacle]:
+    """The signs under which `gap` has a value, unless interval arithmetic shows them."""
+    for part in sp.postorder_traversal(gap):
+        if isinstance(part, sp.log):
+            need = POSITIVE
+        elif part.is_Pow:
+            need = ANY if part.exp.is_Integer else NONNEGATIVE
+            need = need & NONZERO if part.exp.is_negative else need
+        else:
+            continue
+        if not ranges.signs(base := part.args[0], box) <= need:
+            yield Obstacle("smooth", base, need, box.of(base))
+
+
+def _is_defined_at(witness: Witness, formula: Formula) -> bool:
+    points = [witness.values | {formula.score: score} for score in witness.points]
+    return all(
+        gap.free_symbols <= point.keys() and ranges.evaluate(gap, point).is_finite()
+        for gap in formula.gaps
+        for point in points
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -108,4 +151,5 @@ def _checked(convexity: Convexity) -> Convexity | None:
 
 def is_smooth(formula: Formula) -> bool:
     """True only if the value and the gradient are shown to be continuous in z."""
-    return Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box(formula.domains)) is not None
+    proof = Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box(formula.domains))
+    return proof is not None and open_gap(formula) is None

@@ -8,7 +8,8 @@ from lossproof.render.prose.narrate import Narrator
 
 
 def sections(formula: Formula, convexity: Convexity) -> list[Section]:
-    found = [*shapes.sections(formula, Narrator()), verdict.section(convexity, Narrator())]
+    found = [] if convexity.has_gap else list(shapes.sections(formula, Narrator()))
+    found.append(verdict.section(convexity, Narrator()))
     if convexity.verdict is Verdict.CONVEX and formula.has_label:
         found.append(optimum.section(formula, convexity))
     return found
