@@ -23,6 +23,7 @@ from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
 from lossproof.runtime.one_score import ScoreKernels
+from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
@@ -48,7 +49,7 @@ class Compiled:
 
 def compile_formula(formula: Formula, progress: Progress | None = None) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
             return Compiled(formula, program, report, _kernels(formula, program, source))
@@ -71,7 +72,9 @@ def build(formula: Formula, progress: Progress) -> Compiled:
         domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
         unlabelled = dataclasses.replace(formula, expr=link, domains=domains)
         try:
-            return _assemble(formula, [loss, Attempt(unlabelled, progress, link)], convex, link)
+            with refusing_long_work():  # with a limit of its own
+                predicted = Attempt(unlabelled, progress, link)
+            return _assemble(formula, [loss, predicted], convex, link)
         except AccuracyError:
             if formula.prediction is not None:
                 raise  # without a derived one the loss is still of use, and `predict` says so

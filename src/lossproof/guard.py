@@ -1,12 +1,18 @@
 """Settings of the process that exact work depends on. Each is set for a while and put back."""
 
 import contextlib
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 
+import numpy as np
 from flint import ctx
 
+from lossproof.errors import LossproofError
+
 _ONE_AT_A_TIME = threading.RLock()  # Arb's precision is one setting for all threads
+_ENVIRONMENT_BYTES = 256  # more than any C library's fenv_t
 
 
 @contextlib.contextmanager
@@ -14,3 +20,34 @@ def working_precision(bits: int) -> Iterator[None]:
     """Arb at this precision, which no other thread changes meanwhile."""
     with _ONE_AT_A_TIME, ctx.workprec(bits):
         yield
+
+
+@contextlib.contextmanager
+def exact_work() -> Iterator[None]:
+    """One thread at a time, with IEEE 754's default arithmetic and NumPy's default errors.
+
+    SymPy's numbers take their precision from mpmath, which is one setting for all threads too.
+    """
+    errors = np.errstate(all="warn", under="ignore")
+    with working_precision(sys.float_info.mant_dig), errors, _gradual_underflow():
+        yield
+
+
+@contextlib.contextmanager
+def _gradual_underflow() -> Iterator[None]:
+    """PyTorch, or a library built with -ffast-math, may have told the processor to flush to 0."""
+    if sys.float_info.min / 2 > 0:
+        yield
+        return
+    if sys.platform not in ("linux", "darwin"):
+        raise LossproofError(
+            "This thread flushes subnormal numbers to zero, so accuracy cannot be verified. Turn "
+            "that off while compiling, as with torch.set_flush_denormal(False)."
+        )
+    libm, found = ctypes.CDLL(None), ctypes.create_string_buffer(_ENVIRONMENT_BYTES)
+    libm.fegetenv(found)
+    libm.fesetenv(libm._FE_DFL_ENV if sys.platform == "darwin" else ctypes.c_void_p(-1))
+    try:
+        yield
+    finally:
+        libm.fesetenv(found)

@@ -8,6 +8,7 @@ from typing import Any
 import sympy as sp
 from flint import arb, ctx, fmpq
 
+from lossproof import effort
 from lossproof.formula.atoms import Atom
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
@@ -90,6 +91,7 @@ class Tape:
     def __init__(self) -> None:
         self.lines: list[tuple] = []  # (operation, line, ...), or a leaf: (SymPy atom,)
         self._numbers: dict[tuple, int] = {}
+        self._recorded: dict[tuple[sp.Expr, int | None], int] = {}
         self._slopes: dict[tuple[int, sp.Symbol], int] = {}
         self._constants: dict[int, list[arb]] = {}
         self.zero, self.one = self.record(sp.S.Zero), self.record(sp.S.One)
@@ -116,6 +118,11 @@ class Tape:
 
     def record(self, expr: sp.Expr, x: int | None = None) -> int:
         """The line that holds `expr`."""
+        if (expr, x) not in self._recorded:
+            self._recorded[expr, x] = self._record(expr, x)
+        return self._recorded[expr, x]
+
+    def _record(self, expr: sp.Expr, x: int | None) -> int:
         if expr is _X and x is not None:
             return x
         if expr.is_Atom:
@@ -168,6 +175,7 @@ class Tape:
         steps: list[Any] = [(i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args]
 
         def run(point: Mapping[str, arb]) -> list[arb]:
+            effort.spend(len(steps) * _line_cost(ctx.prec))
             balls = self._start()
             for line, name in inputs:
                 balls[line] = point[name]
@@ -181,6 +189,11 @@ class Tape:
         if ctx.prec not in self._constants:
             self._constants[ctx.prec] = [_constant(line[0]) for line in self.lines]
         return self._constants[ctx.prec].copy()
+
+
+def _line_cost(precision: int) -> int:
+    """In steps. Arb's arithmetic is between linear and quadratic in the precision."""
+    return 1 + round((precision / 700) ** 1.5)
 
 
 def _constant(leaf: object) -> arb:

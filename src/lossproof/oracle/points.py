@@ -30,9 +30,12 @@ def draw(formula: Formula, count: int, seed: int) -> list[Point]:
 class _Sampler:
     def __init__(self, formula: Formula, rng: random.Random) -> None:
         self.rng, self.domains = rng, formula.domains
-        numbers = {float(n) for n in formula.expr.atoms(sp.Rational)}
+        parts = sp.Tuple(
+            formula.expr, *(x for x in formula.gaps if x.free_symbols <= {*self.domains})
+        )
+        numbers = {float(n) for n in parts.atoms(sp.Rational)}
         self.numbers = sorted({abs(n) for n in numbers} | {1.0})
-        self.lines = sorted(set(_lines(formula.expr)), key=sp.default_sort_key)
+        self.lines = sorted(set(_lines(parts)), key=sp.default_sort_key)
         self.limits = {s: domain.float_limits() for s, domain in self.domains.items()}
 
     def point(self) -> Point:

@@ -14,11 +14,18 @@ from lossproof.formula.atoms import elementary, in_exponentials
 from lossproof.oracle.balls import Tighter
 
 _LARGEST_SUM = 60  # operations
+_LARGEST = 3000  # parts
 _VANISHING = (sp.exp, sp.erf, sp.erfc)  # these can come closer to a limit than any precision
 
 
 def rearrange(expr: sp.Expr) -> sp.Expr:
-    return _visit(in_exponentials(expr))
+    return _visit(in_exponentials(expr) if _opened_size(expr) < _LARGEST else elementary(expr))
+
+
+def _opened_size(expr: sp.Expr) -> int:
+    """In exponentials, a hyperbolic function holds its argument up to four times."""
+    copies = 4 if isinstance(expr, sp.sinh | sp.cosh | sp.tanh) else 1
+    return 1 + copies * sum(map(_opened_size, expr.args))
 
 
 def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:

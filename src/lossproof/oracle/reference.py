@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 import sympy as sp
 from flint import arb
 
+from lossproof import effort
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Formula, Z
@@ -20,6 +21,7 @@ ALLOWED = 8  # the promise: |computed - f| <= ALLOWED * EPSILON * (|f| + sum of 
 FORGIVEN = sys.float_info.min
 
 _PRECISIONS = (128, 1280, 2560, 5120, 16384)
+_POINT_COST = 50  # steps, beside those of the formula
 _NEGLIGIBLE = arb(2) ** -1090
 _OVERFLOW = arb(2) ** 1024
 
@@ -34,6 +36,8 @@ class Oracle:
         self.tree = cases(formula.expr if expr is None else expr, formula.domains)
         self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
         self.score = formula.score
+        gaps = formula.gaps if expr is None else ()
+        self._gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self._limits = {s.name: domain.float_limits() for s, domain in formula.domains.items()}
         self._pieces: dict[sp.Expr, _Piece] = {}
 
@@ -42,6 +46,9 @@ class Oracle:
 
     def at(self, point: Mapping[str, float]) -> "Truth":
         return Truth(self, {name: arb(float(x)) for name, x in point.items()})
+
+    def has_gap(self, balls: Balls) -> bool:
+        return not all(Truth(gap, balls).balls[0].is_finite() for gap in self._gaps)
 
     def piece(self, balls: Balls) -> "_Piece":
         tree = self.tree
@@ -56,9 +63,12 @@ class Truth:
     """`values` are rounded to float64, and NaN where undefined or unresolved."""
 
     def __init__(self, oracle: Oracle, balls: Balls) -> None:
+        effort.spend(_POINT_COST)
         self.oracle, self.point = oracle, balls
         self.piece = oracle.piece(balls)
         self.balls, self._form = self.piece.values(balls)
+        if oracle.has_gap(balls):
+            self.balls = [NAN] * oracle.orders
         self.values = tuple(map(_rounded, self.balls))
 
     def residuals(self) -> tuple[float, ...]:

@@ -1,12 +1,14 @@
 """The ways to compute one smooth piece and its derivatives."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
 from flint import arb
 
+from lossproof import effort
 from lossproof.formula.atoms import elementary
 from lossproof.formula.pieces import substitute
 from lossproof.formula.reading import Z
@@ -20,6 +22,7 @@ from lossproof.stabilize.field import Field, Logs
 from lossproof.stabilize.ratio import TooLarge
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
+_PART_COST = 40  # steps, to make one part of a derivative and to go over it later
 _RESIDUAL = sp.Dummy("r", real=True)
 
 
@@ -68,6 +71,7 @@ class Variables:
     def derivatives(self, expr: sp.Expr, count: int) -> list[sp.Expr]:
         found = [self.rewrite(expr)]
         while len(found) < count:
+            effort.spend(_PART_COST * _sizes(found[-1])[1])
             found.append(found[-1].diff(_RESIDUAL))
         return found
 
@@ -77,9 +81,18 @@ class Variables:
         return {s: (graph.var(s.name), x) for s, x in balls.items()} | {_RESIDUAL: residual}
 
 
+@functools.lru_cache(maxsize=4096)
+def _sizes(expr: sp.Expr) -> tuple[int, int]:
+    """How many parts `expr` has, and about how many its derivative will."""
+    parts = [_sizes(arg) for arg in expr.args]
+    size, slopes = 1 + sum(n for n, _ in parts), [n for _, n in parts if n]
+    return size, int(expr is _RESIDUAL) + sum(slopes) + (0 if expr.is_Add else size * len(slopes))
+
+
 def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
     """`expr` operation for operation, unless it uses a function that NumPy lacks."""
 
+    @functools.cache
     def visit(e: sp.Expr) -> Node:
         if e.is_number:
             return graph.const(e)
@@ -132,10 +145,10 @@ class Candidates:
         """Forms made for `point`, the plainest first, of each derivative that is still `wanted`."""
         for variables, exprs in self.spellings.items():
             leaves, whole = variables.leaves(point), [[e] for e in exprs]
-            for effort in (0, 2):
-                arrangers = [Arranger(Field(leaves, logs), effort) for logs in Logs]
-                arrangers.append(Arranger(Field(leaves, Logs.NEAR_ONE), effort, apart=True))
-                arrangers.append(Arranger(AsymptoticField(leaves, Logs.SPLIT), effort))
+            for repairs in (0, 2):
+                arrangers = [Arranger(Field(leaves, logs), repairs) for logs in Logs]
+                arrangers.append(Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True))
+                arrangers.append(Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs))
                 yield from (self._rewritten(whole, each, wanted) for each in arrangers)
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lossproof import effort
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Node, walk
@@ -17,6 +18,7 @@ from lossproof.program.primitives import _polynomial
 from lossproof.runtime import Array
 
 UNIT = 2.0**-53
+_NODE_COST, _ROWS_A_STEP = 200, 8  # in steps of effort: a node's values and their errors
 _SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares
 _LIBRARY = 1.5  # the error of exp, log and the like, in units
 
@@ -90,6 +92,7 @@ class Judge:
     def _estimate(self, root: Node) -> None:
         self.wide(root)
         for x in walk([root], stop=self._errors.__contains__):
+            effort.spend(_NODE_COST + self.count // _ROWS_A_STEP)
             is_exact = x.op == "less" or self.wide.values[x].m == 0
             self._errors[x] = np.where(is_exact, 0.0, self._error(x))
 

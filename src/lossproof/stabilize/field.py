@@ -15,6 +15,7 @@ from typing import Any
 import sympy as sp
 from flint import arb, fmpq
 
+from lossproof import effort
 from lossproof.formula.atoms import Atom
 from lossproof.program import graph
 from lossproof.stabilize import series
@@ -30,6 +31,7 @@ from lossproof.stabilize.ratio import (
     terms,
 )
 
+_POWER_COST = 12  # steps, for one power of one atom's ball
 _HIGHEST_POWER = 12  # of one exponential; past it, exp(1.702 z) and exp(z) stay unrelated
 
 
@@ -104,6 +106,7 @@ class Field:
         if isinstance(x, Ratio):
             return self.value(x.above) / self.value(x.below)
         used = [(i, self.generators[i].value) for i in generators(x)]
+        effort.spend(len(x) * (_POWER_COST + _POWER_COST * len(used)))
         parts = (
             math.prod((v ** p[i] for i, v in used if p[i]), start=arb(c)) for p, c in x.terms()
         )

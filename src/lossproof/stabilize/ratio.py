@@ -1,14 +1,18 @@
 """Exact rational functions, in which terms that cancel are gone before anything is rounded."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
+from lossproof import effort
+
 GENERATORS = 36
 RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
 _MOST_TERMS = 1500
+_RATIO_COST, _TERM_COST = 10, 4  # steps
 
 Poly = fmpq_mpoly
 
@@ -28,12 +32,14 @@ class Ratio:
         elif below.is_zero():
             raise ZeroDivisionError
         elif max(len(above), len(below)) > _MOST_TERMS:
+            effort.spend(len(above) + len(below))
             raise TooLarge
         else:
             common = above.gcd(below)
             common *= below.leading_coefficient() / common.leading_coefficient()
             above, below = above / common, below / common
         self.above, self.below = above, below
+        effort.spend(_RATIO_COST + _TERM_COST * len(self))
 
     @functools.cached_property
     def _text(self) -> str:
@@ -65,7 +71,8 @@ class Ratio:
 
     def __pow__(self, n: int) -> "Ratio":
         above, below = (self.above, self.below) if n >= 0 else (self.below, self.above)
-        if max(len(above), len(below)) ** min(abs(n), 6) > 100 * _MOST_TERMS:
+        count = max(len(above), len(below))
+        if max(count ** min(abs(n), 6), math.comb(count + abs(n) - 1, abs(n))) > 100 * _MOST_TERMS:
             raise TooLarge
         return Ratio(above ** abs(n), below ** abs(n))
 
@@ -114,6 +121,7 @@ def terms(poly: Poly) -> Iterator[Poly]:
 def collect(poly: Poly, index: int) -> dict[int, Poly]:
     """The coefficient of each power of one generator."""
     found, generator = {}, RING.gen(index)
+    effort.spend(_TERM_COST * int(poly.degrees()[index]))
     for power in range(int(poly.degrees()[index]) + 1):
         poly, rest = divmod(poly, generator)
         if not rest.is_zero():

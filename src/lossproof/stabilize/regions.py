@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from lossproof import effort
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
@@ -17,6 +18,7 @@ from lossproof.stabilize.estimate import Judge
 _THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
 _MAX_DEPTH = 7
 _MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
+_MERGE_COST = 2  # steps, for each operation and region
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
@@ -99,6 +101,7 @@ class Grower:
             merged = merge(tree, self.shared)
             added = graph.cost(merged, *self.shared) - graph.cost(*self.shared)
             count = sum(1 for _ in switches(tree))
+            effort.spend(int(_MERGE_COST * (1 + count) * graph.cost(merged)))
             self._prices[tree] = (graph.cost(merged) + added) / 2 * _PRICE + count * _SWITCH
         return self._prices[tree]
 

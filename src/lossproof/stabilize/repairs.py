@@ -54,8 +54,8 @@ def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
     for i, j in itertools.product(logs, generators(poly)):
         if (exp := field.generators[j]).kind == "exp" and (u := exp.arg) and u.below.is_one():
             leaf = max(u.generators(), key=field.rank)
-            k = Ratio(poly.derivative(leaf), poly.derivative(i) * u.above.derivative(leaf))
-            if (times := k.constant()) and times.denominator == 1:
+            share = Ratio(poly.derivative(leaf), poly.derivative(i) * u.above.derivative(leaf))
+            if (times := share.constant()) and times.denominator == 1:
                 joined = field.log(logs[i] * Ratio(RING.gen(j)) ** int(times), Logs.NEAR_ONE)
                 yield substitute(poly, {i: joined - u * times})
 

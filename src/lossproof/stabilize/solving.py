@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from lossproof import effort
 from lossproof.formula.parse import symbol
 from lossproof.program import graph
 from lossproof.program.graph import Node
@@ -22,7 +23,7 @@ from lossproof.stabilize.snapping import snapped
 _GUIDES = 36  # points at which forms are made, at most
 _MOST_WORK = 120_000  # terms handled in making them
 _FEATURES = 48
-_LARGEST_FORM = 1200  # operations
+_LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Sample:
     truth: Array
     tolerance: Array
     beside_root: NDArray[np.bool_]  # which points are beside a multiple root
+
+
+def _is_manageable(form: Node) -> bool:
+    _, depth, _ = form.order
+    return depth < _DEEPEST_FORM and graph.cost(form) < _LARGEST_FORM
 
 
 class Search:
@@ -100,6 +106,8 @@ class Search:
 
         for offer in self.candidates.near(self._point(row), wanted):
             yield offer
+            if effort.is_half_spent():
+                return
             if not (exhaustive or any(map(is_unserved, range(len(self.scores))))):
                 return
 
@@ -108,7 +116,7 @@ class Search:
 
     def _accept(self, offer: Offer) -> None:
         for order, form in enumerate(offer.forms):
-            if form and form not in self.scores[order] and graph.cost(form) < _LARGEST_FORM:
+            if form and form not in self.scores[order] and _is_manageable(form):
                 form = snapped(form, self.roots) if self.roots.count else form
                 self.scores[order][form] = self._score(order, form)
         self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
@@ -124,7 +132,7 @@ class Search:
         urgency[self.guides] = 0
         is_grave = urgency.max() >= 3  # near misses must leave effort for these
         guides, budget = (limit if is_grave else limit // 3 for limit in (_GUIDES, _MOST_WORK))
-        if len(self.guides) >= guides or not urgency.any():
+        if len(self.guides) >= guides or not urgency.any() or effort.is_half_spent():
             return False
         if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
             return False  # near misses, of a kind that rewriting has not helped

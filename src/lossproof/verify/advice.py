@@ -1,10 +1,15 @@
 """Why a formula is refused, and the narrower domain that would avoid the trouble."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
+from lossproof import effort
+from lossproof.errors import AccuracyError
 from lossproof.formula.domain import read_domains
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
+from lossproof.verify.report import Report
 
 # From the mildest to the most drastic.
 _NARROWINGS = (
@@ -14,6 +19,19 @@ _NARROWINGS = (
     "{} in [-1e100, 1e100]", "{} in [1e-100, 1e100]", "{} in [-700, 700]", "{} in [1e-6, 1e6]",
     "{} in [-30, 30]", "{} in [0.01, 100]", "{} in [0.1, 10]",
 )  # fmt: skip
+
+
+@contextlib.contextmanager
+def refusing_long_work() -> Iterator[None]:
+    try:
+        with effort.limited():
+            yield
+    except effort.Exhausted:
+        message = (
+            "No accurate code was found within the limit on effort. Simplify the formula, or "
+            "narrow the domains of its symbols with `assume`."
+        )
+        raise AccuracyError(message, Report({}, message)) from None
 
 
 def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[Point]) -> str:
@@ -47,6 +65,8 @@ def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> lis
     def merit(text: str) -> float:
         """Failures left out for each pass lost. The order of the options breaks near ties."""
         left = len(kept(passes, text))
+        if any(domain.values for domain in read_domains([*chosen, text] if left else []).values()):
+            return 0  # z >= 1 with z <= 1 is no domain to offer
         excluded = len(failures) - len(kept(failures, text)) if left else 0
         return excluded / (len(passes) * 1.3 - left + 1) * 0.96 ** options[text][2]
 

@@ -11,6 +11,7 @@ from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
+from lossproof.oracle.roots import root_points
 from lossproof.program import graph
 from lossproof.program.kernelset import Program, Result, kernel_of
 from lossproof.runtime import Array, Kernels
@@ -49,7 +50,8 @@ class Attempt:
             self.plan = planner.plan()
             progress("Verifying against Arb")
             points = draw(formula, _POINTS * min(len(self.oracle.continuous), 3), seed)
-            self._refer(points + border_points(self.plan.trees, points, formula))
+            borders = border_points(self.plan.trees, points, formula)
+            self._refer(points + borders + root_points(self.oracle, points))
             judge = Judge(self.reference.columns)
             errors = self._errors(map(judge.floats, self.plan.graphs))
             if errors.max() <= PROMISED:

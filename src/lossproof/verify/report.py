@@ -14,6 +14,9 @@ PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
 ACCEPTED = 1e-12 / EPSILON
 ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
 
+# So that `print` works whatever the stream's encoding is.
+_IN_ASCII = str.maketrans({"ε": "eps", "Σ": "sum of", "∂": "d", "⁻": "^-", "⁵": "5", "²": "2"})
+
 
 class Status(enum.StrEnum):
     PROVED = "proved"
@@ -73,7 +76,8 @@ class Report:
             f"worst of {k.points} points {k.error:.3g} ε, at {k.place}"
             for name, k in self.kernels.items()
         ]
-        return "\n".join([*lines, *([self.refusal] if self.refusal else self._notes())])
+        text = "\n".join([*lines, *([self.refusal] if self.refusal else self._notes())])
+        return text.translate(_IN_ASCII)
 
     def _notes(self) -> Iterator[str]:
         yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), over continuous inputs x; ε is 2⁻⁵²."
