@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
+from lossproof.guard import exact_work
 from lossproof.program import graph
 from lossproof.program.kernelset import Program
 from lossproof.program.lowering import lowered
@@ -29,8 +29,6 @@ from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
 
 Progress = Callable[[str], None]
-
-_ONE_AT_A_TIME = threading.Lock()  # Arb's precision is one setting for the whole process
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Compiled:
 
 def compile_formula(formula: Formula, progress: Progress | None = None) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
-    with _ONE_AT_A_TIME, refusing_long_work():
+    with exact_work(), refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
             return Compiled(formula, program, report, _kernels(formula, program, source))

@@ -1,6 +1,5 @@
 """`derive`, and the object that it returns."""
 
-import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import Recipe
+from lossproof.guard import exact_work, lazy
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.handout import Handout
 from lossproof.render.prose import derivatives
@@ -84,12 +84,12 @@ class Derivation(Handout):
         """The loss in z, y and the parameters."""
         return self._theirs(self.understood.expr)
 
-    @functools.cached_property
+    @lazy
     def gradient(self) -> sp.Expr:
         """Its derivative in z."""
         return self._theirs(self._calculus.public(1))
 
-    @functools.cached_property
+    @lazy
     def hessian(self) -> sp.Expr:
         """Its second derivative in z."""
         return self._theirs(self._calculus.public(2))
@@ -99,7 +99,7 @@ class Derivation(Handout):
         """What the score z predicts, if that can be derived: a probability, for two labels."""
         return None if self._prediction is None else self._theirs(self._prediction)
 
-    @functools.cached_property
+    @lazy
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian, in the names given by `let`."""
         return tuple(
@@ -110,7 +110,7 @@ class Derivation(Handout):
             )
         )
 
-    @functools.cached_property
+    @lazy
     def convexity(self) -> "Convexity":
         """The verdict for all labels and parameters in their domains, with its evidence."""
         from lossproof.prove.convexity import decide
@@ -134,6 +134,7 @@ class Derivation(Handout):
         """The sections on convexity, and on all else that is proved."""
         return list(self._proved)
 
+    @exact_work()
     def sections(self) -> list[Section]:
         formula, *derived = self.calculus()
         verdict = Text(_VERDICTS[self.convexity.verdict, bool(self.convexity.strict)])
@@ -148,16 +149,16 @@ class Derivation(Handout):
             code.append(Section(last.title, (*last.blocks, errors)))
         return [formula, Section("Results", tuple(results)), *derived, *self.proofs(), *code]
 
-    @functools.cached_property
+    @lazy
     def _calculus(self) -> Calculus:
         self.progress("Differentiating")
         return Calculus(self.understood)
 
-    @functools.cached_property
+    @lazy
     def _prediction(self) -> sp.Expr | None:
         return prediction(self.understood)
 
-    @functools.cached_property
+    @lazy
     def _derived(self) -> list[Section]:
         calculus = self._calculus
         sections = [
@@ -170,13 +171,13 @@ class Derivation(Handout):
             sections.append(Lift(calculus).section())
         return sections
 
-    @functools.cached_property
+    @lazy
     def _proved(self) -> list[Section]:
         from lossproof.render.prose.proofs import sections
 
         return sections(self.understood, self.convexity)
 
-    @functools.cached_property
+    @lazy
     def _outcome(self) -> "Compiled | AccuracyError":
         from lossproof.compiling import compile_formula
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import ctypes
+import functools
+import os
 import sys
 import threading
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 from flint import ctx
@@ -13,6 +16,15 @@ from lossproof.errors import LossproofError
 
 _ONE_AT_A_TIME = threading.RLock()  # Arb's precision is one setting for all threads
 _ENVIRONMENT_BYTES = 256  # more than any C library's fenv_t
+
+Result = TypeVar("Result")
+
+if sys.platform != "win32":  # a child would inherit the lock, but not the thread that holds it
+    os.register_at_fork(
+        before=_ONE_AT_A_TIME.acquire,
+        after_in_parent=_ONE_AT_A_TIME.release,
+        after_in_child=_ONE_AT_A_TIME.release,
+    )
 
 
 @contextlib.contextmanager
@@ -51,3 +63,14 @@ def _gradual_underflow() -> Iterator[None]:
         yield
     finally:
         libm.fesetenv(found)
+
+
+class lazy(functools.cached_property[Result]):
+    """A cached property whose body is exact work.
+
+    The guard comes first. Python 3.11 locks each such property too, and two orders would deadlock.
+    """
+
+    def __get__(self, instance: object, owner: type | None = None) -> Result:  # type: ignore[override]
+        with exact_work():
+            return super().__get__(instance, owner)

@@ -16,6 +16,7 @@ from lossproof.checking.trial import Trial
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.reading import Formula, amend, read
+from lossproof.guard import exact_work
 from lossproof.runtime import Kernels
 
 
@@ -45,6 +46,7 @@ def check(
 class Checker:
     """Checks any number of functions against one loss."""
 
+    @exact_work()
     def __init__(self, loss: Any, parameters: Mapping[str, float], let: Any, assume: Any) -> None:
         self.is_softmax = _is_softmax(loss)
         self.formula = classes.formula() if self.is_softmax else formula_of(loss, let, assume)
@@ -52,6 +54,7 @@ class Checker:
         self.fixed = _fixed(self.formula, self.names, parameters)
         self.sampler, self.answers = Sampler(self.formula, self.fixed), Answers(self.formula)
 
+    @exact_work()
     def report(
         self,
         value: Callable | None = None,

@@ -1,7 +1,9 @@
-"""The types of the arguments that describe a loss, wherever one is accepted."""
+"""The arguments that describe a loss, wherever one is accepted."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias
+
+from lossproof.formula.spelling import NAME, spelled
 
 if TYPE_CHECKING:
     import sympy as sp
@@ -10,3 +12,9 @@ Written: TypeAlias = "str | sp.Expr"
 Let: TypeAlias = "Mapping[str, str | float | sp.Expr] | None"
 Assume: TypeAlias = "Iterable[str] | str | None"
 Names: TypeAlias = "Iterable[str] | str | None"
+
+
+def declarations(texts: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
+    """Assumptions that narrow nothing, but keep each of `names` from being read as a product."""
+    words = {spelled(word) for text in texts for word in NAME.findall(text)}
+    return tuple(f"{name} in (-inf, inf)" for name in names if spelled(name) in words)

@@ -6,7 +6,6 @@ import functools
 import keyword
 import operator
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -16,6 +15,7 @@ import sympy as sp
 
 from lossproof.errors import FormulaError
 from lossproof.formula import atoms, gaps, sizes
+from lossproof.formula.spelling import spelled
 
 FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "exp": sp.exp,
@@ -38,7 +38,6 @@ FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
 EXTREMES = {"max": sp.Max, "min": sp.Min}
 CALLABLE = (*FUNCTIONS, *EXTREMES, "where")
 CONSTANTS = {"e": sp.E, "pi": sp.pi}
-NAME = re.compile(r"(?<![\d.])[^\W\d²³][^\W²³]*")  # the e of 1e5 is none
 
 _OPERATORS = {
     ast.Add: operator.add,
@@ -67,18 +66,6 @@ def symbol(name: str) -> sp.Symbol:
             f"underscores, {sizes.MAX_NAME} at most."
         )
     return sp.Symbol(spelled(name), real=True)
-
-
-def spelled(name: str) -> str:
-    return "".join(map(_spell, name))
-
-
-def _spell(letter: str) -> str:
-    found = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(letter, ""))
-    if not found:
-        return letter
-    name = found[2].lower().replace("lamda", "lambda")
-    return name if found[1] == "SMALL" else name.title()
 
 
 class Parsed(NamedTuple):

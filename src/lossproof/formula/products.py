@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from lossproof.errors import FormulaError
 from lossproof.formula import sizes
-from lossproof.formula.parse import CALLABLE, CONSTANTS, NAME, spelled
+from lossproof.formula.parse import CALLABLE, CONSTANTS
+from lossproof.formula.spelling import NAME, spelled
 
 _GREEK = "Α-Ωα-ω"
 _LETTERS = re.compile(rf"[{_GREEK}](?:_\w*|\d*)|[^{_GREEK}]+")  # λ, with any subscript, or the rest

@@ -27,6 +27,7 @@ from lossproof.formula.parse import (
 from lossproof.formula.products import Products
 from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
 from lossproof.formula.signature import Signature
+from lossproof.guard import exact_work
 
 Z, Y = symbol(SCORE), symbol(LABEL)
 _UNTITLED = "A loss"
@@ -161,6 +162,7 @@ def read_stored(text: str, let: Let, assume: Assume) -> Formula:
     return follow(Recipe(CUSTOM, _UNTITLED, as_text(text), pairs, described))
 
 
+@exact_work()
 def follow(recipe: Recipe) -> Formula:
     """The formula that `recipe` describes. Following its own recipe gives the same again."""
     scores, labels = tuple(map(symbol, recipe.scores)), tuple(map(symbol, recipe.labels))

@@ -12,7 +12,7 @@ from lossproof import effort
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Formula, Z
-from lossproof.guard import working_precision
+from lossproof.guard import lazy, working_precision
 from lossproof.oracle.balls import NAN, Tape, holds
 from lossproof.oracle.rearrange import rearrange, without_huge_exponentials
 
@@ -80,7 +80,7 @@ class Truth:
         """The promised bound on each error, or less where a sensitivity does not resolve."""
         return tuple(map(float, self.allowances))
 
-    @functools.cached_property
+    @lazy
     def allowances(self) -> list[arb]:
         """The tolerances as balls, since one may lie beyond float64."""
         scales = self.piece.scales(self.point, self.balls, self._form)

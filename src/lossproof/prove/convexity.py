@@ -14,6 +14,7 @@ from lossproof.algebra import ranges
 from lossproof.algebra.box import ANY, NONNEGATIVE, NONZERO, POSITIVE, Box
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
+from lossproof.guard import exact_work, lazy
 from lossproof.prove import checker
 from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
 from lossproof.prove.search import intervals, refute
@@ -43,7 +44,7 @@ class Convexity:
     obstacle: Obstacle | None = None
     has_gap: bool = field(default=False, repr=False)  # one that `expr` no longer shows
 
-    @functools.cached_property
+    @lazy
     def regions(self) -> tuple[Region, ...]:
         """Intervals of z on which it is proved convex all the same, at the witness's parameters."""
         if self.proof or self.has_gap:
@@ -51,6 +52,7 @@ class Convexity:
         values = self.witness.values if self.witness else next(refute.settings(self.expr, self.box))
         return tuple(intervals.convex_regions(self.expr, self.box, values))
 
+    @exact_work()
     def check(self) -> None:
         """Raises `checker.Rejected` unless the evidence shows the verdict."""
         if self.verdict is Verdict.CONVEX and self.proof:

@@ -11,7 +11,7 @@ from lossproof.algebra.ranges import ball, sign_of
 from lossproof.errors import LossproofError
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula, Y, Z
-from lossproof.guard import working_precision
+from lossproof.guard import exact_work, working_precision
 from lossproof.oracle.balls import Tape
 from lossproof.prove.pointwise import fix
 
@@ -35,6 +35,7 @@ class Extremum:
         return bool(self.curvature > 0)
 
 
+@exact_work()
 def extrema(
     formula: Formula,
     x: Sequence[float],

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lossproof.document import Chain, Code, Figure, Section, Table, Text
+from lossproof.guard import exact_work
 from lossproof.render.folder import write_folder
 from lossproof.render.latex import latex
 from lossproof.render.latex_math import latex_math
@@ -68,6 +69,7 @@ class Handout(ABC):
         ]
         return self._report() | {"sections": sections}
 
+    @exact_work()
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the documents, plots, report, module and tests, and return their paths."""
         texts = {f"{self.name}.py": self.compile().source}

@@ -9,6 +9,7 @@ import sympy as sp
 
 from lossproof import runtime
 from lossproof.document import Figure, Move, Section, Step
+from lossproof.guard import exact_work, lazy
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
@@ -83,13 +84,14 @@ class SoftmaxDerivation(Handout):
         """The sections on convexity, and on the case of two classes."""
         return [explain.convex(), explain.logistic()]
 
+    @exact_work()
     def sections(self) -> list[Section]:
         formula, *derived = self.calculus()
         errors = Figure(_ERROR_PLOT, "Error of the generated code and of the plain formula.")
         code = explain.stable_forms(), Section("Verification", (*self.verify().blocks(), errors))
         return [formula, explain.results(_PLOT), *derived, *self.proofs(), *code]
 
-    @functools.cached_property
+    @lazy
     def _measured(self) -> Report:
         self.progress("Verifying against Arb")
         return measure.measure(shipped)

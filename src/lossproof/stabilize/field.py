@@ -49,6 +49,7 @@ class Generator:
     arg: Ratio | None
     data: Any
     value: arb
+    rank: int  # 0 for a constant, 1 for a function of the parameters, 2 if it varies by row
 
 
 class _Finer(Exception):
@@ -84,7 +85,11 @@ class Field:
             if index < 0:
                 raise TooLarge
             ball = value if arg is None else value(self.value(arg))
-            self.generators[index] = Generator(kind, arg, data, ball)
+            if arg is None:
+                rank = 2 if data.rowwise else int(graph.number(data) is None)
+            else:
+                rank = max(map(self.rank, arg.generators()), default=0)
+            self.generators[index] = Generator(kind, arg, data, ball, rank)
             self._known[kind, arg, data] = Ratio(RING.gen(index))
         return self._known[kind, arg, data]
 
@@ -96,11 +101,7 @@ class Field:
         )
 
     def rank(self, index: int) -> int:
-        """0 for a constant, 1 for a function of the parameters, 2 for one that varies by row."""
-        found = self.generators[index]
-        if found.arg is None:
-            return 2 if found.data.rowwise else int(graph.number(found.data) is None)
-        return max(map(self.rank, found.arg.generators()), default=0)
+        return self.generators[index].rank
 
     def value(self, x: Ratio | Poly) -> arb:
         if isinstance(x, Ratio):
