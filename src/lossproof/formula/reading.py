@@ -14,19 +14,11 @@ from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.formula.parse import (
-    CALLABLE,
-    CONSTANTS,
-    NAME,
-    Parsed,
-    parse,
-    parse_with,
-    spelled,
-    symbol,
-)
+from lossproof.formula.parse import CALLABLE, CONSTANTS, Parsed, parse, parse_with, symbol
 from lossproof.formula.products import Products
 from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
 from lossproof.formula.signature import Signature
+from lossproof.formula.spelling import NAME, spelled
 from lossproof.guard import exact_work
 
 Z, Y = symbol(SCORE), symbol(LABEL)
