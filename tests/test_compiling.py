@@ -9,10 +9,11 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
-from hypothesis import given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 import lossproof as lp
+from lossproof import effort
 from lossproof.compiling import _assemble
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Z, read
@@ -71,8 +72,8 @@ def test_a_refusal_names_an_input_and_a_domain_that_works(text):
     with pytest.raises(lp.AccuracyError, match=r"undefined.* at z = ") as error:
         lp.derive(text).compile()
     assert not lp.derive(text).verify().ok
-    assume = ast.literal_eval(re.search(r"assume=(\[.*\])", str(error.value))[1])
-    assert lp.derive(text, assume=assume).verify().ok
+    narrower = ast.literal_eval(re.search(r"assume=(\[.*\])", str(error.value))[1])
+    assert lp.derive(text, assume=narrower).verify().ok
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,25 @@ def test_verification_sees_a_small_slip(factor, accepted):
             _assemble(formula, [attempt], None)
 
 
+def test_a_root_of_a_quotient():
+    kernels = lp.derive("2*atan(sqrt((1-z)/(1+z)))", assume="z in (-1, 1)").compile()
+    assert kernels.value(0.5) == pytest.approx(1.0471975511965979, rel=1e-15)
+
+
+def test_many_kinks_in_a_row():
+    kernels = lp.derive("+".join(f"abs(z - {i})" for i in range(7))).compile()
+    assert kernels.value([-1, 2.5, 9]).tolist() == [28, 12.5, 42]
+
+
+def test_work_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(effort, "LIMIT", 1_000_000)
+    derivation = lp.derive("sigmoid(" * 28 + "z" + ")" * 28)
+    with pytest.raises(lp.AccuracyError, match="limit on effort"):
+        derivation.compile()
+    assert not derivation.verify().ok
+
+
+# Each is defined everywhere, so none may be refused.
 WRAPPERS = [
     "exp(-abs({}))",
     "log(1 + ({})^2)",
@@ -101,7 +121,7 @@ WRAPPERS = [
     "atan({})",
     "erf({})",
 ]
-WRAPPERS += ["1/(1 + exp({}))", "log(1 + exp({}))", "max({}, 0)", "({})^2", "log({})"]
+WRAPPERS += ["1/(1 + exp({}))", "log(1 + exp({}))", "max({}, 0)", "({})^2", "log(2 + tanh({}))"]
 FORMULAS = st.recursive(
     st.sampled_from(["z", "z", "2*z", "z - 1", "0.3*z"]),
     lambda parts: (
@@ -134,17 +154,20 @@ def by_mpmath(text, z):
 
 @settings(max_examples=20)
 @given(FORMULAS, st.lists(st.floats(-15, 15), min_size=8, max_size=8))
-def test_a_random_formula_is_right_or_refused(text, scores):
+def test_a_random_formula_is_right(text, scores):
     """The judge here is mpmath on SymPy's derivatives, which verification never consults."""
     try:
         derivation = lp.derive(text)
-        kernels, report = derivation.compile(), derivation.verify()
-    except lp.LossproofError:
-        return
+    except lp.FormulaError:
+        reject()  # z cancelled. Hypothesis fails a test that rejects nearly everything.
+    kernels, report = derivation.compile(), derivation.verify()
+    judged = 0
     for z in [*scores, 1e-9, -3e-5, 0.7]:
         if (truth := by_mpmath(text, z)) is None:
             continue
+        judged += 1
         for order, (name, computed) in enumerate(zip(report.kernels, kernels.all(z), strict=True)):
             scale = abs(truth[order]) + abs(z * truth[order + 1])
             allowed = max(report[name].bound * 2.0**-52 * scale, np.finfo(float).tiny)
             assert abs(computed - truth[order]) <= allowed, (text, name, z)
+    assume(judged)

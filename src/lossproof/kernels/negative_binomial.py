@@ -126,13 +126,14 @@ def _value(z: Array, y: Array, r: Array) -> list:
     log1p_r_times_exp_neg_z = np.log1p(r_times_exp_neg_z)
     log_r = np.log(r)
     # Split: one form for both sides would lose digits.
-    z_is_low = z < -4096.0
-    log1p_mu_over_r = np.log1p(np.exp(z) / r)
-    value_part = 1.0 / (1.0 + r_times_exp_neg_z)
-    value_if_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
-    value_unless_low = -(y * np.log(value_part) + r * np.log1p(-value_part))
+    r_times_exp_neg_z_is_low_2 = r_times_exp_neg_z < 2.0
+    mu = np.exp(z)
+    r_plus_mu = r + mu
+    log1p_mu_over_r = np.log1p(mu / r)
+    value_if_low = -(y * np.log(mu / r_plus_mu) + r * np.log(r / r_plus_mu))
+    value_unless_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
     value_if_low_2 = y * log1p_r_times_exp_neg_z + r * (z - log_r + log1p_r_times_exp_neg_z)
-    value_unless_low_2 = np.where(z_is_low, value_if_low, value_unless_low)
+    value_unless_low_2 = np.where(r_times_exp_neg_z_is_low_2, value_if_low, value_unless_low)
     return [np.where(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)]
 
 
@@ -164,20 +165,18 @@ def _all(z: Array, y: Array, r: Array) -> list:
     log1p_r_times_exp_neg_z = np.log1p(r_times_exp_neg_z)
     log_r = np.log(r)
     # Split: one form for both sides would lose digits.
-    z_is_low = z < -4096.0
+    r_times_exp_neg_z_is_low_2 = r_times_exp_neg_z < 2.0
     mu = np.exp(z)
+    r_plus_mu = r + mu
     log1p_mu_over_r = np.log1p(mu / r)
-    denominator = 1.0 + r_times_exp_neg_z
-    value_part = 1.0 / denominator
-    value_if_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
-    value_unless_low = -(y * np.log(value_part) + r * np.log1p(-value_part))
+    value_if_low = -(y * np.log(mu / r_plus_mu) + r * np.log(r / r_plus_mu))
+    value_unless_low = r * log1p_mu_over_r + y * (log_r - z + log1p_mu_over_r)
     value_if_low_2 = y * log1p_r_times_exp_neg_z + r * (z - log_r + log1p_r_times_exp_neg_z)
-    value_unless_low_2 = np.where(z_is_low, value_if_low, value_unless_low)
+    value_unless_low_2 = np.where(r_times_exp_neg_z_is_low_2, value_if_low, value_unless_low)
     value = np.where(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)
     # Split: one form for both sides would overflow.
     z_is_negative = z < 0.0
-    r_plus_mu = r + mu
-    gradient_unless_negative = (y * exp_neg_z - 1.0) / denominator
+    gradient_unless_negative = (y * exp_neg_z - 1.0) / (1.0 + r_times_exp_neg_z)
     gradient_factor = np.where(z_is_negative, (y - mu) / r_plus_mu, gradient_unless_negative)
     gradient = -r * gradient_factor
     hessian = np.maximum(r * mu * (r + y) / r_plus_mu / r_plus_mu, 0.0)
@@ -320,21 +319,21 @@ def _wide_all(z: Array, y: Array, r: Array) -> list:
     value_factor = _add(_subtract(wide_z, log_r), log1p_r_times_exp_neg_z)
     value_term = _multiply(wide_y, log1p_r_times_exp_neg_z)
     mu = _exp(wide_z)
-    log1p_mu_over_r = _log1p(_divide(mu, wide_r))
-    value_term_2 = _multiply(wide_y, _add(_subtract(log_r, wide_z), log1p_mu_over_r))
-    denominator = _add(_wide(1.0), r_times_exp_neg_z)
-    value_part = _divide(_wide(1.0), denominator)
-    value_term_3 = _multiply(wide_r, _log1p(_negative(value_part)))
-    value_unless_low = _negative(_add(_multiply(wide_y, _log(value_part)), value_term_3))
-    value_if_low = _add(_multiply(wide_r, log1p_mu_over_r), value_term_2)
-    value_unless_low_2 = _choose(_less(wide_z, _wide(-4096.0)), value_if_low, value_unless_low)
-    value_if_low_2 = _add(value_term, _multiply(wide_r, value_factor))
-    r_times_exp_neg_z_is_low = _less(r_times_exp_neg_z, _wide(0.5))
-    value = _choose(r_times_exp_neg_z_is_low, value_if_low_2, value_unless_low_2)
     r_plus_mu = _add(wide_r, mu)
+    value_term_2 = _multiply(wide_r, _log(_divide(wide_r, r_plus_mu)))
+    value_part = _add(_multiply(wide_y, _log(_divide(mu, r_plus_mu))), value_term_2)
+    log1p_mu_over_r = _log1p(_divide(mu, wide_r))
+    value_term_3 = _multiply(wide_y, _add(_subtract(log_r, wide_z), log1p_mu_over_r))
+    value_unless_low = _add(_multiply(wide_r, log1p_mu_over_r), value_term_3)
+    r_times_exp_neg_z_is_low = _less(r_times_exp_neg_z, _wide(2.0))
+    value_if_low = _negative(value_part)
+    value_unless_low_2 = _choose(r_times_exp_neg_z_is_low, value_if_low, value_unless_low)
+    value_if_low_2 = _add(value_term, _multiply(wide_r, value_factor))
+    r_times_exp_neg_z_is_low_2 = _less(r_times_exp_neg_z, _wide(0.5))
+    value = _choose(r_times_exp_neg_z_is_low_2, value_if_low_2, value_unless_low_2)
     gradient_numerator = _subtract(_multiply(wide_y, exp_neg_z), _wide(1.0))
+    gradient_unless_negative = _divide(gradient_numerator, _add(_wide(1.0), r_times_exp_neg_z))
     gradient_if_negative = _divide(_subtract(wide_y, mu), r_plus_mu)
-    gradient_unless_negative = _divide(gradient_numerator, denominator)
     z_is_negative = _less(wide_z, _wide(0.0))
     gradient_factor = _choose(z_is_negative, gradient_if_negative, gradient_unless_negative)
     gradient = _multiply(_negative(wide_r), gradient_factor)

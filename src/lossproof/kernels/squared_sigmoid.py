@@ -103,38 +103,31 @@ def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
 def _value(z: Array, y: Array) -> list:
     margin = z * (1.0 - 2.0 * y)
     # Split: one form for both sides would overflow.
-    margin_is_low = margin < -32.0
+    margin_is_low = margin < 64.0
     exp_margin = np.exp(margin)
-    one_plus_exp_neg_margin = 1.0 + np.exp(-margin)
-    value_unless_low = 0.5 / (one_plus_exp_neg_margin * one_plus_exp_neg_margin)
-    value_if_low = 0.5 * exp_margin * exp_margin
-    return [np.where(margin_is_low, value_if_low, value_unless_low)]
+    one_plus_exp_margin = 1.0 + exp_margin
+    value_numerator = 0.5 * exp_margin * exp_margin / one_plus_exp_margin
+    return [np.where(margin_is_low, value_numerator / one_plus_exp_margin, 0.5)]
 
 
 def _gradient(z: Array, y: Array) -> list:
     sign = 1.0 - 2.0 * y
-    margin = z * sign
+    decay = np.exp(-np.abs(z))
     # Split: one form for both sides would overflow.
-    margin_is_low = margin < -32.0
-    exp_margin = np.exp(margin)
-    exp_neg_margin = np.exp(-margin)
-    one_plus_exp_neg_margin = 1.0 + exp_neg_margin
-    gradient_numerator = exp_neg_margin / one_plus_exp_neg_margin / one_plus_exp_neg_margin
-    gradient_unless_low = gradient_numerator / one_plus_exp_neg_margin
-    gradient_factor = np.where(margin_is_low, exp_margin * exp_margin, gradient_unless_low)
-    return [sign * gradient_factor]
+    margin_is_negative = z * sign < 0.0
+    one_plus_decay = 1.0 + decay
+    gradient_numerator = decay * np.maximum(decay, ~margin_is_negative) / one_plus_decay
+    return [sign * (gradient_numerator / one_plus_decay / one_plus_decay)]
 
 
 def _hessian(z: Array, y: Array) -> list:
-    margin = z * (1.0 - 2.0 * y)
+    decay = np.exp(-np.abs(z))
     # Split: one form for both sides would overflow.
-    margin_is_low = margin < 64.0
-    exp_margin = np.exp(margin)
-    one_plus_exp_margin = 1.0 + exp_margin
-    hessian_numerator = exp_margin * exp_margin * (exp_margin - 2.0) / one_plus_exp_margin
-    hessian_numerator_2 = hessian_numerator / one_plus_exp_margin / one_plus_exp_margin
-    hessian_if_low = hessian_numerator_2 / one_plus_exp_margin
-    return [-np.where(margin_is_low, hessian_if_low, np.exp(-margin))]
+    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    hessian_factor = np.where(margin_is_negative, -decay * (decay - 2.0), 2.0 * decay - 1.0)
+    one_plus_decay = 1.0 + decay
+    hessian_numerator = decay * hessian_factor / one_plus_decay / one_plus_decay
+    return [hessian_numerator / one_plus_decay / one_plus_decay]
 
 
 def _prediction(z: Array) -> list:
@@ -148,24 +141,20 @@ def _all(z: Array, y: Array) -> list:
     sign = 1.0 - 2.0 * y
     margin = z * sign
     # Split: one form for both sides would overflow.
-    margin_is_low = margin < -32.0
+    margin_is_low = margin < 64.0
     exp_margin = np.exp(margin)
-    exp_neg_margin = np.exp(-margin)
-    one_plus_exp_neg_margin = 1.0 + exp_neg_margin
-    value_unless_low = 0.5 / (one_plus_exp_neg_margin * one_plus_exp_neg_margin)
-    value_if_low = 0.5 * exp_margin * exp_margin
-    value = np.where(margin_is_low, value_if_low, value_unless_low)
-    exp_margin_squared = exp_margin * exp_margin
-    gradient_numerator = exp_neg_margin / one_plus_exp_neg_margin / one_plus_exp_neg_margin
-    gradient_unless_low = gradient_numerator / one_plus_exp_neg_margin
-    gradient = sign * np.where(margin_is_low, exp_margin_squared, gradient_unless_low)
-    # Split: one form for both sides would overflow.
-    margin_is_low_2 = margin < 64.0
     one_plus_exp_margin = 1.0 + exp_margin
-    hessian_numerator = exp_margin_squared * (exp_margin - 2.0) / one_plus_exp_margin
-    hessian_numerator_2 = hessian_numerator / one_plus_exp_margin / one_plus_exp_margin
-    hessian_if_low = hessian_numerator_2 / one_plus_exp_margin
-    hessian = -np.where(margin_is_low_2, hessian_if_low, exp_neg_margin)
+    value_numerator = 0.5 * exp_margin * exp_margin / one_plus_exp_margin
+    value = np.where(margin_is_low, value_numerator / one_plus_exp_margin, 0.5)
+    decay = np.exp(-np.abs(z))
+    # Split: one form for both sides would overflow.
+    margin_is_negative = margin < 0.0
+    one_plus_decay = 1.0 + decay
+    gradient_numerator = decay * np.maximum(decay, ~margin_is_negative) / one_plus_decay
+    gradient = sign * (gradient_numerator / one_plus_decay / one_plus_decay)
+    hessian_factor = np.where(margin_is_negative, -decay * (decay - 2.0), 2.0 * decay - 1.0)
+    hessian_numerator = decay * hessian_factor / one_plus_decay / one_plus_decay
+    hessian = hessian_numerator / one_plus_decay / one_plus_decay
     return [value, gradient, hessian]
 
 

@@ -4,6 +4,7 @@ With r = z - 0.07 y, the bound on r^2 is about 16 ε |z r|. That vanishes with r
 of r's rounding error does not. Zero is within the bound wherever r is within a few ε |z|.
 """
 
+import numpy as np
 import sympy as sp
 
 from lossproof.program import graph
@@ -24,7 +25,7 @@ def snapped(form: Node, roots: Judge) -> Node:
 
 
 def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
-    """Whether `x` is only noise at some root, where `form` grows faster than `x` does."""
+    """Whether `x` is only noise at some root, where `form` overflows or outgrows `x`."""
     # One rounding before the sum does no harm: at the nearest float, it leaves exactly 0.
     lost = roots.wide(_is_noise(x)) & (sum(map(roots.rounding, x.args)) > 1)
     if not lost.any():
@@ -33,7 +34,7 @@ def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
         graph.call("abs", graph.substitute(form, {x: _share(n * _NOISE, x)})) for n in (1, 2)
     )
     is_faster = graph.less(graph.product([graph.const(_FASTER), once]), twice)
-    return bool((lost & roots.wide(is_faster)).any())
+    return bool((lost & (roots.wide(is_faster) | np.isinf(roots.floats(once)))).any())
 
 
 def _is_noise(x: Node) -> Node:
