@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
-from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.formula.arguments import Assume, Let, Names, Written, declarations
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
@@ -59,6 +59,8 @@ def _choose(
     labels: tuple[str, ...],
 ) -> Loss:
     name = loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)
+    if isinstance(loss, str) and not canonical(loss):  # a name with a value is no product
+        assume += declarations([loss, *map(str, dict(let).values())], dict(given))
     if classify and not canonical(str(name)):  # the catalogue's modules store what this derives
         from lossproof.derivation import derive
         from lossproof.prove.facts.orientation import implied_labels
