@@ -2,11 +2,11 @@
 
 import lossproof as lp
 from lossproof.document import Figure, Section
-from lossproof.loading import load
+from lossproof.loading import kernels_for
 from lossproof.render.plots import function_plot
 from lossproof.render.script import publish
 
 d = lp.derive("probit")
 plot = Section("Plot", (Figure("probit.png", "The loss and its two derivatives."),))
 sections = [*d.calculus(), *d.proofs(), plot]
-publish(__file__, d.title, sections, {"probit.png": function_plot(load("probit"))})
+publish(__file__, d.title, sections, {"probit.png": function_plot(kernels_for("probit"))})

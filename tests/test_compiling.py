@@ -15,11 +15,13 @@ from hypothesis import strategies as st
 import lossproof as lp
 from lossproof import effort
 from lossproof.compiling import _assemble
+from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Z, read
+from lossproof.formula.reading import read
 from lossproof.program import graph
 from lossproof.verify.attempt import Attempt
 
+Z = symbol("z")
 CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
 BINARY, SIGNS = "y in {0, 1}", "y in {-1, 1}"
 LITERATURE = {

@@ -10,10 +10,11 @@ import sympy as sp
 import lossproof as lp
 from lossproof.formula.atoms import sigmoid
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.reading import Y, Z
+from lossproof.formula.parse import symbol
 from lossproof.render.latex import latex
-from lossproof.render.prose.derivatives import SLOPES
+from lossproof.render.prose.derivatives import slope
 
+Z, Y = symbol("z"), symbol("y")
 FOCAL = "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))"
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is missing")
 
@@ -43,7 +44,7 @@ def test_results_are_in_z_and_the_steps_in_the_user_s_names(logistic):
     s, p = sigmoid(Z), sp.Symbol("p", real=True)
     assert logistic.formula == -Y * sp.log(s) - (1 - Y) * sp.log(1 - s)
     assert (logistic.gradient, logistic.hessian, logistic.prediction) == (s - Y, s * (1 - s), s)
-    gradient = [step for step in logistic.steps if step.quantity == SLOPES[0]]
+    gradient = [step for step in logistic.steps if step.quantity == slope(Z, 1)]
     rules = ["definition", "linearity", "chain rule", "substitute dp/dz", "collect terms"]
     assert [step.rule for step in gradient] == rules
     assert [step.before for step in gradient[1:]] == [step.result for step in gradient[:-1]]

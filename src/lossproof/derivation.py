@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 
 from lossproof.calculus.lift import Lift
+from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
@@ -13,11 +14,12 @@ from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
-from lossproof.formula.recipe import Recipe
+from lossproof.formula.recipe import LABEL, SCORE, Recipe
 from lossproof.guard import exact_work, lazy
-from lossproof.prove.facts.prediction import prediction
+from lossproof.prove.facts.prediction import derived, prediction
 from lossproof.render.handout import Handout
 from lossproof.render.prose import derivatives
+from lossproof.render.textbook import Roles
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:
@@ -69,6 +71,7 @@ class Derivation(Handout):
     def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
         self.understood = understood
         self.name, self.title = understood.name, understood.title
+        self.roles = Roles(understood.score.name, understood.label.name)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
 
     def __reduce__(self) -> tuple:
@@ -76,13 +79,21 @@ class Derivation(Handout):
 
     def __repr__(self) -> str:
         f = self.understood
-        extra = "".join(f", {k}={v!r}" for k, v in (("let", f.let), ("assume", [*f.assume])) if v)
+        given = {"let": f.let, "assume": [*f.assume], "prediction": f.recipe.prediction}
+        named = {"scores": (f.recipe.scores, SCORE), "labels": (f.recipe.labels, LABEL)}
+        given |= {key: list(names) for key, (names, usual) in named.items() if names != (usual,)}
+        extra = "".join(f", {key}={value!r}" for key, value in given.items() if value)
         return f"derive({f.text!r}{extra})"
 
     @property
     def formula(self) -> sp.Expr:
         """The loss in z, y and the parameters."""
         return self._theirs(self.understood.expr)
+
+    @property
+    def symbols(self) -> dict[str, sp.Symbol]:
+        """The results' SymPy symbols, by name. They are real, so `Symbol("z")` is another one."""
+        return {s.name: self._theirs(s) for s in self.understood.domains}
 
     @lazy
     def gradient(self) -> sp.Expr:
@@ -137,7 +148,8 @@ class Derivation(Handout):
     @exact_work()
     def sections(self) -> list[Section]:
         formula, *derived = self.calculus()
-        verdict = Text(_VERDICTS[self.convexity.verdict, bool(self.convexity.strict)])
+        wording = _VERDICTS[self.convexity.verdict, bool(self.convexity.strict)]
+        verdict = Text(wording.format(spelled(self.understood.score)))
         results = [*derivatives.results(self._calculus, self._prediction), verdict]
         if isinstance(self._outcome, AccuracyError):
             results.append(Text("No accurate code was found. The last section says why."))
@@ -166,7 +178,9 @@ class Derivation(Handout):
             *derivatives.derivative_sections(calculus),
         ]
         if self._prediction is not None:
-            sections.append(derivatives.prediction_section(calculus, self._prediction))
+            found = derived(self.understood) if self.understood.prediction is None else None
+            kind = found.kind if found else "given"
+            sections.append(derivatives.prediction_section(calculus, self._prediction, kind))
         if self.understood.has_label:
             sections.append(Lift(calculus).section())
         return sections
@@ -200,6 +214,8 @@ class Derivation(Handout):
             "formula": f.text,
             "let": f.let,
             "assume": list(f.assume),
+            "scores": list(f.recipe.scores),
+            "labels": list(f.recipe.labels),
             "gradient": str(self.gradient),
             "hessian": str(self.hessian),
             "prediction": None if self.prediction is None else str(self.prediction),
@@ -219,15 +235,15 @@ class Derivation(Handout):
         errors = self._compiled().error_curves()
         return {
             _PLOT: plots.function_plot(self.compile()),
-            _ERROR_PLOT: plots.error_plot(errors.z, errors.generated, errors.naive, errors.setting),
+            _ERROR_PLOT: plots.error_plot(**vars(errors)),
         }
 
 
 _VERDICTS = {
-    ("convex", True): "It is strictly convex in z, as proved below.",
-    ("convex", False): "It is convex in z, as proved below.",
-    ("not convex", False): "It is not convex in z, as shown below.",
-    ("unknown", False): "Whether it is convex in z is unknown.",
+    ("convex", True): "It is strictly convex in {}, as proved below.",
+    ("convex", False): "It is convex in {}, as proved below.",
+    ("not convex", False): "It is not convex in {}, as shown below.",
+    ("unknown", False): "Whether it is convex in {} is unknown.",
 }
 
 

@@ -1,18 +1,23 @@
 """Hypothesis strategies and assertions for your own test suite.
 
-`loss` is a name, a formula or a derivation; `let` and `assume` are as in `lossproof.derive`.
+`loss` is a name, a formula or a derivation; the other arguments are those of `derive`.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import ArrayLike
 
+from lossproof.algebra import sampling
+from lossproof.algebra.box import Box
 from lossproof.backends.tests import probes, properties
 from lossproof.checking.check import check, formula_of
 from lossproof.errors import LossproofError
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
+from lossproof.formula.reading import Formula
+from lossproof.loading import LossLike
 from lossproof.runtime import Array
 
 __all__ = [
@@ -30,7 +35,14 @@ KINDS = ("plain", "separable", "collinear", "badly scaled")
 
 
 def scores(
-    loss: Any = None, *, let: Any = None, assume: Any = None, **values: float
+    loss: "LossLike | None" = None,
+    *,
+    let: Let = None,
+    assume: Assume = None,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
+    **values: float,
 ) -> st.SearchStrategy[float]:
     """Scores in the domain: everyday ones, both tails, zero, and the kinks.
 
@@ -38,38 +50,42 @@ def scores(
     """
     if loss is None:
         return properties.scores()
-    formula = formula_of(loss, let, assume)
-    if unknown := values.keys() - {s.name for s in formula.domains if s != Z}:
+    formula = formula_of(
+        loss, let=let, assume=assume, scores=scores, labels=labels, prediction=prediction
+    )
+    if unknown := values.keys() - {s.name for s in formula.domains if s != formula.score}:
         raise LossproofError(f"The formula has no label or parameter {min(unknown)!r}.")
-    return _scores(formula, [setting | values for setting in probes.settings(formula.domains, 4)])
+    return _scores(
+        formula, [setting | values for setting in sampling.settings(Box.around(formula), 4)]
+    )
 
 
-def labels(loss: Any, *, let: Any = None, assume: Any = None) -> st.SearchStrategy[float]:
+def labels(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[float]:
     """Labels of everyday size in the domain, with its closed ends."""
-    formula = formula_of(loss, let, assume)
+    formula = formula_of(loss, **reading)
     if not formula.has_label:
-        raise LossproofError(f"{formula.text!r} has no label y.")
-    return probes.values_of(Y, formula.domains[Y])
+        raise LossproofError(f"{formula.text!r} has no label {formula.label}.")
+    return probes.values_of(formula.label, Box.around(formula))
 
 
-def parameters(
-    loss: Any, *, let: Any = None, assume: Any = None
-) -> st.SearchStrategy[dict[str, float]]:
+def parameters(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[dict[str, float]]:
     """A value in its domain for each parameter, to pass with `**`."""
-    formula = formula_of(loss, let, assume)
+    formula = formula_of(loss, **reading)
     return _values(formula, formula.parameters)
 
 
-def rows(loss: Any, *, let: Any = None, assume: Any = None) -> st.SearchStrategy[dict[str, float]]:
+def rows(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[dict[str, float]]:
     """z, y and the parameters together, so that z can sit on that row's own kinks."""
-    formula = formula_of(loss, let, assume)
+    formula = formula_of(loss, **reading)
     return _values(formula, tuple(formula.domains)[1:]).flatmap(
-        lambda setting: _scores(formula, [setting]).map(lambda z: {"z": z, **setting})
+        lambda setting: _scores(formula, [setting]).map(
+            lambda z: {formula.score.name: z, **setting}
+        )
     )
 
 
 def data_sets(
-    loss: Any = "logistic", kind: str | None = None, *, let: Any = None, assume: Any = None
+    loss: LossLike = "logistic", kind: str | None = None, **reading: Unpack[Reading]
 ) -> st.SearchStrategy[tuple[Array, Array]]:
     """`(X, y)` with 8 to 30 rows, 2 to 4 columns and at least two different labels.
 
@@ -83,8 +99,8 @@ def data_sets(
     """
     if kind not in (None, *KINDS):
         raise LossproofError(f"Unknown kind {kind!r}. The kinds are {', '.join(KINDS)}.")
-    label, formula = labels(loss, let=let, assume=assume), formula_of(loss, let, assume)
-    typical = probes.typical(Y, formula.domains[Y])
+    label, formula = labels(loss, **reading), formula_of(loss, **reading)
+    typical = sampling.typical(formula.label, Box.around(formula))
     kinds = st.sampled_from([kind] if kind else KINDS)
     return _data_sets(label, (min(typical), max(typical)), kinds)
 
@@ -110,7 +126,7 @@ def _data_sets(
     return X, y
 
 
-def assert_matches_formula(loss: Any, *functions: Callable, **options: Any) -> None:
+def assert_matches_formula(loss: LossLike, *functions: Callable, **options: Any) -> None:
     """Takes the arguments of `lossproof.check`, and fails with its report unless that is ok."""
     __tracebackhide__ = True
     report = check(loss, *functions, **options)
@@ -122,9 +138,9 @@ def assert_matches_finite_differences(
     function: Callable,
     derivative: Callable,
     z: float,
-    *others: Any,
+    *others: ArrayLike,
     limits: properties.Limits = properties.ANY_FLOAT,
-    **values: Any,
+    **values: ArrayLike,
 ) -> None:
     """Fail if `derivative(z, *others, **values)` contradicts finite differences of `function`.
 
@@ -134,7 +150,9 @@ def assert_matches_finite_differences(
     properties.assert_derivative(function, derivative, z, limits)
 
 
-def assert_convex(function: Callable, a: float, b: float, *others: Any, **values: Any) -> None:
+def assert_convex(
+    function: Callable, a: float, b: float, *others: ArrayLike, **values: ArrayLike
+) -> None:
     """Fail if `function(z, *others, **values)` rises above its chord from z = a to z = b."""
     properties.assert_convex(_of_scores(function, others, values), a, b)
 
@@ -145,8 +163,10 @@ def _of_scores(function: Callable, others: tuple, values: dict) -> Callable[[Arr
 
 def _scores(formula: Formula, settings: list[probes.Row]) -> st.SearchStrategy[float]:
     marks = {z for setting in settings for z in probes.landmarks(formula, setting)}
-    return properties.scores(formula.domains[Z].float_limits(), sorted(marks, key=abs))
+    return properties.scores(formula.domains[formula.score].float_limits(), sorted(marks, key=abs))
 
 
 def _values(formula: Formula, symbols: tuple) -> st.SearchStrategy[dict[str, float]]:
-    return st.fixed_dictionaries({s.name: probes.values_of(s, formula.domains[s]) for s in symbols})
+    return st.fixed_dictionaries(
+        {s.name: probes.values_of(s, Box.around(formula)) for s in symbols}
+    )

@@ -14,8 +14,8 @@ from lossproof.algebra.limits import limit
 from lossproof.errors import FormulaError
 from lossproof.formula.domain import read_domains
 from lossproof.formula.parse import FUNCTIONS, parse, symbol
-from lossproof.formula.reading import Z
 
+Z = symbol("z")
 A = symbol("a")
 PRECISION = 600
 texts = st.recursive(

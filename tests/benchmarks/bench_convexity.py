@@ -10,9 +10,11 @@ from sympy.calculus.util import is_convex
 
 from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.reading import Z, read
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide
 
+Z = symbol("z")
 PATIENCE = 10  # seconds; a run that takes longer is stopped, and counts as undecided
 UNSEEN = Path(__file__).parents[1] / "prove" / "unseen.txt"
 

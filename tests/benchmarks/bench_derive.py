@@ -11,8 +11,8 @@ from sympy.core.cache import clear_cache
 
 import lossproof as lp
 from lossproof.formula.atoms import elementary
-from lossproof.formula.reading import Z
 
+Z = sp.Symbol("z", real=True)
 BINARY = {"assume": "y in {0, 1}"}
 LOSSES = {
     "logistic": ("logistic", {}),

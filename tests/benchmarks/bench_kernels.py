@@ -8,9 +8,12 @@ import sympy as sp
 
 from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Z, read
+from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
+
+Z = symbol("z")
 
 
 def best_time(function, rows):

@@ -11,8 +11,9 @@ from lossproof.errors import FormulaError
 from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.parse import parse, symbol
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.reading import read
 
+Z, Y = symbol("z"), symbol("y")
 s = sigmoid(Z)
 BINARY = ["y in {0, 1}"]
 CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
@@ -43,11 +44,11 @@ def test_catalogue_agrees_with_numerical_derivatives(name):
 
 
 def test_sigmoid_slope_is_derived_from_its_definition():
-    steps = lemma(sigmoid).steps
+    steps = lemma(sigmoid, Z).steps
     assert steps[0].result.expr == 1 / (1 + sp.exp(-Z))
     assert steps[-1].result == s * (1 - s)
-    assert lemma(softplus).steps[-1].result == s
-    assert lemma(phi).steps[-1].result == -Z * phi(Z)
+    assert lemma(softplus, Z).steps[-1].result == s
+    assert lemma(phi, Z).steps[-1].result == -Z * phi(Z)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 
 from lossproof.errors import FormulaError
 from lossproof.formula.cases import cases
+from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.reading import read
 
+Z, Y = symbol("z"), symbol("y")
 HALVES = st.integers(-6, 6).map(lambda n: sp.Rational(n, 2))
 
 

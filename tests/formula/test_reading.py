@@ -7,8 +7,9 @@ from lossproof.errors import FormulaError
 from lossproof.formula.atoms import sigmoid
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.parse import symbol
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.reading import read
 
+Z, Y = symbol("z"), symbol("y")
 LAMBDA, GAMMA = symbol("lambda"), symbol("gamma")
 
 

@@ -6,11 +6,13 @@ import sympy as sp
 
 from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.reading import Z, read
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import read
 from lossproof.oracle.points import draw
 from lossproof.oracle.rearrange import rearrange
 from lossproof.oracle.reference import Oracle
 
+Z = symbol("z")
 SMOOTH = [name for name in CATALOGUE if name != "huber"]
 OTHERS = [
     "atan(z)*erf(z*y)",

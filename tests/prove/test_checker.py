@@ -8,11 +8,13 @@ import pytest
 
 from lossproof.algebra.box import ANY, NONNEGATIVE, POSITIVE, ZERO
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import read
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict, decide
 from lossproof.prove.evidence import Join, Piece, Proof, Reason, Rule, Sign
 
+Z, Y = symbol("z"), symbol("y")
 PROVED = [
     ("probit",),
     ("huber",),

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.reading import Y, read
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide, is_smooth
 
+Y = symbol("y")
 STRICT, WEAK, NOT = ("convex", True), ("convex", False), ("not convex", False)
 MARGIN = "y in {-1, 1}"
 

@@ -3,8 +3,10 @@ import sympy as sp
 
 from lossproof.formula.atoms import elementary
 from lossproof.formula.parse import parse, symbol
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.reading import read
 from lossproof.prove.facts.prediction import derived, prediction
+
+Z, Y = symbol("z"), symbol("y")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
-from lossproof.formula.reading import Z, read
+from lossproof.formula.parse import symbol
+from lossproof.formula.reading import read
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.primitives import _polynomial
@@ -14,6 +15,7 @@ from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Candidates, Variables
 from lossproof.stabilize.estimate import Judge
 
+Z = symbol("z")
 FORMULAS = [
     "log(cosh(z))",
     "sqrt(1 + z^2) - 1",

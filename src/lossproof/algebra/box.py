@@ -7,6 +7,7 @@ from fractions import Fraction
 import sympy as sp
 
 from lossproof.formula.domain import Bound, Domain
+from lossproof.formula.reading import Formula
 
 Signs = frozenset[int]
 NEGATIVE, ZERO, POSITIVE = frozenset({-1}), frozenset({0}), frozenset({1})
@@ -28,11 +29,26 @@ class Undecided(Exception):
 
 
 class Box(Mapping[sp.Symbol, Domain]):
-    """A domain for each symbol. Hashable, so that work on a box can be remembered."""
+    """A domain for each symbol. Hashable, so that work on a box can be remembered.
 
-    def __init__(self, domains: Mapping[sp.Symbol, Domain]) -> None:
+    It also knows its `score`, which is the first symbol unless another is named, and its `label`.
+    Every box that is made from it keeps them, whether or not it still holds them.
+    """
+
+    def __init__(
+        self,
+        domains: Mapping[sp.Symbol, Domain],
+        score: sp.Symbol | None = None,
+        label: sp.Symbol | None = None,
+    ) -> None:
         self._domains = dict(domains)
+        self.score: sp.Symbol = score or next(iter(domains), None)
+        self.label: sp.Symbol = label
         self._hash = hash(frozenset(self._domains.items()))
+
+    @classmethod
+    def around(cls, formula: Formula) -> "Box":
+        return cls(formula.domains, formula.score, formula.label)
 
     def __getitem__(self, symbol: sp.Symbol) -> Domain:
         return self._domains[symbol]
@@ -47,26 +63,31 @@ class Box(Mapping[sp.Symbol, Domain]):
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Box) and self._domains == other._domains
+        return isinstance(other, Box) and vars(self) == vars(other)
 
-    def __reduce__(self) -> tuple[type, tuple[dict[sp.Symbol, Domain]]]:
-        return Box, (self._domains,)  # a hash does not outlive its process
+    def __reduce__(self) -> tuple:
+        return Box, (self._domains, self.score, self.label)  # a hash does not outlive its process
 
     def __repr__(self) -> str:
         return ", ".join(domain.describe(s.name) for s, domain in self.items())
 
+    @property
+    def score_domain(self) -> Domain:
+        return self[self.score]
+
     def where(self, symbol: sp.Symbol, domain: Domain) -> "Box":
-        return Box(self._domains | {symbol: domain})
+        return Box(self._domains | {symbol: domain}, self.score, self.label)
 
     def of(self, expr: sp.Basic) -> "Box":
         """The part of the box that `expr` depends on."""
         used = expr.free_symbols
-        return Box({s: domain for s, domain in self.items() if s in used})
+        return Box({s: domain for s, domain in self.items() if s in used}, self.score, self.label)
 
     def fresh(self, *names: str) -> sp.Symbol:
         """A symbol that is not in the box, with one of `names` if possible."""
-        numbered = (f"{names[0]}_{n}" for n in range(1, len(self) + 2))
-        return next(s for n in (*names, *numbered) if (s := sp.Symbol(n, real=True)) not in self)
+        numbered = (f"{names[0]}_{n}" for n in range(1, len(self) + 4))
+        taken = {*self, self.score, self.label}
+        return next(s for n in (*names, *numbered) if (s := sp.Symbol(n, real=True)) not in taken)
 
 
 def exact(bound: Bound) -> sp.Expr:

@@ -10,7 +10,6 @@ from lossproof.algebra.box import NONZERO, POSITIVE, Box, Signs, Undecided
 from lossproof.formula import sizes
 from lossproof.formula.atoms import Atom
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Z
 
 MAX_SIZE = 5000
 MAX_NESTING = 7  # of functions, in a number or in what is unfolded
@@ -28,7 +27,9 @@ def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) ->
         return expr
     if isinstance(expr, sp.Piecewise):
         return _substitute_cases(expr, values, box)
-    if expr.is_Mul and Z not in values:  # in a label or a parameter, 0 log 0 is 0, as in textbooks
+    if (
+        expr.is_Mul and box.score not in values
+    ):  # in a label or a parameter, 0 log 0 is 0, as in textbooks
         others = [substitute(a, values, box) for a in expr.args if not isinstance(a, sp.log)]
         logs = (substitute(a, values, box) for a in expr.args if isinstance(a, sp.log))
         return sp.S.Zero if 0 in others else sp.Mul(*others, *logs)

@@ -1,16 +1,16 @@
 """Piecewise formulas as smooth branches, each with the condition under which it applies."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 
 import sympy as sp
 
+from lossproof.algebra.box import Box
 from lossproof.calculus.bases import multiple
 from lossproof.calculus.field import primitive
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Y, Z
 
 Branch = tuple[sp.Basic, sp.Expr]  # a condition and a value
 
@@ -72,7 +72,7 @@ def join_signs(expr: sp.Expr) -> sp.Expr:
 
 def branches(
     expr: sp.Expr,
-    domains: Mapping[sp.Symbol, Domain],
+    box: Box,
     names: Collection[sp.Symbol] = (),
     keep_abs: bool = True,
 ) -> list[Branch]:
@@ -81,17 +81,18 @@ def branches(
     An absolute value stays whole if nothing else can have a kink where it does, since only then
     is sign(0) = 0 right wherever the derivative exists. `names` are the symbols that vary with z.
     """
-    moving = {a for a in expr.atoms(sp.Abs) if a.has(Z, *names)}
+    names = (box.score, *names)
+    moving = {a for a in expr.atoms(sp.Abs) if a.has(*names)}
     alone = keep_abs and len(moving) == 1 and not expr.has(sp.Max, sp.Min)
     if alone:
-        tests = [r for r in expr.atoms(sp.Rel) if r.has(Z, *names)]
+        tests = [r for r in expr.atoms(sp.Rel) if r.has(*names)]
         alone = all(r.has(*moving) and 0 not in r.args for r in tests)
     hidden = expr.replace(
-        lambda e: isinstance(e, sp.Abs) and (alone or not e.has(Z, *names)),
+        lambda e: isinstance(e, sp.Abs) and (alone or not e.has(*names)),
         lambda e: _Hidden(*e.args),
     )
     found = [
-        (_region([c.replace(_Hidden, Abs) for c in tests], domains, names), leaf)
+        (_region([c.replace(_Hidden, Abs) for c in tests], box, names), leaf)
         for tests, leaf in leaves(split(hidden))
     ]
     close_up = any(condition is None for condition, _ in found)  # its neighbours take the point
@@ -103,22 +104,20 @@ def branches(
 
 
 def _closed(condition: sp.Basic, names: Iterable[sp.Symbol]) -> sp.Basic:
-    tests = (test for test in condition.atoms(sp.Lt, sp.Gt) if test.has(Z, *names))
+    tests = (test for test in condition.atoms(sp.Lt, sp.Gt) if test.has(*names))
     return condition.xreplace({test: test.weak for test in tests})
 
 
-def _region(
-    conditions: Iterable[sp.Rel], domains: Mapping[sp.Symbol, Domain], names: Iterable[sp.Symbol]
-) -> sp.Basic | None:
+def _region(conditions: Iterable[sp.Rel], box: Box, names: Iterable[sp.Symbol]) -> sp.Basic | None:
     """The conditions with those on one quantity merged. None if they leave z only a point."""
     ranges: dict[sp.Expr, Domain] = {}
     deciding: dict[tuple[sp.Expr, str], sp.Rel] = {}
     kept = []
     for test in conditions:
         if isinstance(test, sp.Eq | sp.Ne) or not test.is_Relational:
-            if isinstance(test, sp.Eq) and test.has(Z, *names):
+            if isinstance(test, sp.Eq) and test.has(*names):
                 return None
-            kept += [] if test.has(Z, *names) else [test]
+            kept += [] if test.has(*names) else [test]
             continue
         gap = test.gts - test.lts
         if sp.count_ops(gap) < 12:  # τ u - (τ - 1) u is u
@@ -129,16 +128,18 @@ def _region(
         side = (
             Domain(bound, math.inf, closed) if scale > 0 else Domain(high=bound, high_closed=closed)
         )
-        before = ranges.get(quantity, domains.get(quantity, REALS))
+        before = ranges.get(quantity, box.get(quantity, REALS))
         after = before.intersect(side)
         if after is None:
             return sp.false
-        if after.values and quantity.has(Z, *names):
+        if after.values and quantity.has(*names):
             return None
         if after != before:
-            right, left = (gap / scale).as_independent(Z, Y, *names, as_Add=True)
-            if right == 0 and left.has(Z) and left.is_Add:  # z < y, not z - y < 0
-                right, left = left.as_independent(Z, *names, as_Add=True)
+            right, left = (gap / scale).as_independent(
+                *names, *filter(None, [box.label]), as_Add=True
+            )
+            if right == 0 and left.has(box.score) and left.is_Add:  # z < y, not z - y < 0
+                right, left = left.as_independent(*names, as_Add=True)
             relation = (">" if scale > 0 else "<") + "=" * closed
             ranges[quantity] = after
             deciding[quantity, relation[0]] = sp.Rel(left, -right, relation, evaluate=False)

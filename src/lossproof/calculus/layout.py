@@ -9,7 +9,6 @@ from flint import fmpq, fmpq_mpoly
 from lossproof.calculus.field import Field, Ratio, rational
 from lossproof.calculus.points import Points
 from lossproof.formula.atoms import Atom
-from lossproof.formula.reading import Y, Z
 
 BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored
 _MAX_COLLECTED = 80  # terms
@@ -33,9 +32,9 @@ def length(expr: sp.Expr) -> float:
     if expr.is_Add and len(expr.args) == 2 and expr.args[0] == 1:  # 1 - p reads as one word
         number, rest = expr.args[1].as_coeff_Mul()
         if number == -1 and (rest.is_Symbol or isinstance(rest, Atom)):
-            return length(rest) + (0.0 if rest == Y else 0.6)
+            return length(rest) + 0.6
     inside = sum(map(length, expr.args))
-    if isinstance(expr, Atom) and expr.args[0] == -Z:  # 1 - σ(z) is more usual than σ(-z)
+    if isinstance(expr, Atom) and (-expr.args[0]).is_Symbol:  # 1 - σ(z) is more usual than σ(-z)
         inside += 0.5
     return inside + (0.7 * (len(expr.args) - 1) if expr.is_Add else 0.3 if expr.is_Pow else 1.0)
 
@@ -70,6 +69,7 @@ class Layout:
 
     def _sums(self, ratio: Ratio) -> Iterator[sp.Expr]:
         """`ratio` collected by each generator in turn."""
+        y = self.points.label
         top, bottom = ratio.top, ratio.bottom
         if len(top) < (3 if bottom.is_one() else 2) or len(top) > _MAX_COLLECTED:
             return
@@ -83,9 +83,9 @@ class Layout:
             by_power, x = splits[i], self.field.ring.gen(i)
             if len(by_power) == 1 or len(self.field.coefficients(bottom, i)) > 1:
                 continue
-            if self.field.generators[i] == Y and sorted(by_power) == [0, 1]:
+            if self.field.generators[i] == y and sorted(by_power) == [0, 1]:
                 one, zero = (Ratio.of(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
-                yield times(Y, self.best(one)) + times(1 - Y, self.best(zero))
+                yield times(y, self.best(one)) + times(1 - y, self.best(zero))
             yield sp.Add(*(self.best(Ratio.of(p * x**n, bottom)) for n, p in by_power.items()))
 
     def _product(self, ratio: Ratio) -> sp.Expr:
@@ -133,7 +133,7 @@ class Layout:
 
         def weight(powers: tuple[int, ...]) -> float:
             parts = [g for g, n in zip(self.field.generators, powers, strict=False) if n]
-            moves = any(g.has(Z, *self.points.names) for g in parts)
+            moves = any(g.has(self.points.score, *self.points.names) for g in parts)
             return 1.02 if not parts else 1.01 if moves else 1.0
 
         votes = sum(weight(powers) * (1 if c > 0 else -1) for powers, c in polynomial.terms())

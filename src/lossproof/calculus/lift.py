@@ -14,7 +14,6 @@ from lossproof.calculus.points import Point, close
 from lossproof.calculus.steps import Calculus, WrongStep
 from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.atoms import Atom
-from lossproof.formula.reading import Y, Z
 
 _ROWS, _COLUMNS = 3, 2
 _MAX_SHOWN = 16  # the length of a derivative that is written out again for row i
@@ -26,7 +25,8 @@ class Lift:
     def __init__(self, calculus: Calculus) -> None:
         self.calculus = calculus
         formula = calculus.formula
-        taken = {symbol.name for symbol in (*formula.domains, *formula.definitions)}
+        self.score, self.label = formula.score, formula.label
+        taken = {symbol.name for symbol in (formula.label, *formula.domains, *formula.definitions)}
 
         def free(*choices: str) -> str:
             spare = (f"{choices[0]}{n}" for n in itertools.count())
@@ -43,10 +43,10 @@ class Lift:
         self.D = sp.MatrixSymbol(free("D", "W"), self.m, self.m)
         self.g = sp.MatrixSymbol(free("g", "r"), self.m, 1)
         self.weights = sp.MatrixSymbol(self.w.name, self.n, 1)
-        varying = (Z, Y, *(n for n in formula.definitions if self._varies(n)))
+        varying = (self.score, self.label, *(n for n in formula.definitions if self._varies(n)))
         self.by_row = {s: sp.IndexedBase(s.name, real=True)[self.i] for s in varying}
-        self.z = self.by_row[Z]
-        self.score = self.b + self._sum(self.x[self.i, self.k] * self.w[self.k], self.k, self.n)
+        self.z = self.by_row[self.score]
+        self.linear = self.b + self._sum(self.x[self.i, self.k] * self.w[self.k], self.k, self.n)
         self.cost = self._mean(ELL(self.z))
         self.vectors: dict[sp.MatrixSymbol, sp.Expr] = {}  # each with its entry for a row
         self.curvature = sp.Derivative(ELL(self.z), (self.z, 2))
@@ -56,7 +56,7 @@ class Lift:
 
     def _varies(self, name: sp.Symbol) -> bool:
         definitions = self.calculus.formula.definitions
-        return name in (Z, Y) or any(
+        return name in (self.score, self.label) or any(
             map(self._varies, definitions.get(name, sp.S.One).free_symbols)
         )
 
@@ -90,7 +90,9 @@ class Lift:
     def _residuals(self) -> sp.MatrixExpr:
         """The vector of the rows' gradients. One such as σ(z) - y is written out."""
         terms = [term.as_coeff_Mul() for term in sp.Add.make_args(self._shown(1) or sp.S.NaN)]
-        if not all(t in self.by_row or (isinstance(t, Atom) and t.args == (Z,)) for _, t in terms):
+        if not all(
+            t in self.by_row or (isinstance(t, Atom) and t.args == (self.score,)) for _, t in terms
+        ):
             self.vectors[self.g] = sp.Derivative(ELL(self.z), self.z)
             return self.g
         total = sp.ZeroMatrix(self.m, 1)
@@ -109,7 +111,7 @@ class Lift:
             *("A linear model gives row ", self.i, " the score ", self.z, " from its ", self.n),
             *(" features. The cost is the mean loss over the ", m, " rows."),
         )
-        yield Chain(self.z, (Step("", self.score),))
+        yield Chain(self.z, (Step("", self.linear),))
         yield Chain(self.J, (Step("", self.cost),))
         yield from (self._chain(w[j]), self._chain(self.b), self._chain(w[j], w[k]))
         residuals = self._residuals()
@@ -166,15 +168,16 @@ class _Example(Point):
 
     @classmethod
     def of(cls, lift: Lift) -> "_Example":
+        z, y = lift.score, lift.label
         points, loss = lift.calculus.points, lift.calculus.formula.expr
         base = next((p for p in points if p(loss).is_finite()), next(iter(points)))
-        rows = (base.moved({Z: p(Z), Y: p(Y)}) for p in points)
+        rows = (base.moved({z: p(z), y: p(y)}) for p in points)
         usable = itertools.chain((row for row in rows if row(loss).is_finite()), [base] * _ROWS)
         values: dict[sp.Expr, float | arb] = {lift.m: _ROWS, lift.n: _COLUMNS, lift.b: 0.25}
         values |= {lift.w[1]: 1, lift.w[2]: 0.5, lift.strength: 0.75}
         for i, row in enumerate(itertools.islice(usable, _ROWS), 1):
-            values |= {lift.x[i, 1]: row(Z - i - sp.Rational(1, 4)), lift.x[i, 2]: 2 * i}
-            values[lift.by_row[Y].base[i]] = row(Y)
+            values |= {lift.x[i, 1]: row(z - i - sp.Rational(1, 4)), lift.x[i, 2]: 2 * i}
+            values[lift.by_row[y].base[i]] = row(y)
         example = cls(dict(base.values) | {s: arb(v) for s, v in values.items()}, {})
         example.lift, example.base = lift, base
         example.entries = {j: example.moved({lift.j: arb(j), lift.k: arb(1)}) for j in (1, 2)}
@@ -200,7 +203,9 @@ class _Example(Point):
         return _indexed(x.base, *map(self._whole, x.indices)) if x.is_Indexed else x
 
     def _row(self) -> Point:
-        return self.base.moved({s: self._ball(self.lift.by_row[s]) for s in (Z, Y)})
+        return self.base.moved(
+            {s: self._ball(self.lift.by_row[s]) for s in (self.lift.score, self.lift.label)}
+        )
 
     def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
         return super()._slope(expr, x if x == self.lift.z else self._entry(x), *later)
@@ -208,7 +213,7 @@ class _Example(Point):
     def _work_out(self, expr: sp.Expr) -> Any:  # a ball, or a matrix of balls
         lift = self.lift
         if expr in (lift.J, lift.z):
-            return self._ball(lift.cost if expr == lift.J else lift.score)
+            return self._ball(lift.cost if expr == lift.J else lift.linear)
         if isinstance(expr, sp.MatrixExpr):
             return self._matrix(expr)
         if isinstance(expr, sp.Sum):

@@ -4,15 +4,14 @@ import copy
 import functools
 import itertools
 import math
-import random
 from collections.abc import Iterator, Mapping
-from fractions import Fraction
 
 import sympy as sp
 from flint import arb, fmpq
 
+from lossproof.algebra.box import Box
+from lossproof.algebra.sampling import generic_point
 from lossproof.formula.atoms import Atom
-from lossproof.formula.domain import Domain
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import holds
 
@@ -102,16 +101,15 @@ def _definition(atom: sp.FunctionClass) -> sp.Expr:
 class Points:
     """The same points on every run and machine. `names` are worked out from their definitions."""
 
-    def __init__(
-        self, domains: Mapping[sp.Symbol, Domain], names: Mapping[sp.Symbol, sp.Expr] | None = None
-    ) -> None:
-        self.domains, self.names = domains, names or {}
+    def __init__(self, box: Box, names: Mapping[sp.Symbol, sp.Expr] | None = None) -> None:
+        self.box, self.names = box, names or {}
+        self.score, self.label = box.score, box.label
         self._pool: list[Point] = []
 
     def __iter__(self) -> Iterator[Point]:
         for index in range(_POOL):
             if index == len(self._pool):
-                drawn = {x: _draw(d, x.name, index) for x, d in self.domains.items()}
+                drawn = generic_point(self.box, index)
                 with working_precision(PRECISION):
                     balls = {x: arb(fmpq(*v.as_integer_ratio())) for x, v in drawn.items()}
                 self._pool.append(Point(balls, self.names))
@@ -134,18 +132,3 @@ def close(a: arb, b: arb) -> bool | None:
     with working_precision(PRECISION):
         gap, allowed = abs(a - b), (abs(a) + abs(b) + 1e-15) * 10.0**-DIGITS
         return True if gap < allowed else False if gap > allowed else None
-
-
-def _draw(domain: Domain, name: str, index: int) -> Fraction:
-    """Early points are of ordinary size. Later ones spread, to find where a formula is real."""
-    if domain.values:
-        turn = random.Random(f"{name} {index // len(domain.values)}").randrange(len(domain.values))
-        return domain.values[(index + turn) % len(domain.values)]
-    draw = random.Random(f"{name} {index}")
-    share, spread = Fraction(draw.randrange(1, 2**20), 2**20), max(0, index // 8 - 1)
-    size = (share * 3 + Fraction(1, 8)) * Fraction(4) ** draw.randint(-spread, spread)
-    if math.isfinite(domain.low) and math.isfinite(domain.high):
-        return Fraction(domain.low + share * (domain.high - domain.low))
-    if math.isfinite(domain.low) or math.isfinite(domain.high):
-        return Fraction(domain.low + size if math.isfinite(domain.low) else domain.high - size)
-    return size * ((-1) ** index if name == "z" else draw.choice((-1, 1)))

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 
 import sympy as sp
+from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from lossproof.calculus.kinks import sign
 from lossproof.document import Step
 from lossproof.formula.atoms import Phi, phi, sigmoid, softplus
-from lossproof.formula.reading import Z
 
 Slope = Callable[[sp.Expr], sp.Expr]
 
@@ -20,12 +20,16 @@ _KNOWN = {
 
 
 class Rules:
-    """Differentiates in z. The symbols in `names` vary with z, and their slopes are left open."""
+    """Differentiates in `score`. The `names` vary with it, and their slopes are left open."""
 
-    def __init__(self, names: Collection[sp.Symbol] = ()) -> None:
-        self.moving = {Z, *names}
+    def __init__(self, score: sp.Symbol, names: Collection[sp.Symbol] = ()) -> None:
+        self.score, self.moving = score, {score, *names}
         self._moves: dict[sp.Expr, bool] = {}
         self._slopes: dict[sp.Expr, sp.Expr] = {}
+
+    def pending(self, expr: sp.Expr) -> sp.Derivative:
+        """The derivative of `expr`, not yet carried out."""
+        return sp.Expr.__new__(sp.Derivative, expr, sp.Tuple(self.score, 1))
 
     def moves(self, expr: sp.Expr) -> bool:
         if expr not in self._moves:
@@ -34,12 +38,15 @@ class Rules:
 
     def steps(self, expr: sp.Expr) -> Iterator[Step]:
         """From d/dz of `expr` until only the names' slopes are left."""
-        line = self._linear(expr, pending)
+        line = self._linear(expr, self.pending)
         finished = all(d.expr.is_Symbol for d in line.atoms(sp.Derivative))
-        if line != pending(expr) and (finished or (line.is_Add and expr.is_Add)):
-            yield Step("linearity" if self.moves(expr) else "it does not depend on z", line)
+        if line != self.pending(expr) and (finished or (line.is_Add and expr.is_Add)):
+            constant = f"it does not depend on {spelled(self.score)}"
+            yield Step("linearity" if self.moves(expr) else constant, line)
         while waiting := [d for d in line.atoms(sp.Derivative) if not d.expr.is_Symbol]:
-            applied = {d: self._rule(d.expr, lambda e: self._linear(e, pending)) for d in waiting}
+            applied = {
+                d: self._rule(d.expr, lambda e: self._linear(e, self.pending)) for d in waiting
+            }
             line = line.xreplace({d: result for d, (_, result) in applied.items()})
             yield Step(_listed({rule for rule, _ in applied.values()}), line)
 
@@ -47,7 +54,7 @@ class Rules:
         """The last line of `steps`, without the others."""
 
         def whole(part: sp.Expr) -> sp.Expr:
-            return pending(part) if part.is_Symbol else self._rule(part, self.slope)[1]
+            return self.pending(part) if part.is_Symbol else self._rule(part, self.slope)[1]
 
         if expr not in self._slopes:
             self._slopes[expr] = self._linear(expr, whole)
@@ -55,8 +62,8 @@ class Rules:
 
     def _linear(self, expr: sp.Expr, slope: Slope) -> sp.Expr:
         """Sums and constant factors are too plain to take a line of their own."""
-        if expr == Z or not self.moves(expr):
-            return sp.S.One if expr == Z else sp.S.Zero
+        if expr == self.score or not self.moves(expr):
+            return sp.S.One if expr == self.score else sp.S.Zero
         if expr.is_Add:
             return sp.Add(*(self._linear(term, slope) for term in expr.args))
         factors = sp.Mul.make_args(expr)
@@ -87,12 +94,12 @@ class Rules:
         if isinstance(expr, sp.sign):
             return "sign is piecewise constant", sp.S.Zero
         plain = _KNOWN.get(type(expr), f"derivative of {type(expr).__name__}")
-        return plain if u == Z else "chain rule", expr.fdiff() * slope(u)
+        return plain if u == self.score else "chain rule", expr.fdiff() * slope(u)
 
 
-def pending(expr: sp.Expr) -> sp.Derivative:
-    """d/dz of `expr`, not yet carried out."""
-    return sp.Expr.__new__(sp.Derivative, expr, sp.Tuple(Z, 1))
+def spelled(*names: sp.Symbol, form: str = "{}") -> str:
+    """Names for the text of a rule."""
+    return " and ".join(form.format(greek_unicode.get(s.name, s.name)) for s in names)
 
 
 def _listed(rules: set[str]) -> str:

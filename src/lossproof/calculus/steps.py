@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import sympy as sp
-from sympy.printing.pretty.pretty_symbology import greek_unicode
 
+from lossproof.algebra.box import Box
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length, times
 from lossproof.calculus.points import Points
-from lossproof.calculus.rules import Rules, pending
+from lossproof.calculus.rules import Rules, spelled
 from lossproof.calculus.tidy import Tidier
 from lossproof.document import ELL, Chain, Step
 from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.domain import REALS
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 
 ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
 MAX_LINE = 160  # the length of a line that is still worth reading
@@ -44,11 +44,6 @@ def at_label(label: sp.Rational | int) -> sp.FunctionClass:
     return sp.Function(f"ell_{label}")
 
 
-def spelled(*names: sp.Symbol, form: str = "{}") -> str:
-    """Names for the text of a rule."""
-    return " and ".join(form.format(greek_unicode.get(s.name, s.name)) for s in names)
-
-
 class Calculus:
     """`slopes` is (gradient, Hessian) in the user's names, and `in_z` the same without them."""
 
@@ -60,19 +55,17 @@ class Calculus:
         for name, value in formula.definitions.items():
             value = value.xreplace(inlined)
             (inlined if value.has(*KINKS) else plain)[name] = value
-        self.points = Points(formula.domains, plain)
+        self.points = Points(box := Box.around(formula), plain)
         self._tidy = Tidier(self.points)
         self.definitions = {name: self._tidy.recognise(value) for name, value in plain.items()}
         self.names = list(self._tidy.opened)
-        self._rules = Rules(self.names)
+        self._rules = Rules(formula.score, self.names)
         self.loss = self._tidy.recognise(formula.written.xreplace(inlined))
         self.name_chains: dict[sp.Symbol, Chain] = {}
         for name in self.names:
             steps = self._differentiate(self.definitions[name], f"definition of {spelled(name)}")
-            self.name_chains[name] = Chain(pending(name), steps)
-        self.cases = [
-            self._case(*branch) for branch in branches(self.loss, formula.domains, self.names)
-        ]
+            self.name_chains[name] = Chain(self._rules.pending(name), steps)
+        self.cases = [self._case(*branch) for branch in branches(self.loss, box, self.names)]
         self.slopes = tuple(
             assemble([(case.condition, case.slope(order)) for case in self.cases])
             for order in (0, 1)
@@ -83,7 +76,7 @@ class Calculus:
         opened: dict[sp.Symbol, sp.Expr] = {}
         for name, value in self.definitions.items():
             opened[name] = value.xreplace(opened)
-        tidy = Tidier(Points(self.formula.domains))
+        tidy = Tidier(Points(self.points.box))
 
         def without_names(expr: sp.Expr) -> sp.Expr:
             """Putting in a number can make much vanish, and a single function little."""
@@ -109,7 +102,10 @@ class Calculus:
     @property
     def parts(self) -> list[Chain]:
         """The derivatives of the atoms and of the user's names. That of Φ is φ by definition."""
-        return [*(lemma(a) for a in self.atoms if a is not Phi), *self.name_chains.values()]
+        return [
+            *(lemma(a, self.formula.score) for a in self.atoms if a is not Phi),
+            *self.name_chains.values(),
+        ]
 
     def chains(self) -> list[tuple[sp.Basic, Chain]]:
         """Every calculation in reading order, each with the condition under which it holds."""
@@ -128,44 +124,55 @@ class Calculus:
         return Case(condition, tuple((chain,) for chain in self._twice(ELL, loss)))
 
     def _twice(self, function: sp.FunctionClass, expr: sp.Expr) -> tuple[Chain, Chain]:
+        z = self.formula.score
         first = self._differentiate(expr, "definition")
         second = self._differentiate(first[-1].result, "differentiate again")
-        return Chain(function(Z).diff(Z), first), Chain(function(Z).diff(Z, 2), second)
+        return Chain(function(z).diff(z), first), Chain(function(z).diff(z, 2), second)
 
     def _by_label(self, loss: sp.Expr) -> tuple[tuple[Chain, ...], ...] | None:
         """For y l1 + (1 - y) l0, the work on l1 and l0 apart, unless the whole is simple."""
-        terms = [term.as_independent(Y, as_Add=False) for term in sp.Add.make_args(loss)]
-        if {weight for _, weight in terms} != {Y, 1 - Y} or self.formula.expr.count(Y) != len(
+        y = self.formula.label
+        terms = [term.as_independent(y, as_Add=False) for term in sp.Add.make_args(loss)]
+        if {weight for _, weight in terms} != {y, 1 - y} or self.formula.expr.count(y) != len(
             terms
         ):
             return None
-        losses = {n: loss.xreplace({Y: sp.Integer(n)}) for n in (1, 0)}
+        losses = {n: loss.xreplace({y: sp.Integer(n)}) for n in (1, 0)}
         one, zero = (self._twice(at_label(n), part) for n, part in losses.items())
         work, whole = [], loss
         for order in (0, 1):
             parts = [chains[order].steps[-1].result for chains in (one, zero)]
-            line = times(Y, parts[0]) + times(1 - Y, parts[1])
+            line = times(y, parts[0]) + times(1 - y, parts[1])
             steps = [Step("the results above", line)]
             if length(line) < _LONG and length(short := self._tidy(line)) < length(line):
-                steps.append(Step(_simplification(line, short), short))
+                steps.append(Step(_simplification(line, short, self.formula.score), short))
             if not order and length(steps[-1].result) < _SIMPLE:
                 return None
-            self.unchecked += check([Step("", pending(whole)), *steps], self.points)
-            whole, weighted = steps[-1].result, Y * one[order].start + (1 - Y) * zero[order].start
-            together = Chain(ELL(Z).diff(Z, order + 1), (Step("linearity", weighted), *steps))
+            self.unchecked += check([Step("", self._rules.pending(whole)), *steps], self.points)
+            whole, weighted = steps[-1].result, y * one[order].start + (1 - y) * zero[order].start
+            together = Chain(
+                ELL(self.formula.score).diff(self.formula.score, order + 1),
+                (Step("linearity", weighted), *steps),
+            )
             work.append((one[order], zero[order], together))
         return tuple(work)
 
     def _differentiate(self, expr: sp.Expr, why: str) -> tuple[Step, ...]:
-        steps = [Step(why, pending(expr)), *_readable(self._rules, expr)]
+        steps = [Step(why, self._rules.pending(expr)), *_readable(self._rules, expr)]
         line = steps[-1].result
-        if used := [name for name in self.name_chains if line.has(pending(name))]:
-            known = {pending(name): self.name_chains[name].steps[-1].result for name in used}
+        if used := [name for name in self.name_chains if line.has(self._rules.pending(name))]:
+            known = {
+                self._rules.pending(name): self.name_chains[name].steps[-1].result for name in used
+            }
             line = _joined_powers(line.xreplace(known))
-            steps.append(Step(f"substitute {spelled(*used, form='d{}/dz')}", line))
+            steps.append(
+                Step(
+                    f"substitute {spelled(*used, form='d{}/d' + spelled(self.formula.score))}", line
+                )
+            )
         if length(short := self._tidy(line)) < length(line):
-            steps.append(Step(_simplification(line, short), line := short))
-        if length(short := _on_labels(line, self.formula.label_values)) < length(line):
+            steps.append(Step(_simplification(line, short, self.formula.score), line := short))
+        if length(short := _on_labels(line, self.formula)) < length(line):
             steps.append(Step("the same for every label", short))
         self.unchecked += check(steps, self.points)
         return tuple(steps)
@@ -176,17 +183,20 @@ class Calculus:
 
 
 @functools.cache
-def lemma(atom: sp.FunctionClass) -> Chain:
+def lemma(atom: sp.FunctionClass, z: sp.Symbol) -> Chain:
     """An atom's derivative, from its definition."""
-    name, definition = sp.Symbol("atom", real=True), atom.definition(Z)
-    points = Points({Z: REALS}, {name: definition})
-    steps = [Step(f"definition of {ATOMS[atom]}", pending(definition)), *Rules().steps(definition)]
-    result = Tidier(points)(steps[-1].result).xreplace({name: atom(Z)})
+    name, definition = sp.Symbol("atom", real=True), atom.definition(z)
+    points, rules = Points(Box({z: REALS}), {name: definition}), Rules(z)
+    steps = [
+        Step(f"definition of {ATOMS[atom]}", rules.pending(definition)),
+        *rules.steps(definition),
+    ]
+    result = Tidier(points)(steps[-1].result).xreplace({name: atom(z)})
     if elementary(result) != steps[-1].result:
         steps.append(Step("rearrange", elementary(result)))
-    steps.append(Step(_simplification(definition, result), result))
+    steps.append(Step(_simplification(definition, result, z), result))
     check(steps, points)
-    return Chain(pending(atom(Z)), tuple(steps))
+    return Chain(rules.pending(atom(z)), tuple(steps))
 
 
 def check(steps: list[Step], points: Points) -> int:
@@ -222,20 +232,20 @@ def _joined_powers(expr: sp.Expr) -> sp.Expr:
     return expr.replace(lambda e: e.is_Mul, join) if length(expr) < MAX_LINE else expr
 
 
-def _simplification(before: sp.Expr, after: sp.Expr) -> str:
+def _simplification(before: sp.Expr, after: sp.Expr, z: sp.Symbol) -> str:
     new = [name for atom, name in ATOMS.items() if after.has(atom) and not before.has(atom)]
-    new += sorted(spelled(s) for s in after.free_symbols - before.free_symbols - {Z})
+    new += sorted(spelled(s) for s in after.free_symbols - before.free_symbols - {z})
     if new:
         return f"definition of {' and '.join(new)}"
     return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"
 
 
-def _on_labels(expr: sp.Expr, labels: tuple[sp.Rational, ...]) -> sp.Expr:
+def _on_labels(expr: sp.Expr, formula: Formula) -> sp.Expr:
     """`expr` without the factors that every label makes the same number, such as y² for y = ±1."""
 
     def constant(power: sp.Expr) -> sp.Expr:
-        values = {power.xreplace({Y: label}) for label in labels}
+        values = {power.xreplace({formula.label: y}) for y in formula.label_values}
         return values.pop() if len(values) == 1 else power
 
-    powers = [p for p in expr.atoms(sp.Pow) if p.free_symbols == {Y}]
+    powers = [p for p in expr.atoms(sp.Pow) if p.free_symbols == {formula.label}]
     return times(expr.xreplace({power: constant(power) for power in powers}))

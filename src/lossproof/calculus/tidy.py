@@ -13,7 +13,6 @@ from lossproof.calculus.kinks import join_signs, sign
 from lossproof.calculus.layout import Layout, length
 from lossproof.calculus.points import Points
 from lossproof.formula.atoms import Phi, phi, sigmoid, softplus
-from lossproof.formula.reading import Z
 
 MAX_LENGTH = 1500  # of what is tidied at all
 _MAX_REWRITTEN = 200  # length of what is tried in other bases
@@ -28,7 +27,7 @@ class Tidier:
         self._layouts: dict[sp.Expr, sp.Expr] = {}
         self._recognised: dict[sp.Expr, sp.Expr] = {}
         for name, value in points.names.items():
-            if value.has(Z, *self.opened):
+            if value.has(points.score, *self.opened):
                 self.opened[name] = self.recognise(value.xreplace(self.opened))
 
     def __call__(self, expr: sp.Expr) -> sp.Expr:
@@ -64,7 +63,10 @@ class Tidier:
     def _inverses(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """What a definition says of its one moving part: p = 1 - exp(u) gives exp(u) = 1 - p."""
         return [
-            root for name, v in self.opened.items() for root in roots(v - name, Z) if root[0] != Z
+            root
+            for name, v in self.opened.items()
+            for root in roots(v - name, self.points.score)
+            if root[0] != self.points.score
         ]
 
     def named(self, expr: sp.Expr) -> sp.Expr:
@@ -87,8 +89,8 @@ class Tidier:
 
     def _is_sealed(self, total: sp.Expr) -> bool:
         """Whether a sum reads as one thing, as z - y and 1 - τ do."""
-        moving = [term for term in total.args if term.has(Z, *self.opened)]
-        return not moving or (len(moving) == 1 and Z in sp.Mul.make_args(moving[0]))
+        moving = [term for term in total.args if term.has(self.points.score, *self.opened)]
+        return not moving or (len(moving) == 1 and self.points.score in sp.Mul.make_args(moving[0]))
 
     def recognise(self, expr: sp.Expr) -> sp.Expr:
         """`expr` with sigmoid, softplus and Φ for the parts that equal them, however spelled."""

@@ -1,14 +1,13 @@
 """The right formulas, for a report to show and for slips to be tried on."""
 
 import functools
-from typing import Any
 
 import sympy as sp
 
 from lossproof.calculus.kinks import ordinary
 from lossproof.calculus.steps import Calculus
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, FormulaPrinter, Z
+from lossproof.formula.reading import Formula, FormulaPrinter
 
 
 class Answers:
@@ -28,25 +27,19 @@ class Answers:
 
     def text(self, order: int) -> str:
         expr = self.textbook(order)
-        names = {s: value for s, value in expanded_names(self.formula).items() if expr.has(s)}
+        names = {s: value for s, value in self.formula.meanings.items() if expr.has(s)}
         return ", with ".join([show(expr), *(f"{s} = {show(value)}" for s, value in names.items())])
 
     def _forms(self, order: int) -> list[sp.Expr]:
         """Ways in which a person might write each piece: tidied, raw, and multiplied out."""
-        tidied = self.textbook(order).xreplace(expanded_names(self.formula))
+        tidied = self.textbook(order).xreplace(self.formula.meanings)
         cases = [case for case, _ in tidied.args] if tidied.is_Piecewise else [tidied]
         cases = [case.replace(sp.sign, lambda x: x / sp.Abs(x)) for case in cases]
-        raw = [piece.diff(Z, order) for _, piece in leaves(split(self.formula.expr))]
+        raw = [
+            piece.diff(self.formula.score, order) for _, piece in leaves(split(self.formula.expr))
+        ]
         small = [form for form in cases + raw if sp.count_ops(form) < 60]
         return list(dict.fromkeys([*cases, *raw, *map(sp.expand_mul, small)]))
-
-
-def expanded_names(formula: Formula) -> dict[sp.Symbol, sp.Expr]:
-    """Each defined name in z, y and the parameters alone."""
-    expanded: dict[sp.Symbol, sp.Expr] = {}
-    for name, value in formula.definitions.items():
-        expanded[name] = value.xreplace(expanded)
-    return expanded
 
 
 def show(expr: sp.Basic) -> str:
@@ -55,5 +48,5 @@ def show(expr: sp.Basic) -> str:
 
 
 class _Printer(FormulaPrinter):
-    def _as_ordered_terms(self, expr: sp.Expr, order: Any = None) -> list[sp.Expr]:
+    def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         return sorted(expr.as_ordered_terms(), key=lambda term: bool(term.as_coeff_Mul()[0] < 0))

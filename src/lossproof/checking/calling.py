@@ -5,16 +5,18 @@ import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from lossproof.backends.tests.probes import Row
 from lossproof.checking.findings import Slip
 from lossproof.errors import LossproofError
+from lossproof.formula.reading import Formula
 from lossproof.runtime import Array
 
-Call = Callable[[Any, Any, Row], Any]  # of scores, labels and parameters
+Given = Array | float  # a function that takes no arrays is tried on single numbers
+Call = Callable[[Given, Any, Row], Any]  # of scores, labels or a booster's data, and parameters
 
 
 class Malformed(Exception):
@@ -25,24 +27,27 @@ class Malformed(Exception):
         self.slip = slip
 
 
-class Rows:
+class Caller:
     """Calls a function on rows of inputs. Where it raises, the result is NaN."""
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.errors: dict[tuple, Exception] = {}  # by the row's values
+    def __init__(self, call: Call, formula: Formula) -> None:
+        self.call, self._formula = call, formula
+        self._errors: dict[tuple, tuple[Exception, Exception]] = {}  # on a number, and on arrays
+        self._takes_numbers = False
         self.takes_arrays = False  # until one call with arrays succeeds
 
     def __call__(self, rows: Sequence[Row]) -> Array:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            batches = [self._batch(list(same)) for _, same in itertools.groupby(rows, _parameters)]
+            batches = [
+                self._batch(list(same)) for _, same in itertools.groupby(rows, self._parameters)
+            ]
         return np.concatenate(batches)
 
     def _batch(self, rows: list[Row]) -> Array:
         padded = rows * 2 if len(rows) == 1 else rows  # so that squeezing changes nothing
-        z, y = (np.array([row.get(name, 0.0) for row in padded]) for name in "zy")
+        z, y = np.array(list(map(self._score_and_label, padded))).T.copy()
         try:
-            result = self.call(z, y, _parameters(rows[0]))
+            result = self.call(z, y, self._parameters(rows[0]))
         except Malformed:
             raise
         except Exception as error:
@@ -54,22 +59,29 @@ class Rows:
 
     def _scalar(self, row: Row, on_arrays: Exception) -> float:
         try:
-            return float(self.call(row["z"], row.get("y", 0.0), _parameters(row)))
+            result = float(self.call(*self._score_and_label(row), self._parameters(row)))
         except Exception as error:
-            self.errors[tuple(row.values())] = error if is_arithmetic(error) else on_arrays
+            self._errors[tuple(row.values())] = error, on_arrays
             return np.nan
+        self._takes_numbers = True
+        return result
+
+    def error_at(self, row: Row) -> tuple[Exception | None, bool]:
+        """What it raised there, and whether that is how the math module says infinity or NaN."""
+        on_number, on_arrays = self._errors.get(tuple(row.values()), (None, None))
+        uses_math = self._takes_numbers and not self.takes_arrays
+        if isinstance(on_number, (ArithmeticError, ValueError) if uses_math else ArithmeticError):
+            return on_number, True
+        return on_arrays, False
+
+    def _score_and_label(self, row: Row) -> tuple[float, float]:
+        return row[self._formula.score.name], row.get(self._formula.label.name, 0.0)
+
+    def _parameters(self, row: Row) -> Row:
+        return {s.name: row[s.name] for s in self._formula.parameters}
 
 
-def is_arithmetic(error: Exception) -> bool:
-    """Whether `error` is how the math module says infinity or NaN."""
-    return isinstance(error, ArithmeticError) or "math domain" in str(error)
-
-
-def _parameters(row: Row) -> Row:
-    return {name: x for name, x in row.items() if name not in ("z", "y")}
-
-
-def numbers(result: Any, shape: tuple[int, ...]) -> Array:
+def numbers(result: object, shape: tuple[int, ...]) -> Array:
     """`result` as floats, if it has `shape`."""
     if isinstance(result, tuple):
         raise Malformed(
@@ -86,30 +98,31 @@ def numbers(result: Any, shape: tuple[int, ...]) -> Array:
     return found
 
 
-def plain(function: Callable, has_label: bool, parameters: Sequence[str], fixed: Row) -> Call:
+def plain(function: Callable, formula: Formula, parameters: Sequence[str], fixed: Row) -> Call:
     """`function(z, y, **parameters)`. It may leave out y if unused, and any fixed parameter.
 
     In place of y it may take a booster's data.
     """
     required = [p.name for p in _positional(function) if p.default is p.empty]
-    count = 2 if has_label or (len(required) > 1 and required[1] == "y") else 1
-    bound = _bind(function, count, parameters, fixed, "(z, y)" if has_label else "(z)")
+    z, y, has_label = formula.score.name, formula.label.name, formula.has_label
+    count = 2 if has_label or required[1:2] == [y] else 1
+    bound = _bind(function, count, parameters, fixed, f"({z}, {y})" if has_label else f"({z})")
     return _or_with_data(bound, bound)
 
 
-def several(function: Callable, parameters: Sequence[str], fixed: Row) -> Call:
+def several(function: Callable, score: str, parameters: Sequence[str], fixed: Row) -> Call:
     """A function that returns (gradient, Hessian), with or without the value.
 
     It takes `(y_true, y_pred)` as in scikit-learn's style, `(scores, data)` as in a booster's
-    `train`, or `(z, y)` if its first argument is called z.
+    `train`, or `(z, y)` if its first argument has the score's name.
     """
     names = [p.name for p in _positional(function)]
     weights = [
         name for name in names[2:3] if re.search("weight|^w$", name) and name not in parameters
     ]
-    count = 1 if names[:1] == ["z"] and names[1:2] in ([], list(parameters[:1])) else 2
+    count = 1 if names[:1] == [score] and names[1:2] in ([], list(parameters[:1])) else 2
     bound = _bind(function, count + len(weights), parameters, fixed, "(y_true, y_pred)", weigh=True)
-    usual = bound if names[:1] == ["z"] else lambda z, y, values: bound(y, z, values)
+    usual = bound if names[:1] == [score] else lambda z, y, values: bound(y, z, values)
     return _or_with_data(usual, bound)
 
 
@@ -117,7 +130,7 @@ def _or_with_data(usual: Call, bound: Call) -> Call:
     """`usual`, until the function asks for its labels: then `bound`, on scores and data."""
     native = False
 
-    def call(z: Any, y: Any, values: Row) -> Any:
+    def call(z: Given, y: Given, values: Row) -> object:
         nonlocal native
         if not native:
             try:
@@ -131,14 +144,14 @@ def _or_with_data(usual: Call, bound: Call) -> Call:
     return call
 
 
-def is_several(result: Any) -> bool:
+def is_several(result: object) -> TypeGuard[Sequence]:
     return isinstance(result, tuple) or (isinstance(result, list) and np.ndim(result[0]) > 0)
 
 
 def picked(call: Call, order: int) -> Call:
     """The derivative of one order, out of the several that `call` returns."""
 
-    def one(z: Any, y: Any, values: Row) -> Any:
+    def one(z: Given, y: Given, values: Row) -> object:
         results = call(z, y, values)
         if not is_several(results) or len(results) not in (2, 3):
             raise Malformed("It does not return the pair (gradient, Hessian).")
@@ -150,8 +163,8 @@ def picked(call: Call, order: int) -> Call:
 class _Data:
     """What an objective asks of a DMatrix or a Dataset."""
 
-    def __init__(self, y: Array) -> None:
-        self._y = y
+    def __init__(self, y: Given) -> None:
+        self._y = np.asarray(y)
 
     def get_label(self) -> Array:
         return self._y
@@ -217,7 +230,7 @@ def _bind(
             f"value that it uses: {free[0]}=2 in Python, --set {free[0]}=2 on the command line."
         )
 
-    def call(first: Any, second: Any, values: Row) -> Any:
+    def call(first: Given, second: Given, values: Row) -> object:
         arrays = (first, second, np.ones(np.shape(first)[:1]) if weigh else None)[:count]
         return function(*arrays, **{keywords[name]: values[name] for name in keywords})
 

@@ -1,11 +1,9 @@
 """Checks functions for softmax as functions of one score among three."""
 
-from typing import Any
-
 import numpy as np
 
 from lossproof.backends.tests.probes import Row
-from lossproof.checking.calling import Call, Malformed, numbers
+from lossproof.checking.calling import Call, Given, Malformed, numbers
 from lossproof.checking.findings import Slip
 from lossproof.formula.reading import Formula, read
 
@@ -23,12 +21,12 @@ def formula() -> Formula:
 def in_one_score(call: Call, order: int) -> Call:
     """`call` takes (n, 3) scores. A Hessian may be whole or just its diagonal."""
 
-    def adapted(z: Any, y: Any, values: Row) -> Any:
+    def adapted(z: Given, y: Given, values: Row) -> object:
         k = int(values["k"])
         scores = np.column_stack(np.broadcast_arrays(z, values["a"], values["b"]))
-        result = call(np.roll(scores, k, axis=1), y.astype(np.intp), {})
-        if order == 2 and np.ndim(result) == 3:
-            hessian = numbers(result, (len(z), 3, 3))
+        result = call(np.roll(scores, k, axis=1), np.asarray(y, np.intp), {})
+        if order == 2 and np.ndim(np.asarray(result)) == 3:
+            hessian = numbers(result, (len(scores), 3, 3))
             # With three classes, these sums and the diagonal determine every entry.
             sums = hessian[:, k].sum(axis=1), hessian[:, :, k].sum(axis=1)
             if np.any(np.abs(sums) > 1e-6):

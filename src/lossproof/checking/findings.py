@@ -3,8 +3,6 @@
 import enum
 from dataclasses import dataclass
 
-KERNELS = ("value", "gradient", "hessian")
-
 
 class Slip(enum.StrEnum):
     SIGN = "flipped sign"
@@ -66,7 +64,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class CheckReport:
     """One finding for each function that was checked."""
 
     loss: str

@@ -14,11 +14,13 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
+from lossproof.algebra import sampling
+from lossproof.algebra.box import Box
 from lossproof.backends.tests import probes
 from lossproof.backends.tests.probes import Row
 from lossproof.errors import LossproofError
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Formula, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import ALLOWED, EPSILON, Oracle, Truth
 
 CENTRE = 3.0  # this near to a landmark, rounding and overflow are no excuse
@@ -35,10 +37,14 @@ _SEARCH = hypothesis.settings(
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Probe:
     row: Row
     truth: Truth
     distance: float  # of z from the nearest landmark: zero, the label, a kink or a near end
+
+    @property
+    def score(self) -> float:
+        return next(iter(self.row.values()))
 
     @functools.cached_property
     def setting(self) -> tuple[float, ...]:
@@ -47,31 +53,30 @@ class Sample:
 
     def complexity(self) -> tuple[float, ...]:
         digits = sum(np.format_float_scientific(abs(x)).index("e") for x in self.row.values())
-        return digits, abs(self.row["z"]), sum(map(abs, self.row.values()))
+        return digits, abs(self.score), sum(map(abs, self.row.values()))
 
 
-class Sampler:
+class Grid:
     """Samples of a formula's domain, with the parameters in `fixed` held at their values."""
 
     def __init__(self, formula: Formula, fixed: Row) -> None:
         self.formula, self.oracle = formula, Oracle(formula)
-        self.limits = formula.domains[Z].float_limits()
-        self.domains = {
-            s: Domain.of([Fraction(fixed[s.name])]) if s.name in fixed else domain
-            for s, domain in formula.domains.items()
-            if s != Z
-        }
+        self.limits = formula.domains[formula.score].float_limits()
+        self.box = Box.around(formula)
+        for s in (s for s in formula.parameters if s.name in fixed):
+            self.box = self.box.where(s, Domain.of([Fraction(fixed[s.name])]))
+        self._others = [s for s in self.box if s != formula.score]
         self._landmarks = functools.cache(self._find_landmarks)
         self._sample = functools.cache(self._make_sample)
 
     def _find_landmarks(self, *values: float) -> list[float]:
-        setting = {s.name: x for s, x in zip(self.domains, values, strict=True)}
+        setting = {s.name: x for s, x in zip(self._others, values, strict=True)}
         return probes.landmarks(self.formula, setting)
 
-    def _make_sample(self, z: float, *values: float) -> Sample:
+    def _make_sample(self, z: float, *values: float) -> Probe:
         row = {s.name: x for s, x in zip(self.formula.domains, (z, *values), strict=True)}
         distance = min(abs(z - c) for c in self._landmarks(*values) if not self._cuts_a_tail(c))
-        return Sample(row, self.oracle.at(row), distance)
+        return Probe(row, self.oracle.at(row), distance)
 
     def _cuts_a_tail(self, landmark: float) -> bool:
         """Whether it is a far end of the domain, which is no more central than the tail was."""
@@ -80,11 +85,11 @@ class Sampler:
         return is_end and abs(landmark - min(max(0.0, low), high)) > CENTRE
 
     @functools.cached_property
-    def grid(self) -> list[Sample]:
+    def grid(self) -> list[Probe]:
         """Scores around each landmark and far into the tails, for typical labels and parameters."""
         low, high = self.limits
         uniform, samples = random.Random(0).uniform, []
-        settings = [tuple(s.values()) for s in probes.settings(self.domains, 8)]
+        settings = [tuple(s.values()) for s in sampling.settings(self.box, 8)]
         for values in sorted(settings, key=lambda v: v[self.formula.has_label :]):
             landmarks = self._landmarks(*values)
             scores = [c + side * d for c in landmarks for d in _NEAR for side in (1, -1)]
@@ -100,11 +105,11 @@ class Sampler:
             raise LossproofError("The formula has no finite value at any input that was tried.")
         return samples
 
-    def search(self, wanted: Callable[[Sample], bool]) -> Sample | None:
+    def search(self, wanted: Callable[[Probe], bool]) -> Probe | None:
         """The simplest sample that Hypothesis finds to be `wanted`."""
         low, high = self.limits
 
-        def build(size: float, negative: bool, landmark: int, values: tuple) -> Sample:
+        def build(size: float, negative: bool, landmark: int, values: tuple) -> Probe:
             landmarks = self._landmarks(*values)
             z = landmarks[landmark % len(landmarks)] + (-size if negative else size)
             return self._sample(min(max(z, low), high), *values)
@@ -118,7 +123,7 @@ class Sampler:
             st.integers(0, 50_000).map(lambda k: k / 1000),
             st.integers(0, 300).map(lambda k: float(f"1e-{k}")),
         )
-        values = st.tuples(*(probes.values_of(s, d) for s, d in self.domains.items()))
+        values = st.tuples(*(probes.values_of(s, self.box) for s in self._others))
         inputs = st.tuples(sizes, st.booleans(), st.integers(0, 7), values)
         try:
             found = hypothesis.find(
@@ -157,7 +162,7 @@ class Grader:
         """The relative error that is still put down to rounding."""
         return 1e-4 if self.single else 1e-7
 
-    def __call__(self, sample: Sample, got: float) -> Grade:
+    def __call__(self, sample: Probe, got: float) -> Grade:
         true = sample.truth.values[self.order]
         if (
             got == true
@@ -181,7 +186,7 @@ class Grader:
             return Grade.RIGHT
         return Grade.IMPRECISE if self._is_rounding(sample, got, error, tolerance) else Grade.WRONG
 
-    def _is_rounding(self, sample: Sample, got: float, error: float, tolerance: float) -> bool:
+    def _is_rounding(self, sample: Probe, got: float, error: float, tolerance: float) -> bool:
         """Small beside the result and its conditioning, or beside a typical result."""
         relative = self.slack if sample.distance <= 100 else 1e-3
         absolute = max(relative, 2e-5 * (sample.distance > 3 * CENTRE)) * self.typical
@@ -190,12 +195,15 @@ class Grader:
             return True
         if not 0 < sample.distance < _SHIFT:
             return False
-        z, oracle = sample.row["z"], sample.truth.oracle  # a kink may have moved by rounding
-        beside = (oracle.at(sample.row | {"z": z + step}) for step in (-2 * _SHIFT, 2 * _SHIFT))
+        name, oracle = next(iter(sample.row)), sample.truth.oracle  # rounding may have moved a kink
+        beside = (
+            oracle.at(sample.row | {name: sample.score + step})
+            for step in (-2 * _SHIFT, 2 * _SHIFT)
+        )
         return any(math.isclose(got, truth.values[self.order], rel_tol=1e-4) for truth in beside)
 
 
-def grader(order: int, samples: list[Sample], results: np.ndarray) -> Grader:
+def grader(order: int, samples: list[Probe], results: np.ndarray) -> Grader:
     """The grader for a function that gave `results` at `samples`."""
     true = np.array([s.truth.values[order] for s in samples])
     near = np.array([0.01 <= s.distance <= CENTRE for s in samples]) & np.isfinite(true)

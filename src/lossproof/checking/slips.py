@@ -6,24 +6,24 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
 from lossproof.backends.tests.probes import Row
-from lossproof.checking.answers import Answers, expanded_names, show
-from lossproof.checking.calling import Call, Malformed, Rows
-from lossproof.checking.findings import KERNELS, Slip
-from lossproof.checking.grading import CENTRE, Grader, Sample, Sampler
+from lossproof.checking.answers import Answers, show
+from lossproof.checking.calling import Call, Caller, Malformed
+from lossproof.checking.findings import Slip
+from lossproof.checking.grading import CENTRE, Grader, Grid, Probe
 from lossproof.formula.atoms import Phi, sigmoid
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.balls import enclose
+from lossproof.program.kernelset import DERIVATIVES
 from lossproof.runtime import Array
 
-Result = tuple[Sample, float]
+Result = tuple[Probe, float]
 Diagnosis = tuple[Slip, str]
 
 _ENOUGH = 4  # results, or a match may be chance
@@ -35,8 +35,8 @@ _PARTLY = Slip.BRANCH, "It is right for some scores and wrong for others."
 class Suspect:
     """A function that gave wrong results."""
 
-    function: Rows
-    sampler: Sampler
+    function: Caller
+    sampler: Grid
     grader: Grader
     answers: Answers
 
@@ -61,7 +61,7 @@ class Suspect:
         return []
 
     def _explain(self, results: list[Result], wrong: list[Result]) -> list[Diagnosis]:
-        if len({sample.row["z"] for sample, _ in wrong}) < _ENOUGH:
+        if len({sample.score for sample, _ in wrong}) < _ENOUGH:
             return []
         plainest = list(itertools.islice(self._proportional(results), 1))
         if found := plainest + list(itertools.islice(self._called_otherwise(results), 1)):
@@ -73,25 +73,26 @@ class Suspect:
         """One slip, made once in each label's case."""
         found = []
         for label in self.sampler.formula.label_values:
-            if mine := _some([r for r in wrong if r[0].row["y"] == float(label)]):
-                forms = [form.xreplace({Y: label}) for form in self.forms]
+            if mine := _some([r for r in wrong if r[0].setting[0] == float(label)]):
+                forms = [form.xreplace({self.sampler.formula.label: label}) for form in self.forms]
                 slips = itertools.chain(self._proportional(mine), self._mutants(mine, forms))
                 if not (first := next(slips, None)):
                     return []
-                found.append((first[0], f"For y = {label}: {first[1][0].lower()}{first[1][1:]}"))
+                (slip, text), y = first, self.sampler.formula.label
+                found.append((slip, f"For {y} = {label}: {text[0].lower()}{text[1:]}"))
         return found
 
     @property
     def forms(self) -> list[sp.Expr]:
         return self.answers.forms(self.grader.order)
 
-    def _true(self, sample: Sample) -> float:
+    def _true(self, sample: Probe) -> float:
         return sample.truth.values[self.grader.order]
 
     def _close(self, a: float, b: float) -> bool:
         return abs(a - b) <= self.grader.slack * (abs(b) + self.grader.typical / 100) < math.inf
 
-    def _matches(self, results: list[Result], guess: Callable[[Sample], float]) -> bool:
+    def _matches(self, results: list[Result], guess: Callable[[Probe], float]) -> bool:
         """Whether nine in ten results are as guessed. The rest may have lost their digits."""
         misses = (s for s, got in results if not self._close(got, guess(s)))
         return not list(itertools.islice(misses, len(results) // 10, len(results) // 10 + 1))
@@ -104,7 +105,10 @@ class Suspect:
         ratio = self._ratio(results)
         if ratio and self._matches(results, lambda s: ratio * self._true(s)):
             if math.isclose(ratio, -1, rel_tol=self.grader.slack):
-                hint = " A derivative in y - z, not in z, does that." * (self.grader.order == 1)
+                z, y = self.sampler.formula.score, self.sampler.formula.label
+                hint = f" A derivative in {y} - {z}, not in {z}, does that." * (
+                    self.grader.order == 1
+                )
                 yield Slip.SIGN, f"It returns minus the right result.{hint}"
             else:
                 digits = 6 if abs(ratio - 1) > 1e-4 else 13
@@ -128,13 +132,15 @@ class Suspect:
                 (Slip.LABELS, recoded, lambda z, y: (z, low + (y == b) * (1 - low))),
             ]
         for link in _links(formula):
-            at = np.vectorize(lambda z, link=link: _value(link, {"z": z}), otypes=[float])
-            if link.free_symbols == {Z}:
-                given = f"it is given {show(link)} in place of the raw score z"
+            at = np.vectorize(
+                lambda z, link=link: _value(link, {formula.score.name: z}), otypes=[float]
+            )
+            if link.free_symbols == {formula.score}:
+                given = f"it is given {show(link)} in place of the raw score {formula.score}"
                 changes.append((Slip.LINK, given, lambda z, y, at=at: (at(z)[()], y)))
         samples = [sample for sample, _ in results]
         for slip, condition, change in changes:
-            changed = Rows(functools.partial(_call_changed, call, change))
+            changed = Caller(functools.partial(_call_changed, call, change), formula)
             try:
                 got = changed([sample.row for sample in samples]).tolist()
             except Malformed:
@@ -143,15 +149,21 @@ class Suspect:
                 yield slip, f"It is right if {condition}."
 
     def _other_order(self, results: list[Result]) -> Iterator[Diagnosis]:
-        for order, name in enumerate(KERNELS):
+        for order, name in enumerate(DERIVATIVES):
             if self._matches(results, _truth(order)):
-                yield Slip.ORDER, f"It returns the {name}, not the {KERNELS[self.grader.order]}."
+                yield (
+                    Slip.ORDER,
+                    f"It returns the {name}, not the {DERIVATIVES[self.grader.order]}.",
+                )
 
     def _chain_rule(self, results: list[Result]) -> Iterator[Diagnosis]:
         """With p = link(z), the gradient is L_p p' and the Hessian is L_pp p'^2 + L_p p''."""
         g, h = sp.symbols("_g _h", real=True)
         for link in _links(self.sampler.formula) if self.grader.order else ():
-            slope, bend = link.diff(Z), link.diff(Z, 2)
+            slope, bend = (
+                link.diff(self.sampler.formula.score),
+                link.diff(self.sampler.formula.score, 2),
+            )
             named = f"p = {show(link)}"
             in_p = Slip.IN_P, f"It differentiates in {named}. The chain rule multiplies by dp/dz."
             lacks = Slip.TERM, f"With {named}, it lacks the chain rule's term (dL/dp)(d²p/dz²)."
@@ -168,7 +180,10 @@ class Suspect:
             results, lambda s: self._true(s) + offsets[s.setting]
         ):
             yield from (d for d in self._mutants(results) if d[0] is Slip.TERM)
-            yield Slip.TERM, "It lacks, or adds, a term that does not depend on z."
+            yield (
+                Slip.TERM,
+                f"It lacks, or adds, a term that does not depend on {self.sampler.formula.score}.",
+            )
 
     def _mutants(self, results: list[Result], forms: Sequence[sp.Expr] = ()) -> Iterator[Diagnosis]:
         """The right formula with one term or factor dropped, or one term's sign or size changed."""
@@ -180,7 +195,11 @@ class Suspect:
 
     def _other_piece(self, wrong: list[Result]) -> Diagnosis | None:
         pieces = {piece for _, piece in leaves(split(self.sampler.formula.expr))}
-        others = [_evaluator(p.diff(Z, self.grader.order)) for p in pieces if len(pieces) > 1]
+        others = [
+            _evaluator(p.diff(self.sampler.formula.score, self.grader.order))
+            for p in pieces
+            if len(pieces) > 1
+        ]
         if others and all(any(self._close(got, f(s)) for f in others) for s, got in wrong):
             return Slip.BRANCH, "Where it is wrong, it follows another piece of the formula."
         return None
@@ -190,11 +209,11 @@ class Suspect:
     ) -> list[Diagnosis]:
         """Whether the wrong results keep to one label, or to one stretch of z."""
         formula = self.sampler.formula
-        labels = {sample.row.get("y") for sample, _ in wrong}
+        labels = {sample.setting[:1] for sample, _ in wrong}
         if len(formula.label_values) > 1 and len(labels) == 1:
-            return [(Slip.BRANCH, f"It is wrong only where y = {labels.pop():g}.")]
+            return [(Slip.BRANCH, f"It is wrong only where {formula.label} = {labels.pop()[0]:g}.")]
         setting = wrong[0][0].setting
-        scores = [[s.row["z"] for s, _ in r if s.setting == setting] for r in (right, wrong)]
+        scores = [[s.score for s, _ in r if s.setting == setting] for r in (right, wrong)]
         outside = [z for z in scores[0] if not min(scores[1]) <= z <= max(scores[1])]
         if len(outside if not explained else scores[0]) >= _ENOUGH or len(right) > 2 * len(wrong):
             return [_PARTLY]
@@ -232,8 +251,8 @@ def _mutate(expr: sp.Expr) -> Iterator[tuple[_Change, sp.Expr, sp.Expr]]:
 def _links(formula: Formula) -> list[sp.Expr]:
     """The smooth functions of z in which one might differentiate by mistake."""
     inner = sorted(formula.expr.atoms(sigmoid, Phi, sp.exp, sp.tanh), key=sp.default_sort_key)
-    links = dict.fromkeys([*expanded_names(formula).values(), sigmoid(Z), *inner[:6]])
-    return [link for link in links if link.has(Z) and split(link) == link]
+    links = dict.fromkeys([*formula.meanings.values(), sigmoid(formula.score), *inner[:6]])
+    return [link for link in links if link.has(formula.score) and split(link) == link]
 
 
 def _value(expr: sp.Expr, row: Row) -> float:
@@ -241,21 +260,21 @@ def _value(expr: sp.Expr, row: Row) -> float:
     return float(ball) if ball.is_finite() else math.nan
 
 
-def _evaluator(expr: sp.Expr) -> Callable[[Sample], float]:
+def _evaluator(expr: sp.Expr) -> Callable[[Probe], float]:
     """`expr` at a sample, where _g and _h are the true gradient and Hessian."""
     return lambda s: _value(expr, s.row | {"_g": s.truth.values[1], "_h": s.truth.values[2]})
 
 
-def _call_changed(call: Call, change: Callable, z: Array, y: Array, values: Row) -> Any:
+def _call_changed(call: Call, change: Callable, z: Array, y: Array, values: Row) -> object:
     z, y = change(z, y)
     return call(z, y, values)
 
 
-def _truth(order: int) -> Callable[[Sample], float]:
+def _truth(order: int) -> Callable[[Probe], float]:
     return lambda s: s.truth.values[order]
 
 
-def _scaled(order: int, name: str, power: int) -> Callable[[Sample], float]:
+def _scaled(order: int, name: str, power: int) -> Callable[[Probe], float]:
     return lambda s: s.truth.values[order] * (s.row[name] or math.nan) ** power
 
 

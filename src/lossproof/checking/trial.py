@@ -6,19 +6,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lossproof.checking import calling
 from lossproof.checking.answers import Answers
-from lossproof.checking.calling import Rows
-from lossproof.checking.findings import KERNELS, Example, Finding, Slip
-from lossproof.checking.grading import CENTRE, Grade, Sample, Sampler, grader
+from lossproof.checking.calling import Caller
+from lossproof.checking.findings import Example, Finding, Slip
+from lossproof.checking.grading import CENTRE, Grade, Grid, Probe, grader
 from lossproof.checking.slips import Diagnosis, Result, Suspect
+from lossproof.program.kernelset import DERIVATIVES
 
 
 class Trial:
     """One function, tried on the grid and then by Hypothesis."""
 
     def __init__(
-        self, function: Rows, order: int, sampler: Sampler, answers: Answers, strict: bool
+        self, function: Caller, order: int, sampler: Grid, answers: Answers, strict: bool
     ) -> None:
         self.function, self.order, self.sampler, self.answers = function, order, sampler, answers
         self.strict = strict
@@ -27,15 +27,15 @@ class Trial:
         self.grader = grader(order, sampler.grid, results)
         self.grade = functools.cache(lambda sample: self.grader(sample, self.result(sample)))
 
-    def result(self, sample: Sample) -> float:
+    def result(self, sample: Probe) -> float:
         if sample not in self.results:
             self.results[sample] = float(self.function([sample.row])[0])
         return self.results[sample]
 
-    def true(self, sample: Sample) -> float:
+    def true(self, sample: Probe) -> float:
         return sample.truth.values[self.order]
 
-    def having(self, *grades: Grade) -> list[Sample]:
+    def having(self, *grades: Grade) -> list[Probe]:
         return [sample for sample in self.results if self.grade(sample) in grades]
 
     def finding(self) -> Finding:
@@ -51,31 +51,31 @@ class Trial:
             return self.not_finite()
         return self.wrong_tail(wrong) if wrong else self.small_factor() or self.precision()
 
-    def failure(self, diagnoses: list[Diagnosis], sample: Sample) -> Finding:
+    def failure(self, diagnoses: list[Diagnosis], sample: Probe) -> Finding:
         slips = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
         notes = tuple(note for _, note in diagnoses)
-        return Finding(KERNELS[self.order], False, slips, notes, self.example(sample))
+        return Finding(DERIVATIVES[self.order], False, slips, notes, self.example(sample))
 
-    def example(self, sample: Sample) -> Example:
+    def example(self, sample: Probe) -> Example:
         return Example(sample.row, self.result(sample), self.true(sample))
 
-    def is_glaring(self, sample: Sample) -> bool:
+    def is_glaring(self, sample: Probe) -> bool:
         return not math.isclose(self.result(sample), self.true(sample), rel_tol=0.01)
 
-    def simplest(self, wanted: Callable[[Sample], bool], shrink: bool = True) -> Sample:
+    def simplest(self, wanted: Callable[[Probe], bool], shrink: bool = True) -> Probe:
         """The simplest wanted sample, from those with a glaring error if there are any."""
         glaring = any(wanted(sample) and self.is_glaring(sample) for sample in self.results)
 
-        def shows(sample: Sample) -> bool:
+        def shows(sample: Probe) -> bool:
             return wanted(sample) and (not glaring or self.is_glaring(sample))
 
         if shrink:
             self.sampler.search(shows)
-        return min(filter(shows, self.results), key=Sample.complexity)
+        return min(filter(shows, self.results), key=Probe.complexity)
 
-    def mixed_rows(self, failed: list[Sample]) -> Finding | None:
+    def mixed_rows(self, failed: list[Probe]) -> Finding | None:
         """A result that changes with the rows beside it, as a mean's does."""
-        for sample in sorted(failed, key=Sample.complexity)[:3]:
+        for sample in sorted(failed, key=Probe.complexity)[:3]:
             few, many = (self.function([sample.row] * n)[0] for n in (2, 4))
             if few and math.isclose(few, 2 * many) and math.isfinite(few):
                 self.results[sample] = float(many)
@@ -86,10 +86,10 @@ class Trial:
                 return self.failure([(Slip.ROWS, note)], sample)
         return None
 
-    def wrong_calculus(self, wrong: list[Sample], overflows: bool) -> Finding | None:
+    def wrong_calculus(self, wrong: list[Probe], overflows: bool) -> Finding | None:
         """None if the errors look like rounding: they lie in the tails, and fit no slip."""
 
-        def central(samples: list[Sample]) -> list[Result]:
+        def central(samples: list[Probe]) -> list[Result]:
             results = [(s, self.result(s)) for s in samples if 1e-4 < s.distance <= CENTRE]
             return [(s, got) for s, got in results if math.isfinite(got + self.true(s))]
 
@@ -105,9 +105,9 @@ class Trial:
 
     def not_finite(self) -> Finding:
         sample = self.simplest(lambda s: self.grade(s) == Grade.NOT_FINITE)
-        error = self.function.errors.get(tuple(sample.row.values()))
+        error, is_arithmetic = self.function.error_at(sample.row)
         raised = f"It raises {type(error).__name__}: {error}." if error else ""
-        if error and not calling.is_arithmetic(error):
+        if error and not is_arithmetic:
             return self.failure([(Slip.EXCEPTION, raised)], sample)
         what = raised or f"It returns {self.result(sample)} where the truth is finite."
         if sample.distance <= CENTRE:
@@ -115,27 +115,28 @@ class Trial:
             return self.failure([(Slip.UNDEFINED, f"{what} {cause}")], sample)
         notes = [f"{what} A step on the way overflows, or rounds to 0 or 1."]
         if sample.distance > 1e5:
-            notes.append("If scores never get so large, say so: assume 'z in [-1e5, 1e5]'.")
+            z = self.sampler.formula.score
+            notes.append(f"If scores never get so large, say so: assume '{z} in [-1e5, 1e5]'.")
         return self.failure([(Slip.OVERFLOW, note) for note in notes], sample)
 
-    def wrong_tail(self, wrong: list[Sample]) -> Finding:
+    def wrong_tail(self, wrong: list[Probe]) -> Finding:
         sample = self.simplest(lambda s: self.grade(s) == Grade.WRONG)
         if any(self.jumps_at(s) for s in wrong):
             note = "It is right for most scores, and jumps to a wrong result for others."
             return self.failure([(Slip.BRANCH, note)], sample)
         beyond = [s for s in wrong if self.result(s) == self.result(max(wrong, key=_distance))]
-        if len({s.row["z"] for s in beyond}) >= 3:
+        if len({s.score for s in beyond}) >= 3:
             note = "It levels off in a tail. A clip, an added epsilon or rounding cuts it short."
             return self.failure([(Slip.CLIPPING, note)], sample)
         note = "It is right for most scores. Here it loses its digits, or takes a wrong branch."
         return self.failure([(Slip.CANCELLATION, note)], sample)
 
-    def jumps_at(self, sample: Sample) -> bool:
+    def jumps_at(self, sample: Probe) -> bool:
         """Whether the error is large here, though it is negligible a short way off."""
         error = abs(self.result(sample) - self.true(sample))
         return error > self.grader.typical / 100 and any(
             self.grade(other) <= Grade.IMPRECISE
-            and abs(other.row["z"] - sample.row["z"]) < 2
+            and abs(other.score - sample.score) < 2
             and abs(self.true(other) - self.true(sample)) < error / 2
             for other in self.results
             if other.setting == sample.setting
@@ -149,19 +150,19 @@ class Trial:
         if self.grader.single or not abs(middle) > max(1e-12, 100 * (high - low)):
             return None
         note = f"It returns {1 + middle:.14g} times the right result."
-        return self.failure([(Slip.FACTOR, note)], min(near, key=Sample.complexity))
+        return self.failure([(Slip.FACTOR, note)], min(near, key=Probe.complexity))
 
     def precision(self) -> Finding:
         notes = [] if self.function.takes_arrays else ["It takes single numbers, but no arrays."]
         if not self.having(Grade.IMPRECISE):
-            return Finding(KERNELS[self.order], True, notes=tuple(notes))
+            return Finding(DERIVATIVES[self.order], True, notes=tuple(notes))
         sample = self.simplest(lambda s: self.grade(s) == Grade.IMPRECISE, shrink=self.strict)
         where = " in a tail" if sample.distance > CENTRE else ""
         loss = "works in float32" if self.grader.single else f"loses relative precision{where}"
         notes.append(f"The calculus is right, but it {loss}, so it misses the strict bound.")
-        kernel, slips = KERNELS[self.order], (Slip.PRECISION,) * self.strict
+        kernel, slips = DERIVATIVES[self.order], (Slip.PRECISION,) * self.strict
         return Finding(kernel, not self.strict, slips, tuple(notes), self.example(sample))
 
 
-def _distance(sample: Sample) -> float:
+def _distance(sample: Probe) -> float:
     return sample.distance

@@ -14,8 +14,19 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import Assume, Let, Loss, Set, definitions, parameters
+from lossproof.cli.options import (
+    Assume,
+    Label,
+    Let,
+    Loss,
+    Prediction,
+    Score,
+    Set,
+    definitions,
+    parameters,
+)
 from lossproof.errors import LossproofError
+from lossproof.formula.arguments import Reading
 
 
 class Role(StrEnum):
@@ -51,13 +62,19 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on lost precision too.")] = False,
     let: Let = None,
     assume: Assume = None,
+    score: Score = None,
+    label: Label = None,
+    prediction: Prediction = None,
 ) -> None:
     """Test your own value, gradient, Hessian or booster's objective against the formula."""
     from hypothesis.configuration import set_hypothesis_home_dir
 
     from lossproof.checking.check import Checker
 
-    checker = Checker(loss, parameters(settings), definitions(let), assume)
+    reading = Reading(
+        let=definitions(let), assume=assume, scores=score, labels=label, prediction=prediction
+    )
+    checker = Checker(loss, parameters(settings), reading)
     chosen: dict[str, Callable] = {}
     for target in functions:
         name, function = _load(target)

@@ -1,7 +1,7 @@
 """The arguments that describe a loss, wherever one is accepted."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from lossproof.formula.spelling import NAME, spelled
 
@@ -18,3 +18,13 @@ def declarations(texts: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     """Assumptions that narrow nothing, but keep each of `names` from being read as a product."""
     words = {spelled(word) for text in texts for word in NAME.findall(text)}
     return tuple(f"{name} in (-inf, inf)" for name in names if spelled(name) in words)
+
+
+class Reading(TypedDict, total=False):
+    """How to read a loss: the arguments of `lossproof.derive`."""
+
+    let: Let
+    assume: Assume
+    scores: Names
+    labels: Names
+    prediction: "Written | None"

@@ -9,7 +9,6 @@ from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided, exact
 from lossproof.formula import atoms
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Z
 from lossproof.prove.evidence import Reason
 
 
@@ -21,7 +20,7 @@ def operands(expr: sp.Expr, box: Box) -> tuple[Reason, tuple[sp.Expr, ...]]:
         return Reason.MAXIMUM, (expr.args[0], -expr.args[0])
     if isinstance(expr, sp.exp | atoms.softplus):
         return Reason.OUTER, expr.args
-    if isinstance(-expr, sp.log) and box[Z] == REALS:
+    if isinstance(-expr, sp.log) and box.score_domain == REALS:
         return Reason.WINDOW, (-sp.log(_integrand((-expr).args[0], box)),)
     if expr.is_Pow and _is_constant(expr.exp, box):
         if ranges.span(expr.base, box).low >= 0 and ranges.span(expr.exp, box).low >= 1:
@@ -38,32 +37,33 @@ def _integrand(difference: sp.Expr, box: Box) -> sp.Expr:
 
     By Prekopa's theorem, that is log-concave if g is.
     """
+    z = box.score
     if not difference.is_Add or len(difference.args) != 2 or difference.has(*KINKS):
         raise Undecided
     upper, lower = difference.args[0], -difference.args[1]
     if any(symbolic.open_conditions(difference, box)):
         raise Undecided
-    for a, b in itertools.product(_lines(upper), _lines(lower)):
-        width = normal.factor((a - b) / symbolic.derivative(b, Z), box)
+    for a, b in itertools.product(_lines(upper, z), _lines(lower, z)):
+        width = normal.factor((a - b) / symbolic.derivative(b, z), box)
         signs = ranges.signs(width, box)
         if (
             signs in (POSITIVE, NEGATIVE)
             and _is_constant(width, box)
-            and normal.same(lower.xreplace({Z: Z + width}), upper, box)
+            and normal.same(lower.xreplace({z: z + width}), upper, box)
         ):
-            return min(signs) * symbolic.derivative(lower, Z)
+            return min(signs) * symbolic.derivative(lower, z)
     raise Undecided
 
 
-def _lines(expr: sp.Expr) -> list[sp.Expr]:
+def _lines(expr: sp.Expr, z: sp.Symbol) -> list[sp.Expr]:
     """The largest parts of `expr` that are linear in z."""
-    if expr.has(Z) and not (slope := symbolic.derivative(expr, Z)).has(Z):
+    if expr.has(z) and not (slope := symbolic.derivative(expr, z)).has(z):
         return [expr] if slope != 0 else []
-    return [line for arg in expr.args for line in _lines(arg)][:2]
+    return [line for arg in expr.args for line in _lines(arg, z)][:2]
 
 
 def _is_constant(expr: sp.Expr, box: Box) -> bool:
-    return not expr.has(Z) and not any(symbolic.open_conditions(expr, box))
+    return not expr.has(box.score) and not any(symbolic.open_conditions(expr, box))
 
 
 def restrict(expr: sp.Expr, x: sp.Symbol, domain: Domain, box: Box) -> sp.Expr | None:

@@ -80,7 +80,7 @@ class Convexity:
 
 def decide(formula: Formula) -> Convexity:
     """No verdict but "unknown" is given until the checker has accepted its evidence."""
-    found = _decide(formula.expr, Box(formula.domains))
+    found = _decide(formula.expr, Box.around(formula))
     if (obstacle := open_gap(formula)) is None:
         return found
     if found.witness and _is_defined_at(found.witness, formula):
@@ -91,7 +91,7 @@ def decide(formula: Formula) -> Convexity:
 def open_gap(formula: Formula) -> Obstacle | None:
     """What is left to show, if a part that cancelled may have no value inside the domain."""
     score, ends = formula.score, formula.domains[formula.score]
-    box = Box(formula.domains).where(score, Domain(ends.low, ends.high))
+    box = Box.around(formula).where(score, Domain(ends.low, ends.high))
     for gap in formula.gaps:
         obstacle = next(_doubts(gap, box), None) if gap.has(score) else None
         if obstacle and not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box):
@@ -153,5 +153,5 @@ def _checked(convexity: Convexity) -> Convexity | None:
 
 def is_smooth(formula: Formula) -> bool:
     """True only if the value and the gradient are shown to be continuous in z."""
-    proof = Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box(formula.domains))
+    proof = Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box.around(formula))
     return proof is not None and open_gap(formula) is None

@@ -10,7 +10,7 @@ from lossproof.algebra.box import Box
 from lossproof.algebra.ranges import ball, sign_of
 from lossproof.errors import LossproofError
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.guard import exact_work, working_precision
 from lossproof.oracle.balls import Tape
 from lossproof.prove.pointwise import fix
@@ -75,23 +75,24 @@ class _Cost:
         y: Sequence[float],
         parameters: Mapping[str, float],
     ) -> None:
-        box, tape, self.rows = Box(formula.domains), Tape(), []
+        z = self.score = formula.score
+        box, tape, self.rows = Box.around(formula), Tape(), []
         for feature, label in zip(x, y, strict=True):
-            given = {Y.name: label, **parameters}
-            if any(s.name not in given or given[s.name] not in box[s] for s in box if s != Z):
+            given = {formula.label.name: label, **parameters}
+            if any(s.name not in given or given[s.name] not in box[s] for s in box if s != z):
                 raise LossproofError("Each label and parameter needs a value in its domain.")
-            loss = fix(formula.expr, {s: Fraction(given[s.name]) for s in box if s != Z}, box)
+            loss = fix(formula.expr, {s: Fraction(given[s.name]) for s in box if s != z}, box)
             if loss.has(*KINKS):
                 raise LossproofError("Minima are enclosed only for a loss without kinks.")
             value = tape.record(loss)
-            slope = tape.slope(value, Z)
+            slope = tape.slope(value, z)
             self.rows.append(
-                (Fraction(feature), tape.program([value, slope, tape.slope(slope, Z)]))
+                (Fraction(feature), tape.program([value, slope, tape.slope(slope, z)]))
             )
 
     def at(self, w: arb) -> list[arb]:
         """The cost and its first two derivatives."""
-        rows = [(ball(x), program({Z.name: w * ball(x)})) for x, program in self.rows]
+        rows = [(ball(x), program({self.score.name: w * ball(x)})) for x, program in self.rows]
         if not all(balls[0].is_finite() for _, balls in rows):
             return [arb.nan()] * 3
         return [sum((x**n * balls[n] for x, balls in rows), arb()) / len(rows) for n in range(3)]

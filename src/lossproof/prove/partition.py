@@ -11,7 +11,6 @@ from lossproof.algebra.limits import limit
 from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split, leaves, split
-from lossproof.formula.reading import Z
 from lossproof.prove.evidence import Piece
 
 
@@ -20,7 +19,7 @@ class Chart:
 
     def __init__(self, low: sp.Expr, high: sp.Expr, box: Box) -> None:
         if all(end.is_Rational or end.is_infinite for end in (low, high)):
-            self.symbol = self.z = Z
+            self.symbol = self.z = box.score
             domain = Domain(fraction(low), fraction(high))
         else:
             self.symbol = t = box.fresh("t", "s")
@@ -29,8 +28,15 @@ class Chart:
             domain = Domain(fraction(sp.S.Zero), fraction(sp.S.One if bounded else sp.oo))
         self.box = box.where(self.symbol, domain)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the score stands for itself."""
+        return self.z == self.box.score
+
     def of(self, expr: sp.Expr) -> sp.Expr:
-        return expr if self.z == Z else symbolic.substitute(expr, {Z: self.z}, self.box)
+        return (
+            expr if self.is_plain else symbolic.substitute(expr, {self.box.score: self.z}, self.box)
+        )
 
     def at(self, expr: sp.Expr, place: sp.Expr) -> sp.Expr:
         return symbolic.substitute(expr, {self.symbol: place}, self.box)
@@ -65,7 +71,7 @@ def branch(fork: Split, signs: Signs) -> Pieces:
 
 def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
     """A finite limit in z."""
-    if (found := limit(expr, Z, point, side, box)).is_infinite:
+    if (found := limit(expr, box.score, point, side, box)).is_infinite:
         raise Undecided
     return found
 
@@ -73,12 +79,14 @@ def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
 def slope_at(piece: Piece, side: int, box: Box) -> sp.Expr:
     """The slope at the low end of `piece` (`side` 1), or at its high end (-1)."""
     point = piece.low if side > 0 else piece.high
-    return normal.factor(one_sided(symbolic.derivative(piece.expr, Z), point, side, box), box)
+    return normal.factor(
+        one_sided(symbolic.derivative(piece.expr, box.score), point, side, box), box
+    )
 
 
 def neighbours(pieces: tuple[Piece, ...], box: Box) -> list[tuple[sp.Expr, dict[int, Piece]]]:
     """Each join, with the piece below it (-1) and the piece above it (1) where there is one."""
     found = [(a.high, {-1: a, 1: b}) for a, b in itertools.pairwise(pieces)]
-    first = [(pieces[0].low, {1: pieces[0]})] if box[Z].low_closed else []
-    last = [(pieces[-1].high, {-1: pieces[-1]})] if box[Z].high_closed else []
+    first = [(pieces[0].low, {1: pieces[0]})] if box.score_domain.low_closed else []
+    last = [(pieces[-1].high, {-1: pieces[-1]})] if box.score_domain.high_closed else []
     return first + found + last

@@ -14,6 +14,7 @@ from lossproof.render.latex import latex
 from lossproof.render.latex_math import latex_math
 from lossproof.render.markdown import markdown
 from lossproof.render.terminal import terminal
+from lossproof.render.textbook import Roles, printing
 from lossproof.render.unicode_math import unicode_math
 from lossproof.runtime import Kernels
 
@@ -27,6 +28,7 @@ class Handout(ABC):
 
     name: str  # of the generated module
     title: str
+    roles = Roles()
     progress: Callable[[str], None] = staticmethod(_silent)
 
     @abstractmethod
@@ -52,21 +54,25 @@ class Handout(ABC):
     def text(self, styled: bool = False) -> str:
         """Unicode for a terminal. `styled` adds ANSI codes and fits the terminal's width."""
         columns = max(40, min(shutil.get_terminal_size((100, 0)).columns, 110)) if styled else 100
-        return terminal(self.title, self._without_figures(), columns, styled)
+        with printing(self.roles):
+            return terminal(self.title, self._without_figures(), columns, styled)
 
     def latex(self) -> str:
         """A complete document for pdflatex."""
-        return latex(self.title, self._without_figures())
+        with printing(self.roles):
+            return latex(self.title, self._without_figures())
 
     def markdown(self) -> str:
-        return markdown(self.title, self._without_figures())
+        with printing(self.roles):
+            return markdown(self.title, self._without_figures())
 
     def to_json(self) -> dict[str, Any]:
         """The results, and every section with its maths as text and as LaTeX."""
-        sections = [
-            {"title": s.title, "blocks": list(map(_plain, s.blocks))}
-            for s in self._without_figures()
-        ]
+        with printing(self.roles):
+            sections = [
+                {"title": s.title, "blocks": list(map(_plain, s.blocks))}
+                for s in self._without_figures()
+            ]
         return self._report() | {"sections": sections}
 
     @exact_work()
@@ -75,12 +81,10 @@ class Handout(ABC):
         texts = {f"{self.name}.py": self.compile().source}
         sections = self.sections()
         self.progress("Writing the tests")
-        texts = {
-            "derivation.tex": latex(self.title, sections),
-            "derivation.md": markdown(self.title, sections),
-            **texts,
-            f"test_{self.name}.py": self._tests(),
-        }
+        with printing(self.roles):
+            tex, md = latex(self.title, sections), markdown(self.title, sections)
+        tests = {f"test_{self.name}.py": self._tests()}
+        texts = {"derivation.tex": tex, "derivation.md": md, **texts, **tests}
         self.progress("Plotting")
         files = {name: text.encode() for name, text in texts.items()} | self._figures()
         return write_folder(Path(folder), files, self._report())

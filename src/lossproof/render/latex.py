@@ -122,7 +122,9 @@ def _chains(chains: list[Chain]) -> str:
 
 def _text(text: str) -> str:
     """Plain text, in which a letter that stands alone is a variable."""
-    pieces = re.split(r"(?<![A-Za-z\d_'’.\\])(d[a-z]/dz|[b-zB-HJ-Z])(?![A-Za-z\d_'’]|\.\w)", text)
+    pieces = re.split(
+        r"(?<![A-Za-z\d_'’.\\])(d[a-z]/d[a-z]|[b-zB-HJ-Z])(?![A-Za-z\d_'’]|\.\w)", text
+    )
     return "".join(f"${piece}$" if n % 2 else escape(piece) for n, piece in enumerate(pieces))
 
 

@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import GREEK, LETTERS, Textbook, cases, split_name
+from lossproof.render.textbook import GREEK, LETTERS, Textbook, cases, is_in_the_score, split_name
 from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
@@ -130,7 +130,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
         def power(base: str, n: sp.Expr) -> str:
             return base if n == 1 else f"{base}^{{{n}}}"
 
-        d = "d" if [str(x) for x, _ in variables] == ["z"] else r"\partial"
+        d = "d" if is_in_the_score(variables) else r"\partial"
         below = r" \, ".join(power(f"{d} {self._print(x)}", n) for x, n in variables)
         return rf"\frac{{{power(d, sum(n for _, n in variables))} {top}}}{{{below}}}"
 

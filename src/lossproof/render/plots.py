@@ -1,20 +1,24 @@
 """The pictures in a derivation, as PNG images."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lossproof.algebra import sampling
+from lossproof.algebra.box import Box
+from lossproof.formula.reading import follow
 from lossproof.render.textbook import GREEK
 from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for colour-blind readers too
 _BROKEN = 19  # the height, in powers of ten, at which a result that is no number is drawn
-_TYPICAL = (2.0, 0.25, 1.0, -1.0)  # for a parameter; the first one inside its domain is plotted
-_TYPICAL_LABELS = (1.0, 3.0, 0.25, -1.0)
+_REACHES = (6, 4, 3, 2, 1.5)  # of the window in z: a fast-growing loss needs a narrower one
+_TALLEST = 25  # a curve that passes this flattens the others
+_JUMP = 20  # a rise that is this many times those beside it is a jump
 
 
 def png(figure: Figure) -> bytes:
@@ -23,14 +27,14 @@ def png(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def _panels(shared: bool = False) -> tuple[Figure, list[Axes]]:
+def _panels(score: str, shared: bool = False) -> tuple[Figure, list[Axes]]:
     """Fixed margins, since an automatic layout draws everything twice."""
     figure = Figure(figsize=(8.4, 2.9))
     margins = {"left": 0.1, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
     panels = list(figure.subplots(1, 3, gridspec_kw=margins, sharey=shared))
     for axes, title in zip(panels, _TITLES, strict=True):
         axes.set_title(title, fontsize=11, y=1.0)
-        axes.set_xlabel("z", style="italic")
+        axes.set_xlabel(GREEK.get(score, score), style="italic")
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.92")
@@ -47,17 +51,6 @@ def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
     figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
 
 
-def _inside(limits: tuple[float, float], wanted: tuple[float, ...]) -> Iterator[float]:
-    """The wanted values that lie within the limits, and then some that surely do."""
-    low, high = limits
-    yield from (x for x in wanted if low < x < high)
-    if high < 1e300 and low > -1e300:
-        yield from (low + share * (high - low) for share in (0.5, 0.75))
-    else:
-        edge, side = (low, 1) if low > -1e300 else (high, -1)
-        yield from (edge + side * n * max(1.0, abs(edge) / 4) for n in (1, 2))
-
-
 def _window(limits: tuple[float, float], centre: float, reach: float) -> Array:
     low, high = limits
     centre = min(max(centre, low), high)
@@ -70,26 +63,31 @@ def _without_risers(curve: Array) -> Array:
     """`curve` with a gap at each jump, so that no vertical line is drawn there."""
     rise = np.abs(np.diff(curve, prepend=curve[0], append=curve[-1]))
     beside = np.maximum(np.roll(rise, 1), np.roll(rise, -1))
-    return np.where(((rise > 20 * beside) & (rise > 1e-9))[:-1], np.nan, curve)
+    return np.where(((rise > _JUMP * beside) & (rise > 1e-9))[:-1], np.nan, curve)
 
 
 def function_plot(k: Kernels) -> bytes:
+    return curves_plot(k.all, Box.around(follow(k.recipe)))
+
+
+def curves_plot(kernels: Callable[..., Sequence[Array]], box: Box) -> bytes:
     """The value and both derivatives, for a few labels and typical parameters."""
-    setting = {name: next(_inside(k.LIMITS[name], _TYPICAL)) for name in k.PARAMETERS}
-    labels: list[tuple[float, ...]] = [(y,) for y in k.LABELS[: len(_COLOURS)]]
-    if not labels:
-        some = _inside(k.LIMITS["y"], _TYPICAL_LABELS) if k.HAS_LABEL else None
-        labels = sorted({(next(some),), (next(some),)}) if some else [()]
-    for reach in (6, 4, 3, 2, 1.5):  # a fast-growing loss needs a narrower window
-        z = _window(k.LIMITS["z"], 0.0 if k.LABELS or not k.HAS_LABEL else 1.0, reach)
-        curves = [k.all(z, *label, **setting) for label in labels]
-        if not np.any(np.abs(curves) > 25):
+    setting = {s.name: sampling.plain(s, box)[0] for s in box if s not in (box.score, box.label)}
+    labels: list[tuple[float, ...]] = [()]
+    is_continuous = box.label in box and not box[box.label].values
+    if box.label in box:
+        shown = sorted(sampling.plain(box.label, box)[: 2 if is_continuous else len(_COLOURS)])
+        labels = [(y,) for y in shown]
+    for reach in _REACHES:
+        z = _window(box.score_domain.float_limits(), float(is_continuous), reach)
+        curves = [kernels(z, *label, **setting) for label in labels]
+        if not np.any(np.abs(curves) > _TALLEST):
             break
-    figure, panels = _panels()
+    figure, panels = _panels(box.score.name)
     with np.errstate(all="ignore"):
         for n, (label, three) in enumerate(zip(labels, curves, strict=True)):
             for axes, curve in zip(panels, three, strict=True):
-                name = f"y = {label[0]:g}" if label else None
+                name = f"{GREEK.get(box.label.name, box.label)} = {label[0]:g}" if label else None
                 shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
                 axes.plot(z, shown, "--" if n % 2 else "-", color=_COLOURS[n], label=name)
     _legend(figure, panels[0], setting)
@@ -97,10 +95,14 @@ def function_plot(k: Kernels) -> bytes:
 
 
 def error_plot(
-    z: Array, generated: dict[str, Array], naive: dict[str, Array], setting: dict[str, float]
+    z: Array,
+    score: str,
+    generated: dict[str, Array],
+    naive: dict[str, Array],
+    setting: dict[str, float],
 ) -> bytes:
     """Errors in units of ε for each kernel. Infinite and NaN results are drawn along the top."""
-    figure, panels = _panels(shared=True)
+    figure, panels = _panels(score, shared=True)
     styles = (
         ("plain formula", naive, _COLOURS[1], 4),
         ("generated code", generated, _COLOURS[0], 2),

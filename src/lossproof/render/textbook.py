@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
 from lossproof.formula.atoms import Atom
+from lossproof.formula.recipe import LABEL, SCORE
 
 _LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
 GREEK = {
@@ -22,6 +25,30 @@ LETTERS = GREEK | {"ell": "ℓ", "sigmoid": "σ"}
 _FUNCTION_NAMES = {"l": "ell", "atan": "arctan"}
 _OPERATORS = (sp.Derivative, sp.Sum, sp.Limit, sp.Integral)  # each acts on all to its right
 _ODD, _EVEN = (sp.sinh, sp.tanh, sp.atan, sp.erf, sp.sign), (sp.cosh, sp.Abs)
+
+
+class Roles(NamedTuple):
+    """The names of the score and the label, which decide the order of terms and factors."""
+
+    score: str = SCORE
+    label: str = LABEL
+
+
+ROLES = ContextVar("roles", default=Roles())  # noqa: B039 (it is a tuple)
+
+
+@contextmanager
+def printing(roles: Roles) -> Iterator[None]:
+    token = ROLES.set(roles)
+    try:
+        yield
+    finally:
+        ROLES.reset(token)
+
+
+def is_in_the_score(variables: list[tuple[sp.Expr, sp.Expr]]) -> bool:
+    """Whether a derivative is in the score alone, and so an ordinary one."""
+    return [str(x) for x, _ in variables] == [ROLES.get().score]
 
 
 def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
@@ -46,7 +73,7 @@ def cases(expr: sp.Piecewise) -> list[tuple[sp.Expr, sp.Basic]]:
 
 
 def _has_score(expr: sp.Expr) -> bool:
-    return any(s.name == "z" for s in expr.atoms(sp.Symbol))
+    return any(s.name == ROLES.get().score for s in expr.atoms(sp.Symbol))
 
 
 def _is_primed(expr: sp.Expr) -> bool:
@@ -68,7 +95,7 @@ def _factor_place(factor: sp.Expr) -> tuple:
     ranks = (
         factor.is_Number,
         factor.is_number,
-        names == {"y"} and (base.is_Add or letter),
+        names == {ROLES.get().label} and (base.is_Add or letter),
         letter and names <= GREEK.keys() - {"mu"},
         letter and "x" not in names,
         base.is_Add and not _has_score(base) and names <= GREEK.keys() - {"mu"},
@@ -150,7 +177,7 @@ class Textbook(Printer):
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
         raise NotImplementedError
 
-    def _print(self, expr: Any, **options: Any) -> str:
+    def _print(self, expr: object, **options: object) -> str:
         if isinstance(expr, sp.Expr) and not expr.is_Mul and list(_factors(expr)) != [expr]:
             return self._print_Mul(expr)
         return str(super()._print(expr, **options))
@@ -165,7 +192,7 @@ class Textbook(Printer):
             return self._print(factors[0]) if factors else "1"
         return self._product([self._factor(factor) for factor in factors])
 
-    def _print_Add(self, expr: sp.Expr, order: Any = None) -> str:
+    def _print_Add(self, expr: sp.Expr, order: str | None = None) -> str:
         first, *rest = (
             self._brackets(self._print(term)) if term.is_Add else self._print(term)
             for term in ordered_terms(expr)

@@ -6,7 +6,7 @@ import re
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
-from lossproof.render.textbook import LETTERS, Textbook, cases, split_name
+from lossproof.render.textbook import LETTERS, Textbook, cases, is_in_the_score, split_name
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
 SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
@@ -78,7 +78,7 @@ class _UnicodePrinter(Textbook, StrPrinter):
         def power(base: str, n: sp.Expr) -> str:
             return base if n == 1 else self._raised(base, sp.sympify(n))
 
-        d = "d" if [str(x) for x, _ in variables] == ["z"] else "∂"
+        d = "d" if is_in_the_score(variables) else "∂"
         below = "".join(power(d + self._print(x), n) for x, n in variables)
         return f"{power(d, sum(n for _, n in variables))}{top}/{below}"
 

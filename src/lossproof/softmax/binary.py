@@ -7,22 +7,22 @@ import sympy as sp
 from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.atoms import elementary
-from lossproof.formula.reading import Y, Z, read
+from lossproof.formula.reading import read
 from lossproof.softmax.checking import is_zero, written_out
 from lossproof.softmax.notation import K, S, definition, ell, p, y, z
 
 _TWO = {K: 2}
+_LOGISTIC = read("logistic")
 
 
 @cache
 def two_classes() -> tuple[Chain, Chain]:
     """p₁ and the loss, in the score z = z₁ − z₀ and the label y = y₁."""
-    logistic = read("logistic")
-    (link,) = logistic.definitions.values()
+    (link,) = _LOGISTIC.definitions.values()
     ratio = definition(p[1]).subs(S, definition(S).subs(_TWO).doit())
-    reduced = 1 / sp.expand(1 / ratio.subs(z[1], z[0] + Z))
+    reduced = 1 / sp.expand(1 / ratio.subs(z[1], z[0] + _LOGISTIC.score))
     terms = definition(ell).subs(_TWO).doit()
-    one_class = terms.subs({y[0]: 1 - Y, y[1]: Y, p[0]: 1 - p[1]})
+    one_class = terms.subs({y[0]: 1 - _LOGISTIC.label, y[1]: _LOGISTIC.label, p[0]: 1 - p[1]})
     return (
         _checked(
             p[1],
@@ -34,7 +34,7 @@ def two_classes() -> tuple[Chain, Chain]:
             ell,
             Step("write out the sum", terms),
             Step("y and p each add up to 1", one_class),
-            Step("the logistic loss", logistic.expr),
+            Step("the logistic loss", _LOGISTIC.expr),
         ),
     )
 
@@ -43,6 +43,6 @@ def _checked(start: sp.Expr, *steps: Step) -> Chain:
     first, second, label = (written_out(name, _TWO) for name in (z[0], z[1], y[1]))
     for step in steps:
         gap = written_out(start - elementary(step.result), _TWO)
-        if not is_zero(gap.subs({second: first + Z, label: Y})):
+        if not is_zero(gap.subs({second: first + _LOGISTIC.score, label: _LOGISTIC.label})):
             raise WrongStep(f"With two classes, {start} does not equal {step.result}.")
     return Chain(start, steps)

@@ -2,20 +2,21 @@
 
 import functools
 import itertools
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import sympy as sp
 
 from lossproof import runtime
+from lossproof.algebra.box import Box
 from lossproof.document import Figure, Move, Section, Step
+from lossproof.formula.reading import read
 from lossproof.guard import exact_work, lazy
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
 from lossproof.softmax import convexity, derivatives, explain, measure, module
 from lossproof.softmax.derivatives import result
-from lossproof.softmax.notation import S, definition, ell, j, k, p
+from lossproof.softmax.notation import K, S, definition, ell, j, k, p, y, z
 from lossproof.verify.report import Report
 
 _PLOT, _ERROR_PLOT = "function.png", "error.png"
@@ -36,6 +37,11 @@ class SoftmaxDerivation(Handout):
     def formula(self) -> sp.Expr:
         """The loss in the scores z[k] and the one-hot label y[k]."""
         return definition(ell).xreplace({p[k]: self.prediction.subs(j, k)})
+
+    @property
+    def symbols(self) -> dict[str, sp.Basic]:
+        """The results' SymPy symbols, by name."""
+        return {str(s): s for s in (z, y, p, j, k, K)}
 
     @property
     def gradient(self) -> sp.Expr:
@@ -114,8 +120,7 @@ class SoftmaxDerivation(Handout):
         from lossproof.render import plots
 
         along = functools.partial(measure.along_first_score, shipped)
-        one_score = SimpleNamespace(**vars(shipped) | {"LABELS": (0.0, 1.0), "all": along})
         return {
-            _PLOT: plots.function_plot(cast(Kernels, one_score)),
+            _PLOT: plots.curves_plot(along, Box.around(read("logistic"))),
             _ERROR_PLOT: plots.error_plot(**vars(measure.error_curves(shipped))),
         }

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from lossproof.checking.findings import KERNELS
+from lossproof.program.kernelset import DERIVATIVES
 from lossproof.render.prose.code import ErrorCurves
 from lossproof.runtime import Array
 from lossproof.softmax.reference import entries, formulas, function
@@ -92,12 +92,14 @@ def error_curves(module: ModuleType) -> ErrorCurves:
             name: np.array(
                 [at[name].error(x) for at, x in zip(truths, curve.tolist(), strict=True)]
             )
-            for name, curve in zip(KERNELS, results, strict=True)
+            for name, curve in zip(DERIVATIVES, results, strict=True)
         }
 
     p = np.exp(scores.T) / np.exp(scores).sum(axis=1)
-    naive = (function(formulas()[name][1], np.log)(p, 0, 0, 0, 0) for name in KERNELS)
-    return ErrorCurves(z, {"K": 3, "y": 0}, errors(along_first_score(module, z, 0)), errors(naive))
+    naive = (function(formulas()[name][1], np.log)(p, 0, 0, 0, 0) for name in DERIVATIVES)
+    return ErrorCurves(
+        z, "z", {"K": 3, "y": 0}, errors(along_first_score(module, z, 0)), errors(naive)
+    )
 
 
 def along_first_score(module: ModuleType, z: Array, y: float) -> tuple[Array, Array, Array]:

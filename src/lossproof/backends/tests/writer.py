@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
 from lossproof.algebra.ranges import span
 from lossproof.algebra.symbolic import open_conditions
@@ -16,7 +17,7 @@ from lossproof.backends.tests.probes import Row
 from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle
 from lossproof.prove.facts.prediction import prediction
 from lossproof.runtime import Kernels
@@ -47,7 +48,7 @@ _OUTWARDS = (
 def write_tests(formula: Formula, kernels: Kernels) -> str:
     """The source of test_NAME.py. It states only what is established for this formula."""
     link = prediction(formula) if hasattr(kernels, "prediction") else None
-    settings = probes.settings(formula.domains, 6)
+    settings = sampling.settings(Box.around(formula), 6)
     kinks = {z for setting in settings for z in probes.kinks(formula, setting)}
     columns = ("value", "gradient", "hessian", *["prediction"] * (link is not None))
     symbols = tuple(identifier(s.name) for s in formula.domains)
@@ -56,7 +57,7 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
         name=formula.name,
         shared=excerpt(properties),
         kinks=sorted(sorted(kinks, key=abs)[:8]),
-        label=_strategy(Y, formula) if formula.has_label else None,
+        label=_strategy(formula.label, formula) if formula.has_label else None,
         parameters={identifier(s.name): _strategy(s, formula) for s in formula.parameters},
         link="value" if link is None else "prediction",
         **_link_facts(formula, link),
@@ -78,7 +79,7 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
 
 
 def _strategy(symbol: sp.Symbol, formula: Formula) -> str:
-    values = probes.typical(symbol, formula.domains[symbol])
+    values = sampling.typical(symbol, Box.around(formula))
     return (
         f"st.sampled_from({list(values)})" if formula.domains[symbol].values else f"between{values}"
     )
@@ -86,16 +87,17 @@ def _strategy(symbol: sp.Symbol, formula: Formula) -> str:
 
 def _is_defined(formula: Formula) -> bool:
     """Whether it is shown that no input of the domain makes a kernel undefined."""
-    box = Box(formula.domains)
+    box = Box.around(formula)
     return not any(any(open_conditions(piece, box)) for _, piece in leaves(split(formula.expr)))
 
 
 def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, Any]:
     """What interval arithmetic shows of the prediction, or of the value if there is none."""
-    function, box = formula.expr if link is None else link, Box(formula.domains)
+    z = formula.score
+    function, box = formula.expr if link is None else link, Box.around(formula)
 
     def over(part: Domain) -> Domain:
-        return span(function, box.where(Z, box[Z].intersect(part) or box[Z]))
+        return span(function, box.where(z, box[z].intersect(part) or box[z]))
 
     def is_clear_of_bounds(reach: int) -> bool:
         part = over(Domain(Fraction(-reach), Fraction(reach), True, True))
@@ -106,7 +108,7 @@ def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, Any]:
     whole = over(REALS)
     low, high = (float(end) if -1e6 < end < 1e6 else None for end in (whole.low, whole.high))
     reach = max(filter(is_clear_of_bounds, (1, 5, 20)), default=0)
-    centre = elementary(function).subs(Z, 0) if 0 in box[Z] else sp.nan
+    centre = elementary(function).subs(z, 0) if 0 in box[z] else sp.nan
     level = Fraction(centre.p, centre.q) if centre.is_Rational and abs(centre) <= 1 else None
     left, right = Domain(high=Fraction(0), high_closed=True), Domain(Fraction(0), low_closed=True)
     return {
@@ -131,7 +133,7 @@ def _inequality(
 
 def _rows(formula: Formula, settings: list[Row]) -> Iterator[Row]:
     """The settings take turns through the tails, so that the table stays short."""
-    low, high = formula.domains[Z].float_limits()
+    low, high = formula.domains[formula.score].float_limits()
     origin = min(max(0.0, low), high)
     turns = max(1, len(settings) // 2)
     for i, setting in enumerate(settings):
@@ -140,7 +142,7 @@ def _rows(formula: Formula, settings: list[Row]) -> Iterator[Row]:
         scores |= {origin + side * d for d in _OUTWARDS[i % turns :: turns] for side in (1, -1)}
         scores |= {low + (high - low) * k / 7 for k in range(7) if high - low < 100}
         scores = {float(f"{z:.15g}") + 0.0 for z in scores if low <= z <= high}
-        yield from ({"z": z, **setting} for z in sorted(scores) if low <= z <= high)
+        yield from ({formula.score.name: z, **setting} for z in sorted(scores) if low <= z <= high)
 
 
 def _reference(formula: Formula, link: sp.Expr | None, settings: list[Row]) -> Iterator[list[str]]:

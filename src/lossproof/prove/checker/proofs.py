@@ -18,7 +18,6 @@ from lossproof.algebra.box import (
 from lossproof.algebra.limits import value_at
 from lossproof.formula.domain import REALS
 from lossproof.formula.pieces import Split
-from lossproof.formula.reading import Z
 from lossproof.prove import composition, partition
 from lossproof.prove.checker.basics import (
     Rejected,
@@ -47,18 +46,19 @@ def _require_defined(proof: Sign | None, expr: sp.Expr, box: Box) -> None:
 
 
 def _is_strict(proof: Proof, box: Box) -> bool:
+    z = box.score
     expr, parts, x = proof.expr, proof.parts, proof.symbol
     if proof.reason is Reason.PIECES:
         return _check_pieces(proof, box)
     if proof.reason is Reason.CONSTANT:
-        require(not expr.has(Z), "not a constant")
+        require(not expr.has(z), "not a constant")
         _require_defined(proof.sign, expr, box)
         return False
     require(any(parts), "a step has no parts")
     present = [part for part in parts if part]
     if proof.reason is Reason.CASES:
         require(x in box and len(parts) == len(proof.domains), "the cases are malformed")
-        require(x != Z or (len(parts) == 1 and not proof.domains[0].values), "z cannot be split")
+        require(x != z or (len(parts) == 1 and not proof.domains[0].values), "z cannot be split")
         require_cover(proof.domains, box[x])
         for part, domain in zip(parts, proof.domains, strict=True):
             case = composition.restrict(expr, x, domain, box)
@@ -73,7 +73,7 @@ def _is_strict(proof: Proof, box: Box) -> bool:
         require(sp.Add(*inner) == expr, "the terms do not add up")
         return any(part.strict for part in present)
     if proof.reason is Reason.MULTIPLE and (weight := proof.sign) and len(inner) == 1:
-        require(not weight.expr.has(Z), "the weight is not constant")
+        require(not weight.expr.has(z), "the weight is not constant")
         require(expr in (weight.expr * inner[0], -weight.expr * -inner[0]), "a wrong weight")
         require_sign(weight, weight.expr, NONNEGATIVE, box)
         return present[0].strict and weight.signs == POSITIVE
@@ -82,10 +82,11 @@ def _is_strict(proof: Proof, box: Box) -> bool:
 
 
 def _check_pieces(proof: Proof, box: Box) -> bool:
+    z = box.score
     pieces = proof.pieces
     lows, highs = [p.low for p in pieces], [p.high for p in pieces]
-    require([*lows, exact(box[Z].high)] == [exact(box[Z].low), *highs] and pieces, "a gap")
-    require(all(not x.has(Z) and not x.is_infinite for x in lows[1:]), "a join is no point")
+    require([*lows, exact(box[z].high)] == [exact(box[z].low), *highs] and pieces, "a gap")
+    require(all(not x.has(z) and not x.is_infinite for x in lows[1:]), "a join is no point")
     strict = [_check_piece(piece, proof.expr, box) for piece in pieces]
     expected = partition.neighbours(pieces, box)
     require([j.point for j in proof.joins] == [point for point, _ in expected], "a missing join")
@@ -115,20 +116,23 @@ def _check_piece(piece: Piece, expr: sp.Expr, box: Box) -> bool:
     require(len(needs) == len(piece.guards), "a piece is not shown to be smooth")
     for guard, (part, signs) in zip(piece.guards, needs, strict=True):
         require_sign(guard, chart.of(part), signs, chart.box)
-    second = chart.of(slope(piece.expr, Z, 2))
+    second = chart.of(slope(piece.expr, box.score, 2))
     require_sign(piece.curvature, second, NONNEGATIVE, chart.box)
     if piece.somewhere:  # an analytic function that is not 0 everywhere has isolated zeros
         place, sign = piece.somewhere
         domain, values = chart.box[chart.symbol], ranges.span(place, box)
         inside = domain == REALS or (values.low in domain and values.high in domain)
         require(inside, "the place is outside the piece")
-        require(not place.has(Z) and not any(symbolic.open_conditions(place, box)), "no place")
+        require(
+            not place.has(box.score) and not any(symbolic.open_conditions(place, box)), "no place"
+        )
         require_sign(sign, chart.at(second, place), POSITIVE, chart.box)
     return bool(piece.somewhere or (piece.curvature and piece.curvature.signs == POSITIVE))
 
 
 def _check_join(join: Join, sides: dict[int, Piece], expr: sp.Expr, box: Box) -> None:
-    at_point = functools.partial(value_at, x=Z, point=join.point, box=box)
+    z = box.score
+    at_point = functools.partial(value_at, x=z, point=join.point, box=box)
     leaf, is_end = _leaf(expr, join.tests, at_point, box), len(sides) == 1
     try:
         value = at_point(leaf)
@@ -137,10 +141,10 @@ def _check_join(join: Join, sides: dict[int, Piece], expr: sp.Expr, box: Box) ->
         return
     require(len(join.gaps) == len(sides), "a side of a join is left out")
     for gap, (side, piece) in zip(join.gaps, sides.items(), strict=True):
-        jump = value - finite_limit(piece.expr, Z, join.point, side, box)
+        jump = value - finite_limit(piece.expr, z, join.point, side, box)
         require_sign(gap, jump, NONNEGATIVE if is_end else ZERO, box)
     if not is_end:
         left, right = (
-            finite_limit(slope(sides[s].expr, Z), Z, join.point, s, box) for s in (-1, 1)
+            finite_limit(slope(sides[s].expr, z), z, join.point, s, box) for s in (-1, 1)
         )
         require_sign(join.bend, right - left, NONNEGATIVE, box)

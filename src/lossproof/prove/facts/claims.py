@@ -34,10 +34,6 @@ Case = tuple[sp.Expr, Box]
 shape_of = functools.lru_cache(maxsize=256)(Shape)  # several facts ask about the same cases
 
 
-def score_of(box: Box) -> sp.Symbol:
-    return next(iter(box))
-
-
 def rational_zeros(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[Fraction]:
     return [Fraction(r.p, r.q) for r in roots.zeros(expr, x, box) if r.is_Rational]
 
@@ -56,7 +52,7 @@ def natural(expr: sp.Expr, box: Box, x: sp.Symbol) -> Box:
     """`box`, less the ends of the domain of `x` on which `expr` has no value."""
     with contextlib.suppress(Undecided):
         cells = cut(box[x], _marks(expr, x, box))
-        inside = (cell for cell in cells if not (cell.values and x == score_of(box)))
+        inside = (cell for cell in cells if not (cell.values and x == box.score))
         kept = [cell for cell in inside if restrict(expr, x, cell, box) is not None]
         if kept and not box[x].values:
             first, last = kept[0], kept[-1]
@@ -94,7 +90,7 @@ def _pieces(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Expr, Chart]]:
 
 def is_defined(expr: sp.Expr, box: Box) -> bool:
     """Whether `expr` is continuous, and has a value at every score."""
-    z = score_of(box)
+    z = box.score
     with contextlib.suppress(Undecided):
         ends = {(case[z].low, case[z].high) for _, case in cases(expr, box)}
         return ends == {(box[z].low, box[z].high)} and bool(list(_pieces(expr, box)))
@@ -119,7 +115,7 @@ def is_nonnegative(expr: sp.Expr, box: Box) -> bool:
 @functools.lru_cache(maxsize=256)
 def only_slope(expr: sp.Expr, box: Box) -> sp.Expr | None:
     """One smooth expression that is the slope everywhere, whatever kinks `expr` is spelled with."""
-    z = score_of(box)
+    z = box.score
 
     def agrees(slope: sp.Expr, piece: sp.Expr, chart: Chart) -> bool:
         fixed = {x: exact(d.low) for x, d in chart.box.items() if len(d.values) == 1}
@@ -151,7 +147,7 @@ def direction(expr: sp.Expr, box: Box) -> int | None:
 
 def rises_away(expr: sp.Expr, start: sp.Symbol, box: Box) -> bool:
     """Whether `expr` never falls as the score moves away from the value of the symbol `start`."""
-    z, scores = score_of(box), box[score_of(box)]
+    z, scores = box.score, box.score_domain
     if box[start].low < scores.low or box[start].high > scores.high:
         return False
     for end in (exact(scores.low), exact(scores.high)):

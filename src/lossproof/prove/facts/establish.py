@@ -29,7 +29,7 @@ def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
     if not formula.has_label:
         return Facts(offered.kind if offered else None)
     loss, z, y = formula.expr, formula.score, formula.label
-    box = claims.natural(loss, Box(formula.domains), z)
+    box = claims.natural(loss, Box.around(formula), z)
     links: dict[Link, sp.Expr] = {"identity": z, "log": sp.exp(z), "logit": sigmoid(z)}
     link = next((k for k, m in links.items() if found and normal.same(found.expr, m, box)), None)
     motions: dict[Argument, sp.Expr] = {"z - y": sp.S.One, "y / exp(z)": y}
@@ -61,7 +61,7 @@ def _likelihood(loss: sp.Expr, y: sp.Symbol, found: Prediction, box: Box) -> Fac
 
 def _is_steady(loss: sp.Expr, y: sp.Symbol, speed: sp.Expr, box: Box) -> bool:
     """Whether the slope stays the same as the score grows at the rate 1 and y at `speed`."""
-    z = claims.score_of(box)
+    z = box.score
 
     def changes_by(expr: sp.Expr, *rates: sp.Expr) -> bool:
         change = symbolic.derivative(expr, z) + speed * symbolic.derivative(expr, y)

@@ -10,7 +10,6 @@ import sympy as sp
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import Box, Undecided
 from lossproof.facts import Facts, Product
-from lossproof.prove.facts import claims
 
 _VARIANCES = {
     "Bernoulli": lambda m: m * (1 - m),
@@ -23,7 +22,7 @@ _VARIANCES = {
 
 def likelihood(slope: sp.Expr, y: sp.Symbol, mean: sp.Expr, box: Box) -> Facts:
     """Of a loss whose `slope` is linear in y, and 0 where y is `mean`."""
-    z = claims.score_of(box)
+    z = box.score
     with contextlib.suppress(Undecided):
         rise = symbolic.derivative(mean, z)
         spread = normal.factor(normal.unfold(-rise / symbolic.derivative(slope, y)), box)
@@ -45,6 +44,6 @@ def _constant(expr: sp.Expr, y: sp.Symbol, box: Box) -> Product:
         number, rest = product.as_independent(*box, as_Add=False)
         powers = [] if rest == 1 else [f.as_base_exp() for f in sp.Mul.make_args(rest)]
         plain = all(base.is_Symbol and n.is_Rational for base, n in powers)
-        if plain and number.is_positive and not product.has(claims.score_of(box), y):
+        if plain and number.is_positive and not product.has(box.score, y):
             return ((float(number), 1.0), *((base.name, float(n)) for base, n in powers))
     return ()

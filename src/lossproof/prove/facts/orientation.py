@@ -19,7 +19,7 @@ def implied_labels(formula: Formula) -> tuple[int, ...]:
     """0 and 1, unless y = 0 favours neither sign of the score, as in a loss of y z or z - y."""
     if not formula.has_label or formula.label_values:
         return ()
-    box, pair = Box(formula.domains), (-1, 1)
+    box, pair = Box.around(formula), (-1, 1)
     with contextlib.suppress(Undecided):
         (at_zero,) = at_labels(formula.expr, formula.label, (0,), box)
         is_even = claims.vanishes(at_zero - _mirror(at_zero, box), box)
@@ -75,7 +75,7 @@ def _by_cost(losses: list[sp.Expr], box: Box) -> Facts:
 def _margin_direction(losses: list[sp.Expr], box: Box) -> int | None:
     """The sign of the score that the greater label prefers, if the labels' losses are mirror
     images up to a weight. Such a loss of the margin parts the classes at 0."""
-    z, (low, high) = claims.score_of(box), losses
+    z, (low, high) = box.score, losses
     if box[z].low != -box[z].high:
         return None
     weights = [symbolic.substitute(loss, {z: sp.S.Zero}, box) for loss in losses]
@@ -87,7 +87,7 @@ def _margin_direction(losses: list[sp.Expr], box: Box) -> int | None:
 
 
 def _mirror(expr: sp.Expr, box: Box) -> sp.Expr:
-    z = claims.score_of(box)
+    z = box.score
     return symbolic.substitute(expr, {z: -z}, box)
 
 

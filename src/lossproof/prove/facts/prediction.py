@@ -52,12 +52,12 @@ def derived(formula: Formula) -> Prediction | None:
     if not formula.has_label:
         return None
     is_convex = decide(formula).verdict is Verdict.CONVEX
-    return _derived(formula.expr, formula.label, Box(formula.domains), is_convex)
+    return _derived(formula.expr, formula.label, Box.around(formula), is_convex)
 
 
 @functools.lru_cache(maxsize=64)
 def _derived(loss: sp.Expr, y: sp.Symbol, box: Box, is_convex: bool) -> Prediction | None:
-    tidy, box = Tidier(Points(box)), claims.natural(loss, box, claims.score_of(box))
+    tidy, box = Tidier(Points(box)), claims.natural(loss, box, box.score)
     with contextlib.suppress(Undecided, FormulaError):  # the latter for too many pieces
         if len(box[y].values) == 2 and (found := _probability(loss, y, box, tidy, is_convex)):
             return found
@@ -80,13 +80,13 @@ def _probability(
     It lies in [0, 1] if l0 and l1 move in opposite directions. The expected loss at the
     probability r has the slope (l0' - l1')(q - r), so it is least at q = r if q moves as l0 does.
     """
-    z, losses = claims.score_of(box), at_labels(loss, y, box[y].values, box)
+    z, losses = box.score, at_labels(loss, y, box[y].values, box)
     way = claims.direction(losses[0], box)
     if not way or claims.direction(losses[1], box) != -way:
         return None
     found = []
     for condition, pair in branches(sp.Tuple(*losses), box, keep_abs=False):
-        low, high = (tidy(Rules().slope(tidy.recognise(each))) for each in pair)
+        low, high = (tidy(Rules(box.score).slope(tidy.recognise(each))) for each in pair)
         if low == high or length(low) + length(high) > MAX_LENGTH:
             return None
         share = low / (low - high)
@@ -107,7 +107,7 @@ def _probability(
 
 def _is_convex_in(link: sp.Expr, losses: list[sp.Expr], box: Box) -> bool:
     """As the focal loss is in p, though not in z. That too makes q move as l0 does."""
-    z, way = claims.score_of(box), claims.direction(link, box)
+    z, way = box.score, claims.direction(link, box)
     slopes = [claims.only_slope(loss, box) for loss in losses]
     return bool(way) and all(
         slope is not None and claims.direction(slope / symbolic.derivative(link, z), box) == way
@@ -145,7 +145,7 @@ def _label(
 
 def _is_least(loss: sp.Expr, y: sp.Symbol, label: sp.Expr, box: Box) -> bool:
     """Whether each score minimises the loss at `label` of it, wherever that is a possible label."""
-    z, start = claims.score_of(box), box.fresh("start")
+    z, start = box.score, box.fresh("start")
     label, box = label.xreplace({z: start}), box.where(start, box[z])
     ends = map(exact, filter(is_finite, (box[y].low, box[y].high)))
     edges = [edge for end in ends for edge in claims.rational_zeros(label - end, start, box)]
@@ -160,12 +160,12 @@ def _is_least(loss: sp.Expr, y: sp.Symbol, label: sp.Expr, box: Box) -> bool:
 
 def _candidates(loss: sp.Expr, y: sp.Symbol, box: Box) -> list[sp.Expr]:
     """Labels at which a difference in `loss`, or a slope, is 0. The simplest come first."""
-    z = claims.score_of(box)
+    z = box.score
     equations = [total for total in loss.atoms(sp.Add) if total.has(y) and total.has(z)]
     equations += [test.lhs - test.rhs for test in loss.atoms(sp.Rel)]
     equations += [log.args[0] - 1 for log in loss.atoms(sp.log)]
     pieces = branches(loss, box, keep_abs=False)[:_MAX_CANDIDATES]
-    equations += [Rules().slope(piece) for _, piece in pieces]
+    equations += [Rules(box.score).slope(piece) for _, piece in pieces]
     short = (e for e in equations if e.has(z) and length(e) < MAX_LENGTH)
     found = {z, *(label for e in short for label in _solve(e, y) if label.has(z))}
     return sorted(found, key=lambda e: (length(e), sp.default_sort_key(e)))[:_MAX_CANDIDATES]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.algebra import normal, symbolic
+from lossproof.algebra import normal, sampling, symbolic
 from lossproof.algebra.box import (
     NONNEGATIVE,
     POSITIVE,
@@ -25,7 +25,6 @@ from lossproof.algebra.limits import value_at
 from lossproof.algebra.symbolic import Undefined
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS, Split
-from lossproof.formula.reading import Z
 from lossproof.prove import partition
 from lossproof.prove.composition import operands, restrict
 from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
@@ -59,7 +58,7 @@ class Certifier:
 
     def prove(self, expr: sp.Expr, box: Box) -> Proof:
         self.search.spend(1 + symbolic.size(expr) // 20)
-        if not expr.has(Z):
+        if not expr.has(box.score):
             return Proof(expr, Reason.CONSTANT, sign=self.search.smooth(expr, box, self.depth))
         labels = [s for s, domain in box.of(expr).items() if domain.values]
         if labels and (self.depth or _bends_with(labels[0], expr, box)):
@@ -76,14 +75,15 @@ class Certifier:
             self.obstacle = obstacle
 
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
+        z = box.score
         ways = [self.composed(expr, box), self.divided(expr, box, obstacle)]
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
             ways.reverse()
         yield from itertools.chain(*ways)
-        if box[Z] != REALS and expr.has(*KINKS):  # a kink may lie on either side of an end
+        if box[z] != REALS and expr.has(*KINKS):  # a kink may lie on either side of an end
             with contextlib.suppress(Undecided):
-                part = self.prove(expr, box.where(Z, REALS))
-                yield Proof(expr, Reason.CASES, part.strict, (part,), Z, (REALS,))
+                part = self.prove(expr, box.where(z, REALS))
+                yield Proof(expr, Reason.CASES, part.strict, (part,), z, (REALS,))
 
     def composed(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
         with contextlib.suppress(Undecided):
@@ -92,7 +92,7 @@ class Certifier:
     def divided(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         """By cases of the first label or parameter that has any."""
         blamed = obstacle.expr.free_symbols if obstacle else set()
-        others = [s for s in box.of(expr) if s != Z]
+        others = [s for s in box.of(expr) if s != box.score]
         for x in sorted(others, key=lambda s: (not box[s].values, s not in blamed)):
             domain = box[x]
             marks = [0, domain.low, domain.high, *roots.landmarks(expr, x, box)]
@@ -114,7 +114,7 @@ class Certifier:
 
     def by_composition(self, expr: sp.Expr, box: Box) -> Proof:
         if expr.is_Mul and not isinstance(-expr, sp.log):
-            weight, rest = expr.as_independent(Z, as_Add=False)
+            weight, rest = expr.as_independent(box.score, as_Add=False)
             if -1 in samples.seen(weight, box):
                 weight, rest = -weight, -rest
             if weight == 1:
@@ -143,7 +143,9 @@ class Certifier:
             raise
 
     def by_pieces(self, expr: sp.Expr, box: Box) -> Proof:
-        pieces = tuple(self.pieces(expr, exact(box[Z].low), exact(box[Z].high), box))
+        pieces = tuple(
+            self.pieces(expr, exact(box.score_domain.low), exact(box.score_domain.high), box)
+        )
         joins = tuple(self.join(expr, *join, box) for join in partition.neighbours(pieces, box))
         if self.convex:
             pieces = tuple(self.curve(piece, box) for piece in pieces)
@@ -164,7 +166,7 @@ class Certifier:
             try:
                 tests.append(self.test(tree, chart.of(partition.gap(tree)), chart.box))
             except Undecided:
-                for point in roots.zeros(partition.gap(tree), Z, box):
+                for point in roots.zeros(partition.gap(tree), box.score, box):
                     try:
                         self.width(low, point, box), self.width(point, high, box)
                     except Undecided:
@@ -188,11 +190,11 @@ class Certifier:
     def join(self, expr: sp.Expr, point: sp.Expr, sides: dict[int, Piece], box: Box) -> Join:
         tree, tests, is_end = partition.tree_of(expr), [], len(sides) == 1
         while isinstance(tree, Split):
-            tests.append(self.test(tree, value_at(partition.gap(tree), Z, point, box), box))
+            tests.append(self.test(tree, value_at(partition.gap(tree), box.score, point, box), box))
             tree = partition.branch(tree, tests[-1].signs)
         self.obstacle = Obstacle("join", point, ZERO, box)
         try:
-            value = value_at(tree, Z, point, box)
+            value = value_at(tree, box.score, point, box)
         except Undefined:
             if is_end and self.convex:
                 return Join(point, tuple(tests), ())
@@ -210,7 +212,9 @@ class Certifier:
 
     def curve(self, piece: Piece, box: Box) -> Piece:
         chart = Chart(piece.low, piece.high, box)
-        second = chart.of(symbolic.derivative(symbolic.derivative(piece.expr, Z), Z))
+        second = chart.of(
+            symbolic.derivative(symbolic.derivative(piece.expr, box.score), box.score)
+        )
         weak = self.show("curvature", second, NONNEGATIVE, chart.box)
         piece = dataclasses.replace(piece, curvature=weak)
         if weak.signs != NONNEGATIVE:
@@ -229,7 +233,7 @@ def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
     """Whether the second derivative may depend on `label`. If not, one proof serves all labels."""
     with contextlib.suppress(Undecided):
         if not expr.has(*KINKS):
-            second = symbolic.derivative(symbolic.derivative(expr, Z), Z)
+            second = symbolic.derivative(symbolic.derivative(expr, box.score), box.score)
             return bool(normal.factor(second, box).has(label))
     return True
 
@@ -237,10 +241,10 @@ def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
 def _places(second: sp.Expr, chart: Chart) -> Iterator[sp.Expr]:
     """Where a second derivative may be positive for all parameters: at, or beside, plain points."""
     domain = chart.box[chart.symbol]
-    yield from map(exact, samples.values_in(domain)[:3])
+    yield from map(exact, sampling.values_in(domain)[:3])
     inner = sorted((f.args[0] for f in second.atoms(sp.Function)), key=sp.default_sort_key)
     for part in (second, *inner[:2]) if domain == REALS else ():
-        for zero in roots.zeros(part, Z, chart.box)[:1]:
+        for zero in roots.zeros(part, chart.box.score, chart.box)[:1]:
             yield from () if any(symbolic.open_conditions(zero, chart.box)) else [zero + 1]
 
 

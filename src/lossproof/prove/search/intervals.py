@@ -7,14 +7,14 @@ from fractions import Fraction
 
 import sympy as sp
 
+from lossproof.algebra import sampling
 from lossproof.algebra.box import Box, Undecided, is_finite
+from lossproof.algebra.sampling import Values
 from lossproof.formula.domain import Bound, Domain
-from lossproof.formula.reading import Y, Z
 from lossproof.prove import checker
 from lossproof.prove.evidence import Region, Witness
 from lossproof.prove.search import refute, samples
 from lossproof.prove.search.certify import Certifier
-from lossproof.prove.search.samples import Point
 
 DECIMALS = 4
 UNIT = Fraction(1, 10**DECIMALS)
@@ -22,28 +22,29 @@ STEPS = 600  # for each interval
 MAX_INTERVALS = 8
 
 
-def convex_regions(expr: sp.Expr, box: Box, values: Point) -> Iterator[Region]:
+def convex_regions(expr: sp.Expr, box: Box, values: Values) -> Iterator[Region]:
     """Proved intervals at `values`, for each label if there are few. Ends are rounded inwards."""
-    labels = box[Y].values[::-1] if Y in box else ()
-    for curve in refute.curves(expr, box, [values | {Y: y} for y in labels] or [values]):
+    labels = box[box.label].values[::-1] if box.label in box else ()
+    for curve in refute.curves(expr, box, [values | {box.label: y} for y in labels] or [values]):
         with contextlib.suppress(Undecided):
             yield from _regions(curve)
 
 
 def _regions(curve: refute.Curve) -> Iterator[Region]:
+    z = curve.score
     cells = _cells(curve)[: 3 * MAX_INTERVALS]
-    hopeful = [not curve.bent(samples.values_in(cell)) for cell in cells]
+    hopeful = [not curve.bent(sampling.values_in(cell)) for cell in cells]
     start, tries = 0, 0
     while start < len(cells) and tries < MAX_INTERVALS:
         stop = next((i for i in range(start, len(cells)) if not hopeful[i]), len(cells))
         while stop > start and tries < MAX_INTERVALS:
             tries += 1
             first, last = cells[start], cells[stop - 1]
-            box = Box({Z: Domain(first.low, last.high, first.low_closed, last.high_closed)})
+            box = Box({z: Domain(first.low, last.high, first.low_closed, last.high_closed)})
             if proof := Certifier(STEPS).run(curve.expr, box):
                 with contextlib.suppress(checker.Rejected):
                     checker.check_proof(proof, curve.expr, box)
-                    yield Region(curve.values, box[Z], proof, tuple(_beyond(curve, box[Z])))
+                    yield Region(curve.values, box[z], proof, tuple(_beyond(curve, box[z])))
                     break
             stop -= 1
         start = max(stop, start + 1)
@@ -62,7 +63,7 @@ def _cells(curve: refute.Curve) -> list[Domain]:
     points = [z for z in (*curve.plain_points(), *near) if z in curve.domain]
     found = [(m, m) for m in marks]
     for second in curve.seconds.values():
-        found += samples.crossings(second, Z, points, 3 * DECIMALS)
+        found += samples.crossings(second, curve.score, points, 3 * DECIMALS)
     cuts = {
         (a, b)
         if a == b and a.denominator < 10**DECIMALS * 10

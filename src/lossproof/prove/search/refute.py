@@ -10,16 +10,15 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb
 
-from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra import normal, ranges, sampling, symbolic
 from lossproof.algebra.box import Box, Signs, Undecided, fraction, is_finite
 from lossproof.algebra.ranges import evaluate
+from lossproof.algebra.sampling import Values
 from lossproof.formula.pieces import KINKS, leaves
-from lossproof.formula.reading import Y, Z
 from lossproof.guard import working_precision
 from lossproof.prove import partition, pointwise
 from lossproof.prove.evidence import Obstacle, Witness
 from lossproof.prove.search import roots, samples
-from lossproof.prove.search.samples import Point
 
 STEPS = 1_500_000  # a step is one part of an expression at one point
 MAX_MARKS = 12
@@ -31,8 +30,9 @@ _FAR = [Fraction(10) ** n for n in (2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 30, 50, 10
 class Curve:
     """A formula with its label and parameters fixed."""
 
-    def __init__(self, expr: sp.Expr, values: Point, box: Box) -> None:
-        self.values, self.domain, self.box = values, box[Z], Box({Z: box[Z]})
+    def __init__(self, expr: sp.Expr, values: Values, box: Box) -> None:
+        self.score = z = box.score
+        self.values, self.domain, self.box = values, box[z], Box({z: box[z]})
         self.expr = pointwise.fix(expr, values, box)
         numbers = (max(abs(n.p), n.q) for n in self.expr.atoms(sp.Rational))
         self.digits = math.ceil(max(numbers, default=1).bit_length() / 3)
@@ -48,7 +48,7 @@ class Curve:
         found = {}
         for leaf in self.leaves:
             with contextlib.suppress(Undecided):
-                found[leaf] = symbolic.derivative(symbolic.derivative(leaf, Z), Z)
+                found[leaf] = symbolic.derivative(symbolic.derivative(leaf, self.score), self.score)
                 self.steps += 100 * symbolic.size(found[leaf])
                 factored = normal.factor(normal.unfold(found[leaf]), self.box)
                 if not factored.has(*KINKS):
@@ -56,33 +56,34 @@ class Curve:
         return found
 
     def curvature(self, z: Fraction) -> arb:
-        leaf = pointwise.smooth_piece(self.expr, z, self.precision)
+        leaf = pointwise.smooth_piece(self.expr, self.score, z, self.precision)
         self.steps += 10 + 4 * symbolic.size(leaf)
-        value = pointwise.curvature(leaf, z, self.precision)
+        value = pointwise.curvature(leaf, self.score, z, self.precision)
         if pointwise.is_sharp(value) or leaf not in self.seconds:
             return value
         self.steps += symbolic.size(self.seconds[leaf])
-        return evaluate(self.seconds[leaf], {Z: z}, self.precision)
+        return evaluate(self.seconds[leaf], {self.score: z}, self.precision)
 
     def marks(self) -> list[Fraction]:
         """Ends, and places where a part of the formula or of its second derivative is 0."""
+        z = self.score
         parts = [p for p in sp.preorder_traversal(self.expr) if isinstance(p, sp.Expr)]
         parts = [*self.gaps, *(p for p in parts if not p.has(*KINKS))]
         parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
-        for part in dict.fromkeys(p for p in parts if p.has(Z) and symbolic.size(p) < 100):
-            exact = roots.zeros(part, Z, self.box)
+        for part in dict.fromkeys(p for p in parts if p.has(z) and symbolic.size(p) < 100):
+            exact = roots.zeros(part, z, self.box)
             found += [mark for zero in exact for mark in _mark(zero)]
-            balls = [] if exact else roots.real_roots(part, Z) or []
+            balls = [] if exact else roots.real_roots(part, z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
         edges = (part for leaf in self.leaves for part, _ in symbolic.conditions(leaf))
-        for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, Z, self.box)):
-            found += [x for x, _ in samples.crossings(part, Z, self.plain_points(), 30)]
+        for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, z, self.box)):
+            found += [x for x, _ in samples.crossings(part, z, self.plain_points(), 30)]
         inside = (x for x in found if self.domain.low <= x <= self.domain.high)
         return list(dict.fromkeys(inside))[:MAX_MARKS]
 
     def plain_points(self) -> tuple[Fraction, ...]:
-        return samples.values_in(self.domain)
+        return sampling.values_in(self.domain)
 
     def distances(self) -> list[Fraction]:
         """From 1, both down and up, as far as the numbers in the formula make likely."""
@@ -103,7 +104,9 @@ class Curve:
             self.steps += 2 * len(points) * symbolic.size(second)
             inside = [p for p in points if p in self.domain]
             for digits in (3, 2 * self.digits + 20):
-                dips = samples.crossings(symbolic.derivative(second, Z), Z, inside, digits)
+                dips = samples.crossings(
+                    symbolic.derivative(second, self.score), self.score, inside, digits
+                )
                 yield from (x for x, _ in dips)
 
     def bent(self, points: Iterable[Fraction]) -> Witness | None:
@@ -123,7 +126,7 @@ class Curve:
         )
         for z in itertools.chain(self.plain_points(), near):
             with contextlib.suppress(Undecided):
-                piece = pointwise.smooth_piece(self.expr, z, self.precision)
+                piece = pointwise.smooth_piece(self.expr, self.score, z, self.precision)
                 if self.domain.low < z < self.domain.high and self.seconds.get(piece) == 0:
                     return Witness(self.values, (z,), ("0", "0"))
         return None
@@ -138,7 +141,7 @@ class Curve:
             self.steps += 10 + symbolic.size(self.expr)
             with contextlib.suppress(Undecided):
                 if z in self.domain:
-                    return pointwise.value(self.expr, z, self.precision)
+                    return pointwise.value(self.expr, self.score, z, self.precision)
             return arb.nan()
 
         plain = sorted(z for z in self.plain_points() if height(z).is_finite())
@@ -179,22 +182,22 @@ def _round(mark: Fraction, distance: Fraction) -> Fraction:
 def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
     """Values for a label or parameter: one that a textbook might take, then ends and extremes."""
     if (domain := box[symbol]).values:
-        return list(samples.values_in(domain))
+        return list(sampling.values_in(domain))
     marks = [mark for zero in roots.part_zeros(expr, symbol, box) for mark in _mark(zero)]
-    plain, ends = samples.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
+    plain, ends = sampling.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
     near = [m + side / x for m in (*ends, *marks, 0) for x in _FAR[1:10:4] for side in (1, -1)]
     far = [side * x for x in _FAR[1:10:4] for side in (1, -1)]
-    first = [0, 1] if symbol == Y else [2, 1]
+    first = [0, 1] if symbol == box.label else [2, 1]
     found = (*first, *ends, *plain[:8], *marks, *near, *far, *plain[8:])
     return [Fraction(x) for x in dict.fromkeys(found) if x in domain]
 
 
-def settings(expr: sp.Expr, box: Box) -> Iterator[Point]:
+def settings(expr: sp.Expr, box: Box) -> Iterator[Values]:
     """Values for all symbols but z, the plainest first."""
-    symbols = [s for s in box if s != Z]
+    symbols = [s for s in box if s != box.score]
     choices = [_choices(s, expr, box) for s in symbols]
 
-    def with_total(total: int, i: int) -> Iterator[Point]:
+    def with_total(total: int, i: int) -> Iterator[Values]:
         if i == len(symbols):
             yield from [{}] if total == 0 else []
         elif total <= sum(len(c) - 1 for c in choices[i:]):
@@ -205,7 +208,7 @@ def settings(expr: sp.Expr, box: Box) -> Iterator[Point]:
         yield from with_total(total, 0)
 
 
-def curves(expr: sp.Expr, box: Box, values: Iterable[Point]) -> Iterator[Curve]:
+def curves(expr: sp.Expr, box: Box, values: Iterable[Values]) -> Iterator[Curve]:
     for setting in values:
         with contextlib.suppress(Undecided):
             yield Curve(expr, setting, box)
@@ -234,7 +237,7 @@ def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
     hints = _violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
     plain = list(itertools.islice(settings(expr, box), 120))
     hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
-    scattered = list(samples.points_in(Box({s: d for s, d in box.items() if s != Z})))
+    scattered = list(sampling.points_in(Box({s: d for s, d in box.items() if s != box.score})))
     values = list({tuple(v.items()): v for v in [*hinted, *plain, *scattered]}.values())
     return (
         _first(curves(expr, box, values[:4]), Curve.broken_chord)
@@ -249,15 +252,15 @@ def straight(expr: sp.Expr, box: Box) -> Witness | None:
     return _first(curves(expr, box, itertools.islice(settings(expr, box), 24)), Curve.flat)
 
 
-def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Point]:
+def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
     """Points of `box` at which `expr` has a sign that is not allowed, by trial and then descent."""
     choices = {s: _choices(s, expr, box) for s in box}
 
-    def score(point: Point) -> arb:
+    def score(point: Values) -> arb:
         value = evaluate(expr, point, samples.PRECISION)
         return (value if 1 in allowed else -abs(value)) if value.is_finite() else arb.pos_inf()
 
-    for point in sorted(samples.points_in(box), key=lambda p: score(p).mid())[:3]:
+    for point in sorted(sampling.points_in(box), key=lambda p: score(p).mid())[:3]:
         for s in [*box, *box]:
             if not score(point) < 0:
                 point = min((point | {s: x} for x in choices[s]), key=lambda p: score(p).mid())

@@ -9,11 +9,10 @@ from fractions import Fraction
 
 import sympy as sp
 
-from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra import normal, ranges, sampling, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
 from lossproof.formula import atoms
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Z
 from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
@@ -49,7 +48,7 @@ def slope(expr: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:
 
 def main_symbol(box: Box) -> sp.Symbol:
     """z, or the symbol that was last brought in to stand for it."""
-    return Z if Z in box else list(box)[-1]
+    return box.score if box.score in box else list(box)[-1]
 
 
 def _parts(expr: sp.Expr) -> list[sp.Expr]:
@@ -208,7 +207,7 @@ def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list
     turning = sp.Mul(*(f for f in sp.Mul.make_args(slope) if samples.seen(f, box) >= NONZERO))
     if turning.free_symbols != {x}:
         raise Undecided
-    points = {*samples.values_in(domain), *_either_side(turning, x, box)}
+    points = {*sampling.values_in(domain), *_either_side(turning, x, box)}
     for digits in (1, 3, 8, 24):
         found = samples.crossings(turning, x, (p for p in points if p in domain), digits)
         brackets = [Domain(low, high, True, True) for low, high in found if low < high]

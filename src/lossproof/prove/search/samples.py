@@ -3,53 +3,19 @@
 import functools
 import itertools
 import math
-import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fractions import Fraction
 
 import sympy as sp
 from flint import arb
 
-from lossproof.algebra.box import Box, Signs, is_finite
+from lossproof.algebra.box import Box, Signs
 from lossproof.algebra.ranges import ball, evaluate, sign_of
-from lossproof.formula.domain import Bound, Domain
+from lossproof.algebra.sampling import points_in
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
-Point = dict[sp.Symbol, Fraction]
-
 PRECISION = 256
-POINTS_IN_A_BOX = 60
-_SIZES = "1 2 1/2 3 4 3/2 1/4 3/4 5/2 6 8 1/8 5 12 16 1/64 32 64 1/1024 256 1/1048576 4096"
-_STEPS = [Fraction(size) for size in _SIZES.split()]
-_SHARES = [Fraction(n, 16) for n in (8, 4, 12, 2, 14, 6, 10, 1, 15)]
-
-
-@functools.lru_cache(maxsize=1024)
-def values_in(domain: Domain) -> tuple[Fraction, ...]:
-    """Points spread over `domain`, the simplest first."""
-    if domain.values:
-        return domain.values[::-1]
-    low, high = domain.low, domain.high
-    found: list[Bound] = [0, *(sign * step for step in _STEPS for sign in (1, -1))]
-    found[3:3] = [low, high]
-    if is_finite(low) and is_finite(high):
-        near = [step for step in _STEPS if step < Fraction(1, 16)]
-        found += [low + (high - low) * t for t in (*_SHARES, *near, *(1 - t for t in near))]
-    else:
-        found += [end + s * step for end, s in ((low, 1), (high, -1)) for step in _STEPS]
-    return tuple(dict.fromkeys(Fraction(x) for x in found if is_finite(x) and x in domain))
-
-
-def points_in(box: Box, count: int = POINTS_IN_A_BOX) -> Iterator[Point]:
-    """The same points on every call, and mostly simple ones."""
-    choices = {s: values_in(domain) for s, domain in box.items()}
-    if len(box) < 2:
-        yield from ({s: x} for s in box for x in choices[s]) if box else [{}]
-        return
-    generator = random.Random(0)
-    for _ in range(count):
-        yield {s: xs[int(len(xs) * generator.random() ** 1.5)] for s, xs in choices.items()}
 
 
 @functools.lru_cache(maxsize=256)

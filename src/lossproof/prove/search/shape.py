@@ -23,7 +23,7 @@ from lossproof.algebra.box import (
 from lossproof.algebra.limits import limit, value_at
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.prove import checker, composition
 from lossproof.prove.evidence import Piece, Sign
 from lossproof.prove.partition import Chart
@@ -52,21 +52,22 @@ def link(formula: Formula) -> sp.Expr | None:
     """The non-linear function of z, without the label, through which alone the score enters."""
     if not formula.has_label:
         return formula.expr
-    defined: dict[sp.Symbol, sp.Expr] = {}
-    for name, value in formula.definitions.items():
-        defined[name] = value.xreplace(defined)
+    defined = formula.meanings
     for name in reversed(defined):
         rest = formula.written.xreplace(defined | {name: _HOLE})
-        if _is_link(defined[name]) and not rest.has(Z):
+        if _is_link(defined[name], formula) and not rest.has(formula.score):
             return defined[name]
-    parts = (p for p in sp.preorder_traversal(formula.expr) if _is_link(p))
-    return next((p for p in parts if not formula.expr.xreplace({p: _HOLE}).has(Z)), None)
+    parts = (p for p in sp.preorder_traversal(formula.expr) if _is_link(p, formula))
+    return next(
+        (p for p in parts if not formula.expr.xreplace({p: _HOLE}).has(formula.score)), None
+    )
 
 
-def _is_link(part: sp.Basic) -> bool:
-    if not isinstance(part, sp.Expr) or not part.has(Z) or part.has(Y):
+def _is_link(part: sp.Basic, formula: Formula) -> bool:
+    z = formula.score
+    if not isinstance(part, sp.Expr) or not part.has(z) or part.has(formula.label):
         return False
-    return not part.is_polynomial(Z) or symbolic.derivative(part, Z).has(Z)
+    return not part.is_polynomial(z) or symbolic.derivative(part, z).has(z)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Shape:
 
     def __init__(self, expr: sp.Expr, box: Box) -> None:
         self.expr, self.box = expr, box
-        self.ends = exact(box[Z].low), exact(box[Z].high)
+        self.ends = exact(box.score_domain.low), exact(box.score_domain.high)
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -93,7 +94,7 @@ class Shape:
 
     def at(self, z: sp.Expr) -> sp.Expr | None:
         with contextlib.suppress(Undecided):
-            value = symbolic.substitute(self.expr, {Z: z}, self.box)
+            value = symbolic.substitute(self.expr, {self.box.score: z}, self.box)
             if not any(symbolic.open_conditions(value, self.box)):
                 return self._plain(value)
         return None
@@ -112,7 +113,9 @@ class Shape:
     def _limit(self, index: int, side: int) -> sp.Expr | None:
         with contextlib.suppress(Undecided):
             if self.pieces:
-                found = limit(self.pieces[index].expr, Z, self.ends[index], side, self.box)
+                found = limit(
+                    self.pieces[index].expr, self.box.score, self.ends[index], side, self.box
+                )
                 return found if found.is_infinite else self._plain(found)
         return None
 
@@ -127,7 +130,7 @@ class Shape:
 
     def _slope(self, piece: Piece) -> Sign:
         chart = Chart(piece.low, piece.high, self.box)
-        return one_sign(chart.of(symbolic.derivative(piece.expr, Z)), chart.box)
+        return one_sign(chart.of(symbolic.derivative(piece.expr, self.box.score)), chart.box)
 
     @cached_property
     def is_continuous(self) -> bool:
@@ -140,11 +143,12 @@ class Shape:
 
     def bound(self, side: int) -> Bound | None:
         """From below (`side` 1) or from above (-1)."""
+        z = self.box.score
         if signs := self.direction:
             index = 0 if (1 in signs) == (side > 0) else 1
-            end = (self.box[Z].low, self.box[Z].high)[index]
+            end = (self.box[z].low, self.box[z].high)[index]
             if (value := self.limits[index]) is not None:
-                strict = 0 not in signs and end not in self.box[Z]
+                strict = 0 not in signs and end not in self.box[z]
                 return None if value.is_infinite else Bound(value, strict)
         for value in self._extremes:
             with contextlib.suppress(Undecided):
@@ -161,14 +165,17 @@ class Shape:
         """Values that may be the least or the greatest."""
         with contextlib.suppress(Undecided):
             if self.pieces and not self.expr.has(*KINKS):
-                turns = roots.zeros(symbolic.derivative(self.expr, Z), Z, self.box)
+                turns = roots.zeros(
+                    symbolic.derivative(self.expr, self.box.score), self.box.score, self.box
+                )
                 values = (*self.limits, *map(self.at, (*turns[:2], sp.S.Zero)))
                 return [v for v in dict.fromkeys(values) if v is not None and not v.is_infinite]
         return []
 
     def symmetry(self) -> tuple[int, sp.Expr] | None:
         """A sign s and a constant or multiple of z, r, with f(-z) = s f(z) + r."""
-        if self.box[Z].low != -self.box[Z].high or not self.is_continuous:
+        z = self.box.score
+        if self.box[z].low != -self.box[z].high or not self.is_continuous:
             return None
         pairs = list(zip(self.pieces, self.pieces[::-1], strict=True))
         if any(a.low != -b.high for a, b in pairs):
@@ -176,28 +183,32 @@ class Shape:
         for sign in (1, -1):
             with contextlib.suppress(Undecided):
                 rests = {self._rest(a, b, sign) for a, b in pairs}
-                if len(rests) == 1 and not ((rest := rests.pop()).has(Z) and (rest / Z).has(Z)):
+                if len(rests) == 1 and not ((rest := rests.pop()).has(z) and (rest / z).has(z)):
                     return sign, rest
         return None
 
     def _rest(self, piece: Piece, mirror: Piece, sign: int) -> sp.Expr:
         chart = Chart(piece.low, piece.high, self.box)
-        gap = normal.unfold(mirror.expr.xreplace({Z: -Z}) - sign * piece.expr)
+        gap = normal.unfold(
+            mirror.expr.xreplace({self.box.score: -self.box.score}) - sign * piece.expr
+        )
         return normal.factor(gap, chart.box)
 
     def crossing(self, level: sp.Expr) -> sp.Expr | None:
         """A z at which the function is shown to equal `level`."""
         if self.expr.has(*KINKS):
-            return sp.S.Zero if 0 in self.box[Z] and self.at(sp.S.Zero) == level else None
-        for z in (sp.S.Zero, *roots.zeros(self.expr - level, Z, self.box)):
+            return sp.S.Zero if 0 in self.box.score_domain and self.at(sp.S.Zero) == level else None
+        for z in (sp.S.Zero, *roots.zeros(self.expr - level, self.box.score, self.box)):
             with contextlib.suppress(Undecided):
-                where, domain = ranges.span(z, self.box), self.box[Z]
+                where, domain = ranges.span(z, self.box), self.box.score_domain
                 inside = domain == REALS or (domain.low < where.low and where.high < domain.high)
                 real = not any(symbolic.open_conditions(z, self.box))
                 if (
                     inside
                     and real
-                    and normal.same(value_at(self.expr, Z, z, self.box), level, self.box)
+                    and normal.same(
+                        value_at(self.expr, self.box.score, z, self.box), level, self.box
+                    )
                 ):
                     return z
         return None
@@ -223,12 +234,13 @@ def tails(expr: sp.Expr, box: Box) -> list[Tails] | None:
 
 
 def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[Tails | None]:
-    if Y in case or Y not in box or not box[Y].values:
+    y = box.label
+    if y in case or y not in box or not box[y].values:
         low, high = Shape(expr, box).limits
         if low is not None and high is not None:
             yield Tails(case, low, high)
             return
-    for x in (s for s in box if s != Z and s not in case):
+    for x in (s for s in box if s != box.score and s not in case):
         domains = cut(box[x], filter(is_finite, (0, box[x].low, box[x].high)))
         if len(domains) > 1 or box[x].values:
             for domain in domains:

@@ -22,7 +22,6 @@ from lossproof.algebra.box import (
     times,
 )
 from lossproof.algebra.limits import limit
-from lossproof.formula.reading import Z
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
@@ -137,7 +136,7 @@ class Search(Prover):
         """Divide by a part of one sign, so that the derivative of the quotient is simpler."""
         if not goal.depth or not _is_prime(goal) or rewrites.gains_by_unfolding(goal.expr):
             return
-        for x in sorted(goal.box, key=lambda s: (s != Z, s.name)):
+        for x in sorted(goal.box, key=lambda s: (s != goal.box.score, s.name)):
             for divisor, quotient in rewrites.quotients(goal.expr, x, goal.box):
                 with contextlib.suppress(Undecided):
                     scale = self.prove(goal.about(divisor, strict=True, depth=goal.depth - 1))

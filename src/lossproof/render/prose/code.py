@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from lossproof.algebra import sampling
+from lossproof.algebra.box import Box
 from lossproof.backends.names import Names
 from lossproof.backends.numpy.printer import body
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.atoms import elementary
-from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.graph import Node
@@ -70,16 +71,20 @@ class ErrorCurves:
     """Errors along z in units of ε, by kernel name. They are infinite where a result is NaN."""
 
     z: Array
+    score: str  # its name
     setting: dict[str, float]  # the label and the parameters
     generated: dict[str, Array]
     naive: dict[str, Array]
 
 
 def error_curves(formula: Formula, kernels: Kernels) -> ErrorCurves:
-    setting = {s.name: _typical(domain) for s, domain in formula.domains.items() if s != Z}
-    low, high = kernels.LIMITS["z"]
+    box = Box.around(formula)
+    setting = {
+        s.name: sampling.plain(s, box)[-1 if box[s].values else 0] for s in box if s != box.score
+    }
+    low, high = kernels.score_limits
     z = np.linspace(max(low, min(high, 50) - 100), min(high, max(low, -50) + 100), 402)[1:-1]
-    reference = Reference(Oracle(formula), [{"z": float(x)} | setting for x in z])
+    reference = Reference(Oracle(formula), [{formula.score.name: float(x)} | setting for x in z])
     computed = list(reference.run(kernels.all)), _naive(formula, reference.columns)
     generated, naive = (
         {
@@ -88,20 +93,14 @@ def error_curves(formula: Formula, kernels: Kernels) -> ErrorCurves:
         }
         for results in computed
     )
-    return ErrorCurves(z, setting, generated, naive)
-
-
-def _typical(domain: Domain) -> float:
-    if domain.values:
-        return float(domain.high)
-    return next((x for x in (2.0, 0.3) if x in domain), sum(domain.float_limits()) / 2)
+    return ErrorCurves(z, formula.score.name, setting, generated, naive)
 
 
 def _naive(formula: Formula, columns: dict[str, Array]) -> list[Array]:
     """The formula and SymPy's derivatives of it, lambdified as they stand."""
     pieces = [(elementary(piece), sp.And(*tests)) for tests, piece in leaves(split(formula.expr))]
     exprs = [
-        sp.Piecewise(*((piece.diff(Z, order), test) for piece, test in pieces))
+        sp.Piecewise(*((piece.diff(formula.score, order), test) for piece, test in pieces))
         for order in range(3)
     ]
     modules = ["scipy", "numpy"] if any(e.has(sp.erf, sp.erfc) for e in exprs) else "numpy"
@@ -109,4 +108,7 @@ def _naive(formula: Formula, columns: dict[str, Array]) -> list[Array]:
         results = sp.lambdify(list(formula.domains), exprs, modules, dummify=True)(
             *columns.values()
         )
-    return [np.broadcast_to(np.asarray(x, dtype=float), len(columns["z"])) for x in results]
+    return [
+        np.broadcast_to(np.asarray(x, dtype=float), len(columns[formula.score.name]))
+        for x in results
+    ]

@@ -1,20 +1,31 @@
 """The calculus as sections of a document."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import sympy as sp
 
 from lossproof.calculus.layout import length
 from lossproof.calculus.points import DIGITS, POINTS
-from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label, spelled
+from lossproof.calculus.rules import spelled
+from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label
 from lossproof.document import ELL, Block, Chain, Section, Step, Text
+from lossproof.facts import Predicted
 from lossproof.formula.atoms import Phi, phi
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Y, Z
+from lossproof.formula.reading import Formula
+from lossproof.render.prose.wording import equal, listed, say
 
-SLOPES = (ELL(Z).diff(Z), ELL(Z).diff(Z, 2))
-PREDICTED = sp.Symbol("ŷ")
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
+
+
+def slope(z: sp.Symbol, order: int) -> sp.Expr:
+    """The name of the loss's derivative."""
+    return ELL(z).diff(z, order)
+
+
+def _predicted(formula: Formula) -> sp.Symbol:
+    name = formula.label.name
+    return sp.Symbol("ŷ" if name == "y" else f"{name}_pred")
 
 
 def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
@@ -35,11 +46,6 @@ def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]
         yield from (Chain(name, (Step("", value),)) for name, value in shared)
 
 
-def _listed(items: Iterable[sp.Basic]) -> list[str | sp.Basic]:
-    parts: list[str | sp.Basic] = [part for item in items for part in (", ", item)][1:]
-    return [*parts[:-2], " and ", parts[-1]] if len(parts) > 1 else parts
-
-
 def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
     if domain.values:
         return sp.Contains(x, sp.FiniteSet(*map(sp.Rational, domain.values)), evaluate=False)
@@ -54,7 +60,7 @@ def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
 
 def formula_section(calculus: Calculus) -> Section:
     """The formula as it was understood."""
-    formula = calculus.formula
+    formula, z = calculus.formula, calculus.formula.score
 
     def understood(left: sp.Basic, written: sp.Expr, recognised: sp.Expr) -> Chain:
         new = [name for atom, name in ATOMS.items() if recognised.has(atom) > written.has(atom)]
@@ -65,28 +71,32 @@ def formula_section(calculus: Calculus) -> Section:
         *calculus.definitions
     }
     blocks: list[Block] = [
-        understood(ELL(Z), formula.written, calculus.loss if as_written else formula.written)
+        understood(ELL(z), formula.written, calculus.loss if as_written else formula.written)
     ]
     if formula.definitions:
         blocks.append(Text("where"))
     for name, value in reversed(formula.definitions.items()):
         blocks.append(understood(name, value, calculus.definitions.get(name, value)))
-    domains = _listed(_membership(x, domain) for x, domain in formula.domains.items())
-    roles = ["The score is ", Z, *([" and the label is ", Y] if formula.has_label else [])]
-    atoms = [sp.Eq(a(Z), a.definition(Z), evaluate=False) for a in calculus.atoms if a is not Phi]
+    domains = listed([_membership(x, domain)] for x, domain in formula.domains.items())
+    roles = [
+        "The score is ",
+        z,
+        *([" and the label is ", formula.label] if formula.has_label else []),
+    ]
+    atoms = [sp.Eq(a(z), a.definition(z), evaluate=False) for a in calculus.atoms if a is not Phi]
     sentences = [*roles, ", with ", *domains, "."]
-    sentences += [" As usual, ", *_listed(atoms), "."] if atoms else []
+    sentences += [" As usual, ", *listed([atom] for atom in atoms), "."] if atoms else []
     if Phi in calculus.atoms:
-        sentences += [" The standard normal distribution function is ", Phi(Z), ", with slope "]
-        sentences += [phi(Z), "."]
+        sentences += [" The standard normal distribution function is ", Phi(z), ", with slope "]
+        sentences += [phi(z), "."]
     return Section("The formula", (*blocks, Text(*sentences)))
 
 
 def results(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
-    yield from equation(SLOPES[0], calculus.slopes[0], "gradient")
-    yield from equation(SLOPES[1], calculus.slopes[1], "Hessian")
+    yield from equation(slope(calculus.formula.score, 1), calculus.slopes[0], "gradient")
+    yield from equation(slope(calculus.formula.score, 2), calculus.slopes[1], "Hessian")
     if prediction is not None:
-        yield from equation(PREDICTED, calculus.named(prediction), "prediction")
+        yield from equation(_predicted(calculus.formula), calculus.named(prediction), "prediction")
 
 
 def derivative_sections(calculus: Calculus) -> list[Section]:
@@ -109,6 +119,7 @@ def _shortened(chain: Chain) -> Chain:
 
 
 def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
+    z = calculus.formula.score
     whole, in_z = calculus.slopes[order], calculus.in_z[order]
     if len(calculus.cases) > 1 and not order:
         yield Text("The formula is differentiated inside each of its pieces.")
@@ -121,7 +132,12 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
         ):
             last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
         if chains and not order:
-            split = sp.Eq(ELL(Z), Y * at_label(1)(Z) + (1 - Y) * at_label(0)(Z), evaluate=False)
+            split = sp.Eq(
+                ELL(z),
+                calculus.formula.label * at_label(1)(z)
+                + (1 - calculus.formula.label) * at_label(0)(z),
+                evaluate=False,
+            )
             yield Text("The loss has the form ", split, ", so take one label at a time.")
         for chain in (*chains, last):
             if (short := _shortened(chain)).steps:
@@ -130,7 +146,11 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
                 yield Text("The rules of differentiation give a long result:")
                 yield from equation(chain.start, chain.steps[-1].result)
     if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
-        yield Text("So every piece gives ", sp.Eq(SLOPES[order], whole, evaluate=False), ".")
+        yield Text(
+            "So every piece gives ",
+            sp.Eq(slope(calculus.formula.score, order + 1), whole, evaluate=False),
+            ".",
+        )
     if not order and (len(calculus.cases) > 1 or calculus.loss.has(sp.Abs)):
         yield Text(
             "Should two pieces meet in a kink or a jump, there is no derivative at that point, "
@@ -138,32 +158,30 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
         )
 
 
-def prediction_section(calculus: Calculus, prediction: sp.Expr) -> Section:
+_WHY = {
+    "mean": "The gradient is linear in the label, so the expected loss is least where the loss at "
+    "the mean label is. The score {} is proved to minimise that when the mean is",
+    "best label": "The score {} is proved to minimise the loss at this label, which need not be "
+    "the mean:",
+    "given": "This prediction for the score {} was given, not derived:",
+}
+
+
+def prediction_section(calculus: Calculus, prediction: sp.Expr, kind: Predicted) -> Section:
     formula, prediction = calculus.formula, calculus.named(prediction)
-    if len(formula.label_values) != 2:
-        why = Text(
-            "A score predicts the label for which it is a local minimum of the loss. ",
-            *("Where the loss is smooth, that is a ", Y, " that solves "),
-            *(sp.Eq(SLOPES[0], 0, evaluate=False), ":"),
-        )
-        return Section("Prediction", (why, *equation(PREDICTED, prediction)))
-    low, high = (at_label(label)(Z).diff(Z) for label in formula.label_values)
-    balance = sp.Eq((1 - PREDICTED) * low + PREDICTED * high, 0, evaluate=False)
-    why = Text(
-        *(
-            "Let ",
-            sp.Eq(Y, formula.label_values[1]),
-            " have probability ",
-            PREDICTED,
-            ", and let a ",
-        ),
-        *("subscript give the label. The expected loss is stationary at the score ", Z, " when "),
-        *(balance, ", so that score predicts"),
+    z, predicted = formula.score, _predicted(formula)
+    if kind != "probability":
+        return Section("Prediction", (say(_WHY[kind], z), *equation(predicted, prediction)))
+    low, high = (at_label(label)(z).diff(z) for label in formula.label_values)
+    template = (
+        "Let {} have probability {}, and let a subscript give the label. The expected loss is "
+        "stationary at the score {} when {}, so that score predicts"
     )
-    steps = [Step("solve", low / (low - high)), Step("the gradient at each label", prediction)]
-    blocks: list[Block] = [why, _shortened(Chain(PREDICTED, tuple(steps)))]
-    if any(point(prediction) < 0 or point(prediction) > 1 for point in calculus.points):
-        blocks.append(
-            Text("Where this is below 0 or above 1, the score is best for no probability.")
-        )
-    return Section("Prediction", tuple(blocks))
+    balance = equal((1 - predicted) * low + predicted * high, 0)
+    why = say(template, equal(formula.label, formula.label_values[1]), predicted, z, balance)
+    steps = Step("solve", low / (low - high)), Step("the gradient at each label", prediction)
+    proved = Text(
+        "The two labels' losses move in opposite directions, so this lies between 0 and 1, and "
+        "the score is proved to minimise the expected loss there."
+    )
+    return Section("Prediction", (why, _shortened(Chain(predicted, steps)), proved))

@@ -11,7 +11,6 @@ from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import Box, is_finite
 from lossproof.document import Block, Chain, Step
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.reading import Z
 from lossproof.prove.evidence import Piece, Rule, Sign
 from lossproof.prove.partition import Chart
 from lossproof.prove.search.rewrites import is_short
@@ -42,11 +41,12 @@ class Narrator:
         return sp.Function(f"g{next(self._numbers)}")(x)
 
     def place(self, piece: Piece, chart: Chart) -> Block:
-        where = wording.between(Z, piece.low, piece.high)
-        if chart.z == Z:
+        z = chart.box.score
+        where = wording.between(z, piece.low, piece.high)
+        if chart.is_plain:
             return say("For {}:", where)
         t = within(chart.symbol, chart.box[chart.symbol])
-        return say("For {}, put {} with {}:", where, equal(Z, chart.z), t)
+        return say("For {}, put {} with {}:", where, equal(z, chart.z), t)
 
     def sign(self, name: sp.Expr, proof: Sign, box: Box, stated: bool = False) -> Iterator[Block]:
         """Why `name`, which is `proof.expr`, has its sign. `stated`: the reader has seen it."""
@@ -71,7 +71,7 @@ class Narrator:
         if key in self._lemmas:
             yield say("As shown above, {}.", signed(self._lemmas[key], proof.signs))
             return
-        name = self._lemmas[key] = self.new_name(_variable(proof))
+        name = self._lemmas[key] = self.new_name(_variable(proof, box.score))
         yield say("It remains to show that {}, where", signed(name, proof.signs))
         if proof.rule in (Rule.SPLIT, Rule.MONOTONE, Rule.RENAME):
             yield display(name, proof.expr)
@@ -167,11 +167,11 @@ def _is_function_of(name: sp.Expr, x: sp.Symbol) -> bool:
     return isinstance(inner, AppliedUndef) and inner.args == (x,)
 
 
-def _variable(proof: Sign) -> sp.Symbol:
+def _variable(proof: Sign, z: sp.Symbol) -> sp.Symbol:
     """The symbol in which the proof goes on to study its expression."""
     if proof.rule in (Rule.SPLIT, Rule.MONOTONE):
         return proof.symbol
-    return min(proof.expr.free_symbols, key=lambda s: (s != Z, s.name), default=Z)
+    return min(proof.expr.free_symbols, key=lambda s: (s != z, s.name), default=z)
 
 
 def _needs(proof: Sign) -> Iterator[Sign]:

@@ -10,7 +10,7 @@ from lossproof.algebra.box import Box
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.prove.convexity import Convexity
 from lossproof.prove.evidence import Proof
 from lossproof.prove.search.shape import Tails, tails
@@ -23,13 +23,14 @@ class _Model:
 
     def __init__(self, formula: Formula) -> None:
         fresh = wording.names_in(formula).fresh
+        self.score, self.label = formula.score, formula.label
         self.m, self.i, self.t = fresh("m", "M"), fresh("i", "s"), fresh("t", "tau")
         n = sp.Dummy()
         self.X = sp.MatrixSymbol(fresh("X", "A").name, self.m, n)
         self.H = sp.MatrixSymbol(fresh("H").name, n, n)
         self.v = sp.MatrixSymbol(fresh("v", "nu").name, n, 1)
         self.u = sp.MatrixSymbol(fresh("u", "eta").name, self.m, 1)
-        self.u_i, self.z_i = (sp.IndexedBase(x.name)[self.i] for x in (self.u, Z))
+        self.u_i, self.z_i = (sp.IndexedBase(x.name)[self.i] for x in (self.u, self.score))
         self.moves = relation(self.X * self.v, "!=", 0)
 
     def mean(self, term: sp.Expr) -> sp.Expr:
@@ -54,7 +55,7 @@ def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
         return
     yield say("The Hessian {} of the cost gives its curvature along {}:", model.H, v)
     move, curvature = sp.Dummy(real=True), sp.Dummy(real=True)
-    bent = ELL(Z + t * move).diff(t, 2).replace(sp.Subs, lambda *_: curvature)
+    bent = ELL(model.score + t * move).diff(t, 2).replace(sp.Subs, lambda *_: curvature)
     signs = ranges.signs(bent, Box({move: REALS, curvature: Domain(Fraction(0), low_closed=True)}))
     along = sp.Derivative(ELL(z_i + t * u_i), t, 2)
     term = bent.xreplace({move: u_i, curvature: sp.Derivative(ELL(z_i), z_i, 2)})
@@ -81,13 +82,13 @@ def _is_twice_differentiable(convexity: Convexity) -> bool:
 
 
 def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
-    found = tails(convexity.expr, convexity.box) if convexity.box[Z] == REALS else None
+    found = tails(convexity.expr, convexity.box) if convexity.box.score_domain == REALS else None
     if not found:
         yield say("Whether a minimum exists was not established.")
         return
     rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
     yield say("Whether a minimum exists depends on the limits of the loss:")
-    yield Table(("case", wording.towards(-sp.oo), wording.towards(sp.oo)), rows)
+    yield Table(("case", *(wording.towards(model.score, end) for end in (-sp.oo, sp.oo))), rows)
     if any(-sp.oo in (case.low, case.high) for case in found):
         yield say("The loss can fall without bound, so the cost may have no minimum.")
     elif all(case.low == case.high == sp.oo for case in found):
@@ -118,7 +119,11 @@ def _escapes(found: list[Tails], strict: bool, model: _Model) -> Iterator[Block]
         )
     yield say(template, model.v, model.moves, listed(moves, "or"))
     penalty = "With an L2 penalty on the weights, only the intercept can escape"
-    classes = [case for case in found if case.domains.keys() == {Y} and case.domains[Y].values]
+    classes = [
+        case
+        for case in found
+        if case.domains.keys() == {model.label} and case.domains[model.label].values
+    ]
     if len(found) == len(classes) == 2 and len(up) == len(down) == 1 and up != down:
         template = (
             "An escape is a hyperplane that separates the two classes, with rows on it allowed. "

@@ -7,10 +7,12 @@ import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
+from lossproof.calculus.rules import spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.atoms import sigmoid
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
+from lossproof.prove.facts.prediction import derived
 from lossproof.prove.partition import Chart
 from lossproof.prove.search.shape import Shape, link
 from lossproof.render.prose import wording
@@ -19,11 +21,11 @@ from lossproof.render.prose.wording import DIRECTIONS, equal, listed, phrase, re
 
 
 def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
-    box, inner = Box(formula.domains), link(formula)
+    box, inner = Box.around(formula), link(formula)
     boundary: tuple[Block, ...] = ()
     if inner is not None:
-        name, shape = _name(formula, inner), Shape(_opened(inner), box)
-        shown = equal(name(Z), inner)
+        name, shape = _name(formula, inner), Shape(_opened(inner, box.score), box)
+        shown = equal(name(formula.score), inner)
         definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
         boundary = tuple(_threshold(name, shape))
         blocks = tuple(_properties(name, shape, narrator))
@@ -36,23 +38,34 @@ def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
     cases = _cases(formula, box)
     if cases and not boundary:
         boundary = tuple(_cheaper_label(formula, Shape(cases[0] - cases[1], box), narrator))
+    if cases and (found := derived(formula)) and found.kind == "probability":
+        # Classes follow the prediction, which in a weighted loss is not the link.
+        predicted, gap = Shape(found.expr, box), Shape(cases[0] - cases[1], box)
+        linked = None if inner is None else Shape(inner, box).crossing(sp.S.Half)
+        places = [z for z in (linked, gap.crossing(sp.S.Zero)) if z is not None]
+        if found.expr != inner and not all(predicted.at(z) == sp.S.Half for z in places):
+            name = sp.Function(_free_name(formula, "q", "r"))
+            opening = say("The prediction is {}.", equal(name(box.score), found.expr))
+            boundary = (opening, *blocks) if (blocks := tuple(_threshold(name, predicted))) else ()
     if boundary:
         yield Section("The decision boundary", boundary)
     if cases:
         yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
 
 
-def _opened(inner: sp.Expr) -> sp.Expr:
+def _opened(inner: sp.Expr, z: sp.Symbol) -> sp.Expr:
     """A function's bounds are proved from its definition, or their proof would assume them."""
     return (
-        normal.unfold(inner) if inner.func in (sigmoid, sp.tanh) and inner.args == (Z,) else inner
+        normal.unfold(inner) if inner.func in (sigmoid, sp.tanh) and inner.args == (z,) else inner
     )
 
 
 def _cases(formula: Formula, box: Box) -> list[sp.Expr]:
     with contextlib.suppress(Undecided):
         if len(formula.label_values) == 2:
-            return [symbolic.substitute(formula.expr, {Y: y}, box) for y in formula.label_values]
+            return [
+                symbolic.substitute(formula.expr, {box.label: y}, box) for y in formula.label_values
+            ]
     return []
 
 
@@ -68,10 +81,11 @@ def _free_name(formula: Formula, *choices: str) -> str:
 
 
 def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Iterator[Block]:
-    f, at_zero = name(Z), shape.at(sp.S.Zero) if 0 in shape.box[Z] else None
+    z = shape.box.score
+    f, at_zero = name(z), shape.at(sp.S.Zero) if 0 in shape.box[z] else None
     values = [] if at_zero is None else [equal(name(0), at_zero)]
     for end, side, value in zip(shape.ends, (1, -1), shape.limits, strict=True):
-        values += [] if value is None else [equal(wording.limit_of(f, Z, end, side), value)]
+        values += [] if value is None else [equal(wording.limit_of(f, z, end, side), value)]
     if values:
         yield say("It has {}.", listed([value] for value in values))
     if signs := shape.direction:
@@ -86,7 +100,7 @@ def _slopes(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
     for piece, proof in zip(shape.pieces, shape.slopes, strict=True):
         chart = Chart(piece.low, piece.high, shape.box)
         yield from [narrator.place(piece, chart)] if len(shape.pieces) > 1 else ()
-        yield from narrator.sign(sp.Derivative(f, Z), proof, chart.box)
+        yield from narrator.sign(sp.Derivative(f, shape.box.score), proof, chart.box)
 
 
 def _bounds(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
@@ -103,6 +117,7 @@ def _bounds(f: sp.Expr, shape: Shape, narrator: Narrator) -> Iterator[Block]:
 
 
 def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
+    z = shape.box.score
     if not (found := shape.symmetry()):
         return
     sign, rest = found
@@ -110,9 +125,9 @@ def _symmetry(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
     steps = [Step("collect and cancel", rest)]
     if not shape.expr.has(*KINKS):
         opened = normal.unfold(shape.expr)
-        spelled = sp.Add(opened.xreplace({Z: -Z}), -sign * opened, evaluate=False)
-        steps[:0] = [Step("definition", spelled)] if not opened.is_polynomial(Z) else []
-    yield Chain(name(-Z) - sign * name(Z), tuple(steps))
+        spelled = sp.Add(opened.xreplace({z: -z}), -sign * opened, evaluate=False)
+        steps[:0] = [Step("definition", spelled)] if not opened.is_polynomial(z) else []
+    yield Chain(name(-z) - sign * name(z), tuple(steps))
 
 
 def _threshold(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
@@ -121,14 +136,14 @@ def _threshold(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
         return
     if (z := shape.crossing(sp.S.Half)) is None:
         return
-    side = relation(Z, ">=" if signs == POSITIVE else "<=", z)
+    side = relation(shape.box.score, ">=" if signs == POSITIVE else "<=", z)
     steps = (
-        Step("the value there is 1/2", relation(name(Z), ">=", name(z)), "<=>"),
+        Step("the value there is 1/2", relation(name(shape.box.score), ">=", name(z)), "<=>"),
         Step(f"it is {DIRECTIONS[signs]}", side, "<=>"),
     )
-    yield Chain(relation(name(Z), ">=", sp.S.Half), steps)
+    yield Chain(relation(name(shape.box.score), ">=", sp.S.Half), steps)
     template = "So a threshold of {} on {} puts the decision boundary at {}."
-    yield say(template, sp.S.Half, name(Z), equal(Z, z))
+    yield say(template, sp.S.Half, name(shape.box.score), equal(shape.box.score, z))
 
 
 def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator[Block]:
@@ -136,32 +151,34 @@ def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator
     if gap.direction not in (POSITIVE, NEGATIVE) or (z := gap.crossing(sp.S.Zero)) is None:
         return
     d = sp.Function(_free_name(formula, "d", "gap"))
-    low, high = (equal(Y, label) for label in formula.label_values)
+    low, high = (equal(formula.label, label) for label in formula.label_values)
     template = "Let {} be the loss for {} less the loss for {}. It is continuous, and {}."
-    yield say(template, d(Z), low, high, equal(d(z), 0))
-    yield from _slopes(d(Z), gap, narrator)
-    side = relation(Z, ">" if gap.direction == POSITIVE else "<", z)
+    yield say(template, d(formula.score), low, high, equal(d(z), 0))
+    yield from _slopes(d(formula.score), gap, narrator)
+    side = relation(formula.score, ">" if gap.direction == POSITIVE else "<", z)
     template = "So {} costs less exactly when {}: the decision boundary is {}."
-    yield say(template, high, side, equal(Z, z))
+    yield say(template, high, side, equal(formula.score, z))
 
 
 def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Block]:
     names = wording.names_in(formula)
     written = cases
-    if not any(value.has(Y) for value in formula.definitions.values()):
+    if not any(value.has(box.label) for value in formula.definitions.values()):
         with contextlib.suppress(Undecided):
             written = [
-                symbolic.substitute(formula.written, {Y: y}, names) for y in formula.label_values
+                symbolic.substitute(formula.written, {box.label: y}, names)
+                for y in formula.label_values
             ]
     rows, shapes = [], [Shape(case, box) for case in cases]
     for label, text, shape in zip(formula.label_values, written, shapes, strict=True):
         limits = ("not found" if value is None else value for value in shape.limits)
         rows.append((label, text, *limits, DIRECTIONS.get(shape.direction or frozenset(), "")))
+    ends = (wording.towards(box.score, end) for end in shapes[0].ends)
     yield say("Putting each label into the formula gives its two cases, and their limits.")
-    yield Table(("y", "loss", *map(wording.towards, shapes[0].ends), "in z"), tuple(rows[::-1]))
+    yield Table((spelled(box.label), "loss", *ends, f"in {spelled(box.score)}"), tuple(rows[::-1]))
 
     a, b = formula.label_values
-    weights = (b - Y) / (b - a), (Y - a) / (b - a)
+    weights = (b - box.label) / (b - a), (box.label - a) / (b - a)
     line = sp.Add(*map(wording.product, zip(weights, written, strict=True)))
     is_line = normal.same(line, formula.written, names)
     if is_line or formula.written.has(sp.Piecewise):
@@ -169,4 +186,6 @@ def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Blo
         if is_line and line != formula.written:
             steps.append(Step("collect the terms", formula.written))
         yield say("The loss in two cases equals the loss on one line:")
-        yield Chain(sp.Piecewise((written[1], sp.Eq(Y, b)), (written[0], True)), tuple(steps))
+        yield Chain(
+            sp.Piecewise((written[1], sp.Eq(box.label, b)), (written[0], True)), tuple(steps)
+        )

@@ -17,6 +17,7 @@ from lossproof.algebra.box import (
     exact,
     is_finite,
 )
+from lossproof.calculus.rules import spelled
 from lossproof.document import Chain, Step, Text
 from lossproof.formula.domain import REALS, Bound, Domain
 from lossproof.formula.reading import Formula
@@ -33,7 +34,11 @@ DIRECTIONS = {
 
 def names_in(formula: Formula) -> Box:
     """Each of the user's names, which a proof's own notation must avoid."""
-    return Box(dict.fromkeys(formula.definitions, REALS) | dict(formula.domains))
+    return Box(
+        dict.fromkeys(formula.definitions, REALS) | dict(formula.domains),
+        formula.score,
+        formula.label,
+    )
 
 
 def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:
@@ -73,8 +78,8 @@ def decimal(value: arb) -> str:
     return str(value.str(4, radius=False)).replace("-", "−")
 
 
-def towards(end: sp.Expr) -> str:
-    return f"z → {end}".replace("oo", "∞").replace("-", "−")
+def towards(z: sp.Symbol, end: sp.Expr) -> str:
+    return f"{spelled(z)} → " + str(end).replace("oo", "∞").replace("-", "−")
 
 
 def relation(left: sp.Expr, operator: str, right: sp.Expr | int) -> sp.Basic:
