@@ -25,6 +25,15 @@ def test_a_version_1_file_still_predicts(read):
     )
 
 
+def test_a_stored_parameter_keeps_its_run_together_name(read, tmp_path):
+    path = tmp_path / "model.json"
+    loss = {"loss": "(z - yz*y)^2", "parameters": {"yz": 4}, "labels": [], "classes": []}
+    path.write_text(json.dumps(json.loads(VERSION_1.read_text()) | loss))
+    model = model_file.load(path)
+    table = read.table("area,size,seen,shift\neast,0,1970-01-01,3\n", model.columns)
+    assert predict_table(model, table, None, [], print).to_dicts() == [{"prediction": 0.5}]
+
+
 def test_a_model_is_written_as_it_was_read():
     assert model_file.dumps(model_file.load(VERSION_1)) == VERSION_1.read_text()
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lossproof.formula.arguments import declarations
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
 from lossproof.formula.recipe import LABEL
@@ -41,7 +42,10 @@ class LossSpec:
     def arguments(self) -> dict[str, Any]:
         """What goes with the formula, wherever a loss is accepted."""
         names = {"scores": self.score, "labels": self.label, "prediction": self.prediction}
-        return {"let": self.let, "assume": self.assume, **names}
+        # A name with a value, such as yz, is no product. The catalogue declares its own.
+        own = read_domains(entry.assume) if (entry := CATALOGUE.get(self.formula)) else {}
+        whole = declarations([self.formula, *self.let.values()], self.parameters.keys() - own)
+        return {"let": self.let, "assume": (*self.assume, *sorted(whole)), **names}
 
     @cached_property
     def kernels(self) -> Kernels:
