@@ -89,6 +89,7 @@ def test_none_where_it_fails_on_any_part_of_the_domain(loss, assume):
         ("(z-y)^2", "y in {1, 5}", "mean"),
         ("where(y>0, y*log(y/exp(z)), 0) - y + exp(z)", "y >= 0", "mean"),
         ("(y-z)^2/2 + log(Phi(z))", "y > 0", "mean"),
+        ("focal", "y in [0, 1]", "mean"),
         ("-where(y==0, log((1+exp(-exp(z)))/2), y*z - exp(z))", "y >= 0", "best label"),
         ("where(abs(z-y) < 1e9, (z-y)^2, 2e9*abs(z-y) - 1e18)", None, "best label"),
         ("(z-log(y))^2", "y > 0", "best label"),

@@ -80,6 +80,10 @@ def test_only_the_logistic_loss_becomes_softmax():
     assert multinomial(bound(FALLING), 3) is None
 
 
+def test_soft_labels_are_hardened_for_a_classifier():
+    assert bound("logistic", "y in [0, 1]").kernels.LABELS == (0, 1)
+
+
 def test_a_regressor_with_two_labels_predicts_their_mean():
     y = 1 + 4.0 * TWO
     model = lp.Regressor("(z-y)^2", assume="y in {1, 5}").fit(X, y)

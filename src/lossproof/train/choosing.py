@@ -58,10 +58,10 @@ def _choose(
     scores: tuple[str, ...],
     labels: tuple[str, ...],
 ) -> Loss:
-    name = loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)
-    if isinstance(loss, str) and not canonical(loss):  # a name with a value is no product
+    name = canonical(str(loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)))
+    if isinstance(loss, str) and not name:  # a name with a value is no product
         assume += declarations([loss, *map(str, dict(let).values())], dict(given))
-    if classify and not canonical(str(name)):  # the catalogue's modules store what this derives
+    if classify and (assume or not name):  # the catalogue's modules store what this derives
         from lossproof.derivation import derive
         from lossproof.prove.facts.orientation import implied_labels
 

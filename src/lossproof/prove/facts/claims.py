@@ -97,11 +97,6 @@ def is_defined(expr: sp.Expr, box: Box) -> bool:
     return False
 
 
-def is_free(expr: sp.Expr, x: sp.Symbol, box: Box) -> bool:
-    """Whether the smooth `expr` stays the same as `x` varies."""
-    return normal.same(symbolic.derivative(expr, x), sp.S.Zero, box)
-
-
 def vanishes(expr: sp.Expr, box: Box) -> bool:
     with contextlib.suppress(Undecided):
         return all(normal.same(c.of(piece), sp.S.Zero, c.box) for piece, c in _pieces(expr, box))

@@ -3,11 +3,12 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 import sympy as sp
 
-from lossproof.algebra import ranges, symbolic
+from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import NONNEGATIVE, Box, Undecided, cut, exact, is_finite
 from lossproof.calculus.field import roots
 from lossproof.calculus.kinks import assemble, branches, ordinary
@@ -25,6 +26,7 @@ from lossproof.prove.facts import claims
 
 _MAX_CANDIDATES = 8  # the simplest; each costs a search for a proof
 _MAX_TIDIED = 200  # a longer ratio takes seconds to tidy, and reads no better for it
+_SOFT = Domain(Fraction(0), Fraction(1), True, True)
 _INVERSES = {
     sp.log: sp.exp,
     sp.exp: sp.log,
@@ -61,6 +63,10 @@ def _derived(loss: sp.Expr, y: sp.Symbol, box: Box, is_convex: bool) -> Predicti
     with contextlib.suppress(Undecided, FormulaError):  # the latter for too many pieces
         if len(box[y].values) == 2 and (found := _probability(loss, y, box, tidy, is_convex)):
             return found
+        if box[y] == _SOFT and _is_linear(loss, y, box):
+            ends = box.where(y, Domain.of(map(Fraction, (0, 1))))  # a soft label weighs these two
+            if found := _probability(loss, y, ends, tidy, is_convex=False):
+                return Prediction(found.expr, "mean")
     with contextlib.suppress(Undecided, FormulaError):
         if box[y].values:  # a mean lies between the labels
             box, is_convex = box.where(y, Domain(box[y].low, box[y].high, True, True)), False
@@ -137,10 +143,17 @@ def _label(
         if is_best(label):
             if box[y].low < 0 < box[y].high and is_best(-label):
                 return None  # the loss does not see the label's sign
-            # With a slope that is linear in y, the mean loss is the loss at the mean label.
-            is_mean = slope is not None and claims.is_free(symbolic.derivative(slope, y), y, box)
-            return Prediction(ordinary(tidy(label)), "mean" if is_mean else "best label")
+            kind: Predicted = "mean" if _is_linear(loss, y, box) else "best label"
+            return Prediction(ordinary(tidy(label)), kind)
     return None
+
+
+def _is_linear(loss: sp.Expr, y: sp.Symbol, box: Box) -> bool:
+    """Whether the slope is linear in y, so that the mean slope is the slope at the mean label."""
+    slope = claims.only_slope(loss, box)
+    return slope is not None and normal.same(
+        symbolic.derivative(symbolic.derivative(slope, y), y), sp.S.Zero, box
+    )
 
 
 def _is_least(loss: sp.Expr, y: sp.Symbol, label: sp.Expr, box: Box) -> bool:
