@@ -132,9 +132,54 @@ def test_class_weights_do_not_count_as_more_rows():
         (lp.Classifier(C=np.inf), Y, 25, "not the optimum"),
         (lp.Classifier(C=np.inf, solver="gradient_descent", max_iter=5), Y, 32, "need an optimum"),
         (lp.Classifier("probit", np.inf), np.arange(32) % 3, 32, "against the rest"),
-        (lp.Regressor("abs(z-y)", np.inf), COUNTS, 32, "corner"),
+        (lp.Classifier("max(0, 1-y*z)", np.inf), Y, 32, "corner"),
     ],
 )
 def test_refuses_where_the_errors_would_be_invalid(model, y, rows, message):
     with pytest.raises(InferenceError, match=message):
         model.fit(X, y).summary(X[:rows], y[:rows])
+
+
+@pytest.mark.parametrize("unit", [1e-9, 0.1, 1e20])
+def test_weights_that_are_not_whole_are_not_counts(unit):
+    weight = unit * X.GPA
+    model = lp.Regressor(C=np.inf).fit(X, COUNTS, weight)
+    table, theirs = model.summary(X, COUNTS, weight), sm.WLS(COUNTS, A, X.GPA)
+    assert_matches(table, theirs.fit(cov_type="HC0"))
+    assert table.attrs == {"errors": "robust", "level": 0.95, "observations": 32}
+    assert_matches(model.summary(X, COUNTS, weight, errors="observed"), theirs.fit(use_t=False))
+
+
+def test_shares_weighted_by_their_trials_keep_the_binomials_errors():
+    trials = np.full(len(Y), 60)
+    share = np.random.default_rng(0).binomial(trials, special.expit(X.GPA - 3)) / trials
+    model = lp.Regressor("log(1+e^z) - y*z", np.inf, assume="y in [0, 1]").fit(X, share, trials)
+    theirs = sm.GLM(share, A, sm.families.Binomial(), var_weights=trials).fit(tol=1e-14)
+    assert_matches(model.summary(X, share, trials), theirs)
+
+
+def test_a_few_rows_get_students_t():
+    table = lp.Regressor(C=np.inf).fit(X[14:22], COUNTS[14:22]).summary(X[14:22], COUNTS[14:22])
+    assert_matches(table, sm.OLS(COUNTS[14:22], A[14:22]).fit())
+    assert table.attrs["degrees_of_freedom"] == [4] * 4
+
+
+def test_overdispersed_counts_get_robust_errors_unless_others_are_asked_for():
+    counts = np.random.default_rng(0).poisson(50 * COUNTS)
+    model = lp.Regressor("poisson", np.inf).fit(X, counts)
+    assert model.summary(X, counts).attrs["errors"] == "robust"
+    assert_matches(model.summary(X, counts, errors="observed"), sm.Poisson(counts, A).fit(disp=0))
+
+
+def test_rows_of_high_leverage_are_corrected_for():
+    model = lp.Regressor("huber", np.inf, loss_params={"delta": 50}).fit(X, COUNTS)
+    table = model.summary(X, COUNTS)
+    assert_allclose(table.std_error, sm.OLS(COUNTS, A).fit(cov_type="HC2").bse, rtol=1e-5)
+    assert table.attrs["errors"] == "robust" and max(table.attrs["degrees_of_freedom"]) < 28
+
+
+def test_a_median_refuses_other_data():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((200, 2)), rng.standard_normal(200)
+    with pytest.raises(InferenceError, match="not the optimum"):
+        lp.Regressor("abs(z-y)", np.inf).fit(X, y).summary(X, y + 0.05)

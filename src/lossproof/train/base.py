@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lossproof.errors import LossproofError
@@ -19,7 +21,8 @@ from lossproof.train import inputs, scoring, threads
 from lossproof.train.choosing import choose
 from lossproof.train.descent import NotFinite
 from lossproof.train.errors import InferenceError, SeparationError
-from lossproof.train.inference import ERRORS, Fitted, Inference
+from lossproof.train.inference import ERRORS, Fitted, Inference, Weights
+from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty
 from lossproof.train.rows import Data
@@ -28,8 +31,12 @@ from lossproof.train.training import Settings, Solution
 if TYPE_CHECKING:
     import pandas as pd
 
+    from lossproof.train.pairing import Lazy
+
 Progress = Callable[[str], None]
 SOLVERS = ("auto", "gradient_descent")
+_LEAST_C = 1e-300  # whose reciprocal is finite
+_LEAST_TOL = 1e-14  # rounding hides any smaller gap
 
 
 class LinearModel(BaseEstimator):
@@ -49,19 +56,24 @@ class LinearModel(BaseEstimator):
     max_iter: int | None
     tol: float
     coef_: Array
-    intercept_: Any
+    intercept_: Array | float
     _loss: AnyLoss
 
-    def predict_scores(self, X: Any, offset: Any = None) -> Array:
+    @property
+    def penalty(self) -> str | None:
+        """The penalty's name in scikit-learn, from which `SelectFromModel` takes its threshold."""
+        return None if np.inf == self.C else {0.0: "l2", 1.0: "l1"}.get(self.l1_ratio, "elasticnet")
+
+    def predict_scores(self, X: Features, offset: Values = None) -> Array:
         """The scores Xw + b + offset: one a row, or with more than two classes, one a class."""
         return self._scored(X, offset)
 
     def summary(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        offset: Any = None,
+        X: Features,
+        y: Values,
+        sample_weight: Values = None,
+        offset: Values = None,
         *,
         errors: str | None = None,
         level: float = 0.95,
@@ -70,8 +82,9 @@ class LinearModel(BaseEstimator):
 
         The columns are estimate, std_error, z, p_value, lower and upper, and the intercept comes
         first. `errors` is "observed", "expected" or "robust". By default it is "observed" for a
-        likelihood and "robust" for any other cost. `attrs` says which, and holds the
-        log-likelihood where there is one.
+        likelihood whose variance the data bear out, and otherwise "robust". Whole weights repeat
+        their rows, and any others are sampling weights. `attrs` says which errors these are, and
+        holds the log-likelihood where there is one.
         """
         check_is_fitted(self)
         _require("errors", errors, errors is None or errors in ERRORS, f"one of {ERRORS}")
@@ -87,7 +100,7 @@ class LinearModel(BaseEstimator):
             return inference.table(errors, level, self._index())
 
     def log_likelihood(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+        self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
     ) -> float:
         """The log-likelihood of these rows, constants included, where the loss is one."""
         check_is_fitted(self)
@@ -99,7 +112,7 @@ class LinearModel(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -115,7 +128,7 @@ class LinearModel(BaseEstimator):
 
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
         C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter
-        _require("C", C, _is_real(C) and C > 1e-300, "positive, or np.inf for no penalty")
+        _require("C", C, _is_real(C) and C > _LEAST_C, "positive, or np.inf for no penalty")
         _require("l1_ratio", ratio, _is_real(ratio) and 0 <= ratio <= 1, "from 0 to 1")
         _require("tol", self.tol, _is_real(self.tol) and 0 < self.tol < 1, "between 0 and 1")
         _require("solver", self.solver, self.solver in SOLVERS, f"one of {SOLVERS}")
@@ -126,19 +139,19 @@ class LinearModel(BaseEstimator):
             _require("learning_rate", rate, _is_real(rate) and 0 < rate < math.inf, "positive")
             _require("solver", self.solver, self.solver != "auto", f"{SOLVERS[1]!r} to use a rate")
         penalty = Penalty((1 - float(ratio)) / float(C), float(ratio) / float(C))
-        intercept, tol = bool(self.fit_intercept), max(self.tol, 1e-14)
+        intercept, tol = bool(self.fit_intercept), max(self.tol, _LEAST_TOL)
         return Settings(penalty, intercept, firth, self.solver, rate, steps, tol, progress)
 
-    def _rows(self, X: Any, y: Any, weight: Any, offset: Any, reset: bool) -> Data:
+    def _rows(self, X: Features, y: Values, weight: Values, offset: Values, reset: bool) -> Data:
         if y is None:
             name = type(self).__name__
             raise LossproofError(f"{name} requires y to be passed, but the target y is None.")
         if reset and hasattr(self, "coef_"):
             del self.coef_  # a fit that fails must not leave the last one half there
-        if inputs.is_dask(X):
+        if any(map(inputs.is_dask, (X, y, weight, offset))):
             from lossproof.train import chunks
 
-            return chunks.assemble(self, X, y, weight, offset, reset)
+            return chunks.assemble(self, cast("Lazy", X), y, weight, offset, reset)
         return inputs.assemble(inputs.features(self, X, reset), y, weight, offset)
 
     def _run(self, rows: Data, fit: Callable[[], list[Solution]], settings: Settings) -> Array:
@@ -165,49 +178,61 @@ class LinearModel(BaseEstimator):
             self.optimum_ = "not reached"
         return np.concatenate([solution.coefficients for solution in solutions])
 
-    def _scored(self, X: Any, offset: Any, finish: Callable[[Array], Any] | None = None) -> Any:
+    def _scored(
+        self, X: Features, offset: Values, finish: Callable[[Array], NDArray] | None = None
+    ) -> NDArray:
         """`finish` of the scores. It is lazy for a Dask X."""
         score = partial(scoring.scored, self._fitted().coef_, self.intercept_, finish)
         if inputs.is_dask(X):
             from lossproof.train import chunks
 
-            return chunks.mapped(self, score, X, offset)
+            return cast(NDArray, chunks.mapped(self, score, cast("Lazy", X), offset))
         return score(inputs.features(self, X, reset=False), offset)
 
-    def _measure(self, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
-        arrays = y, self.predict(X), weight
-        y, predicted, weight = (a.compute() if inputs.is_dask(a) else a for a in arrays)
-        return metric(y, predicted, sample_weight=weight)
+    @np.errstate(all="ignore")
+    def _measure(
+        self, metric: Callable[..., float], X: Features, y: Values, weight: Values, offset: Values
+    ) -> float:
+        if any(map(inputs.is_dask, (X, y, weight, offset))):
+            from lossproof.train import chunks
+
+            y, predicted, weight = chunks.predictions(self, cast("Lazy", X), y, weight, offset)
+        else:
+            predicted = self.predict(X, offset)
+        inputs.require_unmasked(y, "y")
+        return metric(
+            y, predicted, sample_weight=inputs.vector(weight, len(predicted), "sample_weight")
+        )
 
     @contextmanager
     def _inference(
-        self, X: Any, y: Any, weight: Any, offset: Any, weigh_classes: bool
+        self, X: Features, y: Values, weight: Values, offset: Values, weigh_classes: bool
     ) -> Iterator[Inference]:
         rows = self._rows(X, y, weight, offset, reset=False)
         names = getattr(self, "feature_names_in_", None)
         with threads.borrowed(), np.errstate(all="ignore"):
-            rows, total, class_weights = self._labelled(rows, weigh_classes)
+            labelled, class_weights = self._labelled(rows, weigh_classes)
             coefficients = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
             held = np.flatnonzero(~np.append(self._has_intercept, self.identified_)).tolist()
             fitted = Fitted(self._loss, coefficients, held, self._firth, class_weights)
             rows.each(partial(inputs.require_finite, names=names))
-            yield Inference(fitted, rows, total)
+            yield Inference(fitted, labelled, Weights.of(rows))
 
-    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
-        """Rows as the fitted loss takes them, their total sample weight, and any class weights."""
+    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
+        """Rows as the fitted loss takes them, and any class weights."""
         raise NotImplementedError
 
-    def _index(self) -> Any:
+    def _index(self) -> "pd.Index":
         import pandas as pd
 
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.identified_))])
         return pd.Index(["intercept"] * self._has_intercept + list(names), name="term")
 
 
-def _is_real(value: Any) -> bool:
+def _is_real(value: object) -> bool:
     return isinstance(value, (float, int, Real))  # in that order, since the last is slow
 
 
-def _require(name: str, value: Any, holds: Any, wanted: str) -> None:
+def _require(name: str, value: object, holds: object, wanted: str) -> None:
     if not holds:
         raise LossproofError(f"{name} must be {wanted}, not {value!r}.")

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lossproof.errors import LossproofError
@@ -17,10 +19,21 @@ from lossproof.runtime import Array
 from lossproof.train import inputs, scoring
 from lossproof.train.base import LinearModel, Progress
 from lossproof.train.choosing import multinomial
+from lossproof.train.classes import (
+    ClassWeight,
+    check_weightless,
+    class_weights,
+    fit_classes,
+    for_classes,
+)
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
+from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data
-from lossproof.train.training import Settings, Solution, fit
+from lossproof.train.training import fit
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["Classifier", "ConvergenceError", "InferenceError", "Regressor", "SeparationError"]
 
@@ -74,7 +87,7 @@ class Classifier(ClassifierMixin, LinearModel):
         labels: Names = None,
         prediction: "Written | None" = None,
         fit_intercept: bool = True,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         firth: bool = False,
         solver: str = "auto",
         learning_rate: float | None = None,
@@ -88,12 +101,13 @@ class Classifier(ClassifierMixin, LinearModel):
         self.solver, self.learning_rate = solver, learning_rate
         self.max_iter, self.tol = max_iter, tol
 
+    @np.errstate(all="ignore")
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        offset: Any = None,
+        X: Features,
+        y: Values,
+        sample_weight: Values = None,
+        offset: Values = None,
         *,
         progress: Progress | None = None,
     ) -> Self:
@@ -110,71 +124,43 @@ class Classifier(ClassifierMixin, LinearModel):
 
         rows = rows.map(partial(inputs.encoded, classes))
         census = inputs.census_of_classes(rows, len(classes))
-        self._class_weights = self._weigh(census.level)
+        self._class_weights = class_weights(self.class_weight, classes, census.level)
         if self._class_weights is not None:
             rows = rows.map(partial(inputs.reweighted, self._class_weights))
             census = inputs.census_of_classes(rows, len(classes))
+        check_weightless(rows, classes, census, settings)
 
-        contrasts = not settings.penalty.l1 and self.solver == "auto"
-        self._loss = (len(classes) > 2 and multinomial(loss, len(classes), contrasts)) or loss
-        coefficients = self._run(rows, partial(self._fit_each, rows, census, settings), settings)
+        self._loss = for_classes(loss, len(classes), settings)
+        coefficients = self._run(rows, partial(fit_classes, rows, loss, census, settings), settings)
         self.intercept_, self.coef_ = coefficients[:, 0].copy(), coefficients[:, 1:].copy()
         return self
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
+    def decision_function(self, X: Features, offset: Values = None) -> Array:
         """The scores, shifted and turned so that 0 is the boundary and more favours the class."""
         return self._scored(X, offset, partial(scoring.decision, self._fitted()._loss))
 
-    def predict(self, X: Any, offset: Any = None) -> Any:
+    def predict(self, X: Features, offset: Values = None) -> NDArray:
         """The most probable class. Of two, the second wins a tie."""
         return self._scored(X, offset, partial(scoring.labels, self._fitted()._loss, self.classes_))
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_proba(self, X: Features, offset: Values = None) -> Array:
         """Each class's probability, through the link that was derived from the loss."""
         return self._scored(X, offset, partial(scoring.probabilities, self._fitted()._loss))
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Features, offset: Values = None) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
+    ) -> float:
         """The accuracy."""
-        return self._measure(accuracy_score, X, y, sample_weight)
+        return self._measure(accuracy_score, X, y, sample_weight, offset)
 
-    @property
-    def _one_against_rest(self) -> bool:
-        return len(self.classes_) > 2 and isinstance(self._loss, Loss)
-
-    def _fit_each(self, rows: Data, census: inputs.Census, settings: Settings) -> list[Solution]:
-        if not self._one_against_rest:
-            return [fit(rows, self._loss, census, settings)]
-        parts = (rows.map(partial(inputs.against_rest, k)) for k in range(len(self.classes_)))
-        return [fit(p, self._loss, inputs.census_of_classes(p, 2), settings) for p in parts]
-
-    def _weigh(self, totals: Array) -> Array | None:
-        """The class weights, given each class's total sample weight."""
-        chosen, factors = self.class_weight, None
-        if isinstance(chosen, Mapping):
-            labels = self.classes_.tolist()
-            if (unknown := chosen.keys() - set(labels)) and set(labels) - chosen.keys():
-                raise LossproofError(f"class_weight names {list(unknown)}, but y has {labels}.")
-            factors = np.array([chosen.get(label, 1) for label in labels], float)
-            if not (np.isfinite(factors) & (factors >= 0)).all():
-                raise LossproofError("Each class weight must be a finite number, and not negative.")
-            totals = totals * factors
-        elif chosen is not None and chosen != "balanced":
-            raise LossproofError(f"class_weight must be a dict or 'balanced', not {chosen!r}.")
-        if not totals.all():
-            raise LossproofError(
-                f"The class {self.classes_[totals == 0].tolist()[0]!r} has zero weight, so its "
-                "score has no optimum. Drop its rows, or give it weight."
-            )
-        return totals.mean() / totals if chosen == "balanced" else factors
-
-    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
-        if self._one_against_rest:
+    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
+        if len(self.classes_) > 2 and not self._loss.joint:
             raise InferenceError(
                 "Each class was fitted against the rest, so there is no joint model. Use the "
                 "logistic loss, or fit two classes."
@@ -183,16 +169,16 @@ class Classifier(ClassifierMixin, LinearModel):
         if unknown := set(found) - set(self.classes_.tolist()):
             raise LossproofError(f"y has labels that the model was not fitted to: {list(unknown)}.")
         rows = rows.map(partial(inputs.encoded, self.classes_))
-        weight = inputs.census_of_classes(rows, len(self.classes_)).weight
-        if self._class_weights is None or not weigh_classes:
-            return rows, weight, None
-        return (
-            rows.map(partial(inputs.reweighted, self._class_weights)),
-            weight,
-            self._class_weights,
-        )
+        factors = self._class_weights if weigh_classes else None
+        if factors is not None:
+            rows = rows.map(partial(inputs.reweighted, factors))
+        totals = inputs.census_of_classes(rows, len(self.classes_)).level
+        if weigh_classes and not totals.all():
+            absent = self.classes_[totals == 0].tolist()
+            raise InferenceError(f"The classes {absent} have no weight here, so have no estimates.")
+        return rows, factors
 
-    def _index(self) -> Any:
+    def _index(self) -> "pd.Index":
         import pandas as pd
 
         if len(self.classes_) == 2:
@@ -206,6 +192,8 @@ class Regressor(RegressorMixin, LinearModel):
 
     The parameters and attributes are those of `Classifier`, less the ones about classes.
     """
+
+    _loss: Loss
 
     def __init__(
         self,
@@ -231,12 +219,13 @@ class Regressor(RegressorMixin, LinearModel):
         self.solver, self.learning_rate = solver, learning_rate
         self.max_iter, self.tol = max_iter, tol
 
+    @np.errstate(all="ignore")
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        offset: Any = None,
+        X: Features,
+        y: Values,
+        sample_weight: Values = None,
+        offset: Values = None,
         *,
         progress: Progress | None = None,
     ) -> Self:
@@ -250,21 +239,23 @@ class Regressor(RegressorMixin, LinearModel):
         self.intercept_, self.coef_ = float(theta[0]), theta[1:]
         return self
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Features, offset: Values = None) -> Array:
         """The y for which the score is best: exp(z) for Poisson. An error if none is proved."""
         return self._scored(X, offset, self._fitted()._loss.predict)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
+    ) -> float:
         """R²."""
-        return self._measure(r2_score, X, y, sample_weight)
+        return self._measure(r2_score, X, y, sample_weight, offset)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.loss, str) and canonical(self.loss) and not self.assume:
             tags.target_tags.positive_only = kernels_for(self.loss).LIMITS.get("y", (-1,))[0] >= 0
         return tags
 
-    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, float, Array | None]:
-        assert isinstance(self._loss, Loss)
+    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
         rows = rows.map(partial(inputs.numeric, self._loss))
-        return rows, inputs.census_of_values(rows).weight, None
+        inputs.census_of_values(rows)  # which checks the weights and offset
+        return rows, None

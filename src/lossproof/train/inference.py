@@ -1,26 +1,40 @@
-"""Standard errors, tests and intervals at an unpenalised optimum. Weights count as frequencies."""
+"""Standard errors, tests and intervals at an unpenalised optimum.
+
+By default they are the textbook's, unless these data show that the textbook's would mislead.
+"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg, special
 
 from lossproof.runtime import Array
 from lossproof.train import columns
-from lossproof.train.curvature import cholesky
 from lossproof.train.errors import InferenceError
 from lossproof.train.families import Likelihood, recognise
 from lossproof.train.firth import Firth
-from lossproof.train.losses import AnyLoss, Loss, Softmax
+from lossproof.train.influence import Influence, products
+from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty, Problem
-from lossproof.train.rows import Block, Data
+from lossproof.train.rows import Block, Data, Rows, total
+from lossproof.train.windows import windowed
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 ERRORS = ("observed", "expected", "robust")
+_COLUMNS = ["estimate", "std_error", "z", "p_value", "lower", "upper"]
 _OFF_OPTIMUM = 0.02  # standard errors
+_ROUNDING = 1e-12  # relative to the largest coefficient
+_FLAT = 1e-6  # of the slope at the estimate
+_LARGEST_COUNT = 2.0**53  # every float above it is whole
+# A 95% interval covers 92.5% if it should be wider by this factor, and 98.5% if narrower by that.
+_TOO_NARROW, _TOO_WIDE = 1.1, 0.8
+_FAR_TOO_NARROW = 1.3  # and 87% by this
+_SIGNIFICANT = 3  # standard deviations, which chance gives one coefficient in 370
 
 
 class Fitted(NamedTuple):
@@ -31,118 +45,229 @@ class Fitted(NamedTuple):
     class_weights: Array | None
 
 
+class Errors(NamedTuple):
+    kind: str
+    size: Array
+    freedom: Array | float = np.inf  # the degrees of Student's t
+
+    @property
+    def width(self) -> Array:
+        """Of the 95% interval, which judges the errors whatever the level asked for."""
+        return self.size * special.stdtrit(self.freedom, 0.975)
+
+
 class Inference:
-    def __init__(self, fitted: Fitted, rows: Data, weight: float) -> None:
-        loss, self.estimate = fitted.loss, fitted.coefficients
-        if isinstance(loss, Softmax):  # each class against the first
-            loss = Softmax(loss.kernels, np.eye(len(self.estimate))[1:])
-            self.estimate = self.estimate[1:] - self.estimate[0]
+    def __init__(self, fitted: Fitted, rows: Data, weights: "Weights") -> None:
+        loss, self.estimate = fitted.loss.against_first(fitted.coefficients)
         survey = columns.survey(rows, 0 not in fitted.held)
-        self.fitted, self.rows, self.loss, self.weight = fitted, survey.rows, loss, weight
+        self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         stride = self.estimate.shape[1]
         self.pinned = [k * stride + j for k in range(loss.width) for j in fitted.held]
-        self.spare = weight - (self.estimate.size - len(self.pinned))  # degrees of freedom
-        self.centre, theta = survey.frame.centre, self.estimate.copy()
-        theta[:, 0] += theta[:, 1:].dot(self.centre)
+        self.spare = weights.observations - (self.estimate.size - len(self.pinned))
+        theta, uncentre = self.estimate.copy(), np.eye(stride)
+        theta[:, 0] += theta[:, 1:].dot(survey.frame.centre)
+        uncentre[0, 1:] = -survey.frame.centre
         self.theta = theta.ravel()
+        to_coefficients = linalg.block_diag(*[uncentre] * loss.width)
+        self.influence = Influence(
+            self.rows,
+            loss,
+            self.theta,
+            self.pinned,
+            to_coefficients,
+            weights.whole,
+            fitted.class_weights,
+        )
         self.likelihood = recognise(loss) if isinstance(loss, Loss) else None
-        self.is_likelihood = isinstance(loss, Softmax) or self.likelihood is not None
+        self.is_likelihood = loss.joint or self.likelihood is not None
+        self.has_dispersion = self.likelihood is not None and self.likelihood.family.shape is None
+        self.is_model = self.is_likelihood and fitted.class_weights is None and weights.whole
 
     def dispersion(self) -> float:
-        """Pearson's estimate, for a family that has one."""
-        if self.likelihood is None or self.likelihood.family.shape is not None:
+        """Pearson's estimate, for a family that has one, and for a row of the mean weight."""
+        if not self.likelihood or not self.has_dispersion:
             return 1.0
         if self.spare <= 0:
             raise InferenceError("There are no more rows than coefficients, so no error is left.")
-        return self.rows.sum(partial(_pearson, self.likelihood, self.theta))[0] / self.spare
+        squares = self.rows.sum(partial(_pearson, self.likelihood, self.theta))[0]
+        return float(squares / self.weights.mean / self.spare)
 
     def log_likelihood(self, dispersion: float) -> float:
         if self.likelihood is None:
             return -Problem(self.rows, self.loss, Penalty()).at(self.theta).cost
         if self.likelihood.family.name == "normal":  # at the variance that maximises it
-            dispersion *= self.spare / self.weight
+            dispersion *= self.spare / self.weights.observations
         f = partial(_log_density, self.likelihood, self.theta, dispersion)
         return float(self.rows.sum(f)[0])
 
-    def table(self, errors: str | None, level: float, index: Any) -> "pd.DataFrame":
+    def table(self, asked: str | None, level: float, index: "pd.Index") -> "pd.DataFrame":
         import pandas as pd
 
-        errors, dispersion = self._valid(errors), self.dispersion()
-        error = self._standard_errors(errors, dispersion)
+        dispersion = self.dispersion()
+        kind, error, freedom = self._errors(asked, dispersion)
         estimate = self.estimate.ravel().copy()
         estimate[self.pinned] = error[self.pinned] = np.nan
-        z, margin = estimate / error, special.ndtri((1 + level) / 2) * error
-        p_value = 2 * special.ndtr(-np.abs(z))
-        values = np.column_stack(
-            [estimate, error, z, p_value, estimate - margin, estimate + margin]
-        )
-        if 0 in self.fitted.held:
-            values = np.delete(values, np.s_[:: self.estimate.shape[1]], axis=0)
-        table = pd.DataFrame(
-            values, index, ["estimate", "std_error", "z", "p_value", "lower", "upper"]
-        )
-        table.attrs = {"errors": errors, "level": level, "observations": self.weight}
-        if self.is_likelihood and self.fitted.class_weights is None:
+        z, margin = estimate / error, special.stdtrit(freedom, (1 + level) / 2) * error
+        p_value = 2 * special.stdtr(freedom, -np.abs(z))
+        values = [estimate, error, z, p_value, estimate - margin, estimate + margin]
+        shown = (np.arange(len(z)) % self.estimate.shape[1] > 0) | (0 not in self.fitted.held)
+        table = pd.DataFrame(np.column_stack(values)[shown], index, _COLUMNS)
+        table.attrs = {"errors": kind, "level": level, "observations": self.weights.observations}
+        if np.isfinite(freedom).any():
+            table.attrs["degrees_of_freedom"] = np.broadcast_to(freedom, len(z))[shown].tolist()
+        if self.is_model:
             table.attrs["log_likelihood"] = self.log_likelihood(dispersion)
-            table.attrs["dispersion"] = float(dispersion)
+            table.attrs["dispersion"] = dispersion
         return table
 
-    def _valid(self, errors: str | None) -> str:
-        if not self.loss.smooth:
-            raise InferenceError(
-                "The loss has a corner, so its Hessian gives no standard errors. Use a bootstrap."
-            )
-        modelled = self.is_likelihood and self.fitted.class_weights is None
-        if errors not in (None, "robust") and not modelled:
+    def _errors(self, asked: str | None, dispersion: float) -> Errors:
+        if asked == "robust" or (asked is None and not self.is_model):
+            return self._robust(asked)
+        if not self.is_likelihood or self.fitted.class_weights is not None:
             cause = "With class weights the cost" if self.is_likelihood else "This loss"
             raise InferenceError(
-                f"{cause} is not a known likelihood, so {errors} standard errors would be "
+                f"{cause} is not a known likelihood, so {asked} standard errors would be "
                 "invalid. Use errors='robust'."
             )
-        if errors == "robust" or not modelled:
-            if self.spare <= 0:
-                raise InferenceError("Robust standard errors need more rows than coefficients.")
-            return "robust"
-        return errors or "observed"
+        fit, likelihood = self.influence, self.likelihood
+        if asked == "expected" and likelihood:
+            fit = fit.curved(partial(_information, likelihood, self.theta))
+        root = _definite(fit.root())
+        scale = dispersion * (likelihood.factor if likelihood else 1)
+        scale *= self.weights.mean if self.has_dispersion else 1
+        variances = np.square(fit.to_coefficients.dot(root.T)).sum(axis=1) * scale
+        normal = Errors(asked or "observed", np.sqrt(variances))
+        self._require_optimum(root, normal.size)
+        if asked is None and self._variance_is_contradicted(root, dispersion):
+            return self._robust(asked)
+        student = normal._replace(freedom=self.spare) if self.has_dispersion else normal
+        return student if (student.width > _TOO_NARROW * normal.width).any() else normal
 
-    def _standard_errors(self, errors: str, dispersion: float) -> Array:
-        kind = Firth if self.fitted.firth else Problem
-        objective = kind(self.rows, self.loss, Penalty(), self.pinned)
-        point = objective.at(self.theta, with_hessian=True)
-        hessian, likelihood = point.hessian, self.likelihood
-        if errors == "expected" and likelihood:
-            f = partial(_information, likelihood, self.theta)
-            hessian = objective.completed(self.rows.sum(f, np.float64)[0])
-        assert hessian is not None
-        factor = cholesky(hessian, least_pivot=1e-14)
-        if factor is None:
+    def _robust(self, asked: str | None) -> Errors:
+        """HC0 where it will do. Otherwise HC2 with Student's t, on an averaged Hessian."""
+        loss, fit = self.loss, self.influence
+        classifies = not isinstance(loss, Loss) or bool(loss.pair)
+        if classifies and not loss.smooth:
             raise InferenceError(
-                "The Hessian is not positive definite on these rows, so they do not determine "
-                "the coefficients. Pass the data that the model was fitted to."
+                "The loss has a corner and y only two values, so there are no standard errors. "
+                "Use a smooth loss, or a bootstrap."
             )
-        inverse = linalg.cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
-        inverse[self.pinned] = inverse[:, self.pinned] = 0
-        if errors == "robust":
-            f = partial(_score_products, self.loss, self.theta, self.fitted.class_weights)
-            covariance = inverse.dot(self.rows.sum(f, np.float64)[0]).dot(inverse)
+        if self.spare <= 0:
+            raise InferenceError("Robust standard errors need more rows than coefficients.")
+        root = fit.root() if loss.smooth else None
+        plain = Errors("robust", np.sqrt(fit.variances(root))) if root is not None else None
+        if self.is_likelihood:
+            root = _definite(root)
+            assert plain is not None
+            if asked or classifies:
+                self._require_optimum(root, plain.size)
+                return plain
+            sandwich = fit.sandwich(root)
         else:
-            covariance = inverse * dispersion * (likelihood.factor if likelihood else 1)
-        slack = _OFF_OPTIMUM * np.sqrt(covariance.diagonal()) + 1e-12 * np.abs(self.theta).max()
-        if not (np.abs(inverse.dot(point.gradient)) <= slack).all():
+            root, sandwich = _definite(windowed(fit))
+        careful = Errors("robust", np.sqrt(sandwich.corrected), sandwich.freedom)
+        known = np.isfinite(sandwich.freedom)
+        if not known.any():
+            raise InferenceError(
+                "Too few distinct rows lie near the fit to give standard errors, as when y "
+                "has many ties or the rows are few. Use a smoother loss, or a bootstrap."
+            )
+        self._require_optimum(root, np.where(known, careful.size, np.inf))
+        # Other programs give HC0 for a likelihood with sampling weights, so hold to it longer.
+        limit = _FAR_TOO_NARROW if self.is_likelihood and not self.is_model else _TOO_NARROW
+        if plain:
+            ratio = (careful.width / plain.width)[known]
+            if not ((ratio > limit) | (ratio < _TOO_WIDE)).any():
+                careful = plain
+        return careful._replace(size=np.where(known, careful.size, np.nan))
+
+    def _variance_is_contradicted(self, root: Array, dispersion: float) -> bool:
+        """Whether the sandwich differs from some error by enough to matter, and beyond chance.
+
+        It is a weighted mean of the squared Pearson residuals, which the model says is 1.
+        """
+        likelihood = self.likelihood
+        if not likelihood or likelihood.loss.pair:  # the mean of two labels fixes their variance
+            return False
+        f = partial(_residual_sums, likelihood, self.theta, self.influence.spread(root))
+        sums, (first, second) = self.rows.sum(f, np.float64)
+        n, (mass, squares, seen) = self.weights.observations, sums.T
+        ratio = seen / mass / (dispersion * self.spare / n if self.has_dispersion else 1)
+        shares = squares / mass**2 - self.has_dispersion / n
+        significant = (ratio - 1) ** 2 > _SIGNIFICANT**2 * (n * second / first**2 - 1) * shares
+        # A weighted rate or share may be the mean of that many trials, and so vary less than one.
+        averaged = self.weights.given and not self.has_dispersion
+        matters = (ratio > _TOO_NARROW**2) | ((ratio < _TOO_WIDE**2) & (not averaged))
+        return bool((significant & matters).any())
+
+    def _require_optimum(self, root: Array, errors: Array) -> None:
+        """The cost must stop falling within a small share of an error, along Newton's step."""
+        kind = Firth if self.fitted.firth else Problem
+        problem = kind(self.rows, self.loss, Penalty(), self.pinned)
+        gradient = problem.at(self.theta).gradient
+        step = -root.T.dot(root.dot(gradient))
+        slack = _OFF_OPTIMUM * errors + _ROUNDING * np.abs(self.estimate).max()
+        excess = np.nanmax(np.abs(self.influence.to_coefficients.dot(step)) / slack, initial=0)
+        if excess <= 1:
+            return
+        slope = problem.at(self.theta + step / excess).gradient.dot(step)
+        if not slope >= _FLAT * gradient.dot(step):
             raise InferenceError(
                 "The coefficients are not the optimum for these data. Pass the X, y, "
                 "sample_weight and offset that the model was fitted to."
             )
-        variance, stride = covariance.diagonal().copy(), self.estimate.shape[1]
-        uncentre = np.append(1, -self.centre)
-        for k in range(0, len(variance), stride):
-            variance[k] = uncentre.dot(covariance[k : k + stride, k : k + stride]).dot(uncentre)
-        return np.sqrt(variance)
+
+
+class Weights(NamedTuple):
+    """The sample weights. If all are whole they repeat rows, and otherwise they only weigh them."""
+
+    given: bool
+    whole: bool
+    observations: float
+    mean: float  # of an observation
+
+    @classmethod
+    def of(cls, rows: Data) -> "Weights":
+        given, broken, count, weight = total(rows.labels.each(_weight_sums))
+        observations = float(count if broken else weight)
+        return cls(bool(given), not broken, observations, weight / observations)
+
+
+def _weight_sums(rows: Rows) -> tuple[float, float, float, float]:
+    w = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    broken = (w != w.round()) | (w > _LARGEST_COUNT)
+    return (w > 1).sum(), broken.sum(), (w > 0).sum(), w.sum()
+
+
+def _definite(found: T | None) -> T:
+    if found is None:
+        raise InferenceError(
+            "The Hessian is not positive definite on these rows, so they do not determine "
+            "the coefficients. Pass the data that the model was fitted to."
+        )
+    return found
 
 
 def _pearson(likelihood: Likelihood, theta: Array, block: Block) -> tuple[float]:
-    mean, y = likelihood.loss.predict(block.scores(theta)), likelihood.loss.targets(block.y)
-    return (block.weighted((y - mean) ** 2 / mean**likelihood.family.power).sum(),)
+    return (block.weighted(_squared_residuals(likelihood, theta, block)).sum(),)
+
+
+def _squared_residuals(likelihood: Likelihood, theta: Array, block: Block) -> Array:
+    """(y − mean)² over the variance, less its dispersion. The slope holds y − mean accurately."""
+    z, loss = block.scores(theta), likelihood.loss
+    g = loss.evaluate("gradient", z, loss.targets(block.y))
+    return np.where(g, g * g / (likelihood.information(z) * likelihood.factor), 0)
+
+
+def _residual_sums(
+    likelihood: Likelihood, theta: Array, spread: Array, block: Block
+) -> tuple[Array, Array]:
+    """For each coefficient Σw, Σw² and Σwu, where w is a row's part of its variance; Σu and Σu²."""
+    u, copies = _squared_residuals(likelihood, theta, block), block.weighted(np.ones(len(block.y)))
+    information = _information(likelihood, theta, block)
+    parts = (np.square(a) * information for a in products(block.design, spread))
+    sums = [np.array([w, w * w, w * u]).dot(copies).T for w in parts]
+    return np.concatenate(sums), np.array([u, u * u]).dot(copies)
 
 
 def _log_density(
@@ -152,13 +277,5 @@ def _log_density(
     return (block.weighted(likelihood.log_density(z, y, dispersion)).sum(),)
 
 
-def _information(likelihood: Likelihood, theta: Array, block: Block) -> tuple[Array]:
-    return (block.design.gram(block.weighted(likelihood.information(block.scores(theta)))),)
-
-
-def _score_products(
-    loss: AnyLoss, theta: Array, class_weights: Array | None, block: Block
-) -> tuple[Array]:
-    """The sandwich's filling. A class weight scales a row's score; a sample weight repeats it."""
-    scale = 1 if class_weights is None else class_weights[block.y]
-    return (loss.gradient_products(theta, scale, block),)
+def _information(likelihood: Likelihood, theta: Array, block: Block) -> Array:
+    return likelihood.information(block.scores(theta))

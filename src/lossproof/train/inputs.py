@@ -1,12 +1,16 @@
 """The user's X, y, weights and offsets, checked and turned into rows."""
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -16,6 +20,14 @@ from lossproof.runtime import Array
 from lossproof.train.choosing import check_domains
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data, Rows, total
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What a user may pass: these, and anything else that NumPy, scikit-learn or Dask takes as an array.
+Features: TypeAlias = "ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix"
+Values: TypeAlias = "ArrayLike | pd.Series | None"
+Matrix: TypeAlias = Array | sparse.sparray
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LOOSELY = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
@@ -29,11 +41,11 @@ class Census(NamedTuple):
     ends: Array | None = None  # the least and greatest y
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return hasattr(value, "__dask_graph__")
 
 
-def features(estimator: Any, X: Any, reset: bool) -> Any:
+def features(estimator: BaseEstimator, X: Features, reset: bool) -> Matrix:
     """X as a float array or CSR matrix, not copied if it is one. A pass finds any NaN later."""
     array, names = _unwrapped(X)
     if array is not None and array.ndim == 2 and array.size:
@@ -51,58 +63,81 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     return _tidy(validate_data(estimator, X, reset=reset, **_LOOSELY))
 
 
-def matrix(X: Any) -> Any:
+def matrix(X: Features) -> Matrix:
     """`features` for a chunk of rows, which may be empty."""
     array = _unwrapped(X)[0]
     return _tidy(check_array(X, ensure_min_samples=0, **_LOOSELY)) if array is None else array
 
 
-def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:
+def _unwrapped(X: Features) -> tuple[NDArray | None, list[str] | None]:
     """The array and column names of an X that needs none of scikit-learn's slower checks."""
-    if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub":
+    if isinstance(X, np.ndarray) and type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub":
         return np.asarray(X), None
-    pandas = sys.modules.get("pandas")
-    if pandas and type(X) is pandas.DataFrame and X.columns.is_unique:
-        names = X.columns.tolist()
-        kinds = set(X.dtypes.values)
-        if any(map(_is_text_or_time, kinds)):
+    require_unmasked(X, "X")
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if polars and isinstance(X, polars.DataFrame):
+        _refuse_columns(
+            [k for k, v in X.schema.items() if not v.is_numeric() and v != polars.Boolean]
+        )
+    if pandas and isinstance(X, pandas.DataFrame):
+        names, kinds = X.columns.tolist(), set(X.dtypes.values)
+        if not all(map(_holds_numbers, kinds)):
             require_numbers(X)
         plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
-        if plain and all(type(name) is str for name in names):
+        if plain and X.columns.is_unique and all(type(name) is str for name in names):
             return X.to_numpy(None if len(kinds) == 1 else np.float64), names
     return None, None
 
 
-def require_numbers(frame: Any) -> None:
-    if names := [name for name, kind in frame.dtypes.items() if _is_text_or_time(kind)]:
-        raise LossproofError(f"The columns {names} do not hold numbers. Encode or drop them.")
+def require_numbers(frame: "pd.DataFrame") -> None:
+    _refuse_columns([name for name, kind in frame.dtypes.items() if not _holds_numbers(kind)])
 
 
-def _is_text_or_time(kind: Any) -> bool:
-    return kind.kind in "MmSU" or kind.type is str
+def _holds_numbers(kind: "np.dtype | pd.api.extensions.ExtensionDtype") -> bool:
+    """A category does not, even of 1, 2 and 3. Objects are judged when they are converted."""
+    return kind.kind in "fiubc" or kind.type in (np.object_, Decimal)
 
 
-def _tidy(X: Any) -> Any:
+def _refuse_columns(names: list[str]) -> None:
+    if names:
+        raise LossproofError(
+            f"The columns {names} do not hold numbers, but categories, text or times. Encode them, "
+            "as with pandas.get_dummies, convert them to numbers, or drop them."
+        )
+
+
+def require_unmasked(values: object, name: str) -> None:
+    """NumPy's conversions drop a mask, and leave whatever it hid."""
+    parts = values if isinstance(values, (list, tuple)) else (values,)
+    maskable = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, parts)))
+    if maskable and any(map(np.ma.is_masked, parts)):
+        raise LossproofError(f"{name} has masked values. Drop or fill those rows.")
+
+
+def _tidy(X: Matrix) -> Matrix:
     return sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else X
 
 
-def assemble(X: Any, y: Any, weight: Any, offset: Any) -> Rows:
+def assemble(X: Matrix, y: Values, weight: Values, offset: Values) -> Rows:
     """Rows from a checked X and the user's other arrays."""
     n = X.shape[0]
-    plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.ndim == 1 and y.dtype.kind != "c"
-    y = np.asarray(y) if plain else column_or_1d(y, warn=True)
+    require_unmasked(y, "y")
+    kind = getattr(y, "dtype", None)
+    plain = isinstance(kind, np.dtype) and kind.kind != "c" and np.asarray(y).ndim == 1
+    labels = np.asarray(y) if plain else column_or_1d(y, warn=True)
     weight, offset = vector(weight, n, "sample_weight"), vector(offset, n, "offset", tables=True)
-    if len(y) != n:
-        check_consistent_length(X, y)
+    if len(labels) != n:
+        check_consistent_length(X, labels)
     if weight is not None and (weight < 0).any():
         raise LossproofError("sample_weight has negative values.")
-    return Rows(X, y, weight, offset)
+    return Rows(X, labels, weight, offset)
 
 
-def vector(values: Any, n: int, name: str, tables: bool = False) -> Array | None:
+def vector(values: Values, n: int, name: str, tables: bool = False) -> Array | None:
     if values is None:
         return None
-    array = np.asarray(values, dtype=np.float64)
+    require_unmasked(values, name)
+    array = _floats(np.asarray(values), f"{name} must hold numbers.")
     if not array.ndim:
         array = np.full(n, array)
     if len(array) != n or array.ndim > 1 + tables:
@@ -112,7 +147,15 @@ def vector(values: Any, n: int, name: str, tables: bool = False) -> Array | None
     return array
 
 
-def require_finite(rows: Rows, names: Any = None) -> None:
+def _floats(array: NDArray, complaint: str) -> Array:
+    """Times are refused, since their unit would be a guess and a missing one would be −9e18."""
+    if array.dtype.kind not in "Mmc":
+        with suppress(TypeError, ValueError):
+            return array.astype(np.float64, copy=False)
+    raise LossproofError(complaint)
+
+
+def require_finite(rows: Rows, names: NDArray | None = None) -> None:
     X = rows.X
     if np.isfinite((X.data if rows.is_sparse else X).sum(dtype=np.float64)):
         return
@@ -125,7 +168,7 @@ def require_finite(rows: Rows, names: Any = None) -> None:
         raise LossproofError(f"X contains {what}, in column {column!r}. Drop or fill those rows.")
 
 
-def classes_in(rows: Rows) -> Any:
+def classes_in(rows: Rows) -> NDArray:
     """The distinct labels, in order."""
     y = rows.y
     if y.dtype.kind in "biuf" and len(y):
@@ -150,7 +193,7 @@ def classes_in(rows: Rows) -> Any:
     return np.sort(distinct)
 
 
-def encoded(classes: Any, rows: Rows) -> Rows:
+def encoded(classes: NDArray, rows: Rows) -> Rows:
     """With each label replaced by its index in `classes`, which holds them all."""
     y = rows.y
     if len(classes) == 2:
@@ -176,10 +219,7 @@ def reweighted(factors: Array, rows: Rows) -> Rows:
 
 def numeric(loss: Loss, rows: Rows) -> Rows:
     """With y as floats in the loss's domain."""
-    try:
-        y = rows.y.astype(np.float64, copy=False)
-    except (TypeError, ValueError):
-        raise LossproofError("y must hold numbers. For classes, use Classifier.") from None
+    y = _floats(rows.y, "y must hold numbers. For classes, use Classifier.")
     if not np.isfinite(y).all():
         raise LossproofError("y contains NaN or infinity. Drop those rows.")
     check_domains(loss.kernels, y, loss.parameters)

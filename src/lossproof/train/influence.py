@@ -1,0 +1,134 @@
+"""How far each row moves each coefficient, and the sandwich that sums those moves."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from lossproof.runtime import Array
+from lossproof.train import whitening
+from lossproof.train.curvature import cholesky
+from lossproof.train.designs import Design
+from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.problem import Penalty, Problem
+from lossproof.train.rows import Block, Data
+
+PerRow = Callable[[Block], Array]
+
+_WELL_CONDITIONED = 1e-5  # the least pivot at which the Hessian's inverse keeps ten digits
+_SINGULAR = 1e-14
+_LEAST_LEFT = 1e-6  # of a row's residual, however great its leverage
+_FEWEST_ROWS = 1.5  # since a row that decides a coefficient is left with no residual
+_AT_ONCE = 64  # coefficients, so that a wide sparse block never becomes dense
+
+
+class Sandwich(NamedTuple):
+    """One number for each coefficient."""
+
+    variance: Array  # HC0
+    corrected: Array  # HC2: for the pull of each row on its own residual
+    freedom: Array  # Satterthwaite's degrees, or NaN where one row decides the coefficient
+
+
+@dataclass(frozen=True)
+class Influence:
+    """A fit at its optimum θ, on centred rows. A `root` is a W with WᵀW = H⁻¹."""
+
+    rows: Data
+    loss: AnyLoss
+    theta: Array
+    pinned: list[int]
+    to_coefficients: Array  # from θ
+    counts: bool  # whether a sample weight repeats its row
+    class_weights: Array | None
+
+    def curved(self, curvature: PerRow) -> "Influence":
+        """The same fit of one score, with this in place of each row's second derivative."""
+        assert isinstance(self.loss, Loss)
+        return replace(self, loss=_Curved(self.loss, curvature))
+
+    def root(self) -> Array | None:
+        """None unless the Hessian is positive definite."""
+        problem = Problem(self.rows, self.loss, Penalty(), self.pinned)
+        basis = np.eye(problem.stride)
+        factor = cholesky(problem.hessian(self.theta), _WELL_CONDITIONED)
+        if factor is None:
+            basis = whitening.whitener(problem, self.theta)
+            f = partial(self.loss.hessian, self.theta)
+            (hessian,) = whitening.whitened_sum(self.rows, basis, f)
+            factor = cholesky(problem.completed(hessian), _SINGULAR)
+        if factor is None:
+            return None
+        bases = np.kron(np.eye(self.loss.width), basis.T)
+        bases[self.pinned] = 0
+        root = solve_triangular(factor, bases, lower=True, check_finite=False)
+        return root if np.isfinite(root).all() else None
+
+    def spread(self, root: Array) -> Array:
+        """M, such that a row x with slope g moves the coefficients by −g Mx."""
+        return self.to_coefficients.dot(root.T).dot(root)
+
+    def observations(self, block: Block) -> tuple[Array, Array]:
+        """How many observations each row stands for, and the weight of one."""
+        ones = np.ones(len(block.y))
+        weight = ones if block.weight is None else block.weight
+        each = ones if self.class_weights is None else self.class_weights[block.y]
+        return (weight / each, each) if self.counts else (ones * (weight > 0), weight)
+
+    def variances(self, root: Array) -> Array:
+        """HC0. As a sum of squares, a small variance survives beside a vast one."""
+        return self.rows.sum(partial(self._variances, self.spread(root)), np.float64)[0]
+
+    def _variances(self, spread: Array, block: Block) -> tuple[Array]:
+        copies, each = self.observations(block)
+        g = self.loss.basis.dot(np.atleast_2d(self.loss.derivatives(self.theta, block)[0])) * each
+        by_score = (products(block.design, part) for part in np.hsplit(spread, len(g)))
+        moves = (sum(map(np.multiply, parts, g)) for parts in zip(*by_score, strict=True))
+        return (np.concatenate([np.square(move).dot(copies) for move in moves]),)
+
+    def sandwich(self, root: Array) -> Sandwich:
+        """For a loss of one score."""
+        f = partial(self._sandwich, root, self.spread(root))
+        variance, corrected, *sums = self.rows.sum(f, np.float64)[0].T
+        # How many equal rows would tell as much: as they are curved, and if all were curved alike.
+        curved, alike = np.square(sums[:2]) / sums[2:]
+        # The filling is uncertain, and so is the Hessian in so far as few rows carry it.
+        freedom = 1 / (1 / (curved - 1) + np.maximum(1 / curved - 1 / alike, 0))
+        return Sandwich(variance, corrected, np.where(curved > _FEWEST_ROWS, freedom, np.nan))
+
+    def _sandwich(self, root: Array, spread: Array, block: Block) -> tuple[Array]:
+        copies, each = self.observations(block)
+        g, h = (each * d for d in self.loss.derivatives(self.theta, block))
+        left = np.maximum(1 - h * squared_norms(block.design, root), _LEAST_LEFT)
+        terms = copies * np.array([g * g, g * g / left, np.abs(h), each])
+        squares = copies * np.square([h, each])
+        parts = map(np.square, products(block.design, spread))
+        sums = [np.hstack([a.dot(terms.T), np.square(a).dot(squares.T)]) for a in parts]
+        return (np.concatenate(sums),)
+
+
+class _Curved(Loss):
+    def __init__(self, loss: Loss, curvature: PerRow) -> None:
+        super().__init__(loss.kernels, loss.parameters, loss.labels)
+        self.loss, self.curvature = loss, curvature
+
+    def __reduce__(self) -> tuple:
+        return _Curved, (self.loss, self.curvature)
+
+    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        return self.at("gradient", theta, block), self.curvature(block)
+
+    def hessian(self, theta: Array, block: Block) -> tuple[Array]:
+        return (block.design.gram(block.weighted(self.curvature(block))),)
+
+
+def products(design: Design, matrix: Array) -> Iterator[Array]:
+    """Mx for each row x of the block, a few rows of M at a time."""
+    return (design.scores(matrix[i : i + _AT_ONCE]) for i in range(0, len(matrix), _AT_ONCE))
+
+
+def squared_norms(design: Design, matrix: Array) -> Array:
+    return np.sum([np.square(part).sum(axis=0) for part in products(design, matrix)], axis=0)
