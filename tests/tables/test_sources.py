@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from lossproof.tables import limits
+from lossproof.tables import capacity
 from lossproof.tables.roles import Columns
 from lossproof.tables.table import TableError
 
@@ -305,7 +305,7 @@ def test_a_file_past_a_limit_is_refused(read, monkeypatch):
         read(f"{names},y\n" + "1," * 20_000 + "a\n")
     with pytest.raises(TableError, match="limit is 1,000,000,000 cells"):
         read("y," + names[:80_000] + "\n1,2" * 100_000)
-    monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 10**6)
+    monkeypatch.setattr(capacity, "ALWAYS_UNPACKED", 10**6)
     with pytest.raises(TableError, match="expands to more than"):
         read(gzip.compress(b"x,y\n" + b"1,0\n" * 10**6), name="data.csv.gz")
 

@@ -28,7 +28,7 @@ from lossproof.formula.catalogue import canonical
 PICTURES = ("png", "pdf", "svg")
 
 
-class Errors(StrEnum):
+class ErrorKind(StrEnum):
     observed = "observed"
     expected = "expected"
     robust = "robust"
@@ -77,7 +77,7 @@ def fit(
     l1_ratio: Annotated[float, _option("SHARE", "The penalty's L1 share. Default: 0.")] = 0.0,
     firth: Annotated[bool, _flag("--firth", "Apply Firth's correction.")] = False,
     balanced: Annotated[bool, _flag("--balanced", "Weight the classes equally.")] = False,
-    errors: Annotated[Errors | None, typer.Option(help="The kind of standard error.")] = None,
+    errors: Annotated[ErrorKind | None, typer.Option(help="The kind of standard error.")] = None,
     holdout: Annotated[float, _option("SHARE", "Measure on this share, and fit the rest.")] = 0.0,
     seed: Annotated[int | None, _option("N", "Chooses the held-out rows. Default: 0.")] = None,
     as_json: Annotated[bool, _flag("--json", "Print JSON.")] = False,

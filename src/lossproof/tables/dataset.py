@@ -11,8 +11,8 @@ from lossproof.tables.features import Category
 from lossproof.tables.model import LossSpec
 from lossproof.tables.roles import (
     Arrays,
+    ColumnRoles,
     Columns,
-    Roles,
     assign_roles,
     choose_features,
     complete_rows,
@@ -36,7 +36,7 @@ class Subset(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    roles: Roles
+    roles: ColumnRoles
     rows: Arrays  # to fit
     training: Subset
     held_out: Subset | None
@@ -64,7 +64,7 @@ def read_dataset(
     return Dataset(roles, subsets[0].measured, subsets[0], subsets[1] if holdout.share else None)
 
 
-def split(roles: Roles, table: DataTable, holdout: Holdout) -> list[DataTable]:
+def split(roles: ColumnRoles, table: DataTable, holdout: Holdout) -> list[DataTable]:
     """The training rows, then any held out: the same random share of each class."""
     if not holdout.share:
         return [table]

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import polars as pl
 
-from lossproof.tables.header import SEARCHED_ROWS, Grid, Header, find_header
-from lossproof.tables.limits import (
+from lossproof.tables.capacity import (
     MAX_COLUMNS,
     most_unpacked,
     require_bytes,
     require_size,
     require_unpacked,
 )
-from lossproof.tables.spelling import name_key, quoted
+from lossproof.tables.header import SEARCHED_ROWS, CellGrid, Header, find_header
 from lossproof.tables.table import ReadOptions, TableError
+from lossproof.tables.texts import name_key, quoted
 
 _SEPARATORS = ",;\t|"
 
@@ -30,7 +30,7 @@ csv.field_size_limit(2**31 - 1)  # the most that Windows takes
 
 def read_delimited(
     path: Path, wanted: Sequence[str], options: ReadOptions, as_text: Collection[str]
-) -> Grid:
+) -> CellGrid:
     content, encoding = _content(path), options.encoding or "utf-8"
     try:
         if codecs.lookup(encoding).name != "utf-8":
@@ -58,7 +58,7 @@ def _content(path: Path) -> bytes:
 
 def _read(
     content: bytes, name: str, wanted: Sequence[str], options: ReadOptions, as_text: Collection[str]
-) -> Grid:
+) -> CellGrid:
     lines = _lines(content)
     head = list(itertools.islice(lines, 2 * SEARCHED_ROWS))
     separator = options.separator or max(
@@ -82,7 +82,7 @@ def _read(
     ):
         numeric = _numeric_columns(header, sample, separator, mark, as_text)
 
-    def split(source: bytes, skip: int, floats: Collection[int] = ()) -> Grid:
+    def split(source: bytes, skip: int, floats: Collection[int] = ()) -> CellGrid:
         cells = pl.read_csv(
             source,
             has_header=False,
@@ -94,7 +94,7 @@ def _read(
             extra_columns="ignore",
             decimal_comma=mark == ",",
         )
-        return Grid(header, cells, separator, decimal="," if floats and mark == "," else None)
+        return CellGrid(header, cells, separator, decimal="," if floats and mark == "," else None)
 
     # Polars is fast, but reads only strict CSV: no 5" pipe, and no space before a quote.
     has_spaced_quote = b'"' in content and f'{separator} "'.encode() in content

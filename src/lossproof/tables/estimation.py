@@ -15,8 +15,8 @@ from lossproof.tables.dataset import Dataset
 from lossproof.tables.metrics import measure
 from lossproof.tables.model import UNPREDICTED, LossSpec, TableModel
 from lossproof.tables.roles import Arrays
-from lossproof.tables.spelling import listed
 from lossproof.tables.table import Note
+from lossproof.tables.texts import listed
 from lossproof.train.choosing import choose, multinomial
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor

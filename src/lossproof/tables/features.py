@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
-from lossproof.tables.spelling import (
+from lossproof.tables.table import DataTable, Note, TableError, rows_named
+from lossproof.tables.texts import (
     is_number,
     label_order,
     label_reader,
@@ -21,7 +22,6 @@ from lossproof.tables.spelling import (
     quoted,
     tidy_label,
 )
-from lossproof.tables.table import DataTable, Note, TableError, rows_named
 
 MAX_LEVELS = 1000
 MAX_TERMS = 5000

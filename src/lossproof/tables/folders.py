@@ -12,14 +12,14 @@ import polars as pl
 
 from lossproof.errors import LossproofError
 from lossproof.tables import parquet
+from lossproof.tables.capacity import require_size
 from lossproof.tables.dataset import Dataset, Holdout, Subset, split
 from lossproof.tables.features import MAX_LEVELS
-from lossproof.tables.limits import require_size
 from lossproof.tables.model import LossSpec
 from lossproof.tables.roles import (
     Arrays,
+    ColumnRoles,
     Columns,
-    Roles,
     assign_roles,
     choose_features,
     complete_rows,
@@ -184,7 +184,7 @@ Job = Callable[[], list[tuple[int, Arrays]]]
 
 
 def _subsets(
-    part: Part, roles: Roles, used: list[str], holdout: Holdout
+    part: Part, roles: ColumnRoles, used: list[str], holdout: Holdout
 ) -> list[tuple[int, Arrays]]:
     with _naming(part.name):
         return [(len(t), roles.rows(t)) for t in split(roles, _read(part, used), holdout)]
@@ -209,7 +209,7 @@ def _lazy(read: Callable[[], Arrays], length: int, model: Arrays) -> Arrays:
         None if like is None else da.from_delayed(rows[i], (length, *like.shape[1:]), like.dtype)
         for i, like in enumerate(model)
     )
-    return Arrays(*arrays)
+    return Arrays._make(arrays)
 
 
 def _joined(subsets: tuple[Subset, ...]) -> Subset:
@@ -218,7 +218,7 @@ def _joined(subsets: tuple[Subset, ...]) -> Subset:
 
 
 def _stacked(parts: list[Arrays], concatenate: Callable[..., object]) -> Arrays:
-    return Arrays(*(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True)))
+    return Arrays._make(None if a[0] is None else concatenate(a) for a in zip(*parts, strict=True))
 
 
 def _run(jobs: Sequence[Callable[[], T]]) -> tuple[T, ...]:

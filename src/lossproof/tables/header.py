@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lossproof.tables.spelling import name_key
+from lossproof.tables.texts import name_key
 
 SEARCHED_ROWS = 100
 
@@ -23,7 +23,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     header: Header
     cells: pl.DataFrame  # below the header
     separator: str | None = None  # of delimited text

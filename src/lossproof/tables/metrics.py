@@ -1,7 +1,6 @@
 """How well a model predicts some rows, by scikit-learn's measures."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +15,7 @@ MANY_ROWS = 100_000
 _DEVIANCE_POWERS = {"Poisson": 1, "gamma": 2}
 
 
-def measure(model: TableModel, rows: Arrays) -> dict[str, Any]:
+def measure(model: TableModel, rows: Arrays) -> dict[str, object]:
     """Each measure by name. One that these rows leave undefined is None."""
     z = model.scores(rows.X, rows.offset)
     with warnings.catch_warnings(action="ignore"):  # of what is undefined
@@ -30,7 +29,9 @@ def finite_or_none(value: ArrayLike) -> object:
     return np.ma.array(array, mask=~np.isfinite(array)).tolist()
 
 
-def _of_classes(model: TableModel, z: Array, y: NDArray, weight: Array | None) -> dict[str, Any]:
+def _of_classes(
+    model: TableModel, z: Array, y: NDArray, weight: Array | None
+) -> dict[str, ArrayLike]:
     count, classifier = len(model.classes), model.classifier
     classes = np.arange(count)
     # Each pair of a true and a predicted class goes in once, weighted by how often it occurs.
@@ -69,7 +70,9 @@ def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
     return -np.average(np.log(p[np.arange(len(y)), y].clip(least, 1 - least)), weights=weight)
 
 
-def _of_numbers(model: TableModel, z: Array, y: Array, weight: Array | None) -> dict[str, Any]:
+def _of_numbers(
+    model: TableModel, z: Array, y: Array, weight: Array | None
+) -> dict[str, ArrayLike]:
     loss = model.bound
     mean_loss = {"mean_loss": np.average(loss.evaluate("value", z, y), weights=weight)}
     if not loss.predicts:

@@ -12,7 +12,9 @@ from lossproof.errors import FormulaError, LossproofError
 from lossproof.formula.catalogue import SOFTMAX
 from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number, require_terms
 from lossproof.tables.model import LossSpec, TableModel
-from lossproof.tables.spelling import label_reader, listed
+from lossproof.tables.texts import label_reader, listed
+
+Json = dict[str, object]
 
 FORMAT = "lossproof model"
 VERSION = 1
@@ -68,7 +70,7 @@ class _Damage(Exception):
     pass
 
 
-def _content(path: Path) -> dict[str, Any]:
+def _content(path: Path) -> Json:
     try:
         with path.open("rb") as file:
             content = json.loads(file.read(MAX_BYTES), parse_int=float)  # so 1 is a float too
@@ -84,7 +86,7 @@ def _content(path: Path) -> dict[str, Any]:
     return content
 
 
-def _model(content: dict[str, Any]) -> TableModel:
+def _model(content: Json) -> TableModel:
     design, loss = _design(content), _loss(content)
     classes = tuple(_field(content, "classes", [str]))
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
@@ -105,7 +107,7 @@ def _model(content: dict[str, Any]) -> TableModel:
     return TableModel(loss, target, classes, design, np.array(coefficients), offset, missing)
 
 
-def _design(content: dict[str, Any]) -> FeatureMap:
+def _design(content: Json) -> FeatureMap:
     features = tuple(map(_feature, _field(content, "features", [dict])))
     products = tuple(map(tuple, _field(content, "products", [[str]])))
     if len({feature.name for feature in features}) < len(features):
@@ -120,7 +122,7 @@ def _design(content: dict[str, Any]) -> FeatureMap:
     return design
 
 
-def _loss(content: dict[str, Any]) -> LossSpec:
+def _loss(content: Json) -> LossSpec:
     loss = LossSpec(
         _field(content, "loss", str),
         _field(content, "let", {str: str}),
@@ -141,7 +143,7 @@ def _loss(content: dict[str, Any]) -> LossSpec:
     return loss
 
 
-def _feature(content: dict[str, Any]) -> Feature:
+def _feature(content: Json) -> Feature:
     name = _field(content, "name", str)
     match content.get("kind"):
         case Number.kind:
@@ -157,11 +159,11 @@ def _feature(content: dict[str, Any]) -> Feature:
     raise _Damage(f"the feature {name!r} is of no known kind.")
 
 
-def _optional(content: dict[str, Any], key: str) -> str | None:
+def _optional(content: Json, key: str) -> str | None:
     return None if content.get(key) is None else _field(content, key, str)
 
 
-def _field(content: dict[str, Any], key: str, shape: object) -> Any:
+def _field(content: Json, key: str, shape: object) -> Any:
     if not _has_shape(content.get(key), shape):
         raise _Damage(f'"{key}" is missing or holds the wrong kind of value.')
     return content[key]

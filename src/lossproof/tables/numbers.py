@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lossproof.tables.spelling import quoted
+from lossproof.tables.texts import quoted
 
 _SAMPLE = 1000
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from lossproof.tables.spelling import quoted
 from lossproof.tables.table import TableError
+from lossproof.tables.texts import quoted
 
 # Polars otherwise refuses a whole file for one time zone such as +05:30.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")

@@ -10,8 +10,8 @@ import polars as pl
 from lossproof.runtime import Array
 from lossproof.tables.features import Number
 from lossproof.tables.model import UNPREDICTED, TableModel
-from lossproof.tables.spelling import quoted
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
+from lossproof.tables.texts import quoted
 
 # Where a spreadsheet would start a formula. A plain signed number is safe.
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"

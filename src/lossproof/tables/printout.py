@@ -1,8 +1,8 @@
 """A fit as JSON and as text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,16 +12,18 @@ from lossproof.tables.dataset import Subset
 from lossproof.tables.estimation import Fit
 from lossproof.tables.features import Category, Date
 from lossproof.tables.metrics import finite_or_none
-from lossproof.tables.spelling import listed, quoted
+from lossproof.tables.texts import listed, quoted
+
+T = TypeVar("T")
 
 _MAX_CONFUSED = 20  # classes
 _METRICS = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
-def as_json(fit: Fit, notes: Sequence[str]) -> dict[str, Any]:
+def as_json(fit: Fit, notes: Sequence[str]) -> dict[str, object]:
     """With more than two classes the lists run through the terms once for each `class`."""
     model, terms = fit.model, ["intercept", *fit.model.design.terms]
-    content: dict[str, Any] = {"loss": model.loss.formula, "target": model.target}
+    content: dict[str, object] = {"loss": model.loss.formula, "target": model.target}
     if model.classes:
         content["classes"] = model.classes
     if len(model.classes) == 2:
@@ -153,7 +155,7 @@ def _described(name: str, subset: Subset) -> str:
     return f"{sample}{subset.size:,} {name.replace('_', '-')} rows"
 
 
-def _known(items: dict[str, Any]) -> dict[str, Any]:
+def _known(items: Mapping[str, T | None]) -> dict[str, T]:
     return {key: value for key, value in items.items() if value is not None}
 
 

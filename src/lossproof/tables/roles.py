@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain, read_domains
+from lossproof.runtime import Array
 from lossproof.tables.features import (
     Category,
     Date,
@@ -19,9 +21,9 @@ from lossproof.tables.features import (
     require_terms,
 )
 from lossproof.tables.model import LossSpec
-from lossproof.tables.spelling import label_reader, listed, quoted
 from lossproof.tables.survey import Kind, survey, suspicion
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
+from lossproof.tables.texts import label_reader, listed, quoted
 
 MAX_NUMBERED_CLASSES = 10
 _RARE_ROWS, _RARE_SHARE = 5, 0.02  # a value in fewer rows than either is a poor class
@@ -61,17 +63,17 @@ class Columns:
 class Arrays(NamedTuple):
     """NumPy or Dask arrays. Classes are numbered from 0."""
 
-    X: Any
-    y: Any
-    weight: Any = None
-    offset: Any = None
+    X: Array
+    y: NDArray
+    weight: Array | None = None
+    offset: Array | None = None
 
-    def take(self, index: Any) -> "Arrays":
-        return Arrays(*(None if array is None else array[index] for array in self))
+    def take(self, index: NDArray) -> "Arrays":
+        return Arrays._make(None if array is None else array[index] for array in self)
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     design: FeatureMap
     target: Number | Category
     weights: str | None = None
@@ -158,7 +160,7 @@ def complete_rows(table: DataTable, names: list[str], note: Note) -> DataTable:
 
 def assign_roles(
     table: DataTable, columns: Columns, kinds: dict[str, Kind], loss: LossSpec | None, note: Note
-) -> Roles:
+) -> ColumnRoles:
     if not len(table):
         raise TableError(f"Every row of {table.source} has a missing cell.")
     features: list[Feature] = []
@@ -188,7 +190,7 @@ def assign_roles(
         raise TableError("--positive is for a target of two classes.")
     named = (columns.weights, columns.trials, columns.offset)
     weights, trials, offset = (name and table.find(name) for name in named)
-    return Roles(design, target, weights, trials, offset, domain)
+    return ColumnRoles(design, target, weights, trials, offset, domain)
 
 
 def _wanted(loss: LossSpec | None) -> tuple[Task, Domain]:
@@ -262,7 +264,7 @@ def _classes(table: DataTable, name: str, columns: Columns, note: Note) -> Categ
     return Category(name, levels, columns.match_case)
 
 
-def _not_negative(table: DataTable, name: str) -> np.ndarray:
+def _not_negative(table: DataTable, name: str) -> Array:
     numbers = table.numeric(name)
     table.refuse(numbers < 0, name, "is negative", "Weights and counts are zero or more.")
     return numbers.to_numpy()

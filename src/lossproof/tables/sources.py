@@ -9,12 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from lossproof.tables import parquet
+from lossproof.tables.capacity import require_size
 from lossproof.tables.delimited import read_delimited
-from lossproof.tables.header import Grid
-from lossproof.tables.limits import require_size
+from lossproof.tables.header import CellGrid
 from lossproof.tables.numbers import read_numbers
-from lossproof.tables.spelling import quoted, tidy
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError, rows_named
+from lossproof.tables.texts import quoted, tidy
 from lossproof.tables.totals import without_totals
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -73,7 +73,7 @@ def from_frame(
     return DataTable(source, cells, numbers, rows, options, doubts, repeated)
 
 
-def _from_grid(grid: Grid, source: str, options: ReadOptions, note: Note) -> DataTable:
+def _from_grid(grid: CellGrid, source: str, options: ReadOptions, note: Note) -> DataTable:
     """Name the cells below a header, and leave out empty rows and the header's repeats."""
     header = grid.header
     names, repeated = _name_columns(header.names)
@@ -112,7 +112,7 @@ def _require_rows(skipped: Collection[int], source: str, last: int) -> None:
             raise TableError(f"--skip-row {row} names no row: {source} has rows 1 to {last}.")
 
 
-def _refuse_long_rows(grid: Grid, skipped: Collection[int]) -> None:
+def _refuse_long_rows(grid: CellGrid, skipped: Collection[int]) -> None:
     """A cell beyond the last name is often the end of a row that a stray separator has shifted."""
     first = grid.header.index + 2
     named = max(i for i, name in enumerate(grid.header.names) if name and name.strip())

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from lossproof.tables.dates import all_are_dates, looks_like_dates
-from lossproof.tables.spelling import quoted
 from lossproof.tables.table import DataTable, TableError
+from lossproof.tables.texts import quoted
 
 MAX_UNDECLARED_LEVELS = 100
 _SAMPLE = 1000

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from lossproof.errors import LossproofError
-from lossproof.tables.spelling import listed, name_key, quoted, suggestion, tidy_label
+from lossproof.tables.texts import listed, name_key, quoted, suggestion, tidy_label
 
 Note = Callable[[str], None]  # told of every choice that is made for the user
 

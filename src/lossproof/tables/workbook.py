@@ -10,17 +10,17 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from lossproof.tables.header import SEARCHED_ROWS, Grid, find_header
-from lossproof.tables.limits import MAX_CELLS, require_size, require_unpacked
-from lossproof.tables.spelling import listed, name_key, quoted
+from lossproof.tables.capacity import MAX_CELLS, require_size, require_unpacked
+from lossproof.tables.header import SEARCHED_ROWS, CellGrid, find_header
 from lossproof.tables.table import Note, ReadOptions, TableError
+from lossproof.tables.texts import listed, name_key, quoted
 
 _STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
 _PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its end
 
 
-def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> Grid:
+def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> CellGrid:
     """With no sheet named, the first visible one with the most `wanted` names, or the widest."""
     content = path.read_bytes()
     try:
@@ -57,7 +57,7 @@ def _read(
     wanted: Sequence[str],
     options: ReadOptions,
     note: Note,
-) -> Grid:
+) -> CellGrid:
     def load(name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
         return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
@@ -90,4 +90,4 @@ def _read(
         for text, floats, truths in zip(texts[name], *typed, strict=True)
     )
     below = headers[name].index + 1
-    return Grid(headers[name], texts[name][below:], stored=stored[below:])
+    return CellGrid(headers[name], texts[name][below:], stored=stored[below:])
