@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
@@ -9,7 +10,16 @@ from flint import arb
 
 from lossproof.stabilize import series
 from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.ratio import RING, Poly, Ratio, collect, generators, substitute
+from lossproof.stabilize.ratio import (
+    RING,
+    Poly,
+    Ratio,
+    collect,
+    fraction,
+    generators,
+    substitute,
+    terms,
+)
 
 _ORDERS = range(1, 7)  # how many leading powers may cancel
 
@@ -40,24 +50,45 @@ def conjugates(field: Field, poly: Poly) -> Iterator[Ratio]:
 
 
 def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
-    """log a + k log b = log(a b^k), and log a + k u = log(a exp(u)^k) where exp(u) is at hand."""
-    logs = {
-        i: g.arg + int(g.kind == "log1p")
-        for i in generators(poly)
-        if (g := field.generators[i]).kind in ("log", "log1p") and g.arg
-    }
+    """log a + k log b = log(a b^k)."""
+    logs = _logarithms(field, poly)
     for i, j in itertools.permutations(logs, 2):
         k = Ratio(poly.derivative(j), poly.derivative(i)).constant()
         if k is not None and k.denominator == 1:
             joined = field.log(logs[i] * logs[j] ** int(k), Logs.WHOLE)
             yield substitute(poly, {i: joined, j: Ratio(0)})
-    for i, j in itertools.product(logs, generators(poly)):
-        if (exp := field.generators[j]).kind == "exp" and (u := exp.arg) and u.below.is_one():
-            leaf = max(u.generators(), key=field.rank)
-            share = Ratio(poly.derivative(leaf), poly.derivative(i) * u.above.derivative(leaf))
-            if (times := share.constant()) and times.denominator == 1:
-                joined = field.log(logs[i] * Ratio(RING.gen(j)) ** int(times), Logs.NEAR_ONE)
-                yield substitute(poly, {i: joined - u * times})
+
+
+def logarithms_of_ratios(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """y log y - y z = y log(y / exp(z)), for each factor such as y: a deviance, multiplied out."""
+    logs = {i: (arg, Fraction(1)) for i, arg in _logarithms(field, poly).items()}
+    for i, exp in list(field.generators.items()) if logs else ():
+        for j in exp.arg.generators() if exp.kind == "exp" and exp.arg else ():
+            if weight := (Ratio(RING.gen(j)) / exp.arg).constant():
+                logs.setdefault(j, (Ratio(RING.gen(i)), weight))
+    groups: dict[Ratio, list[tuple[Poly, Ratio, Fraction]]] = {}
+    for term in terms(poly):
+        if len(found := [i for i in generators(term) if i in logs]) == 1:
+            (arg, weight), size = logs[found[0]], fraction(term.leading_coefficient())
+            factor = Ratio(term, RING.gen(found[0])) / size
+            groups.setdefault(factor, []).append((term, arg, size * weight))
+    result = Ratio(poly)
+    for factor, group in groups.items():
+        unit = min(abs(k) for _, _, k in group)
+        if len(group) > 1 and all(abs(k / unit) in _ORDERS for _, _, k in group):
+            ratio = math.prod((arg ** int(k / unit) for _, arg, k in group), start=Ratio(1))
+            result += factor * unit * field.log(ratio, Logs.NEAR_ONE)
+            result -= sum(term for term, _, _ in group)
+    yield result
+
+
+def _logarithms(field: Field, poly: Poly) -> dict[int, Ratio]:
+    """What each logarithm in `poly` is of."""
+    return {
+        i: g.arg + int(g.kind == "log1p")
+        for i in generators(poly)
+        if (g := field.generators[i]).kind in ("log", "log1p") and g.arg
+    }
 
 
 def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
@@ -80,6 +111,7 @@ def squared_roots(field: Field, poly: Poly) -> Iterator[Ratio]:
 REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
     squared_roots,
     conjugates,
+    logarithms_of_ratios,
     joined_logarithms,
     leading_terms,
 )
