@@ -61,7 +61,7 @@ def test_every_catalogue_loss_is_decided(name):
         (WEAK, ("max(0, 1 - y*z)",)),
         (WEAK, ("max(tau*(y-z), (tau-1)*(y-z))", "0 < tau < 1")),
         (WEAK, ("abs(z-y) + abs(z-a)",)),
-        (("convex", None), ("+".join(f"abs(z-{n})" for n in range(9)),)),
+        (WEAK, ("+".join(f"abs(z-{n})" for n in range(9)),)),
         (STRICT, ("max(exp(z), z^2)",)),
         (STRICT, ("where(y > a, z^2, exp(z) + abs(z))",)),
         (STRICT, ("max(z, 0) - z*y + log(1 + exp(-abs(z)))", "y in [0, 1]")),
