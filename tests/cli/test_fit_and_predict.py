@@ -10,6 +10,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
@@ -123,6 +124,21 @@ def test_weights_count_as_repeated_rows(frame):
     assert_allclose(weighted["std_error"], repeated["std_error"], rtol=1e-6)
     for name in ("accuracy", "log_loss", "roc_auc", "confusion_matrix"):
         assert_allclose(weighted["metrics"][name], repeated["metrics"][name], rtol=1e-6)
+
+
+def test_the_report_says_when_errors_are_robust_and_use_students_t(frame):
+    frame.assign(visits=frame.visits**2, w=frame.w / 7).to_csv("data.csv", index=False)
+    overdispersed = fit("--target visits --loss poisson")
+    assert overdispersed["errors"] == "robust"
+    assert "--errors observed" in overdispersed["notes"][0]
+    weighted = fit("--target amount --weights w")
+    assert (weighted["errors"], "aic" in weighted) == ("robust", False)
+
+    frame[:12].to_csv("data.csv", index=False)
+    few = fit("--target amount --loss log_cosh")
+    assert_allclose(few["p_value"], 2 * stats.t.sf(np.abs(few["z"]), few["degrees_of_freedom"]))
+    words = "fit data.csv --target amount --features u,v --loss log_cosh"
+    assert "t" in run(*words.split()).stdout.split()
 
 
 def test_a_penalty_has_scikit_learns_meaning_and_no_standard_errors(frame):

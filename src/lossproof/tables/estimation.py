@@ -166,6 +166,13 @@ def _infer(
         margin = special.stdtrit(freedom, 0.975) * table["std_error"]
         table["p_value"] = 2 * special.stdtr(freedom, -np.abs(table["z"]))
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
+    elif freedom := summary.attrs.get("degrees_of_freedom"):  # one for each term
+        facts["degrees_of_freedom"] = np.reshape(freedom, (-1, stride))[:, : terms + 1].ravel()
+    if facts["errors"] == "robust" and "aic" in facts and not training.errors:
+        note(
+            "The data contradict this likelihood's variance, so the standard errors are robust. "
+            "For its own, use --errors observed."
+        )
     return table, facts
 
 

@@ -118,6 +118,8 @@ def _footing(fit: Fit) -> str:
         sentences.append(f"Standard errors are from the {facts['errors']} information.")
     elif fit.training.is_penalised:
         sentences.append("A penalised fit has no standard errors.")
+    if facts and (np.isnan(fit.table["std_error"]) & np.isfinite(fit.table["estimate"])).any():
+        sentences.append("An error is missing where one row or tied values decide the estimate.")
     if math.isfinite(facts.get("aic", math.nan)):
         sentences.append(f"Log-likelihood {facts['log_likelihood']:.4f}, AIC {facts['aic']:.2f}.")
         sentences += ["Both count each trial as a row."] if fit.data.roles.trials else []
