@@ -1,26 +1,43 @@
 """What the columns are like: where they lie, which are rare, and which repeat others."""
 
+from dataclasses import replace
 from functools import partial
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky
-from lossproof.train.rows import SMALL, Block, Data, Frame, Rows
+from lossproof.train.designs import Packed, Sparse
+from lossproof.train.rows import EPSILON, SMALL, Block, Data, Frame, Rows, spaced
+from lossproof.train.whitening import lengths, triangle
 
 _DISTANT = 1e4  # standard deviations from zero
 _FEW_ROWS = 4
-_DEPENDENT = 3e-13  # a variance this small, relative to its parts', is rounding
+_GLIMPSE = 32  # rows that show where most of a column lies
+_BULK = 3  # median deviations from the median, within which a mean is of use
+_FAR = 1e3  # times a column's usual size
+_CLEARLY_INDEPENDENT = 1e-6  # as a pivot of the Gram matrix
+# The share of a column that is rounding, in float64 and in float32.
+_DEPENDENT, _DEPENDENT_SINGLE = 1e-12, 5e-7
 
 
 class Survey(NamedTuple):
     rows: Data  # centred
     probe: Rows | None  # a small centred sample, or None where all the rows are as cheap
     frame: Frame
+    glimpse: Rows  # a few of the rows that count
     rare: bool = False  # a column varies in so few rows that a sample may miss it
+
+    def glimpsed(self) -> Block:
+        X, y, weight, offset = attrgetter("X", "y", "weight", "offset")(self.glimpse)
+        return Block(
+            (Sparse if sparse.issparse(X) else Packed)(X, self.frame.centre), y, weight, offset
+        )
 
 
 def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
@@ -28,55 +45,77 @@ def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
     n, p = rows.shape
     origin, entries = Frame(np.zeros(p)), n * rows.entries_per_row
     if isinstance(rows, Rows) and not rows.is_sparse and n * p <= SMALL:
-        frame = Frame(_mean(rows)) if intercept else origin
-        return Survey(rows.framed(frame), None, frame)
+        glimpse = _glimpse(rows)
+        frame = Frame(within_bulk(_mean(rows), glimpse.X)) if intercept else origin
+        return Survey(rows.framed(frame), None, frame, glimpse)
     if rows.is_sparse:
-        part = (
-            rows.sample(min(1 / 8, 2**20 / entries)) if entries > 8 * SMALL and n > 4096 else None
-        )
-        frame = _sparse_frame(framed(part or rows, origin)) if intercept else origin
-        return Survey(framed(rows, frame), part and part.framed(frame), frame, rare=True)
-    source = sample or rows
-    probe = source.sample(min(max(512, min(p, n / 8)), 2**21 / p + 8) / source.shape[0])
-    mean = _mean(probe)
+        large = entries > 8 * SMALL and n > 4096
+        part = rows.sample(min(1 / 8, 2**20 / entries)) if large else None
+        source = part or (rows if isinstance(rows, Rows) else rows.sample(1))
+        glimpse = _glimpse(source)
+        frame = _sparse_frame(_mean(source), glimpse.X) if intercept else origin
+        return Survey(framed(rows, frame), part and part.framed(frame), frame, glimpse, rare=True)
+    probe = (sample or rows).sample(
+        min(max(512, min(p, n / 8)), 2**21 / p + 8) / (sample or rows).shape[0]
+    )
+    glimpse = _glimpse(probe)
+    mean = within_bulk(_mean(probe), glimpse.X)
     squares = probe.X - mean
     squares *= squares
     spread = np.ones(len(squares)).dot(squares)
     rare = (spread**2 <= _FEW_ROWS * np.einsum("ij,ij->j", squares, squares)).any()
-    deviation = np.sqrt(spread / len(squares))
-    deviation[deviation <= 1e-14 * np.abs(mean)] = 1  # constant, so far as the probe shows
     # Columns that are centred already would only be moved off centre by the probe's noise.
-    if not rare and np.mean((mean / deviation) ** 2) < 2 / len(squares):
+    if not rare and np.mean(mean**2 / spread) < 2 / len(squares) ** 2:
         mean[:] = 0
-    frame = Frame(mean, (np.abs(mean) > _DISTANT * deviation).any()) if intercept else origin
-    return Survey(framed(rows, frame), probe.framed(frame), frame, rare)
+    frame = Frame(mean, bool(_distant(mean, glimpse.X).any())) if intercept else origin
+    return Survey(framed(rows, frame), probe.framed(frame), frame, glimpse, rare)
 
 
 def framed(rows: Data, frame: Frame) -> Data:
     return rows.map(methodcaller("framed", frame))
 
 
+def _glimpse(rows: Rows) -> Rows:
+    counted = np.arange(rows.shape[0])
+    if rows.weight is not None and rows.weight.any():
+        counted = counted[rows.weight > 0]
+    return rows.take(counted[spaced(len(counted), _GLIMPSE / len(counted))])
+
+
 def _mean(rows: Rows) -> Array:
-    weight = rows.weight if rows.weight is not None and rows.weight.any() else np.ones(len(rows.X))
-    return weight.dot(rows.X) / weight.sum()
+    weight = rows.weight if rows.weight is not None and rows.weight.any() else np.ones(len(rows.y))
+    return weight @ rows.X / weight.sum()
 
 
-def _sparse_frame(rows: Data) -> Frame:
-    sums, squares = rows.sum(_moments)
-    mean = sums[1:] / sums[0]
-    distant = squares[1:] / sums[0] < 1.0001 * mean**2  # such a column is all but full already
-    return Frame(mean * distant, True) if distant.any() else Frame(mean)
+def within_bulk(mean: Array | float, values: Array) -> Array:
+    """Each column's mean, drawn back to where most `values` lie if outliers have pulled it away."""
+    median, deviation = _median_and_deviation(values)
+    return np.minimum(np.maximum(mean, median - _BULK * deviation), median + _BULK * deviation)
 
 
-def _moments(block: Block) -> tuple[Array, Array]:
-    weight = block.weighted(np.ones(len(block.y)))
-    return block.design.pull(weight), block.design.squares(weight)
+def _median_and_deviation(values: Array) -> tuple[Array, Array]:
+    """Where most values are equal, the deviation is the least gap to another."""
+    middle = len(values) // 2
+    median = np.sort(values, axis=0)[middle].astype(np.float64)
+    gaps = np.sort(np.abs(values - median), axis=0)
+    if gaps[middle].all():
+        return median, gaps[middle]
+    return median, np.maximum(gaps[middle], np.where(gaps, gaps, gaps[-1]).min(axis=0))
 
 
-def deviations(rows: Data) -> Array:
-    """Each column's root mean square about the centre, intercept first, and 1 in place of 0."""
-    squares = rows.sum(_moments)[1]
-    return np.sqrt(np.where(squares > 0, squares / squares[0], 1))
+def _distant(mean: Array, values: Array, deviations: float = _DISTANT) -> NDArray[np.bool_]:
+    return np.abs(mean) > deviations * _median_and_deviation(values)[1]
+
+
+def _sparse_frame(mean: Array, glimpse: sparse.csr_array) -> Frame:
+    """Only columns that are mostly full can be distant, so taking their centre off fills little."""
+    seen = np.unique(glimpse.indices)
+    values, centre = glimpse[:, seen].toarray(), np.zeros_like(mean)
+    centre[seen] = within_bulk(mean[seen], values)
+    distant = _distant(centre[seen], values, _DISTANT**0.5)
+    if distant.any():
+        centre[seen] *= distant
+    return Frame(centre, bool(distant.any()))
 
 
 def gram(rows: Data) -> Array:
@@ -87,27 +126,70 @@ def _gram(block: Block) -> tuple[Array]:
     return (block.design.gram(block.weighted(np.ones(len(block.y)))),)
 
 
-def dependent(gram: Array, intercept: bool) -> list[int]:
-    """The columns that are combinations of earlier ones, counting the intercept as column 0."""
+def tamed(rows: Data) -> tuple[Data, Array]:
+    """The rows with weights that make them all about as large, and each column's usual size.
+
+    Neither rank nor separation depends on the size of a row, so judge them on these.
+    """
+    sizes = np.full(rows.shape[1] + 1, np.inf)
+    for _ in range(3):  # each geometric mean caps the entries for the next
+        logs, counts = rows.sum(partial(_log_sizes, _FAR * sizes))
+        sizes = np.exp(logs / np.maximum(counts, 1))
+    return rows.map(partial(_reweighted, sizes)), sizes
+
+
+def _log_sizes(caps: Array, block: Block) -> tuple:
+    entries = block.design.take(np.flatnonzero(block.weighted(np.ones(len(block.y)))))
+    columns, sizes = entries.indices[entries.data != 0], np.abs(entries.data[entries.data != 0])
+    logs = np.log(np.minimum(sizes, caps[columns]))
+    return np.bincount(columns, logs, len(caps)), np.bincount(columns, minlength=len(caps))
+
+
+def _reweighted(sizes: Array, rows: Rows) -> Rows:
+    (parts,) = rows.sum(partial(_row_weights, sizes))
+    return replace(rows, weight=np.concatenate(parts))
+
+
+def _row_weights(sizes: Array, block: Block) -> tuple[list[Array]]:
+    entries = block.design.take(slice(None))
+    largest = np.maximum.reduceat(abs(entries.data) / sizes[entries.indices], entries.indptr[:-1])
+    return ([np.minimum(1, _FAR / largest) * (block.weight is None or block.weight > 0)],)
+
+
+def independent(gram: Array, intercept: bool) -> bool:
+    """Whether the columns are so by a margin that the Gram matrix can show."""
     first = 0 if intercept else 1
-    gram = gram[first:, first:]
-    if cholesky(gram, least_pivot=1e-6) is not None:
-        return []
-    size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
-    unit = gram / size / size[:, None]
-    factor: Array = np.zeros_like(unit)
+    return cholesky(gram[first:, first:], _CLEARLY_INDEPENDENT) is not None
+
+
+def dependent(survey: Survey, intercept: bool) -> list[int]:
+    """The columns that earlier ones give to within rounding, counting the intercept as column 0."""
+    rows, frame = uncentred(survey.rows, survey.frame)
+    R = triangle(tamed(rows)[0], attrgetter("weight"))
+    length = lengths(R)
+    # An entry was rounded before its centre came off.
+    rounding = 2 * EPSILON * np.append(0, np.abs(frame.centre)) * (length[0] / length)
+    rounding += _DEPENDENT_SINGLE if survey.glimpse.X.dtype == np.float32 else _DEPENDENT
+    basis, factor = np.zeros((2, len(length), len(length)))
     kept: list[int] = []
-    dropped = []
-    for j in range(len(unit)):
-        solve = partial(
-            solve_triangular, factor[: len(kept), : len(kept)], lower=True, check_finite=False
-        )
-        row = solve(unit[j, kept]) if kept else np.empty(0)
-        parts = solve(row, trans=1) if kept else row
-        residual = unit[j, j] - row.dot(row)
-        if residual > _DEPENDENT * (1 + parts.dot(parts)):
-            factor[len(kept), : len(kept) + 1] = *row, np.sqrt(residual)
+    for j in range(0 if intercept else 1, len(length)):
+        k, rest = len(kept), R[:, j] / length[j]
+        for _ in range(2):  # Gram-Schmidt is orthogonal the second time
+            shares = basis[:k, : len(R)].dot(rest)
+            rest = rest - shares.dot(basis[:k, : len(R)])
+            factor[:k, k] += shares
+        parts = solve_triangular(factor[:k, :k], factor[:k, k], check_finite=False) if k else 0
+        if (size := np.linalg.norm(rest)) > rounding[j] + np.linalg.norm(parts * rounding[kept]):
+            basis[k, : len(R)], factor[k, k] = rest / size, size
             kept.append(j)
         else:
-            dropped.append(first + j)
-    return dropped
+            factor[:, k] = 0
+    return sorted(set(range(1, len(length))) - set(kept))
+
+
+def uncentred(rows: Data, frame: Frame) -> tuple[Data, Frame]:
+    """Sparse rows in a frame in which they stay sparse entry by entry. Others as they are."""
+    if not rows.is_sparse or frame.distant:
+        return rows, frame
+    frame = Frame(np.zeros_like(frame.centre))
+    return framed(rows, frame), frame

@@ -12,6 +12,9 @@ from lossproof.train.problem import Iterate
 
 Solve = Callable[[Array], Array]
 
+POOR_PIVOT = 1e-10  # of its diagonal entry: a matrix with such a pivot has few digits left
+_UNDERFLOW = 1e-300
+
 
 class Curvature(Protocol):
     def step(self, point: Iterate) -> Array:
@@ -54,12 +57,14 @@ class QuasiNewton:
 
 def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
     """The lower factor, if every pivot keeps more than that share of its diagonal entry."""
-    factor, failed = lapack.dpotrf(matrix.T, 1, 0)
-    if failed or (
-        least_pivot and not (factor.diagonal() ** 2 > least_pivot * matrix.diagonal()).all()
-    ):
-        return None
-    return factor
+    factor, failed = lapack.dpotrf(matrix.T, 1, 1)
+    return None if failed or (least_pivot and is_poor(factor, matrix, least_pivot)) else factor
+
+
+def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bool:
+    """Whether cancellation or underflow has left some pivot few digits."""
+    diagonal = np.abs(matrix.diagonal())
+    return not ((factor.diagonal() ** 2 > least_pivot * diagonal) & (diagonal > _UNDERFLOW)).all()
 
 
 def by_factor(factor: Array) -> Solve:
@@ -69,7 +74,7 @@ def by_factor(factor: Array) -> Solve:
 
 
 def by_diagonal(diagonal: Array) -> Solve:
-    inverse = 1 / np.where(diagonal > 1e-300, diagonal, 1.0)
+    inverse = 1 / np.where(diagonal > _UNDERFLOW, diagonal, 1.0)
     return lambda v: inverse * v
 
 

@@ -9,13 +9,18 @@ import numpy as np
 from lossproof.runtime import Array
 from lossproof.train.curvature import Curvature
 from lossproof.train.errors import ConvergenceError
+from lossproof.train.line_search import search
 from lossproof.train.problem import Iterate, Problem
+from lossproof.train.stopping import distance, is_level
 
 Watch = Callable[[Iterate], None]
 
-_TRIALS = 40
 _FRESH = 12  # steps for which a Hessian is trusted to tell when to stop
-_NOISE = 1e-13  # relative rounding error of a cost
+_WORST_TO_TYPICAL = 10  # how much further off than the average the worst score may be
+_NEAR = 1e-4  # a move or an imbalance that is accepted where rounding allows no less
+_IDLE_STEPS = 4  # in a row, which show that only rounding is left
+_SLIGHT = 1e-6  # of a cost
+_FAST = 0.2  # a step that leaves less of the gap than this converges fast
 
 
 class Stage(NamedTuple):
@@ -25,12 +30,15 @@ class Stage(NamedTuple):
     passes: float  # what `build` costs; 0 if every pass should bring its Hessian along
     tolerance: float  # on the relative gap to the optimum
     bound: Callable[[Iterate], float] | None = None  # on the gap, which a model may understate
+    exact: bool = False  # whether the model is the whole Hessian of all the rows
+    witness: Problem | None = None  # a sample on which to judge the steps, in place of all rows
 
 
 class Descent(NamedTuple):
     theta: Array
     converged: bool
     last: Iterate  # the last one evaluated, one short step before theta
+    steps: int
 
 
 class NotFinite(ConvergenceError):
@@ -38,30 +46,52 @@ class NotFinite(ConvergenceError):
 
 
 def descend(
-    problem: Problem, theta: Array, stages: Sequence[Stage], iterations: int, watch: Watch
+    problem: Problem,
+    theta: Array,
+    stages: Sequence[Stage],
+    iterations: int,
+    watch: Watch = lambda point: None,
 ) -> Descent:
-    """Descend until the Newton decrement, which no change of units alters, is negligible."""
+    """Descend until the next step is negligible. The cost only says when that is worth asking."""
     stage, *later = stages
     point = first = start(problem, theta, with_hessian=not stage.passes)
-    model, stuck, shortfall = stage.build(point), False, 0.0
+    model, shortfall, stuck, idle = stage.build(point), 0.0, False, 0
     surprise = 1.0  # how many times more the last step gained than its model had foreseen
-    gaps: list[float] = []
-    for _ in range(iterations):
+    refused, error = 0.0, 1.0  # the gap that was last judged, and how many times too large it was
+    gaps: list[float] = []  # since the model was built
+    least = math.inf
+    for steps in range(iterations):
         watch(point)
         step = model.step(point)
         promise = problem.promise(point, step)
-        gap, scale = promise / 2, abs(point.cost) + 1e-14 * (first.cost - point.cost)
-        target, share = stage.tolerance * scale, _next_share(gap, gaps, stage.passes > 0)
+        gap = abs(promise) / 2
+        share = _next_share(gap, gaps, stage.passes > 0)
         excess = surprise * _gap_after_step(stage, point, gap, share, len(gaps))
-        close = excess <= target and gap >= -target
-        reused = 0 < stage.passes < math.inf and not (later or stage.bound)
-        stale = close and reused and len(gaps) > _FRESH
-        if close and not stale:
-            return Descent(point.theta + step if share < 1 else point.theta, True, point)
+        scale = abs(point.cost) + _SLIGHT * abs(first.cost)
+        target = stage.tolerance * scale
+        stalled, least = stage.exact and least / 2 <= gap <= _SLIGHT * scale, min(least, gap)
+        due = excess <= target and not refused / error < excess < _FAST * refused
+        judged = due or stuck or stalled
+        stale = stuck
+        if judged:
+            left = excess / gap if gap else 0.0
+            off, imbalance, near = _errors(stage, stage.witness or problem, point, step, gap, left)
+            stale = stale or (stage.exact and stage.passes > 0 and len(gaps) > _FRESH)
+            if max(off, imbalance) <= 1 and (stuck or not stale):
+                return Descent(point.theta + step if share < 1 else point.theta, True, point, steps)
+            spent = off <= 1 or (near and stalled)
+            idle = idle + 1 if spent and not later else 0
+            if idle == _IDLE_STEPS or (stuck and not later and not gaps):
+                near = spent or (stage.exact and near)
+                return Descent(point.theta, near and is_level(problem, point, _NEAR), point, steps)
+            refused, error = excess, max(off, imbalance, 1)
+            stale = stale or (off <= 1 and len(gaps) > 0)
+        else:
+            idle = 0
         gaps.append(gap)
 
-        dearer = later[0] if later else stage
-        if stale or (stage.passes and _passes_left(gaps, excess, target) > dearer.passes + 3):
+        dearer, wanted = later[0] if later else stage, min(target, refused / error or math.inf)
+        if stage.passes and (stale or _passes_left(gaps, excess, wanted) > dearer.passes + 3):
             stage, later = dearer, later[1:]
             model, gaps = stage.build(point), []
             step = model.step(point)
@@ -69,14 +99,15 @@ def descend(
 
         # Where the curvature fades, as it does for sure predictions, every step falls short.
         stretch = 1 + shortfall * min(1.5 * math.sqrt(share), 1)
-        reached = search(problem, point, stretch * step, stretch * promise, not stage.passes)
+        reached = search(
+            problem, point, stretch * step, stretch * promise, not stage.passes, thorough=judged
+        )
+        stuck = reached is None
         if reached is None:
-            if not later and (stuck or not stage.passes):
-                return Descent(point.theta, _is_rounding(point, step, gap, scale), point)
-            stage, later, stuck = dearer, later[1:], not later
-            model, gaps = stage.build(point), []
+            gaps = gaps if stage.passes else []
             continue
-        surprise = max(1, (point.cost - reached.cost - _NOISE * scale) / promise)
+        fall = point.cost - reached.cost - problem.noise(point)
+        surprise = max(1, fall / promise)
         if stage.passes:
             model.learn(reached.theta - point.theta, reached.gradient - point.gradient)
         else:
@@ -84,8 +115,23 @@ def descend(
             if problem.l1 is None and problem.loss.smooth:
                 left = -reached.gradient.dot(step) / promise
                 shortfall = min(stretch / (1 - left), 2.5) - 1 if 0 < left < 0.5 else 0
-        point, stuck = reached, False
-    return Descent(point.theta, False, point)
+        point = reached
+    return Descent(point.theta, False, point, iterations)
+
+
+def _errors(
+    stage: Stage, problem: Problem, point: Iterate, step: Array, gap: float, left: float
+) -> tuple[float, float, bool]:
+    """The step's and the gradient's squared errors over their limits, and whether it is near.
+
+    `left` is the share of the gap that the step should leave.
+    """
+    move, imbalance, worth, _ = distance(problem, point, step)
+    if not math.isfinite(gap):
+        return math.inf, math.inf, False
+    limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(left or 1, 1)
+    relative_gap = np.divide(gap * left, stage.tolerance * worth) if move else 0.0
+    return max(relative_gap, move**2 / limit), imbalance**2 / limit, move <= _NEAR
 
 
 def start(problem: Problem, theta: Array, with_hessian: bool = False) -> Iterate:
@@ -103,7 +149,7 @@ def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
     if not (gaps and min(gaps[-2:]) > 0 and gap > 0):
         return 1.0
     share = max(gap / gaps[-1], math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0, 1e-3)
-    return share if share < 0.2 else 1.0
+    return share if share < _FAST else 1.0
 
 
 def _gap_after_step(stage: Stage, point: Iterate, gap: float, share: float, steps: int) -> float:
@@ -121,51 +167,6 @@ def _passes_left(gaps: list[float], excess: float, target: float) -> float:
     if not (0 < recent[-1] < recent[0] and excess > 0 and target > 0):
         return math.inf
     return (len(recent) - 1) * math.log(excess / target) / math.log(recent[0] / recent[-1])
-
-
-def _is_rounding(point: Iterate, step: Array, gap: float, scale: float) -> bool:
-    """Whether a step that lowered nothing was too small to matter."""
-    return abs(gap) <= 1e-9 * scale or np.abs(step).max() <= 1e-11 * np.abs(point.theta).max()
-
-
-def search(
-    problem: Problem, point: Iterate, step: Array, promise: float, with_hessian: bool
-) -> Iterate | None:
-    """A point along `step` that meets the weak Wolfe conditions, or at least a lower one."""
-    if not 0 < promise < math.inf:
-        return None
-    noise = _NOISE * abs(point.cost)
-    best, low, high, t = None, 0.0, math.inf, 1.0
-    for trial in range(_TRIALS):
-        reached = problem.at(point.theta + (step if t == 1 else t * step), with_hessian)
-        rise, slope = reached.cost - point.cost, problem.slope(reached, step)
-        # Where rounding hides the fall in the cost, the slope still shows it.
-        lower = rise <= -1e-4 * t * promise or (rise <= noise and abs(slope) <= 0.8 * promise)
-        lower = lower or (problem.loss.convex and slope <= 0)
-        if lower and math.isfinite(rise + slope):
-            if slope >= -0.9 * promise or (t == 1 and problem.l1 is not None):
-                return reached
-            best, low = reached, t
-        else:
-            high = t
-        if high == math.inf:
-            t *= 2.0 ** (trial + 2)
-        elif low:
-            t = math.sqrt(low * high)
-        else:
-            t *= _shrinkage(t * promise, rise, t * slope, trial)
-            if t * promise < 1e-3 * noise:
-                break
-    return best
-
-
-def _shrinkage(promise: float, rise: float, slope: float, trial: int) -> float:
-    """Where to try next, as a share of a step that went too far."""
-    if not math.isfinite(rise + slope):
-        return 0.1 ** (trial + 1)
-    parabola = max(promise / (2 * (rise + promise)), 0.1 ** (1 + trial / 2))
-    corner = (slope - rise) / (slope + promise) if slope > rise > 0 else 1.0  # of the two tangents
-    return min(parabola, max(2 * corner, 1e-12), 0.5)
 
 
 def gradient_descent(
@@ -188,4 +189,4 @@ def gradient_descent(
             raise ConvergenceError("Gradient descent diverged. Lower learning_rate.")
         point, length = reached, rate or min(2 * length, 1e300)
         watch(point)
-    return Descent(point.theta, False, point)
+    return Descent(point.theta, False, point, iterations)

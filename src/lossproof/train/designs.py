@@ -4,6 +4,7 @@ Coefficients run along the last axis, intercept first, and so do rows: `scores` 
 (K, p + 1) and gives (n,) or (K, n), and `pull` is its transpose.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,12 @@ class Packed:
     def packed(self, dtype: type) -> "Design":
         """The form that is best for many calls of `gram`."""
         return self
+
+    def absolute(self) -> "Design":
+        """The sizes of the entries."""
+        sizes = copy.copy(self)
+        sizes.columns = np.abs(self.columns)
+        return sizes
 
     def whole(self) -> Array:
         """The block's transpose."""
@@ -89,6 +96,10 @@ class Dense:
     def packed(self, dtype: type) -> "Design":
         return Packed(self.X, self.centre, dtype)
 
+    def absolute(self) -> "Design":
+        sizes = self.X - self.centre
+        return Dense(np.abs(sizes, out=sizes), np.zeros_like(self.centre))
+
     def whole(self) -> Array:
         return Packed(self.X, self.centre).columns
 
@@ -128,6 +139,12 @@ class Sparse(Dense):
 
     def packed(self, dtype: type) -> "Design":
         return self
+
+    def absolute(self) -> "Design":
+        """A bound, which stays sparse."""
+        X = self.X
+        sizes = _sharing(sparse.csr_array, X.shape, np.abs(X.data), X.indices, X.indptr)
+        return Sparse(sizes, -np.abs(self.centre))
 
     def take(self, rows: Any) -> sparse.csr_array:
         X = self.X[rows]

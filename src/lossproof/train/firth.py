@@ -1,18 +1,19 @@
 """Firth's correction: the logistic cost less half the log-determinant of its Hessian."""
 
-import math
 from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from lossproof.runtime import Array
-from lossproof.train.curvature import cholesky
+from lossproof.train.curvature import cholesky, is_poor
 from lossproof.train.losses import Loss
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Block
+from lossproof.train.whitening import hessian_factor
 
 _STEP = 1e-5  # of the central difference that gives the third derivative, to about 1e-10
+_LEAST_PIVOT = 1e-6  # the gradient rests on the factor, and keeps ten digits above this
 
 
 class Firth(Problem):
@@ -22,13 +23,13 @@ class Firth(Problem):
         point = super().at(theta, with_hessian=True)
         assert point.hessian is not None
         factor = cholesky(point.hessian)
-        if factor is None:
-            return point._replace(cost=math.inf)
+        if factor is None or is_poor(factor, point.hessian, _LEAST_PIVOT):
+            factor = hessian_factor(self, theta)
         whitener = solve_triangular(factor, np.eye(self.size), lower=True, check_finite=False)
         whitener[:, self.pinned] = 0
         (correction,) = self.rows.sum(partial(_correction, self.loss, theta, whitener))
         correction[self.pinned] = 0
-        cost = point.cost - np.log(factor.diagonal()).sum()
+        cost = point.cost - np.log(np.abs(factor.diagonal())).sum()
         return Iterate(theta, cost, point.gradient - correction / 2, point.hessian)
 
 

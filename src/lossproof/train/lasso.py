@@ -1,21 +1,23 @@
 """Steps under an L1 penalty. They put coefficients at exactly zero."""
 
-from typing import Any
-
 import numpy as np
 
 from lossproof.runtime import Array
-from lossproof.train.curvature import QuasiNewton, by_diagonal, by_matrix, definite
-from lossproof.train.problem import Iterate
+from lossproof.train.curvature import (
+    QuasiNewton,
+    Solve,
+    by_diagonal,
+    by_factor,
+    by_matrix,
+    definite,
+)
+from lossproof.train.problem import Iterate, Problem
+from lossproof.train.rows import Indices
+from lossproof.train.whitening import upper
 
 _ROUNDS = 200
 _POWERS = np.linspace(0, 1, 8)[:, None]
 _HALVINGS = 60
-
-
-def steepest(theta: Array, gradient: Array, l1: Array) -> Array:
-    """The least subgradient of the penalised cost."""
-    return np.where(theta, gradient + l1 * np.sign(theta), gradient - gradient.clip(-l1, l1))
 
 
 def _within_orthant(theta: Array, step: Array, slope: Array, l1: Array) -> Array:
@@ -29,6 +31,12 @@ class ProximalNewton:
 
     def __init__(self, hessian: Array, l1: Array, convex: bool) -> None:
         self.hessian, self.l1 = hessian if convex else definite(hessian)[0], l1
+
+    def _times(self, moves: Array) -> Array:
+        return moves.dot(self.hessian)
+
+    def _solver(self, active: Indices) -> Solve:
+        return by_matrix(self.hessian.take(active, 0).take(active, 1))
 
     def step(self, point: Iterate) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
@@ -50,7 +58,7 @@ class ProximalNewton:
             crossing = ((theta + direction) * side * l1 < 0).nonzero()[0]
             solved = not len(crossing)
             move = direction if solved else self._stopped(theta, direction, slope, crossing)
-            change = H.dot(move)
+            change = self._times(move)
             gain = -move.dot(slope) - move.dot(change) / 2
             if gain > 0:
                 theta, gradient, gained = theta + move, gradient + change, gained + gain
@@ -60,25 +68,24 @@ class ProximalNewton:
                 break  # far from the optimum, a fresh model is worth more
         return theta - point.theta
 
-    def _direction(self, free: Any, entering: Any, slope: Array) -> Array:
+    def _direction(self, free: Indices, entering: Indices, slope: Array) -> Array:
         """Newton's step for the free coefficients, and those entering that it moves downhill."""
         while True:
             active = np.concatenate([entering, free])
             direction = np.zeros(len(slope))
-            solve = by_matrix(self.hessian.take(active, 0).take(active, 1))
-            direction[active] = solve(-slope[active])
+            direction[active] = self._solver(active)(-slope[active])
             agreeing = entering[(direction * slope)[entering] < 0]
             if len(agreeing) == len(entering):
                 return direction
             entering = agreeing
 
-    def _stopped(self, theta: Array, direction: Array, slope: Array, crossing: Any) -> Array:
+    def _stopped(self, theta: Array, direction: Array, slope: Array, crossing: Indices) -> Array:
         """The best of a few shares of `direction`, with coefficients stopped at zero."""
         reach = -theta[crossing] / direction[crossing]
         shares = reach.min() ** _POWERS
         moves = shares * direction
         moves[:, crossing] = np.where(reach <= shares, -theta[crossing], moves[:, crossing])
-        return moves[(moves * (slope + moves.dot(self.hessian) / 2)).sum(axis=1).argmin()]
+        return moves[(moves * (slope + self._times(moves) / 2)).sum(axis=1).argmin()]
 
     def learn(self, move: Array, change: Array) -> None:
         """The BFGS update."""
@@ -88,15 +95,32 @@ class ProximalNewton:
             self.hessian += (vectors.T / [move.dot(change), -move.dot(expected)]).dot(vectors)
 
 
+class FactoredNewton(ProximalNewton):
+    """The same from the Hessian's factor, which keeps the digits that the Hessian itself loses."""
+
+    def __init__(self, factor: Array, l1: Array) -> None:
+        super().__init__(factor.dot(factor.T), l1, convex=True)
+        self.factor = factor
+
+    def _times(self, moves: Array) -> Array:
+        return moves.dot(self.factor).dot(self.factor.T)
+
+    def _solver(self, active: Indices) -> Solve:
+        return by_factor(upper(self.factor[active].T).T)
+
+    def learn(self, move: Array, change: Array) -> None:
+        """An update would spoil the factor."""
+
+
 class OrthantWise:
     """L-BFGS on the coefficients that are free to move, for problems too wide for a Hessian."""
 
-    def __init__(self, diagonal: Array, l1: Array) -> None:
-        self.diagonal, self.l1 = diagonal, l1
+    def __init__(self, problem: Problem, diagonal: Array, l1: Array) -> None:
+        self.problem, self.diagonal, self.l1 = problem, diagonal, l1
         self.pairs: list[tuple[Array, Array]] = []
 
     def step(self, point: Iterate) -> Array:
-        slope = steepest(point.theta, point.gradient, self.l1)
+        slope = self.problem.steepest(point)
         free = np.flatnonzero((point.theta != 0) | (slope != 0))
         step = np.zeros_like(slope)
         if not len(free):

@@ -1,6 +1,7 @@
 """A loss as the solvers see it: sums over a block of rows."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -25,13 +26,15 @@ class AnyLoss(Protocol):
     joint: bool  # whether there is a score for each class
     convex: bool
     smooth: bool
-    low: float  # the least score, and the greatest
-    high: float
 
     @property
     def has_probabilities(self) -> bool: ...
 
     def predict(self, z: Array) -> Array: ...
+
+    @property
+    def scalar(self) -> "Loss | None":
+        """The loss itself if it has one score, for the methods that only such a loss needs."""
 
     def coefficients(self, theta: Array) -> Array:
         """One row for each score, intercept first."""
@@ -73,16 +76,22 @@ class Loss(BoundLoss):
     ) -> None:
         super().__init__(kernels, parameters, labels)
         self._near, self._grid = (np.unique(z.clip(self.low, self.high)) for z in (_NEAR, _SCORES))
+        self.idle = min(max(0.5, self.low), self.high)
+        self.edges = tuple(z for z in (self.low, self.high) if abs(z) < sys.float_info.max)
         self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
     def __reduce__(self) -> tuple:
         return _remade, (self.kernels, tuple(self.parameters.items()), self.labels)
 
+    @property
+    def scalar(self) -> "Loss":
+        return self
+
     def at(self, outputs: str, theta: Array, block: Block) -> Any:
         if self.labels and not theta[-1] and block.offset is None and not theta[1:].any():
             results = self._at_labels(outputs, theta[0]).take(block.y, axis=-1)  # as at the start
             return results if results.ndim == 1 else tuple(results)
-        return self.evaluate(outputs, block.scores(theta), self.targets(block.y))
+        return self.evaluate(outputs, block.scores(theta, self.idle), self.targets(block.y))
 
     def _evaluate_labels(self, outputs: str, z: float) -> Array:
         return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
@@ -93,7 +102,7 @@ class Loss(BoundLoss):
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
-        cost = value.sum() if block.weight is None else value.dot(block.weight)
+        cost = block.weighted(value).sum()
         gradient = block.design.pull(block.weighted(g))
         return (cost, gradient, block.design.gram(block.weighted(h[0]))) if h else (cost, gradient)
 
@@ -118,6 +127,13 @@ class Loss(BoundLoss):
         return self, coefficients
 
     def intercept(self, level: Any) -> Any:
+        z = self._best_constant(level)
+        if z in self.edges:  # where a descent could not move
+            inward = min(max(1, abs(z)), (self.high - self.low) / 2)
+            return z + inward if z == self.low else z - inward
+        return z
+
+    def _best_constant(self, level: Any) -> float:
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
         for grid in (self._near, self._grid):  # far scores overflow, which is slow
@@ -154,7 +170,7 @@ class Softmax:
     """
 
     joint = convex = smooth = has_probabilities = True
-    low, high = -np.inf, np.inf
+    scalar = None
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:
         self.kernels, self.basis, self.width = kernels, basis, len(basis)

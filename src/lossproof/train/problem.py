@@ -1,13 +1,16 @@
 """The penalised cost Σ sᵢ lossᵢ + l2/2 ‖w‖² + l1 ‖w‖₁, which is scikit-learn's divided by C."""
 
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lossproof.runtime import Array
 from lossproof.train.losses import AnyLoss
 from lossproof.train.rows import Data
+
+_NOISE = 1e-13  # relative rounding error of a cost
 
 
 class Penalty(NamedTuple):
@@ -25,7 +28,9 @@ class Iterate(NamedTuple):
 class Problem:
     """θ holds each score's intercept and weights in turn. Those in `pinned` do not move."""
 
-    def __init__(self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Any = ()) -> None:
+    def __init__(
+        self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Iterable[int] = ()
+    ) -> None:
         self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
         self.stride = rows.shape[1] + 1
         self.size = loss.width * self.stride
@@ -38,16 +43,21 @@ class Problem:
         f = partial(self.loss.sums, theta, with_hessian)
         cost, gradient, *hessian = self.rows.sum(f, np.float64 if with_hessian else None)
         if self.penalty.l2:
-            shrinkage = self.l2 * theta
-            cost += shrinkage.dot(theta) / 2
-            gradient += shrinkage
-        if self.l1 is not None:
-            cost += self.l1.dot(np.abs(theta))
+            gradient += self.l2 * theta
+        cost += self.penalty_at(theta)
         if self.pinned:
             gradient[self.pinned] = 0
         return Iterate(
             theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
         )
+
+    def penalty_at(self, theta: Array) -> float:
+        ridge = (self.l2 * theta).dot(theta) / 2 if self.penalty.l2 else 0.0
+        return ridge if self.l1 is None else ridge + self.l1.dot(np.abs(theta))
+
+    def noise(self, point: Iterate) -> float:
+        """A change in the cost that may be only rounding."""
+        return _NOISE * abs(point.cost)
 
     def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
         (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
@@ -60,10 +70,20 @@ class Problem:
         """The loss's Hessian with the penalty added and the pins in place."""
         if self.penalty.l2:
             hessian.ravel("K")[:: self.size + 1] += self.l2
+        return self.with_pins(hessian)
+
+    def with_pins(self, hessian: Array) -> Array:
         if self.pinned:
             hessian[self.pinned] = hessian[:, self.pinned] = 0
             hessian[self.pinned, self.pinned] = 1
         return hessian
+
+    def steepest(self, point: Iterate) -> Array:
+        """The least subgradient."""
+        theta, g, l1 = point.theta, point.gradient, self.l1
+        if l1 is None:
+            return g
+        return np.where(theta, g + l1 * np.sign(theta), g - g.clip(-l1, l1))
 
     def slope(self, point: Iterate, step: Array) -> float:
         """The derivative along `step` on arriving at `point`."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from lossproof.runtime import Array
@@ -15,7 +16,9 @@ from lossproof.train import threads
 from lossproof.train.designs import Dense, Design, Packed, Sparse, row_view, shifted
 
 T = TypeVar("T")
+Indices = NDArray[np.intp]
 
+EPSILON = float(np.finfo(float).eps)
 SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
 _BLOCK_ENTRIES = 2**19  # a block stays in the cache between its two products
 _BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
@@ -28,18 +31,26 @@ class Block(NamedTuple):
     weight: Array | None
     offset: Array | None
 
-    def scores(self, theta: Array) -> Array:
+    def scores(self, theta: Array, idle: float = 0.5) -> Array:
+        """A row that does not count gets the score `idle`, so that it stays in the domain."""
         z = self.design.scores(theta)
         if self.offset is not None:
             z += self.offset.T
         if self.weight is not None and not self.weight.all():
-            z[..., self.weight == 0] = 0.5  # a row that does not count must not overflow
+            z[..., self.weight == 0] = idle
         return z
+
+    def rounding(self, theta: Array, sizes: Design | None = None) -> Array:
+        """About the rounding error of each score. `sizes` is the design's `absolute()`."""
+        size = (sizes or self.design.absolute()).scores(np.abs(theta))
+        return EPSILON * (size if self.offset is None else size + np.abs(self.offset.T))
 
     def weighted(self, values: Array) -> Array:
         """`values`, one for each row along the last axis, times the weights, in place."""
         if self.weight is not None:
             values *= self.weight
+            if not self.weight.all():
+                values[..., self.weight == 0] = 0  # even if they overflowed
         return values
 
     def dense_parts(self) -> Iterator["Block"]:
@@ -147,11 +158,11 @@ class Rows:
 
     def sample(self, share: float | Array) -> "Rows":
         least = float(np.min(share))
-        rows = _spaced(self.shape[0], least)
+        rows = spaced(self.shape[0], least)
         stands_for = np.full(len(rows), self.shape[0] / max(len(rows), 1))
         for rare in np.flatnonzero(np.asarray(share) > least):
             members = np.flatnonzero(self.y == rare)
-            chosen = members[_spaced(len(members), np.asarray(share)[rare])]
+            chosen = members[spaced(len(members), np.asarray(share)[rare])]
             others = self.y[rows] != rare
             rows = np.concatenate([rows[others], chosen])
             ratio = np.full(len(chosen), len(members) / max(len(chosen), 1))
@@ -214,7 +225,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 
 @functools.lru_cache(maxsize=8)
-def _spaced(n: int, share: float) -> Any:
+def spaced(n: int, share: float) -> Any:
     """One row at random from each of equal stretches: fair to sorted rows and to periodic ones."""
     count = min(n, int(np.ceil(n * share)))
     ends = np.arange(count + 1) * n // max(count, 1)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from lossproof.runtime import Array
-from lossproof.train.columns import deviations, framed
+from lossproof.train.columns import tamed, uncentred
 from lossproof.train.curvature import by_matrix, cholesky
 from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, SeparationError
@@ -24,6 +24,7 @@ from lossproof.train.rows import Block, Data, Frame
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
 _CLEAR = 1e-6
 _ROUNDS = 200
+_INFEASIBLE = 2  # the only status of `linprog` that means there is no such direction
 _NAMED = 48  # coefficients
 _SHORT_LISTS = (1, 2, 3, 4, 8, 16)
 
@@ -67,9 +68,9 @@ def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
 def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
     """Raise SeparationError if the rows are separated. `theta` is where the fit has got to."""
     rows, theta = problem.rows, theta.reshape(-1, problem.stride).copy()
-    if rows.is_sparse and not frame.distant:  # centred rows would be dense
-        rows = framed(rows, Frame(np.zeros_like(frame.centre)))
-        theta[:, 0] -= theta[:, 1:].dot(frame.centre)
+    rows, kept = uncentred(rows, frame)
+    theta[:, 0] -= theta[:, 1:].dot(frame.centre - kept.centre)
+    if rows.is_sparse and not frame.distant:
         alone = _separate_alone(rows, problem.loss)
         if alone.any():
             raise SeparationError(np.flatnonzero(alone).tolist())
@@ -92,16 +93,16 @@ def _separate_alone(rows: Data, loss: AnyLoss) -> Any:
 
 def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
     entries = block.design.take(slice(None))[:, 1:].sign().T
-    signs = np.einsum("cki,ks->cis", _signs(loss, [], block), loss.basis, optimize=True).round()
+    signs = np.einsum("cki,ks->cis", loss.margins(block), loss.basis, optimize=True).round()
+    signs *= np.sign(block.weighted(np.ones(len(block.y))))[:, None]
     return entries @ signs.sum(axis=0), abs(entries) @ np.abs(signs).sum(axis=0)
 
 
 class _Programme:
-    """Directions are in units of each column's deviation."""
+    """Directions are in units of each column's usual size."""
 
     def __init__(self, problem: Problem) -> None:
-        self.rows, self.loss = problem.rows, problem.loss
-        self.scale = deviations(self.rows)
+        (self.rows, self.scale), self.loss = tamed(problem.rows), problem.loss
         self.free = np.ones((self.loss.width, problem.stride), bool)
         self.free.ravel()[problem.pinned] = False
         self.blamed = np.arange(problem.stride) == 0  # the intercept comes free
@@ -148,8 +149,10 @@ class _Programme:
                 -np.eye(1, A.shape[0])[0],
                 options={"primal_feasibility_tolerance": _TIE / 10, "presolve": False},
             )
-            if not result.success:
+            if result.status == _INFEASIBLE:
                 return None
+            if not result.success:
+                break
             direction = np.zeros(free.shape)
             direction.ravel()[used] = np.subtract(*result.x.reshape(2, -1))
             greatest, broken = self._check(direction)
@@ -185,7 +188,7 @@ def _signs(loss: AnyLoss, settled: list[Array], block: Block) -> Array:
     """S, such that margin c of row i is Σₖ S[c, k, i] · (score k of row i)."""
     signs = loss.margins(block)
     if block.weight is not None:
-        signs *= block.weight > 0
+        signs *= block.weight
     for direction in settled:
         signs *= (_margins(signs, direction, block) <= _CLEAR)[:, None]
     return signs

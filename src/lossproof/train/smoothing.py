@@ -1,95 +1,221 @@
-"""Losses with corners. Newton's method runs on their moving average, over a shrinking window."""
+"""Corners, and the edges of the score's domain. Newton's method runs on a softened loss.
+
+A corner is averaged over a window, an edge gets a logarithmic barrier, and the optimum is followed
+as both shrink to nothing.
+"""
 
 import math
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossproof.runtime import Array
 from lossproof.train import stages
-from lossproof.train.descent import Descent, Watch, descend, start
+from lossproof.train.descent import Descent, NotFinite, Watch, descend, start
 from lossproof.train.losses import Loss
-from lossproof.train.problem import Problem
+from lossproof.train.problem import Penalty, Problem
+from lossproof.train.rows import EPSILON, Block, Data
 
-_SHRINK = 4
-_FLOOR = 1e-7
-_WINDOWS = 60
+_SHRINK, _BOLDEST_SHRINK = 4, 256
+_ON_COURSE = 3  # steps: a window that needs no more was foreseen well
+_WINDOWS = 80
+_DENSE = stages.MAX_DENSE // 4  # each window takes many Hessians
+_LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first
+_NARROWEST = 16  # roundings of the row's score
+_RESOLVED = 256  # roundings, in the last window
+_FLOOR = 1e-7  # of the slope, as curvature: it keeps a step finite when few rows are in the window
+_BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
+_SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its window
+_UNUSED, _USED, _SPENT = 1e-3, 1e-1, 0.5  # shares of a corner's slope
+_RADII = 4.0 ** np.arange(-250, 251)
+_OUTPUTS = ("value", "gradient", "hessian")
 
 
-class Averaged(Loss):
-    """The mean of a loss over z ± radius. Its derivatives are differences of the loss's kernels."""
+class Softened(Loss):
+    """The mean of a loss over z ± radius, less `barrier` times the log of the way to each edge."""
 
-    def __init__(self, loss: Loss, radius: float) -> None:
+    def __init__(self, loss: Loss, radius: float, barrier: float, near: Array) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.radius, self.smooth = loss, radius, False
+        self.loss, self.radius, self.barrier, self.near = loss, radius, barrier, near
+        self.smooth = False
 
     def __reduce__(self) -> tuple:
-        return Averaged, (self.loss, self.radius)
+        return Softened, (self.loss, self.radius, self.barrier, self.near)
 
-    def evaluate(self, outputs: str, z: Array, y: Array) -> Any:
-        radius = np.minimum(self.radius, np.minimum(z - self.low, self.high - z) / 2)
-        (a, left), (b, right) = (
-            self.loss.evaluate("value_gradient", end, y) for end in (z - radius, z + radius)
-        )
-        turn = right - left
-        g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
-        # The mean of the two tangents' envelope: exact for one corner between straight pieces.
-        value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
-        floor = _FLOOR * np.abs(g)  # keeps a step finite when few rows are in the window
-        results = {"value": value, "gradient": g, "hessian": (turn / 2 + floor) / radius}
-        wanted = [results[name] for name in outputs.split("_")]
+    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+        z, y = block.scores(theta, self.idle), self.targets(block.y)
+        if self.radius:
+            radius = np.maximum(self.radius, _NARROWEST * block.rounding(self.near))
+            results = self._averaged(z, y, radius)
+        else:
+            results = self.evaluate("value_gradient_hessian", z, y)
+        for edge in self.edges:
+            value, g, h = results
+            push = self.barrier / (z - edge)
+            results = value - self.barrier * np.log(abs(z - edge)), g - push, h + push / (z - edge)
+        wanted = [results[_OUTPUTS.index(name)] for name in outputs.split("_")]
         return wanted if len(wanted) > 1 else wanted[0]
 
+    def _averaged(self, z: Array, y: Array, radius: Array) -> tuple[Array, Array, Array]:
+        """The derivatives are differences of the loss's kernels."""
+        for edge in self.edges:
+            radius = np.minimum(radius, abs(z - edge) / 2)
+        a, left = self.evaluate("value_gradient", z - radius, y)
+        b, right = self.evaluate("value_gradient", z + radius, y)
+        turn = right - left
+        g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
+        blur = np.minimum(EPSILON * abs(a) / radius, abs(turn))
+        if len(rows := np.flatnonzero(blur > _BLURRED * (abs(left) + abs(right)))):
+            past = self._past_corner(*(each[rows, None] for each in (z, y, radius, left, turn)))
+            g[rows] = left[rows] + turn[rows] * past
+        # The mean of the two tangents' envelope: exact for one corner between straight pieces.
+        value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
+        return value, g, (turn / 2 + _FLOOR * np.abs(g)) / radius
 
-def descend_smoothed(
-    problem: Problem, theta: Array, tol: float, iterations: int, watch: Watch
+    def _past_corner(self, z: Array, y: Array, radius: Array, left: Array, turn: Array) -> Array:
+        """The share of each window in which the slope has turned, from the slopes alone."""
+        before, labels = np.zeros_like(z), np.repeat(y, _SECTIONS)
+        for depth in range(1, _SECTION_ROUNDS + 1):
+            shares = before + np.arange(1, _SECTIONS + 1) / _SECTIONS**depth
+            slopes = self.evaluate("gradient", (z + radius * (2 * shares - 1)).ravel(), labels)
+            unturned = (slopes.reshape(shares.shape) - left) / turn < 0.5
+            before += unturned.sum(axis=1, keepdims=True) / _SECTIONS**depth
+        return 1 - before[:, 0]
+
+
+class _Window(NamedTuple):
+    """A point on the path of optima, which near its end is a straight line."""
+
+    level: float  # of the softening, as a share of the first
+    theta: Array
+    trend: Array
+    converged: bool = False
+
+    def foresee(self, level: float) -> Array:
+        return np.where(self.theta, self.theta + self.trend * (level - self.level), 0)
+
+    def followed_by(self, level: float, theta: Array, converged: bool) -> "_Window":
+        known = converged and self.converged and level < self.level
+        trend = (theta - self.theta) / (level - self.level) if known else 0 * theta
+        return _Window(level, theta, trend, converged)
+
+
+def descend_softened(
+    problem: Problem,
+    loss: Loss,
+    block: Block,
+    theta: Array,
+    tol: float,
+    iterations: int,
+    watch: Watch,
 ) -> Descent:
-    """Follow the optimum as the window closes, until averaging no longer changes the cost."""
-    assert isinstance(problem.loss, Loss)
-    rows, loss, penalty, pinned = (
-        problem.rows,
-        problem.loss,
-        problem.penalty,
-        problem.pinned,
-    )
-    best = first = start(problem, theta)
-    radius, path = _first_radius(problem, theta), [theta]
-    for _ in range(min(_WINDOWS, iterations)):
-        watch(best)
-        averaged = Problem(rows, Averaged(loss, radius), penalty, pinned)
-        if len(path) > 2:  # near the end the path is a straight line
-            guess = theta + (theta - path[-2]) / _SHRINK
-            guess[theta == 0] = 0
-            theta = min(theta, guess, key=lambda t: np.nan_to_num(averaged.at(t).cost, nan=np.inf))
-        if problem.size <= stages.MAX_DENSE // 4:
-            stage, steps = stages.exact(averaged, tol / 100), 100 + 4 * problem.size
-        else:
-            stage, steps = stages.diagonal(averaged, averaged, tol / 10, tol), 5000
-        result = descend(averaged, theta, [stage], steps, lambda point: None)
-        theta = result.last.theta  # an unseen last step could cross a corner
-        path.append(theta)
-        point = problem.at(theta)
-        target = tol / 4 * (abs(point.cost) + 1e-4 * abs(first.cost))
-        settled = abs(point.cost - best.cost) <= target and len(path) > 2
-        best = point if point.cost <= best.cost + target / 100 else best
-        if settled and abs(averaged.at(theta).cost - point.cost) <= target:
-            return Descent(best.theta, result.converged or abs(best.cost) <= target, best)
-        radius /= _SHRINK
-    return Descent(best.theta, False, best)
+    """Follow the optimum until the softening is lost in rounding, or for a wide problem in `tol`.
+
+    `block` holds a few rows, which show the scale of the loss.
+    """
+    rows, dense = problem.rows, problem.size <= _DENSE
+    radius = 0.0 if loss.smooth and loss.edges else _scale(loss, theta, block)
+    barrier = _first_barrier(loss, theta, block)
+    point = start(problem, theta)
+    path, shrink, boost, level = [_Window(1.0, theta, 0 * theta)], _SHRINK, 1.0, 1.0
+    end = _LAST_BARRIER if barrier else _LAST_WINDOW
+    for window in range(min(_WINDOWS, iterations)):
+        watch(point)
+        softened = Softened(loss, level * radius, level * barrier, point.theta)
+        penalty = Penalty(*(boost * part for part in problem.penalty))
+        inner = Problem(rows, softened, penalty, problem.pinned)
+        try:
+            result = _solve(inner, path[-1].foresee(level), tol)
+        except NotFinite:  # the guess has left the domain
+            result = _solve(inner, point.theta, tol)
+        point = problem.at(result.last.theta)  # an unseen last step could cross a corner
+        use = _usage(rows, softened, point.theta)
+        if any(penalty) and loss.convex and radius and _boost(boost, use.most) != boost:
+            boost, path = _boost(boost, use.most), [_Window(level, point.theta, 0 * theta)]
+            continue
+        path.append(path[-1].followed_by(level, point.theta, result.converged))
+
+        last = end
+        if radius and not barrier:
+            last = max(end, _RESOLVED * use.rounding / radius / min(1, use.most or 1))
+        if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
+            worth = use.slope * _scale(loss, point.theta, block, softened.radius)
+            if use.curvature * softened.radius**2 <= tol * (
+                worth + problem.penalty_at(point.theta)
+            ):
+                return Descent(point.theta, result.converged, point, window)
+        if level <= 2 * last:
+            # Rounding may defeat the narrowest windows, which then have nothing to add.
+            for end_point in reversed(path):
+                if end_point.converged and end_point.level <= max(_SHRINK**4 * last, tol):
+                    point = problem.at(end_point.foresee(end_point.level if barrier else 0))
+                    return Descent(point.theta, True, point, window)
+            break
+        on_course = window > 1 and result.steps <= _ON_COURSE
+        shrink = min(shrink * _SHRINK, _BOLDEST_SHRINK) if on_course else _SHRINK
+        level = max(level / shrink, last)
+    return Descent(point.theta, False, point, iterations)
 
 
-def _first_radius(problem: Problem, theta: Array) -> float:
-    """The scale of the loss: a shift of the scores that turns half of the rows' slopes."""
-    loss = problem.loss
-    assert isinstance(loss, Loss)
-    sample = problem.rows.sample(min(1, 256 / problem.rows.shape[0]))
-    z, y = np.full(len(sample.y), theta[0]), loss.targets(sample.y)
-    radii = 4.0 ** np.arange(-30, 31)
-    for radius in radii:
+def _solve(problem: Problem, theta: Array, tol: float) -> Descent:
+    if problem.size <= _DENSE:
+        return descend(problem, theta, [stages.exact(problem, tol / 100)], 100 + 4 * problem.size)
+    return descend(problem, theta, [stages.diagonal(problem, problem, tol / 10, tol)], 5000)
+
+
+class _Usage(NamedTuple):
+    slope: float  # summed over the rows
+    curvature: float
+    most: float  # that a row uses of its corner's slope
+    rounding: float  # the least, among the scores at a corner
+
+
+def _usage(rows: Data, loss: Softened, theta: Array) -> _Usage:
+    slope, curvature, uses, roundings = rows.sum(partial(_use, loss, theta))
+    return _Usage(slope, curvature, max(uses), min(roundings, default=0.0))
+
+
+def _use(loss: Softened, theta: Array, block: Block) -> tuple:
+    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
+    use = g / h / loss.radius
+    roundings = block.rounding(theta)[use < _FLOOR**-0.5]
+    least = [roundings.min()] if len(roundings) else []
+    return g.sum(), h.sum(), [np.fmax.reduce(use, initial=0)], least
+
+
+def _boost(boost: float, use: float) -> float:
+    """A factor for a penalty so weak that rounding hides its pull, as on separable data.
+
+    While every row rests at a corner and has slope to spare, the optimum is the same for any
+    factor, so take one that the rows can feel.
+    """
+    if use < _UNUSED:
+        return boost * _USED / max(use, _UNUSED**4) if boost < 1e250 else boost
+    return max(1.0, boost * _USED) if use > _SPENT else boost
+
+
+def _scale(loss: Loss, theta: Array, block: Block, beyond: float = 0.0) -> float:
+    """The median shift of a score that turns its slope, among the shifts greater than `beyond`."""
+    z, y = block.scores(theta, loss.idle), loss.targets(block.y)
+    low, high = np.zeros(len(z), int), np.full(len(z), len(_RADII) - 1)
+    while (high - low > 1).any():
+        middle = (low + high) // 2
         left, right = (
             loss.evaluate("gradient", (z + shift).clip(loss.low, loss.high), y)
-            for shift in (-radius, radius)
+            for shift in (-_RADII[middle], _RADII[middle])
         )
-        if np.mean((np.sign(left) != np.sign(right)) & (np.abs(y - z) > 0)) >= 0.5:
-            return radius
-    return math.pi
+        turned = np.sign(left) != np.sign(right)
+        low, high = np.where(turned, low, middle), np.where(turned, middle, high)
+    least = np.maximum(beyond, _SHRINK * _NARROWEST * block.rounding(theta))
+    radii = _RADII[high[(low > 0) & (high < len(_RADII) - 1) & (_RADII[high] > least)]]
+    return float(np.sort(radii)[len(radii) // 2]) if len(radii) else beyond or math.pi
+
+
+def _first_barrier(loss: Loss, theta: Array, block: Block) -> float:
+    """About what a typical row would gain or lose by going to the edge."""
+    if not loss.edges:
+        return 0.0
+    z = block.scores(theta, loss.idle)
+    stakes = np.abs(loss.at("gradient", theta, block) * (z - loss.edges[0]))
+    return float(np.median(stakes[stakes > 0])) if stakes.any() else 1.0

@@ -5,21 +5,25 @@ from functools import cache, partial
 
 import numpy as np
 
+from lossproof.runtime import Array
 from lossproof.train.columns import gram
 from lossproof.train.curvature import (
+    POOR_PIVOT,
     Curvature,
     QuasiNewton,
     by_diagonal,
     by_factor,
     by_kronecker,
-    by_matrix,
     cholesky,
+    definite,
+    is_poor,
 )
 from lossproof.train.descent import Stage
-from lossproof.train.lasso import OrthantWise, ProximalNewton, steepest
+from lossproof.train.lasso import FactoredNewton, OrthantWise, ProximalNewton
 from lossproof.train.losses import Softmax
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.subspaces import WorkingSet
+from lossproof.train.whitening import hessian_factor
 
 MAX_DENSE = 4000  # coefficients, for a dense Hessian
 
@@ -69,7 +73,7 @@ def _gram_time(problem: Problem) -> float:
 def exact(problem: Problem, tolerance: float) -> Stage:
     passes = hessian_time(problem) / pass_time(problem)
     fused = passes < 1.5 or not problem.loss.smooth
-    return Stage(_Dense(problem), 0 if fused else passes, tolerance)
+    return Stage(_Dense(problem), 0 if fused else passes, tolerance, exact=True)
 
 
 def sampled(sample: Problem, problem: Problem, tolerance: float) -> Stage:
@@ -83,7 +87,7 @@ def diagonal(probe: Problem, problem: Problem, tolerance: float, tol: float) -> 
         entries = probe.diagonal(point.theta)
         entries[problem.pinned] = 1
         if problem.l1 is not None:
-            return OrthantWise(entries, problem.l1)
+            return OrthantWise(problem, entries, problem.l1)
         return QuasiNewton(by_diagonal(entries), rescale=True)
 
     passes = 2 * probe.rows.shape[0] / problem.rows.shape[0]
@@ -105,6 +109,9 @@ def kronecker(probe: Problem, problem: Problem, tolerance: float) -> Stage:
         if problem.pinned:  # the intercepts
             matrix[0] = matrix[:, 0] = 0
             ridge[0] = 1
+        typical = coupling.diagonal().max() * matrix + np.diag(ridge)
+        if problem.size <= MAX_DENSE and cholesky(typical, POOR_PIVOT) is None:
+            return _Dense(problem)(point)
         return QuasiNewton(by_kronecker(coupling, matrix, ridge), rescale=True)
 
     factors = problem.loss.width * problem.stride**3 / 100
@@ -120,17 +127,14 @@ def working_set(problem: Problem, tolerance: float) -> Stage:
 
 def _ridge_bound(problem: Problem, allowance: float, point: Iterate) -> float:
     """The L2 penalty's curvature alone limits what the weights can still gain."""
-    g = point.gradient
-    if problem.l1 is not None:
-        g = steepest(point.theta, g, problem.l1)
-    weights = g.reshape(-1, problem.stride)[:, 1:]
+    weights = problem.steepest(point).reshape(-1, problem.stride)[:, 1:]
     return allowance * float(np.vdot(weights, weights)) / (2 * problem.penalty.l2)
 
 
 def _lasso_bound(problem: Problem, point: Iterate) -> float:
     """An estimate of the same kind, from the parabola that touches the L1 penalty at ±θ."""
     assert problem.l1 is not None
-    slope = steepest(point.theta, point.gradient, problem.l1)
+    slope = problem.steepest(point)
     return float((slope**2 * np.abs(point.theta))[problem.l1 > 0].sum() / problem.penalty.l1 / 2)
 
 
@@ -149,8 +153,23 @@ class _Dense:
             )
             if factor is None:
                 hessian, self.single = None, False
+        if factor is None:
+            hessian = problem.hessian(point.theta) if hessian is None else hessian
+            factor = cholesky(hessian)
+            factor = definite(hessian)[1] if factor is None else factor
+            if _lacks_digits(problem, factor, hessian):
+                hessian, factor = None, hessian_factor(problem, point.theta)
+        if problem.l1 is None:
+            return QuasiNewton(by_factor(factor))
         if hessian is None:
-            hessian = problem.hessian(point.theta)
-        if problem.l1 is not None:
-            return ProximalNewton(hessian, problem.l1, problem.loss.convex)
-        return QuasiNewton(by_matrix(hessian) if factor is None else by_factor(factor))
+            return FactoredNewton(factor, problem.l1)
+        return ProximalNewton(hessian, problem.l1, problem.loss.convex)
+
+
+def _lacks_digits(problem: Problem, factor: Array, hessian: Array) -> bool:
+    """Softmax under an L1 penalty is flat along a shift of every class, which does no harm."""
+    if not (problem.loss.joint and problem.penalty.l1):
+        return is_poor(factor, hessian)
+    hessian = hessian.reshape((problem.loss.width, problem.stride) * 2).trace(axis1=0, axis2=2)
+    used = np.flatnonzero(hessian.diagonal())
+    return cholesky(hessian[np.ix_(used, used)], POOR_PIVOT) is None

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky
-from lossproof.train.lasso import ProximalNewton, steepest
+from lossproof.train.lasso import ProximalNewton
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Frame, Rows
 
@@ -55,7 +55,7 @@ class WorkingSet:
     def step(self, point: Iterate) -> Array:
         whole, stride = self.problem, self.problem.stride
         assert whole.l1 is not None
-        urge = steepest(point.theta, point.gradient, whole.l1) ** 2 / self.diagonal
+        urge = whole.steepest(point) ** 2 / self.diagonal
         urge = np.where(point.theta, np.inf, urge).reshape(-1, stride).max(axis=0)[1:]
         count = min(np.count_nonzero(urge), 2 * np.isinf(urge).sum() + _LEAST_ENTERING)
         columns = np.sort(np.argsort(-urge)[:count])

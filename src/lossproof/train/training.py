@@ -3,8 +3,9 @@
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ from lossproof.train.descent import Descent, NotFinite, descend, gradient_descen
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss, Loss, Softmax
+from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Iterate, Penalty, Problem
 from lossproof.train.rows import SMALL, Data, Rows
+from lossproof.train.saddles import past_saddles
 from lossproof.train.separation import refuse_separation, suggests_separation
-from lossproof.train.smoothing import descend_smoothed
+from lossproof.train.smoothing import descend_softened
 from lossproof.train.subspaces import row_space
 
 _GRADIENT_STEPS = 1000
@@ -29,6 +31,7 @@ _NEWTON_STEPS = 200
 _DIAGONAL_STEPS = 20_000
 _PATIENCE = 30  # steps, after which an unpenalised fit is checked for separation
 _SAMPLE_ENTRIES = 2**25
+_RUNAWAY = 1e100
 _TINY = 8192  # entries of X
 
 
@@ -48,6 +51,13 @@ class Solution(NamedTuple):
     identified: Any  # for each column
     history: Array  # the mean cost at each iteration
     converged: bool
+
+
+class Pilot(NamedTuple):
+    """A fit to a sample, whose optimum is the start and whose Hessian guides the steps."""
+
+    sample: Problem
+    theta: Array
 
 
 def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
@@ -79,22 +89,20 @@ class _Fit:
         self.problem = self._problem(self.survey.rows)
         self.dense = self.problem.size <= stages.MAX_DENSE
         self.may_diverge = not (self.penalised or settings.firth or self.plain)
-        self.origin = np.zeros(self.problem.size)
+        self.origin, scalar = np.zeros(self.problem.size), loss.scalar
         if settings.intercept and not self.plain:
-            self.origin[:: self.problem.stride] = loss.intercept(census.level) - census.offset
-        elif not settings.intercept and isinstance(loss, Loss) and not loss.low < 0 < loss.high:
-            self.origin = self._inside(loss)
+            self.origin[:: self.problem.stride] = self._constant_score() - self._usual_offset()
+        elif not settings.intercept and scalar and not scalar.low < 0 < scalar.high:
+            self.origin = self._inside()
 
     def solve(self) -> Solution:
         self._refuse_constant_labels()
         result = self._gradient_descent() if self.plain else self._newton()
-        if min(self.history) < -1e3 * abs(self.history[0]) or self.origin[0] ** 2 >= 1e36:
-            self._refuse_unbounded(result)
-        if not result.converged:
-            self._fall_short()
+        if not (result.converged or self.plain):
+            self._fall_short(result)
         coefficients = self.loss.coefficients(result.theta)
         coefficients[:, 0] -= coefficients[:, 1:].dot(self.survey.frame.centre)
-        if isinstance(self.loss, Softmax):
+        if self.loss.joint:
             coefficients[:, 0] -= coefficients[:, 0].mean()
         identified = np.ones(self.problem.stride, bool)
         identified[self.dependent] = False
@@ -105,16 +113,32 @@ class _Fit:
         stride, loss = rows.shape[1] + 1, self.loss
         held = self.dependent if self.settings.intercept else [0, *self.dependent]
         pinned = [k * stride + j for k in range(loss.width) for j in held]
-        if isinstance(loss, Softmax) and self.settings.penalty.l1 and not self.plain:
+        if loss.joint and self.settings.penalty.l1 and not self.plain:
             pinned = pinned or [0]  # one intercept is redundant
         kind = Firth if self.settings.firth else Problem
         return kind(rows, loss, self.settings.penalty, pinned)
 
-    def _inside(self, loss: Loss) -> Array:
+    def _constant_score(self) -> Array:
+        level, ends = self.census.level, self.census.ends
+        if ends is not None:  # y holds numbers
+            usual = columns.within_bulk(level, self.survey.glimpse.y)
+            level = usual if usual > self.loss.kernels.label_limits[0] else level
+        return self.loss.intercept(level)
+
+    def _usual_offset(self) -> Array | float:
+        offset = self.survey.glimpse.offset
+        if offset is None:
+            return 0.0
+        if (scalar := self.loss.scalar) and scalar.edges:  # every row must start inside
+            extreme = np.min if scalar.low in scalar.edges else np.max
+            return extreme(self.rows.labels.each(partial(_extreme_offset, extreme)))
+        return self.loss.basis.dot(np.atleast_1d(columns.within_bulk(self.census.offset, offset)))
+
+    def _inside(self) -> Array:
         """A start for scores that cannot be zero: the weights nearest to a constant score."""
         gram = columns.gram(self.survey.rows)
         weights = np.linalg.lstsq(np.nan_to_num(gram[1:, 1:]), gram[1:, 0])[0]
-        return np.append(0.0, weights * loss.intercept(self.census.level))
+        return np.append(0.0, weights * self._constant_score())
 
     def _watch(self, point: Iterate) -> None:
         self.history.append(point.cost)
@@ -130,23 +154,43 @@ class _Fit:
         return gradient_descent(self.problem, self.origin, rate, steps, self._watch)
 
     def _newton(self) -> Descent:
-        loss, settings = self.loss, self.settings
-        if isinstance(loss, Loss) and not loss.convex and loss.is_of_residual:
+        scalar = self.loss.scalar
+        if scalar and not scalar.convex and scalar.is_of_residual:
             self._start_near_the_median()
         pilot = self._pilot()
         gram = None if pilot or self.penalised or not self.dense else self._pin_dependent()
-        result = self._descend(pilot) if loss.smooth else None
-        if result and not result.converged:
-            self._refuse_separation(result.theta)
-        # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
-        steps = (settings.max_iter or _DIAGONAL_STEPS) - len(self.history)
-        may_smooth = steps and isinstance(loss, Loss) and not settings.firth
-        if not result or (may_smooth and not result.converged):
-            result = descend_smoothed(self.problem, self.origin, settings.tol, steps, self._watch)
+        result = self._minimise(self.origin, pilot)
+        if not self.loss.convex:
+            result = past_saddles(self.problem, result, self.survey, self._minimise)
         proved = pilot and result.converged
         if self.may_diverge and not proved and self._suspect(self.problem, result, gram):
             self._refuse_separation(result.theta)
         return result
+
+    def _minimise(self, origin: Array, pilot: Pilot | None = None) -> Descent:
+        settings, scalar, result = self.settings, self.loss.scalar, None
+        if pilot:
+            with suppress(NotFinite):  # a row outside the sample may overflow, or be far off
+                result = self._descend(pilot.theta, pilot.sample)
+        if self.loss.smooth and not (result and self._is_final(result)):
+            result = self._descend(origin)
+        if result and (self._is_final(result) or not scalar or settings.firth):
+            return result
+        if result:
+            self._refuse_separation(result.theta)
+            self._refuse_unbounded(result)
+        # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
+        assert scalar
+        steps, rows = self._steps_left(_DIAGONAL_STEPS), self.survey.glimpsed()
+        return descend_softened(
+            self.problem, scalar, rows, origin, settings.tol, steps, self._watch
+        )
+
+    def _steps_left(self, default: int) -> int:
+        return self.settings.max_iter - len(self.history) if self.settings.max_iter else default
+
+    def _is_final(self, result: Descent) -> bool:
+        return result.converged or not self._steps_left(1)
 
     def _start_near_the_median(self) -> None:
         """A bounded loss of the residual is flat far from the data, so a convex one leads in."""
@@ -154,12 +198,14 @@ class _Fit:
         settings = self.settings._replace(tol=1e-4, max_iter=None, progress=None)
         theta = _Fit(self.rows, guide, self.census, settings).solve().coefficients[0]
         theta[0] += theta[1:].dot(self.survey.frame.centre)
-        self.origin = min(self.origin, theta, key=lambda start: self.problem.at(start).cost)
+        plain, guided = self.problem.at(self.origin), self.problem.at(theta)
+        if guided.cost <= plain.cost + self.problem.noise(plain):
+            self.origin = theta
 
-    def _descend(self, pilot: tuple[Problem, Array] | None) -> Descent:
+    def _descend(self, theta: Array, sample: Problem | None = None) -> Descent:
         problem, tolerance, survey = self.problem, self._tolerance(), self.survey
-        if pilot:
-            ladder = [stages.sampled(pilot[0], problem, tolerance)]
+        if sample:
+            ladder = [stages.sampled(sample, problem, tolerance)]
             ladder.append(stages.exact(problem, min(tolerance, self.settings.tol / 1000)))
         elif self.settings.firth:  # every pass brings a Hessian, but not that of the correction
             ladder = [stages.exact(problem, tolerance)._replace(passes=1)]
@@ -167,17 +213,13 @@ class _Fit:
             usable = survey.probe and (survey.probe.is_sparse or not survey.rare)
             probe = self._probe() if usable else None
             ladder = stages.ladder(problem, probe, tolerance, self.settings.tol)
+        if survey.probe and not survey.rare:
+            ladder[:-1] = [stage._replace(witness=self._probe()) for stage in ladder[:-1]]
         if math.prod(problem.rows.shape) < _TINY:  # go as close as Newton's method would
             ladder = [s._replace(tolerance=tolerance / 1e4) if s.passes else s for s in ladder]
         steps = _NEWTON_STEPS * (10 if ladder[0].passes > 8 or ladder[1:] else 1)
-        steps = self.settings.max_iter or (steps if self.dense else _DIAGONAL_STEPS)
-        theta = pilot[1] if pilot else self.origin
-        try:
-            return descend(problem, theta, ladder, steps, self._watch)
-        except NotFinite:
-            if not pilot:
-                raise
-            return self._descend(None)  # a row outside the sample overflows
+        steps = self._steps_left(steps if self.dense else _DIAGONAL_STEPS)
+        return descend(problem, theta, ladder, steps, self._watch)
 
     def _tolerance(self) -> float:
         """A margin below `tol`, wider where passes are cheap or each coefficient counts."""
@@ -189,32 +231,33 @@ class _Fit:
             return tol / 10
         return tol * 1e-4 * (min(1, 1e4 / self.problem.rows.shape[0]) if survey.rare else 1)
 
-    def _pilot(self) -> tuple[Problem, Array] | None:
-        """A fit to a sample, whose optimum is the start and whose Hessian guides the steps."""
+    def _pilot(self) -> Pilot | None:
         if self.sample is None:
             return None
         rows = self.sample.framed(self.survey.frame)
         sample = self._problem(rows)
         gram = None if self.penalised else columns.gram(rows)
-        if gram is not None and columns.dependent(gram, self.settings.intercept):
+        if gram is not None and not columns.independent(gram, self.settings.intercept):
             return None
         tolerance = 1e-2 * sample.size / rows.shape[0] if self.penalised else 1e-10
         ladder = [stages.exact(sample, tolerance)]
         if ladder[0].passes > 2 and self.penalised and not self.survey.rare:
             fewer = self._problem(rows.sample(1 / 4).framed(self.survey.frame))
             ladder.insert(0, stages.sampled(fewer, sample, tolerance))
-        result = descend(sample, self.origin, ladder, _PATIENCE, lambda point: None)
+        if not self.survey.rare:
+            ladder = [stage._replace(witness=self._probe()) for stage in ladder]
+        result = descend(sample, self.origin, ladder, _PATIENCE)
         # A sample with an optimum proves that all the rows have one.
         if not result.converged or (gram is not None and self._suspect(sample, result, gram)):
             return None
-        return sample, result.theta
+        return Pilot(sample, result.theta)
 
     def _pin_dependent(self) -> Array:
         gram = columns.gram(self.survey.rows)
         if not np.isfinite(gram.diagonal()).all():
             raise NotFinite("The squares of X overflow. Keep its entries below about 1e150.")
-        self.dependent = columns.dependent(gram, self.settings.intercept)
-        if self.dependent:
+        if not columns.independent(gram, self.settings.intercept):
+            self.dependent = columns.dependent(self.survey, self.settings.intercept)
             self.origin[self.dependent] = 0
             self.problem = self._problem(self.survey.rows)
         return gram
@@ -234,29 +277,39 @@ class _Fit:
 
     def _refuse_constant_labels(self) -> None:
         """No penalty holds the intercept back, as when every count is zero."""
-        ends, loss = self.census.ends, self.loss
-        if ends is None or not isinstance(loss, Loss) or self.plain or not self.settings.intercept:
+        ends, scalar = self.census.ends, self.loss.scalar
+        if ends is None or not scalar or self.plain or not self.settings.intercept:
             return
         if ends[0] == ends[1] or abs(self.origin[0]) >= 16:
-            directions = loss.escapes(ends)
+            directions = scalar.escapes(ends)
             if directions[0] == directions[1] != 0:
                 raise SeparationError(())
 
     def _refuse_unbounded(self, result: Descent) -> None:
-        """Beside a cost that has run far below zero, any gap looks small."""
-        if not self.plain and self.problem.at(2 * result.theta).cost < result.last.cost:
+        """The descent has run off, and the cost still falls."""
+        theta = result.theta
+        if np.abs(theta).max() >= _RUNAWAY and self.problem.slope(result.last, theta) < 0:
             raise ConvergenceError("No optimum exists: the loss falls without bound on these data.")
 
-    def _fall_short(self) -> None:
-        if self.plain:
-            return
+    def _fall_short(self, result: Descent) -> None:
         message = f"The fit stopped short of an optimum after {len(self.history)} iterations."
-        if self.settings.max_iter and len(self.history) >= self.settings.max_iter:
+        if not self._steps_left(1):
             warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=5)
+            return
+        self._refuse_unbounded(result)
+        scalar = self.loss.scalar
+        if scalar and scalar.edges:
+            message += " The loss may fall without bound towards the edge of the score's domain."
+        elif self.loss.convex and self.settings.penalty.l2:
+            message += " Rounding hides it. Look for extreme values in X, y and the weights."
         else:
-            raise ConvergenceError(
-                f"{message} The loss may have no minimum on these data. Try a smaller C."
-            )
+            message += " The loss may have no minimum on these data. Try a smaller C."
+        raise ConvergenceError(message)
+
+
+def _extreme_offset(extreme: Callable[[Array], float], rows: Rows) -> float:
+    assert rows.offset is not None
+    return extreme(rows.offset)
 
 
 def _sample(rows: Data, loss: AnyLoss, census: Census) -> Rows | None:

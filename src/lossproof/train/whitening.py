@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from lossproof.runtime import Array
+from lossproof.train.curvature import definite
 from lossproof.train.designs import Whitened
 from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, total
@@ -50,15 +51,31 @@ def whitener(problem: Problem, theta: Array) -> Array:
 
     A pinned coefficient is zero exactly when the same entry of φ is, so the pins stay as they are.
     """
+    return _whitener(problem, theta)[0]
+
+
+def _whitener(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """T, and the root of the ridge that it assumes: the penalty's, or enough to leave no zero."""
     stride = problem.stride
     R = triangle(problem.rows, partial(_root_of_curvature, problem, theta))
     pins = np.bincount(np.array(problem.pinned, int) % stride, minlength=stride)
     R[:, pins == problem.loss.width] = 0
     floor = np.where(R.any(axis=0), _SINGULAR * lengths(R), problem.l2[:stride] == 0)
-    R = np.vstack([R, np.diag(np.hypot(floor, np.sqrt(problem.l2[:stride])))])
+    ridge = np.hypot(floor, np.sqrt(problem.l2[:stride]))
     # With the intercept last it mixes with nothing, so it can be pinned for one class alone.
-    R = upper(R[:, ::-1])
-    return linalg.solve_triangular(R, np.eye(stride), check_finite=False)[::-1, ::-1].copy()
+    R = upper(np.vstack([R, np.diag(ridge)])[:, ::-1])
+    basis = linalg.solve_triangular(R, np.eye(stride), check_finite=False)
+    return basis[::-1, ::-1].copy(), ridge
+
+
+def hessian_factor(problem: Problem, theta: Array) -> Array:
+    """The lower factor of the Hessian, made definite, as accurate as QR gives it."""
+    (basis, ridge), each_score = _whitener(problem, theta), np.eye(problem.loss.width)
+    (hessian,) = whitened_sum(problem.rows, basis, partial(problem.loss.hessian, theta))
+    ridge = ridge[:, None] * basis
+    hessian = problem.with_pins(hessian + np.kron(each_score, ridge.T.dot(ridge)))
+    back = linalg.solve_triangular(basis, np.eye(len(basis)), lower=True, check_finite=False)
+    return upper(definite(hessian)[1].T.dot(np.kron(each_score, back))).T
 
 
 def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:

@@ -1,0 +1,58 @@
+"""A level point of a cost that is not convex may be a maximum or a saddle."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train import stages
+from lossproof.train.columns import Survey, tamed, uncentred
+from lossproof.train.curvature import cholesky
+from lossproof.train.descent import Descent, NotFinite
+from lossproof.train.problem import Problem
+from lossproof.train.stopping import distance
+
+_NUDGE = 1e-2  # of the scores' unit
+_CURVED = 1e-8  # of its diagonal entry: a pivot that is surely positive
+_NUDGES = 6
+
+
+def past_saddles(
+    problem: Problem, result: Descent, survey: Survey, descend: Callable[[Array], Descent]
+) -> Descent:
+    """`result` if it is a minimum, or else the lower one to which a small nudge leads.
+
+    A nudge each way also finds where a flat cost falls.
+    """
+    rng, side, nudge = np.random.default_rng(0), 1, np.zeros(problem.size)
+    for _ in range(_NUDGES):
+        if not result.converged or _curves_up(problem, result):
+            break
+        if side > 0:
+            unit = distance(problem, result.last, 0 * nudge).unit or 1
+            sizes = tamed(uncentred(survey.rows, survey.frame)[0])[1]
+            nudge = rng.standard_normal(problem.size) * _NUDGE * unit / sizes
+            nudge[problem.pinned] = 0
+        other = result
+        with suppress(NotFinite):  # out of the domain
+            other = descend(result.theta + side * nudge)
+        fall = result.last.cost - other.last.cost
+        hidden = abs(fall) <= problem.noise(result.last)
+        if _curves_up(problem, other) if hidden else fall > 0:
+            result, side = other, 1
+        elif (side := -side) > 0:
+            break
+    return result
+
+
+def _curves_up(problem: Problem, result: Descent) -> bool:
+    """Whether the Hessian proves a minimum, among the weights that no L1 penalty holds at zero."""
+    if problem.size > stages.MAX_DENSE or not problem.loss.smooth:
+        return False
+    point = result.last
+    hessian = problem.hessian(point.theta) if point.hessian is None else point.hessian
+    if problem.l1 is not None:
+        free = (point.theta != 0) | (np.abs(point.gradient) >= problem.l1)
+        hessian = hessian[np.ix_(free, free)]
+    return cholesky(hessian, _CURVED) is not None

@@ -1,0 +1,64 @@
+"""How far a point is from the optimum, by measures that no constant and no one row can swamp.
+
+They use slopes and curvatures alone, never the value of the cost.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.losses import AnyLoss
+from lossproof.train.problem import Iterate, Problem
+from lossproof.train.rows import EPSILON, Block
+
+_ROUNDINGS = 4  # of a score, below which a move is no move
+_OWN_UNIT = 30  # a row keeps a unit of its own if its numbers are this much smaller than usual
+
+
+class Distance(NamedTuple):
+    move: float  # the most that the step changes a score, as a share of `unit`
+    imbalance: float  # the greatest entry of the gradient, as a share of the sizes of its terms
+    worth: float  # about what the cost would be, less any constant and with no row far out
+    unit: float  # of the scores: the mean |slope| over the mean curvature
+
+
+def distance(problem: Problem, point: Iterate, step: Array) -> Distance:
+    """`problem` may be a sample of the rows that gave `point`."""
+    theta, loss = point.theta, problem.loss
+    terms, curvature, moves, own_moves = problem.rows.sum(partial(_measure, loss, theta, step))
+    slope = terms[..., 0].sum()
+    unit = slope / curvature if curvature else 0.0
+    move = max(max(moves) / unit if unit else 0.0, max(own_moves) / _OWN_UNIT)
+    worth = slope * unit / 2 + problem.penalty_at(theta)
+    return Distance(move, _imbalance(problem, point, terms), worth, unit)
+
+
+def is_level(problem: Problem, point: Iterate, share: float) -> bool:
+    """Whether the imbalance is at most `share`, but for what the scores' rounding explains."""
+    (terms,) = problem.rows.sum(partial(_blurred_terms, problem.loss, point.theta, share))
+    return _imbalance(problem, point, terms) <= share
+
+
+def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
+    terms = np.abs(problem.loss.basis).dot(np.atleast_2d(terms)).ravel()
+    terms += problem.l2 * np.abs(point.theta) + (0 if problem.l1 is None else problem.l1)
+    return np.fmax.reduce(np.abs(problem.steepest(point)) / terms, initial=0)
+
+
+def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> tuple[Array]:
+    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
+    blur = h * _ROUNDINGS * block.rounding(loss.coefficients(theta))
+    return (block.design.absolute().pull(g + (blur / share).reshape(g.shape)),)
+
+
+def _measure(loss: AnyLoss, theta: Array, step: Array, block: Block) -> tuple:
+    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
+    sizes = block.design.absolute()
+    rounding = block.rounding(loss.coefficients(theta), sizes)
+    move = np.abs(block.design.scores(loss.coefficients(step))) - _ROUNDINGS * rounding
+    move *= h > 0  # the others do not shape the step
+    own = move / (g / h + rounding / EPSILON)
+    own_move = np.fmax.reduce(own, axis=None, initial=0)
+    return sizes.pull(g), h.sum(), [move.max(initial=0)], [own_move]
