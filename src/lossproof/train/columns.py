@@ -1,7 +1,5 @@
 """What the columns are like: where they lie, which are rare, and which repeat others."""
 
-from dataclasses import replace
-from functools import partial
 from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
@@ -11,6 +9,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from lossproof.runtime import Array
+from lossproof.train import far_rows
 from lossproof.train.curvature import cholesky
 from lossproof.train.designs import Packed, Sparse
 from lossproof.train.rows import EPSILON, SMALL, Block, Data, Frame, Rows, spaced
@@ -20,7 +19,6 @@ _DISTANT = 1e4  # standard deviations from zero
 _FEW_ROWS = 4
 _GLIMPSE = 32  # rows that show where most of a column lies
 _BULK = 3  # median deviations from the median, within which a mean is of use
-_FAR = 1e3  # times a column's usual size
 _CLEARLY_INDEPENDENT = 1e-6  # as a pivot of the Gram matrix
 # The share of a column that is rounding, in float64 and in float32.
 _DEPENDENT, _DEPENDENT_SINGLE = 1e-12, 5e-7
@@ -53,7 +51,7 @@ def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
         part = rows.sample(min(1 / 8, 2**20 / entries)) if large else None
         source = part or (rows if isinstance(rows, Rows) else rows.sample(1))
         glimpse = _glimpse(source)
-        frame = _sparse_frame(_mean(source), glimpse.X) if intercept else origin
+        frame = _sparse_frame(source, glimpse.X) if intercept else origin
         return Survey(framed(rows, frame), part and part.framed(frame), frame, glimpse, rare=True)
     probe = (sample or rows).sample(
         min(max(512, min(p, n / 8)), 2**21 / p + 8) / (sample or rows).shape[0]
@@ -94,28 +92,28 @@ def within_bulk(mean: Array | float, values: Array) -> Array:
 
 
 def _median_and_deviation(values: Array) -> tuple[Array, Array]:
-    """Where most values are equal, the deviation is the least gap to another."""
     middle = len(values) // 2
     median = np.sort(values, axis=0)[middle].astype(np.float64)
-    gaps = np.sort(np.abs(values - median), axis=0)
-    if gaps[middle].all():
-        return median, gaps[middle]
-    return median, np.maximum(gaps[middle], np.where(gaps, gaps, gaps[-1]).min(axis=0))
+    return median, np.sort(np.abs(values - median), axis=0)[middle]
 
 
 def _distant(mean: Array, values: Array, deviations: float = _DISTANT) -> NDArray[np.bool_]:
     return np.abs(mean) > deviations * _median_and_deviation(values)[1]
 
 
-def _sparse_frame(mean: Array, glimpse: sparse.csr_array) -> Frame:
+def _sparse_frame(rows: Rows, glimpse: sparse.csr_array) -> Frame:
     """Only columns that are mostly full can be distant, so taking their centre off fills little."""
-    seen = np.unique(glimpse.indices)
-    values, centre = glimpse[:, seen].toarray(), np.zeros_like(mean)
-    centre[seen] = within_bulk(mean[seen], values)
-    distant = _distant(centre[seen], values, _DISTANT**0.5)
-    if distant.any():
-        centre[seen] *= distant
-    return Frame(centre, bool(distant.any()))
+    largest = np.abs(rows.X.data).max(initial=0)
+    if not glimpse.nnz or largest > far_rows.FAR * np.median(np.abs(glimpse.data)):
+        rows = far_rows.without(rows.framed(Frame(np.zeros(rows.shape[1])))).sample(1)
+    mean = _mean(rows)
+    full = np.flatnonzero(np.bincount(glimpse.indices) > glimpse.shape[0] // 2)
+    values = glimpse[:, full].toarray()
+    mean[full] = within_bulk(mean[full], values)
+    distant = full[_distant(mean[full], values, _DISTANT**0.5)]
+    return (
+        Frame(mean * np.isin(np.arange(len(mean)), distant), True) if len(distant) else Frame(mean)
+    )
 
 
 def gram(rows: Data) -> Array:
@@ -124,36 +122,6 @@ def gram(rows: Data) -> Array:
 
 def _gram(block: Block) -> tuple[Array]:
     return (block.design.gram(block.weighted(np.ones(len(block.y)))),)
-
-
-def tamed(rows: Data) -> tuple[Data, Array]:
-    """The rows with weights that make them all about as large, and each column's usual size.
-
-    Neither rank nor separation depends on the size of a row, so judge them on these.
-    """
-    sizes = np.full(rows.shape[1] + 1, np.inf)
-    for _ in range(3):  # each geometric mean caps the entries for the next
-        logs, counts = rows.sum(partial(_log_sizes, _FAR * sizes))
-        sizes = np.exp(logs / np.maximum(counts, 1))
-    return rows.map(partial(_reweighted, sizes)), sizes
-
-
-def _log_sizes(caps: Array, block: Block) -> tuple:
-    entries = block.design.take(np.flatnonzero(block.weighted(np.ones(len(block.y)))))
-    columns, sizes = entries.indices[entries.data != 0], np.abs(entries.data[entries.data != 0])
-    logs = np.log(np.minimum(sizes, caps[columns]))
-    return np.bincount(columns, logs, len(caps)), np.bincount(columns, minlength=len(caps))
-
-
-def _reweighted(sizes: Array, rows: Rows) -> Rows:
-    (parts,) = rows.sum(partial(_row_weights, sizes))
-    return replace(rows, weight=np.concatenate(parts))
-
-
-def _row_weights(sizes: Array, block: Block) -> tuple[list[Array]]:
-    entries = block.design.take(slice(None))
-    largest = np.maximum.reduceat(abs(entries.data) / sizes[entries.indices], entries.indptr[:-1])
-    return ([np.minimum(1, _FAR / largest) * (block.weight is None or block.weight > 0)],)
 
 
 def independent(gram: Array, intercept: bool) -> bool:
@@ -165,7 +133,7 @@ def independent(gram: Array, intercept: bool) -> bool:
 def dependent(survey: Survey, intercept: bool) -> list[int]:
     """The columns that earlier ones give to within rounding, counting the intercept as column 0."""
     rows, frame = uncentred(survey.rows, survey.frame)
-    R = triangle(tamed(rows)[0], attrgetter("weight"))
+    R = triangle(far_rows.tamed(rows)[0], attrgetter("weight"))
     length = lengths(R)
     # An entry was rounded before its centre came off.
     rounding = 2 * EPSILON * np.append(0, np.abs(frame.centre)) * (length[0] / length)

@@ -13,8 +13,10 @@ from lossproof.train.bound import BoundLoss
 from lossproof.train.rows import Block
 
 _FAR = np.geomspace(16, 1e18, 57)[1:]
-_NEAR = np.linspace(-16, 16, 257)
-_SCORES = np.concatenate([-_FAR[::-1], _NEAR, _FAR])  # among which a fit's start is sought
+
+# Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
+_NEAR = np.array(sorted(np.linspace(-16, 16, 257), key=abs))
+_SCORES = np.concatenate([_NEAR, np.outer(_FAR, [-1, 1]).ravel()])
 
 
 class AnyLoss(Protocol):
@@ -75,8 +77,12 @@ class Loss(BoundLoss):
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
     ) -> None:
         super().__init__(kernels, parameters, labels)
-        self._near, self._grid = (np.unique(z.clip(self.low, self.high)) for z in (_NEAR, _SCORES))
-        self.idle = min(max(0.5, self.low), self.high)
+        low, high = self.low, self.high
+        inward = min(max(1, min(abs(low), abs(high))), high / 2 - low / 2)
+        self.idle = 0.5 if low < 0.5 < high else low + inward if low >= 0.5 else high - inward
+        self._near, self._grid = (
+            np.append(z[(low < z) & (z < high)], self.idle) for z in (_NEAR, _SCORES)
+        )
         self.edges = tuple(z for z in (self.low, self.high) if abs(z) < sys.float_info.max)
         self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
@@ -127,28 +133,24 @@ class Loss(BoundLoss):
         return self, coefficients
 
     def intercept(self, level: Any) -> Any:
-        z = self._best_constant(level)
-        if z in self.edges:  # where a descent could not move
-            inward = min(max(1, abs(z)), (self.high - self.low) / 2)
-            return z + inward if z == self.low else z - inward
-        return z
-
-    def _best_constant(self, level: Any) -> float:
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
+        if self.kernels.LABELS:  # y may be nothing else, so take the mix of two with this mean
+            low, high = min(self.kernels.LABELS), max(self.kernels.LABELS)
+            return self._grid[np.dot([high - level, level - low], self._label_costs).argmin()]
         for grid in (self._near, self._grid):  # far scores overflow, which is slow
-            z = np.append(grid, min(max(level, self.low), self.high))
-            cost = self.evaluate("value", z, np.full(len(z), level))
-            best = np.fmin(cost, np.inf).argmin()
-            if best not in (0, len(grid) - 1):
+            z = np.append(grid, level if self.low < level < self.high else self.idle)
+            best = np.fmin(self.evaluate("value", z, np.full(len(z), level)), np.inf).argmin()
+            if best == len(grid) or abs(z[best]) < _NEAR[-1]:
                 break
         return z[best]
 
     @functools.cached_property
     def _label_costs(self) -> Array:
-        z = self._grid
-        costs = np.array([self.evaluate("value", z, np.full_like(z, y)) for y in self.labels])
-        return costs + 1e-12 * np.abs(z)  # of equal scores, the nearest to zero
+        z, labels = self._grid, self.kernels.LABELS
+        ends = self.labels or (min(labels), max(labels))
+        costs = np.array([self.evaluate("value", z, np.full_like(z, y)) for y in ends])
+        return np.nan_to_num(costs + 1e-12 * np.abs(z), nan=np.inf)  # a flat stretch begins best
 
 
 @functools.lru_cache(maxsize=64)  # a Dask worker unpickles the loss for every chunk of every pass

@@ -7,9 +7,9 @@ import numpy as np
 
 from lossproof.runtime import Array
 from lossproof.train import stages
-from lossproof.train.columns import Survey, tamed, uncentred
 from lossproof.train.curvature import cholesky
 from lossproof.train.descent import Descent, NotFinite
+from lossproof.train.far_rows import usual_sizes
 from lossproof.train.problem import Problem
 from lossproof.train.stopping import distance
 
@@ -18,9 +18,7 @@ _CURVED = 1e-8  # of its diagonal entry: a pivot that is surely positive
 _NUDGES = 6
 
 
-def past_saddles(
-    problem: Problem, result: Descent, survey: Survey, descend: Callable[[Array], Descent]
-) -> Descent:
+def past_saddles(problem: Problem, result: Descent, descend: Callable[[Array], Descent]) -> Descent:
     """`result` if it is a minimum, or else the lower one to which a small nudge leads.
 
     A nudge each way also finds where a flat cost falls.
@@ -31,8 +29,7 @@ def past_saddles(
             break
         if side > 0:
             unit = distance(problem, result.last, 0 * nudge).unit or 1
-            sizes = tamed(uncentred(survey.rows, survey.frame)[0])[1]
-            nudge = rng.standard_normal(problem.size) * _NUDGE * unit / sizes
+            nudge = rng.standard_normal(problem.size) * _NUDGE * unit / usual_sizes(problem.rows)
             nudge[problem.pinned] = 0
         other = result
         with suppress(NotFinite):  # out of the domain

@@ -13,10 +13,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from lossproof.runtime import Array
-from lossproof.train.columns import tamed, uncentred
+from lossproof.train.columns import uncentred
 from lossproof.train.curvature import by_matrix, cholesky
 from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, SeparationError
+from lossproof.train.far_rows import tamed
 from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, Frame

@@ -25,29 +25,35 @@ _LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first
 _NARROWEST = 16  # roundings of the row's score
 _RESOLVED = 256  # roundings, in the last window
 _FLOOR = 1e-7  # of the slope, as curvature: it keeps a step finite when few rows are in the window
+_LAST_FLOOR = 1e-3  # the level below which that curvature stays as it is
 _BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
 _SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its window
-_UNUSED, _USED, _SPENT = 1e-3, 1e-1, 0.5  # shares of a corner's slope
+_UNUSED, _USED, _SPENT, _AT_CORNER = 1e-3, 1e-1, 0.5, 3e3  # shares of a corner's slope
 _RADII = 4.0 ** np.arange(-250, 251)
 _OUTPUTS = ("value", "gradient", "hessian")
 
 
 class Softened(Loss):
-    """The mean of a loss over z ± radius, less `barrier` times the log of the way to each edge."""
+    """The mean of a loss over z ± radius, less `barrier` times the log of the way to each edge.
 
-    def __init__(self, loss: Loss, radius: float, barrier: float, near: Array) -> None:
+    A row's window is kept wider than the rounding of its score at the coefficients `near`.
+    """
+
+    def __init__(
+        self, loss: Loss, radius: float, floor: float, barrier: float, near: Array | None
+    ) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.labels)
         self.loss, self.radius, self.barrier, self.near = loss, radius, barrier, near
-        self.smooth = False
+        self.floor, self.smooth = floor, False
 
     def __reduce__(self) -> tuple:
-        return Softened, (self.loss, self.radius, self.barrier, self.near)
+        return Softened, (self.loss, self.radius, self.floor, self.barrier, self.near)
 
     def at(self, outputs: str, theta: Array, block: Block) -> Any:
         z, y = block.scores(theta, self.idle), self.targets(block.y)
         if self.radius:
-            radius = np.maximum(self.radius, _NARROWEST * block.rounding(self.near))
-            results = self._averaged(z, y, radius)
+            least = 0 if self.near is None else _NARROWEST * block.rounding(self.near)
+            results = self._averaged(z, y, np.maximum(self.radius, least))
         else:
             results = self.evaluate("value_gradient_hessian", z, y)
         for edge in self.edges:
@@ -65,13 +71,15 @@ class Softened(Loss):
         b, right = self.evaluate("value_gradient", z + radius, y)
         turn = right - left
         g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
-        blur = np.minimum(EPSILON * abs(a) / radius, abs(turn))
-        if len(rows := np.flatnonzero(blur > _BLURRED * (abs(left) + abs(right)))):
-            past = self._past_corner(*(each[rows, None] for each in (z, y, radius, left, turn)))
+        rows = np.flatnonzero(abs(turn) > _BLURRED * abs(left))
+        blur = EPSILON * (abs(a) / radius)[rows]
+        if len(rows := rows[blur > _BLURRED * (abs(left[rows]) + abs(right[rows]))]):
+            blurred = (each[rows, None] for each in np.broadcast_arrays(z, y, radius, left, turn))
+            past = self._past_corner(*blurred)
             g[rows] = left[rows] + turn[rows] * past
         # The mean of the two tangents' envelope: exact for one corner between straight pieces.
         value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
-        return value, g, (turn / 2 + _FLOOR * np.abs(g)) / radius
+        return value, g, turn / (2 * radius) + self.floor * abs(g)
 
     def _past_corner(self, z: Array, y: Array, radius: Array, left: Array, turn: Array) -> Array:
         """The share of each window in which the slope has turned, from the slopes alone."""
@@ -119,10 +127,12 @@ def descend_softened(
     barrier = _first_barrier(loss, theta, block)
     point = start(problem, theta)
     path, shrink, boost, level = [_Window(1.0, theta, 0 * theta)], _SHRINK, 1.0, 1.0
-    end = _LAST_BARRIER if barrier else _LAST_WINDOW
+    end, coarsest = _LAST_BARRIER if barrier else _LAST_WINDOW, math.inf
     for window in range(min(_WINDOWS, iterations)):
         watch(point)
-        softened = Softened(loss, level * radius, level * barrier, point.theta)
+        near = point.theta if level * radius < _RESOLVED * coarsest else None
+        floor = _FLOOR / max(level, _LAST_FLOOR) / (radius or 1)
+        softened = Softened(loss, level * radius, floor, level * barrier, near)
         penalty = Penalty(*(boost * part for part in problem.penalty))
         inner = Problem(rows, softened, penalty, problem.pinned)
         try:
@@ -131,6 +141,7 @@ def descend_softened(
             result = _solve(inner, point.theta, tol)
         point = problem.at(result.last.theta)  # an unseen last step could cross a corner
         use = _usage(rows, softened, point.theta)
+        coarsest = use.coarsest
         if any(penalty) and loss.convex and radius and _boost(boost, use.most) != boost:
             boost, path = _boost(boost, use.most), [_Window(level, point.theta, 0 * theta)]
             continue
@@ -138,7 +149,8 @@ def descend_softened(
 
         last = end
         if radius and not barrier:
-            last = max(end, _RESOLVED * use.rounding / radius / min(1, use.most or 1))
+            resolved = _RESOLVED * use.finest / radius / min(1, use.most or 1)
+            last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
             worth = use.slope * _scale(loss, point.theta, block, softened.radius)
             if use.curvature * softened.radius**2 <= tol * (
@@ -168,20 +180,20 @@ class _Usage(NamedTuple):
     slope: float  # summed over the rows
     curvature: float
     most: float  # that a row uses of its corner's slope
-    rounding: float  # the least, among the scores at a corner
+    finest: float  # rounding of a score at a corner, or infinity if none is there
+    coarsest: float  # rounding of any score
 
 
 def _usage(rows: Data, loss: Softened, theta: Array) -> _Usage:
-    slope, curvature, uses, roundings = rows.sum(partial(_use, loss, theta))
-    return _Usage(slope, curvature, max(uses), min(roundings, default=0.0))
+    slope, curvature, *extremes = rows.sum(partial(_use, loss, theta))
+    return _Usage(slope, curvature, max(extremes[0]), min(extremes[1]), max(extremes[2]))
 
 
 def _use(loss: Softened, theta: Array, block: Block) -> tuple:
     g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
-    use = g / h / loss.radius
-    roundings = block.rounding(theta)[use < _FLOOR**-0.5]
-    least = [roundings.min()] if len(roundings) else []
-    return g.sum(), h.sum(), [np.fmax.reduce(use, initial=0)], least
+    use, rounding = g / h / loss.radius, block.rounding(theta)
+    finest = rounding.min(where=use < _AT_CORNER, initial=math.inf)
+    return g.sum(), h.sum(), [np.fmax.reduce(use, initial=0)], [finest], [rounding.max()]
 
 
 def _boost(boost: float, use: float) -> float:

@@ -14,6 +14,7 @@ from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import EPSILON, Block
 
 _ROUNDINGS = 4  # of a score, below which a move is no move
+_LAST_DIGITS = 1e-2  # of the unit
 _OWN_UNIT = 30  # a row keeps a unit of its own if its numbers are this much smaller than usual
 
 
@@ -36,9 +37,14 @@ def distance(problem: Problem, point: Iterate, step: Array) -> Distance:
 
 
 def is_level(problem: Problem, point: Iterate, share: float) -> bool:
-    """Whether the imbalance is at most `share`, but for what the scores' rounding explains."""
-    (terms,) = problem.rows.sum(partial(_blurred_terms, problem.loss, point.theta, share))
-    return _imbalance(problem, point, terms) <= share
+    """Whether the imbalance is at most `share`, but for what the scores' rounding explains.
+
+    A score with no digits left, among others that have them, could explain anything.
+    """
+    f = partial(_blurred_terms, problem.loss, point.theta, share)
+    terms, slope, curvature, usual, worst = problem.rows.sum(f)
+    has_digits = not max(worst) > _LAST_DIGITS * slope / curvature + usual / slope / share
+    return has_digits and _imbalance(problem, point, terms) <= share
 
 
 def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
@@ -47,10 +53,11 @@ def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
     return np.fmax.reduce(np.abs(problem.steepest(point)) / terms, initial=0)
 
 
-def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> tuple[Array]:
+def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> tuple:
     g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
-    blur = h * _ROUNDINGS * block.rounding(loss.coefficients(theta))
-    return (block.design.absolute().pull(g + (blur / share).reshape(g.shape)),)
+    rounding = block.rounding(loss.coefficients(theta)).reshape(g.shape)
+    terms = block.design.absolute().pull(g + h * rounding * (_ROUNDINGS / share))
+    return terms, g.sum(), h.sum(), np.vdot(g, rounding), [rounding.max(where=h > 0, initial=0)]
 
 
 def _measure(loss: AnyLoss, theta: Array, step: Array, block: Block) -> tuple:

@@ -4,11 +4,12 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from lossproof.runtime import pool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,7 +22,6 @@ class _Loan:
 
     def __init__(self) -> None:
         self.holders, self.count, self.limits = 0, 1, ExitStack()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), "lossproof")  # starts threads on demand
 
 
 _loan = _Loan()
@@ -46,18 +46,14 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _cores() -> int:
-    """BLAS reads the affinity only when it is loaded."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def borrowed() -> Iterator[int]:
     """Take over as many threads as BLAS may use, so that the user's limits hold for us too."""
     with _lock:
         loan = _loan
         if not loan.holders:
-            loan.count = min([_cores(), *(blas.num_threads for blas in _blas().lib_controllers)])
+            counts = [blas.num_threads for blas in _blas().lib_controllers]
+            loan.count = min([pool.cores(), *counts])
             loan.limits.enter_context(_blas().limit(limits=1))
         loan.holders += 1
     try:
@@ -72,9 +68,4 @@ def borrowed() -> Iterator[int]:
 def spread(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     """`work` on one run of `items` for each thread, in order."""
     with borrowed() as count:
-        count = min(count, len(items))
-        runs = [
-            items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)
-        ]
-        others = [_loan.pool.submit(work, run) for run in runs[1:]]
-        return [work(runs[0]), *(other.result() for other in others)]
+        return pool.share(work, items, count)

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lossproof.loading import kernels_for
 from lossproof.runtime import Array
-from lossproof.train import columns, stages, threads
+from lossproof.train import columns, far_rows, stages, threads
 from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.firth import Firth
@@ -119,10 +119,12 @@ class _Fit:
         return kind(rows, loss, self.settings.penalty, pinned)
 
     def _constant_score(self) -> Array:
-        level, ends = self.census.level, self.census.ends
-        if ends is not None:  # y holds numbers
+        level, scalar = self.census.level, self.loss.scalar
+        if scalar and not scalar.labels and not scalar.kernels.LABELS:
             usual = columns.within_bulk(level, self.survey.glimpse.y)
-            level = usual if usual > self.loss.kernels.label_limits[0] else level
+            level = level if scalar.escapes(usual) else usual
+            if scalar.escapes(np.asarray(level)):  # no score is best
+                return np.array(scalar.idle)
         return self.loss.intercept(level)
 
     def _usual_offset(self) -> Array | float:
@@ -161,7 +163,7 @@ class _Fit:
         gram = None if pilot or self.penalised or not self.dense else self._pin_dependent()
         result = self._minimise(self.origin, pilot)
         if not self.loss.convex:
-            result = past_saddles(self.problem, result, self.survey, self._minimise)
+            result = past_saddles(self.problem, result, self._minimise)
         proved = pilot and result.converged
         if self.may_diverge and not proved and self._suspect(self.problem, result, gram):
             self._refuse_separation(result.theta)
@@ -174,17 +176,27 @@ class _Fit:
                 result = self._descend(pilot.theta, pilot.sample)
         if self.loss.smooth and not (result and self._is_final(result)):
             result = self._descend(origin)
-        if result and (self._is_final(result) or not scalar or settings.firth):
-            return result
-        if result:
+        if result and not self._is_final(result):
             self._refuse_separation(result.theta)
             self._refuse_unbounded(result)
+            with suppress(NotFinite):
+                result = self._descend_past_far_rows(origin) or result
+        if result and (self._is_final(result) or not scalar or settings.firth):
+            return result
         # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
         assert scalar
         steps, rows = self._steps_left(_DIAGONAL_STEPS), self.survey.glimpsed()
         return descend_softened(
             self.problem, scalar, rows, origin, settings.tol, steps, self._watch
         )
+
+    def _descend_past_far_rows(self, origin: Array) -> Descent | None:
+        """A far row can hide all the others from Newton's method, so start from their optimum."""
+        others, tol = self._problem(far_rows.without(self.survey.rows)), self.settings.tol
+        if others.at(origin).cost == self.problem.at(origin).cost:
+            return None
+        result = descend(others, origin, stages.ladder(others, None, tol, tol), _NEWTON_STEPS)
+        return self._descend(result.theta)
 
     def _steps_left(self, default: int) -> int:
         return self.settings.max_iter - len(self.history) if self.settings.max_iter else default
@@ -280,10 +292,9 @@ class _Fit:
         ends, scalar = self.census.ends, self.loss.scalar
         if ends is None or not scalar or self.plain or not self.settings.intercept:
             return
-        if ends[0] == ends[1] or abs(self.origin[0]) >= 16:
-            directions = scalar.escapes(ends)
-            if directions[0] == directions[1] != 0:
-                raise SeparationError(())
+        directions = scalar.escapes(ends)
+        if directions[0] == directions[1] != 0:
+            raise SeparationError(())
 
     def _refuse_unbounded(self, result: Descent) -> None:
         """The descent has run off, and the cost still falls."""
