@@ -126,12 +126,12 @@ def _errors(
 
     `left` is the share of the gap that the step should leave.
     """
-    move, imbalance, worth, _ = distance(problem, point, step)
+    move, loose_move, imbalance, worth, _ = distance(problem, point, step)
     if not math.isfinite(gap):
         return math.inf, math.inf, False
     limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(left or 1, 1)
     relative_gap = np.divide(gap * left, stage.tolerance * worth) if move else 0.0
-    return max(relative_gap, move**2 / limit), imbalance**2 / limit, move <= _NEAR
+    return max(relative_gap, move**2 / limit), imbalance**2 / limit, loose_move <= _NEAR
 
 
 def start(problem: Problem, theta: Array, with_hessian: bool = False) -> Iterate:

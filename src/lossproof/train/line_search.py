@@ -35,7 +35,7 @@ def search(
             break
         reached = problem.at(theta, with_hessian)
         rise, slope = reached.cost - point.cost, problem.slope(reached, step)
-        impossible = convex and not -t * promise <= rise <= t * slope
+        impossible = convex and (rise > t * slope or (problem.l1 is None and rise < -t * promise))
         if math.isfinite(rise) and (impossible or max(abs(rise), t * promise) <= noise):
             rise, lower = t * (slope - promise) / 2, slope <= _LEVEL * promise
         else:

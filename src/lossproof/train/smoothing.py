@@ -18,14 +18,14 @@ from lossproof.train.problem import Penalty, Problem
 from lossproof.train.rows import EPSILON, Block, Data
 
 _SHRINK, _BOLDEST_SHRINK = 4, 256
-_ON_COURSE = 3  # steps: a window that needs no more was foreseen well
+_ON_COURSE = 1  # steps: a window that needs no more was foreseen well
 _WINDOWS = 80
 _DENSE = stages.MAX_DENSE // 4  # each window takes many Hessians
 _LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first
 _NARROWEST = 16  # roundings of the row's score
 _RESOLVED = 256  # roundings, in the last window
 _FLOOR = 1e-7  # of the slope, as curvature: it keeps a step finite when few rows are in the window
-_LAST_FLOOR = 1e-3  # the level below which that curvature stays as it is
+_LAST_FLOOR = 1e-6  # the level below which that curvature stays as it is
 _BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
 _SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its window
 _UNUSED, _USED, _SPENT, _AT_CORNER = 1e-3, 1e-1, 0.5, 3e3  # shares of a corner's slope

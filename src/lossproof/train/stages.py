@@ -26,6 +26,7 @@ from lossproof.train.subspaces import WorkingSet
 from lossproof.train.whitening import hessian_factor
 
 MAX_DENSE = 4000  # coefficients, for a dense Hessian
+_SINGLE_PIVOT, _SINGLE_UNDERFLOW = 1e-4, 1e-25  # what float32 needs to keep three digits
 
 
 def ladder(problem: Problem, probe: Problem | None, tolerance: float, tol: float) -> list[Stage]:
@@ -139,7 +140,7 @@ def _lasso_bound(problem: Problem, point: Iterate) -> float:
 
 
 class _Dense:
-    """Builds on a full Hessian: in float32, at twice the speed, while that is accurate enough."""
+    """Builds on a full Hessian: in float32 while that has enough digits, in float64, or by QR."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.single = problem, not problem.rows.is_sparse
@@ -148,28 +149,34 @@ class _Dense:
         problem, hessian, factor = self.problem, point.hessian, None
         if hessian is None and self.single:
             hessian = problem.hessian(point.theta, np.float32)
-            factor = (
-                cholesky(hessian, least_pivot=1e-4) if hessian.diagonal().min() > 1e-25 else None
-            )
+            if hessian.diagonal().min() > _SINGLE_UNDERFLOW:
+                factor = cholesky(hessian, _SINGLE_PIVOT)
             if factor is None:
                 hessian, self.single = None, False
-        if factor is None:
-            hessian = problem.hessian(point.theta) if hessian is None else hessian
-            factor = cholesky(hessian)
-            factor = definite(hessian)[1] if factor is None else factor
-            if _lacks_digits(problem, factor, hessian):
-                hessian, factor = None, hessian_factor(problem, point.theta)
-        if problem.l1 is None:
-            return QuasiNewton(by_factor(factor))
         if hessian is None:
-            return FactoredNewton(factor, problem.l1)
+            hessian = problem.hessian(point.theta)
+        if problem.l1 is None:
+            factor = _factor(hessian) if factor is None else factor
+            factor = hessian_factor(problem, point.theta) if factor is None else factor
+            return QuasiNewton(by_factor(factor))
+        if factor is None and _factor(_in_use(problem, point, hessian)) is None:
+            return FactoredNewton(hessian_factor(problem, point.theta), problem.l1)
         return ProximalNewton(hessian, problem.l1, problem.loss.convex)
 
 
-def _lacks_digits(problem: Problem, factor: Array, hessian: Array) -> bool:
-    """Softmax under an L1 penalty is flat along a shift of every class, which does no harm."""
-    if not (problem.loss.joint and problem.penalty.l1):
-        return is_poor(factor, hessian)
-    hessian = hessian.reshape((problem.loss.width, problem.stride) * 2).trace(axis1=0, axis2=2)
-    used = np.flatnonzero(hessian.diagonal())
-    return cholesky(hessian[np.ix_(used, used)], POOR_PIVOT) is None
+def _factor(hessian: Array) -> Array | None:
+    """The lower factor of the Hessian made definite, unless it has lost its digits."""
+    factor = cholesky(hessian)
+    factor = definite(hessian)[1] if factor is None else factor
+    return None if is_poor(factor, hessian) else factor
+
+
+def _in_use(problem: Problem, point: Iterate, hessian: Array) -> Array:
+    """The Hessian in the columns that an L1 penalty lets move, summed over the classes.
+
+    Softmax is flat along a shift of every class, which does no harm.
+    """
+    width, stride = problem.loss.width, problem.stride
+    moving = np.abs([point.theta, problem.steepest(point)]).reshape(-1, stride).sum(axis=0) > 0
+    moving[0] = True
+    return hessian.reshape((width, stride) * 2).trace(axis1=0, axis2=2)[moving][:, moving]

@@ -20,6 +20,7 @@ _OWN_UNIT = 30  # a row keeps a unit of its own if its numbers are this much sma
 
 class Distance(NamedTuple):
     move: float  # the most that the step changes a score, as a share of `unit`
+    loose_move: float  # the same, but a row whose own such unit is larger may move further
     imbalance: float  # the greatest entry of the gradient, as a share of the sizes of its terms
     worth: float  # about what the cost would be, less any constant and with no row far out
     unit: float  # of the scores: the mean |slope| over the mean curvature
@@ -28,12 +29,13 @@ class Distance(NamedTuple):
 def distance(problem: Problem, point: Iterate, step: Array) -> Distance:
     """`problem` may be a sample of the rows that gave `point`."""
     theta, loss = point.theta, problem.loss
-    terms, curvature, moves, own_moves = problem.rows.sum(partial(_measure, loss, theta, step))
+    f = partial(_measure, loss, theta, step)
+    terms, curvature, moves, own_moves, loose = problem.rows.sum(f)
     slope = terms[..., 0].sum()
     unit = slope / curvature if curvature else 0.0
     move = max(max(moves) / unit if unit else 0.0, max(own_moves) / _OWN_UNIT)
     worth = slope * unit / 2 + problem.penalty_at(theta)
-    return Distance(move, _imbalance(problem, point, terms), worth, unit)
+    return Distance(move, max(loose), _imbalance(problem, point, terms), worth, unit)
 
 
 def is_level(problem: Problem, point: Iterate, share: float) -> bool:
@@ -64,8 +66,12 @@ def _measure(loss: AnyLoss, theta: Array, step: Array, block: Block) -> tuple:
     g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
     sizes = block.design.absolute()
     rounding = block.rounding(loss.coefficients(theta), sizes)
-    move = np.abs(block.design.scores(loss.coefficients(step))) - _ROUNDINGS * rounding
+    move = loss.coefficients(step)
+    if loss.joint:  # only the differences of scores matter
+        move = move - move.mean(axis=0)
+    move = np.abs(block.design.scores(move)) - _ROUNDINGS * rounding
     move *= h > 0  # the others do not shape the step
-    own = move / (g / h + rounding / EPSILON)
-    own_move = np.fmax.reduce(own, axis=None, initial=0)
-    return sizes.pull(g), h.sum(), [move.max(initial=0)], [own_move]
+    units, curvature = g / h, h.sum()
+    own, loose = move / (units + rounding / EPSILON), move / (units + g.sum() / curvature)
+    greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (move, own, loose))
+    return sizes.pull(g), curvature, *greatest

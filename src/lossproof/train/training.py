@@ -31,7 +31,7 @@ _NEWTON_STEPS = 200
 _DIAGONAL_STEPS = 20_000
 _PATIENCE = 30  # steps, after which an unpenalised fit is checked for separation
 _SAMPLE_ENTRIES = 2**25
-_RUNAWAY = 1e100
+_RUNAWAY = 1e160  # beyond any data
 _TINY = 8192  # entries of X
 
 
@@ -297,10 +297,14 @@ class _Fit:
             raise SeparationError(())
 
     def _refuse_unbounded(self, result: Descent) -> None:
-        """The descent has run off, and the cost still falls."""
-        theta = result.theta
-        if np.abs(theta).max() >= _RUNAWAY and self.problem.slope(result.last, theta) < 0:
-            raise ConvergenceError("No optimum exists: the loss falls without bound on these data.")
+        """Whether the cost still falls far out along the intercept, or the way the fit went."""
+        problem, point = self.problem, result.last
+        downhill = -np.sign(point.gradient) * (np.arange(problem.size) % problem.stride == 0)
+        for way in (downhill, point.theta / np.abs(point.theta).max()):
+            if problem.slope(problem.at(point.theta + _RUNAWAY * way), way) < 0:
+                raise ConvergenceError(
+                    "No optimum exists: the loss falls without bound on these data."
+                )
 
     def _fall_short(self, result: Descent) -> None:
         message = f"The fit stopped short of an optimum after {len(self.history)} iterations."

@@ -75,7 +75,7 @@ def hessian_factor(problem: Problem, theta: Array) -> Array:
     ridge = ridge[:, None] * basis
     hessian = problem.with_pins(hessian + np.kron(each_score, ridge.T.dot(ridge)))
     back = linalg.solve_triangular(basis, np.eye(len(basis)), lower=True, check_finite=False)
-    return upper(definite(hessian)[1].T.dot(np.kron(each_score, back))).T
+    return upper(problem.with_pins(definite(hessian)[1].T.dot(np.kron(each_score, back)))).T
 
 
 def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:
