@@ -8,8 +8,8 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
-from lossproof.formula.atoms import sigmoid
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import sigmoid
 from lossproof.formula.parse import symbol
 from lossproof.render.latex import latex
 from lossproof.render.prose.derivatives import slope

@@ -1,11 +1,16 @@
 """What a generated module does with the arguments that people pass."""
 
 import multiprocessing
+import os
 import pickle
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.loading import kernels_for
 
 LOGISTIC, FOCAL = kernels_for("logistic"), kernels_for("focal")
@@ -96,3 +101,44 @@ def test_gradient_descent_reaches_the_optimum():
     w, b = LOGISTIC.gradient_descent(X, y, [0], 0, 2.0, 500)
     np.testing.assert_allclose(LOGISTIC.predict([[0], [1]], w, b), [1 / 3, 3 / 4], rtol=1e-12)
     assert list(LOGISTIC.classify([[-1e-17], [0]], [1], 0)) == [0, 1]
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_the_runtime_gives_the_modules_own_bits(name):
+    kernels, rng = kernels_for(name), np.random.default_rng(0)
+    z = rng.standard_normal(50_000) * 10.0 ** rng.integers(-300, 300, 50_000).clip(-1, None)
+    z[::2] = rng.normal(0, 5, 25_000)
+    y = rng.choice(kernels.LABELS or [0.5, 3.0, 1e-300, 1e300], len(z))
+    rows, given = (z, y)[: 1 + kernels.HAS_LABEL], dict.fromkeys(kernels.PARAMETERS, 1.5)
+    alone = kernels.module.value_gradient_hessian(*rows, **given)
+    np.testing.assert_array_equal(kernels.all(*rows, **given), alone)
+    np.testing.assert_array_equal(kernels.unchecked("gradient_hessian", **given)(*rows), alone[1:])
+
+
+@pytest.mark.parametrize("loss", ["max(0, 1 - y*z)^2", "squared", "where(z < y, 1, 2*z)"])
+def test_a_score_that_is_nan_gives_nan_in_that_row_alone(loss):
+    kernels = kernels_for(loss)
+    for function in (kernels.all, kernels.module.value_gradient_hessian):
+        assert (np.isnan(function([0.5, np.nan], 1)) == [False, True]).all()
+
+
+@pytest.mark.parametrize("name", [*CATALOGUE, "softmax"])
+def test_a_module_is_plain_numpy(name):
+    source = kernels_for(name).source
+    assert not re.search(r"Thread|\*\*parameters|\bAny\b|^np\.|^class |call=", source, re.M)
+    private = re.findall(r"^(?:def )?(_\w+)", source, re.M)
+    assert [each for each in private if len(re.findall(rf"\b{each}\b", source)) < 2] == []
+
+
+def test_a_step_takes_the_users_name_for_it():
+    assert "    mu = np.exp(z)\n" in kernels_for("poisson").source
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_one_core_means_no_thread():
+    code = (
+        "import os, threading, numpy as np; from lossproof.loading import kernels_for;"
+        "k = kernels_for('logistic'); os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
+        "k.value(np.zeros(300_000), 1); print(threading.active_count())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"

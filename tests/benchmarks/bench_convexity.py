@@ -8,8 +8,8 @@ from pathlib import Path
 import sympy as sp
 from sympy.calculus.util import is_convex
 
-from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.core.cache import clear_cache
 
 import lossproof as lp
-from lossproof.formula.atoms import elementary
+from lossproof.formula.functions import elementary
 
 Z = sp.Symbol("z", real=True)
 BINARY = {"assume": "y in {0, 1}"}

@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import sympy as sp
 
-from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import read

@@ -8,8 +8,8 @@ from lossproof.calculus import rules
 from lossproof.calculus.layout import length
 from lossproof.calculus.steps import Calculus, WrongStep, lemma
 from lossproof.errors import FormulaError
-from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import read
 

@@ -4,8 +4,8 @@ import pytest
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula.atoms import sigmoid
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import sigmoid
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 

@@ -4,8 +4,8 @@ import mpmath
 import pytest
 import sympy as sp
 
-from lossproof.formula.atoms import elementary
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 from lossproof.oracle.points import draw

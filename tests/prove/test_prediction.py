@@ -1,7 +1,7 @@
 import pytest
 import sympy as sp
 
-from lossproof.formula.atoms import elementary
+from lossproof.formula.functions import elementary
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import read
 from lossproof.prove.facts.prediction import derived, prediction

@@ -8,6 +8,7 @@ from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
+from lossproof.program.nodes import variable
 from lossproof.program.primitives import _polynomial
 from lossproof.program.tree import Switch
 from lossproof.stabilize import series
@@ -34,7 +35,9 @@ FORMULAS = [
 def test_every_offer_has_the_formulas_value(text, z):
     formula = read(text)
     truth, judge = Oracle(formula).at({"z": z}).values, Judge({"z": np.array([z])})
-    offers = list(Candidates(formula.expr, 3, Variables()).near({Z: z}, lambda order: True))
+    offers = list(
+        Candidates(formula.expr, 3, Variables(formula.signature)).near({Z: z}, lambda order: True)
+    )
     for order in range(3):
         values = [judge.floats(offer.forms[order])[0] for offer in offers if offer.forms[order]]
         assert values
@@ -57,7 +60,7 @@ def test_the_tails_of_erfc_are_fitted_to_rounding(depth):
 
 
 def test_border_points_close_in_from_both_sides():
-    test = graph.less(graph.call("exp", graph.var("z")), graph.const(2))
+    test = graph.less(graph.call("exp", variable("z", True)), graph.const(2))
     points = [{"z": z} for z in (-1e300, -3.0, 5.0, 1e10)]
     found = np.array(
         [

@@ -6,6 +6,7 @@ import sympy as sp
 from lossproof.formula.parse import parse
 from lossproof.formula.reading import read
 from lossproof.program import graph
+from lossproof.program.nodes import variable
 from lossproof.stabilize.candidates import direct
 from lossproof.verify.proof import proved_error
 
@@ -13,7 +14,10 @@ from lossproof.verify.proof import proved_error
 def prove(text, code, order=0, assume="z >= 0"):
     formula = read(text, assume=assume)
     return proved_error(
-        formula, formula.expr, order, direct(parse(code), {}) if isinstance(code, str) else code
+        formula,
+        formula.expr,
+        (order,),
+        direct(parse(code), graph.inputs(formula.signature)) if isinstance(code, str) else code,
     )
 
 
@@ -37,13 +41,13 @@ def test_an_unsound_kernel_is_not(text, code):
 
 
 def test_a_small_sum_under_a_logarithm_is_not():
-    t = graph.call("exp", graph.neg(graph.var("z")))
+    t = graph.call("exp", graph.neg(variable("z", True)))
     assert prove("softplus(-z)", graph.call("log1p", t)) is not None
     assert prove("softplus(-z)", graph.call("log", graph.add(graph.ONE, t))) is None
 
 
 def test_a_switch_in_the_wrong_place_is_not():
-    z = graph.var("z")
+    z = variable("z", True)
     for threshold, proved in [(0, True), (sp.Rational(1, 2), False)]:
         code = graph.node("where", graph.less(z, graph.const(threshold)), graph.neg(z), z)
         assert (prove("abs(z)", code, assume=None) is not None) == proved

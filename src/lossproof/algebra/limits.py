@@ -6,22 +6,24 @@ other symbols or is not given.
 
 import contextlib
 import functools
-import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, POSITIVE, ZERO, Box, Undecided
+from lossproof.formula.functions import FUNCTIONS, series_of
 
 LENGTHS = (2, 4, 7)  # how many terms are kept, on each try
 STEPS = 20_000  # for each try, spent on coefficients according to their size
 
 # A scale is exp(sum of weight * basis) in a variable X that tends to infinity, held as a set of
 # (basis, weight). A basis is k, for the k-fold log of X, or a scale that tends to infinity.
-Scale = frozenset[tuple[Any, sp.Expr]]
+Scale: TypeAlias = frozenset[tuple["Basis", sp.Expr]]
+Basis: TypeAlias = int | Scale
+Key = TypeVar("Key", Basis, Scale)
 _ONE: Scale = frozenset()
 _T = sp.Dummy(real=True)
 
@@ -61,7 +63,7 @@ def limit(expr: sp.Expr, x: sp.Symbol, point: sp.Expr, side: int, box: Box) -> s
     raise Undecided
 
 
-class _Series(NamedTuple):
+class _Expansion(NamedTuple):
     terms: list[tuple[Scale, sp.Expr]]  # largest first; a coefficient may be 0 on part of the box
     error: Scale | None = None  # the order of what is left out
 
@@ -71,18 +73,23 @@ class _Series(NamedTuple):
         return self.terms[0][0] if self.terms else self.error
 
 
-def _constant(c: sp.Expr) -> _Series:
-    return _Series([(_ONE, c)] if c != 0 else [])
+def _constant(c: sp.Expr) -> _Expansion:
+    return _Expansion([(_ONE, c)] if c != 0 else [])
 
 
-def _as_scale(basis: Any) -> Scale:
+def _coefficient(function: type[sp.Function], j: int) -> sp.Rational:
+    return sp.Rational(series_of(function).coefficient(j))
+
+
+def _as_scale(basis: Basis) -> Scale:
     return frozenset({(basis + 1, sp.S.One)}) if isinstance(basis, int) else basis
 
 
-def _as_basis(scale: Scale) -> Any:
+def _as_basis(scale: Scale) -> Basis:
     (basis, weight), *more = scale
-    is_log = not more and isinstance(basis, int) and basis > 1 and weight == 1
-    return basis - 1 if is_log else scale
+    if not more and isinstance(basis, int) and basis > 1 and weight == 1:
+        return basis - 1
+    return scale
 
 
 class _Expander:
@@ -91,13 +98,13 @@ class _Expander:
         self.compare = functools.cache(self._compare)
         self.by_size = functools.cmp_to_key(self.compare)
         if point.is_infinite:
-            self.variable = _Series([(frozenset({(1, sp.S.One)}), sp.Integer(-side))])
+            self.variable = _Expansion([(frozenset({(1, sp.S.One)}), sp.Integer(-side))])
         else:
-            step = _Series([(frozenset({(1, -sp.S.One)}), sp.Integer(side))])
+            step = _Expansion([(frozenset({(1, -sp.S.One)}), sp.Integer(side))])
             self.variable = self.add(_constant(point), step)
 
     def limit(self, expr: sp.Expr) -> sp.Expr:
-        series = self.expand(expr)
+        series = self.expand(expr, self.variable)
         if self.is_large(series):
             return self.sign(self.lead(series)[1]) * sp.oo
         return self.parts(series)[1]
@@ -107,7 +114,7 @@ class _Expander:
             raise Undecided
         return min(signs)
 
-    def collect(self, pairs: Iterable[tuple[Any, sp.Expr]]) -> list[tuple[Any, sp.Expr]]:
+    def collect(self, pairs: Iterable[tuple[Key, sp.Expr]]) -> list[tuple[Key, sp.Expr]]:
         sums = defaultdict(list)
         for key, c in pairs:
             sums[key].append(c)
@@ -117,10 +124,10 @@ class _Expander:
         totals = ((key, normal.factor(sp.Add(*cs), self.box)) for key, cs in sums.items())
         return [(key, c) for key, c in totals if c != 0]
 
-    def scale(self, *powers: tuple[Scale, Any]) -> Scale:
+    def scale(self, *powers: tuple[Scale, sp.Expr | int]) -> Scale:
         return frozenset(self.collect((b, w * n) for scale, n in powers for b, w in scale))
 
-    def _compare(self, a: Any, b: Any) -> int:
+    def _compare(self, a: Basis, b: Basis) -> int:
         """Which of two scales, or of two bases, is of the higher order."""
         if isinstance(a, int) and isinstance(b, int):
             return b - a
@@ -129,111 +136,111 @@ class _Expander:
             raise Undecided  # two spellings of one scale, whose terms would not be collected
         return self.sign(ratio[max(ratio, key=self.by_size)]) if ratio else 0
 
-    def series(self, terms: Iterable[tuple[Scale, sp.Expr]], *errors: Scale | None) -> _Series:
+    def series(self, terms: Iterable[tuple[Scale, sp.Expr]], *errors: Scale | None) -> _Expansion:
         error = max((e for e in errors if e is not None), key=self.by_size, default=None)
         kept = self.collect(t for t in terms if error is None or self.compare(t[0], error) > 0)
         kept.sort(key=lambda term: self.by_size(term[0]), reverse=True)
-        return _Series(kept[: self.length], kept[self.length][0] if kept[self.length :] else error)
+        return _Expansion(
+            kept[: self.length], kept[self.length][0] if kept[self.length :] else error
+        )
 
-    def add(self, *parts: _Series) -> _Series:
+    def add(self, *parts: _Expansion) -> _Expansion:
         return self.series((t for part in parts for t in part.terms), *(p.error for p in parts))
 
-    def times(self, a: _Series, b: _Series) -> _Series:
+    def times(self, a: _Expansion, b: _Expansion) -> _Expansion:
         terms = ((self.scale((s, 1), (t, 1)), c * d) for s, c in a.terms for t, d in b.terms)
         pairs = ((a.error, b.order), (a.order, b.error))
         errors = (self.scale((s, 1), (t, 1)) for s, t in pairs if s is not None and t is not None)
         return self.series(terms, *errors)
 
-    def is_large(self, a: _Series) -> bool:
+    def is_large(self, a: _Expansion) -> bool:
         return a.order is not None and self.compare(a.order, _ONE) > 0
 
-    def lead(self, a: _Series) -> tuple[Scale, sp.Expr]:
+    def lead(self, a: _Expansion) -> tuple[Scale, sp.Expr]:
         if not a.terms:
             raise Undecided
         return a.terms[0]
 
-    def parts(self, a: _Series) -> tuple[Scale, sp.Expr, _Series]:
+    def parts(self, a: _Expansion) -> tuple[Scale, sp.Expr, _Expansion]:
         """The exponential of the unbounded part, the constant, and the part that tends to 0."""
         if a.error is not None and self.compare(a.error, _ONE) >= 0:
             raise Undecided
         large = frozenset((_as_basis(s), c) for s, c in a.terms if self.compare(s, _ONE) > 0)
         small = [(s, c) for s, c in a.terms if self.compare(s, _ONE) < 0]
-        return large, dict(a.terms).get(_ONE, sp.S.Zero), _Series(small, a.error)
+        return large, dict(a.terms).get(_ONE, sp.S.Zero), _Expansion(small, a.error)
 
-    def relative(self, a: _Series) -> tuple[Scale, sp.Expr, _Series]:
+    def relative(self, a: _Expansion) -> tuple[Scale, sp.Expr, _Expansion]:
         """`a` as scale * c * (1 + small)."""
         scale, c = self.lead(a)
         self.sign(c)
-        inverse = _Series([(self.scale((scale, -1)), 1 / c)])
-        return scale, c, self.times(_Series(a.terms[1:], a.error), inverse)
+        inverse = _Expansion([(self.scale((scale, -1)), 1 / c)])
+        return scale, c, self.times(_Expansion(a.terms[1:], a.error), inverse)
 
-    def taylor(self, coefficient: Any, small: _Series) -> _Series:
+    def taylor(self, coefficient: Callable[[int], sp.Expr], small: _Expansion) -> _Expansion:
         total, power = _constant(coefficient(0)), small
         for k in range(1, self.length):
             total = self.add(total, self.times(_constant(coefficient(k)), power))
             power = self.times(power, small)
         return self.series(total.terms, total.error, power.order)
 
-    def expand(self, expr: sp.Expr) -> _Series:
+    def expand(self, expr: sp.Expr, variable: _Expansion) -> _Expansion:
         if not expr.has(self.x):
             return _constant(expr)
         if expr == self.x:
-            return self.variable
+            return variable
         if expr.is_Pow and expr.exp.has(self.x):
-            return self.exp(self.times(self.expand(expr.exp), self.log(self.expand(expr.base))))
+            return self.exp(
+                self.times(
+                    self.expand(expr.exp, variable), self.log(self.expand(expr.base, variable))
+                )
+            )
         if expr.is_Pow:
-            return self.power(self.expand(expr.base), expr.exp)
-        if not isinstance(expr, sp.Add | sp.Mul | sp.exp | sp.log | sp.erf | sp.atan):
+            return self.power(self.expand(expr.base, variable), expr.exp)
+        if not (expr.is_Add or expr.is_Mul or expr.func in FUNCTIONS):
             raise Undecided
-        args = [self.expand(arg) for arg in expr.args]
+        args = [self.expand(arg, variable) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:
             return self.add(*args) if expr.is_Add else functools.reduce(self.times, args)
-        return getattr(self, type(expr).__name__)(*args)
+        if isinstance(expr, sp.exp | sp.log):  # the scales themselves are made of these
+            return self.exp(*args) if isinstance(expr, sp.exp) else self.log(*args)
+        return self.far(expr.func, *args) if self.is_large(*args) else self.near(expr.func, *args)
 
-    def power(self, a: _Series, n: sp.Expr) -> _Series:
+    def power(self, a: _Expansion, n: sp.Expr) -> _Expansion:
         if n in (2, 3, 4):
             return functools.reduce(self.times, [a] * int(n))
         scale, c, small = self.relative(a)
         if not n.is_Integer and self.sign(c) < 0:
             raise Undecided
         rest = self.taylor(lambda k: sp.Mul(*((n - j) / (j + 1) for j in range(k))), small)
-        return self.times(_Series([(self.scale((scale, n)), symbolic.power(c, n, self.box))]), rest)
+        return self.times(
+            _Expansion([(self.scale((scale, n)), symbolic.power(c, n, self.box))]), rest
+        )
 
-    def exp(self, a: _Series) -> _Series:
+    def exp(self, a: _Expansion) -> _Expansion:
         if a.terms and a.error is not None and self.compare(a.error, _ONE) >= 0:
             scale, c = a.terms[0]
             if self.sign(c) < 0:
-                return _Series([], frozenset({(_as_basis(scale), c / 2)}))
+                return _Expansion([], frozenset({(_as_basis(scale), c / 2)}))
         large, c, small = self.parts(a)
-        rest = self.taylor(lambda k: sp.Rational(1, math.factorial(k)), small)
-        return self.times(_Series([(large, symbolic.power(sp.E, c, self.box))]), rest)
+        rest = self.taylor(lambda k: _coefficient(sp.exp, k), small)
+        return self.times(_Expansion([(large, symbolic.power(sp.E, c, self.box))]), rest)
 
-    def log(self, a: _Series) -> _Series:
+    def log(self, a: _Expansion) -> _Expansion:
         scale, c, small = self.relative(a)
         if self.sign(c) < 0:
             raise Undecided
-        rest = self.taylor(lambda k: sp.Rational((-1) ** (k + 1), k) if k else sp.log(c), small)
-        return self.add(rest, *(_Series([(_as_scale(b), weight)]) for b, weight in scale))
+        rest = self.taylor(lambda k: _coefficient(sp.log, k - 1) if k else sp.log(c), small)
+        return self.add(rest, *(_Expansion([(_as_scale(b), weight)]) for b, weight in scale))
 
-    def atan(self, a: _Series) -> _Series:
-        if not self.is_large(a):
-            return self.bounded(sp.atan, a)
-        rest = self.times(_constant(-sp.S.One), self.atan(self.power(a, -sp.S.One)))
-        return self.add(_constant(self.sign(self.lead(a)[1]) * sp.pi / 2), rest)
-
-    def erf(self, a: _Series) -> _Series:
-        if not self.is_large(a):
-            return self.bounded(sp.erf, a)
+    def far(self, function: type[sp.Function], a: _Expansion) -> _Expansion:
+        if not (tail := FUNCTIONS[function].tail):
+            raise Undecided
         inverse = self.power(a, -sp.S.One)
-        tail = self.taylor(
-            lambda k: -sp.factorial2(2 * k - 1) / (-2) ** k / sp.sqrt(sp.pi),
-            self.times(inverse, inverse),
-        )
-        density = self.exp(self.times(_constant(-sp.S.One), self.times(a, a)))
-        one = _constant(sp.Integer(self.sign(self.lead(a)[1])))
-        return self.add(one, self.times(density, self.times(inverse, tail)))
+        rest = self.taylor(tail.coefficient, self.times(inverse, inverse))
+        limit = _constant(self.sign(self.lead(a)[1]) * tail.limit)
+        return self.add(limit, self.times(self.expand(tail.weight(self.x), a), rest))
 
-    def bounded(self, function: type, a: _Series) -> _Series:
+    def near(self, function: type[sp.Function], a: _Expansion) -> _Expansion:
         _, c, small = self.parts(a)
         slopes = [function(_T)]
         for k in range(1, self.length):

@@ -11,22 +11,13 @@ import sympy as sp
 
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Signs, Undecided
-from lossproof.algebra.ring import Power, Ratio, Ring, Tree, is_compound, rational
+from lossproof.algebra.ratio import Ratio, rational
+from lossproof.algebra.ring import Parts, Power, Ring, added, is_compound, multiplied
 from lossproof.algebra.symbolic import MAX_NESTING, bounded, nesting
-from lossproof.formula import atoms
+from lossproof.formula.functions import FUNCTIONS, Atom, heads, opened
 from lossproof.formula.pieces import KINKS
 
-_DEFINITIONS = {
-    sp.sinh: lambda x: (sp.exp(x) - sp.exp(-x)) / 2,
-    sp.cosh: lambda x: (sp.exp(x) + sp.exp(-x)) / 2,
-    sp.tanh: lambda x: 1 - 2 / (sp.exp(2 * x) + 1),
-    sp.erfc: lambda x: 1 - sp.erf(x),
-}
-_REFLECTIONS = {  # f(-x) from f(x) and x
-    atoms.sigmoid: lambda f, x: 1 - f,
-    atoms.Phi: lambda f, x: 1 - f,
-    atoms.phi: lambda f, x: f,
-}
+_DEFINED = heads(lambda row: row.definition)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -37,10 +28,10 @@ def unfold(expr: sp.Expr) -> sp.Expr:
     if nesting(expr) > MAX_NESTING:
         raise Undecided
     args = tuple(map(unfold, expr.args))
-    if isinstance(expr, atoms.Atom):
-        return unfold(expr.definition(*args))
-    if expr.func in _DEFINITIONS:
-        return bounded(_DEFINITIONS[expr.func](*args))
+    if isinstance(expr, Atom):  # whose definition may hold another defined function
+        return unfold(opened(expr.func, *args))
+    if isinstance(expr, _DEFINED):
+        return bounded(opened(expr.func, *args))
     return expr if args == expr.args else expr.func(*args)
 
 
@@ -55,9 +46,9 @@ def same(a: sp.Expr, b: sp.Expr, box: Box) -> bool:
 def evident(expr: sp.Expr, box: Box) -> Signs:
     """The signs of `expr` that interval arithmetic leaves, before and after factoring."""
     found = ranges.signs(expr, box)
-    for opened in (False, True):
+    for is_open in (False, True):
         if len(found) > 1:
-            found &= ranges.signs(factor(unfold(expr) if opened else expr, box), box)
+            found &= ranges.signs(factor(unfold(expr) if is_open else expr, box), box)
     return found
 
 
@@ -75,20 +66,19 @@ def _factors(expr: sp.Expr, box: Box) -> tuple[tuple[sp.Expr, int], ...]:
     if expr.is_Rational:
         return ((expr, 1),)
     ring, ratio = _as_ratio(expr, box)
-    constant, powers = ring.split(ratio.top)
-    powers.subtract(ratio.bottom)
-    found = [(ring.expression(ring.known[key]), n) for key, n in powers.items() if n and constant]
-    return ((rational(constant), 1), *found)
+    constant, powers = ratio.factors()
+    return ((rational(constant), 1), *((ring.expression(factor), n) for factor, n in powers))
 
 
 def terms(expr: sp.Expr, box: Box) -> tuple[list[sp.Expr], sp.Expr]:
     """The terms of the numerator of `expr`, and its denominator."""
     ring, ratio = _as_ratio(expr, box.of(expr))
-    below = (ring.expression(ring.known[key]) ** n for key, n in ratio.bottom.items())
-    return list(ring.terms(ratio.top)), sp.Mul(*below)
+    constant, powers = Ratio(ratio.below).factors()
+    below = (ring.expression(factor) ** n for factor, n in powers)
+    return list(ring.terms((Ratio(ratio.above) / constant).above)), sp.Mul(*below)
 
 
-def _tree(expr: sp.Expr, box: Box) -> Tree:
+def _parts(expr: sp.Expr, box: Box) -> Parts:
     if expr.is_Rational:
         return expr
     if expr.is_Symbol or expr.is_NumberSymbol:
@@ -96,14 +86,14 @@ def _tree(expr: sp.Expr, box: Box) -> Tree:
     if expr.is_Atom or isinstance(expr, KINKS):
         raise Undecided
     if expr.is_Add or expr.is_Mul:
-        return ("+" if expr.is_Add else "*", *(_tree(arg, box) for arg in expr.args))
+        return (added if expr.is_Add else multiplied)(*(_parts(arg, box) for arg in expr.args))
     if expr.is_Pow and expr.exp.is_Integer:
-        return ("^", _tree(expr.base, box), int(expr.exp))
+        return multiplied(_parts(expr.base, box), exponent=int(expr.exp))
     return _function(expr, box.of(expr))
 
 
 @functools.lru_cache(maxsize=4096)
-def _function(expr: sp.Expr, box: Box) -> Tree:
+def _function(expr: sp.Expr, box: Box) -> Parts:
     if expr.is_Pow:
         return _exponential(expr.exp * _logarithm(expr.base, box), box)
     (inner,) = expr.args
@@ -111,15 +101,15 @@ def _function(expr: sp.Expr, box: Box) -> Tree:
         return _exponential(inner, box)
     if isinstance(expr, sp.log):
         parts = (term.as_coeff_Mul() for term in sp.Add.make_args(_logarithm(inner, box)))
-        return (
-            "+",
-            *(("*", n, Power(f) if f.func is sp.log else _tree(f, box)) for n, f in parts),
+        return added(
+            *(multiplied(n, Power(f) if f.func is sp.log else _parts(f, box)) for n, f in parts)
         )
     inner = _tidy(inner, box)
-    if expr.func in _REFLECTIONS and inner.could_extract_minus_sign():
-        return _tree(_REFLECTIONS[expr.func](expr.func(-inner), -inner), box)
+    mirror = expr.func in FUNCTIONS and FUNCTIONS[expr.func].mirror
+    if mirror and inner.could_extract_minus_sign():
+        return _parts(mirror[0] + mirror[1] * expr.func(-inner), box)
     tidied = expr.func(inner)
-    return Power(tidied) if tidied.func is expr.func else _tree(tidied, box)
+    return Power(tidied) if tidied.func is expr.func else _parts(tidied, box)
 
 
 def _tidy(expr: sp.Expr, box: Box) -> sp.Expr:
@@ -150,10 +140,10 @@ def _plain_log(x: sp.Expr) -> sp.Expr:
     return sp.log(x, evaluate=False)
 
 
-def _exponential(exponent: sp.Expr, box: Box) -> Tree:
+def _exponential(exponent: sp.Expr, box: Box) -> Parts:
     top, bottom = terms(exponent, box)
     bounded(sp.Tuple(*top, *[bottom] * len(top)))
-    powers: list[Tree] = []
+    powers: list[Parts] = []
     for term in top:
         number, unit = (term / bottom).as_coeff_Mul()
         logs = [f for f in sp.Mul.make_args(unit) if isinstance(f, sp.log)]
@@ -161,13 +151,13 @@ def _exponential(exponent: sp.Expr, box: Box) -> Tree:
         multiple = Fraction(number.p, number.q)
         if unit == 1 and is_compound(base):
             whole, multiple = divmod(multiple, 1)
-            powers.append(("^", _tree(base, box), whole))
+            powers.append(multiplied(_parts(base, box), exponent=whole))
         powers += [Power(base, unit, multiple)] if multiple else []
-    return ("*", *powers)
+    return multiplied(*powers)
 
 
 @functools.lru_cache(maxsize=4096)
 def _as_ratio(expr: sp.Expr, box: Box) -> tuple[Ring, Ratio]:
-    tree = _tree(expr, box)
-    ring = Ring(tree, functools.partial(_tree, box=box))
-    return ring, ring.ratio(tree)
+    parts = _parts(expr, box)
+    ring = Ring(parts, functools.partial(_parts, box=box))
+    return ring, ring.ratio(parts)

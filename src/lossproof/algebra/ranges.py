@@ -12,8 +12,8 @@ import sympy as sp
 from flint import arb, fmpq
 
 from lossproof.algebra.box import Box, Signs, is_finite, signs_in
-from lossproof.formula import atoms
 from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.formula.functions import EVEN, FUNCTIONS
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
@@ -23,21 +23,7 @@ _HUGE = Fraction(2) ** (_MAX_BITS // 2)
 _X = sp.Dummy("x", real=True)
 
 _O, _I = Fraction(0), Fraction(1)
-_POSITIVE, _UNIT = Domain(_O), Domain(_O, _I)
-
-# Strictly increasing functions: an interval that holds all values, and one exact value.
-INCREASING: dict[type, tuple[Domain, dict[Bound, Bound]]] = {
-    sp.exp: (_POSITIVE, {0: _I}),
-    sp.log: (REALS, {1: _O}),
-    sp.sinh: (REALS, {0: _O}),
-    sp.tanh: (Domain(-_I, _I), {0: _O}),
-    sp.erf: (Domain(-_I, _I), {0: _O}),
-    sp.atan: (Domain(-Fraction("1.5707963267949"), Fraction("1.5707963267949")), {0: _O}),
-    atoms.sigmoid: (_UNIT, {0: _I / 2}),
-    atoms.Phi: (_UNIT, {0: _I / 2}),
-    atoms.softplus: (_POSITIVE, {}),
-}
-ROOTS = {sp.log: 1, sp.sinh: 0, sp.tanh: 0, sp.erf: 0, sp.atan: 0}  # where each of them is 0
+_POSITIVE = Domain(_O)
 
 
 def ball(number: Bound) -> arb:
@@ -101,13 +87,7 @@ def span(expr: sp.Expr, box: Box) -> Domain:
         return _closed(min(a.low for a in args), min(a.high for a in args))
     if isinstance(expr, sp.Abs):
         return _size(args[0])
-    if isinstance(expr, sp.cosh):
-        return _add(_closed(_I, _I), _cosh_above_one(args[0]))
-    if isinstance(expr, sp.erfc):
-        return span(2 * atoms.Phi(-sp.sqrt(2) * _X), Box({_X: args[0]}))
-    if isinstance(expr, atoms.phi):
-        return span(atoms.phi.definition(_X), Box({_X: args[0]}))
-    return _increasing(expr.func, args[0]) if expr.func in INCREASING else REALS
+    return _image(expr.func, args[0]) if expr.func in FUNCTIONS else REALS
 
 
 def _closed(low: Bound, high: Bound) -> Domain:
@@ -186,34 +166,29 @@ def _integer_power(a: Domain, n: int) -> Domain:
 def _power(base: Domain, exponent: Domain) -> Domain:
     if base.low < 0 and not (exponent.low == exponent.high and exponent.low % 1):
         return REALS  # a negative base has a power wherever the exponent is whole
-    result = _increasing(sp.exp, _multiply(exponent, _increasing(sp.log, base)))
+    result = _image(sp.exp, _multiply(exponent, _image(sp.log, base)))
     if 0 not in base:
         return result
     return Domain(_O, max(result.high, _I if 0 in exponent else _O), True, is_finite(result.high))
 
 
-def _cosh_above_one(a: Domain) -> Domain:
-    half = _increasing(sp.sinh, _multiply(a, _closed(_I / 2, _I / 2)))
-    return _multiply(_closed(2 * _I, 2 * _I), _integer_power(half, 2))
-
-
-def _increasing(function: type, a: Domain) -> Domain:
-    values, known = INCREASING[function]
-    a = _within(a, _POSITIVE) if function is sp.log else a
+def _image(function: type[sp.Function], a: Domain) -> Domain:
+    """Each function of the table is strictly monotone, or is even and so on either side of 0."""
+    row = FUNCTIONS[function]
+    a = _within(a, _POSITIVE) if function is sp.log else _size(a) if row.mirror == EVEN else a
+    known: dict[Bound, Bound] = {row.exact[0]: row.direction * row.exact[1]} if row.exact else {}
 
     def bound(x: Bound, side: int) -> Bound:
-        if x in known:
-            return known[x]
-        if not is_finite(x):
-            return x
-        return ends(evaluate(function(_X), {_X: x}))[side]
+        """Of the function turned so that it rises."""
+        if x in known or not is_finite(x):
+            return known.get(x, x)
+        return ends(evaluate(row.direction * function(_X), {_X: x}))[side]
 
-    result = _within(
-        _interval(bound(a.low, 0), bound(a.high, 1), a.low_closed, a.high_closed), values
-    )
+    result = _interval(bound(a.low, 0), bound(a.high, 1), a.low_closed, a.high_closed)
+    result = _within(result, row.values if row.direction > 0 else _negate(row.values))
     for x, y in known.items():  # rounding must not carry an end across the exact value
         if a.low > x:
             result = _within(result, Domain(low=y))
         if a.high < x:
             result = _within(result, Domain(high=y))
-    return result
+    return result if row.direction > 0 else _negate(result)

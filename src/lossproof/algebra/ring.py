@@ -1,23 +1,22 @@
-"""Ratios of polynomials whose variables stand for powers, such as exp(z/2) or sqrt(1 + z^2)."""
+"""Polynomials whose variables stand for powers, such as exp(z/2) or sqrt(1 + z^2)."""
 
 import functools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly_ctx
 
 from lossproof.algebra.box import Undecided
+from lossproof.algebra.ratio import MAX_DEGREE, Poly, Ratio, TooLarge, rational
 from lossproof.algebra.symbolic import bounded, size
 from lossproof.formula import sizes
 
-MAX_TERMS = 400
-MAX_DEGREE = 120  # of a polynomial that is factored
-MAX_EXPONENT = 10**9
+_MAX_TERMS = 400  # more would take long to turn back into SymPy, and longer to read
+_MAX_EXPONENT = 10**9  # of a variable, which FLINT holds in a word
 
 
 @dataclass(frozen=True)
@@ -29,137 +28,98 @@ class Power:
     multiple: Fraction = Fraction(1)
 
 
-# A tree is a rational number, a Power, ("+", tree, ...), ("*", tree, ...) or ("^", tree, n).
-Tree = Any
+class Joined(NamedTuple):
+    """The sum or the product of `parts`, to a whole power."""
+
+    join: Callable[[Ratio, Ratio], Ratio]
+    parts: tuple["Parts", ...]
+    exponent: int = 1
+
+
+Parts: TypeAlias = sp.Rational | Power | Joined
+
+
+def added(*parts: Parts) -> Joined:
+    return Joined(Ratio.__add__, parts)
+
+
+def multiplied(*parts: Parts, exponent: int = 1) -> Joined:
+    return Joined(Ratio.__mul__, parts or (sp.S.One,), exponent)
 
 
 def is_compound(base: sp.Expr) -> bool:
     return base.is_Add or base.is_Mul or base.is_Pow or base.is_Rational
 
 
-class Ratio(NamedTuple):
-    top: Any  # a polynomial
-    bottom: Counter[str]  # the powers of polynomials in `Ring.known`
-
-
-def _powers(tree: Tree, tree_of: Callable[[sp.Expr], Tree]) -> Iterator[Power]:
-    if isinstance(tree, Power):
-        yield tree
-        if tree.unit == 1 and is_compound(tree.base):
-            yield from _powers(tree_of(tree.base), tree_of)
-    elif isinstance(tree, tuple):
-        for branch in tree[1:]:
-            yield from _powers(branch, tree_of)
-
-
-def rational(number: fmpq) -> sp.Rational:
-    return sp.Rational(int(number.p), int(number.q))
-
-
 class Ring:
-    """Polynomials in one variable for each family of powers in a tree."""
+    """One variable for each family of powers in `parts`.
 
-    def __init__(self, tree: Tree, tree_of: Callable[[sp.Expr], Tree]) -> None:
+    Given `read`, which takes an expression apart, it also knows that sqrt(f)^2 is f.
+    """
+
+    def __init__(self, parts: Parts, read: Callable[[sp.Expr], Parts] | None = None) -> None:
+        self._read = read
         steps: dict[tuple[sp.Expr, sp.Expr], Fraction] = {}
-        for power in _powers(tree, tree_of):
+        for power in self._powers(parts):
             a, b = steps.get((power.base, power.unit), Fraction(0)), power.multiple
-            above, below = (
-                math.gcd(a.numerator, b.numerator),
-                math.lcm(a.denominator, b.denominator),
-            )
-            is_root = power.unit == 1 and is_compound(power.base)
-            steps[power.base, power.unit] = Fraction(1 if is_root else above, below)
-        order = sorted(steps, key=lambda key: (-size(key[0]), sp.default_sort_key(key)))
-        self.steps = {key: steps[key] for key in order}
+            above = 1 if self._is_root(power) else math.gcd(a.numerator, b.numerator)
+            steps[power.base, power.unit] = Fraction(above, math.lcm(a.denominator, b.denominator))
+        # A root must come before what is under it.
+        order = sorted(steps, key=lambda key: (read and -size(key[0]), sp.default_sort_key(key)))
+        self._steps = {key: steps[key] for key in order}
+        self.powers = [(base, unit * sp.Rational(steps[base, unit])) for base, unit in order]
         self.context = fmpq_mpoly_ctx.get(("x", max(len(order), 1)), "lex")
-        self.variables = dict(zip(order, self.context.gens(), strict=False))
-        self.known: dict[str, Any] = {}
-        self.relations: list[Any] = []  # r^n - f for each root r of a sum or a number f
+        self._variables = dict(zip(order, self.context.gens(), strict=False))
+        self._relations: list[Poly] = []  # r^n - f for each root r of a sum or a number f
         for base, unit in reversed(order):
-            if unit == 1 and is_compound(base):
-                top, bottom = self.ratio(tree_of(base))
-                if not bottom and (n := steps[base, unit].denominator) <= MAX_DEGREE:
-                    self.relations.insert(0, self.variables[base, unit] ** n - top)
+            if read and self._is_root(Power(base, unit)):
+                under, n = self.ratio(read(base)), steps[base, unit].denominator
+                if under.below.is_one() and n <= MAX_DEGREE:
+                    self._relations.insert(0, self._variables[base, unit] ** n - under.above)
 
-    def ratio(self, tree: Tree) -> Ratio:
-        if isinstance(tree, Power):
-            n = int(tree.multiple / self.steps[tree.base, tree.unit])
-            return self.power(Ratio(self.variables[tree.base, tree.unit], Counter()), n)
-        if not isinstance(tree, tuple):
-            return Ratio(self.context.constant(fmpq(tree.p, tree.q)), Counter())
-        if tree[0] == "^":
-            return self.power(self.ratio(tree[1]), tree[2])
-        parts = [self.ratio(branch) for branch in tree[1:]]
-        if tree[0] == "*":
-            top = functools.reduce(self.times, (p.top for p in parts), self.context.constant(1))
-            return self.cancel(top, sum((p.bottom for p in parts), Counter()))
-        bottom: Counter[str] = functools.reduce(Counter.__or__, (p.bottom for p in parts))
-        return self.cancel(
-            sum(self.times(p.top, self.product(bottom - p.bottom)) for p in parts), bottom
-        )
+    def _is_root(self, power: Power) -> bool:
+        return bool(self._read and power.unit == 1 and is_compound(power.base))
 
-    def cancel(self, top: Any, bottom: Counter[str]) -> Ratio:
-        if top.is_zero():
-            return Ratio(top, Counter())
-        bottom = bottom.copy()
-        for key in bottom if top.total_degree() <= MAX_DEGREE else ():
-            while bottom[key] and (top % self.known[key]).is_zero():
-                top, bottom[key] = top / self.known[key], bottom[key] - 1
-        return Ratio(top, +bottom)
+    def _powers(self, parts: Parts) -> Iterator[Power]:
+        if isinstance(parts, Power):
+            yield parts
+            if self._read and self._is_root(parts):
+                yield from self._powers(self._read(parts.base))
+        elif isinstance(parts, Joined):
+            for part in parts.parts:
+                yield from self._powers(part)
 
-    def times(self, a: Any, b: Any) -> Any:
-        if len(a) * len(b) > 50 * MAX_TERMS:
-            raise Undecided
-        result = a * b
-        for relation in self.relations:
-            result %= relation
-        if len(result) > MAX_TERMS:
-            raise Undecided
-        return result
+    def ratio(self, parts: Parts) -> Ratio:
+        if isinstance(parts, Power):
+            key = parts.base, parts.unit
+            base, n = Ratio(self._variables[key]), int(parts.multiple / self._steps[key])
+        elif isinstance(parts, Joined):
+            join, n = parts.join, parts.exponent
+            base = functools.reduce(
+                lambda a, b: self._reduced(join(a, b)), map(self.ratio, parts.parts)
+            )
+        else:
+            return Ratio(self.context.constant(fmpq(parts.p, parts.q)))
+        if abs(n) > _MAX_EXPONENT:
+            raise TooLarge
+        return base if n == 1 else self._reduced(base**n)
 
-    def raised(self, a: Any, n: int) -> Any:
-        if n > (MAX_EXPONENT if len(a) == 1 and abs(a.leading_coefficient()) == 1 else MAX_DEGREE):
-            raise Undecided
-        if n < 2:
-            return a**n
-        half = self.raised(a, n // 2)
-        return self.times(self.times(half, half), a ** (n % 2))
+    def _reduced(self, x: Ratio) -> Ratio:
+        """Only above the line: below it, a root keeps showing that the denominator is positive."""
+        above = functools.reduce(Poly.__mod__, self._relations, x.above)
+        x = x if above == x.above else Ratio(above, x.below)
+        if max(len(x.above), len(x.below)) > _MAX_TERMS:
+            raise TooLarge
+        return x
 
-    def product(self, powers: Counter[str]) -> Any:
-        parts = (self.raised(self.known[key], n) for key, n in powers.items())
-        return functools.reduce(self.times, parts, self.context.constant(1))
-
-    def power(self, base: Ratio, n: int) -> Ratio:
-        top, bottom = base
-        if n < 0:
-            if top.is_zero():
-                raise Undecided
-            constant, powers = self.split(top)
-            top, bottom = self.product(bottom) / constant, powers
-        return Ratio(self.raised(top, abs(n)), +Counter({k: m * abs(n) for k, m in bottom.items()}))
-
-    def split(self, polynomial: Any) -> tuple[fmpq, Counter[str]]:
-        """A constant and the powers of irreducible factors; past a size, only of variables."""
-        if polynomial.is_zero():
-            return fmpq(0), Counter()
-        content = polynomial.term_content()
-        rest = polynomial / content
-        constant, found = rest.factor() if rest.total_degree() <= MAX_DEGREE else (1, [(rest, 1)])
-        found = [*found, *zip(self.context.gens(), content.degrees(), strict=True)]
-        self.known |= {str(part): part for part, _ in found}
-        powers = Counter({str(part): int(n) for part, n in found if n})
-        return constant * content.leading_coefficient(), powers
-
-    def terms(self, polynomial: Any) -> Iterator[sp.Expr]:
+    def terms(self, polynomial: Poly) -> Iterator[sp.Expr]:
         for degrees, number in polynomial.terms():
-            powers = [
-                (base, unit * sp.Rational(step * int(n)))
-                for ((base, unit), step), n in zip(self.steps.items(), degrees, strict=False)
-                if n
-            ]
+            pairs = zip(self.powers, degrees, strict=False)
+            powers = [(base, step * int(n)) for (base, step), n in pairs if n]
             if any(sizes.power_problem(base, exponent) for base, exponent in powers):
                 raise Undecided
             yield bounded(sp.Mul(rational(number), *(base**n for base, n in powers)))
 
-    def expression(self, polynomial: Any) -> sp.Expr:
+    def expression(self, polynomial: Poly) -> sp.Expr:
+        """`polynomial` as a plain sum of terms."""
         return bounded(sp.Add(*self.terms(polynomial)))

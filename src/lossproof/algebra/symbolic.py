@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NONZERO, POSITIVE, Box, Signs, Undecided
 from lossproof.formula import sizes
-from lossproof.formula.atoms import Atom
+from lossproof.formula.functions import FUNCTIONS, Atom
 from lossproof.formula.pieces import KINKS
 
 MAX_SIZE = 5000
@@ -108,8 +108,8 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
 def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     if expr == x:
         return sp.S.One
-    if isinstance(expr, KINKS):  # factoring can bring one in, as the root of a square
-        raise Undecided
+    if not (expr.is_Add or expr.is_Mul or expr.is_Pow or expr.func in FUNCTIONS):
+        raise Undecided  # factoring can bring a kink in, as the root of a square
     args = expr.args
     if expr.is_Add:
         return sp.Add(*(derivative(arg, x) for arg in args))
@@ -120,7 +120,7 @@ def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         base, exponent = args
         slope = sp.Mul(exponent, base ** (exponent - 1), derivative(base, x))
         return slope + expr * sp.log(base) * derivative(exponent, x) if exponent.has(x) else slope
-    return expr.fdiff() * derivative(args[0], x)
+    return FUNCTIONS[expr.func].slope(args[0]) * derivative(args[0], x)
 
 
 @functools.lru_cache(maxsize=4096)

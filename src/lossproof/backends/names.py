@@ -3,7 +3,7 @@
 import builtins
 import re
 
-from lossproof.formula.atoms import elementary
+from lossproof.formula.functions import elementary
 from lossproof.formula.reading import Formula
 from lossproof.program.kernelset import Program
 from lossproof.program.meaning import MEANINGS, meaning
@@ -90,6 +90,9 @@ class Names:
         only, *others = self._served[x]
         is_form = noun.startswith(("if_", "unless_"))
         return noun if noun.startswith("is_") or (others and not is_form) else f"{only}_{noun}"
+
+    def is_the_users(self, x: Node) -> bool:
+        return self._words[x] in map(identifier, self._defined.values())
 
     def _parts(self, x: Node) -> tuple[str, ...]:
         """What each argument is to `x`."""

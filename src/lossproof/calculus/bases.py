@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.calculus.field import primitive
-from lossproof.formula.atoms import Phi, phi, sigmoid
+from lossproof.calculus.rational import primitive
+from lossproof.formula.functions import Phi, opened, phi, sigmoid
 
 _MAX_ARGUMENTS = 3  # for which a basis is tried
 
@@ -50,20 +50,15 @@ def rewritings(expr: sp.Expr) -> Iterator[sp.Expr]:
 
 
 def _exponentials(part: sp.Expr) -> sp.Expr:
-    if isinstance(part, sigmoid):
-        return part.definition(*part.args)
-    if isinstance(part, sp.sinh | sp.cosh | sp.tanh):
-        up, down = sp.exp(part.args[0]), sp.exp(-part.args[0])
-        odd, even = (up - down) / 2, (up + down) / 2
-        return {sp.sinh: odd, sp.cosh: even, sp.tanh: odd / even}[type(part)]
-    return part
+    is_exponential = isinstance(part, sigmoid | sp.sinh | sp.cosh | sp.tanh)
+    return opened(part.func, *part.args) if is_exponential else part
 
 
 def _logistic(expr: sp.Expr, found: list[sp.Expr]) -> Iterator[sp.Expr]:
-    opened = replace_parts(expr, {part: _exponentials(part) for part in found})
+    plain = replace_parts(expr, {part: _exponentials(part) for part in found})
     below = [
         part
-        for power in opened.atoms(sp.Pow)
+        for power in plain.atoms(sp.Pow)
         if power.exp.is_negative and power.base.is_Add
         for part in parts(power.base)
         if isinstance(part, sp.exp)
@@ -71,14 +66,14 @@ def _logistic(expr: sp.Expr, found: list[sp.Expr]) -> Iterator[sp.Expr]:
     present = [p.args[0] for p in found if isinstance(p, sigmoid)]
     suggested = [p.exp for p in sorted(below, key=sp.default_sort_key)]
     if any(isinstance(part, sp.exp) for part in found):
-        yield opened
+        yield plain
     for u in list(dict.fromkeys(map(_unsigned, present + suggested)))[:_MAX_ARGUMENTS]:
         two_sided = not present and u in suggested and -u in suggested
         for v in [u] + [2 * u] * two_sided + [-u] * (-u in present):
-            yield in_terms_of(opened, sp.exp(v), sigmoid(v) / (1 - sigmoid(v)))
+            yield in_terms_of(plain, sp.exp(v), sigmoid(v) / (1 - sigmoid(v)))
         if two_sided or (u / 2).as_coeff_Mul()[0].is_Integer:
             v = u if two_sided else u / 2
-            yield in_terms_of(opened, sp.exp(2 * v), (1 + sp.tanh(v)) / (1 - sp.tanh(v)))
+            yield in_terms_of(plain, sp.exp(2 * v), (1 + sp.tanh(v)) / (1 - sp.tanh(v)))
 
 
 def _unsigned(u: sp.Expr) -> sp.Expr:

@@ -8,7 +8,7 @@ import sympy as sp
 
 from lossproof.algebra.box import Box
 from lossproof.calculus.bases import multiple
-from lossproof.calculus.field import primitive
+from lossproof.calculus.rational import primitive
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
 

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Iterator
+from fractions import Fraction
 
 import sympy as sp
-from flint import fmpq, fmpq_mpoly
 
-from lossproof.calculus.field import Field, Ratio, rational
+from lossproof.algebra.ratio import Poly, Ratio, collect, rational
 from lossproof.calculus.points import Points
-from lossproof.formula.atoms import Atom
+from lossproof.calculus.rational import WrittenRing
+from lossproof.formula.functions import Atom
 
 BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored
 _MAX_COLLECTED = 80  # terms
 
-Factors = dict[str, tuple[fmpq_mpoly, int]]
+Factors = dict[str, tuple[Poly, int]]
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -47,54 +48,53 @@ def times(*factors: sp.Expr) -> sp.Expr:
 
 
 class Layout:
-    def __init__(self, field: Field, points: Points) -> None:
-        self.field, self.points = field, points
-        self._one = field.ring.constant(1)
+    def __init__(self, ring: WrittenRing, points: Points) -> None:
+        self.ring, self.points = ring, points
         self._known: dict[tuple[str, str], sp.Expr] = {}
         self._budget = BUDGET
 
     def best(self, ratio: Ratio) -> sp.Expr:
-        key = (str(ratio.top), str(ratio.bottom))
+        key = (str(ratio.above), str(ratio.below))
         if key not in self._known:
             self._known[key] = min((self._product(ratio), *self._sums(ratio)), key=length)
         return self._known[key]
 
-    def _sum(self, polynomial: fmpq_mpoly) -> sp.Expr:
+    def _sum(self, polynomial: Poly) -> sp.Expr:
         """A polynomial that has no factors."""
         key = (str(polynomial), "")
         if key not in self._known:
-            layouts = (self.field.expand(polynomial), *self._sums(Ratio(polynomial, self._one)))
+            layouts = (self.ring.expression(polynomial), *self._sums(Ratio(polynomial)))
             self._known[key] = min(layouts, key=length)
         return self._known[key]
 
     def _sums(self, ratio: Ratio) -> Iterator[sp.Expr]:
         """`ratio` collected by each generator in turn."""
         y = self.points.label
-        top, bottom = ratio.top, ratio.bottom
+        top, bottom = ratio.above, ratio.below
         if len(top) < (3 if bottom.is_one() else 2) or len(top) > _MAX_COLLECTED:
             return
         self._budget -= 1
         degrees = top.degrees()
         usable = [i for i, n in enumerate(degrees) if n > 0]
-        splits = {i: self.field.coefficients(top, i) for i in usable}
-        for i in sorted(usable, key=lambda i: (len(splits[i]), -length(self.field.generators[i]))):
+        splits = {i: collect(top, i) for i in usable}
+        for i in sorted(usable, key=lambda i: (len(splits[i]), -length(self.ring.generators[i]))):
             if self._budget < 0:
                 return
-            by_power, x = splits[i], self.field.ring.gen(i)
-            if len(by_power) == 1 or len(self.field.coefficients(bottom, i)) > 1:
+            by_power, x = splits[i], self.ring.context.gen(i)
+            if len(by_power) == 1 or len(collect(bottom, i)) > 1:
                 continue
-            if self.field.generators[i] == y and sorted(by_power) == [0, 1]:
-                one, zero = (Ratio.of(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
+            if self.ring.generators[i] == y and sorted(by_power) == [0, 1]:
+                one, zero = (Ratio(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
                 yield times(y, self.best(one)) + times(1 - y, self.best(zero))
-            yield sp.Add(*(self.best(Ratio.of(p * x**n, bottom)) for n, p in by_power.items()))
+            yield sp.Add(*(self.best(Ratio(p * x**n, bottom)) for n, p in by_power.items()))
 
     def _product(self, ratio: Ratio) -> sp.Expr:
-        if ratio.top.is_zero():
+        if ratio.above.is_zero():
             return sp.S.Zero
         number, factors = _factors(ratio)
         written = []
         for base, exponent in self._open_powers(factors).items():
-            base_number, base_factors = _factors(self.field.convert(base))
+            base_number, base_factors = _factors(self.ring.convert(base))
             shifts = {n: _divided(factors, base_factors, n) for n in (0, 1, -1, 2, -2, 3, -3)}
             n = min(shifts, key=lambda n: sum(len(p) + abs(k) / 9 for p, k in shifts[n].values()))
             number, factors = number / base_number**n, shifts[n]
@@ -102,7 +102,7 @@ class Layout:
         free = []  # brackets that can take in a minus sign; 1 - p cannot
         for polynomial, n in _paired(list(factors.values())):
             if len(polynomial) > 1:
-                sign = self.points.sign(self.field.expand(polynomial))
+                sign = self.points.sign(self.ring.expression(polynomial))
                 either_way = not sign or (n == 1 and len(polynomial) > 2)
                 sign = sign or self._usual_sign(polynomial)
                 number, polynomial = number * sign ** abs(n), polynomial * sign
@@ -123,16 +123,16 @@ class Layout:
     def _open_powers(self, factors: Factors) -> dict[sp.Expr, sp.Expr]:
         """Take the roots and symbolic powers out of `factors`, as the exponent of each base."""
         found: dict[sp.Expr, sp.Expr] = {}
-        for x, (base, exponent) in zip(self.field.ring.gens(), self.field.powers, strict=False):
+        for x, (base, exponent) in zip(self.ring.context.gens(), self.ring.powers, strict=False):
             if exponent != 1 and not base.is_number and str(x) in factors:
                 found[base] = found.get(base, 0) + exponent * factors.pop(str(x))[1]
         return found
 
-    def _usual_sign(self, polynomial: fmpq_mpoly) -> int:
+    def _usual_sign(self, polynomial: Poly) -> int:
         """1 for p - y, z - y and 1 - 2p, and -1 for their negatives."""
 
         def weight(powers: tuple[int, ...]) -> float:
-            parts = [g for g, n in zip(self.field.generators, powers, strict=False) if n]
+            parts = [g for g, n in zip(self.ring.generators, powers, strict=False) if n]
             moves = any(g.has(self.points.score, *self.points.names) for g in parts)
             return 1.02 if not parts else 1.01 if moves else 1.0
 
@@ -140,13 +140,12 @@ class Layout:
         return -1 if votes < 0 else 1
 
 
-def _factors(ratio: Ratio) -> tuple[fmpq, Factors]:
-    (a, above), (b, below) = ratio.top.factor(), ratio.bottom.factor()
-    signed = [*above, *((p, -n) for p, n in below)]
-    return a / b, {str(p): (p, int(n)) for p, n in signed}
+def _factors(ratio: Ratio) -> tuple[Fraction, Factors]:
+    number, found = ratio.factors()
+    return number, {str(p): (p, n) for p, n in found}
 
 
-def _paired(factors: list[tuple[fmpq_mpoly, int]]) -> Iterator[tuple[fmpq_mpoly, int]]:
+def _paired(factors: list[tuple[Poly, int]]) -> Iterator[tuple[Poly, int]]:
     """The factors, with a² - b² for (a - b)(a + b)."""
     while factors:
         p, n = factors.pop()

@@ -13,7 +13,7 @@ from lossproof.calculus.layout import length
 from lossproof.calculus.points import Point, close
 from lossproof.calculus.steps import Calculus, WrongStep
 from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
-from lossproof.formula.atoms import Atom
+from lossproof.formula.functions import Atom
 
 _ROWS, _COLUMNS = 3, 2
 _MAX_SHOWN = 16  # the length of a derivative that is written out again for row i

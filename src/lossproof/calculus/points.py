@@ -11,7 +11,7 @@ from flint import arb, fmpq
 
 from lossproof.algebra.box import Box
 from lossproof.algebra.sampling import generic_point
-from lossproof.formula.atoms import Atom
+from lossproof.formula.functions import Atom
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import holds
 

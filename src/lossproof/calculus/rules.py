@@ -7,16 +7,9 @@ from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from lossproof.calculus.kinks import sign
 from lossproof.document import Step
-from lossproof.formula.atoms import Phi, phi, sigmoid, softplus
+from lossproof.formula.functions import FUNCTIONS
 
 Slope = Callable[[sp.Expr], sp.Expr]
-
-_KNOWN = {
-    sigmoid: "σ′ = σ(1 − σ)",
-    softplus: "softplus′ = σ",
-    Phi: "Φ′ = φ",
-    phi: "φ′(u) = −u φ(u)",
-}
 
 
 class Rules:
@@ -93,8 +86,9 @@ class Rules:
             return "|u|′ = sign(u) u′", sign(u) * slope(u)
         if isinstance(expr, sp.sign):
             return "sign is piecewise constant", sp.S.Zero
-        plain = _KNOWN.get(type(expr), f"derivative of {type(expr).__name__}")
-        return plain if u == self.score else "chain rule", expr.fdiff() * slope(u)
+        row = FUNCTIONS[expr.func]
+        plain = row.rule or f"derivative of {expr.func.__name__}"
+        return plain if u == self.score else "chain rule", row.slope(u) * slope(u)
 
 
 def spelled(*names: sp.Symbol, form: str = "{}") -> str:

@@ -14,12 +14,21 @@ from lossproof.calculus.points import Points
 from lossproof.calculus.rules import Rules, spelled
 from lossproof.calculus.tidy import Tidier
 from lossproof.document import ELL, Chain, Step
-from lossproof.formula.atoms import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.domain import REALS
+from lossproof.formula.functions import (
+    FUNCTIONS,
+    Atom,
+    Phi,
+    elementary,
+    phi,
+    printed,
+    sigmoid,
+    softplus,
+)
 from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula
+from lossproof.formula.reading import Formula, put_in
 
-ATOMS = {sigmoid: "σ", softplus: "softplus", Phi: "Φ", phi: "φ"}
+ATOMS = {head: printed(head) for head in FUNCTIONS if issubclass(head, Atom)}
 MAX_LINE = 160  # the length of a line that is still worth reading
 _SIMPLE, _LONG = 6, 22  # lengths: p - y is simple
 
@@ -73,9 +82,7 @@ class Calculus:
 
     @functools.cached_property
     def in_z(self) -> tuple[sp.Expr, ...]:
-        opened: dict[sp.Symbol, sp.Expr] = {}
-        for name, value in self.definitions.items():
-            opened[name] = value.xreplace(opened)
+        opened = put_in(self.definitions)
         tidy = Tidier(Points(self.points.box))
 
         def without_names(expr: sp.Expr) -> sp.Expr:

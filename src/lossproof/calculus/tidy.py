@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import sympy as sp
 
+from lossproof.algebra.box import Undecided
 from lossproof.calculus.bases import in_terms_of, parts, rewritings
-from lossproof.calculus.field import Field, TooLarge, roots
 from lossproof.calculus.kinks import join_signs, sign
 from lossproof.calculus.layout import Layout, length
 from lossproof.calculus.points import Points
-from lossproof.formula.atoms import Phi, phi, sigmoid, softplus
+from lossproof.calculus.rational import WrittenRing, roots
+from lossproof.formula.functions import Phi, phi, sigmoid, softplus
 
 MAX_LENGTH = 1500  # of what is tidied at all
 _MAX_REWRITTEN = 200  # length of what is tried in other bases
@@ -81,9 +82,9 @@ class Tidier:
             found = []
             has_sealed = any(self._is_sealed(total) for total in expr.atoms(sp.Add))
             for sealed in [self._is_sealed] * has_sealed + [lambda _: False]:
-                with contextlib.suppress(TooLarge, ZeroDivisionError):
-                    field = Field(expr, sealed)
-                    found.append(join_signs(Layout(field, self.points).best(field.ratio)))
+                with contextlib.suppress(Undecided):
+                    ring = WrittenRing(expr, sealed)
+                    found.append(join_signs(Layout(ring, self.points).best(ring.whole)))
             self._layouts[expr] = min(found, key=length, default=expr)
         return self._layouts[expr]
 
@@ -120,14 +121,13 @@ class Tidier:
 def _size(expr: sp.Expr) -> float:
     """The length of its factors multiplied out, which is far quicker to find than a layout."""
     try:
-        field = Field(expr)
-    except (TooLarge, ZeroDivisionError):
+        ring = WrittenRing(expr)
+    except Undecided:
         return math.inf
-    lengths = list(map(length, field.generators))
+    lengths = list(map(length, ring.generators))
     return sum(
         1 + sum(size for size, n in zip(lengths, powers, strict=False) if n)
-        for side in (field.ratio.top, field.ratio.bottom)
-        for factor, _ in side.factor()[1]
+        for factor, _ in ring.whole.factors()[1]
         for powers in factor.monoms()
     )
 

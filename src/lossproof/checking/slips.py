@@ -16,7 +16,7 @@ from lossproof.checking.answers import Answers, show
 from lossproof.checking.calling import Call, Caller, Malformed
 from lossproof.checking.findings import Slip
 from lossproof.checking.grading import CENTRE, Grader, Grid, Probe
-from lossproof.formula.atoms import Phi, sigmoid
+from lossproof.formula.functions import Phi, sigmoid
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula
 from lossproof.oracle.balls import enclose

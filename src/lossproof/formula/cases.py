@@ -5,59 +5,58 @@ import contextlib
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import Domain
+from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, root, split, substitute
-from lossproof.formula.reading import Z
 
-Domains = dict[sp.Symbol, Domain]
+Domains = dict[sp.Symbol, Domain]  # the score first
 
 
 def cases(expr: sp.Expr, domains: Domains) -> Pieces:
     """Split on each value of a finite domain, on ends where 0 log 0 occurs, then on kinks."""
-    tree = _cases(expr, list(domains.items()))
+    tree = _cases(expr, next(iter(domains)), list(domains.items()))
     if sum(1 for _ in leaves(tree)) > 2 * MAX_PIECES:
         raise FormulaError(f"Labels and kinks split the formula into over {2 * MAX_PIECES} cases.")
     return tree
 
 
-def _cases(expr: sp.Expr, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
+def _cases(expr: sp.Expr, z: sp.Symbol, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
     if not domains:
-        return _with_slopes_at_points(split(expr))
+        return _with_slopes_at_points(split(expr), z)
     (x, domain), rest = domains[0], domains[1:]
     if not expr.has(x):
-        return _cases(expr, rest)
+        return _cases(expr, z, rest)
     if domain.values:
         *values, last = map(sp.Rational, domain.values)
-        tree = _cases(at_value(expr, x, last), rest)
+        tree = _cases(at_value(expr, x, last), z, rest)
     else:
         ends = [sp.Rational(end) for end in (domain.low, domain.high) if end in domain]
-        values = [end for end in ends if x != Z and _vanishing_logs(expr, x, end)]
-        tree = _cases(expr, rest)
+        values = [end for end in ends if x != z and _vanishing_logs(expr, x, end)]
+        tree = _cases(expr, z, rest)
     for value in reversed(values):
-        tree = Split(sp.Eq(x, value), _cases(at_value(expr, x, value), rest), tree)
+        tree = Split(sp.Eq(x, value), _cases(at_value(expr, x, value), z, rest), tree)
     return tree
 
 
-def _with_slopes_at_points(pieces: Pieces) -> Pieces:
+def _with_slopes_at_points(pieces: Pieces, z: sp.Symbol) -> Pieces:
     """In where(z == 0, 1, sinh(z)/z), the derivatives at 0 are those of the piece around it."""
     if not isinstance(pieces, Split):
         return pieces
     test, sides = (
         pieces.condition,
-        [_with_slopes_at_points(p) for p in (pieces.then, pieces.otherwise)],
+        [_with_slopes_at_points(p, z) for p in (pieces.then, pieces.otherwise)],
     )
     point, around = (0, 1) if test.rel_op == "==" else (1, 0)
-    place = root(test.lhs - test.rhs, Z) if test.rel_op in ("==", "!=") else None
+    place = root(test.lhs - test.rhs, z) if test.rel_op in ("==", "!=") else None
     if place is not None and not any(isinstance(side, Split) for side in sides):
         step = sp.Dummy(real=True)
         with contextlib.suppress(sp.PoleError, NotImplementedError):
             taylor = (
-                elementary(sides[around]).xreplace({Z: place + step}).series(step, 0, 3).removeO()
+                elementary(sides[around]).xreplace({z: place + step}).series(step, 0, 3).removeO()
             )
-            jump = taylor.xreplace({step: 0}) - elementary(sides[point]).xreplace({Z: place})
+            jump = taylor.xreplace({step: 0}) - elementary(sides[point]).xreplace({z: place})
             if taylor.is_polynomial(step) and sp.expand(jump) == 0:
-                sides[point] = taylor.xreplace({step: Z - place})
+                sides[point] = taylor.xreplace({step: z - place})
     return Split(test, *sides)
 
 

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import functools
+import itertools
 import keyword
 import operator
 import re
@@ -14,31 +15,28 @@ from typing import NamedTuple, NoReturn
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula import atoms, gaps, sizes
+from lossproof.formula import functions, gaps, sizes
 from lossproof.formula.spelling import spelled
 
 FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
-    "exp": sp.exp,
-    "log": sp.log,
+    **{head.__name__: head for head in functions.FUNCTIONS},
     "ln": sp.log,
     "log1p": lambda x: sp.log(1 + x),
     "expm1": lambda x: sp.exp(x) - 1,
     "sqrt": sp.sqrt,
     "abs": lambda x: sp.Abs(x, evaluate=x.is_number),
-    "sinh": sp.sinh,
-    "cosh": sp.cosh,
-    "tanh": sp.tanh,
-    "atan": sp.atan,
-    "erf": sp.erf,
-    "erfc": sp.erfc,
-    "sigmoid": atoms.sigmoid,
-    "softplus": atoms.softplus,
-    "Phi": atoms.Phi,
+    "sign": lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
 }
 EXTREMES = {"max": sp.Max, "min": sp.Min}
 CALLABLE = (*FUNCTIONS, *EXTREMES, "where")
+# Any other function's name, such as phi, may name a symbol in a formula that does not call it.
+RESERVED = (
+    *("exp", "log", "ln", "log1p", "expm1", "sqrt", "abs", "sinh", "cosh", "tanh", "atan"),
+    *("erf", "erfc", "sigmoid", "softplus", "Phi", *EXTREMES, "where"),
+)
 CONSTANTS = {"e": sp.E, "pi": sp.pi}
 
+_PARTIAL = {head.__name__: head for head in functions.PARTIAL}
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -74,22 +72,23 @@ class Parsed(NamedTuple):
 
 
 def parse(text: str) -> sp.Expr:
-    return parse_with(text, {}).expr
+    """The expression that `text` spells, with its functions as they are written."""
+    return _Reader(text, {}, folded=True).read().expr
 
 
 def parse_with(text: str, names: Mapping[sp.Symbol, Parsed]) -> Parsed:
-    """The expression that `text` spells, with each symbol in `names` replaced."""
-    if len(text) > sizes.MAX_LENGTH:
-        raise FormulaError(f"The formula is longer than {sizes.MAX_LENGTH} characters.")
-    if not text.strip():
-        raise FormulaError("The formula is empty.")
-    return _Reader(text, names).read()
+    """With each symbol in `names` replaced, and each partial function by its definition."""
+    return _Reader(text, names, folded=False).read()
 
 
 class _Reader:
-    def __init__(self, text: str, names: Mapping[sp.Symbol, Parsed]) -> None:
+    def __init__(self, text: str, names: Mapping[sp.Symbol, Parsed], folded: bool) -> None:
+        if len(text) > sizes.MAX_LENGTH:
+            raise FormulaError(f"The formula is longer than {sizes.MAX_LENGTH} characters.")
+        if not text.strip():
+            raise FormulaError("The formula is empty.")
         self.text = re.sub(r"\s", " ", text.strip())
-        self.names = names
+        self.names, self.folded = names, folded
         self.needs: list[sp.Expr] = []  # of the parts read so far, in this branch of any `where`
         self.python = ""
         self.columns: list[int] = []  # for each character of `python`, its place in `text`
@@ -127,7 +126,7 @@ class _Reader:
         return Parsed(expr, gaps.lost(inside, expr))
 
     def explain(self, error: SyntaxError) -> NoReturn:
-        if "nested" in error.msg:
+        if max(itertools.accumulate((c == "(") - (c == ")") for c in self.text)) > sizes.MAX_DEPTH:
             raise FormulaError(sizes.TOO_DEEP) from None
         juxtaposed = r"(?<![\w.])[\d.]+\s*(?![eE][-+]?\d)(?=[A-Za-z])|\)\s*(?=\w)|\w\s+(?=\w)"
         gap = re.search(juxtaposed, re.sub(r"\b(and|or)\b", lambda m: "&" * len(m[0]), self.text))
@@ -179,7 +178,7 @@ class _Reader:
         return self.checked(sp.Rational(Fraction(digits)), node)
 
     def name(self, name: str, node: ast.expr) -> sp.Expr:
-        if name in CALLABLE:
+        if name in RESERVED:
             self.fail(f"{name} is a function: write {name}(...).", node)
         if name in CONSTANTS:
             return CONSTANTS[name]
@@ -234,6 +233,9 @@ class _Reader:
             self.needs += gaps.of_power(args[0], sp.S.Half)
         elif name in ("log", "ln", "log1p"):
             self.needs += gaps.of_logarithm(args[0] + int(name == "log1p"))
+        elif name in _PARTIAL and not self.folded:
+            self.needs += gaps.needs(result := functions.opened(_PARTIAL[name], args[0]))
+            return result
         return FUNCTIONS[name](args[0])
 
     def condition(self, node: ast.expr, depth: int) -> sp.Basic:

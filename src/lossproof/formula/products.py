@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from lossproof.errors import FormulaError
 from lossproof.formula import sizes
-from lossproof.formula.parse import CALLABLE, CONSTANTS
+from lossproof.formula.parse import CALLABLE, CONSTANTS, RESERVED
 from lossproof.formula.spelling import NAME, spelled
 
 _GREEK = "Α-Ωα-ω"
@@ -33,7 +33,7 @@ class Products:
         parts = (
             part for text in texts for name in NAME.findall(text) for part in self._letters(name)
         )
-        self.known = {*scores, *labels, *declared, *CONSTANTS, *map(spelled, parts)} - {*CALLABLE}
+        self.known = {*scores, *labels, *declared, *CONSTANTS, *map(spelled, parts)} - {*RESERVED}
 
     def spell(self, text: str) -> str:
         return NAME.sub(self._product, text) if len(text) <= sizes.MAX_LENGTH else text

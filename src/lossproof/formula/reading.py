@@ -14,14 +14,14 @@ from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.formula.parse import CALLABLE, CONSTANTS, Parsed, parse, parse_with, symbol
+from lossproof.formula.functions import PARTIAL, elementary
+from lossproof.formula.parse import CALLABLE, CONSTANTS, RESERVED, Parsed, parse, parse_with, symbol
 from lossproof.formula.products import Products
 from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
 from lossproof.formula.signature import Signature
 from lossproof.formula.spelling import NAME, spelled
 from lossproof.guard import exact_work
 
-Z, Y = symbol(SCORE), symbol(LABEL)
 _UNTITLED = "A loss"
 
 
@@ -84,10 +84,15 @@ class Formula:
     @property
     def meanings(self) -> dict[sp.Symbol, sp.Expr]:
         """Each defined name in the symbols of the signature alone."""
-        opened: dict[sp.Symbol, sp.Expr] = {}
-        for name, value in self.definitions.items():
-            opened[name] = value.xreplace(opened)
-        return opened
+        return {name: elementary(x, PARTIAL) for name, x in put_in(self.definitions).items()}
+
+
+def put_in(definitions: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
+    """Each definition, with the earlier ones put in."""
+    opened: dict[sp.Symbol, sp.Expr] = {}
+    for name, value in definitions.items():
+        opened[name] = value.xreplace(opened)
+    return opened
 
 
 def read(
@@ -171,6 +176,11 @@ def follow(recipe: Recipe) -> Formula:
         _require_score(expr, score, recipe.text)
     parts = [written, *definitions.values(), parse(recipe.prediction or "0")]
     used = set().union(*(part.free_symbols for part in parts))
+    for name in (s.name for s in used | texts.keys() | declared.keys() if s.name in CALLABLE):
+        if any(re.search(rf"\b{name}\s*\(", spelled(text)) for text in _texts(recipe)):
+            raise FormulaError(
+                f"{name} is both a symbol and a function here. For a product, write {name}*(...)."
+            )
     _require_used(texts, used, "is defined")
     _require_used(declared, used | {*labels}, "has an assumption")
     if clash := declared.keys() & texts.keys():
@@ -278,7 +288,7 @@ class FormulaPrinter(StrPrinter):
     """Spells a SymPy expression in the formula language, so that both pass the same checks."""
 
     def _print_Symbol(self, expr: sp.Symbol) -> str:
-        if expr.name in (*CONSTANTS, *CALLABLE):
+        if expr.name in (*CONSTANTS, *RESERVED):
             raise FormulaError(f"{expr.name} is a constant or a function, not a symbol.")
         return str(symbol(expr.name))
 
@@ -352,7 +362,7 @@ def _implied(loss: str | sp.Expr) -> dict[sp.Symbol, Domain]:
 
 def _definable(name: str, wish: str) -> sp.Symbol:
     defined = symbol(name.strip())
-    if defined.name in ("and", "or", *CONSTANTS, *CALLABLE):
+    if defined.name in ("and", "or", *CONSTANTS, *RESERVED):
         raise FormulaError(f"{name} already has a meaning, so it cannot {wish}.")
     return defined
 

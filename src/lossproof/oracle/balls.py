@@ -3,13 +3,12 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import sympy as sp
 from flint import arb, ctx, fmpq
 
 from lossproof import effort
-from lossproof.formula.atoms import Atom
+from lossproof.formula.functions import PARTIAL, Atom, opened
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
 
@@ -63,7 +62,7 @@ _OPERATIONS: dict[str, Callable[..., arb]] = {
     "erfc": _erfc,
     "expm1": _expm1,
     **{f: _finite(getattr(arb, f)) for f in ("log", "log1p")},
-    **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "atan", "erf")},
+    **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "asinh", "atan", "erf")},
 }
 
 _X = sp.Dummy(real=True)
@@ -76,6 +75,7 @@ _SLOPES = {
     "sinh": sp.cosh(_X),
     "cosh": sp.sinh(_X),
     "tanh": sp.cosh(_X) ** -2,
+    "asinh": (1 + _X**2) ** -sp.S.Half,
     "atan": 1 / (1 + _X**2),
     "erf": 2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
     "erfc": -2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
@@ -127,8 +127,8 @@ class Tape:
             return x
         if expr.is_Atom:
             return self._line(expr)
-        if isinstance(expr, Atom):
-            return self.record(expr.definition(*expr.args))
+        if isinstance(expr, Atom) or expr.func in PARTIAL:
+            return self.record(opened(expr.func, *expr.args))
         args = [self.record(arg, x) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:
             return functools.reduce(self._add if expr.is_Add else self._mul, args)
@@ -170,9 +170,11 @@ class Tape:
         for line in range(max(outputs), -1, -1):
             if line in needed:
                 needed.update(self.lines[line][1:])
-        used: list[Any] = [(line, *self.lines[line]) for line in sorted(needed)]
+        used: list[tuple] = [(line, *self.lines[line]) for line in sorted(needed)]
         inputs = [(line, leaf.name) for line, leaf, *args in used if not args and leaf.is_Symbol]
-        steps: list[Any] = [(i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args]
+        steps: list[tuple] = [
+            (i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args
+        ]
 
         def run(point: Mapping[str, arb]) -> list[arb]:
             effort.spend(len(steps) * _line_cost(ctx.prec))

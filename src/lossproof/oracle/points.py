@@ -10,7 +10,7 @@ from flint import arb
 from sympy.core.relational import Relational
 
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Formula, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.balls import enclose
 
 Point = dict[str, float]
@@ -29,23 +29,23 @@ def draw(formula: Formula, count: int, seed: int) -> list[Point]:
 
 class _Sampler:
     def __init__(self, formula: Formula, rng: random.Random) -> None:
-        self.rng, self.domains = rng, formula.domains
+        self.rng, self.domains, self.z = rng, formula.domains, formula.score
         parts = sp.Tuple(
             formula.expr, *(x for x in formula.gaps if x.free_symbols <= {*self.domains})
         )
         numbers = {float(n) for n in parts.atoms(sp.Rational)}
         self.numbers = sorted({abs(n) for n in numbers} | {1.0})
-        self.lines = sorted(set(_lines(parts)), key=sp.default_sort_key)
+        self.lines = sorted(set(_lines(parts, self.z)), key=sp.default_sort_key)
         self.limits = {s: domain.float_limits() for s, domain in self.domains.items()}
 
     def point(self) -> Point:
         tame = self.rng.random() < 0.45
         others: dict[sp.Symbol, float] = {}
         for s in self.domains:
-            if s != Z:
+            if s != self.z:
                 others[s] = self.inside(s, lambda: self.other(tame, others))
-        z = self.inside(Z, lambda: self.score(others))
-        return {"z": z} | {s.name: x for s, x in others.items()}
+        z = self.inside(self.z, lambda: self.score(others))
+        return {self.z.name: z} | {s.name: x for s, x in others.items()}
 
     def inside(self, s: sp.Symbol, propose: Callable[[], float]) -> float:
         """A proposal, or that distance from an end of the domain, once one falls inside."""
@@ -124,7 +124,7 @@ class _Sampler:
         return anchor + step
 
 
-def _lines(expr: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+def _lines(expr: sp.Expr, z: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """The root and slope of each part that is linear in z, with either sign for each abs."""
     for part in sp.preorder_traversal(expr):
         if isinstance(part, Relational):
@@ -137,9 +137,9 @@ def _lines(expr: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
             for side in (1, -1):
                 line = gap.replace(sp.Abs, lambda x, side=side: side * x)
                 if (
-                    line.has(Z)
-                    and line.is_polynomial(Z)
-                    and not (slope := line.diff(Z)).has(Z)
+                    line.has(z)
+                    and line.is_polynomial(z)
+                    and not (slope := line.diff(z)).has(z)
                     and slope != 0
                 ):
-                    yield -line.xreplace({Z: sp.S.Zero}) / slope, slope
+                    yield -line.xreplace({z: sp.S.Zero}) / slope, slope

@@ -10,7 +10,7 @@ import itertools
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from lossproof.formula.atoms import elementary, in_exponentials
+from lossproof.formula.functions import elementary
 from lossproof.oracle.balls import Tighter
 
 _LARGEST_SUM = 60  # operations
@@ -20,6 +20,14 @@ _VANISHING = (sp.exp, sp.erf, sp.erfc)  # these can come closer to a limit than 
 
 def rearrange(expr: sp.Expr) -> sp.Expr:
     return _visit(in_exponentials(expr) if _opened_size(expr) < _LARGEST else elementary(expr))
+
+
+def in_exponentials(expr: sp.Expr) -> sp.Expr:
+    """With atoms opened, and the hyperbolic functions spelled in exp."""
+    hyperbolic = (sp.sinh, sp.cosh, sp.tanh)
+    return elementary(expr).replace(
+        lambda e: isinstance(e, hyperbolic), lambda e: e.rewrite(sp.exp)
+    )
 
 
 def _opened_size(expr: sp.Expr) -> int:

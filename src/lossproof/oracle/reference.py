@@ -11,7 +11,7 @@ from flint import arb
 from lossproof import effort
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
-from lossproof.formula.reading import Formula, Z
+from lossproof.formula.reading import Formula
 from lossproof.guard import lazy, working_precision
 from lossproof.oracle.balls import NAN, Tape, holds
 from lossproof.oracle.rearrange import rearrange, without_huge_exponentials
@@ -29,17 +29,19 @@ Balls = Mapping[str, arb]
 
 
 class Oracle:
-    """Evaluates `formula` and two derivatives in z, or else `expr` alone on the same domains."""
+    """Evaluates `formula` and its derivatives, in the order of `indices`, or else `expr` alone."""
 
     def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
-        self.orders = 3 if expr is None else 1
+        self.signature = formula.signature
+        self.indices = self.signature.indices[: None if expr is None else 1]
+        self.orders = len(self.indices)
         self.tree = cases(formula.expr if expr is None else expr, formula.domains)
         self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
         self.score = formula.score
         gaps = formula.gaps if expr is None else ()
         self._gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self._limits = {s.name: domain.float_limits() for s, domain in formula.domains.items()}
-        self._pieces: dict[sp.Expr, _Piece] = {}
+        self._pieces: dict[sp.Expr, _Smooth] = {}
 
     def covers(self, point: Mapping[str, float]) -> bool:
         return all(low <= point[name] <= high for name, (low, high) in self._limits.items())
@@ -50,12 +52,12 @@ class Oracle:
     def has_gap(self, balls: Balls) -> bool:
         return not all(Truth(gap, balls).balls[0].is_finite() for gap in self._gaps)
 
-    def piece(self, balls: Balls) -> "_Piece":
+    def piece(self, balls: Balls) -> "_Smooth":
         tree = self.tree
         while isinstance(tree, Split):
             tree = tree.then if _decide(tree.condition, balls) else tree.otherwise
         if tree not in self._pieces:
-            self._pieces[tree] = _Piece(tree, self.orders, self.continuous)
+            self._pieces[tree] = _Smooth(tree, self)
         return self._pieces[tree]
 
 
@@ -100,14 +102,17 @@ class Truth:
             return any(base.is_zero() for base in self.piece.bases(self.point))
 
 
-class _Form:
+class _Spelling:
     """One spelling of a smooth piece, with its derivatives."""
 
-    def __init__(self, expr: sp.Expr, orders: int, variables: list[sp.Symbol]) -> None:
+    def __init__(self, expr: sp.Expr, oracle: Oracle, variables: list[sp.Symbol]) -> None:
         self.tape, self.variables = Tape(), variables
-        self.lines = [self.tape.record(expr)]
-        while len(self.lines) < orders:
-            self.lines.append(self.tape.slope(self.lines[-1], Z))
+        self.lines = [
+            functools.reduce(
+                self.tape.slope, oracle.signature.variables(index), self.tape.record(expr)
+            )
+            for index in oracle.indices
+        ]
         self.values = self.tape.program(self.lines)
 
     @functools.cached_property
@@ -117,24 +122,24 @@ class _Form:
         )
 
 
-class _Piece:
-    def __init__(self, expr: sp.Expr, orders: int, continuous: list[sp.Symbol]) -> None:
-        self.expr, self.orders = expr, orders
-        self.variables = [x for x in continuous if expr.has(x)] or [Z]
-        self.main = _Form(rearrange(expr), orders, self.variables)
+class _Smooth:
+    def __init__(self, expr: sp.Expr, oracle: Oracle) -> None:
+        self.expr, self.oracle, self.orders = expr, oracle, oracle.orders
+        self.variables = [x for x in oracle.continuous if expr.has(x)] or [oracle.score]
+        self.main = _Spelling(rearrange(expr), oracle, self.variables)
 
     @functools.cached_property
-    def spares(self) -> list[_Form]:
+    def spares(self) -> list[_Spelling]:
         spellings = dict.fromkeys((without_huge_exponentials(self.expr), self.expr))
-        return [_Form(spelling, self.orders, self.variables) for spelling in spellings]
+        return [_Spelling(spelling, self.oracle, self.variables) for spelling in spellings]
 
-    def _attempts(self) -> Iterator[tuple[_Form, int]]:
+    def _attempts(self) -> Iterator[tuple[_Spelling, int]]:
         *usual, highest = _PRECISIONS
         yield from ((self.main, precision) for precision in usual)
         yield from ((form, precision) for form in self.spares for precision in usual[1::2])
         yield from ((form, highest) for form in (self.main, *self.spares))
 
-    def values(self, point: Balls) -> tuple[list[arb], _Form]:
+    def values(self, point: Balls) -> tuple[list[arb], _Spelling]:
         """The balls, and the spelling that resolved the last of them."""
         found: list[arb | None] = [None] * self.orders
         for form, precision in self._attempts():
@@ -148,7 +153,7 @@ class _Piece:
                 break
         return [NAN if ball is None else ball for ball in found], form
 
-    def scales(self, point: Balls, values: list[arb], form: _Form) -> list[arb]:
+    def scales(self, point: Balls, values: list[arb], form: _Spelling) -> list[arb]:
         """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them."""
         sizes = [value.abs_lower() if value.is_finite() else arb(0) for value in values]
         scales, count = sizes.copy(), len(self.variables)

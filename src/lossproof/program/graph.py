@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from lossproof.formula.signature import Signature
 from lossproof.program.nodes import Node as Node
 from lossproof.program.nodes import Series as Series
 from lossproof.program.nodes import node as node
@@ -14,9 +15,13 @@ from lossproof.program.nodes import variable
 from lossproof.program.nodes import walk as walk
 from lossproof.program.operations import OPERATIONS
 
+MOST_COPIES = 4  # up to this power, multiplying is quicker than `power` and as accurate
+_EXACT_GRID = 2**40  # an exponent is split on it, since 0.3 rounded would cost 200 ulp at 1e300
 
-def var(name: str) -> Node:
-    return variable(name, name in ("z", "y"))
+
+def inputs(signature: Signature) -> dict[sp.Symbol, Node]:
+    by_row = (*signature.scores, *signature.labels)
+    return {s: variable(s.name, s in by_row) for s in (*by_row, *signature.parameters)}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -101,12 +106,10 @@ def power(base: Node, exponent: sp.Rational) -> Node:
     if abs(exponent) == sp.S.Half:
         root = node("sqrt", base if exponent > 0 or is_nonnegative(base) else call("abs", base))
         return root if exponent > 0 else product([], [root])  # which is -inf at -0.0, without abs
-    if exponent.is_Integer and abs(exponent) <= 4:
+    if exponent.is_Integer and abs(exponent) <= MOST_COPIES:
         copies = [base] * abs(exponent)
         return product(copies) if exponent > 0 else product([], copies)
-    head = sp.Rational(
-        math.trunc(exponent * 2**40), 2**40
-    )  # 0.3 rounded would cost 200 ulp at 1e300
+    head = sp.Rational(math.trunc(exponent * _EXACT_GRID), _EXACT_GRID)
     return product(node("power", base, const(part)) for part in (head, exponent - head) if part)
 
 

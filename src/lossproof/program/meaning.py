@@ -27,6 +27,7 @@ MEANINGS: dict[str, Callable[..., sp.Basic]] = {
     "tanh": sp.tanh,
     "arctan": sp.atan,
 }
+OPERATIONS_FOR = {head: op for op, head in MEANINGS.items()}
 
 
 def meaning(x: Node) -> sp.Basic:

@@ -64,7 +64,7 @@ OPERATIONS: dict[str, Operation] = {
     "and": Operation(np.bitwise_and, gives="test"),
     "or": Operation(np.bitwise_or, gives="test"),
     "mantissa": Operation(lambda x: np.frexp(x)[0]),
-    "exponent": Operation(lambda x: np.frexp(x)[1], gives="integer"),
+    "exponent": Operation(lambda x: np.frexp(x)[1].astype(np.float64)),
     "integer": Operation(lambda x: x.astype(np.int32), gives="integer"),
     **{f.__name__: Operation(f) for f in (np.ldexp, np.copysign, np.floor, np.rint, np.exp2)},
 }

@@ -6,7 +6,7 @@ import sympy as sp
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided, exact
-from lossproof.formula import atoms
+from lossproof.formula import functions
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
 from lossproof.prove.evidence import Reason
@@ -18,7 +18,7 @@ def operands(expr: sp.Expr, box: Box) -> tuple[Reason, tuple[sp.Expr, ...]]:
         return Reason.MAXIMUM, expr.args
     if isinstance(expr, sp.Abs):
         return Reason.MAXIMUM, (expr.args[0], -expr.args[0])
-    if isinstance(expr, sp.exp | atoms.softplus):
+    if isinstance(expr, sp.exp | functions.softplus):
         return Reason.OUTER, expr.args
     if isinstance(-expr, sp.log) and box.score_domain == REALS:
         return Reason.WINDOW, (-sp.log(_integrand((-expr).args[0], box)),)

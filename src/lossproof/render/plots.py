@@ -76,8 +76,8 @@ def curves_plot(kernels: Callable[..., Sequence[Array]], box: Box) -> bytes:
     labels: list[tuple[float, ...]] = [()]
     is_continuous = box.label in box and not box[box.label].values
     if box.label in box:
-        shown = sorted(sampling.plain(box.label, box)[: 2 if is_continuous else len(_COLOURS)])
-        labels = [(y,) for y in shown]
+        chosen = sorted(sampling.plain(box.label, box)[: 2 if is_continuous else len(_COLOURS)])
+        labels = [(y,) for y in chosen]
     for reach in _REACHES:
         z = _window(box.score_domain.float_limits(), float(is_continuous), reach)
         curves = [kernels(z, *label, **setting) for label in labels]

@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
-from lossproof.formula.atoms import Atom
+from lossproof.formula.functions import EVEN, ODD, Atom, heads, printed, sigmoid
 from lossproof.formula.recipe import LABEL, SCORE
 
 _LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
@@ -21,10 +21,10 @@ GREEK = {
     ): letter
     for letter in map(chr, _LETTERS)
 }
-LETTERS = GREEK | {"ell": "ℓ", "sigmoid": "σ"}
-_FUNCTION_NAMES = {"l": "ell", "atan": "arctan"}
+LETTERS = GREEK | {"ell": "ℓ", "sigmoid": printed(sigmoid)}
 _OPERATORS = (sp.Derivative, sp.Sum, sp.Limit, sp.Integral)  # each acts on all to its right
-_ODD, _EVEN = (sp.sinh, sp.tanh, sp.atan, sp.erf, sp.sign), (sp.cosh, sp.Abs)
+_ODD: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == ODD), sp.sign)
+_EVEN: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == EVEN), sp.Abs)
 
 
 class Roles(NamedTuple):
@@ -115,7 +115,7 @@ def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
     if product.is_Mul:
         for factor in product.args:
             yield from _factors(factor)
-    elif isinstance(base, (*_ODD, *_EVEN)) and _is_backwards(base.args[0]):
+    elif isinstance(base, _ODD + _EVEN) and _is_backwards(base.args[0]):
         turned = base.func(-base.args[0], evaluate=False)
         yield sp.S.NegativeOne ** (n * isinstance(base, _ODD))
         yield turned if n == 1 else sp.Pow(turned, n, evaluate=False)
@@ -275,8 +275,9 @@ class Textbook(Printer):
         return self._name(expr.base.name, expr.indices)
 
     def _print_Function(self, expr: sp.Function, primes: int = 0) -> str:
-        name = type(expr).__name__
-        head = self._name(_FUNCTION_NAMES.get(name, name), upright=True) + self.PRIME * primes
+        name = expr.func.__name__  # a Greek letter goes by its spelled name
+        name = "ell" if name == "l" else name if name in LETTERS else printed(expr.func)
+        head = self._name(name, upright=True) + self.PRIME * primes
         return head + self._brackets(", ".join(map(self._print, expr.args)))
 
     _print_sign = _print_Function

@@ -6,7 +6,7 @@ import sympy as sp
 
 from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
-from lossproof.formula.atoms import elementary
+from lossproof.formula.functions import elementary
 from lossproof.formula.reading import read
 from lossproof.softmax.checking import is_zero, written_out
 from lossproof.softmax.notation import K, S, definition, ell, p, y, z

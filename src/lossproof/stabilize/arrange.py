@@ -10,11 +10,12 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb
 
+from lossproof.algebra.ratio import Poly, Ratio, TooLarge, collect, generators
 from lossproof.program import graph
 from lossproof.program.graph import Node
+from lossproof.program.meaning import MEANINGS
 from lossproof.stabilize import series
-from lossproof.stabilize.field import Field, Generator
-from lossproof.stabilize.ratio import RING, Poly, Ratio, TooLarge, collect, generators
+from lossproof.stabilize.field import ONE, RING, ZERO, Field, Generator
 from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
 
 _HARMLESS = 2.0  # a cancellation that needs no repair
@@ -22,8 +23,6 @@ _HARMLESS = 2.0  # a cancellation that needs no repair
 _REPAIR_WORK = 5000  # after which no more repairs are tried
 _MOST_WORK = 15000
 _LONGEST_REPAIR = 150  # terms
-_SYMPY = {"exp": sp.exp, "log": sp.log, "arctan": sp.atan}
-_SYMPY |= {"expm1": lambda x: sp.exp(x) - 1, "log1p": lambda x: sp.log(1 + x)}
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Arranger:
         ):
             return form
         # One sum over a monomial: dividing each term may be cheaper, and cannot overflow early.
-        divisor = math.prod((f**-k for f, k in others), start=Ratio(1)).above
+        divisor = math.prod((f**-k for f, k in others), start=ONE).above
         if divisor.is_one():
             spread = self._sum((only * coefficient).above, efforts[only])
         else:
@@ -112,10 +111,12 @@ class Arranger:
         elif len(exponentials) == 1 and exponentials[0][1] == 2:
             nodes.append((self._function("exp", exponentials[0][0]), 2))
         elif exponentials:  # one exp, so that a huge factor never meets a tiny one
-            exponent = sum((arg * k for arg, k in exponentials), Ratio(0))
+            exponent = sum((arg * k for arg, k in exponentials), ZERO)
             nodes.append((self._function("exp", exponent), 1))
         nodes = [
-            (graph.power(x, sp.Integer(abs(k))), k // abs(k)) if abs(k) > 4 else (x, k)
+            (graph.power(x, sp.Integer(abs(k))), k // abs(k))
+            if abs(k) > graph.MOST_COPIES
+            else (x, k)
             for x, k in nodes
         ]
         above, below = ([x for x, k in nodes for _ in range(side * k)] for side in (1, -1))
@@ -155,13 +156,13 @@ class Arranger:
         if len(found) < 2 or any(not any(powers[i] for i in found) for powers in poly.monoms()):
             return None
         exponents = [
-            sum((arg * int(p[i]) for i, arg in found.items()), Ratio(0)) for p in poly.monoms()
+            sum((arg * int(p[i]) for i, arg in found.items()), ZERO) for p in poly.monoms()
         ]
         top = max(exponents, key=lambda x: self.field.value(x).mid())
         rest = poly.terms()
         plain = (RING.term(c, [0 if i in found else k for i, k in enumerate(p)]) for p, c in rest)
         parts = (self.field.exp(e - top) * term for e, term in zip(exponents, plain, strict=True))
-        scaled = sum(parts, Ratio(0))
+        scaled = sum(parts, ZERO)
         return scaled * self.field.exp(top) if scaled * self.field.exp(top) != Ratio(poly) else None
 
     def _best_repair(self, poly: Poly, effort: int) -> tuple[Ratio, int] | None:
@@ -218,7 +219,9 @@ class Arranger:
     def _function(self, name: str, arg: Ratio) -> Node:
         x = self.node(arg)
         value = graph.number(x)
-        return graph.call(name, x) if value is None else graph.const(_SYMPY[name](value))
+        if value is None:
+            return graph.call(name, x)
+        return graph.const(sp.expand_func(MEANINGS[name](value)))  # log1p(x) as log(1 + x)
 
     def _atom(self, index: int) -> Node:
         if index not in self._atoms:
@@ -228,7 +231,7 @@ class Arranger:
     def _new_atom(self, atom: Generator) -> Node:
         if atom.arg is None:
             return atom.data
-        if atom.kind in _SYMPY:
+        if atom.kind in MEANINGS:
             return self._function(atom.kind, atom.arg)
         x = self.node(atom.arg)
         match atom.kind:
@@ -239,7 +242,9 @@ class Arranger:
                 return graph.call("series", x, atom.data)
             case "erf":
                 square = self.node(self.field.reduced(atom.arg**2))
-                return graph.product([x, graph.call("series", square, series.ERF.remainder(0, 1))])
+                return graph.product(
+                    [x, graph.call("series", square, series.remainder(series.ERF, 0, 1))]
+                )
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))

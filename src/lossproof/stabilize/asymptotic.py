@@ -5,9 +5,10 @@ These forms are not identities. Like any other, they are kept only where the ora
 
 import sympy as sp
 
+from lossproof.algebra.ratio import Poly, Ratio, collect, generators
+from lossproof.formula.functions import Taylor
 from lossproof.stabilize import series
-from lossproof.stabilize.field import Field
-from lossproof.stabilize.ratio import RING, Poly, Ratio, collect, generators
+from lossproof.stabilize.field import RING, ZERO, Field
 
 _NEGLIGIBLE = 2.0**-100
 _TERMS = 4
@@ -30,10 +31,10 @@ class AsymptoticField(Field):
         found = ((i, self.generators[i]) for i in generators(poly))
         return [i for i, g in found if g.kind == "exp" and g.value < _NEGLIGIBLE]
 
-    def _taylor(self, taylor: series.Taylor, x: Ratio) -> Ratio | None:
+    def _taylor(self, taylor: Taylor, x: Ratio) -> Ratio | None:
         if not (self._tiny(x.above) and abs(self.value(x)) < _NEGLIGIBLE):
             return None
-        return sum((x ** taylor.power(j) * taylor.coefficient(j) for j in range(_TERMS)), Ratio(0))
+        return sum((x ** taylor.power(j) * taylor.coefficient(j) for j in range(_TERMS)), ZERO)
 
     def _leading(self, x: Ratio) -> Ratio:
         def lowest(poly: Poly) -> Poly:

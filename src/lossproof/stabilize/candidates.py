@@ -9,17 +9,18 @@ import sympy as sp
 from flint import arb
 
 from lossproof import effort
-from lossproof.formula.atoms import elementary
-from lossproof.formula.pieces import substitute
-from lossproof.formula.reading import Z
+from lossproof.algebra.box import Undecided
+from lossproof.formula.functions import FUNCTIONS, elementary, opened
+from lossproof.formula.pieces import KINKS, substitute
+from lossproof.formula.signature import Signature
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 from lossproof.program import graph
 from lossproof.program.graph import Node
+from lossproof.program.meaning import OPERATIONS_FOR
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
 from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.ratio import TooLarge
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
@@ -38,35 +39,35 @@ class Offer:
 class Variables:
     """The score, perhaps shifted: a loss of z - y is rewritten in that one variable."""
 
+    signature: Signature
     shift: sp.Expr = sp.S.Zero
 
     @classmethod
-    def simplest(cls, expr: sp.Expr) -> "Variables":
-        shifts = {sp.S.Zero}
+    def simplest(cls, expr: sp.Expr, signature: Signature) -> "Variables":
+        (z,), shifts = signature.scores, {sp.S.Zero}
         for part in expr.atoms(sp.Add):
-            rest, linear = part.as_independent(Z, as_Add=True)
-            if (
-                linear != 0
-                and (slope := linear / Z).is_Rational
-                and not rest.has(sp.erf, sp.erfc, sp.Piecewise, sp.Abs, sp.Max, sp.Min)
-            ):
+            rest, linear = part.as_independent(z, as_Add=True)
+            if linear != 0 and (slope := linear / z).is_Rational and not rest.has(*KINKS):
                 shifts |= {rest / slope, *(term / slope for term in sp.Add.make_args(rest))}
-        usable = [
-            cls(s) for s in sorted(shifts, key=sp.default_sort_key) if s == 0 or direct(Z + s, {})
-        ]
+        options = (cls(signature, s) for s in sorted(shifts, key=sp.default_sort_key))
+        usable = [v for v in options if direct(v.shifted, graph.inputs(signature))]
         return min(usable, key=lambda v: (sp.count_ops(v.rewrite(expr)), v.shift != 0))
 
+    @property
+    def shifted(self) -> sp.Expr:
+        return self.signature.scores[0] + self.shift
+
     def rewrite(self, expr: sp.Basic) -> sp.Basic:
-        return substitute(expr, {Z: _RESIDUAL - self.shift})
+        return substitute(expr, {self.signature.scores[0]: _RESIDUAL - self.shift})
 
     @property
     def node(self) -> Node:
-        shifted = direct(Z + self.shift, {})
+        shifted = direct(self.shifted, graph.inputs(self.signature))
         assert shifted is not None
         return shifted
 
     def direct(self, expr: sp.Expr) -> Node | None:
-        return direct(expr, {_RESIDUAL: self.node})
+        return direct(expr, graph.inputs(self.signature) | {_RESIDUAL: self.node})
 
     def derivatives(self, expr: sp.Expr, count: int) -> list[sp.Expr]:
         found = [self.rewrite(expr)]
@@ -76,9 +77,9 @@ class Variables:
         return found
 
     def leaves(self, point: Mapping[sp.Symbol, float]) -> dict[sp.Symbol, tuple[Node, arb]]:
-        balls = {s: arb(x) for s, x in point.items()}
-        residual = self.node, enclose(Z + self.shift, balls, _GUIDE_PRECISION)
-        return {s: (graph.var(s.name), x) for s, x in balls.items()} | {_RESIDUAL: residual}
+        balls, inputs = {s: arb(x) for s, x in point.items()}, graph.inputs(self.signature)
+        residual = self.node, enclose(self.shifted, balls, _GUIDE_PRECISION)
+        return {s: (inputs[s], x) for s, x in balls.items()} | {_RESIDUAL: residual}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,7 +98,7 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
         if e.is_number:
             return graph.const(e)
         if e.is_Symbol:
-            return leaves.get(e) or graph.var(e.name)
+            return leaves[e]
         if e.is_Add:
             return graph.total(map(visit, e.args))
         if e.is_Mul:
@@ -111,12 +112,9 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
             return graph.node("power", visit(e.base), visit(e.exp))
         if isinstance(e, sp.log) and sp.S.One in sp.Add.make_args(e.args[0]):
             return graph.call("log1p", visit(e.args[0] - 1))
-        if isinstance(e, sp.sinh | sp.cosh):
-            return visit(e.rewrite(sp.exp))
-        return graph.call(
-            {sp.exp: "exp", sp.log: "log", sp.tanh: "tanh", sp.atan: "arctan"}[type(e)],
-            visit(e.args[0]),
-        )
+        if e.func not in OPERATIONS_FOR and FUNCTIONS[e.func].definition:
+            return visit(opened(e.func, *e.args))
+        return graph.call(OPERATIONS_FOR[e.func], visit(e.args[0]))
 
     with contextlib.suppress(KeyError):
         return visit(elementary(expr))
@@ -125,7 +123,9 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
 
 class Candidates:
     def __init__(self, expr: sp.Expr, count: int, variables: Variables) -> None:
-        self.spellings = {v: v.derivatives(expr, count) for v in (variables, Variables())}
+        self.spellings = {
+            v: v.derivatives(expr, count) for v in (variables, Variables(variables.signature))
+        }
         self.work = 0
 
     def as_written(self) -> Offer:
@@ -158,7 +158,7 @@ class Candidates:
         self, sums: list[list[sp.Expr]], arranger: Arranger, wanted: Callable[[int], bool]
     ) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field
-        with working_precision(_GUIDE_PRECISION), contextlib.suppress(TooLarge, ZeroDivisionError):
+        with working_precision(_GUIDE_PRECISION), contextlib.suppress(Undecided):
             ratios = iter(field.read_all([term for terms in sums for term in terms]))
             for order, terms in enumerate(sums):
                 parts = [next(ratios) for _ in terms]

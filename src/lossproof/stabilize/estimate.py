@@ -30,7 +30,7 @@ def _exponents_cancel(a: Wide, b: Wide, result: Wide) -> Any:
 
 class Judge:
     def __init__(self, columns: Mapping[str, Array]) -> None:
-        self.count = len(columns["z"])
+        self.count = len(next(iter(columns.values())))
         self.wide, self.plain = Evaluator(columns, Wide), Evaluator(columns, np.asarray)
         self._errors: dict[Node, Any] = {}
 

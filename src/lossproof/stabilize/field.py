@@ -6,22 +6,17 @@ the signs that it used hold, and each sign or size that it looked at is offered 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
 from typing import Any
 
 import sympy as sp
-from flint import arb, fmpq
+from flint import arb, fmpq, fmpq_mpoly_ctx
 
 from lossproof import effort
-from lossproof.formula.atoms import Atom
-from lossproof.program import graph
-from lossproof.stabilize import series
-from lossproof.stabilize.ratio import (
-    GENERATORS,
-    RING,
+from lossproof.algebra.ratio import (
     Poly,
     Ratio,
     TooLarge,
@@ -30,9 +25,23 @@ from lossproof.stabilize.ratio import (
     generators,
     terms,
 )
+from lossproof.formula.functions import opened
+from lossproof.program import graph
+from lossproof.stabilize import series
 
 _POWER_COST = 12  # steps, for one power of one atom's ball
+GENERATORS = 36  # atoms in one field, at most
+RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
+_DIGITS = 60  # of a constant: enough to see it cancel in float64
+_FINEST_UNIT = 4  # exp(z/4) is related to exp(z), and exp(z/5) is not
 _HIGHEST_POWER = 12  # of one exponential; past it, exp(1.702 z) and exp(z) stay unrelated
+
+
+def number(x: int | Fraction) -> Ratio:
+    return Ratio(RING.constant(fmpq(x.numerator, x.denominator)))
+
+
+ZERO, ONE = number(0), number(1)
 
 
 class Logs(Enum):
@@ -47,7 +56,7 @@ class Logs(Enum):
 class Generator:
     kind: str
     arg: Ratio | None
-    data: Any
+    data: Any  # as `kind` says: a node, an exponent, a series or a depth
     value: arb
     rank: int  # 0 for a constant, 1 for a function of the parameters, 2 if it varies by row
 
@@ -78,20 +87,24 @@ class Field:
                 self._frozen = True
                 return found
 
-    def generator(self, kind: str, arg: Ratio | None, value: Any, data: Any = None) -> Ratio:
-        """`value` is a ball, or a function from the argument's ball to one."""
-        if (kind, arg, data) not in self._known:
-            index = GENERATORS - 1 - len(self.generators)  # newer ones lead in the ring's order
-            if index < 0:
-                raise TooLarge
-            ball = value if arg is None else value(self.value(arg))
-            if arg is None:
-                rank = 2 if data.rowwise else int(graph.number(data) is None)
-            else:
-                rank = max(map(self.rank, arg.generators()), default=0)
-            self.generators[index] = Generator(kind, arg, data, ball, rank)
-            self._known[kind, arg, data] = Ratio(RING.gen(index))
-        return self._known[kind, arg, data]
+    def leaf(self, node: graph.Node, value: arb) -> Ratio:
+        rank = 2 if node.rowwise else int(graph.number(node) is None)
+        return self._known.get(node) or self._new(node, Generator("leaf", None, node, value, rank))
+
+    def generator(
+        self, kind: str, arg: Ratio, function: Callable[[arb], arb], data: Hashable = None
+    ) -> Ratio:
+        if (key := (kind, arg, data)) not in self._known:
+            rank = max(map(self.rank, arg.generators()), default=0)
+            self._new(key, Generator(kind, arg, data, function(self.value(arg)), rank))
+        return self._known[key]
+
+    def _new(self, key: Hashable, generator: Generator) -> Ratio:
+        index = GENERATORS - 1 - len(self.generators)  # newer ones lead in the ring's order
+        if index < 0:
+            raise TooLarge
+        self.generators[index], self._known[key] = generator, Ratio(RING.gen(index))
+        return self._known[key]
 
     def as_generator(self, poly: Poly) -> Generator | None:
         return (
@@ -143,14 +156,13 @@ class Field:
 
     def _read(self, expr: sp.Expr) -> Ratio:
         if expr.is_Rational:
-            return Ratio(Fraction(expr.p, expr.q))
+            return number(Fraction(expr.p, expr.q))
         if expr.is_Symbol:
-            node, value = self.leaves[expr]
-            return self.generator("leaf", None, value, node)
+            return self.leaf(*self.leaves[expr])
         if expr in (sp.pi, sp.E):
             return self.constant(expr)
-        if isinstance(expr, Atom):
-            return self.read(expr.definition(*expr.args))
+        if expr.is_Function and not hasattr(self, expr.func.__name__):
+            return self.read(opened(expr.func, *expr.args))
         if expr.is_Pow:
             whole, rest = expr.exp.as_coeff_Add()
             base = self.read(expr.base)
@@ -159,25 +171,25 @@ class Field:
             return result * self.exp(self.read(rest) * self.log(base)) if rest != 0 else result
         args = [self.read(arg) for arg in expr.args]
         if expr.is_Add:
-            return sum(args, Ratio(0))
+            return sum(args, ZERO)
         if expr.is_Mul:
-            return math.prod(args, start=Ratio(1))
+            return math.prod(args, start=ONE)
         return getattr(self, type(expr).__name__)(self.simplest(*args))
 
     def constant(self, value: sp.Expr) -> Ratio:
-        return self.generator("leaf", None, arb(str(value.evalf(60))).mid(), graph.const(value))
+        return self.leaf(graph.const(value), arb(str(value.evalf(_DIGITS))).mid())
 
     def exp(self, x: Ratio) -> Ratio:
         """A power of t = exp(u), with u <= 0 at the point."""
         x = self.reduced(x)
         if x.constant() == 0:
-            return Ratio(1)
+            return ONE
         for i in generators(x.above) if x.below.is_constant() else ():
             inner, parts = self.generators[i], collect(x.above, i)
-            times = Ratio(parts.get(1, 0)).constant()
+            times = Ratio(parts.get(1, ZERO.above)).constant()
             if inner.kind in ("log", "log1p") and inner.arg and times and max(parts) == 1:
                 base = inner.arg + int(inner.kind == "log1p")
-                return self.power(base, times) * self.exp(Ratio(parts.get(0, 0)))
+                return self.power(base, times) * self.exp(Ratio(parts.get(0, ZERO.above)))
         size = fraction(x.above.leading_coefficient())
         direction = x / size
         unit = self._unit(direction, abs(size)) * -self.sign(direction)
@@ -192,7 +204,7 @@ class Field:
                 return unit
             if (
                 multiple.numerator <= _HIGHEST_POWER
-                and multiple.denominator <= 4
+                and multiple.denominator <= _FINEST_UNIT
                 and not self._frozen
             ):
                 units[i] = unit / multiple.denominator
@@ -200,18 +212,9 @@ class Field:
         units.append(size)
         return size
 
-    def cosh(self, x: Ratio) -> Ratio:
-        return (self.exp(x) + self.exp(-x)) / 2
-
-    def sinh(self, x: Ratio) -> Ratio:
-        return (self.exp(x) - self.exp(-x)) / 2
-
-    def tanh(self, x: Ratio) -> Ratio:
-        return (self.exp(x * 2) - 1) / (self.exp(x * 2) + 1)
-
     def _exponentials(self, x: Ratio) -> tuple[Ratio, Ratio]:
         """u and the rest, where x = exp(u) * rest."""
-        exponent = Ratio(0)
+        exponent = ZERO
         for i in x.generators():
             if (found := self.generators[i]).kind == "exp" and found.arg:
                 k = min(collect(x.above, i)) - min(collect(x.below, i))
@@ -226,7 +229,7 @@ class Field:
         result = base**whole * self.exp(inner * part)
         if part == Fraction(1, 2):
             size, factors = rest.factors()
-            rest = Ratio(1 if size > 0 else -1)
+            rest = number(1 if size > 0 else -1)
             result *= self._constant_root(abs(size))
             for factor, k in factors:
                 x, found = Ratio(factor), self.as_generator(factor)
@@ -241,10 +244,10 @@ class Field:
         return result * self.generator("root", rest, lambda b: b**ball, part)
 
     def _constant_root(self, size: Fraction) -> Ratio:
-        result = Ratio(1)
+        result = ONE
         for prime, k in _primes(size).items():
-            root = self.generator("root", Ratio(prime), arb.sqrt, Fraction(1, 2)) if k % 2 else 1
-            result *= Ratio(prime) ** (k // 2) * root
+            root = self.generator("root", number(prime), arb.sqrt, Fraction(1, 2)) if k % 2 else 1
+            result *= number(prime) ** (k // 2) * root
         return result
 
     def largest_term(self, poly: Poly) -> Poly:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from lossproof.formula.cases import at_value
 from lossproof.formula.pieces import Pieces, Split, leaves
-from lossproof.formula.reading import Formula, Y, Z
+from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.oracle.roots import root_points
@@ -21,7 +21,9 @@ from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Variables, direct
 from lossproof.stabilize.solving import Sample, Search
 
-_REVISIONS = 3
+_REVISIONS = 3  # of a plan, each with points from the borders of the last
+_POINTS = 1000  # to choose forms by, for each continuous symbol up to three
+_MIRROR_POINTS = 60
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
 _FROM_THE_FORMULA = "the formula has a case here"
 
@@ -40,25 +42,28 @@ class Planner:
     def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
         self.mirror = _mirror(formula) if expr is None else None
         if self.mirror is not None:
-            domains = {s: domain for s, domain in formula.domains.items() if s != Y}
-            lower = at_value(formula.expr, Y, formula.label_values[0])
+            domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
+            lower = at_value(formula.expr, formula.label, formula.label_values[0])
             formula = dataclasses.replace(formula, expr=lower, domains=domains)
         self.formula, self.oracle = formula, Oracle(formula, expr)
-        self.variables = Variables.simplest(formula.expr if expr is None else expr)
+        self.variables = Variables.simplest(
+            formula.expr if expr is None else expr, formula.signature
+        )
         self.rows: dict[sp.Expr, list[tuple[Point, tuple[float, ...], tuple[float, ...]]]] = {}
         self._searches: dict[sp.Expr, Search] = {}
         self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
         free = len(self.oracle.continuous)
-        points = draw(formula, 1000 * min(free, 3), seed=0)
+        points = draw(formula, _POINTS * min(free, 3), seed=0)
         self._roots = root_points(self.oracle, points)
         self._learn(points + self._roots)
 
     def learn(self, points: list[Point]) -> None:
         """Take points where a plan failed into the sample."""
         if self.mirror is not None:
-            signs = [1 if point["y"] == self.mirror[0] else -1 for point in points]
+            z, y = self.formula.score.name, self.formula.label.name
+            signs = [1 if point[y] == self.mirror[0] else -1 for point in points]
             points = [
-                point | {"z": sign * point["z"]} for point, sign in zip(points, signs, strict=True)
+                point | {z: sign * point[z]} for point, sign in zip(points, signs, strict=True)
             ]
         self._learn(points)
 
@@ -88,7 +93,7 @@ class Planner:
         for tree in trees:
             graphs.append(merge(tree, graphs))
         plan = Plan(trees, graphs)
-        return plan if self.mirror is None else _mirrored(plan, self.mirror)
+        return plan if self.mirror is None else _mirrored(plan, self.mirror, self.formula)
 
     def _trees(self) -> list[Tree]:
         pieces = dict.fromkeys(piece for _, piece in leaves(self.oracle.tree))
@@ -98,7 +103,9 @@ class Planner:
     def _solve(self, piece: sp.Expr) -> list[Tree]:
         if piece not in self._searches:
             shared = self.variables.shift.free_symbols <= piece.free_symbols
-            variables = self.variables if shared else Variables.simplest(piece)
+            variables = (
+                self.variables if shared else Variables.simplest(piece, self.formula.signature)
+            )
             self._searches[piece] = Search(piece, variables, self.oracle.orders)
         if piece not in self.rows:  # as a rule, because its conditions contradict each other
             written = self._searches[piece].candidates.as_written().forms
@@ -132,44 +139,42 @@ class Planner:
 
     def _sides(self, gap: sp.Expr) -> tuple[Node, Node]:
         """a and b with a - b = gap. In z - y - delta, it is z - y that must be formed first."""
-        if gap.diff(Z).could_extract_minus_sign():
+        z, inputs = self.formula.score, graph.inputs(self.formula.signature)
+        if gap.diff(z).could_extract_minus_sign():
             return self._sides(-gap)[::-1]
-        if not gap.is_polynomial() or gap.diff(Z).has(Z):
+        if not gap.is_polynomial() or gap.diff(z).has(z):
             return Planner(self.formula, gap).plan().graphs[0], graph.ZERO
-        if gap == Z + self.variables.shift:
+        if gap == self.variables.shifted:
             return self.variables.node, graph.ZERO
-        plain = sp.expand(gap) if gap.count(Z) > 1 else gap
-        rest, rowwise = plain.as_independent(Z, Y, as_Add=True)
-        left, right = direct(rowwise, {}), direct(-rest, {})
+        plain = sp.expand(gap) if gap.count(z) > 1 else gap
+        rest, rowwise = plain.as_independent(z, self.formula.label, as_Add=True)
+        left, right = direct(rowwise, inputs), direct(-rest, inputs)
         assert left and right
         return left, right
 
 
 def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
-    """The two labels, if swapping them only turns z into -z. Verification covers both anyway."""
-    z, labels = formula.domains[Z], formula.label_values
-    if (
-        len(labels) != 2
-        or labels[1] - labels[0] not in (1, 2)
-        or not labels[0].is_Integer
-        or z.low != -z.high
-    ):
+    """The two labels, if swapping them seems only to turn z into -z. Verification covers both."""
+    z, y, labels = formula.score.name, formula.label.name, formula.label_values
+    scores = formula.domains[formula.score]
+    if len(labels) != 2 or labels[1] - labels[0] not in (1, 2) or not labels[0].is_Integer:
         return None
-    oracle = Oracle(formula)
-    for i, point in enumerate(draw(formula, 60, seed=0)):
-        score = point["z"] if i > 4 else float(i - 2)
-        value, gradient, hessian = oracle.at(point | {"z": score, "y": labels[0]}).values
-        if oracle.at(point | {"z": -score, "y": labels[1]}).values != (value, -gradient, hessian):
+    if scores.low != -scores.high:
+        return None
+    oracle, points = Oracle(formula), draw(formula, _MIRROR_POINTS, seed=0)
+    for point in [points[0] | {z: float(whole)} for whole in range(-2, 3)] + points:
+        value, gradient, hessian = oracle.at(point | {y: labels[0]}).values
+        if oracle.at(point | {z: -point[z], y: labels[1]}).values != (value, -gradient, hessian):
             return None
     return labels
 
 
-def _mirrored(plan: Plan, labels: tuple[sp.Rational, ...]) -> Plan:
+def _mirrored(plan: Plan, labels: tuple[sp.Rational, ...], formula: Formula) -> Plan:
     """The plan for the lower label, extended to both by flipping the score's sign."""
-    low, high = labels
+    (low, high), inputs = labels, graph.inputs(formula.signature)
     slope, middle = graph.const(2 / (high - low)), graph.const((low + high) / (high - low))
-    sign = graph.sub(middle, graph.product([slope, graph.var("y")]))
-    z = graph.var("z")
+    sign = graph.sub(middle, graph.product([slope, inputs[formula.label]]))
+    z = inputs[formula.score]
     changes = {z: graph.product([sign, z]), graph.call("abs", z): graph.call("abs", z)}
 
     def flip(tree: Tree, order: int) -> Tree:

@@ -8,18 +8,10 @@ from fractions import Fraction
 
 from flint import arb
 
+from lossproof.algebra.ratio import Poly, Ratio, collect, fraction, generators, substitute, terms
+from lossproof.formula.functions import Taylor
 from lossproof.stabilize import series
-from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.ratio import (
-    RING,
-    Poly,
-    Ratio,
-    collect,
-    fraction,
-    generators,
-    substitute,
-    terms,
-)
+from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs
 
 _ORDERS = range(1, 7)  # how many leading powers may cancel
 
@@ -56,7 +48,7 @@ def joined_logarithms(field: Field, poly: Poly) -> Iterator[Ratio]:
         k = Ratio(poly.derivative(j), poly.derivative(i)).constant()
         if k is not None and k.denominator == 1:
             joined = field.log(logs[i] * logs[j] ** int(k), Logs.WHOLE)
-            yield substitute(poly, {i: joined, j: Ratio(0)})
+            yield substitute(poly, {i: joined, j: ZERO})
 
 
 def logarithms_of_ratios(field: Field, poly: Poly) -> Iterator[Ratio]:
@@ -76,7 +68,7 @@ def logarithms_of_ratios(field: Field, poly: Poly) -> Iterator[Ratio]:
     for factor, group in groups.items():
         unit = min(abs(k) for _, _, k in group)
         if len(group) > 1 and all(abs(k / unit) in _ORDERS for _, _, k in group):
-            ratio = math.prod((arg ** int(k / unit) for _, arg, k in group), start=Ratio(1))
+            ratio = math.prod((arg ** int(k / unit) for _, arg, k in group), start=ONE)
             result += factor * unit * field.log(ratio, Logs.NEAR_ONE)
             result -= sum(term for term, _, _ in group)
     yield result
@@ -150,7 +142,7 @@ class _Expansion:
                 return result
         return None
 
-    def taylor(self, taylor: series.Taylor, x: Ratio, plain_x: Ratio) -> Ratio | None:
+    def taylor(self, taylor: Taylor, x: Ratio, plain_x: Ratio) -> Ratio | None:
         size = abs(self.field.value(plain_x))
         radius = next((r for r in taylor.radii if size <= r), None)
         if radius is None:
@@ -188,10 +180,8 @@ class _Expansion:
         return self._deep[index]
 
 
-def remainder_of(
-    field: Field, taylor: series.Taylor, x: Ratio, skipped: int, radius: float
-) -> Ratio:
-    remainder = taylor.remainder(skipped, radius)
+def remainder_of(field: Field, taylor: Taylor, x: Ratio, skipped: int, radius: float) -> Ratio:
+    remainder = series.remainder(taylor, skipped, radius)
 
     def value(ball: arb) -> arb:
         exact = map(taylor.coefficient, range(skipped, skipped + len(remainder.coefficients)))

@@ -3,61 +3,41 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 
+import sympy as sp
 from flint import arb, arb_poly
 
+from lossproof.formula.functions import Taylor, series_of
 from lossproof.guard import working_precision
+from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Series
 
-_PRECISION = Fraction(1, 2**57)
+_PRECISION = Fraction(FLOAT64.unit) / 16  # of a polynomial, so that rounding outweighs it
+_FEWEST = 3  # terms, which Horner's rule needs
+_NODES, _BITS = 40, 400  # of the Chebyshev fit; it keeps about 25 terms
+_FAR, _EXTRA_DEPTH = 1e4, 12  # from here on, so many levels of the continued fraction are exact
 TAIL_SCALE = 3  # the tails of erfc are polynomials in (x - TAIL_SCALE) / (x + TAIL_SCALE)
 
 
-@dataclass(frozen=True)
-class Taylor:
-    """The sum over j of coefficient(j) * x^(first + step * j)."""
-
-    name: str
-    function: str
-    coefficient: Callable[[int], Fraction]
-    first: int
-    step: int
-    radii: tuple[float, ...]  # how far from 0 it is worth summing
-
-    def power(self, j: int) -> int:
-        return self.first + self.step * j
-
-    @functools.cache  # noqa: B019 (the few instances live as long as the program)
-    def remainder(self, skipped: int, radius: float) -> Series:
-        """The terms from `skipped` on, over their common power, as a polynomial in x^step."""
-        reach, lead = Fraction(radius) ** self.step, abs(self.coefficient(skipped))
-        terms = (self.coefficient(j) for j in itertools.count(skipped))
-        kept = itertools.takewhile(
-            lambda term: term[0] < 3 or abs(term[1]) * reach ** term[0] > lead * _PRECISION,
-            enumerate(terms),
-        )
-        coefficients = tuple(float(c) for _, c in kept)[::-1]
-        about = (
-            f"The Taylor series of {self.function} from its term in x^{self.power(skipped)} on, "
-            f"over that power of x, for |x| <= {radius:g}."
-        )
-        return Series(f"{self.name}_remainder", about, coefficients, float(reach))
+EXP, LOG1P, ARCTAN, ERF = map(series_of, (sp.exp, sp.log, sp.atan, sp.erf))
 
 
-EXP = Taylor("exp", "exp(x)", lambda j: Fraction(1, math.factorial(j)), 0, 1, (1, 2, 4))
-LOG1P = Taylor("log1p", "log(1 + x)", lambda j: Fraction((-1) ** j, j + 1), 1, 1, (0.25, 0.5))
-ARCTAN = Taylor("arctan", "arctan(x)", lambda j: Fraction((-1) ** j, 2 * j + 1), 1, 2, (0.5,))
-ERF = Taylor(
-    "erf",
-    "erf(x) sqrt(pi)/2",
-    lambda j: Fraction((-1) ** j, math.factorial(j) * (2 * j + 1)),
-    1,
-    2,
-    (1,),
-)
+@functools.cache
+def remainder(taylor: Taylor, skipped: int, radius: float) -> Series:
+    """The terms from `skipped` on, over their common power, as a polynomial in x^step."""
+    reach, lead = Fraction(radius) ** taylor.step, abs(taylor.coefficient(skipped))
+    terms = (taylor.coefficient(j) for j in itertools.count(skipped))
+    kept = itertools.takewhile(
+        lambda term: term[0] < _FEWEST or abs(term[1]) * reach ** term[0] > lead * _PRECISION,
+        enumerate(terms),
+    )
+    coefficients = tuple(float(c) for _, c in kept)[::-1]
+    about = (
+        f"The Taylor series of {taylor.sums_to} from its term in x^{taylor.power(skipped)} on, "
+        f"over that power of x, for |x| <= {radius:g}."
+    )
+    return Series(f"{taylor.name}_remainder", about, coefficients, float(reach))
 
 
 @functools.cache
@@ -70,9 +50,9 @@ def binomial(exponent: Fraction) -> Taylor:
 
 def erfc_tail(depth: int, x: arb) -> arb:
     """K[depth], where erfc(x) = exp(-x^2) / sqrt(pi) / (x + K[1]), K[n] = n/2 / (x + K[n+1])."""
-    if x > 1e4:
+    if x > _FAR:
         return functools.reduce(
-            lambda rest, n: n / (x + rest) / 2, range(depth + 12, depth - 1, -1), arb(0)
+            lambda rest, n: n / (x + rest) / 2, range(depth + _EXTRA_DEPTH, depth - 1, -1), arb(0)
         )
     tail = (-x * x).exp() / (arb.const_sqrt_pi() * x.erfc()) - x
     for n in range(1, depth):
@@ -83,16 +63,15 @@ def erfc_tail(depth: int, x: arb) -> arb:
 @functools.cache
 def erfc_tail_series(depth: int) -> Series:
     """Chebyshev interpolation of (x + TAIL_SCALE) K[depth] over all x >= 0."""
-    count = 40
-    with working_precision(400):
-        angles = [arb(2 * i + 1) / (2 * count) for i in range(count)]
+    with working_precision(_BITS):
+        angles = [arb(2 * i + 1) / (2 * _NODES) for i in range(_NODES)]
         xs = [TAIL_SCALE * (1 + a.cos_pi()) / (1 - a.cos_pi()) for a in angles]
         values = [(x + TAIL_SCALE) * erfc_tail(depth, x) for x in xs]
         fit, s = arb_poly([0]), arb_poly([0, 1])
         chebyshev, following = arb_poly([1]), s
-        for k in range(count):
+        for k in range(_NODES):
             terms = (v * (k * a).cos_pi() for v, a in zip(values, angles, strict=True))
-            weight = sum(terms, arb(0)) / count
+            weight = sum(terms, arb(0)) / _NODES
             if abs(weight) > float(_PRECISION) / 2:
                 fit += chebyshev * (2 * weight if k else weight)
             chebyshev, following = following, 2 * s * following - chebyshev

@@ -80,8 +80,8 @@ class Attempt:
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
             raise AccuracyError(message, Report(reports, message))
         if not program.reach:  # the analysis is of plain float64
-            for order, (name, result) in enumerate(zip(names, self.results, strict=True)):
-                proved = proved_error(self.formula, self.expr, order, program.graphs[result])
+            for name, result, index in zip(names, self.results, self.oracle.indices, strict=True):
+                proved = proved_error(self.formula, self.expr, index, program.graphs[result])
                 reports[name] = dataclasses.replace(reports[name], proved=proved)
         return reports
 
@@ -104,6 +104,6 @@ class Attempt:
 
     def _has_one_input(self) -> bool:
         """Whether the kernels are functions of one number, such as z or z - y."""
-        inputs = {graph.var(s.name) for s in self.oracle.continuous}
+        inputs = {graph.inputs(self.formula.signature)[s] for s in self.oracle.continuous}
         readers = [x for x in graph.walk(self.plan.graphs) if inputs & set(x.args)]
         return len(inputs) == 1 or (len(readers) == 1 and readers[0].op in ("add", "sub"))

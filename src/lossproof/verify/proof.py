@@ -8,14 +8,16 @@ from collections.abc import Iterator
 import sympy as sp
 from flint import arb
 
-from lossproof.formula.atoms import in_exponentials
 from lossproof.formula.cases import cases
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split
-from lossproof.formula.reading import Formula, Z
+from lossproof.formula.reading import Formula
+from lossproof.formula.signature import Index
 from lossproof.guard import working_precision
+from lossproof.oracle.rearrange import in_exponentials
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
 from lossproof.program import graph
+from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Node
 from lossproof.stabilize.candidates import direct
 from lossproof.verify.bounds import Bound, Unproved, analyse, exactly
@@ -23,11 +25,11 @@ from lossproof.verify.bounds import Bound, Unproved, analyse, exactly
 _MOST_BOXES = 60
 _PRECISION = 1200  # bits: enough to tell the largest float plus one from overflow
 
-Box = dict[sp.Symbol, tuple[float, float]]
+Cell = dict[sp.Symbol, tuple[float, float]]
 
 
-def proved_error(formula: Formula, expr: sp.Expr, order: int, kernel: Node) -> float | None:
-    """A bound on `kernel`'s relative error, in ε, as derivative `order` of `expr`; or None.
+def proved_error(formula: Formula, expr: sp.Expr, index: Index, kernel: Node) -> float | None:
+    """A bound on `kernel`'s relative error, in ε, as the derivative `index` of `expr`; or None.
 
     It holds for every float64 input in the domain, but for errors below the smallest normal number.
     """
@@ -44,7 +46,10 @@ def proved_error(formula: Formula, expr: sp.Expr, order: int, kernel: Node) -> f
                 return None
             inputs = {s.name: _input(s, *ends) for s, ends in box.items()}
             try:
-                bound, piece = analyse(kernel, inputs), _piece(pieces, inputs)
+                bound, piece = (
+                    analyse(kernel, inputs),
+                    _piece(pieces, inputs, graph.inputs(formula.signature)),
+                )
                 error = _error(bound)
             except Unproved:
                 if not (halves := _halves(box)):
@@ -54,7 +59,11 @@ def proved_error(formula: Formula, expr: sp.Expr, order: int, kernel: Node) -> f
             assert isinstance(bound, Bound)
             worst = max(worst, error)
             claims.add((bound.expr, piece, tuple((s, inputs[s.name].expr) for s in box)))
-    if all(_is_zero(form - piece.diff(Z, order).xreplace(dict(at))) for form, piece, at in claims):
+    scores = formula.signature.variables(index)
+    if all(
+        _is_zero(form - functools.reduce(sp.diff, scores, piece).xreplace(dict(at)))
+        for form, piece, at in claims
+    ):
         return math.ceil(worst * 10) / 10
     return None
 
@@ -75,7 +84,7 @@ def _parts(domain: Domain) -> Iterator[tuple[float, float]]:
         yield from ((float(v), float(v)) for v in domain.values)
         return
     low, high = domain.float_limits()
-    for start, end in ((-math.inf, -5e-324), (0.0, 0.0), (5e-324, math.inf)):
+    for start, end in ((-math.inf, -FLOAT64.smallest), (0.0, 0.0), (FLOAT64.smallest, math.inf)):
         if max(low, start) <= min(high, end):
             yield max(low, start), min(high, end)
 
@@ -87,7 +96,7 @@ def _input(symbol: sp.Symbol, low: float, high: float) -> Bound:
     return Bound(size if low > 0 else -size, arb(low), arb(high))
 
 
-def _halves(box: Box) -> list[Box]:
+def _halves(box: Cell) -> list[Cell]:
     """The box cut across its widest side, in the middle of its binades."""
     spans = {
         s: abs(math.log2(abs(high)) - math.log2(abs(low)))
@@ -101,10 +110,10 @@ def _halves(box: Box) -> list[Box]:
     return [box | {widest: ends} for ends in ((low, middle), (middle, high))]
 
 
-def _piece(pieces: Pieces, inputs: dict[str, Bound]) -> sp.Expr:
+def _piece(pieces: Pieces, inputs: dict[str, Bound], leaves: dict[sp.Symbol, Node]) -> sp.Expr:
     """The one smooth piece that the box lies in."""
     while isinstance(pieces, Split):
-        left, right = (direct(side, {}) for side in pieces.condition.args)
+        left, right = (direct(side, leaves) for side in pieces.condition.args)
         if left is None or right is None:
             raise Unproved
         sign = analyse(graph.less(right, left), inputs) - analyse(graph.less(left, right), inputs)  # type: ignore[operator]

@@ -30,9 +30,10 @@ def body(program: Program, kernels: Sequence[str], names: Names, is_wide: bool =
     uses = Counter(arg for x in walk(roots) for arg in x.args)
     for x in walk(roots):
         writer.write(x)
-        if writer.is_nameable(x) and (
-            uses[x] > 1 or x in notes or (x in results and len(roots) > 1)
-        ):
+        if not is_wide and x not in roots[:1] and writer.is_nameable(x) and names.is_the_users(x):
+            writer.assign(x)
+        is_result = x in results and len(roots) > 1
+        if writer.is_nameable(x) and (uses[x] > 1 or x in notes or is_result):
             writer.assign(x, results.get(x))
     returned = tuple(writer.exprs[x] for x in roots)
     function = sp.lambdify(

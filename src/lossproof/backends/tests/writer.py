@@ -14,8 +14,8 @@ from lossproof.backends.names import identifier
 from lossproof.backends.source import TEMPLATES, excerpt, literal
 from lossproof.backends.tests import probes, properties
 from lossproof.backends.tests.probes import Row
-from lossproof.formula.atoms import elementary
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle

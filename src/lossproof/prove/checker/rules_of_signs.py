@@ -18,6 +18,7 @@ from lossproof.algebra.box import (
     raised,
     times,
 )
+from lossproof.formula.functions import FUNCTIONS, WITH_A_ROOT
 from lossproof.formula.pieces import KINKS
 from lossproof.prove.checker.basics import (
     Rejected,
@@ -67,8 +68,8 @@ def _follows(proof: Sign, box: Box) -> Signs:
             return signs
         case Rule.POWER, (base,) if expr.is_Pow:
             return raised(check_sign(base, expr.base, box), expr.exp)
-        case Rule.ARGUMENT, (inner,) if expr.func in ranges.ROOTS:
-            return check_sign(inner, expr.args[0] - ranges.ROOTS[expr.func], box)
+        case Rule.ARGUMENT, (inner,) if expr.func in WITH_A_ROOT:
+            return check_sign(inner, expr.args[0] - FUNCTIONS[expr.func].root, box)
         case Rule.DOMINANT, (lead, excess):
             signs = _shown(lead, box.of(lead.expr))
             require_sign(excess, lead.expr**2 - (expr - lead.expr) ** 2, NONNEGATIVE, box)

@@ -9,7 +9,7 @@ import sympy as sp
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import ZERO, Box, Undecided, cut, fraction, is_finite
 from lossproof.facts import Argument, Facts, Link
-from lossproof.formula.atoms import sigmoid
+from lossproof.formula.functions import sigmoid
 from lossproof.formula.pieces import leaves
 from lossproof.formula.reading import Formula
 from lossproof.prove import partition

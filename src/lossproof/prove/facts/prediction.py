@@ -10,16 +10,16 @@ import sympy as sp
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import NONNEGATIVE, Box, Undecided, cut, exact, is_finite
-from lossproof.calculus.field import roots
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length
 from lossproof.calculus.points import Points
+from lossproof.calculus.rational import roots
 from lossproof.calculus.rules import Rules
 from lossproof.calculus.tidy import MAX_LENGTH, Tidier
 from lossproof.errors import FormulaError
 from lossproof.facts import Predicted
-from lossproof.formula.atoms import Phi, sigmoid, softplus
 from lossproof.formula.domain import Domain
+from lossproof.formula.functions import Phi, sigmoid, undone
 from lossproof.formula.reading import Formula
 from lossproof.prove.convexity import Verdict, decide
 from lossproof.prove.facts import claims
@@ -27,14 +27,6 @@ from lossproof.prove.facts import claims
 _MAX_CANDIDATES = 8  # the simplest; each costs a search for a proof
 _MAX_TIDIED = 200  # a longer ratio takes seconds to tidy, and reads no better for it
 _SOFT = Domain(Fraction(0), Fraction(1), True, True)
-_INVERSES = {
-    sp.log: sp.exp,
-    sp.exp: sp.log,
-    sp.sinh: lambda v: sp.log(v + sp.sqrt(v**2 + 1)),
-    sp.tanh: lambda v: sp.log((1 + v) / (1 - v)) / 2,
-    sigmoid: lambda v: sp.log(v / (1 - v)),
-    softplus: lambda v: sp.log(sp.exp(v) - 1),
-}
 
 
 class Prediction(NamedTuple):
@@ -189,8 +181,8 @@ def _solve(equation: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
     for part, value in roots(equation, y):
         if part == y:
             yield value
-        elif part.func in _INVERSES:
-            yield from _solve(part.args[0] - _INVERSES[part.func](value), y)
+        elif (inner := undone(part.func, value)) is not None:
+            yield from _solve(part.args[0] - inner, y)
         elif part.is_Pow and not part.exp.has(y):
             for side in (1, -1) if part.exp.is_even else (1,):
                 yield from _solve(part.base - side * value ** (1 / part.exp), y)

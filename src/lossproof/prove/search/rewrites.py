@@ -11,7 +11,7 @@ import sympy as sp
 
 from lossproof.algebra import normal, ranges, sampling, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
-from lossproof.formula import atoms
+from lossproof.formula import functions
 from lossproof.formula.domain import Domain
 from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
@@ -19,8 +19,8 @@ from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 MAX_DEGREE = 8  # of a regrouping
 MAX_DIVISORS = 3
 TAIL = 4  # where a tail starts, at the least
-_EXPONENTIAL = (atoms.sigmoid, atoms.softplus, sp.sinh, sp.cosh, sp.tanh)
-_INTEGRALS = (sp.log, sp.atan, sp.erf, sp.erfc, atoms.Phi)  # each has a simpler derivative
+_INTEGRALS = functions.heads(lambda row: row.is_integral)
+_EXPONENTIAL = {*functions.heads(lambda row: row.definition)} - {*_INTEGRALS, functions.phi}
 
 
 def signed_factors(expr: sp.Expr, box: Box) -> list[sp.Expr]:
@@ -36,9 +36,9 @@ def signed_factors(expr: sp.Expr, box: Box) -> list[sp.Expr]:
 
 def gains_by_unfolding(expr: sp.Expr) -> bool:
     """Phi and phi are closed under differentiation, so they stay folded unless in mixed company."""
-    normal = expr.atoms(atoms.Phi, atoms.phi)
+    normal = expr.atoms(functions.Phi, functions.phi)
     mixed = expr.has(sp.erf, sp.erfc) or any(e.args[0].has(sp.Pow) for e in expr.atoms(sp.exp))
-    mixed = mixed or (len(normal) > 1 and not expr.has(atoms.Phi))
+    mixed = mixed or (len(normal) > 1 and not expr.has(functions.Phi))
     return expr.has(*_EXPONENTIAL, sp.erfc) or (bool(normal) and mixed)
 
 
@@ -165,7 +165,9 @@ def quotients(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[tuple[sp.Expr, sp.E
     """Divisors of a sum, each with its quotient, by how simple that one's derivative in `x` is."""
     divisors = [sp.S.One, *weights(expr, x)]
     for term in expr.args:
-        growing = (f for f in sp.Mul.make_args(term) if isinstance(f, sp.exp | sp.Pow | atoms.phi))
+        growing = (
+            f for f in sp.Mul.make_args(term) if isinstance(f, sp.exp | sp.Pow | functions.phi)
+        )
         divisors.append(sp.Mul(*(f for f in growing if f.has(x) and not _is_whole_power(f))))
     ranked = []
     for divisor in list(dict.fromkeys(divisors))[: 2 * MAX_DIVISORS]:
@@ -180,7 +182,7 @@ def quotients(expr: sp.Expr, x: sp.Symbol, box: Box) -> list[tuple[sp.Expr, sp.E
 
 
 def _is_whole_power(expr: sp.Expr) -> bool:
-    return bool(expr.is_Pow and expr.exp.is_Integer and not isinstance(expr.base, atoms.phi))
+    return bool(expr.is_Pow and expr.exp.is_Integer and not isinstance(expr.base, functions.phi))
 
 
 def _quotient(expr: sp.Expr, divisor: sp.Expr, x: sp.Symbol, box: Box) -> sp.Expr:

@@ -10,22 +10,10 @@ from flint import arb, fmpq, fmpq_poly
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import Box, Undecided
-from lossproof.algebra.ring import MAX_DEGREE
-from lossproof.formula import atoms
+from lossproof.algebra.ratio import MAX_DEGREE
+from lossproof.formula.functions import undone
 from lossproof.formula.pieces import KINKS
 from lossproof.guard import working_precision
-
-_INVERSES = {
-    sp.exp: sp.log,
-    sp.log: sp.exp,
-    sp.sinh: lambda v: sp.log(v + sp.sqrt(v**2 + 1)),
-    sp.tanh: lambda v: sp.log((1 + v) / (1 - v)) / 2,
-    sp.atan: lambda v: v if v == 0 else sp.nan,
-    sp.erf: lambda v: v if v == 0 else sp.nan,
-    atoms.sigmoid: lambda v: sp.log(v / (1 - v)),
-    atoms.softplus: lambda v: sp.log(sp.exp(v) - 1),
-    atoms.Phi: lambda v: sp.S.Zero if 2 * v == 1 else sp.nan,
-}
 
 
 def coefficients(expr: sp.Expr, part: sp.Expr) -> dict[int, sp.Expr]:
@@ -61,8 +49,8 @@ def _solve(expr: sp.Expr, value: sp.Expr, x: sp.Symbol, box: Box) -> list[sp.Exp
     """Undo one operation at a time."""
     if expr == x or not expr.has(x):
         return [value] if expr == x else []
-    if expr.func in _INVERSES:
-        return _solve(expr.args[0], _INVERSES[expr.func](value), x, box)
+    if (inner := undone(expr.func, value)) is not None:
+        return _solve(expr.args[0], inner, x, box)
     if expr.is_Pow and not expr.base.has(x):
         return _solve(expr.exp, sp.log(value) / sp.log(expr.base), x, box)
     if expr.is_Pow and not expr.exp.has(x) and not value.has(sp.nan, sp.zoo, sp.I):

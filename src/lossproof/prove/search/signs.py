@@ -22,6 +22,7 @@ from lossproof.algebra.box import (
     times,
 )
 from lossproof.algebra.limits import limit
+from lossproof.formula.functions import FUNCTIONS, WITH_A_ROOT
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
@@ -64,8 +65,8 @@ class Search(Prover):
         elif expr.is_Pow:
             base = self.prove(goal.about(expr.base, strict=goal.strict or expr.exp < 0))
             yield Sign(expr, raised(base.signs, expr.exp), Rule.POWER, (base,))
-        elif expr.func in ranges.ROOTS:
-            inner = self.prove(goal.about(expr.args[0] - ranges.ROOTS[expr.func]))
+        elif expr.func in WITH_A_ROOT:
+            inner = self.prove(goal.about(expr.args[0] - FUNCTIONS[expr.func].root))
             yield Sign(expr, inner.signs, Rule.ARGUMENT, (inner,))
         elif expr.is_Mul:
             yield self._product(goal, expr.args)

@@ -11,7 +11,7 @@ from lossproof.algebra.box import Box
 from lossproof.backends.names import Names
 from lossproof.backends.numpy.printer import body
 from lossproof.document import Block, Code, Section, Table, Text
-from lossproof.formula.atoms import elementary
+from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import Oracle

@@ -10,8 +10,8 @@ from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label
 from lossproof.document import ELL, Block, Chain, Section, Step, Text
 from lossproof.facts import Predicted
-from lossproof.formula.atoms import Phi, phi
 from lossproof.formula.domain import Domain
+from lossproof.formula.functions import Phi, phi
 from lossproof.formula.reading import Formula
 from lossproof.render.prose.wording import equal, listed, say
 

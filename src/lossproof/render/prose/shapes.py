@@ -9,7 +9,7 @@ from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
 from lossproof.calculus.rules import spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
-from lossproof.formula.atoms import sigmoid
+from lossproof.formula.functions import sigmoid
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
 from lossproof.prove.facts.prediction import derived
@@ -45,8 +45,8 @@ def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
         places = [z for z in (linked, gap.crossing(sp.S.Zero)) if z is not None]
         if found.expr != inner and not all(predicted.at(z) == sp.S.Half for z in places):
             name = sp.Function(_free_name(formula, "q", "r"))
-            opening = say("The prediction is {}.", equal(name(box.score), found.expr))
-            boundary = (opening, *blocks) if (blocks := tuple(_threshold(name, predicted))) else ()
+            given = say("The prediction is {}.", equal(name(box.score), found.expr))
+            boundary = (given, *blocks) if (blocks := tuple(_threshold(name, predicted))) else ()
     if boundary:
         yield Section("The decision boundary", boundary)
     if cases:

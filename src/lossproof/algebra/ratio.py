@@ -1,41 +1,41 @@
-"""Exact rational functions, in which terms that cancel are gone before anything is rounded."""
+"""Exact quotients of polynomials, on FLINT. Calculus, proofs and rewriting all compute in these."""
 
 import functools
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+import sympy as sp
+from flint import fmpq, fmpq_mpoly
 
 from lossproof import effort
-
-GENERATORS = 36
-RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
-_MOST_TERMS = 1500
-_RATIO_COST, _TERM_COST = 10, 4  # steps
+from lossproof.algebra.box import Undecided
 
 Poly = fmpq_mpoly
 
+MAX_DEGREE = 200  # past it, a gcd or a factorisation can take seconds
+_MOST_TERMS = 1500
+_RATIO_COST, _TERM_COST = 10, 4  # in steps of effort
 
-class TooLarge(Exception):
-    """This way of rewriting has outgrown its budget."""
+
+class TooLarge(Undecided):
+    """The polynomials would outgrow their budget."""
 
 
 class Ratio:
-    """A quotient of polynomials, in lowest terms."""
+    """In lowest terms with a monic denominator; past MAX_DEGREE, only variables are cancelled."""
 
-    def __init__(self, above: Poly | int | Fraction, below: Poly | None = None) -> None:
-        if not isinstance(above, Poly):
-            above = RING.constant(fmpq(above.numerator, above.denominator))
+    def __init__(self, above: Poly, below: Poly | None = None) -> None:
         if below is None:
-            below = RING.constant(1)
+            below = above**0
         elif below.is_zero():
-            raise ZeroDivisionError
+            raise Undecided
         elif max(len(above), len(below)) > _MOST_TERMS:
             effort.spend(len(above) + len(below))
             raise TooLarge
         else:
-            common = above.gcd(below)
+            is_modest = max(above.total_degree(), below.total_degree()) <= MAX_DEGREE
+            common = above.gcd(below if is_modest or above.is_zero() else below.term_content())
             common *= below.leading_coefficient() / common.leading_coefficient()
             above, below = above / common, below / common
         self.above, self.below = above, below
@@ -53,34 +53,46 @@ class Ratio:
         return len(self.above) + len(self.below)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Ratio) and (self.above, self.below) == (other.above, other.below)
+        return (
+            isinstance(other, Ratio)
+            and self.above.context() is other.above.context()
+            and (self.above, self.below) == (other.above, other.below)
+        )
 
     def __hash__(self) -> int:
         return hash(self._text)
 
     def __add__(self, other: "Operand") -> "Ratio":
-        other = _ratio(other)
+        other = self._like(other)
+        if self.below == other.below:
+            return Ratio(self.above + other.above, self.below)
         return Ratio(self.above * other.below + other.above * self.below, self.below * other.below)
 
     def __mul__(self, other: "Operand") -> "Ratio":
-        other = _ratio(other)
+        other = self._like(other)
         return Ratio(self.above * other.above, self.below * other.below)
 
     def __truediv__(self, other: "Operand") -> "Ratio":
-        return self * _ratio(other) ** -1
+        return self * self._like(other) ** -1
 
     def __pow__(self, n: int) -> "Ratio":
         above, below = (self.above, self.below) if n >= 0 else (self.below, self.above)
-        count = max(len(above), len(below))
-        if max(count ** min(abs(n), 6), math.comb(count + abs(n) - 1, abs(n))) > 100 * _MOST_TERMS:
+        n, count = abs(n), max(len(above), len(below))
+        is_variable = count == 1 and all(abs(c) == 1 for c in above.coeffs())
+        if not is_variable and (n > MAX_DEGREE or math.comb(count + n - 1, n) > 100 * _MOST_TERMS):
             raise TooLarge
-        return Ratio(above ** abs(n), below ** abs(n))
+        return Ratio(above**n, below**n)
 
     def __neg__(self) -> "Ratio":
         return self * -1
 
     def __sub__(self, other: "Operand") -> "Ratio":
-        return self + _ratio(other) * -1
+        return self + self._like(other) * -1
+
+    def _like(self, x: "Operand") -> "Ratio":
+        if isinstance(x, Ratio | Poly):
+            return x if isinstance(x, Ratio) else Ratio(x)
+        return Ratio(self.above.context().constant(fmpq(x.numerator, x.denominator)))
 
     def constant(self) -> Fraction | None:
         if not (self.above.is_constant() and self.below.is_constant()):
@@ -93,21 +105,30 @@ class Ratio:
     @functools.lru_cache(maxsize=4096)  # noqa: B019
     def factors(self) -> tuple[Fraction, list[tuple[Poly, int]]]:
         """The constant, and each irreducible factor with its power."""
-        (top, above), (bottom, below) = self.above.factor(), self.below.factor()
-        return fraction(top / bottom), [(f, int(k)) for f, k in above] + [
-            (f, -int(k)) for f, k in below
-        ]
+        (top, above), (bottom, below) = _factored(self.above), _factored(self.below)
+        return fraction(top / bottom), [*above, *((f, -k) for f, k in below)]
 
 
 Operand = Ratio | Poly | int | Fraction
 
 
-def _ratio(x: Operand) -> Ratio:
-    return x if isinstance(x, Ratio) else Ratio(x)
+def _factored(poly: Poly) -> tuple[fmpq, list[tuple[Poly, int]]]:
+    """Past MAX_DEGREE, only the variables are taken out."""
+    whole = []
+    if poly.total_degree() > MAX_DEGREE:
+        rest = poly / poly.term_content()
+        if rest.total_degree() > MAX_DEGREE:
+            poly, whole = poly / rest, [(rest, 1)]
+    constant, found = poly.factor()
+    return constant, [*((factor, int(k)) for factor, k in found), *whole]
 
 
 def fraction(x: fmpq) -> Fraction:
     return Fraction(int(x.p), int(x.q))
+
+
+def rational(x: fmpq | Fraction) -> sp.Rational:
+    return sp.Rational(int(x.numerator), int(x.denominator))
 
 
 def generators(poly: Poly) -> list[int]:
@@ -115,12 +136,12 @@ def generators(poly: Poly) -> list[int]:
 
 
 def terms(poly: Poly) -> Iterator[Poly]:
-    return (RING.term(c, powers) for powers, c in poly.terms())
+    return (poly.context().term(c, powers) for powers, c in poly.terms())
 
 
 def collect(poly: Poly, index: int) -> dict[int, Poly]:
     """The coefficient of each power of one generator."""
-    found, generator = {}, RING.gen(index)
+    found, generator = {}, poly.context().gen(index)
     effort.spend(_TERM_COST * int(poly.degrees()[index]))
     for power in range(int(poly.degrees()[index]) + 1):
         poly, rest = divmod(poly, generator)
@@ -134,4 +155,4 @@ def substitute(poly: Poly, changes: Mapping[int, Ratio]) -> Ratio:
     if index is None:
         return Ratio(poly)
     parts = (substitute(c, changes) * changes[index] ** k for k, c in collect(poly, index).items())
-    return sum(parts, Ratio(0))
+    return functools.reduce(Ratio.__add__, parts)
