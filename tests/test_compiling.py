@@ -41,6 +41,8 @@ LITERATURE = {
     "a double exponential": ("expm1(exp(0.3*z))", {}, []),
     "a cusp": ("abs(a*z)^1.5", {}, ["a > 0"]),
     "a join whose terms cancel": ("max(z^2 - (z-y)^2, 0)", {}, [SIGNS]),
+    "a cube root": ("((1+z)/(2+z))^(1/3)", {}, ["z > 0"]),
+    "a large weight": ("w*y*softplus(-z) + (1-y)*softplus(z)", {}, [BINARY, "w > 2"]),
     "asinh": ("log(z + sqrt(1 + z^2))", {}, []),
     "a curved join": ("where(sigmoid(z) > 0.3, z^2, exp(z))", {}, []),
     "a join at a listed value": ("where(abs(z) < lambda, z^2, 1)", {}, ["lambda in {1, 2}"]),

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -59,11 +60,10 @@ class Ring:
 
     def __init__(self, parts: Parts, read: Callable[[sp.Expr], Parts] | None = None) -> None:
         self._read = read
-        steps: dict[tuple[sp.Expr, sp.Expr], Fraction] = {}
+        families: dict[tuple[sp.Expr, sp.Expr], set[Fraction]] = defaultdict(set)
         for power in self._powers(parts):
-            a, b = steps.get((power.base, power.unit), Fraction(0)), power.multiple
-            above = 1 if self._is_root(power) else math.gcd(a.numerator, b.numerator)
-            steps[power.base, power.unit] = Fraction(above, math.lcm(a.denominator, b.denominator))
+            families[power.base, power.unit].add(power.multiple)
+        steps = {key: self._step(Power(*key), multiples) for key, multiples in families.items()}
         # A root must come before what is under it.
         order = sorted(steps, key=lambda key: (read and -size(key[0]), sp.default_sort_key(key)))
         self._steps = {key: steps[key] for key in order}
@@ -76,6 +76,13 @@ class Ring:
                 under, n = self.ratio(read(base)), steps[base, unit].denominator
                 if under.below.is_one() and n <= MAX_DEGREE:
                     self._relations.insert(0, self._variables[base, unit] ** n - under.above)
+
+    def _step(self, family: Power, multiples: set[Fraction]) -> Fraction:
+        """The multiple that the family's variable stands for."""
+        if len(multiples) == 1 and not self._read:
+            return min(multiples)  # as it was written, be it exp(-z)
+        above = 1 if self._is_root(family) else math.gcd(*(m.numerator for m in multiples))
+        return Fraction(above, math.lcm(*(m.denominator for m in multiples)))
 
     def _is_root(self, power: Power) -> bool:
         return bool(self._read and power.unit == 1 and is_compound(power.base))

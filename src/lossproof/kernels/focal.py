@@ -263,6 +263,7 @@ _JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pu
 _NORMAL = 1020  # below this exponent in size, a number fits with all its digits
 _VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
 _EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
 _LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
@@ -323,7 +324,7 @@ def _less(a: Wide, b: Wide) -> Mask:
 
 
 def _exp(x: Wide) -> Wide:
-    u = _within(_plain(x), _LARGEST / 2)
+    u = _within(_plain(x), _EXP_LIMIT)
     k = np.rint(u / _LN2)
     rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
     return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))

@@ -103,11 +103,13 @@ def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
 
 # The kernels, for one block of rows. The order of their operations is part of their accuracy.
 def _value(z: Array, y: Array) -> list:
-    return [np.exp(z) - y * z]
+    mu = np.exp(z)
+    return [mu - y * z]
 
 
 def _gradient(z: Array, y: Array) -> list:
-    return [np.exp(z) - y]
+    mu = np.exp(z)
+    return [mu - y]
 
 
 def _hessian(z: Array, y: Array) -> list:
@@ -119,10 +121,10 @@ def _prediction(z: Array) -> list:
 
 
 def _all(z: Array, y: Array) -> list:
-    hessian = np.exp(z)
-    value = hessian - y * z
-    gradient = hessian - y
-    return [value, gradient, hessian]
+    mu = np.exp(z)
+    value = mu - y * z
+    gradient = mu - y
+    return [value, gradient, mu]
 
 
 def _checked(name: str, values: ArrayLike) -> Array:
@@ -171,6 +173,7 @@ _OVERFLOW = 1025  # the least exponent of a number beyond the format
 _JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
 _VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
 _EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
+_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
 _LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
@@ -219,7 +222,7 @@ def _negative(x: Wide) -> Wide:
 
 
 def _exp(x: Wide) -> Wide:
-    u = _within(_plain(x), _LARGEST / 2)
+    u = _within(_plain(x), _EXP_LIMIT)
     k = np.rint(u / _LN2)
     rest = _within(u - k * _LN2_HEAD - k * _LN2_TAIL, 1.0)
     return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
