@@ -30,6 +30,7 @@ LITERATURE = {
     "soft labels": (CROSS_ENTROPY, {"p": "sigmoid(z)"}, ["y in [0, 1]"]),
     "cauchit": (CROSS_ENTROPY, {"p": "1/2 + atan(z)/pi"}, [BINARY]),
     "Poisson deviance": ("2*(y*log(y/mu) - (y - mu))", {"mu": "exp(z)"}, ["y >= 0"]),
+    "Poisson deviance, multiplied out": ("exp(2*z) - 2*y*z + y*log(y) - y", {}, ["y > 0"]),
     "Tweedie": ("-y*exp((1-p)*z)/(1-p) + exp((2-p)*z)/(2-p)", {}, ["y >= 0", "p in (1, 2)"]),
     "Itakura-Saito": ("y/z - log(y/z) - 1", {}, ["z > 0", "y > 0"]),
     "Tukey": ("where(abs(z-y) <= c, c^2/6*(1 - (1 - ((z-y)/c)^2)^3), c^2/6)", {}, ["c > 0"]),

@@ -19,6 +19,7 @@ _THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
 _MAX_DEPTH = 7
 _MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
 _MERGE_COST = 2  # steps, for each operation and region
+_TESTS_A_STEP = 40  # of one condition at one point, in ranking the splits
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
@@ -130,6 +131,7 @@ class Grower:
 
     def _promising(self, rows: Rows, totals: Array, width: int) -> list[int]:
         masks = self.masks[:, rows]
+        effort.spend(masks.size // _TESTS_A_STEP)
         telling = rows[self.excess[rows].any(axis=1)]
         inside = self.masks[:, telling].astype(float) @ self.excess[telling]
         merit = (inside + self.prices).min(axis=1) + (totals - inside + self.prices).min(axis=1)
