@@ -170,5 +170,5 @@ def test_a_claim_needs_its_own_evidence():
 def test_the_checker_imports_no_search_code():
     code = "import sys, lossproof.prove.checker; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "lossproof.prove.checker.proofs" in loaded
+    assert "lossproof.prove.checker.rules_of_convexity" in loaded
     assert "lossproof.prove.search" not in loaded

@@ -7,24 +7,24 @@ from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.reading import read
 from lossproof.prove.checker import Rejected
-from lossproof.softmax import checking, convexity, derivatives, matrices, stable
+from lossproof.softmax import checking, convexity, matrices, slopes, stable
 from lossproof.softmax.binary import two_classes
-from lossproof.softmax.derivatives import result
 from lossproof.softmax.indexed import contract, differentiate
 from lossproof.softmax.notation import K, S, T, c, ell, j, k, mu, p, q, r, slope, t, total, v, y, z
+from lossproof.softmax.slopes import result
 
 delta = sp.KroneckerDelta(j, k)
 
 
 def test_gradient_and_hessian_end_in_the_textbook_forms():
-    assert result(derivatives.gradient()) == p[j] - y[j]
-    assert result(derivatives.hessian()) == delta * p[j] - p[j] * p[k]
-    assert derivatives.prediction() == p[j]
+    assert result(slopes.gradient()) == p[j] - y[j]
+    assert result(slopes.hessian()) == delta * p[j] - p[j] * p[k]
+    assert slopes.prediction() == p[j]
 
 
 def test_they_also_hold_for_more_classes_than_each_step_is_checked_on():
     at = {K: 4, j: 3, k: 1}
-    for chain in (derivatives.gradient(), derivatives.hessian()):
+    for chain in (slopes.gradient(), slopes.hessian()):
         assert checking.is_zero(checking.written_out(chain.start - result(chain), at))
 
 

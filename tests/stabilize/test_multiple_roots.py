@@ -8,9 +8,9 @@ import pytest
 
 import lossproof as lp
 from lossproof.formula.reading import read
+from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import draw
 from lossproof.oracle.reference import Oracle
-from lossproof.oracle.roots import root_points
 
 EPSILON = 2.0**-52
 LOSSES = {  # with the root in z

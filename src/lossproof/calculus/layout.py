@@ -7,8 +7,8 @@ from fractions import Fraction
 import sympy as sp
 
 from lossproof.algebra.ratio import Poly, Ratio, collect, rational
-from lossproof.calculus.points import Points
 from lossproof.calculus.rational import WrittenRing
+from lossproof.calculus.witness import Points
 from lossproof.formula.functions import Atom
 
 BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored

@@ -10,8 +10,8 @@ import sympy as sp
 from flint import arb, arb_mat
 
 from lossproof.calculus.layout import length
-from lossproof.calculus.points import Point, close
 from lossproof.calculus.steps import Calculus, WrongStep
+from lossproof.calculus.witness import Point, close
 from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.functions import Atom
 
@@ -52,7 +52,7 @@ class Lift:
         self.curvature = sp.Derivative(ELL(self.z), (self.z, 2))
         if (shown := self._shown(2)) is not None:
             self.curvature = shown.xreplace(self.by_row)
-        self.example = _Example.of(self)
+        self.example = _SmallData.of(self)
 
     def _varies(self, name: sp.Symbol) -> bool:
         definitions = self.calculus.formula.definitions
@@ -158,7 +158,7 @@ def _indexed(base: sp.IndexedBase, *indices: int) -> sp.Indexed:
     return base[indices]
 
 
-class _Example(Point):
+class _SmallData(Point):
     """A data set on which sums, indexed names and matrices can be evaluated."""
 
     lift: Lift
@@ -167,7 +167,7 @@ class _Example(Point):
     checked = True
 
     @classmethod
-    def of(cls, lift: Lift) -> "_Example":
+    def of(cls, lift: Lift) -> "_SmallData":
         z, y = lift.score, lift.label
         points, loss = lift.calculus.points, lift.calculus.formula.expr
         base = next((p for p in points if p(loss).is_finite()), next(iter(points)))

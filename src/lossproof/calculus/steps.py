@@ -10,9 +10,9 @@ import sympy as sp
 from lossproof.algebra.box import Box
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.points import Points
 from lossproof.calculus.rules import Rules, spelled
 from lossproof.calculus.tidy import Tidier
+from lossproof.calculus.witness import Points
 from lossproof.document import ELL, Chain, Step
 from lossproof.formula.domain import REALS
 from lossproof.formula.functions import (

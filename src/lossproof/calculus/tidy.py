@@ -11,8 +11,8 @@ from lossproof.algebra.box import Undecided
 from lossproof.calculus.bases import in_terms_of, parts, rewritings
 from lossproof.calculus.kinks import join_signs, sign
 from lossproof.calculus.layout import Layout, length
-from lossproof.calculus.points import Points
 from lossproof.calculus.rational import WrittenRing, roots
+from lossproof.calculus.witness import Points
 from lossproof.formula.functions import Phi, phi, sigmoid, softplus
 
 MAX_LENGTH = 1500  # of what is tidied at all

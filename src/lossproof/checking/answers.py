@@ -44,9 +44,9 @@ class Answers:
 
 def show(expr: sp.Basic) -> str:
     """`expr` as it would be typed."""
-    return str(_Printer().doprint(expr)).replace("**", "^")
+    return str(_TypedPrinter().doprint(expr)).replace("**", "^")
 
 
-class _Printer(FormulaPrinter):
+class _TypedPrinter(FormulaPrinter):
     def _as_ordered_terms(self, expr: sp.Expr, order: str | None = None) -> list[sp.Expr]:
         return sorted(expr.as_ordered_terms(), key=lambda term: bool(term.as_coeff_Mul()[0] < 0))

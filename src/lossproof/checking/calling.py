@@ -136,10 +136,10 @@ def _or_with_data(usual: Call, bound: Call) -> Call:
             try:
                 return usual(z, y, values)
             except AttributeError as error:
-                if error.name not in vars(_Data):
+                if error.name not in vars(_BoosterData):
                     raise
                 native = True
-        return bound(z, _Data(y), values)
+        return bound(z, _BoosterData(y), values)
 
     return call
 
@@ -160,7 +160,7 @@ def picked(call: Call, order: int) -> Call:
     return one
 
 
-class _Data:
+class _BoosterData:
     """What an objective asks of a DMatrix or a Dataset."""
 
     def __init__(self, y: Given) -> None:

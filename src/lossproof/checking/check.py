@@ -7,7 +7,7 @@ from typing import SupportsFloat, Unpack
 import numpy as np
 
 from lossproof.backends.tests.probes import Row
-from lossproof.checking import calling, classes
+from lossproof.checking import calling, three_classes
 from lossproof.checking.answers import Answers
 from lossproof.checking.calling import Call, Caller, Given, Malformed
 from lossproof.checking.findings import CheckReport, Finding
@@ -54,7 +54,7 @@ class Checker:
     @exact_work()
     def __init__(self, loss: LossLike, parameters: Mapping[str, float], reading: Reading) -> None:
         self.is_softmax = _is_softmax(loss)
-        self.formula = classes.formula() if self.is_softmax else formula_of(loss, **reading)
+        self.formula = three_classes.formula() if self.is_softmax else formula_of(loss, **reading)
         self.names = [] if self.is_softmax else [s.name for s in self.formula.parameters]
         self.fixed = _fixed(self.formula, self.names, parameters)
         self.sampler, self.answers = Grid(self.formula, self.fixed), Answers(self.formula)
@@ -108,7 +108,9 @@ class Checker:
         return max(counts, default=0)
 
     def _rows(self, call: Call, order: int) -> Caller:
-        return Caller(classes.in_one_score(call, order) if self.is_softmax else call, self.formula)
+        return Caller(
+            three_classes.in_one_score(call, order) if self.is_softmax else call, self.formula
+        )
 
     def _examine(self, call: Call, order: int, strict: bool) -> Finding:
         try:
@@ -123,7 +125,7 @@ class Checker:
 
     def _heading(self) -> str:
         if self.is_softmax:
-            return classes.HEADING
+            return three_classes.HEADING
         given = [f"{name} = {x}" for name, x in (self.formula.let | self.fixed).items()]
         given += self.formula.assume
         return self.formula.text + (f", with {', '.join(given)}" if given else "")

@@ -12,7 +12,7 @@ from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import CATALOGUE
 
 
-class Format(StrEnum):
+class Printing(StrEnum):
     text = "text"
     latex = "latex"
     markdown = "markdown"
@@ -40,7 +40,7 @@ def derive(
     score: Score = None,
     label: Label = None,
     prediction: Prediction = None,
-    form: Annotated[Format, typer.Option("--format", help="How to print it.")] = Format.text,
+    form: Annotated[Printing, typer.Option("--format", help="How to print it.")] = Printing.text,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Also write LaTeX, Markdown, plots, code and its tests."),
@@ -60,12 +60,12 @@ def derive(
         )
         d.progress = show
         written = d.write(out) if out else []
-        if form is Format.json:
+        if form is Printing.json:
             printed = json.dumps(d.to_json(), indent=2, ensure_ascii=False) + "\n"
-        elif form is Format.text:
+        elif form is Printing.text:
             printed = d.text(styled=True)
         else:
-            printed = d.latex() if form is Format.latex else d.markdown()
+            printed = d.latex() if form is Printing.latex else d.markdown()
     typer.echo(printed, nl=False)
     if written:
         typer.echo(f"Wrote to {out}: {', '.join(path.name for path in written)}", err=True)

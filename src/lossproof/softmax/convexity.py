@@ -11,11 +11,11 @@ from lossproof.document import Chain, Step
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict
 from lossproof.prove.evidence import as_json
-from lossproof.softmax import derivatives
+from lossproof.softmax import slopes
 from lossproof.softmax.checking import checked
-from lossproof.softmax.derivatives import known_sums, result
 from lossproof.softmax.indexed import contract
 from lossproof.softmax.notation import j, k, mu, total, v
+from lossproof.softmax.slopes import known_sums, result
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Convexity:
 
 def _forms() -> tuple[sp.Expr, sp.Expr]:
     """v'Hv, and entry j of H times a vector of ones."""
-    hessian = result(derivatives.hessian())
+    hessian = result(slopes.hessian())
     return total(total(v[j] * hessian * v[k]), j), total(hessian)
 
 

@@ -14,9 +14,9 @@ from lossproof.guard import exact_work, lazy
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
-from lossproof.softmax import convexity, derivatives, explain, measure, module
-from lossproof.softmax.derivatives import result
+from lossproof.softmax import convexity, explain, measure, module, slopes
 from lossproof.softmax.notation import K, S, definition, ell, j, k, p, y, z
+from lossproof.softmax.slopes import result
 from lossproof.verify.report import Report
 
 _PLOT, _ERROR_PLOT = "function.png", "error.png"
@@ -46,22 +46,22 @@ class SoftmaxDerivation(Handout):
     @property
     def gradient(self) -> sp.Expr:
         """Its derivative in z[j], in the probabilities p."""
-        return result(derivatives.gradient())
+        return result(slopes.gradient())
 
     @property
     def hessian(self) -> sp.Expr:
         """Its second derivative in z[j] and z[k]."""
-        return result(derivatives.hessian())
+        return result(slopes.hessian())
 
     @property
     def prediction(self) -> sp.Expr:
         """The probability of class j, in the scores."""
-        return definition(derivatives.prediction()).subs(S, definition(S))
+        return definition(slopes.prediction()).subs(S, definition(S))
 
     @property
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian."""
-        chains = derivatives.softmax_slope(), derivatives.gradient(), derivatives.hessian()
+        chains = slopes.softmax_slope(), slopes.gradient(), slopes.hessian()
         return tuple(
             Move(chain.start, step.rule, before.result, step.result)
             for chain in chains
@@ -84,7 +84,7 @@ class SoftmaxDerivation(Handout):
     def calculus(self) -> list[Section]:
         """The sections with the formula, its derivatives, the prediction and the cost."""
         self.progress("Differentiating")
-        return [explain.formula(), explain.softmax(), explain.slopes(), explain.cost()]
+        return [explain.formula(), explain.softmax(), explain.derivatives(), explain.cost()]
 
     def proofs(self) -> list[Section]:
         """The sections on convexity, and on the case of two classes."""

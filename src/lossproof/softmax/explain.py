@@ -4,7 +4,7 @@ import sympy as sp
 
 from lossproof.document import Block, Chain, Figure, Nabla, Section, Text
 from lossproof.render.prose.wording import display, equal, say
-from lossproof.softmax import convexity, derivatives, matrices, stable
+from lossproof.softmax import convexity, matrices, slopes, stable
 from lossproof.softmax.binary import two_classes
 from lossproof.softmax.matrices import SCORE, D, J, P, W, X, Y, m, n, penalty
 from lossproof.softmax.notation import K, M, S, T, c, definition, ell, j, k, mu, p, q, r, t, v, y, z
@@ -37,23 +37,23 @@ def softmax() -> Section:
     delta = "The Kronecker delta {} is 1 if {} and 0 otherwise, so it picks one term out of a sum."
     blocks = (
         say("The {} are positive, and they add up to 1:", p[k]),
-        derivatives.sum_of_probabilities(),
+        slopes.sum_of_probabilities(),
         say(delta, sp.KroneckerDelta(j, k), sp.Eq(j, k)),
-        derivatives.denominator_slope(),
-        derivatives.softmax_slope(),
+        slopes.denominator_slope(),
+        slopes.softmax_slope(),
         Text("In the scores, the loss is"),
-        derivatives.log_sum_exp(),
+        slopes.log_sum_exp(),
     )
     return Section("The softmax", blocks)
 
 
-def slopes() -> Section:
-    root = sp.Eq(y[j], derivatives.prediction())
+def derivatives() -> Section:
+    root = sp.Eq(y[j], slopes.prediction())
     checks = "Each step was checked for a symbolic {}, and again written out for 2 and 3 classes."
     blocks: tuple[Block, ...] = (
-        derivatives.gradient(),
+        slopes.gradient(),
         say("This vanishes at {}, which is therefore the prediction. Differentiate again:", root),
-        derivatives.hessian(),
+        slopes.hessian(),
         Text("As a column vector and a matrix, they are"),
         *_as_vectors(),
         say(checks, K),

@@ -13,11 +13,11 @@ import sympy as sp
 
 from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
-from lossproof.softmax import derivatives
+from lossproof.softmax import slopes
 from lossproof.softmax.checking import written_out
-from lossproof.softmax.derivatives import result
 from lossproof.softmax.indexed import ANY, contract
 from lossproof.softmax.notation import K, ell, j, k, p, total, y, z
+from lossproof.softmax.slopes import result
 
 m, d = sp.symbols("m d", integer=True, positive=True)
 n, a, f = sp.symbols("n l i", integer=True)  # a row, and two features
@@ -64,8 +64,8 @@ def _matrix(term: sp.Expr) -> sp.MatrixExpr:
 @cache
 def row_forms() -> tuple[sp.MatrixExpr, sp.MatrixExpr]:
     """One row's gradient and Hessian in its scores."""
-    gradient = _vector(result(derivatives.gradient()), j)
-    hessian = sp.MatAdd(*map(_matrix, result(derivatives.hessian()).args))
+    gradient = _vector(result(slopes.gradient()), j)
+    hessian = sp.MatAdd(*map(_matrix, result(slopes.hessian()).args))
     small = {K: _SMALL[K]}
     columns = {
         name: [written_out(name[row], small) for row in range(small[K])] for name in (p, y, z)
@@ -82,14 +82,14 @@ def row_forms() -> tuple[sp.MatrixExpr, sp.MatrixExpr]:
 @cache
 def cost_forms() -> CostForms:
     """The derivatives of J, the mean loss, with and without the penalty λ/(2m) |W|²."""
-    slope = result(derivatives.gradient())
+    slope = result(slopes.gradient())
     gradient = X.T * slope.xreplace({p[j]: P, y[j]: Y}).doit() / m
     block = X.T * D * X / m
     shrink = (penalty * _W[a, j] ** 2 / (2 * m)).diff(_W[a, j]) / _W[a, j]
     forms = CostForms(
         _through_scores(_W[a, j], slope),
         _through_scores(_b[j], slope),
-        _in_row(result(derivatives.hessian())),
+        _in_row(result(slopes.hessian())),
         gradient,
         block,
         sp.MatAdd(gradient, shrink * W),
@@ -142,9 +142,9 @@ def _check(forms: CostForms) -> None:
     weights = explicit[W]
     cost = sum(in_row(ell, row) for row in rows) / len(rows)
     cost += penalty * sum(weight**2 for weight in weights) / (2 * len(rows))
-    slopes = weights.applyfunc(cost.diff)
-    _require(forms.penalised_gradient, explicit, slopes)
-    _require(forms.gradient, explicit, slopes.subs(penalty, 0))
+    by_weight = weights.applyfunc(cost.diff)
+    _require(forms.penalised_gradient, explicit, by_weight)
+    _require(forms.gradient, explicit, by_weight.subs(penalty, 0))
     for chain in (forms.weight_entry, forms.intercept_entry):
         at = {a: features[-1], j: classes[-1]}
         true = cost.subs(penalty, 0).diff(*chain.start.xreplace(at).variables)
@@ -155,7 +155,7 @@ def _check(forms: CostForms) -> None:
         at = {j: sp.Integer(first), k: sp.Integer(second)}
         curvatures = (forms.curvature.subs({**at, n: row}).xreplace(entries) for row in rows)
         known = explicit | at | {D: sp.ImmutableMatrix.diag(*curvatures)}
-        true = slopes[:, first].jacobian(weights[:, second])
+        true = by_weight[:, first].jacobian(weights[:, second])
         _require(forms.penalised_block, known, true)
         _require(forms.hessian_block, known, true.subs(penalty, 0))
 

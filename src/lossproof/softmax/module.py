@@ -12,15 +12,15 @@ from lossproof.backends.source import TEMPLATES, excerpt
 from lossproof.backends.tests import properties
 from lossproof.oracle.reference import ALLOWED
 from lossproof.softmax import convexity, reference, stable
-from lossproof.softmax.derivatives import result
 from lossproof.softmax.notation import S, T, definition, ell, k, mu, p
+from lossproof.softmax.slopes import result
 
 
 class Into(sp.Function):
     """`Into(expr, out)` prints so that its last operation, a product or a function, fills `out`."""
 
 
-class _Printer(NumPyPrinter):
+class _IntoPrinter(NumPyPrinter):
     def _module_format(self, fqn: str, register: bool = True) -> str:
         return fqn.replace("numpy.", "np.")
 
@@ -43,7 +43,7 @@ def _function(name: str, expr: sp.Expr) -> str:
     if (expr.is_Mul or expr.is_Function) and len(arguments) > 1:
         arguments.append(sp.Symbol("out"))
         expr = Into(expr, arguments[-1])
-    function = sp.lambdify(arguments, expr, "numpy", printer=_Printer)
+    function = sp.lambdify(arguments, expr, "numpy", printer=_IntoPrinter)
     _, body = inspect.getsource(function).rstrip().split("\n")
     header = ", ".join(f"{x}: Array" + " | None = None" * (x.name == "out") for x in arguments)
     return f"def _{name}({header}) -> Array:\n" + re.sub(r"\b[*/]\b", r" \g<0> ", body)

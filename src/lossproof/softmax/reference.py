@@ -17,16 +17,16 @@ from sympy.printing.pycode import PythonCodePrinter
 
 from lossproof.guard import working_precision
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
-from lossproof.softmax import derivatives
-from lossproof.softmax.derivatives import result
+from lossproof.softmax import slopes
 from lossproof.softmax.indexed import at_label
 from lossproof.softmax.notation import c, definition, ell, j, k, p, u
+from lossproof.softmax.slopes import result
 
 _PRECISIONS = (192, 2560)  # the second resolves 1 − p to below the least float, times any score
 
 
 @dataclass(frozen=True)
-class Entry:
+class Cell:
     """One number in the result of a kernel."""
 
     kernel: str
@@ -49,7 +49,7 @@ class Entry:
         return float(ALLOWED * (self.true - computed).abs_upper() / self.tolerance)
 
 
-def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[Entry]:
+def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[Cell]:
     """Each kernel's results at `classes`, which hold the label."""
     for precision in _PRECISIONS:
         with working_precision(precision):
@@ -59,7 +59,7 @@ def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list
     return found
 
 
-def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Iterator[Entry]:
+def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Iterator[Cell]:
     # All other classes count only through their scores, so equal ones are taken together.
     rest = Counter(score for place, score in enumerate(scores) if place not in classes)
     groups = [(scores[place], 1) for place in classes] + list(rest.items())
@@ -74,22 +74,22 @@ def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Ite
             true = formula(shares, *at, 0)
             moves = (weight * slope(shares, *at, group) for group, weight in enumerate(weights))
             scale = sum((move.abs_lower() for move in moves), true.abs_lower())
-            yield Entry(kernel, tuple(classes[group] for group in index), true, scale.lower())
+            yield Cell(kernel, tuple(classes[group] for group in index), true, scale.lower())
 
 
 @cache
 def formulas() -> dict[str, tuple[int, sp.Expr, sp.Expr]]:
     """For each kernel: how many class indices it has, its formula, and that one's slope in z[u]."""
-    gradient, hessian = at_label(result(derivatives.gradient())), result(derivatives.hessian())
+    gradient, hessian = at_label(result(slopes.gradient())), result(slopes.hessian())
     return {
         "value": (0, at_label(definition(ell)), gradient.subs(j, u)),
         "gradient": (1, gradient, hessian.subs(k, u)),
-        "hessian": (2, hessian, derivatives.third_derivative()),
-        "prediction": (1, p[j], result(derivatives.softmax_slope()).subs(j, u).subs(k, j)),
+        "hessian": (2, hessian, slopes.third_derivative()),
+        "prediction": (1, p[j], result(slopes.softmax_slope()).subs(j, u).subs(k, j)),
     }
 
 
-class _Printer(PythonCodePrinter):
+class _DecimalPrinter(PythonCodePrinter):
     """Prints what works on any kind of number: only `log` must be supplied."""
 
     def _print_KroneckerDelta(self, delta: sp.KroneckerDelta) -> str:
@@ -101,10 +101,10 @@ class _Printer(PythonCodePrinter):
 
 def python(expr: sp.Expr) -> str:
     """`expr` as Python, in the list p and the classes c, j, k and u."""
-    return str(_Printer().doprint(expr))
+    return str(_DecimalPrinter().doprint(expr))
 
 
 @cache
 def function(expr: sp.Expr, log: Callable[[Any], Any]) -> Callable[..., Any]:
     """`expr` as a function of p, c, j, k and u."""
-    return sp.lambdify((p, c, j, k, u), expr, [{"log": log}], printer=_Printer)
+    return sp.lambdify((p, c, j, k, u), expr, [{"log": log}], printer=_DecimalPrinter)

@@ -7,11 +7,11 @@ import sympy as sp
 from sympy.codegen.cfunctions import log1p
 
 from lossproof.document import Chain, Step
-from lossproof.softmax import derivatives
+from lossproof.softmax import slopes
 from lossproof.softmax.checking import checked
-from lossproof.softmax.derivatives import result
 from lossproof.softmax.indexed import ANY, at_label, cases
 from lossproof.softmax.notation import M, S, T, c, definition, ell, j, k, p, q, r, t, z
+from lossproof.softmax.slopes import result
 
 
 def shift(expr: sp.Expr) -> sp.Expr:
@@ -75,8 +75,8 @@ def _rewrite(start: sp.Expr, *rules: Callable[[sp.Expr], sp.Expr]) -> Chain:
 def forms() -> dict[str, Chain]:
     """Each case of each kernel, from its derived formula to the form that is computed."""
     value = at_label(definition(ell))
-    labelled, other = cases(at_label(result(derivatives.gradient())), c, j)
-    diagonal, off_diagonal = cases(result(derivatives.hessian()), j, k)
+    labelled, other = cases(at_label(result(slopes.gradient())), c, j)
+    diagonal, off_diagonal = cases(result(slopes.hessian()), j, k)
     return {
         "probability": _rewrite(p[j], shift),
         "value": _rewrite(value, shift, near_one),
@@ -85,5 +85,5 @@ def forms() -> dict[str, Chain]:
         "gradient_off_label": _rewrite(other, sum_of_others, shift),
         "hessian_diagonal": _rewrite(diagonal, sum_of_others),
         "hessian_off_diagonal": _rewrite(off_diagonal, sum_of_others),
-        "hessian_product": derivatives.hessian_product(),
+        "hessian_product": slopes.hessian_product(),
     }

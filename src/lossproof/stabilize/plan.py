@@ -10,16 +10,16 @@ import sympy as sp
 from lossproof.formula.cases import at_value
 from lossproof.formula.pieces import Pieces, Split, leaves
 from lossproof.formula.reading import Formula
+from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
-from lossproof.oracle.roots import root_points
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Variables, direct
-from lossproof.stabilize.solving import Sample, Search
+from lossproof.stabilize.solving import FormSearch, Sample
 
 _REVISIONS = 3  # of a plan, each with points from the borders of the last
 _POINTS = 1000  # to choose forms by, for each continuous symbol up to three
@@ -50,7 +50,7 @@ class Planner:
             formula.expr if expr is None else expr, formula.signature
         )
         self.rows: dict[sp.Expr, list[tuple[Point, tuple[float, ...], tuple[float, ...]]]] = {}
-        self._searches: dict[sp.Expr, Search] = {}
+        self._searches: dict[sp.Expr, FormSearch] = {}
         self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
         free = len(self.oracle.continuous)
         points = draw(formula, _POINTS * min(free, 3), seed=0)
@@ -106,7 +106,7 @@ class Planner:
             variables = (
                 self.variables if shared else Variables.simplest(piece, self.formula.signature)
             )
-            self._searches[piece] = Search(piece, variables, self.oracle.orders)
+            self._searches[piece] = FormSearch(piece, variables, self.oracle.orders)
         if piece not in self.rows:  # as a rule, because its conditions contradict each other
             written = self._searches[piece].candidates.as_written().forms
             return [form or _NOT_A_NUMBER for form in written]

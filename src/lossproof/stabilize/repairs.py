@@ -56,7 +56,7 @@ def logarithms_of_ratios(field: Field, poly: Poly) -> Iterator[Ratio]:
     logs = {i: (arg, Fraction(1)) for i, arg in _logarithms(field, poly).items()}
     for i, exp in list(field.generators.items()) if logs else ():
         for j in exp.arg.generators() if exp.kind == "exp" and exp.arg else ():
-            if weight := (Ratio(RING.gen(j)) / exp.arg).constant():
+            if exp.arg and (weight := (Ratio(RING.gen(j)) / exp.arg).constant()):
                 logs.setdefault(j, (Ratio(RING.gen(i)), weight))
     groups: dict[Ratio, list[tuple[Poly, Ratio, Fraction]]] = {}
     for term in terms(poly):
@@ -86,7 +86,7 @@ def _logarithms(field: Field, poly: Poly) -> dict[int, Ratio]:
 def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
     """f(x) = its first Taylor terms + a remainder: for one atom, for all, then for nested ones."""
     for order in _ORDERS:
-        expansion = _Expansion(field, order)
+        expansion = _LeadingTerms(field, order)
         single = {i: e for i in generators(poly) if (e := expansion.outer(i)) is not None}
         for i in single if order <= 3 else ():
             yield field.reduced(substitute(poly, {i: single[i]}))
@@ -109,7 +109,7 @@ REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
 )
 
 
-class _Expansion:
+class _LeadingTerms:
     def __init__(self, field: Field, order: int) -> None:
         self.field, self.order = field, order
         self._deep: dict[int, Ratio] = {}

@@ -41,7 +41,7 @@ def _is_manageable(form: Node) -> bool:
     return depth < _DEEPEST_FORM and graph.cost(form) < _LARGEST_FORM
 
 
-class Search:
+class FormSearch:
     """Keeps its forms from one call of `trees` to the next, as the sample grows."""
 
     def __init__(self, expr: sp.Expr, variables: Variables, orders: int) -> None:

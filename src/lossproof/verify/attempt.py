@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula
+from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
-from lossproof.oracle.roots import root_points
 from lossproof.program import graph
 from lossproof.program.kernelset import Program, Result, kernel_of
 from lossproof.runtime import Array, Kernels

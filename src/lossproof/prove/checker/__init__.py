@@ -5,7 +5,7 @@ derivatives from SymPy and not from the prover, and tests each identity and limi
 """
 
 from lossproof.prove.checker.basics import Rejected
-from lossproof.prove.checker.proofs import check_proof
+from lossproof.prove.checker.rules_of_convexity import check_proof
 from lossproof.prove.checker.rules_of_signs import check_sign
 from lossproof.prove.checker.witnesses import check_flat, check_witness
 

@@ -12,10 +12,10 @@ from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import NONNEGATIVE, Box, Undecided, cut, exact, is_finite
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length
-from lossproof.calculus.points import Points
 from lossproof.calculus.rational import roots
 from lossproof.calculus.rules import Rules
 from lossproof.calculus.tidy import MAX_LENGTH, Tidier
+from lossproof.calculus.witness import Points
 from lossproof.errors import FormulaError
 from lossproof.facts import Predicted
 from lossproof.formula.domain import Domain

@@ -71,7 +71,7 @@ def _is_link(part: sp.Basic, formula: Formula) -> bool:
 
 
 @dataclass(frozen=True)
-class Bound:
+class Barrier:
     value: sp.Expr
     strict: bool
     proof: Sign | None = None  # None where it follows from monotonicity or interval arithmetic
@@ -141,7 +141,7 @@ class Shape:
         """The signs that the slope takes, where the function is monotone."""
         return frozenset().union(*(proof.signs for proof in self.slopes)) or None
 
-    def bound(self, side: int) -> Bound | None:
+    def bound(self, side: int) -> Barrier | None:
         """From below (`side` 1) or from above (-1)."""
         z = self.box.score
         if signs := self.direction:
@@ -149,16 +149,18 @@ class Shape:
             end = (self.box[z].low, self.box[z].high)[index]
             if (value := self.limits[index]) is not None:
                 strict = 0 not in signs and end not in self.box[z]
-                return None if value.is_infinite else Bound(value, strict)
+                return None if value.is_infinite else Barrier(value, strict)
         for value in self._extremes:
             with contextlib.suppress(Undecided):
                 proof = one_sign(side * (self.expr - value), self.box)
                 if proof.signs <= NONNEGATIVE:
-                    return Bound(value, proof.signs == POSITIVE, proof if proof.premises else None)
+                    return Barrier(
+                        value, proof.signs == POSITIVE, proof if proof.premises else None
+                    )
         values = ranges.span(self.expr, self.box)
         end = values.low if side > 0 else values.high
         known = self.pieces and rewrites.is_short(end)
-        return Bound(exact(end), end not in values) if known else None
+        return Barrier(exact(end), end not in values) if known else None
 
     @cached_property
     def _extremes(self) -> list[sp.Expr]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.calculus.layout import length
-from lossproof.calculus.points import DIGITS, POINTS
 from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label
+from lossproof.calculus.witness import DIGITS, POINTS
 from lossproof.document import ELL, Block, Chain, Section, Step, Text
 from lossproof.facts import Predicted
 from lossproof.formula.domain import Domain
