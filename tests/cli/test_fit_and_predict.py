@@ -198,6 +198,17 @@ def test_a_hinge_gives_scores_and_no_probabilities(frame, target, columns):
         predict("--threshold", "0.3")
 
 
+def test_the_model_file_holds_the_names_and_the_prediction(frame):
+    names = "--score s --label n --assume n>=0 --prediction 12*exp(s)"
+    ours = fit(f"--target visits --loss exp(s)-n*s {names} --out model.json")
+    theirs = smf.glm("visits ~ u + v", frame, family=sm.families.Poisson()).fit()
+    assert_same_table(ours, theirs)
+    assert "mean_ratio" not in ours
+    assert_allclose(predict().prediction, 12 * theirs.predict(), rtol=1e-6)
+    with pytest.raises(LossproofError, match=r"column 'amount'.*domain"):
+        fit(f"--target amount --loss exp(s)-n*s {names}")
+
+
 def test_a_score_is_not_passed_off_as_a_prediction(frame):
     ours = fit("--target amount --loss (z-y-y^3)^2 --out model.json --plot fit.svg")
     assert "rmse" not in ours["metrics"]
