@@ -1,6 +1,7 @@
 """The solvers' loops: a damped (quasi-)Newton descent, and plain gradient descent."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _FRESH = 12  # steps for which a Hessian is trusted to tell when to stop
 _WORST_TO_TYPICAL = 10  # how much further off than the average the worst score may be
 _NEAR = 1e-4  # a move or an imbalance that is accepted where rounding allows no less
 _IDLE_STEPS = 4  # in a row, which show that only rounding is left
+_HOPELESS = 50  # steps in a row that leave a slight gap as it is
 _SLIGHT = 1e-6  # of a cost
 _FAST = 0.2  # a step that leaves less of the gap than this converges fast
 
@@ -59,7 +61,7 @@ def descend(
     surprise = 1.0  # how many times more the last step gained than its model had foreseen
     refused, error = 0.0, 1.0  # the gap that was last judged, and how many times too large it was
     gaps: list[float] = []  # since the model was built
-    least = math.inf
+    recent, stalls = deque[float](maxlen=_IDLE_STEPS), 0
     for steps in range(iterations):
         watch(point)
         step = model.step(point)
@@ -69,7 +71,8 @@ def descend(
         excess = surprise * _gap_after_step(stage, point, gap, share, len(gaps))
         scale = abs(point.cost) + _SLIGHT * abs(first.cost)
         target = stage.tolerance * scale
-        stalled, least = stage.exact and least / 2 <= gap <= _SLIGHT * scale, min(least, gap)
+        stalled = stage.exact and min(recent, default=math.inf) / 2 <= gap <= _SLIGHT * scale
+        recent.append(gap)
         due = excess <= target and not refused / error < excess < _FAST * refused
         judged = due or stuck or stalled
         stale = stuck
@@ -81,13 +84,14 @@ def descend(
                 return Descent(point.theta + step if share < 1 else point.theta, True, point, steps)
             spent = off <= 1 or (near and stalled)
             idle = idle + 1 if spent and not later else 0
-            if idle == _IDLE_STEPS or (stuck and not later and not gaps):
+            stalls = stalls + 1 if stalled else 0
+            if idle == _IDLE_STEPS or stalls == _HOPELESS or (stuck and not later and not gaps):
                 near = spent or (stage.exact and near)
                 return Descent(point.theta, near and is_level(problem, point, _NEAR), point, steps)
             refused, error = excess, max(off, imbalance, 1)
             stale = stale or (off <= 1 and len(gaps) > 0)
         else:
-            idle = 0
+            idle = stalls = 0
         gaps.append(gap)
 
         dearer, wanted = later[0] if later else stage, min(target, refused / error or math.inf)

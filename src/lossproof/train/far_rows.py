@@ -1,16 +1,20 @@
-"""Rows with an entry far larger than is usual in its column."""
+"""Rows with an entry far larger than is usual in its column, or with far more curvature."""
 
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
 
 from lossproof.runtime import Array
 from lossproof.train.designs import Sparse
+from lossproof.train.losses import AnyLoss
+from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, Rows
 
 FAR = 1e3  # times a column's usual size
+_HEAVY = 1e8
 _ROUNDS = 3
 
 
@@ -69,3 +73,21 @@ def _entries(block: Block) -> sparse.csr_array:
     if isinstance(design, Sparse):  # centred, it would be full
         design = Sparse(design.X, 0 * design.centre)
     return design.take(slice(None))
+
+
+def heavy(problem: Problem, theta: Array, typical: Block) -> Array | None:
+    """The centred row, if any, that is not far and has much more curvature than `typical` ones."""
+    (found,) = without(problem.rows).sum(partial(_heaviest, problem.loss, theta))
+    most, row = max(found, key=itemgetter(0))
+    curvatures = _curvatures(problem.loss, theta, typical)
+    return row if most > _HEAVY * curvatures.min(where=curvatures > 0, initial=np.inf) else None
+
+
+def _heaviest(loss: AnyLoss, theta: Array, block: Block) -> tuple[list[tuple[float, Array]]]:
+    curvatures = _curvatures(loss, theta, block)
+    row = curvatures.argmax()
+    return ([(curvatures[row], block.design.take([row]).toarray()[0, 1:])],)
+
+
+def _curvatures(loss: AnyLoss, theta: Array, block: Block) -> Array:
+    return block.weighted(np.atleast_2d(np.abs(loss.derivatives(theta, block)[1])).sum(axis=0))

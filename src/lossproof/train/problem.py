@@ -34,6 +34,7 @@ class Problem:
         self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
         self.stride = rows.shape[1] + 1
         self.size = loss.width * self.stride
+        self.needed_qr = False  # whether a solver has found its Hessian short of digits
         penalised = np.ones(self.size)
         penalised[:: self.stride] = 0
         self.l2 = penalty.l2 * penalised

@@ -142,14 +142,15 @@ def descend_softened(
         point = problem.at(result.last.theta)  # an unseen last step could cross a corner
         use = _usage(rows, softened, point.theta)
         coarsest = use.coarsest
-        if any(penalty) and loss.convex and radius and _boost(boost, use.most) != boost:
+        may_boost = problem.penalty_at(point.theta) and loss.convex and radius
+        if may_boost and _boost(boost, use.most) != boost:
             boost, path = _boost(boost, use.most), [_Window(level, point.theta, 0 * theta)]
             continue
         path.append(path[-1].followed_by(level, point.theta, result.converged))
 
         last = end
         if radius and not barrier:
-            resolved = _RESOLVED * use.finest / radius / min(1, use.most or 1)
+            resolved = _RESOLVED * use.finest / radius / min(max(use.most, _UNUSED), 1)
             last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
             worth = use.slope * _scale(loss, point.theta, block, softened.radius)

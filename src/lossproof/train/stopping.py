@@ -56,9 +56,12 @@ def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
 
 
 def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> tuple:
-    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
+    """The gradient's terms with their rounding, and figures on which no weight has a say."""
+    g, h = np.abs(loss.derivatives(theta, block))
     rounding = block.rounding(loss.coefficients(theta)).reshape(g.shape)
-    terms = block.design.absolute().pull(g + h * rounding * (_ROUNDINGS / share))
+    terms = block.design.absolute().pull(block.weighted(g + h * rounding * (_ROUNDINGS / share)))
+    if block.weight is not None:
+        g, h, rounding = (each[..., block.weight > 0] for each in (g, h, rounding))
     return terms, g.sum(), h.sum(), np.vdot(g, rounding), [rounding.max(where=h > 0, initial=0)]
 
 

@@ -20,7 +20,7 @@ from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Iterate, Penalty, Problem
-from lossproof.train.rows import SMALL, Data, Rows
+from lossproof.train.rows import SMALL, Data, Frame, Rows
 from lossproof.train.saddles import past_saddles
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_softened
@@ -176,6 +176,9 @@ class _Fit:
                 result = self._descend(pilot.theta, pilot.sample)
         if self.loss.smooth and not (result and self._is_final(result)):
             result = self._descend(origin)
+        if result and self.problem.needed_qr and settings.intercept and self._steps_left(1):
+            origin, theta = self._centre_on_a_heavy_row(origin, result.theta)
+            result = result if theta is result.theta else self._descend(theta)
         if result and not self._is_final(result):
             self._refuse_separation(result.theta)
             self._refuse_unbounded(result)
@@ -189,6 +192,21 @@ class _Fit:
         return descend_softened(
             self.problem, scalar, rows, origin, settings.tol, steps, self._watch
         )
+
+    def _centre_on_a_heavy_row(self, origin: Array, theta: Array) -> tuple[Array, Array]:
+        """At the centre, its rounding touches the intercept alone. Gives both points anew."""
+        row = far_rows.heavy(self.problem, theta, self.survey.glimpsed())
+        if row is None:
+            return origin, theta
+        frame = Frame(self.survey.frame.centre + row, distant=True)
+        points = np.array([origin, theta]).reshape(-1, self.problem.stride)
+        points[:, 0] += points[:, 1:].dot(row)
+        self.survey = columns.Survey(
+            columns.framed(self.rows, frame), None, frame, self.survey.glimpse
+        )
+        self.problem = self._problem(self.survey.rows)
+        origin, theta = points.reshape(2, -1)
+        return origin, theta
 
     def _descend_past_far_rows(self, origin: Array) -> Descent | None:
         """A far row can hide all the others from Newton's method, so start from their optimum."""

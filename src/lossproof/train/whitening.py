@@ -70,6 +70,7 @@ def _whitener(problem: Problem, theta: Array) -> tuple[Array, Array]:
 
 def hessian_factor(problem: Problem, theta: Array) -> Array:
     """The lower factor of the Hessian, made definite, as accurate as QR gives it."""
+    problem.needed_qr = True
     (basis, ridge), each_score = _whitener(problem, theta), np.eye(problem.loss.width)
     (hessian,) = whitened_sum(problem.rows, basis, partial(problem.loss.hessian, theta))
     ridge = ridge[:, None] * basis
