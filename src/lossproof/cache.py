@@ -14,7 +14,8 @@ import sympy as sp
 
 from lossproof.backends.numpy.module import module_source
 from lossproof.formula.parse import parse
-from lossproof.formula.reading import Formula, as_text
+from lossproof.formula.printing import as_text
+from lossproof.formula.reading import Formula
 from lossproof.program import storage
 from lossproof.program.kernelset import Program
 from lossproof.program.lowering import lowered

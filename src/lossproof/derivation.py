@@ -10,7 +10,7 @@ from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, FormulaError
-from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
@@ -38,15 +38,18 @@ def derive(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
 ) -> Any:
     """The derivation of a catalogue name, a formula in a score, or a SymPy expression.
 
     `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
     ["y in {0, 1}", "gamma > 0"]. `scores` and `labels` name the score and the label, where they
     are not z and y. `prediction` is what a score predicts, in place of the derived one.
+    With `density`, the formula is the probability or the density of the label.
     A derivation or kernels may be passed in, and the rest then amends them.
     """
-    amended = let or assume or scores or labels or prediction is not None
+    keywords = Keywords(scores=scores, labels=labels, prediction=prediction, density=density)
+    amended = amends(let, assume, keywords)
     if isinstance(loss, Handout) and not amended:
         return loss
     name = loss.recipe.name if isinstance(loss, Kernels) else getattr(loss, "name", loss)
@@ -58,9 +61,9 @@ def derive(
         return SoftmaxDerivation()
     if isinstance(loss, Derivation | Kernels):
         recipe = loss.recipe if isinstance(loss, Kernels) else loss.understood.recipe
-        formula = amend(recipe, let, assume, scores=scores, labels=labels, prediction=prediction)
+        formula = amend(recipe, let, assume, **keywords)
         return Derivation(formula, loss._symbols if isinstance(loss, Derivation) else {})
-    formula = read(loss, let, assume, scores=scores, labels=labels, prediction=prediction)
+    formula = read(loss, let, assume, **keywords)
     given = [e for e in (*(let or {}).values(), loss) if isinstance(e, sp.Expr)]
     return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
 
@@ -79,9 +82,14 @@ class Derivation(Handout):
 
     def __repr__(self) -> str:
         f = self.understood
-        given = {"let": f.let, "assume": [*f.assume], "prediction": f.recipe.prediction}
+        given: dict[str, object] = {
+            "let": f.let,
+            "assume": [*f.assume],
+            "prediction": f.recipe.prediction,
+        }
         named = {"scores": (f.recipe.scores, SCORE), "labels": (f.recipe.labels, LABEL)}
         given |= {key: list(names) for key, (names, usual) in named.items() if names != (usual,)}
+        given["density"] = f.recipe.density
         extra = "".join(f", {key}={value!r}" for key, value in given.items() if value)
         return f"derive({f.text!r}{extra})"
 

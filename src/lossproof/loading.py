@@ -1,8 +1,8 @@
 """Kernels for whatever a user passes as `loss`."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
-from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.formula.arguments import Assume, Keywords, Let, Written, amends
 from lossproof.formula.catalogue import canonical
 from lossproof.runtime import Kernels, shipped
 
@@ -13,23 +13,17 @@ LossLike: TypeAlias = "Written | Handout | Kernels"
 
 
 def kernels_for(
-    loss: LossLike,
-    let: Let = None,
-    assume: Assume = None,
-    *,
-    scores: Names = None,
-    labels: Names = None,
-    prediction: "Written | None" = None,
+    loss: LossLike, let: Let = None, assume: Assume = None, **keywords: Unpack[Keywords]
 ) -> Kernels:
     """`loss` is a name, a formula, a SymPy expression, a derivation or kernels."""
-    if not (let or assume or scores or labels) and prediction is None:
+    if not amends(let, assume, keywords):
         if isinstance(loss, Kernels):
             return loss
         if isinstance(loss, str) and (name := canonical(loss)):
             return shipped(name)
     from lossproof.derivation import derive
 
-    return derive(loss, let, assume, scores=scores, labels=labels, prediction=prediction).compile()
+    return derive(loss, let, assume, **keywords).compile()
 
 
 def load(loss: str, let: Let = None, assume: Assume = None) -> Kernels:

@@ -42,6 +42,7 @@ def scores(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
     **values: float,
 ) -> st.SearchStrategy[float]:
     """Scores in the domain: everyday ones, both tails, zero, and the kinks.
@@ -51,7 +52,13 @@ def scores(
     if loss is None:
         return properties.scores()
     formula = formula_of(
-        loss, let=let, assume=assume, scores=scores, labels=labels, prediction=prediction
+        loss,
+        let=let,
+        assume=assume,
+        scores=scores,
+        labels=labels,
+        prediction=prediction,
+        density=density,
     )
     if unknown := values.keys() - {s.name for s in formula.domains if s != formula.score}:
         raise LossproofError(f"The formula has no label or parameter {min(unknown)!r}.")

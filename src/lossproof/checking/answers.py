@@ -7,7 +7,8 @@ import sympy as sp
 from lossproof.calculus.kinks import ordinary
 from lossproof.calculus.steps import Calculus
 from lossproof.formula.pieces import leaves, split
-from lossproof.formula.reading import Formula, FormulaPrinter
+from lossproof.formula.printing import FormulaPrinter
+from lossproof.formula.reading import Formula
 
 
 class Answers:

@@ -36,6 +36,7 @@ def check(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
     **parameters: float,
 ) -> CheckReport:
     """Test functions of `(z, y, **parameters)` against `loss`, a name, formula or derivation.
@@ -44,7 +45,9 @@ def check(
     given here keeps that value; the others vary. Wrong calculus fails, and so does NaN or infinity
     where the truth is finite. Lost precision is a remark, unless `strict` is set.
     """
-    reading = Reading(let=let, assume=assume, scores=scores, labels=labels, prediction=prediction)
+    reading = Reading(
+        let=let, assume=assume, scores=scores, labels=labels, prediction=prediction, density=density
+    )
     return Checker(loss, parameters, reading).report(value, gradient, hessian, objective, strict)
 
 

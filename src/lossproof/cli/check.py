@@ -16,6 +16,7 @@ import typer
 
 from lossproof.cli.options import (
     Assume,
+    Density,
     Label,
     Let,
     Loss,
@@ -65,6 +66,7 @@ def check(
     score: Score = None,
     label: Label = None,
     prediction: Prediction = None,
+    density: Density = False,
 ) -> None:
     """Test your own value, gradient, Hessian or booster's objective against the formula."""
     from hypothesis.configuration import set_hypothesis_home_dir
@@ -72,7 +74,12 @@ def check(
     from lossproof.checking.check import Checker
 
     reading = Reading(
-        let=definitions(let), assume=assume, scores=score, labels=label, prediction=prediction
+        let=definitions(let),
+        assume=assume,
+        scores=score,
+        labels=label,
+        prediction=prediction,
+        density=density,
     )
     checker = Checker(loss, parameters(settings), reading)
     chosen: dict[str, Callable] = {}

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import Assume, Label, Let, Loss, Prediction, Score, definitions
+from lossproof.cli.options import Assume, Density, Label, Let, Loss, Prediction, Score, definitions
 from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import CATALOGUE
 
@@ -40,6 +40,7 @@ def derive(
     score: Score = None,
     label: Label = None,
     prediction: Prediction = None,
+    density: Density = False,
     form: Annotated[Printing, typer.Option("--format", help="How to print it.")] = Printing.text,
     out: Annotated[
         Path | None,
@@ -57,6 +58,7 @@ def derive(
             scores=score,
             labels=label,
             prediction=prediction,
+            density=density,
         )
         d.progress = show
         written = d.write(out) if out else []

@@ -25,6 +25,9 @@ Prediction = Annotated[
     str | None,
     typer.Option(metavar="FORMULA", help="What a score predicts, in place of the derived one."),
 ]
+Density = Annotated[
+    bool, typer.Option("--density", help="The formula is the label's probability or density.")
+]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=NUMBER", help="A parameter's value. Repeatable."),

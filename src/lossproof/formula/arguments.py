@@ -20,11 +20,23 @@ def declarations(texts: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     return tuple(f"{name} in (-inf, inf)" for name in names if spelled(name) in words)
 
 
-class Reading(TypedDict, total=False):
-    """How to read a loss: the arguments of `lossproof.derive`."""
+class Keywords(TypedDict, total=False):
+    """What the formula and its symbols stand for: the keywords of `lossproof.derive`."""
 
-    let: Let
-    assume: Assume
     scores: Names
     labels: Names
     prediction: "Written | None"
+    density: bool
+
+
+class Reading(Keywords, total=False):
+    """How to read a loss: all the arguments of `lossproof.derive`."""
+
+    let: Let
+    assume: Assume
+
+
+def amends(let: Let, assume: Assume, keywords: Keywords) -> bool:
+    """Whether any of these would change a loss that is already read."""
+    named = keywords.get("scores") or keywords.get("labels") or keywords.get("density")
+    return bool(let or assume or named) or keywords.get("prediction") is not None

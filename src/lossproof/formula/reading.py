@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
-from sympy.printing.str import StrPrinter
 
 from lossproof.errors import FormulaError
 from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.formula.assumptions import Assumed
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
-from lossproof.formula.domain import REALS, Domain, read_domains
+from lossproof.formula.density import negative_log
+from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import PARTIAL, elementary
 from lossproof.formula.parse import CALLABLE, CONSTANTS, RESERVED, Parsed, parse, parse_with, symbol
+from lossproof.formula.printing import as_text
 from lossproof.formula.products import Products
 from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
 from lossproof.formula.signature import Signature
@@ -37,6 +39,8 @@ class Formula:
     domains: dict[sp.Symbol, Domain]  # the scores, the labels that occur, then the parameters
     prediction: sp.Expr | None = None  # the user's own, in the scores and the parameters
     gaps: tuple[sp.Expr, ...] = ()  # parts that SymPy cancelled, but that must have a value too
+    relations: tuple[sp.Rel, ...] = ()  # assumptions that tie symbols together, such as a < b
+    density: sp.Expr | None = None  # as written, where the loss is minus its logarithm
 
     @property
     def name(self) -> str:
@@ -103,21 +107,31 @@ def read(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
 ) -> Formula:
     """Read a catalogue name, a formula or a SymPy expression. A name is amended by the rest."""
     text = as_text(loss)
     if entry := CATALOGUE.get(name := canonical(text) or CUSTOM):
         recipe = Recipe(name, entry.title, entry.formula, tuple(entry.let.items()), entry.assume)
-        return amend(recipe, let, assume, scores=scores, labels=labels, prediction=prediction)
+        return amend(
+            recipe,
+            let,
+            assume,
+            scores=scores,
+            labels=labels,
+            prediction=prediction,
+            density=density,
+        )
     recipe = Recipe(
         CUSTOM,
         _UNTITLED,
         text,
         _pairs(_definitions(let)),
-        _described(_implied(loss) | _domains(assume)),
+        (Assumed.carried_by(loss) | Assumed.read(assume)).described(),
         _names(scores, "score") or (SCORE,),
         _names(labels, "label") or (LABEL,),
         None if prediction is None else as_text(prediction),
+        density,
     )
     own = _own_names(loss, *(let or {}).values(), prediction)
     formula = follow(_with_products(recipe, own))
@@ -134,17 +148,19 @@ def amend(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
 ) -> Formula:
     """Rename the score and the label. Then replace definitions and domains, symbol by symbol."""
+    if density and not recipe.density:
+        raise FormulaError(f"{recipe.text} is a loss already. Write the density as a formula.")
     recipe = _renamed(
         recipe, _names(scores, "score") or recipe.scores, _names(labels, "label") or recipe.labels
     )
     texts = _definitions(let)
-    kept = {s: domain for s, domain in _domains(recipe.assume).items() if s not in texts}
     amended = recipe._replace(
         title=_UNTITLED if let else recipe.title,
         let=_pairs(_definitions(dict(recipe.let)) | texts),
-        assume=_described(kept | _domains(assume)),
+        assume=(Assumed.read(recipe.assume).without(texts) | Assumed.read(assume)).described(),
         prediction=recipe.prediction if prediction is None else as_text(prediction),
     )
     own = _own_names(*(let or {}).values(), prediction)
@@ -155,7 +171,7 @@ def read_stored(text: str, let: Let, assume: Assume) -> Formula:
     """As release 0.1.0 read it, for what that release stored: yz and λz are one symbol each."""
     if canonical(text) in CATALOGUE:
         return read(text, {name: parse(value) for name, value in _pairs(_definitions(let))}, assume)
-    pairs, described = _pairs(_definitions(let)), _described(_domains(assume))
+    pairs, described = _pairs(_definitions(let)), Assumed.read(assume).described()
     return follow(Recipe(CUSTOM, _UNTITLED, as_text(text), pairs, described))
 
 
@@ -163,7 +179,8 @@ def read_stored(text: str, let: Let, assume: Assume) -> Formula:
 def follow(recipe: Recipe) -> Formula:
     """The formula that `recipe` describes. Following its own recipe gives the same again."""
     scores, labels = tuple(map(symbol, recipe.scores)), tuple(map(symbol, recipe.labels))
-    texts, declared = _definitions(dict(recipe.let)), _domains(recipe.assume)
+    texts, assumed = _definitions(dict(recipe.let)), Assumed.read(recipe.assume)
+    declared = assumed.symbols
     if clash := {*scores} & {*labels}:
         raise FormulaError(f"{clash.pop()} cannot be both the score and the label.")
     if clash := {*scores} & texts.keys():
@@ -176,14 +193,14 @@ def follow(recipe: Recipe) -> Formula:
         _require_score(expr, score, recipe.text)
     parts = [written, *definitions.values(), parse(recipe.prediction or "0")]
     used = set().union(*(part.free_symbols for part in parts))
-    for name in (s.name for s in used | texts.keys() | declared.keys() if s.name in CALLABLE):
+    for name in (s.name for s in used | texts.keys() | declared if s.name in CALLABLE):
         if any(re.search(rf"\b{name}\s*\(", spelled(text)) for text in _texts(recipe)):
             raise FormulaError(
                 f"{name} is both a symbol and a function here. For a product, write {name}*(...)."
             )
     _require_used(texts, used, "is defined")
-    _require_used(declared, used | {*labels}, "has an assumption")
-    if clash := declared.keys() & texts.keys():
+    _require_used(sorted(declared, key=str), used | {*labels}, "has an assumption")
+    if clash := declared & texts.keys():
         raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
 
     # Of (z + a)/(z + a) the a is still an input, since it says where the score has a gap.
@@ -192,7 +209,8 @@ def follow(recipe: Recipe) -> Formula:
         raise FormulaError(f"The formula has more than {sizes.MAX_SYMBOLS} symbols.")
     parameters = tuple(sorted(symbols - {*scores, *labels}, key=lambda s: s.name))
     signature = Signature(scores, labels, parameters)
-    domains = {s: declared.get(s, REALS) for s in (*scores, *labels, *parameters) if s in symbols}
+    inputs = [s for s in (*scores, *labels, *parameters) if s in symbols]
+    domains = {s: assumed.domains.get(s, REALS) for s in inputs}
     for score in scores:
         if domains[score].values:
             raise FormulaError(f"{score} must range over an interval, or there is no derivative.")
@@ -200,13 +218,17 @@ def follow(recipe: Recipe) -> Formula:
     products = _products(recipe, {s.name for s in (*narrowed, *texts)})
     whole = {symbol(name): REALS for name in products.doubtful(_texts(recipe))}
     settled = recipe._replace(
-        let=tuple((s.name, texts[s]) for s in definitions), assume=_described(narrowed | whole)
+        let=tuple((s.name, texts[s]) for s in definitions),
+        assume=Assumed(narrowed | whole, assumed.relations).described(),
     )
     prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
     if prediction is not None:
         _require_of_scores(prediction, signature)
     gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
-    return Formula(settled, signature, written, definitions, expr, domains, prediction, gaps)
+    formula = Formula(
+        settled, signature, written, definitions, expr, domains, prediction, gaps, assumed.relations
+    )
+    return negative_log(formula) if recipe.density else formula
 
 
 def _texts(recipe: Recipe) -> list[str]:
@@ -228,7 +250,7 @@ def _products(recipe: Recipe, declared: set[str]) -> Products:
 
 def _with_products(recipe: Recipe, whole: set[str]) -> Recipe:
     """What the user typed, with each product's sign put in. `follow` takes every name whole."""
-    declared = {*whole, *dict(recipe.let), *(s.name for s in _domains(recipe.assume))}
+    declared = {*whole, *dict(recipe.let), *(s.name for s in Assumed.read(recipe.assume).symbols)}
     spell = _products(recipe, declared).spell
     return recipe._replace(
         text=spell(recipe.text),
@@ -270,10 +292,6 @@ def _pairs(texts: dict[sp.Symbol, str]) -> tuple[tuple[str, str], ...]:
     return tuple((s.name, text) for s, text in texts.items())
 
 
-def _described(domains: dict[sp.Symbol, Domain]) -> tuple[str, ...]:
-    return tuple(domain.describe(s.name) for s, domain in domains.items())
-
-
 def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
     if strange := prediction.free_symbols - {*signature.scores, *signature.parameters}:
         raise FormulaError(
@@ -284,80 +302,12 @@ def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
         raise FormulaError("The prediction does not depend on the score.")
 
 
-class FormulaPrinter(StrPrinter):
-    """Spells a SymPy expression in the formula language, so that both pass the same checks."""
-
-    def _print_Symbol(self, expr: sp.Symbol) -> str:
-        if expr.name in (*CONSTANTS, *RESERVED):
-            raise FormulaError(f"{expr.name} is a constant or a function, not a symbol.")
-        return str(symbol(expr.name))
-
-    _print_Dummy = _print_Symbol
-
-    def _print_Float(self, expr: sp.Float) -> str:
-        return repr(float(expr))
-
-    def _print_Exp1(self, expr: sp.Expr) -> str:
-        return "e"
-
-    def _print_Infinity(self, expr: sp.Expr) -> str:
-        raise FormulaError(f"{expr} is not a real number.")
-
-    _print_NegativeInfinity = _print_ComplexInfinity = _print_Infinity
-    _print_NaN = _print_ImaginaryUnit = _print_Infinity
-
-    def _print_Abs(self, expr: sp.Expr) -> str:
-        return f"{type(expr).__name__.lower()}({self.stringify(expr.args, ', ')})"
-
-    _print_Max = _print_Min = _print_Abs
-
-    def _print_Piecewise(self, expr: sp.Piecewise) -> str:
-        *cases, (last, otherwise) = expr.args
-        if otherwise != sp.true:
-            raise FormulaError("A Piecewise must end with the condition True.")
-        opened = "".join(f"where({self._print(c)}, {self._print(e)}, " for e, c in cases)
-        return opened + self._print(last) + ")" * len(cases)
-
-    def _print_Relational(self, expr: sp.Rel) -> str:
-        return f"{self._print(expr.lhs)} {expr.rel_op} {self._print(expr.rhs)}"
-
-    def _print_And(self, expr: sp.Basic) -> str:
-        return f"({self.stringify(expr.args, f' {type(expr).__name__.lower()} ')})"
-
-    _print_Or = _print_And
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, sp.Expr):
-        return str(FormulaPrinter().doprint(value))
-    if isinstance(value, str | int | float):
-        return " ".join(str(value).split())
-    raise FormulaError(
-        f"Expected a name, a formula or a SymPy expression, not {type(value).__name__}."
-    )
-
-
 def _definitions(let: Let) -> dict[sp.Symbol, str]:
     if let and not isinstance(let, Mapping):
         raise FormulaError("`let` is a dict from names to formulas, such as {'p': 'sigmoid(z)'}.")
     return {
         _definable(str(name), "be defined"): as_text(value) for name, value in (let or {}).items()
     }
-
-
-def _domains(assume: Assume) -> dict[sp.Symbol, Domain]:
-    """An assumption may also be a SymPy relation, which prints as one."""
-    if isinstance(assume, str | sp.Basic):
-        assume = [assume]
-    assumptions = map(str, assume or ())
-    return {symbol(name): domain for name, domain in read_domains(assumptions).items()}
-
-
-def _implied(loss: str | sp.Expr) -> dict[sp.Symbol, Domain]:
-    """The signs that the user's own SymPy symbols carry."""
-    signs = {"positive": "> 0", "nonnegative": ">= 0", "negative": "< 0", "nonpositive": "<= 0"}
-    symbols = loss.free_symbols if isinstance(loss, sp.Expr) else ()
-    return _domains(f"{s.name} {signs[k]}" for s in symbols for k in signs if s.assumptions0.get(k))
 
 
 def _definable(name: str, wish: str) -> sp.Symbol:

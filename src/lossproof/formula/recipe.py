@@ -17,3 +17,4 @@ class Recipe(NamedTuple):
     scores: tuple[str, ...] = (SCORE,)
     labels: tuple[str, ...] = (LABEL,)
     prediction: str | None = None
+    density: bool = False  # whether `text` is the label's probability or density, not the loss
