@@ -1,6 +1,9 @@
 """Errors that are the user's to fix. The command line prints them without a traceback."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lossproof.verify.report import Report
 
 
 class LossproofError(ValueError):
@@ -14,6 +17,6 @@ class FormulaError(LossproofError):
 class AccuracyError(LossproofError):
     """No accurate code was found for a formula on its declared domain."""
 
-    def __init__(self, message: str, report: Any = None) -> None:
+    def __init__(self, message: str, report: "Report | None" = None) -> None:
         super().__init__(message)
         self.report = report  # what verification found, if it got that far

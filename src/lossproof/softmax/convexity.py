@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import sympy as sp
 
 from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
+from lossproof.json_types import Json
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict
 from lossproof.prove.evidence import as_json
@@ -45,7 +45,7 @@ class Convexity:
         if shown != (">=", 0, 0, Verdict.CONVEX, False):
             raise Rejected("the evidence does not show the verdict")
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return as_json(
             {name: getattr(self, name) for name in ("verdict", "strict", "proof", "flat")}
         )

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import Any
 
 import sympy as sp
 
@@ -11,6 +10,7 @@ from lossproof.algebra.box import Box
 from lossproof.document import Figure, Move, Section, Step
 from lossproof.formula.reading import read
 from lossproof.guard import exact_work, lazy
+from lossproof.json_types import Json
 from lossproof.kernels import softmax as shipped
 from lossproof.render.handout import Handout
 from lossproof.runtime import Kernels
@@ -102,7 +102,7 @@ class SoftmaxDerivation(Handout):
         self.progress("Verifying against Arb")
         return measure.measure(shipped)
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> Json:
         return {
             "formula": shipped.FORMULA,
             "let": shipped.LET,

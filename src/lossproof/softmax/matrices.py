@@ -7,9 +7,9 @@ import itertools
 import random
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import sympy as sp
+from sympy.printing.latex import LatexPrinter
 
 from lossproof.calculus.steps import WrongStep
 from lossproof.document import Chain, Step
@@ -32,7 +32,7 @@ SCORE = sp.Sum(_X[n, f] * _W[f, k], (f, 0, d - 1)) + _b[k]
 
 
 class diag(sp.DiagMatrix):
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: LatexPrinter) -> str:
         return str(printer._print(sp.Function("diag")(sp.Symbol(str(self.args[0])))))
 
     _unicode = _latex
