@@ -17,6 +17,6 @@ class FormulaError(LossproofError):
 class AccuracyError(LossproofError):
     """No accurate code was found for a formula on its declared domain."""
 
-    def __init__(self, message: str, report: "Report | None" = None) -> None:
+    def __init__(self, message: str, report: "Report") -> None:
         super().__init__(message)
-        self.report = report  # what verification found, if it got that far
+        self.report = report  # what verification found

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
 import sympy as sp
 
@@ -93,7 +92,7 @@ def product(above: Iterable[Node], below: Iterable[Node] = ()) -> Node:
     return result if sign > 0 else neg(result)
 
 
-def call(op: str, x: Node, data: Any = None) -> Node:
+def call(op: str, x: Node, data: Hashable = None) -> Node:
     sign, size = unsigned(x)
     if op == "abs":
         return size if size.op in ("abs", "const", "exp", "sqrt") else node(op, size)
@@ -167,4 +166,4 @@ def cost(*roots: Node) -> float:
 
 @functools.lru_cache(maxsize=16384)
 def _work(x: Node) -> frozenset[Node]:
-    return frozenset([x]).union(*map(_work, x.args)) if x.rowwise and x.args else frozenset()
+    return frozenset(walk([x], stop=lambda part: not (part.rowwise and part.args)))

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import sympy as sp
 from flint import arb
@@ -17,12 +17,15 @@ from sympy.printing.pycode import PythonCodePrinter
 
 from lossproof.guard import working_precision
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
+from lossproof.program.formats import Array
 from lossproof.softmax import slopes
 from lossproof.softmax.indexed import at_label
 from lossproof.softmax.notation import c, definition, ell, j, k, p, u
 from lossproof.softmax.slopes import result
 
 _PRECISIONS = (192, 2560)  # the second resolves 1 − p to below the least float, times any score
+
+Number = TypeVar("Number", arb, Array)
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,6 @@ def python(expr: sp.Expr) -> str:
 
 
 @cache
-def function(expr: sp.Expr, log: Callable[[Any], Any]) -> Callable[..., Any]:
+def function(expr: sp.Expr, log: Callable[[Number], Number]) -> Callable[..., Number]:
     """`expr` as a function of p, c, j, k and u."""
     return sp.lambdify((p, c, j, k, u), expr, [{"log": log}], printer=_DecimalPrinter)

@@ -21,8 +21,11 @@ from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
 _HARMLESS = 2.0  # a cancellation that needs no repair
 # Work is counted in terms handled, so that the outcome does not depend on the machine.
 _REPAIR_WORK = 5000  # after which no more repairs are tried
-_MOST_WORK = 15000
-_LONGEST_REPAIR = 150  # terms
+_MOST_WORK = 15000  # after which the form is given up
+_LONGEST_REPAIR = 150  # terms: a longer spelling is too slow to be chosen
+_WORTHWHILE = 0.5  # bits of cancellation that a repair must save
+_LONG_SUM = 8  # terms, past which only two ways of collecting are tried
+_ALL_BITS = 1e4  # stands for a sum that cancels wholly, so that forms can still be ranked
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ class Arranger:
                     tried.add(spelling)
                     left = 0 if repair is REPAIRS[-1] else effort - 1
                     form = self.arrange(spelling, left)
-                    if form.cancellation < limit - 0.5:
+                    if form.cancellation < limit - _WORTHWHILE:
                         best, limit = (spelling, left), form.cancellation
                         if form.is_sound:
                             break
@@ -191,7 +194,11 @@ class Arranger:
             forms = []
             for index in sorted(generators(poly), key=self.field.rank, reverse=True):
                 forms.append(self._collected(poly, index, effort))
-                if forms[-1].is_sound or len(poly) == 2 or (len(poly) > 8 and len(forms) >= 2):
+                if (
+                    forms[-1].is_sound
+                    or len(poly) == 2
+                    or (len(poly) > _LONG_SUM and len(forms) >= 2)
+                ):
                     break
             self._sums[key] = min(forms, key=Form.rank)
         return self._sums[key]
@@ -209,7 +216,7 @@ class Arranger:
             for p, f in zip(parts.values(), forms, strict=True)
         )
         bits = float((sum(sizes) / abs(self.field.value(poly))).log()) / math.log(2)
-        return Form(node, round(bits, 6) if bits < 1e4 else 1e4)
+        return Form(node, round(bits, 6) if bits < _ALL_BITS else _ALL_BITS)
 
     @staticmethod
     def _is_exact(x: Node) -> bool:

@@ -5,34 +5,44 @@ lucky roundings, and the last bit of this processor's exp, out of the choice of 
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lossproof import effort
 from lossproof.program.evaluating import Evaluator, Wide
-from lossproof.program.formats import FLOAT64
+from lossproof.program.formats import FLOAT64, Array, Mask
 from lossproof.program.graph import Node, walk
 from lossproof.program.primitives import _polynomial
-from lossproof.runtime import Array
 
-UNIT = 2.0**-53
 _NODE_COST, _ROWS_A_STEP = 200, 8  # in steps of effort: a node's values and their errors
 _SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares
 _LIBRARY = 1.5  # the error of exp, log and the like, in units
+_CONSTANT = 0.7  # the error of a rounded constant, in units: a little over the mean
+_REPEATED = 1.7  # a factor's second use errs the same way, so counts about sqrt(3) times
+_SERIES = 1.2  # Horner's rule errs by about this times the sum of its terms' sizes
+_HOPELESS = 1e150  # errors stop here, so that their squares stay finite
+# An error seen beyond this many times the estimate, plus the slack, is no rounding: the form is
+# wrong there. Anything less is taken as luck, and left out of the score.
+_UNLUCKY, _SLACK = 1.5, 0.3
+_NOISE = 2.0**50  # an error, in units, that leaves three bits at most
+_NOISY_SHARE = 0.03  # of the points: a few always lie on a sum's root
+_ROUNDED_EXPONENT, _SMALLER_EXPONENT = 2.0**48, 2.0**40  # near 2^53, and far below it
+_NEAR_ONE = 1e-3  # a base this close to 1 needs a huge exponent to underflow
+_NEAR_POLE = 0.1  # of the way to log1p's pole: an error that reaches so far is not linear
 
 
-def _exponents_cancel(a: Wide, b: Wide, result: Wide) -> Any:
+def _exponents_cancel(a: Wide, b: Wide, result: Wide) -> Mask:
     """Past 2^53 an exponent is rounded, so a quotient of two such numbers is right only by luck."""
-    return (np.minimum(abs(a.e), abs(b.e)) > 2.0**48) & (abs(result.e) < 2.0**40)
+    return (np.minimum(abs(a.e), abs(b.e)) > _ROUNDED_EXPONENT) & (
+        abs(result.e) < _SMALLER_EXPONENT
+    )
 
 
 class Judge:
     def __init__(self, columns: Mapping[str, Array]) -> None:
         self.count = len(next(iter(columns.values())))
         self.wide, self.plain = Evaluator(columns, Wide), Evaluator(columns, np.asarray)
-        self._errors: dict[Node, Any] = {}
+        self._errors: dict[Node, Array] = {}
 
     def floats(self, x: Node) -> Array:
         with np.errstate(all="ignore"):
@@ -43,12 +53,14 @@ class Judge:
         got = self.floats(form)
         with np.errstate(all="ignore"):
             self._estimate(form)
-            expected = _SPREAD * UNIT * self._errors[form] * (abs(got) / tolerance)
+            expected = _SPREAD * FLOAT64.unit * self._errors[form] * (abs(got) / tolerance)
             same = (got == truth) | (got == np.clip(truth, -FLOAT64.largest, FLOAT64.largest))
             seen = np.where(same, 0.0, abs(got - truth) / tolerance)
             expected = np.where(got == 0, np.where(self._rests_on_luck(form), np.inf, 0), expected)
             expected = np.where(np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
-            score = np.where(seen > 1.5 * expected + 0.3, np.maximum(seen, expected), expected)
+            score = np.where(
+                seen > _UNLUCKY * expected + _SLACK, np.maximum(seen, expected), expected
+            )
         return np.where(
             np.isnan(truth), 0.0, np.where(np.isnan(score) | np.isnan(seen), np.inf, score)
         )
@@ -60,19 +72,19 @@ class Judge:
             agree = (wide == plain) | (abs(wide - plain) <= tolerance / 2)
         return ~agree | (self.overflows(form) & np.isfinite(wide))
 
-    def overflows(self, form: Node) -> Any:
+    def overflows(self, form: Node) -> Mask:
         self.plain(form)
         found = np.zeros(self.count, dtype=bool)
         for x in walk([form]):
             found |= np.isinf(self.plain.values[x])
         return found
 
-    def is_noisy(self, feature: Node, rows: NDArray[np.bool_]) -> bool:
+    def is_noisy(self, feature: Node, rows: Mask) -> bool:
         """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""
         with np.errstate(all="ignore"):
             self._estimate(feature)
             sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
-            return any(np.mean(rows & (self._error(x) > 2.0**50)) > 0.03 for x in sums)
+            return any(np.mean(rows & (self._error(x) > _NOISE)) > _NOISY_SHARE for x in sums)
 
     def rounding(self, x: Node) -> Array:
         """The estimated relative error of `x`, in units."""
@@ -80,13 +92,15 @@ class Judge:
             self._estimate(x)
         return self._errors[x]
 
-    def _rests_on_luck(self, form: Node) -> Any:
+    def _rests_on_luck(self, form: Node) -> Mask:
         """Where a huge power of a number near 1 underflows only by how that number was rounded."""
         found = np.zeros(self.count, dtype=bool)
         for x in walk([form]):
             if x.op == "power":
                 base, exponent = (np.asarray(self.wide.values[arg]) for arg in x.args)
-                found |= (abs(base - 1) < 1e-3) & (abs(exponent) * self._errors[x.args[0]] > 1e15)
+                found |= (abs(base - 1) < _NEAR_ONE) & (
+                    abs(exponent) * self._errors[x.args[0]] > _NOISE
+                )
         return found
 
     def _estimate(self, root: Node) -> None:
@@ -96,16 +110,16 @@ class Judge:
             is_exact = x.op == "less" or self.wide.values[x].m == 0
             self._errors[x] = np.where(is_exact, 0.0, self._error(x))
 
-    def _error(self, x: Node) -> Any:
+    def _error(self, x: Node) -> Array | float:
         """The relative error of `x`, in units, from those of its arguments."""
         value, args = self.wide.values[x], [self.wide.values[arg] for arg in x.args]
         errors = [self._errors[arg] for arg in x.args]
 
-        def size(number: Wide | Array) -> Any:
-            return np.minimum(abs(np.asarray(number)), 1e150)
+        def size(number: Wide | Array) -> Array:
+            return np.minimum(abs(np.asarray(number)), _HOPELESS)
 
-        def combined(*parts: Any) -> Any:
-            return np.minimum(np.sqrt(sum(part * part for part in parts)), 1e150)
+        def combined(*parts: Array | float) -> Array:
+            return np.minimum(np.sqrt(sum(part * part for part in parts)), _HOPELESS)
 
         match x.op:
             case "var" | "less":
@@ -113,7 +127,7 @@ class Judge:
             case "where":
                 return np.where(args[0], *errors[1:])
             case "const":
-                return 0.0 if x.data.is_Rational and x.data.q & (x.data.q - 1) == 0 else 0.7
+                return 0.0 if x.data.is_Rational and x.data.q & (x.data.q - 1) == 0 else _CONSTANT
             case "neg" | "abs":
                 return errors[0]
             case "add" | "sub":
@@ -123,8 +137,10 @@ class Judge:
             case "mul" | "div":
                 repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
                 exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
-                own = np.where(_exponents_cancel(args[0], args[1], value), 1e150, float(not exact))
-                return combined(own, errors[0], errors[1] * (1.7 if repeated else 1))
+                own = np.where(
+                    _exponents_cancel(args[0], args[1], value), _HOPELESS, float(not exact)
+                )
+                return combined(own, errors[0], errors[1] * (_REPEATED if repeated else 1))
             case "sqrt":
                 return combined(1.0, errors[0] / 2)
             case "power":
@@ -136,7 +152,7 @@ class Judge:
                 spread = _polynomial(abs(at), np.abs(x.data.coefficients)) / size(value)
                 slope = _polynomial(at, np.polyder(x.data.coefficients)) * at / size(value)
                 return np.where(
-                    abs(at) <= x.data.radius, combined(1.2 * spread, errors[0] * slope), np.inf
+                    abs(at) <= x.data.radius, combined(_SERIES * spread, errors[0] * slope), np.inf
                 )
             case "exp":
                 condition = size(args[0])
@@ -145,10 +161,14 @@ class Judge:
             case "log":
                 condition = 1 / size(value)
             case "log1p":
-                reach = errors[0] * UNIT * np.asarray(-args[0] / (args[0] + 1.0))  # towards -1
-                condition = np.where(reach > 0.1, np.inf, size(args[0] / (args[0] + 1.0) / value))
+                reach = (
+                    errors[0] * FLOAT64.unit * np.asarray(-args[0] / (args[0] + 1.0))
+                )  # towards -1
+                condition = np.where(
+                    reach > _NEAR_POLE, np.inf, size(args[0] / (args[0] + 1.0) / value)
+                )
             case "tanh":
                 condition = np.minimum(1, size(args[0] * np.exp(abs(args[0]) * -2.0) * 4.0 / value))
             case _:
                 condition = size(args[0] / (args[0] * args[0] + 1.0) / value)
-        return combined(_LIBRARY, errors[0] * np.fmin(condition, 1e150))
+        return combined(_LIBRARY, errors[0] * np.fmin(condition, _HOPELESS))

@@ -23,7 +23,7 @@ from lossproof.stabilize.solving import FormSearch, Sample
 
 _REVISIONS = 3  # of a plan, each with points from the borders of the last
 _POINTS = 1000  # to choose forms by, for each continuous symbol up to three
-_MIRROR_POINTS = 60
+_MIRROR_POINTS = 60  # only to propose the symmetry: verification covers both labels
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
 _FROM_THE_FORMULA = "the formula has a case here"
 

@@ -15,14 +15,26 @@ from lossproof.program.tree import Switch, Tree, regions, switches
 from lossproof.runtime import Array
 from lossproof.stabilize.estimate import Judge
 
+# Powers of two, which are exact, in the order of how often a form changes near them.
 _THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
-_MAX_DEPTH = 7
+_MAX_DEPTH = 7  # of a tree: a deeper one fits the sample, not the function
 _MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
 _MERGE_COST = 2  # steps, for each operation and region
 _TESTS_A_STEP = 40  # of one condition at one point, in ranking the splits
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
+_MANY_FORMS = 30  # past which one cheaper rival is enough to drop a form, to keep the search short
+_WIDTH = 3  # splits tried at the root, and one fewer at each level below
+_OUT_OF_REACH = 300 * _PRICE  # a penalty that no saving in operations makes up for
+_SHORTLIST = 4 * _RIVALS  # trees priced exactly, which needs a merge each
+_ALIKE = 3  # tests whose costs differ by less keep their natural order
+
+# A score is a share of the allowed error. Under 1 a step only breaks ties; over it, a step
+# outweighs the operations of a whole region.
+COMFORTABLE, NEAR_MISS = 0.8, 1.3
+_SCORES = [0.5, COMFORTABLE, 1, NEAR_MISS, 2.5, 400]
+_PENALTIES = np.array([0, 1 / 4096, 1 / 256, 1 / 2, 8, 64, 1024])
 
 Rows = NDArray[np.intp]
 Option = tuple[float, Tree]  # a tree and its summed penalty
@@ -30,8 +42,7 @@ Option = tuple[float, Tree]  # a tree and its summed penalty
 
 def penalty(score: Array) -> Array:
     """Steps, so that sums are exact and ties fall the same way on every machine."""
-    steps = np.array([0, 1 / 4096, 1 / 256, 1 / 2, 8, 64, 1024])
-    return steps[np.searchsorted([0.5, 0.8, 1, 1.3, 2.5, 400], score)]
+    return _PENALTIES[np.searchsorted(_SCORES, score)]
 
 
 def conditions_on(features: Iterable[Node]) -> list[Node]:
@@ -63,7 +74,7 @@ class Grower:
         self.prices = np.array([self._price(form) for form in forms])
         self._drop_outclassed()
         distinct: dict[bytes, Node] = {}
-        for condition in sorted(conditions, key=lambda c: graph.cost(c) // 3):
+        for condition in sorted(conditions, key=lambda c: graph.cost(c) // _ALIKE):
             distinct.setdefault(self._mask(condition).tobytes(), condition)
         self.conditions = list(distinct.values())
         self.masks = np.array([self._mask(c) for c in self.conditions])
@@ -88,7 +99,7 @@ class Grower:
         kept: list[int] = []
         for i in np.argsort(self.prices, kind="stable"):
             rivals = (self.excess[:, kept] <= self.excess[:, [i]]).all(axis=0)
-            if rivals.sum() < (_RIVALS if len(self.forms) < 30 else 1):
+            if rivals.sum() < (_RIVALS if len(self.forms) < _MANY_FORMS else 1):
                 kept.append(int(i))
         self.forms = [self.forms[i] for i in kept]
         self.excess, self.prices = self.excess[:, kept], self.prices[kept]
@@ -112,7 +123,7 @@ class Grower:
         options: list[Option] = [(totals[i], self.forms[i]) for i in ranked]
         if totals[ranked[0]] > _SWITCH and depth < _MAX_DEPTH:
             reason = self._reason(rows, ranked[0])
-            for index in self._promising(rows, totals, width=max(1, 3 - depth)):
+            for index in self._promising(rows, totals, width=max(1, _WIDTH - depth)):
                 if self._splits > _MOST_SPLITS and len(options) > len(ranked):
                     break
                 self._splits += 1
@@ -121,9 +132,9 @@ class Grower:
                 for (a, then), (b, otherwise) in itertools.product(*sides):
                     options.append((a + b, Switch(self.conditions[index], then, otherwise, reason)))
         least = min(loss for loss, _ in options)
-        close = [option for option in options if option[0] <= least + 300 * _PRICE]
+        close = [option for option in options if option[0] <= least + _OUT_OF_REACH]
         close.sort(key=lambda option: option[0] + self._rough_price(option[1]))
-        best = sorted(close[: 4 * _RIVALS], key=lambda option: option[0] + self._price(option[1]))
+        best = sorted(close[:_SHORTLIST], key=lambda option: option[0] + self._price(option[1]))
         return best[: _RIVALS if len(close) <= _RIVALS else 2]
 
     def _rough_price(self, tree: Tree) -> float:

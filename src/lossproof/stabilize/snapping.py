@@ -8,10 +8,11 @@ import numpy as np
 import sympy as sp
 
 from lossproof.program import graph
+from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Node
-from lossproof.stabilize.estimate import UNIT, Judge
+from lossproof.stabilize.estimate import Judge
 
-_NOISE = sp.Rational(UNIT)  # of a sum, as a share of the size of its terms
+_NOISE = sp.Rational(FLOAT64.unit)  # of a sum, as a share of the size of its terms
 _SNAP = 4 * _NOISE  # above the noise, and well below what the bound allows
 _FASTER = sp.Rational(5, 2)  # twice the residual gives 2 times as much at a simple root, else 4
 

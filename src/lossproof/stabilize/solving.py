@@ -17,13 +17,19 @@ from lossproof.program.tree import Tree
 from lossproof.runtime import Array
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
 from lossproof.stabilize.estimate import Judge
-from lossproof.stabilize.regions import Grower, conditions_on, penalty
+from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, conditions_on, penalty
 from lossproof.stabilize.snapping import snapped
 
 _GUIDES = 36  # points at which forms are made, at most
 _MOST_WORK = 120_000  # terms handled in making them
-_FEATURES = 48
-_LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations
+_FEATURES = 48  # the cheapest, on which regions may be drawn: each gives 32 conditions
+_RECHOICES = 3  # of the regions, each after more forms
+_OFF_CENTRE, _FAR = 2, 300  # scores at which the first forms are made, and the asymptotic ones
+_ZERO_IS_WILD = 2000  # beyond any sum of two exponents: a form made at 0 seldom serves elsewhere
+_URGENCIES = [1.0, NEAR_MISS, 3, 1e3]  # scores; from the third on, a miss is grave
+_KEPT_FOR_GRAVE = 3  # lesser misses get one part in this many of the effort
+_NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one operation's price
+_LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations: past them, code is neither fast nor readable
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class FormSearch:
         self.sample, self.judge = sample, Judge(sample.columns)
         self.roots = Judge({name: x[sample.beside_root] for name, x in sample.columns.items()})
         inputs = np.array(list(sample.columns.values()))
-        self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + 2000 * (inputs == 0).any(axis=0)
+        self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * (inputs == 0).any(
+            axis=0
+        )
         if not self.features:
             self._start()
         else:
@@ -65,7 +73,7 @@ class FormSearch:
         while self._rewrite_for(self._best_scores()):
             pass
         trees, excess = self._choose()
-        for _ in range(3):  # every point has a good form, but no simple region holds them all
+        for _ in range(_RECHOICES):  # each point has a good form, but no simple region has them all
             if not self._rewrite_for(excess, exhaustive=True):
                 break
             trees, excess = self._choose()
@@ -76,7 +84,7 @@ class FormSearch:
         self._accept(self.candidates.as_written())
         x, size = self.score_node, graph.call("abs", self.score_node)
         for side in (1, -1):
-            if len(rows := np.flatnonzero(side * self.judge.floats(x) > 2)):
+            if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
                 for offer in itertools.islice(self._offers(self._tamest(rows)), 2):
                     self._accept(offer)
                     changes = {x: size if side > 0 else graph.neg(size)}  # in case it is even
@@ -84,7 +92,9 @@ class FormSearch:
                         Offer([f and graph.substitute(f, changes) for f in offer.forms], [])
                     )
 
-            if self.one_variable and len(rows := np.flatnonzero(side * self.judge.floats(x) > 300)):
+            if self.one_variable and len(
+                rows := np.flatnonzero(side * self.judge.floats(x) > _FAR)
+            ):
                 self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
 
     def _point(self, row: int) -> dict[sp.Symbol, float]:
@@ -99,7 +109,7 @@ class FormSearch:
         """Until each derivative has a good form at `row`, or else all that there are."""
 
         def is_unserved(order: int) -> bool:
-            return all(score[row] > 0.8 for score in self.scores[order].values())
+            return all(score[row] > COMFORTABLE for score in self.scores[order].values())
 
         def wanted(order: int) -> bool:
             return self.candidates.work < budget and (exhaustive or is_unserved(order))
@@ -128,10 +138,12 @@ class FormSearch:
 
     def _rewrite_for(self, need: Array, exhaustive: bool = False) -> bool:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
-        urgency = np.searchsorted([1.0, 1.3, 3, 1e3], need)
+        urgency = np.searchsorted(_URGENCIES, need)
         urgency[self.guides] = 0
-        is_grave = urgency.max() >= 3  # near misses must leave effort for these
-        guides, budget = (limit if is_grave else limit // 3 for limit in (_GUIDES, _MOST_WORK))
+        is_grave = urgency.max() >= 3
+        guides, budget = (
+            limit if is_grave else limit // _KEPT_FOR_GRAVE for limit in (_GUIDES, _MOST_WORK)
+        )
         if len(self.guides) >= guides or not urgency.any() or effort.is_half_spent():
             return False
         if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
@@ -157,9 +169,8 @@ class FormSearch:
             scores = scores or {graph.ZERO: np.full(self.judge.count, np.inf)}
             penalties = np.array([penalty(score) for score in scores.values()]).T
             if self.one_variable:  # prefer forms that never need wide numbers
-                penalties += (
-                    np.array([self.judge.leaves_float64(x, tolerance) for x in scores]).T / 32
-                )
+                wide = np.array([self.judge.leaves_float64(x, tolerance) for x in scores])
+                penalties += _NEEDS_WIDE * wide.T
             tree, excess = Grower(self.judge, list(scores), penalties, conditions, shared).grow()
             trees.append(tree)
             shared.append(merge(tree, shared))
