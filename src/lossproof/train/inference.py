@@ -34,6 +34,7 @@ _LARGEST_COUNT = 2.0**53  # every float above it is whole
 # A 95% interval covers 92.5% if it should be wider by this factor, and 98.5% if narrower by that.
 _TOO_NARROW, _TOO_WIDE = 1.1, 0.8
 _FAR_TOO_NARROW = 1.3  # and 87% by this
+_AMPLE = 100  # degrees of freedom, at which a Hessian is precise without averaging
 _SIGNIFICANT = 3  # standard deviations, which chance gives one coefficient in 370
 
 
@@ -135,8 +136,7 @@ class Inference:
         root = _definite(fit.root())
         scale = dispersion * (likelihood.factor if likelihood else 1)
         scale *= self.weights.mean if self.has_dispersion else 1
-        variances = np.square(fit.to_coefficients.dot(root.T)).sum(axis=1) * scale
-        normal = Errors(asked or "observed", np.sqrt(variances))
+        normal = Errors(asked or "observed", fit.unit_errors(root) * np.sqrt(scale))
         self._require_optimum(root, normal.size)
         if asked is None and self._variance_is_contradicted(root, dispersion):
             return self._robust(asked)
@@ -155,17 +155,17 @@ class Inference:
         if self.spare <= 0:
             raise InferenceError("Robust standard errors need more rows than coefficients.")
         root = fit.root() if loss.smooth else None
-        plain = Errors("robust", np.sqrt(fit.variances(root))) if root is not None else None
-        if self.is_likelihood:
-            root = _definite(root)
-            assert plain is not None
-            if asked or classifies:
-                self._require_optimum(root, plain.size)
-                return plain
-            sandwich = fit.sandwich(root)
-        else:
+        if self.is_likelihood and (asked or classifies):
+            errors = fit.errors(_definite(root))
+            self._require_optimum(_definite(root), errors)
+            return Errors("robust", errors)
+        sandwich = None if root is None else fit.sandwich(root)
+        plain = sandwich and Errors("robust", sandwich.plain)
+        well_carried = sandwich and (np.delete(sandwich.freedom, self.pinned) > _AMPLE).all()
+        if not (self.is_likelihood or well_carried):
             root, sandwich = _definite(windowed(fit))
-        careful = Errors("robust", np.sqrt(sandwich.corrected), sandwich.freedom)
+        root, sandwich = _definite(root), _definite(sandwich)
+        careful = Errors("robust", sandwich.corrected, sandwich.freedom)
         known = np.isfinite(sandwich.freedom)
         if not known.any():
             raise InferenceError(
@@ -189,10 +189,10 @@ class Inference:
         likelihood = self.likelihood
         if not likelihood or likelihood.loss.pair:  # the mean of two labels fixes their variance
             return False
-        f = partial(_residual_sums, likelihood, self.theta, self.influence.spread(root))
+        f = partial(_residual_sums, likelihood, self.theta, dispersion, self.influence.spread(root))
         sums, (first, second) = self.rows.sum(f, np.float64)
         n, (mass, squares, seen) = self.weights.observations, sums.T
-        ratio = seen / mass / (dispersion * self.spare / n if self.has_dispersion else 1)
+        ratio = seen / mass / (self.spare / n if self.has_dispersion else 1)
         shares = squares / mass**2 - self.has_dispersion / n
         significant = (ratio - 1) ** 2 > _SIGNIFICANT**2 * (n * second / first**2 - 1) * shares
         # A weighted rate or share may be the mean of that many trials, and so vary less than one.
@@ -260,10 +260,11 @@ def _squared_residuals(likelihood: Likelihood, theta: Array, block: Block) -> Ar
 
 
 def _residual_sums(
-    likelihood: Likelihood, theta: Array, spread: Array, block: Block
+    likelihood: Likelihood, theta: Array, dispersion: float, spread: Array, block: Block
 ) -> tuple[Array, Array]:
     """For each coefficient Σw, Σw² and Σwu, where w is a row's part of its variance; Σu and Σu²."""
-    u, copies = _squared_residuals(likelihood, theta, block), block.weighted(np.ones(len(block.y)))
+    u = _squared_residuals(likelihood, theta, block) / dispersion
+    copies = block.weighted(np.ones(len(u)))
     information = _information(likelihood, theta, block)
     parts = (np.square(a) * information for a in products(block.design, spread))
     sums = [np.array([w, w * w, w * u]).dot(copies).T for w in parts]

@@ -28,8 +28,8 @@ _AT_ONCE = 64  # coefficients, so that a wide sparse block never becomes dense
 class Sandwich(NamedTuple):
     """One number for each coefficient."""
 
-    variance: Array  # HC0
-    corrected: Array  # HC2: for the pull of each row on its own residual
+    plain: Array  # the error by HC0
+    corrected: Array  # and by HC2, for the pull of each row on its own residual
     freedom: Array  # Satterthwaite's degrees, or NaN where one row decides the coefficient
 
 
@@ -67,9 +67,13 @@ class Influence:
         root = solve_triangular(factor, bases, lower=True, check_finite=False)
         return root if np.isfinite(root).all() else None
 
+    def unit_errors(self, root: Array) -> Array:
+        """The errors if H⁻¹ were the covariance."""
+        return whitening.lengths(root.dot(self.to_coefficients.T))
+
     def spread(self, root: Array) -> Array:
-        """M, such that a row x with slope g moves the coefficients by −g Mx."""
-        return self.to_coefficients.dot(root.T).dot(root)
+        """M, such that a row x with slope g moves the coefficients by −g Mx `unit_errors`."""
+        return (self.to_coefficients.dot(root.T) / self.unit_errors(root)[:, None]).dot(root)
 
     def observations(self, block: Block) -> tuple[Array, Array]:
         """How many observations each row stands for, and the weight of one."""
@@ -78,9 +82,10 @@ class Influence:
         each = ones if self.class_weights is None else self.class_weights[block.y]
         return (weight / each, each) if self.counts else (ones * (weight > 0), weight)
 
-    def variances(self, root: Array) -> Array:
+    def errors(self, root: Array) -> Array:
         """HC0. As a sum of squares, a small variance survives beside a vast one."""
-        return self.rows.sum(partial(self._variances, self.spread(root)), np.float64)[0]
+        (variances,) = self.rows.sum(partial(self._variances, self.spread(root)), np.float64)
+        return np.sqrt(variances) * self.unit_errors(root)
 
     def _variances(self, spread: Array, block: Block) -> tuple[Array]:
         copies, each = self.observations(block)
@@ -92,12 +97,13 @@ class Influence:
     def sandwich(self, root: Array) -> Sandwich:
         """For a loss of one score."""
         f = partial(self._sandwich, root, self.spread(root))
-        variance, corrected, *sums = self.rows.sum(f, np.float64)[0].T
+        sums = self.rows.sum(f, np.float64)[0].T
+        plain, corrected = np.sqrt(sums[:2]) * self.unit_errors(root)
         # How many equal rows would tell as much: as they are curved, and if all were curved alike.
-        curved, alike = np.square(sums[:2]) / sums[2:]
+        curved, alike = np.square(sums[2:4]) / sums[4:]
         # The filling is uncertain, and so is the Hessian in so far as few rows carry it.
         freedom = 1 / (1 / (curved - 1) + np.maximum(1 / curved - 1 / alike, 0))
-        return Sandwich(variance, corrected, np.where(curved > _FEWEST_ROWS, freedom, np.nan))
+        return Sandwich(plain, corrected, np.where(curved > _FEWEST_ROWS, freedom, np.nan))
 
     def _sandwich(self, root: Array, spread: Array, block: Block) -> tuple[Array]:
         copies, each = self.observations(block)

@@ -42,7 +42,7 @@ def windowed(fit: Influence) -> tuple[Array, Sandwich] | None:
         averaged = fit.curved(partial(_curvature, fit, radii, 1))
         if (root := averaged.root()) is None:
             return None
-        before, errors = errors, np.sqrt(averaged.variances(root))
+        before, errors = errors, averaged.errors(root)
         if not fit.loss.smooth:
             tied |= errors * _TIE > _MOST_TIED * _errors_of_ties(fit, radii)
         unsettled = np.where(errors > 0, np.abs(errors / before - 1), 0)
@@ -63,7 +63,7 @@ def _errors_of_ties(fit: Influence, radii: PerRow) -> Array | float:
     """The errors from windows so narrow that they hold only the rows that lie on the fit."""
     narrow = fit.curved(partial(_curvature, fit, radii, _TIE))
     root = narrow.root()
-    return np.inf if root is None else np.sqrt(narrow.variances(root))
+    return np.inf if root is None else narrow.errors(root)
 
 
 def _is_discrete(fit: Influence) -> bool:
