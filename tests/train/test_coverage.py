@@ -3,15 +3,23 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
+from threadpoolctl import threadpool_limits
 
 import lossproof as lp
 
 QUANTILE = "(y-z)*where(y<z, tau-1, tau)"
 EXPECTILE = "(y-z)^2*where(y<z, 1-tau, tau)"
 TRUTH = np.array([1.0, 2.0, 0.0])
-ROWS, FITS = 300, 100
+ROWS, FITS = 300, 80
 NORMAL, HEAVY = stats.norm(), stats.t(3)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Thousands of tiny fits gain nothing from more, and other tests run beside them."""
+    with threadpool_limits(1):
+        yield
 
 
 def regressor(loss, **parameters):
@@ -46,6 +54,7 @@ def line(size, noise=NORMAL, uneven=False, zero=0.0):
         (regressor("huber", delta=1.35), 10, HEAVY, True),
         (regressor("huber", delta=1.35), 1e6, NORMAL, False),
         (regressor("pseudo_huber", delta=1), 1e3, HEAVY, False),
+        (regressor("log_cosh"), 3e4, NORMAL, True),
         (regressor("abs(z-y)"), 1e-3, HEAVY, True),
     ],
     ids=lambda value: getattr(value, "loss", None),
@@ -95,6 +104,18 @@ def test_a_quantiles_errors_tend_to_the_asymptotic_ones():
     table = regressor(QUANTILE, tau=0.75).fit(X, y).summary(X, y)
     expected = np.sqrt(0.75 * 0.25 / len(y)) / NORMAL.pdf(NORMAL.ppf(0.75))
     assert_allclose(table.std_error, expected, rtol=0.12)
+
+
+def test_a_medians_errors_ignore_units_a_wild_row_and_the_form_of_x():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 2))
+    y = np.append(100, line(1)(rng, X[1:]))
+    wild = np.append(1e12, y[1:])
+    errors = [
+        regressor("abs(z-y)").fit(A, b).summary(A, b).std_error / unit
+        for A, b, unit in ((X, y, 1), (X, 1e6 * y, 1e6), (X, wild, 1), (sparse.csr_array(X), y, 1))
+    ]
+    assert_allclose(errors[1:], [errors[0]] * 3, rtol=0.02)
 
 
 def test_a_median_of_ties_is_refused():

@@ -166,8 +166,8 @@ def test_a_bare_formula_gets_the_labels_that_it_was_written_for(formula):
 
 def test_the_score_and_label_can_be_named_and_the_prediction_given():
     X, y = data()
-    named = {"scores": ["z"], "labels": ["y"], "assume": "y >= 0", "prediction": "2*exp(z)"}
-    ours, theirs = lp.Regressor("exp(z) - y*z", **named), lp.Regressor("poisson").fit(X, y)
+    named = {"scores": ["eta"], "labels": ["k"], "assume": "k >= 0", "prediction": "2*exp(eta)"}
+    ours, theirs = lp.Regressor("exp(eta) - k*eta", **named), lp.Regressor("poisson").fit(X, y)
     assert_allclose(ours.fit(X, y).predict_scores(X, y), X @ theirs.coef_ + theirs.intercept_ + y)
     assert_allclose(ours.predict(X), 2 * theirs.predict(X))
 

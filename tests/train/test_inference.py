@@ -178,6 +178,28 @@ def test_rows_of_high_leverage_are_corrected_for():
     assert table.attrs["errors"] == "robust" and max(table.attrs["degrees_of_freedom"]) < 28
 
 
+@pytest.mark.parametrize("errors", ["observed", "robust"])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_start_and_end_times_have_the_errors_of_start_and_duration(classes, errors):
+    rng = np.random.default_rng(0)
+    start, duration = rng.integers(1e9, 2e9, 300), rng.integers(0, 100, 300)
+    y = duration / 50 + rng.logistic(size=300)
+    model = (lp.Classifier if classes else lp.Regressor)(C=np.inf)
+    y = np.digitize(y, [1, 2][: classes - 1]) if classes else y
+    near, apart = (
+        model.fit(A, y).summary(A, y, errors=errors).std_error.to_numpy().reshape(-1, 3)
+        for A in (np.column_stack([start, last]) for last in (start + duration, duration))
+    )
+    assert_allclose(near[:, ::2], apart[:, ::2], rtol=1e-5)
+
+
+def test_a_small_group_keeps_its_error_beside_a_vast_one():
+    group = np.repeat([0, 1], 50)[:, None]
+    y = np.random.default_rng(0).poisson(np.where(group[:, 0], 1e12, 3))
+    table = lp.Regressor("poisson", np.inf).fit(group, y).summary(group, y)
+    assert_allclose(table.std_error, y[:50].sum() ** -0.5, rtol=1e-5)
+
+
 def test_a_median_refuses_other_data():
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((200, 2)), rng.standard_normal(200)

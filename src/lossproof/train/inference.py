@@ -15,7 +15,7 @@ from lossproof.train.errors import InferenceError
 from lossproof.train.families import Likelihood, recognise
 from lossproof.train.firth import Firth
 from lossproof.train.influence import Influence, products
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Penalty, Problem
 from lossproof.train.rows import Block, Data, Rows, total
 from lossproof.train.windows import windowed
@@ -79,7 +79,7 @@ class Inference:
             weights.whole,
             fitted.class_weights,
         )
-        self.likelihood = recognise(loss) if isinstance(loss, Loss) else None
+        self.likelihood = recognise(loss.scalar) if loss.scalar else None
         self.is_likelihood = loss.joint or self.likelihood is not None
         self.has_dispersion = self.likelihood is not None and self.likelihood.family.shape is None
         self.is_model = self.is_likelihood and fitted.class_weights is None and weights.whole
@@ -146,7 +146,7 @@ class Inference:
     def _robust(self, asked: str | None) -> Errors:
         """HC0 where it will do. Otherwise HC2 with Student's t, on an averaged Hessian."""
         loss, fit = self.loss, self.influence
-        classifies = not isinstance(loss, Loss) or bool(loss.pair)
+        classifies = not loss.scalar or bool(loss.scalar.pair)
         if classifies and not loss.smooth:
             raise InferenceError(
                 "The loss has a corner and y only two values, so there are no standard errors. "

@@ -45,10 +45,15 @@ class Influence:
     counts: bool  # whether a sample weight repeats its row
     class_weights: Array | None
 
+    @property
+    def scalar(self) -> Loss:
+        """The loss, which the caller knows to have one score."""
+        assert self.loss.scalar
+        return self.loss.scalar
+
     def curved(self, curvature: PerRow) -> "Influence":
         """The same fit of one score, with this in place of each row's second derivative."""
-        assert isinstance(self.loss, Loss)
-        return replace(self, loss=_Curved(self.loss, curvature))
+        return replace(self, loss=_Curved(self.scalar, curvature))
 
     def root(self) -> Array | None:
         """None unless the Hessian is positive definite."""

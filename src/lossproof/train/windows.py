@@ -88,7 +88,8 @@ def _covariance(fit: Influence, root: Array) -> Array:
 
 
 def _filling(fit: Influence, block: Block) -> tuple[Array]:
-    return (fit.loss.gradient_products(fit.theta, fit.observations(block)[1], block),)
+    copies, each = fit.observations(block)
+    return (block.design.gram(copies * (each * fit.loss.at("gradient", fit.theta, block)) ** 2),)
 
 
 def _norms(matrix: Array, block: Block) -> Array:
@@ -101,8 +102,7 @@ def _constant(radius: float, block: Block) -> Array:
 
 def _curvature(fit: Influence, radii: PerRow, share: float, block: Block) -> Array:
     """The mean slope above the score less that below, over the radius: a triangular window."""
-    loss, z = fit.loss, block.scores(fit.theta)
-    assert isinstance(loss, Loss)
+    loss, z = fit.scalar, block.scores(fit.theta)
     y, radius = loss.targets(block.y), share * radii(block)
     radius = np.minimum(radius, np.minimum(z - loss.low, loss.high - z) / 2)
     value, g, h = loss.evaluate("value_gradient_hessian", z, y)
@@ -118,9 +118,7 @@ def _curvature(fit: Influence, radii: PerRow, share: float, block: Block) -> Arr
 
 def _first_radius(fit: Influence) -> float:
     """The size of the residuals: a shift that turns half of the slopes that can be turned."""
-    loss = fit.loss
-    assert isinstance(loss, Loss)
-    turned = fit.rows.sum(partial(_turned, loss, fit.theta))[0]
+    turned = fit.rows.sum(partial(_turned, fit.scalar, fit.theta))[0]
     return float(_RADII[np.argmax(turned > turned.max() / 2)]) if turned.any() else 1.0
 
 
