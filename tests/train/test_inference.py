@@ -205,3 +205,14 @@ def test_a_median_refuses_other_data():
     X, y = rng.standard_normal((200, 2)), rng.standard_normal(200)
     with pytest.raises(InferenceError, match="not the optimum"):
         lp.Regressor("abs(z-y)", np.inf).fit(X, y).summary(X, y + 0.05)
+
+
+@pytest.mark.parametrize("loss", ["squared", "log_cosh", "poisson"])
+def test_a_row_of_no_weight_changes_no_error(loss):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 1))
+    y = np.append(1e300, 50 * X[1:, 0] ** 2 * rng.random(299))
+    model = lp.Regressor(loss, np.inf)
+    ours, theirs = (model.fit(*data).summary(*data) for data in ((X, y, y < 1e9), (X[1:], y[1:])))
+    assert_allclose(ours, theirs, rtol=1e-3)
+    assert ours.attrs["errors"] == "robust"

@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,6 +48,7 @@ def test_a_masked_value_is_refused(name, form):
         dd.from_pandas(pd.DataFrame({"x": Y, "rank": pd.Categorical(CLASSES)}), 2),
         pl.DataFrame({"x": Y, "rank": pl.Series(CLASSES.astype(str), dtype=pl.Categorical)}),
         pl.DataFrame({"x": Y, "rank": pl.Series(CLASSES).cast(pl.Date)}),
+        pa.table({"x": Y, "rank": pa.array(CLASSES).dictionary_encode()}),
     ],
 )
 def test_a_category_is_not_taken_for_a_number(frame):
@@ -54,10 +56,10 @@ def test_a_category_is_not_taken_for_a_number(frame):
         lp.Regressor().fit(frame, Y)
 
 
-def test_a_time_is_no_target_or_weight():
+def test_a_time_is_not_taken_for_a_number():
     days = CLASSES.astype("m8[D]")
-    for arguments in ((X, days), (X, Y, days)):
-        with pytest.raises(lp.LossproofError, match="must hold numbers"):
+    for arguments in ((days[:, None], Y), (X, days), (X, Y, days)):
+        with pytest.raises(lp.LossproofError, match="numbers"):
             lp.Regressor().fit(*arguments)
 
 

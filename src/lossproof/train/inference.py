@@ -60,7 +60,7 @@ class Errors(NamedTuple):
 class Inference:
     def __init__(self, fitted: Fitted, rows: Data, weights: "Weights") -> None:
         loss, self.estimate = fitted.loss.against_first(fitted.coefficients)
-        survey = columns.survey(rows, 0 not in fitted.held)
+        survey = columns.survey(rows.map(_weighted), 0 not in fitted.held)
         self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         stride = self.estimate.shape[1]
         self.pinned = [k * stride + j for k in range(loss.width) for j in fitted.held]
@@ -231,6 +231,13 @@ class Weights(NamedTuple):
         given, broken, count, weight = total(rows.labels.each(_weight_sums))
         observations = float(count if broken else weight)
         return cls(bool(given), not broken, observations, weight / observations)
+
+
+def _weighted(rows: Rows) -> Rows:
+    """Without the rows of no weight, whose values may be anything. No chunk is left empty."""
+    if rows.weight is None or rows.weight.all() or not rows.weight.any():
+        return rows
+    return rows.take(np.flatnonzero(rows.weight))
 
 
 def _weight_sums(rows: Rows) -> tuple[float, float, float, float]:

@@ -74,7 +74,12 @@ def _unwrapped(X: Features) -> tuple[NDArray | None, list[str] | None]:
     if isinstance(X, np.ndarray) and type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub":
         return np.asarray(X), None
     require_unmasked(X, "X")
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    pandas, polars, arrow = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if isinstance(X, np.ndarray) and X.dtype.kind in "Mm":
+        raise LossproofError("X holds times. Convert them to numbers.")
+    if arrow and isinstance(X, arrow.Table):
+        coded = (arrow.types.is_dictionary, arrow.types.is_temporal)
+        _refuse_columns([field.name for field in X.schema if any(f(field.type) for f in coded)])
     if polars and isinstance(X, polars.DataFrame):
         _refuse_columns(
             [k for k, v in X.schema.items() if not v.is_numeric() and v != polars.Boolean]
