@@ -94,7 +94,9 @@ def rows():
             times[fastest],
             extra_memory(kernels, sets[0]),
         )
-        yield f"logistic k.all, {size:,} rows", ours, "lambdify with cse", timed(plain, sets), ""
+        alone, lambdified = timed(kernels.module.value_gradient_hessian, sets), timed(plain, sets)
+        yield f"logistic k.all, {size:,} rows", ours, "lambdify with cse", lambdified, ""
+        yield f"logistic module alone, {size:,} rows", alone, "lambdify with cse", lambdified, ""
     for name in CATALOGUE:
         kernels, plain = kernels_for(name), plain_lambdify(name)
         parameters = dict.fromkeys(kernels.PARAMETERS, 1.5)
