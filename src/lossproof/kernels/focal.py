@@ -32,7 +32,7 @@ FACTS = {
     "has_probabilities": True,
 }
 
-_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {
     "y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0)),
     "gamma": ("gamma >= 0", lambda x: (x >= 0.0) & (x < np.inf)),

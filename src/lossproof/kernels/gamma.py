@@ -29,7 +29,7 @@ FACTS = {
     "factor": ((1.0, 1.0),),
 }
 
-_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {"y": ("y > 0", lambda x: (x > 0.0) & (x < np.inf))}
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.

@@ -28,7 +28,7 @@ FACTS = {
     "boundary": 0.0,
 }
 
-_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {"y": ("finite numbers", lambda x: np.isfinite(x))}
 
 

@@ -35,7 +35,7 @@ FACTS = {
     "rising": True,
 }
 
-_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cache
 _DOMAINS = {
     "y": ("y >= 0", lambda x: (x >= 0.0) & (x < np.inf)),
     "r": ("r > 0", lambda x: (x > 0.0) & (x < np.inf)),

@@ -17,7 +17,7 @@ LIMITS = {"z": (-1.7976931348623157e+308, 1.7976931348623157e+308)}
 CONVEX = False
 SMOOTH = True
 
-_BLOCK = 8192  # rows at a time, so that the steps stay in the processor's cache
+_BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cache
 
 
 def value(z: ArrayLike) -> Array:
