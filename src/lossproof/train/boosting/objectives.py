@@ -1,44 +1,55 @@
-"""Any loss as an objective for XGBoost and LightGBM. Neither library is imported."""
+"""What the libraries call: derivatives, metrics, and the checks on what they pass."""
 
 import copy
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import partial
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
+from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import SOFTMAX
-from lossproof.loading import kernels_for
+from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array, Kernels
+from lossproof.train.boosting import hosts
+from lossproof.train.boosting.best import best_constant
+from lossproof.train.boosting.steps import BLOCK, Derivatives, is_from_xgboost, trainable
+from lossproof.train.bound import BoundLoss
 
-Derivatives = Callable[[Array, Array], tuple[Array, Array]]
-
-_MAX_STEP = 4.0  # in z, where the residual gives no better scale
-_BLOCK = 16384  # numbers that are worked on together, in the cache
 _LARGEST = float(np.finfo(np.float32).max)  # both libraries keep derivatives in float32
+_REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
+
+
+class Dataset(Protocol):
+    """XGBoost's DMatrix or LightGBM's Dataset."""
+
+    def get_label(self) -> ArrayLike: ...
+
+    def get_weight(self) -> ArrayLike | None: ...
 
 
 def objective(
-    loss: Any,
+    loss: LossLike,
     *,
-    let: Mapping[str, Any] | None = None,
-    assume: Iterable[str] | str | None = None,
+    let: Let = None,
+    assume: Assume = None,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
     floor: bool = True,
     hessian_scale: float | None = None,
     **parameters: float,
 ) -> "Objective":
     """The objective for `loss`: a name, a formula or a derivation, with its parameters' values.
 
-    With `floor`, a Hessian that is negative or too small to train on is raised. `hessian_scale`
-    multiplies every Hessian; the default is 1, and for softmax the library's own factor.
+    With `floor`, the derivatives are made fit to train on, in any unit of the label; without it
+    they are the loss's own. `hessian_scale` multiplies every Hessian; the default is 1, and for
+    softmax the library's own factor.
     """
-    kernels = kernels_for(loss, let=let, assume=assume)
-    if hessian_scale is not None and not 0 < hessian_scale < math.inf:
-        raise LossproofError(f"hessian_scale must be a positive number, not {hessian_scale}.")
+    kernels = kernels_for(loss, let, assume, scores=scores, labels=labels, prediction=prediction)
     kind = SoftmaxObjective if kernels.NAME == SOFTMAX else Objective
     return kind(kernels, parameters, floor, hessian_scale)
 
@@ -54,7 +65,9 @@ class Objective:
         hessian_scale: float | None,
     ) -> None:
         if not kernels.HAS_LABEL:
-            raise LossproofError(f"{kernels.FORMULA!r} has no label y, so there is nothing to fit.")
+            raise LossproofError(f"{kernels.FORMULA!r} has no label, so there is nothing to fit.")
+        if hessian_scale is not None and not 0 < hessian_scale < math.inf:
+            raise LossproofError(f"hessian_scale must be a positive number, not {hessian_scale}.")
         if set(parameters) != set(kernels.PARAMETERS):
             raise LossproofError(
                 f"The loss needs the parameters [{', '.join(kernels.PARAMETERS)}], "
@@ -70,8 +83,30 @@ class Objective:
         values = "".join(f", {name}={x!r}" for name, x in self.parameters.items())
         return f"objective({name!r}{values})"
 
-    def __deepcopy__(self, memo: dict) -> "Objective":
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_loss"}
+
+    def __deepcopy__(self, memo: dict) -> Self:
         return copy.copy(self)  # LightGBM copies its options often, and kernels never change
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The loss's parameters and our options, which an estimator lists as `objective__gamma`."""
+        host = hosts.asking(self)
+        if host and (changes := host.take_changes()):
+            self.set_params(**changes)
+        if host and host.is_configuring:
+            host.drop_default_metric(Objective)
+            return {}  # or the library would warn that it does not know them
+        return self._options()
+
+    def set_params(self, **changes: object) -> Self:
+        options: dict = self._options() | changes
+        floor, scale = options.pop("floor"), options.pop("hessian_scale")
+        self.__dict__ = vars(type(self)(self.kernels, options, floor, scale))
+        return self
 
     def __call__(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
@@ -80,9 +115,9 @@ class Objective:
         dtype = np.float32 if z.dtype == np.float32 else np.float64
         gradient, hessian = np.empty_like(z, dtype), np.empty_like(z, dtype)
         scale = self.hessian_scale or self._default_scale(z)
-        step = max(1, _BLOCK // math.prod(z.shape[1:]))
+        step = max(1, BLOCK // math.prod(z.shape[1:]))
         with np.errstate(all="ignore"):
-            derivatives = self._derivatives(z, y)
+            derivatives = self._derivatives(z, y, weight)
             for rows in (slice(start, start + step) for start in range(0, len(z), step)):
                 g, h = derivatives(z[rows].astype(np.float64, copy=False), y[rows])
                 if weight is not None:
@@ -94,7 +129,7 @@ class Objective:
                 gradient[rows], hessian[rows] = g, h
         return gradient, hessian
 
-    def native(self, scores: ArrayLike, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    def native(self, scores: ArrayLike, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """The objective for `xgboost.train` and `lightgbm.train`."""
         return self(*_unpacked(scores, data))
 
@@ -103,7 +138,7 @@ class Objective:
     ) -> float:
         """The weighted mean loss of raw scores: the `eval_metric` of XGBoost's estimators."""
         y, z, weight = self._inputs(y_true, y_pred, sample_weight)
-        mean = float(np.average(self.kernels.value(z, y, **self.parameters), weights=weight))
+        mean = float(np.average(self._values(z, y), weights=weight))
         if not math.isfinite(mean):
             raise LossproofError(f"The mean loss is {mean}. {_REMEDY}")
         return mean
@@ -114,24 +149,28 @@ class Objective:
         """The `eval_metric` of LightGBM's estimators."""
         return self.kernels.NAME, self.metric(y_true, y_pred, sample_weight), False
 
-    def native_metric(self, scores: ArrayLike, data: Any) -> tuple:
+    def native_metric(self, scores: ArrayLike, data: Dataset) -> tuple:
         """The `custom_metric` of `xgboost.train` and the `feval` of `lightgbm.train`."""
         result = self.lightgbm_metric(*_unpacked(scores, data))
         return result if hasattr(data, "get_init_score") else result[:2]
 
     def predict(self, scores: ArrayLike) -> Array:
-        """The label that raw scores stand for. With two labels, the chance of the greater."""
-        if not hasattr(self.kernels, "prediction"):
-            raise LossproofError(
-                f"No prediction was derived for {self.kernels.FORMULA!r}. Use the raw scores."
-            )
-        return self.kernels.prediction(scores, **self.parameters)
+        """What raw scores stand for. With two labels, the chance of the greater."""
+        loss, z = self._loss, np.asarray(scores, np.float64)
+        return loss.probability(z) if loss.facts.predicts == "probability" else loss.predict(z)
 
-    def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+    def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> float | Array:
         """The constant score with the least loss."""
         allowed = np.clip(np.zeros(np.size(y_true)), *self.kernels.score_limits)
         y, _, weight = self._inputs(y_true, allowed, sample_weight)
-        return _best_constant(self.kernels, self.parameters, y, weight)
+        return best_constant(self._loss, y, weight)
+
+    def _options(self) -> dict[str, object]:
+        return {**self.parameters, "floor": self.floor, "hessian_scale": self.hessian_scale}
+
+    @functools.cached_property
+    def _loss(self) -> BoundLoss:
+        return BoundLoss(self.kernels, self.parameters)
 
     def _inputs(self, y_true: ArrayLike, y_pred: ArrayLike, weight: ArrayLike | None) -> tuple:
         if hasattr(y_pred, "get_label"):
@@ -153,10 +192,11 @@ class Objective:
         least, greatest = float(z.min()), float(z.max())
         if not math.isfinite(least + greatest):
             raise LossproofError(f"A score is not finite. {_REMEDY}")
-        if least < low or greatest > high:
+        if greatest < low or least > high:
             raise LossproofError(
-                f"The scores run from {least} to {greatest}, which is outside the domain of z. "
-                "Start from `objective.start(y)`, or write the loss in a score that has no limits."
+                f"The scores run from {least} to {greatest}, which is outside the domain of "
+                f"{self.kernels.recipe.scores[0]}. Start from `objective.start(y)`, or write the "
+                "loss in a score that has no limits."
             )
         return z.reshape(rows)
 
@@ -171,39 +211,22 @@ class Objective:
     def _default_scale(self, z: np.ndarray) -> float:
         return 1.0
 
-    def _derivatives(self, all_z: np.ndarray, all_y: Array) -> Derivatives:
-        """A booster steps by -g/h. A floor under h keeps that step downhill and moderate."""
-        kernel = self.kernels.unchecked("gradient_hessian", **self.parameters)
-        is_tame = self.kernels.CONVEX and self.kernels.SMOOTH and not self._is_least_at_label
-        if is_tame or not self.floor:
-            return kernel
-        some = slice(None, None, len(all_z) // 1000 + 1)
-        z, y = all_z[some].astype(np.float64), all_y[some]
-        usual_residual = _usual(z - y)
-        least_slope = 0.0 if self.kernels.SMOOTH else _usual(kernel(z, y)[0])
+    def _values(self, z: np.ndarray, y: Array) -> Array:
+        inside = z.astype(np.float64).clip(*self.kernels.score_limits)  # as `predict` takes them
+        return self.kernels.value(inside, y, **self.parameters)
 
-        def floored(z: Array, y: Array) -> tuple[Array, Array]:
-            g, h = kernel(z, y)
-            step: Any = _MAX_STEP
-            if self._is_least_at_label:
-                step = 2 * np.maximum(abs(z - y), usual_residual)
-            return g, np.maximum(h, np.maximum(abs(g), least_slope) / step)
-
-        return floored
-
-    @functools.cached_property
-    def _is_least_at_label(self) -> bool:
-        """Whether the score is in the label's units, as in a loss of z - y."""
-        low, high = np.clip(self.kernels.label_limits, *self.kernels.score_limits)
-        if self.kernels.LABELS or high < 1000:
-            return False
-        y = np.full(2, max(low, 100.0))
-        below, above = self.kernels.unchecked("gradient", **self.parameters)(y * [0.5, 2], y)
-        return bool(below <= 0 <= above)
+    def _derivatives(self, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
+        if self.floor:
+            return trainable(self._loss, z, y, weight)
+        return partial(self._loss.evaluate, "gradient_hessian")
 
 
 class SoftmaxObjective(Objective):
     """Scores have shape (n, K), and the Hessian is its diagonal."""
+
+    def predict(self, scores: ArrayLike) -> Array:
+        """Each class's probability."""
+        return self.kernels.prediction(scores)
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The K scores whose probabilities are the classes' shares. They add up to zero."""
@@ -227,45 +250,17 @@ class SoftmaxObjective(Objective):
         return y.astype(np.intp)
 
     def _default_scale(self, z: np.ndarray) -> float:
-        """Each library enlarges the diagonal in its own way. Only XGBoost's scores are float32."""
-        return 2.0 if z.dtype == np.float32 else z.shape[1] / (z.shape[1] - 1)
+        """Each library enlarges the diagonal in its own way."""
+        return 2.0 if is_from_xgboost(z) else z.shape[1] / (z.shape[1] - 1)
 
-    def _derivatives(self, all_z: np.ndarray, all_y: Array) -> Derivatives:
+    def _values(self, z: np.ndarray, y: Array) -> Array:
+        return self.kernels.value(z, y)
+
+    def _derivatives(self, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
         return self.kernels.unchecked("gradient_diagonal")
 
 
-def _best_constant(
-    kernels: Kernels, parameters: dict[str, float], y: Array, weight: Array | None
-) -> float:
-    """The lowest of the minima that a wide grid of scores brackets."""
-    from scipy.optimize import brentq
-
-    y, inverse = np.unique(y, return_inverse=True)
-    totals = np.bincount(inverse, weight)
-    y, shares = y[totals > 0], totals[totals > 0] / totals.sum()
-
-    def mean(z: float, kernel: Any = kernels.gradient) -> float:
-        with np.errstate(all="ignore"):
-            return float(np.clip(kernel(z, y, **parameters), -1e300, 1e300) @ shares)
-
-    sizes = np.append(4.0 ** np.arange(-1, 5), 4 * np.abs(y).max())
-    spread = np.quantile(y, np.linspace(0, 1, 9), method="inverted_cdf", weights=shares)
-    beside = spread[[0, -1]] * [1 - 1e-9, 1 + 1e-9]
-    grid = np.unique(np.clip([*sizes, *-sizes, 0, *spread, *beside], *kernels.score_limits))
-    sloping = [(z, slope) for z in grid if abs(slope := mean(z)) > 0]
-    minima = [
-        brentq(mean, a, b, xtol=1e-15, maxiter=2000)
-        for (a, left), (b, right) in itertools.pairwise(sloping)
-        if left < 0 < right
-    ]
-    if not minima:
-        raise LossproofError(
-            "No constant score is best: the loss never rises on one side. Are all labels the same?"
-        )
-    return float(min(minima, key=lambda z: mean(z, kernels.value)))
-
-
-def _unpacked(scores: ArrayLike, data: Any) -> tuple:
+def _unpacked(scores: ArrayLike, data: Dataset) -> tuple:
     if not hasattr(data, "get_label"):
         raise LossproofError(
             "objective.native and objective.native_metric are for `train`. A scikit-learn class "
@@ -282,11 +277,6 @@ def _numbers(labels: ArrayLike) -> np.ndarray:
         raise LossproofError("Labels must be numbers. Encode classes as 0, 1 and so on.") from None
 
 
-def _usual(values: Array) -> float:
-    """The median size of those that are not zero."""
-    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0
-
-
 def _weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
     if sample_weight is None or not np.size(sample_weight):  # XGBoost's "none" is an empty array
         return None
@@ -298,9 +288,6 @@ def _weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
     if not (weight.min() >= 0 and 0 < weight.max() < math.inf):
         raise LossproofError("Weights must be finite and not negative, and not all zero.")
     return weight
-
-
-_REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
 
 
 def _not_finite(z: Array, y: Array, g: Array, h: Array, offset: int) -> LossproofError:
