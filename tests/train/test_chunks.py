@@ -108,6 +108,7 @@ def assert_read_row_by_row(lazy):
     model, expected = (lp.Regressor(C=np.inf).fit(*rows) for rows in (ours, theirs))
     assert_allclose(model.coef_, expected.coef_, rtol=1e-6)
     assert_allclose(model.summary(*ours).std_error, model.summary(*theirs).std_error, rtol=1e-6)
+    assert model.score(*ours) == pytest.approx(model.score(*theirs), rel=1e-9)
     predicted = model.predict(ours[0], ours[3]).compute()
     assert_allclose(np.sort(predicted), np.sort(model.predict(theirs[0], theirs[3])))
 
@@ -167,6 +168,8 @@ def test_rows_that_have_no_position_are_refused():
     for rows in ((X, y.compute()), (X.values, y.values), (X, lazy.r)):
         with pytest.raises(lp.LossproofError, match="X comes from a shuffle"):
             lp.Regressor().fit(*rows)
+    with pytest.raises(lp.LossproofError, match="y comes from a shuffle"):
+        lp.Regressor().fit(X.compute(), y)
     expected, kept = lp.Regressor().fit(lazy[COLUMNS], lazy.r), tied.persist()
     for rows in ((untied[COLUMNS], untied.r.compute()), (kept[COLUMNS].values, kept.r.values)):
         assert_allclose(lp.Regressor().fit(*rows).coef_, expected.coef_, rtol=1e-6)

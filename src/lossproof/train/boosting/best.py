@@ -48,14 +48,16 @@ def best_constant(loss: BoundLoss, y: Array, weight: Array | None) -> float:
 
 def best_for_each(loss: BoundLoss, sample: Array) -> Callable[[Array], Array] | None:
     """From labels like `sample` to roughly their best scores, if they have any."""
+    link = np.log if loss.has_log_link else np.asarray
+    if loss.facts.link in ("identity", "log"):
+        return link
     knots = np.unique(np.quantile(sample, np.linspace(0, 1, _KNOTS), method="nearest"))
     labels, scores = _searched(loss, tuple(knots))
     if not len(labels):
         return None
     if not (loss.is_in_label_units or loss.has_log_link):
         return lambda y: np.interp(y, labels, scores)
-    link = np.log if loss.has_log_link else np.asarray
-    shift = 0.0 if loss.facts.link else float(np.median(scores - link(labels)))
+    shift = np.median(scores - link(labels))
     return lambda y: link(y) + shift
 
 

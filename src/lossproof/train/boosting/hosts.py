@@ -33,7 +33,7 @@ class Host:
         return changes
 
     def drop_default_metric(self, ours: type) -> None:
-        """LightGBM adds its own metric to one of `ours`, takes it of raw scores, and stops on it."""
+        """Beside a metric of `ours`, LightGBM would take its own of raw scores, and stop on it."""
         metric = self.calls.get("fit", {}).get("eval_metric")
         metrics = metric if isinstance(metric, list) else [metric]
         is_ours = any(isinstance(getattr(m, "__self__", None), ours) for m in metrics)

@@ -25,14 +25,15 @@ Derivatives = Callable[[Array, Array], tuple[Array, Array]]
 _SAMPLE = 1024  # rows that set a round's scales
 _MAX_STEP = 4.0  # in z, where no residual gives a scale
 _STEEP_SHARE = 0.75  # see `_kink_slope`; measured on quantiles from 0.01 to 0.99
-_NOISE_REACH = 3.0  # scatters: about the usual residual that noise leaves at the quantile 0.99
+_NOISY = 0.95  # the quantile of the gaps that sees noise which only a few rows have
+_FAR_GAPS = 3.0  # a residual of more than this many usual gaps is more than noise
 _ROUNDING = 2.0**-22  # a relative residual that the libraries' float32 labels can explain
 _LEAST_GAIN = 1e-4  # of a row, where XGBoost drops a split that gains under 1e-6
-_APART = 4.0  # the factor by which a far row's residual and Hessian differ from the usual
+_APART = 4.0  # the mean Hessian over that of a row that is far from its best score
 _UNEVEN = 3.0  # a usual Hessian over the least: LightGBM can then split off 60 rows of any kind
 _RUN = 12  # rows in a row that are too many to be outliers by chance
-_SURPRISE = 100.0  # a count over its mean, above which Newton's step could overflow float32
-_FAR = 2.0  # in the log of the mean: a start that Newton's steps are slow to leave
+_SURPRISE = 50.0  # a count over its mean, beyond which Newton's step overshoots wildly
+_FAR_START = 2.0  # in the log of the mean: a start that Newton's steps are slow to leave
 BLOCK = 16384  # numbers that are worked on together, in the cache
 # LightGBM moves no score unless some split gains, and none does if all rows ask for one step.
 _JITTER = 1 + np.random.default_rng(0).random(BLOCK) / 1024
@@ -60,11 +61,15 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
     )
     if not has_unit and loss.convex and loss.smooth:
         return partial(_inside, loss, exact)
-    if loss.facts.family == "poisson" and _suits_newton(z, y):
+    if loss.facts.family == "Poisson" and _suits_newton(z, y):
         return exact
     rows = _sample(len(z), weight)
     library = _XGBOOST if is_from_xgboost(z) else _LIGHTGBM
     z, y = z[rows].astype(np.float64), y[rows]
+    if loss.is_of_residual and loss.facts.family == "normal":
+        g, h = exact(z, y)
+        if 1 <= h[0] <= 2 and _usual(g * g / h, 0) >= _LEAST_GAIN:  # as the libraries suppose
+            return exact
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
         slope = 0.0 if loss.smooth else _usual(abs(_inside(loss, exact, z, y)[0]), 1.0)
@@ -86,26 +91,25 @@ class _Secant:
         order = z.argsort()
         z, y = z[order], y[order]
         g, _, residual = self._exact(z, y)
-        rounding = _ROUNDING * np.maximum(abs(z), np.median(abs(z)))
+        rounding = _ROUNDING * np.maximum(abs(z), _quantile(abs(z)))
         residual = np.where(np.isfinite(residual) & (abs(residual) > rounding), residual, 0)
         usual = _usual(abs(residual), max(rounding.max(), _ROUNDING**2))
-        noise = _NOISE_REACH * np.median(abs(residual - np.roll(residual, 1)))
+        gaps = abs(residual - np.roll(residual, 1))  # noise, since adjacent rows share the rest
 
         self.above, self.below = _usual(residual, usual), _usual(-residual, usual)
-        self.slope = 0.0 if loss.smooth else _kink_slope(g, noise / usual)
+        self.slope = 0.0 if loss.smooth else _kink_slope(g, _quantile(gaps, _NOISY) / usual)
         self.longest = 1 + _log_offset(z, y) if loss.has_log_link else math.inf
         self.lightest, self.heaviest, self.factor = 0.0, math.inf, 1.0
         if library.counts_by_hessian:
-            far = noise if loss.smooth else max(noise, _APART * usual)
-            self._even_out(self(z, y)[1], residual * (abs(residual) > far))
+            self._even_out(self(z, y)[1], residual * (abs(residual) > _FAR_GAPS * _quantile(gaps)))
         self.factor = self._factor(*self(z, y))
 
     def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
         g, h, residual = self._exact(z, y)
         slope, distance = abs(g), abs(residual)
-        usual = np.where(residual > 0, self.above, self.below)
-        step = np.minimum(self.library.reach * np.maximum(distance, usual), self.longest)
-        step *= _JITTER[: len(z)]
+        usual = np.array([self.below, self.above]).take(residual > 0)
+        step = np.minimum(np.fmax(distance, usual), self.longest / self.library.reach)
+        step *= self.library.reach * _JITTER[: len(z)]
         h = np.maximum(np.fmin(h, slope / distance), np.maximum(slope, self.slope) / step)
         factor: Array | float = self.factor
         if self.heaviest < math.inf:
@@ -114,10 +118,12 @@ class _Secant:
 
     def _exact(self, z: Array, y: Array) -> tuple[Array, Array, Array]:
         """g, h and the residual. A score outside its domain counts as halfway to its best."""
-        best, edge = self.best(y), z.clip(self.loss.low, self.loss.high)
-        if (outside := edge != z).any():
-            z = np.where(outside, (edge + np.clip(best, self.loss.low, self.loss.high)) / 2, z)
-        return *self.loss.evaluate("gradient_hessian", z, y), z - best
+        best, low, high = self.best(y), self.loss.low, self.loss.high
+        if z.min() < low or z.max() > high:
+            edge = z.clip(low, high)
+            z = np.where(edge == z, z, (edge + best.clip(low, high)) / 2)
+        g, h = self.loss.evaluate("gradient_hessian", z, y)
+        return g, h, z - best
 
     def _even_out(self, h: Array, far: Array) -> None:
         """Let LightGBM split off rows with small Hessians, which it takes to be few.
@@ -136,12 +142,12 @@ class _Secant:
         if not len(h):
             return 1.0
         if self.loss.has_log_link:
-            factor = max(1 / np.median(h), 1)
+            factor = max(1 / _usual(h, 1), 1)
         else:
-            factor = 1 / np.quantile(h, self.library.light_share)
+            factor = 1 / _quantile(h, self.library.light_share)
         if not self.library.counts_by_hessian and (gain := _usual(g * g / h, 0)):
             factor = max(factor, _LEAST_GAIN / gain)
-        return 2.0 ** np.round(np.log2(factor))
+        return 2.0 ** float(np.round(np.log2(factor)))
 
 
 def _far_group(residual: Array) -> NDArray[np.intp]:
@@ -169,9 +175,9 @@ def _floored(exact: Derivatives, slope: float, z: Array, y: Array) -> tuple[Arra
 def _suits_newton(z: np.ndarray, y: Array) -> bool:
     """Whether Poisson's own Hessian, which gives the built-in fit, is safe and quick."""
     mean = np.exp(z)
-    surprising = y > _SURPRISE * mean
+    surprising = y > _SURPRISE * np.minimum(mean, y.mean())
     few_events = (y[surprising] <= _SURPRISE) & (y[surprising] % 1 == 0)
-    return few_events.all() and y.max() >= 1 and abs(np.log(y.sum() / mean.sum())) < _FAR
+    return few_events.all() and y.max() >= 1 and abs(np.log(y.sum() / mean.sum())) < _FAR_START
 
 
 def _log_offset(z: Array, y: Array) -> float:
@@ -192,7 +198,13 @@ def _kink_slope(g: Array, noise_share: float) -> float:
 def _usual(values: Array, default: float) -> float:
     """The median of those that are positive."""
     positive = values[values > 0]
-    return float(np.median(positive)) if len(positive) else default
+    return _quantile(positive) if len(positive) else default
+
+
+def _quantile(values: Array, share: float = 0.5) -> float:
+    """Without the overhead of NumPy's, which each round would pay a dozen times."""
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])
 
 
 def _sample(n: int, weight: Array | None) -> NDArray[np.intp]:
