@@ -28,6 +28,7 @@ _STEEP_SHARE = 0.75  # see `_kink_slope`; measured on quantiles from 0.01 to 0.9
 _NOISY = 0.95  # the quantile of the gaps that sees noise which only a few rows have
 _FAR_GAPS = 3.0  # a residual of more than this many usual gaps is more than noise
 _ROUNDING = 2.0**-22  # a relative residual that the libraries' float32 labels can explain
+_HARMLESS = 4.0  # Hessians from 1 to this are left as they are
 _LEAST_GAIN = 1e-4  # of a row, where XGBoost drops a split that gains under 1e-6
 _APART = 4.0  # the mean Hessian over that of a row that is far from its best score
 _UNEVEN = 3.0  # a usual Hessian over the least: LightGBM can then split off 60 rows of any kind
@@ -68,7 +69,9 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
     z, y = z[rows].astype(np.float64), y[rows]
     if loss.is_of_residual and loss.facts.family == "normal":
         g, h = exact(z, y)
-        if 1 <= h[0] <= 2 and _usual(g * g / h, 0) >= _LEAST_GAIN:  # as the libraries suppose
+        if (
+            1 <= h[0] <= _HARMLESS and _usual(g * g / h, 0) >= _LEAST_GAIN
+        ):  # as the libraries suppose
             return exact
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
@@ -147,7 +150,7 @@ class _Secant:
             factor = 1 / _quantile(h, self.library.light_share)
         if not self.library.counts_by_hessian and (gain := _usual(g * g / h, 0)):
             factor = max(factor, _LEAST_GAIN / gain)
-        return 2.0 ** float(np.round(np.log2(factor)))
+        return 1.0 if 1 / _HARMLESS <= factor <= 1 else 2.0 ** float(np.round(np.log2(factor)))
 
 
 def _far_group(residual: Array) -> NDArray[np.intp]:
