@@ -69,9 +69,7 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
     z, y = z[rows].astype(np.float64), y[rows]
     if loss.is_of_residual and loss.facts.family == "normal":
         g, h = exact(z, y)
-        if (
-            1 <= h[0] <= _HARMLESS and _usual(g * g / h, 0) >= _LEAST_GAIN
-        ):  # as the libraries suppose
+        if 1 <= h[0] <= _HARMLESS and _usual(g * g / h, 0) >= _LEAST_GAIN:
             return exact
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
