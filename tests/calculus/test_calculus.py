@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from lossproof.calculus import rules
 from lossproof.calculus.layout import length
-from lossproof.calculus.steps import Calculus, WrongStep, lemma
+from lossproof.calculus.smooth import WrongStep, lemma
+from lossproof.calculus.steps import Calculus
 from lossproof.errors import FormulaError
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.functions import Phi, elementary, phi, sigmoid, softplus

@@ -12,7 +12,21 @@ from lossproof.calculus.witness import Points
 from lossproof.formula.functions import Atom
 
 BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored
-_MAX_COLLECTED = 80  # terms
+_MAX_COLLECTED = 80  # terms; collecting more takes seconds, and leaves a result too long to read
+
+# What each mark adds to a length, where a letter counts 1. Only their order matters much: each is
+# tuned so that the catalogue's derivatives come out in the textbook's form.
+_LETTER = _CALL = 1.0  # a symbol, or a function's name with its brackets
+_DIGITS = 0.8  # a whole number, a little lighter than a letter
+_PLUS = _EXPONENT = 0.7  # one more term, or a square
+_ONE_MINUS = 0.6  # all that 1 - p costs beyond p, since it reads as one word
+_MIRRORED = 0.5  # σ(-z), so that it loses to the more usual 1 - σ(z)
+_MINUS = _BAR = _RAISED = 0.3  # a leading sign, a fraction's bar, or the raising of any exponent
+_BRACKETS = 0.2  # round a sum that is a factor
+_SHIFTS = (0, 1, -1, 2, -2, 3, -3)  # whole powers tried as part of p^γ; two derivatives move it 2
+_POWER_SHARE = 1 / 9  # of a term, for each power of a factor: it only breaks ties between shifts
+# In a vote on a bracket's sign each term counts 1. A tie goes to a number, then to what moves.
+_CONSTANT_VOTE, _MOVING_VOTE = 1.02, 1.01
 
 Factors = dict[str, tuple[Poly, int]]
 
@@ -21,23 +35,26 @@ Factors = dict[str, tuple[Poly, int]]
 def length(expr: sp.Expr) -> float:
     """About how much a reader has to take in."""
     if expr.is_Rational:
-        return 0.8 + 0.8 * (expr.q != 1) + 0.3 * (expr.p < 0)
+        return _DIGITS + _DIGITS * (expr.q != 1) + _MINUS * (expr.p < 0)
     if expr.is_Atom:
-        return 1.0
+        return _LETTER
     if expr.is_Mul:
         number, rest = expr.as_coeff_mul(rational=True)
-        digits = 0.8 * (abs(number.p) != 1) + 0.8 * (number.q != 1) + 0.3 * (number.p < 0)
-        return digits + sum(length(factor) + 0.2 * factor.is_Add for factor in rest)
+        digits = _DIGITS * (abs(number.p) != 1) + _DIGITS * (number.q != 1)
+        digits += _MINUS * (number.p < 0)
+        return digits + sum(length(factor) + _BRACKETS * factor.is_Add for factor in rest)
     if expr.is_Pow and expr.exp.is_Integer:
-        return length(expr.base) + 0.3 * (expr.exp.p < 0) + 0.7 * (abs(expr.exp) != 1)
-    if expr.is_Add and len(expr.args) == 2 and expr.args[0] == 1:  # 1 - p reads as one word
+        return length(expr.base) + _BAR * (expr.exp.p < 0) + _EXPONENT * (abs(expr.exp) != 1)
+    if expr.is_Add and len(expr.args) == 2 and expr.args[0] == 1:
         number, rest = expr.args[1].as_coeff_Mul()
         if number == -1 and (rest.is_Symbol or isinstance(rest, Atom)):
-            return length(rest) + 0.6
+            return length(rest) + _ONE_MINUS
     inside = sum(map(length, expr.args))
-    if isinstance(expr, Atom) and (-expr.args[0]).is_Symbol:  # 1 - σ(z) is more usual than σ(-z)
-        inside += 0.5
-    return inside + (0.7 * (len(expr.args) - 1) if expr.is_Add else 0.3 if expr.is_Pow else 1.0)
+    if isinstance(expr, Atom) and (-expr.args[0]).is_Symbol:
+        inside += _MIRRORED
+    if expr.is_Add:
+        return inside + _PLUS * (len(expr.args) - 1)
+    return inside + (_RAISED if expr.is_Pow else _CALL)
 
 
 def times(*factors: sp.Expr) -> sp.Expr:
@@ -95,8 +112,8 @@ class Layout:
         written = []
         for base, exponent in self._open_powers(factors).items():
             base_number, base_factors = _factors(self.ring.convert(base))
-            shifts = {n: _divided(factors, base_factors, n) for n in (0, 1, -1, 2, -2, 3, -3)}
-            n = min(shifts, key=lambda n: sum(len(p) + abs(k) / 9 for p, k in shifts[n].values()))
+            shifts = {n: _divided(factors, base_factors, n) for n in _SHIFTS}
+            n = min(shifts, key=lambda n: _weight(shifts[n]))
             number, factors = number / base_number**n, shifts[n]
             written.append(base ** (exponent + n))
         free = []  # brackets that can take in a minus sign; 1 - p cannot
@@ -134,7 +151,7 @@ class Layout:
         def weight(powers: tuple[int, ...]) -> float:
             parts = [g for g, n in zip(self.ring.generators, powers, strict=False) if n]
             moves = any(g.has(self.points.score, *self.points.names) for g in parts)
-            return 1.02 if not parts else 1.01 if moves else 1.0
+            return _CONSTANT_VOTE if not parts else _MOVING_VOTE if moves else 1.0
 
         votes = sum(weight(powers) * (1 if c > 0 else -1) for powers, c in polynomial.terms())
         return -1 if votes < 0 else 1
@@ -143,6 +160,10 @@ class Layout:
 def _factors(ratio: Ratio) -> tuple[Fraction, Factors]:
     number, found = ratio.factors()
     return number, {str(p): (p, n) for p, n in found}
+
+
+def _weight(factors: Factors) -> float:
+    return sum(len(p) + abs(n) * _POWER_SHARE for p, n in factors.values())
 
 
 def _paired(factors: list[tuple[Poly, int]]) -> Iterator[tuple[Poly, int]]:

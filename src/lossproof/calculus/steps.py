@@ -1,8 +1,7 @@
 """A formula's gradient and Hessian, in steps that are each checked against the one before."""
 
 import functools
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import sympy as sp
@@ -10,31 +9,17 @@ import sympy as sp
 from lossproof.algebra.box import Box
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.rules import Rules, spelled
-from lossproof.calculus.tidy import Tidier
+from lossproof.calculus.smooth import ATOMS, DERIVED, Smooth, check, lemma, simplification
+from lossproof.calculus.smooth import WrongStep as WrongStep
+from lossproof.calculus.tidy import Tidier, across_labels
 from lossproof.calculus.witness import Points
 from lossproof.document import ELL, Chain, Step
-from lossproof.formula.domain import REALS
-from lossproof.formula.functions import (
-    FUNCTIONS,
-    Atom,
-    Phi,
-    elementary,
-    phi,
-    printed,
-    sigmoid,
-    softplus,
-)
-from lossproof.formula.pieces import KINKS
+from lossproof.formula.functions import Phi, phi, sigmoid, softplus
+from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.reading import Formula, put_in
 
-ATOMS = {head: printed(head) for head in FUNCTIONS if issubclass(head, Atom)}
-MAX_LINE = 160  # the length of a line that is still worth reading
-_SIMPLE, _LONG = 6, 22  # lengths: p - y is simple
-
-
-class WrongStep(AssertionError):
-    """A step that does not follow from the one before. This is a fault in lossproof."""
+_SIMPLE, _LONG = 6, 22  # lengths: p - y is simple, and half a printed line is long
+_TOGETHER = sp.Function("together")  # holds the loss and its names, to cut them at the same kinks
 
 
 @dataclass(frozen=True)
@@ -42,6 +27,8 @@ class Case:
     """One smooth piece of the loss, in the user's names."""
 
     condition: sp.Basic
+    smooth: Smooth  # what the names mean on it
+    expansion: Chain | None  # of its logarithms
     work: tuple[tuple[Chain, ...], ...]  # the chains that lead to its gradient, and to its Hessian
 
     def slope(self, order: int) -> sp.Expr:
@@ -59,45 +46,32 @@ class Calculus:
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
         self.unchecked = 0  # steps that are real at none of the points
-        inlined: dict[sp.Symbol, sp.Expr] = {}  # a kink inside a name would be out of sight
-        plain: dict[sp.Symbol, sp.Expr] = {}
-        for name, value in formula.definitions.items():
-            value = value.xreplace(inlined)
-            (inlined if value.has(*KINKS) else plain)[name] = value
-        self.points = Points(box := Box.around(formula), plain)
-        self._tidy = Tidier(self.points)
-        self.definitions = {name: self._tidy.recognise(value) for name, value in plain.items()}
-        self.names = list(self._tidy.opened)
-        self._rules = Rules(formula.score, self.names)
-        self.loss = self._tidy.recognise(formula.written.xreplace(inlined))
-        self.name_chains: dict[sp.Symbol, Chain] = {}
-        for name in self.names:
-            steps = self._differentiate(self.definitions[name], f"definition of {spelled(name)}")
-            self.name_chains[name] = Chain(self._rules.pending(name), steps)
-        self.cases = [self._case(*branch) for branch in branches(self.loss, box, self.names)]
-        self.slopes = tuple(
-            assemble([(case.condition, case.slope(order)) for case in self.cases])
-            for order in (0, 1)
-        )
+        self.points = Points(box := Box.around(formula), formula.definitions)
+        moving = [n for n, value in put_in(formula.definitions).items() if value.has(box.score)]
+        self.names, self._kinked = moving, _kinked(formula.definitions, moving)
+        plain = {n: value for n, value in formula.definitions.items() if n not in self._kinked}
+        self._shared = Smooth(box, plain)
+        self._tidy = self._shared.tidy if not self._kinked else Tidier(self.points)
+        self.definitions = {n: self._tidy.recognise(x) for n, x in formula.definitions.items()}
+        self.loss = self._tidy.recognise(formula.written)
+        self.cases = [self._case(*piece) for piece in self._pieces()]
+        self._own = [self._checked_names(case.smooth) for case in self.cases]
+        self.slopes = tuple(self._whole([case.slope(n) for case in self.cases]) for n in (0, 1))
 
     @functools.cached_property
     def in_z(self) -> tuple[sp.Expr, ...]:
-        opened = put_in(self.definitions)
         tidy = Tidier(Points(self.points.box))
 
-        def without_names(expr: sp.Expr) -> sp.Expr:
+        def without_names(case: Case, order: int) -> tuple[sp.Basic, sp.Expr]:
             """Putting in a number can make much vanish, and a single function little."""
+            opened, expr = put_in(case.smooth.definitions), case.slope(order)
             values = [opened[name] for name in expr.free_symbols & opened.keys()]
             worthwhile = _SIMPLE if all(value.is_Function for value in values) else _LONG
             again = any(value.is_number for value in values) or length(expr) < worthwhile
-            return tidy(expr.xreplace(opened)) if values and again else expr.xreplace(opened)
+            plain = expr.xreplace(opened)
+            return case.condition.xreplace(opened), tidy(plain) if values and again else plain
 
-        return tuple(
-            assemble(
-                [(c.condition.xreplace(opened), without_names(c.slope(n))) for c in self.cases]
-            )
-            for n in (0, 1)
-        )
+        return tuple(assemble([without_names(case, n) for case in self.cases]) for n in (0, 1))
 
     @functools.cached_property
     def atoms(self) -> list[sp.FunctionClass]:
@@ -106,153 +80,130 @@ class Calculus:
         implied = {sigmoid: softplus, phi: Phi}
         return [atom for atom in ATOMS if seen.has(atom, implied.get(atom, atom))]
 
-    @property
-    def parts(self) -> list[Chain]:
-        """The derivatives of the atoms and of the user's names. That of Φ is φ by definition."""
-        return [
-            *(lemma(a, self.formula.score) for a in self.atoms if a is not Phi),
-            *self.name_chains.values(),
-        ]
+    def parts(self, order: int) -> list[Chain]:
+        """The derivatives of functions and of names that the gradient (0) or Hessian first uses."""
+        if order and (earlier := self.parts(0)):
+            return [chain for chain in self._parts_up_to(order) if chain not in earlier]
+        return self._parts_up_to(order)
 
-    def chains(self) -> list[tuple[sp.Basic, Chain]]:
+    def own_parts(self, case: Case) -> list[Chain]:
+        """The derivatives of the names that have another meaning in each piece."""
+        chains = self._own[self.cases.index(case)]
+        return [chain for name, chain in chains.items() if name in self._kinked]
+
+    def chains(self) -> Iterator[tuple[sp.Basic, Chain]]:
         """Every calculation in reading order, each with the condition under which it holds."""
-        found = [(sp.true, chain) for chain in self.parts]
-        work = ((case.condition, case.work[order]) for order in (0, 1) for case in self.cases)
-        return found + [(condition, chain) for condition, chains in work for chain in chains]
+        for order in (0, 1):
+            yield from ((sp.true, chain) for chain in self.parts(order))
+            for case in self.cases:
+                first = [] if order else [*self.own_parts(case), *filter(None, [case.expansion])]
+                yield from ((case.condition, chain) for chain in (*first, *case.work[order]))
 
     def named(self, expr: sp.Expr) -> sp.Expr:
         """An expression in z, in the user's names if it is long and they shorten it."""
         return min(expr, self._tidy.named(expr), key=length) if length(expr) > _LONG else expr
 
-    def _case(self, condition: sp.Basic, loss: sp.Expr) -> Case:
-        loss = self._tidy.recognise(loss)
-        if (by_label := self._by_label(loss)) is not None:
-            return Case(condition, by_label)
-        return Case(condition, tuple((chain,) for chain in self._twice(ELL, loss)))
-
-    def _twice(self, function: sp.FunctionClass, expr: sp.Expr) -> tuple[Chain, Chain]:
-        z = self.formula.score
-        first = self._differentiate(expr, "definition")
-        second = self._differentiate(first[-1].result, "differentiate again")
-        return Chain(function(z).diff(z), first), Chain(function(z).diff(z, 2), second)
-
-    def _by_label(self, loss: sp.Expr) -> tuple[tuple[Chain, ...], ...] | None:
-        """For y l1 + (1 - y) l0, the work on l1 and l0 apart, unless the whole is simple."""
-        y = self.formula.label
-        terms = [term.as_independent(y, as_Add=False) for term in sp.Add.make_args(loss)]
-        if {weight for _, weight in terms} != {y, 1 - y} or self.formula.expr.count(y) != len(
-            terms
-        ):
-            return None
-        losses = {n: loss.xreplace({y: sp.Integer(n)}) for n in (1, 0)}
-        one, zero = (self._twice(at_label(n), part) for n, part in losses.items())
-        work, whole = [], loss
-        for order in (0, 1):
-            parts = [chains[order].steps[-1].result for chains in (one, zero)]
-            line = times(y, parts[0]) + times(1 - y, parts[1])
-            steps = [Step("the results above", line)]
-            if length(line) < _LONG and length(short := self._tidy(line)) < length(line):
-                steps.append(Step(_simplification(line, short, self.formula.score), short))
-            if not order and length(steps[-1].result) < _SIMPLE:
-                return None
-            self.unchecked += check([Step("", self._rules.pending(whole)), *steps], self.points)
-            whole, weighted = steps[-1].result, y * one[order].start + (1 - y) * zero[order].start
-            together = Chain(
-                ELL(self.formula.score).diff(self.formula.score, order + 1),
-                (Step("linearity", weighted), *steps),
-            )
-            work.append((one[order], zero[order], together))
-        return tuple(work)
-
-    def _differentiate(self, expr: sp.Expr, why: str) -> tuple[Step, ...]:
-        steps = [Step(why, self._rules.pending(expr)), *_readable(self._rules, expr)]
-        line = steps[-1].result
-        if used := [name for name in self.name_chains if line.has(self._rules.pending(name))]:
-            known = {
-                self._rules.pending(name): self.name_chains[name].steps[-1].result for name in used
-            }
-            line = _joined_powers(line.xreplace(known))
-            steps.append(
-                Step(
-                    f"substitute {spelled(*used, form='d{}/d' + spelled(self.formula.score))}", line
-                )
-            )
-        if length(short := self._tidy(line)) < length(line):
-            steps.append(Step(_simplification(line, short, self.formula.score), line := short))
-        if length(short := _on_labels(line, self.formula)) < length(line):
-            steps.append(Step("the same for every label", short))
-        self.unchecked += check(steps, self.points)
-        return tuple(steps)
-
     def public(self, order: int) -> sp.Expr:
         """The derivative of `order` in z, y and the parameters, as ordinary SymPy."""
         return ordinary(self.in_z[order - 1])
 
+    def _parts_up_to(self, order: int) -> list[Chain]:
+        names = {n: chain for own in reversed(self._own) for n, chain in own.items()}
+        shared = [names[n] for n in self.names if n in names and n not in self._kinked]
+        work = [chain for case in self.cases for done in case.work[: order + 1] for chain in done]
+        lines = [s.result for chain in (*names.values(), *work) for s in chain.steps]
+        pending = {d.expr for line in lines for d in line.atoms(sp.Derivative)}
+        heads = {f.func for x in pending for f in x.atoms(sp.Function) if f.has(*self._moving)}
+        return [*(lemma(head, self.formula.score) for head in DERIVED if head in heads), *shared]
 
-@functools.cache
-def lemma(atom: sp.FunctionClass, z: sp.Symbol) -> Chain:
-    """An atom's derivative, from its definition."""
-    name, definition = sp.Symbol("atom", real=True), atom.definition(z)
-    points, rules = Points(Box({z: REALS}), {name: definition}), Rules(z)
-    steps = [
-        Step(f"definition of {ATOMS[atom]}", rules.pending(definition)),
-        *rules.steps(definition),
-    ]
-    result = Tidier(points)(steps[-1].result).xreplace({name: atom(z)})
-    if elementary(result) != steps[-1].result:
-        steps.append(Step("rearrange", elementary(result)))
-    steps.append(Step(_simplification(definition, result, z), result))
-    check(steps, points)
-    return Chain(rules.pending(atom(z)), tuple(steps))
+    @property
+    def _moving(self) -> tuple[sp.Symbol, ...]:
+        return self.formula.score, *self.names
+
+    def _pieces(self) -> Iterator[tuple[sp.Basic, sp.Expr, Smooth]]:
+        """Inside a kink, a name's own kink would be out of sight, so it is written out."""
+        written_out = put_in({name: self.definitions[name] for name in self._kinked})
+
+        def exposed(expr: sp.Expr) -> sp.Expr:
+            return substitute(expr, {k: substitute(k, written_out) for k in expr.atoms(*KINKS)})
+
+        whole = _TOGETHER(*map(exposed, (self.loss, *map(self.definitions.get, self._kinked))))
+        for condition, piece in branches(whole, self.points.box, self.names):
+            loss, *values = piece.args
+            here = self.definitions | dict(zip(self._kinked, values, strict=True))
+            yield condition, loss, Smooth(self.points.box, here) if values else self._shared
+
+    def _whole(self, values: list[sp.Expr]) -> sp.Expr:
+        """One expression for all pieces. Two labels' that differ by a factor share one line."""
+        y, conditions = self.formula.label, [case.condition for case in self.cases]
+        labels = self.formula.label_values
+        if len(values) == len(labels) == 2 and all(c.free_symbols == {y} for c in conditions):
+            in_order = values if conditions[0].subs(y, labels[0]) else values[::-1]
+            if (line := across_labels(y, dict(zip(labels, in_order, strict=True)))) is not None:
+                return line
+        return assemble(list(zip(conditions, values, strict=True)))
+
+    def _case(self, condition: sp.Basic, loss: sp.Expr, smooth: Smooth) -> Case:
+        loss, expansion = smooth.tidy.recognise(loss), None
+        if steps := smooth.expansion(loss):
+            expansion = self._checked(ELL(self.formula.score), [Step("", loss), *steps], smooth)
+            loss = steps[-1].result
+        work = self._by_label(loss, smooth) or [(c,) for c in self._twice(ELL, loss, smooth)]
+        return Case(condition, smooth, expansion, tuple(work))
+
+    def _checked(self, start: sp.Expr, steps: Iterable[Step], smooth: Smooth) -> Chain:
+        chain = Chain(start, tuple(steps))
+        self.unchecked += check(chain.steps, smooth.points)
+        return chain
+
+    def _checked_names(self, smooth: Smooth) -> dict[sp.Symbol, Chain]:
+        return {n: self._checked(c.start, c.steps, smooth) for n, c in smooth.name_chains.items()}
+
+    def _twice(self, function: sp.FunctionClass, expr: sp.Expr, smooth: Smooth) -> list[Chain]:
+        z = self.formula.score
+        first = smooth.differentiate(expr, "definition")
+        second = smooth.differentiate(first[-1].result, "differentiate again")
+        both = enumerate((first, second), 1)
+        return [self._checked(function(z).diff(z, n), steps, smooth) for n, steps in both]
+
+    def _by_label(self, loss: sp.Expr, smooth: Smooth) -> list[tuple[Chain, ...]] | None:
+        """For y l1 + (1 - y) l0, the work on l1 and l0 apart, unless their slopes merge."""
+        y, z = self.formula.label, self.formula.score
+        weights = [term.as_independent(y, as_Add=False)[1] for term in sp.Add.make_args(loss)]
+        elsewhere = any(value.has(y) for value in self.definitions.values())
+        if {*weights} != {y, 1 - y} or elsewhere:
+            return None
+        direct = smooth.differentiate(loss, "")[-1].result
+        if _is_residual(direct, y, self._moving):
+            return None
+        losses = {n: loss.xreplace({y: sp.Integer(n)}) for n in (1, 0)}
+        one, zero = (self._twice(at_label(n), part, smooth) for n, part in losses.items())
+        work: list[tuple[Chain, ...]] = []
+        whole = loss
+        for order in (0, 1):
+            parts = [chains[order].steps[-1].result for chains in (one, zero)]
+            line = times(y, parts[0]) + times(1 - y, parts[1])
+            steps = [Step("the results above", line)]
+            if length(line) < _LONG and length(short := smooth.tidy(line)) < length(line):
+                steps.append(Step(simplification(line, short, z), short))
+            start, first = ELL(z).diff(z, order + 1), Step("", smooth.rules.pending(whole))
+            _, *steps = self._checked(start, [first, *steps], smooth).steps
+            whole, weighted = steps[-1].result, y * one[order].start + (1 - y) * zero[order].start
+            together = Chain(start, (Step("linearity", weighted), *steps))
+            work.append((one[order], zero[order], together))
+        return work
 
 
-def check(steps: list[Step], points: Points) -> int:
-    """Raise if a step differs from the one before. Return how many could not be evaluated."""
-    unchecked = 0
-    for before, step in itertools.pairwise(steps):
-        verdict = points.agree(before.result, step.result)
-        if verdict is False:
-            raise WrongStep(f"{step.rule}: {before.result} is not {step.result}")
-        unchecked += verdict is None
-    return unchecked
+def _kinked(definitions: dict[sp.Symbol, sp.Expr], moving: list[sp.Symbol]) -> list[sp.Symbol]:
+    """The names that vary with the score and hold a kink, at any depth."""
+    found: list[sp.Symbol] = []
+    for name in moving:
+        found += [name] * definitions[name].has(*KINKS, *found)
+    return found
 
 
-def _readable(rules: Rules, expr: sp.Expr) -> Iterable[Step]:
-    """A line for each layer of rules, until lines grow too long. Then one for all the rest."""
-    for step in rules.steps(expr):
-        if length(step.result) > MAX_LINE:
-            yield Step("sum, product and chain rules", rules.slope(expr))
-            return
-        yield step
-
-
-def _joined_powers(expr: sp.Expr) -> sp.Expr:
-    """p p^(γ - 1) as p^γ, which SymPy leaves apart."""
-
-    def join(product: sp.Expr) -> sp.Expr:
-        exponents: dict[sp.Expr, sp.Expr] = {}
-        for factor in product.args:
-            base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
-            exponents[base] = exponents.get(base, 0) + exponent
-        return times(*(base**exponent for base, exponent in exponents.items()))
-
-    return expr.replace(lambda e: e.is_Mul, join) if length(expr) < MAX_LINE else expr
-
-
-def _simplification(before: sp.Expr, after: sp.Expr, z: sp.Symbol) -> str:
-    new = [name for atom, name in ATOMS.items() if after.has(atom) and not before.has(atom)]
-    new += sorted(spelled(s) for s in after.free_symbols - before.free_symbols - {z})
-    if new:
-        return f"definition of {' and '.join(new)}"
-    return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"
-
-
-def _on_labels(expr: sp.Expr, formula: Formula) -> sp.Expr:
-    """`expr` without the factors that every label makes the same number, such as y² for y = ±1."""
-
-    def constant(power: sp.Expr) -> sp.Expr:
-        values = {power.xreplace({formula.label: y}) for y in formula.label_values}
-        return values.pop() if len(values) == 1 else power
-
-    powers = [p for p in expr.atoms(sp.Pow) if p.free_symbols == {formula.label}]
-    return times(expr.xreplace({power: constant(power) for power in powers}))
+def _is_residual(slope: sp.Expr, y: sp.Symbol, names: Iterable[sp.Symbol]) -> bool:
+    """Whether it is simple, or is like p - y times factors with no fraction, as in a network."""
+    rest, with_label = slope.as_independent(y, as_Add=False)
+    has_fraction = sp.denom(rest).has(*names)
+    return length(slope) < _SIMPLE or (length(with_label) < _SIMPLE and not has_fraction)

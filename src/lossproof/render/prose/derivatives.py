@@ -1,12 +1,13 @@
 """The calculus as sections of a document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
 from lossproof.calculus.layout import length
 from lossproof.calculus.rules import spelled
-from lossproof.calculus.steps import ATOMS, MAX_LINE, Calculus, at_label
+from lossproof.calculus.smooth import ATOMS, MAX_LINE
+from lossproof.calculus.steps import Calculus, Case, at_label
 from lossproof.calculus.witness import DIGITS, POINTS
 from lossproof.document import ELL, Block, Chain, Section, Step, Text
 from lossproof.facts import Predicted
@@ -16,6 +17,7 @@ from lossproof.formula.reading import Formula
 from lossproof.render.prose.wording import equal, listed, say
 
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
+_MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
 
 
 def slope(z: sp.Symbol, order: int) -> sp.Expr:
@@ -67,16 +69,11 @@ def formula_section(calculus: Calculus) -> Section:
         again = [Step(f"definition of {' and '.join(new)}", recognised)] if new else []
         return Chain(left, (Step("", written), *again))
 
-    as_written = formula.written.free_symbols & formula.definitions.keys() <= {
-        *calculus.definitions
-    }
-    blocks: list[Block] = [
-        understood(ELL(z), formula.written, calculus.loss if as_written else formula.written)
-    ]
+    blocks: list[Block] = [understood(ELL(z), formula.written, calculus.loss)]
     if formula.definitions:
         blocks.append(Text("where"))
     for name, value in reversed(formula.definitions.items()):
-        blocks.append(understood(name, value, calculus.definitions.get(name, value)))
+        blocks.append(understood(name, value, calculus.definitions[name]))
     domains = listed([_membership(x, domain)] for x, domain in formula.domains.items())
     roles = [
         "The score is ",
@@ -100,8 +97,6 @@ def results(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
 
 
 def derivative_sections(calculus: Calculus) -> list[Section]:
-    parts = tuple(short for chain in calculus.parts if (short := _shortened(chain)).steps)
-    sections = [Section("Derivatives of the parts", parts)] if parts else []
     gradient, hessian = (tuple(_derivative(calculus, order)) for order in (0, 1))
     checked = (
         f"Each step was checked against the one before, to {DIGITS} digits in ball arithmetic, at "
@@ -109,7 +104,7 @@ def derivative_sections(calculus: Calculus) -> list[Section]:
     )
     if calculus.unchecked:
         checked += f" For {calculus.unchecked} of them no point was found at which they are real."
-    return [*sections, Section("Gradient", gradient), Section("Hessian", (*hessian, Text(checked)))]
+    return [Section("Gradient", gradient), Section("Hessian", (*hessian, Text(checked)))]
 
 
 def _shortened(chain: Chain) -> Chain:
@@ -118,33 +113,54 @@ def _shortened(chain: Chain) -> Chain:
     return Chain(chain.start, tuple(kept))
 
 
-def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
-    z = calculus.formula.score
+def _printable(chains: Iterable[Chain]) -> Iterator[Block]:
+    for chain in chains:
+        if (short := _shortened(chain)).steps:
+            yield short
+        if short.steps[-1:] != chain.steps[-1:]:
+            yield Text("The rules of differentiation give a long result:")
+            yield from equation(chain.start, chain.steps[-1].result)
+
+
+def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
+    z, y = calculus.formula.score, calculus.formula.label
     whole, in_z = calculus.slopes[order], calculus.in_z[order]
+    *chains, last = case.work[order]
+    if len(calculus.cases) > 1:
+        yield Text("Where ", case.condition, ":")
+    elif (names := [n for n in calculus.names if whole.has(n)]) and _is_repeated(calculus, order):
+        last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
+    if not order:
+        yield from _printable(calculus.own_parts(case))
+    if case.expansion and not order:
+        yield Text("Expand the logarithm first, so that no product has to be differentiated:")
+        yield from _printable([case.expansion])
+    if chains and not order:
+        split = equal(ELL(z), y * at_label(1)(z) + (1 - y) * at_label(0)(z))
+        yield say("The loss has the form {}, so take one label at a time.", split)
+    yield from _printable([*chains, last])
+
+
+def _is_direct(calculus: Calculus) -> bool:
+    return not any(case.expansion or len(case.work[0]) > 1 for case in calculus.cases)
+
+
+def _is_repeated(calculus: Calculus, order: int) -> bool:
+    """Whether a result is given again without the user's names: only if it stays about as short."""
+    named, plain = length(calculus.slopes[order]), length(calculus.in_z[order])
+    return plain <= min(_MAX_REPEATED, named + _MAX_GROWTH)
+
+
+def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
+    whole = calculus.slopes[order]
+    if parts := calculus.parts(order):
+        yield Text("One more derivative is needed:" if order else "First the parts, inside out:")
+        yield from _printable(parts)
+        yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
     if len(calculus.cases) > 1 and not order:
         yield Text("The formula is differentiated inside each of its pieces.")
     for case in calculus.cases:
-        *chains, last = case.work[order]
-        if len(calculus.cases) > 1:
-            yield Text("Where ", case.condition, ":")
-        elif (names := [n for n in calculus.names if whole.has(n)]) and (
-            length(in_z) <= _MAX_REPEATED
-        ):
-            last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
-        if chains and not order:
-            split = sp.Eq(
-                ELL(z),
-                calculus.formula.label * at_label(1)(z)
-                + (1 - calculus.formula.label) * at_label(0)(z),
-                evaluate=False,
-            )
-            yield Text("The loss has the form ", split, ", so take one label at a time.")
-        for chain in (*chains, last):
-            if (short := _shortened(chain)).steps:
-                yield short
-            if short.steps[-1:] != chain.steps[-1:]:
-                yield Text("The rules of differentiation give a long result:")
-                yield from equation(chain.start, chain.steps[-1].result)
+        yield from _case(calculus, case, order)
     if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
         yield Text(
             "So every piece gives ",
