@@ -20,7 +20,9 @@ from lossproof.formula.reading import put_in
 
 ATOMS = {head: printed(head) for head in FUNCTIONS if issubclass(head, Atom)}
 # Those whose slopes are derived. That of Φ is φ by definition, and erfc is as basic as erf.
-DERIVED = [h for h, row in FUNCTIONS.items() if row.definition and h not in (Phi, sp.erfc)]
+DERIVED: list[sp.FunctionClass] = [
+    h for h, row in FUNCTIONS.items() if row.definition and h not in (Phi, sp.erfc)
+]
 MAX_LINE = 160  # the length of a line that is still worth reading
 
 
