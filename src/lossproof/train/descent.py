@@ -21,6 +21,7 @@ _WORST_TO_TYPICAL = 10  # how much further off than the average the worst score 
 _NEAR = 1e-4  # a move or an imbalance that is accepted where rounding allows no less
 _IDLE_STEPS = 4  # in a row, which show that only rounding is left
 _HOPELESS = 50  # steps in a row that leave a slight gap as it is
+_BLIND = 1e3  # times the limit of the squared imbalance
 _SLIGHT = 1e-6  # of a cost
 _FAST = 0.2  # a step that leaves less of the gap than this converges fast
 
@@ -34,6 +35,7 @@ class Stage(NamedTuple):
     bound: Callable[[Iterate], float] | None = None  # on the gap, which a model may understate
     exact: bool = False  # whether the model is the whole Hessian of all the rows
     witness: Problem | None = None  # a sample on which to judge the steps, in place of all rows
+    unit: float = 0.0  # of the scores, where the curvature would give too fine a one
 
 
 class Descent(NamedTuple):
@@ -82,14 +84,15 @@ def descend(
             stale = stale or (stage.exact and stage.passes > 0 and len(gaps) > _FRESH)
             if max(off, imbalance) <= 1 and (stuck or not stale):
                 return Descent(point.theta + step if share < 1 else point.theta, True, point, steps)
-            spent = off <= 1 or (near and stalled)
+            blind = off <= 1 and imbalance > _BLIND  # the model sees nothing left to do
+            spent = blind or (stalled and (near or off <= 1))
             idle = idle + 1 if spent and not later else 0
             stalls = stalls + 1 if stalled else 0
             if idle == _IDLE_STEPS or stalls == _HOPELESS or (stuck and not later and not gaps):
-                near = spent or (stage.exact and near)
+                near = off <= 1 or (stage.exact and near)
                 return Descent(point.theta, near and is_level(problem, point, _NEAR), point, steps)
             refused, error = excess, max(off, imbalance, 1)
-            stale = stale or (off <= 1 and len(gaps) > 0)
+            stale = stale or (blind and len(gaps) > 0)
         else:
             idle = stalls = 0
         gaps.append(gap)
@@ -130,7 +133,7 @@ def _errors(
 
     `left` is the share of the gap that the step should leave.
     """
-    move, loose_move, imbalance, worth, _ = distance(problem, point, step)
+    move, loose_move, imbalance, worth, _ = distance(problem, point, step, stage.unit)
     if not math.isfinite(gap):
         return math.inf, math.inf, False
     limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(left or 1, 1)

@@ -123,7 +123,7 @@ def descend_softened(
     `block` holds a few rows, which show the scale of the loss.
     """
     rows, dense = problem.rows, problem.size <= _DENSE
-    radius = 0.0 if loss.smooth and loss.edges else _scale(loss, theta, block)
+    scale = radius = 0.0 if loss.smooth and loss.edges else _scale(loss, theta, block)
     barrier = _first_barrier(loss, theta, block)
     point = start(problem, theta)
     path, shrink, boost, level = [_Window(1.0, theta, 0 * theta)], _SHRINK, 1.0, 1.0
@@ -136,9 +136,9 @@ def descend_softened(
         penalty = Penalty(*(boost * part for part in problem.penalty))
         inner = Problem(rows, softened, penalty, problem.pinned)
         try:
-            result = _solve(inner, path[-1].foresee(level), tol)
+            result = _solve(inner, path[-1].foresee(level), tol, scale)
         except NotFinite:  # the guess has left the domain
-            result = _solve(inner, point.theta, tol)
+            result = _solve(inner, point.theta, tol, scale)
         point = problem.at(result.last.theta)  # an unseen last step could cross a corner
         use = _usage(rows, softened, point.theta)
         coarsest = use.coarsest
@@ -153,7 +153,8 @@ def descend_softened(
             resolved = _RESOLVED * use.finest / radius / min(max(use.most, _UNUSED), 1)
             last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
-            worth = use.slope * _scale(loss, point.theta, block, softened.radius)
+            scale = _scale(loss, point.theta, block, softened.radius)
+            worth = use.slope * scale
             if use.curvature * softened.radius**2 <= tol * (
                 worth + problem.penalty_at(point.theta)
             ):
@@ -171,10 +172,11 @@ def descend_softened(
     return Descent(point.theta, False, point, iterations)
 
 
-def _solve(problem: Problem, theta: Array, tol: float) -> Descent:
+def _solve(problem: Problem, theta: Array, tol: float, unit: float) -> Descent:
     if problem.size <= _DENSE:
         return descend(problem, theta, [stages.exact(problem, tol / 100)], 100 + 4 * problem.size)
-    return descend(problem, theta, [stages.diagonal(problem, problem, tol / 10, tol)], 5000)
+    stage = stages.diagonal(problem, problem, tol / 10, tol)._replace(unit=unit)
+    return descend(problem, theta, [stage], 5000)
 
 
 class _Usage(NamedTuple):

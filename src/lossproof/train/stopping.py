@@ -26,13 +26,12 @@ class Distance(NamedTuple):
     unit: float  # of the scores: the mean |slope| over the mean curvature
 
 
-def distance(problem: Problem, point: Iterate, step: Array) -> Distance:
+def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 0.0) -> Distance:
     """`problem` may be a sample of the rows that gave `point`."""
     theta, loss = point.theta, problem.loss
-    f = partial(_measure, loss, theta, step)
-    terms, curvature, moves, own_moves, loose = problem.rows.sum(f)
-    slope = terms[..., 0].sum()
-    unit = slope / curvature if curvature else 0.0
+    f = partial(_measure, loss, theta, step, least_unit)
+    terms, slope, curvature, moves, own_moves, loose = problem.rows.sum(f)
+    unit = max(slope / curvature if curvature else 0.0, least_unit)
     move = max(max(moves) / unit if unit else 0.0, max(own_moves) / _OWN_UNIT)
     worth = slope * unit / 2 + problem.penalty_at(theta)
     return Distance(move, max(loose), _imbalance(problem, point, terms), worth, unit)
@@ -65,7 +64,7 @@ def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> t
     return terms, g.sum(), h.sum(), np.vdot(g, rounding), [rounding.max(where=h > 0, initial=0)]
 
 
-def _measure(loss: AnyLoss, theta: Array, step: Array, block: Block) -> tuple:
+def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block: Block) -> tuple:
     g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
     sizes = block.design.absolute()
     rounding = block.rounding(loss.coefficients(theta), sizes)
@@ -74,7 +73,7 @@ def _measure(loss: AnyLoss, theta: Array, step: Array, block: Block) -> tuple:
         move = move - move.mean(axis=0)
     move = np.abs(block.design.scores(move)) - _ROUNDINGS * rounding
     move *= h > 0  # the others do not shape the step
-    units, curvature = g / h, h.sum()
-    own, loose = move / (units + rounding / EPSILON), move / (units + g.sum() / curvature)
+    units, slope, curvature = g / h + least_unit, g.sum(), h.sum()
+    own, loose = move / (units + rounding / EPSILON), move / (units + slope / curvature)
     greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (move, own, loose))
-    return sizes.pull(g), curvature, *greatest
+    return sizes.pull(g), slope, curvature, *greatest
