@@ -51,8 +51,13 @@ class QuasiNewton:
         curvature = move.dot(change)
         if curvature > 0:
             self.pairs.append((move, change, curvature))
-            if self.rescale:
-                self.scale = curvature / change.dot(self.solve(change))
+            self.rest_on(self.solve)
+
+    def rest_on(self, solve: Solve) -> None:
+        self.solve = solve
+        if self.rescale and self.pairs:
+            _, change, curvature = self.pairs[-1]
+            self.scale = curvature / change.dot(solve(change))
 
 
 def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
@@ -64,7 +69,8 @@ def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
 def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bool:
     """Whether cancellation or underflow has left some pivot few digits."""
     diagonal = np.abs(matrix.diagonal())
-    return not ((factor.diagonal() ** 2 > least_pivot * diagonal) & (diagonal > _UNDERFLOW)).all()
+    sound = factor.diagonal() ** 2 > least_pivot * diagonal
+    return int(np.count_nonzero(sound & (diagonal > _UNDERFLOW))) < len(diagonal)
 
 
 def by_factor(factor: Array) -> Solve:

@@ -4,7 +4,6 @@ Coefficients run along the last axis, intercept first, and so do rows: `scores` 
 (K, p + 1) and gives (n,) or (K, n), and `pull` is its transpose.
 """
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,8 @@ from lossproof.runtime import Array
 
 class Packed:
     """A centred copy with its column of ones. It takes the fewest calls, so it suits small data."""
+
+    seen: tuple = (None, None)  # the last loss and θ, and the rows' slopes and curvatures there
 
     def __init__(self, X: Array, centre: Array, dtype: type = np.float64) -> None:
         self.stride = X.shape[1] + 1
@@ -42,8 +43,8 @@ class Packed:
 
     def absolute(self) -> "Design":
         """The sizes of the entries."""
-        sizes = copy.copy(self)
-        sizes.columns = np.abs(self.columns)
+        sizes = Packed.__new__(Packed)
+        sizes.stride, sizes.columns = self.stride, np.abs(self.columns)
         return sizes
 
     def whole(self) -> Array:
@@ -56,6 +57,8 @@ class Packed:
 
 class Dense:
     """A view of the user's array. The centre is folded into the intercept."""
+
+    seen: tuple = (None, None)  # large blocks keep nothing
 
     def __init__(self, X: Any, centre: Array, dtype: type = np.float64) -> None:
         self.X, self.centre, self.dtype, self.stride = X, centre, dtype, len(centre) + 1

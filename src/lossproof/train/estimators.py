@@ -64,7 +64,7 @@ class Classifier(ClassifierMixin, LinearModel):
     solver : "auto", or "gradient_descent" for exactly `max_iter` plain steps from zero.
     learning_rate : gradient descent's rate on the mean cost; by default it backtracks.
     max_iter : stop after this many iterations, with a warning. By default, converge or raise.
-    tol : the gap to the optimum that is accepted, relative to the cost.
+    tol : how close to go. The scores end within about its square root of the optimum's.
 
     Attributes
     ----------

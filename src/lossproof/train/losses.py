@@ -10,6 +10,7 @@ import numpy as np
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import BoundLoss
+from lossproof.train.designs import Packed
 from lossproof.train.rows import Block
 
 _FAR = np.geomspace(16, 1e18, 57)[1:]
@@ -103,11 +104,16 @@ class Loss(BoundLoss):
         return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
 
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        seen = block.design.seen
+        if seen[0] is self and seen[1] is theta:
+            return seen[2:]
         return self.at("gradient_hessian", theta, block)
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
+        if h and block.weight is None and isinstance(block.design, Packed):
+            block.design.seen = self, theta, g, h[0]  # the test for stopping may ask next
         cost = block.weighted(value).sum()
         gradient = block.design.pull(block.weighted(g))
         return (cost, gradient, block.design.gram(block.weighted(h[0]))) if h else (cost, gradient)

@@ -84,12 +84,15 @@ def sampled(sample: Problem, problem: Problem, tolerance: float) -> Stage:
 def diagonal(probe: Problem, problem: Problem, tolerance: float, tol: float) -> Stage:
     """A diagonal can hide a narrow valley, so stop only on a proof, or far below `tolerance`."""
 
+    model = QuasiNewton(np.copy, rescale=True)  # what it has learnt outlasts each diagonal
+
     def build(point: Iterate) -> Curvature:
         entries = probe.diagonal(point.theta)
         entries[problem.pinned] = 1
         if problem.l1 is not None:
             return OrthantWise(problem, entries, problem.l1)
-        return QuasiNewton(by_diagonal(entries), rescale=True)
+        model.rest_on(by_diagonal(entries))
+        return model
 
     passes = 2 * probe.rows.shape[0] / problem.rows.shape[0]
     if problem.penalty.l2 and problem.loss.convex:
@@ -159,7 +162,8 @@ class _Dense:
             factor = _factor(hessian) if factor is None else factor
             factor = hessian_factor(problem, point.theta) if factor is None else factor
             return QuasiNewton(by_factor(factor))
-        if factor is None and _factor(_in_use(problem, point, hessian)) is None:
+        is_sound = factor is not None or cholesky(hessian, POOR_PIVOT) is not None
+        if not is_sound and _factor(_in_use(problem, point, hessian)) is None:
             return FactoredNewton(hessian_factor(problem, point.theta), problem.l1)
         return ProximalNewton(hessian, problem.l1, problem.loss.convex)
 

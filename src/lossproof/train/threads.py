@@ -15,23 +15,20 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _lock = threading.Lock()
+# BLAS's thread count belongs to the process, and threadpoolctl lets only the thread that set it
+# restore it. So one fit holds the limit at a time, and those beside it share its count.
+_limit = ExitStack()
+_lent: list[int] = []  # the count that BLAS had, while it is limited
 
 
-class _Loan:
-    """BLAS's thread count belongs to the process: the first fit in sets it, the last restores."""
-
-    def __init__(self) -> None:
-        self.holders, self.count, self.limits = 0, 1, ExitStack()
-
-
-_loan = _Loan()
+def _give_back() -> None:
+    _limit.close()
+    _lent.clear()
 
 
 def _start_afresh() -> None:
-    """A forked child has none of the threads that would have ended the loan."""
-    global _loan
-    _loan.limits.close()
-    _loan = _Loan()
+    """A forked child lacks the thread that would have given BLAS its threads back."""
+    _give_back()
     _lock.release()
 
 
@@ -50,19 +47,17 @@ def _blas() -> ThreadpoolController:
 def borrowed() -> Iterator[int]:
     """Take over as many threads as BLAS may use, so that the user's limits hold for us too."""
     with _lock:
-        loan = _loan
-        if not loan.holders:
+        if is_holder := not _lent:
             counts = [blas.num_threads for blas in _blas().lib_controllers]
-            loan.count = min([pool.cores(), *counts])
-            loan.limits.enter_context(_blas().limit(limits=1))
-        loan.holders += 1
+            _lent.append(min([pool.cores(), *counts]))
+            _limit.enter_context(_blas().limit(limits=1))
+        (count,) = _lent
     try:
-        yield loan.count
+        yield count
     finally:
-        with _lock:
-            loan.holders -= 1
-            if not loan.holders:
-                loan.limits.close()
+        if is_holder:
+            with _lock:
+                _give_back()
 
 
 def spread(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
