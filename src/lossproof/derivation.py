@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.calculus.lift import Lift
 from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
-from lossproof.document import Figure, Move, Section, Text
+from lossproof.document import Figure, Move, Section, Text, moves
 from lossproof.errors import AccuracyError, FormulaError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
 from lossproof.formula.catalogue import SOFTMAX, canonical
@@ -121,13 +121,7 @@ class Derivation(Handout):
     @lazy
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian, in the names given by `let`."""
-        return tuple(
-            Move(chain.start, step.rule, before, step.result, where)
-            for where, chain in self._calculus.chains()
-            for before, step in zip(
-                (chain.start, *(s.result for s in chain.steps)), chain.steps, strict=False
-            )
-        )
+        return tuple(m for where, chain in self._calculus.chains() for m in moves(chain, where))
 
     @lazy
     def convexity(self) -> "Convexity":

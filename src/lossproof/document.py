@@ -1,10 +1,14 @@
 """What a derivation says, as data. `derive` and `prove` build it, and `render` prints it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from sympy import Basic, Expr, Function, true
 
 ELL = Function("ell")  # the loss
+
+# How an equation is known: exactly; at some points; or not at all, being real at none of them.
+Status = Literal["proved", "checked", "unchecked"]
 
 
 class Nabla(Function):
@@ -18,6 +22,7 @@ class Step:
     rule: str
     result: Basic
     relation: str = "="  # or one of < <= > >= -> <=>
+    status: Status = "unchecked"
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,15 @@ class Move:
     before: Expr
     result: Expr
     where: Basic = true  # the piece of the formula that it concerns
+    status: Status = "unchecked"
+
+
+def moves(chain: Chain, where: Basic = true) -> list[Move]:
+    lines = (chain.start, *(step.result for step in chain.steps))
+    return [
+        Move(chain.start, step.rule, before, step.result, where, step.status)
+        for before, step in zip(lines, chain.steps, strict=False)
+    ]
 
 
 @dataclass(frozen=True, init=False)

@@ -5,8 +5,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lossproof.calculus import rules
+from lossproof.calculus.identities import WrongStep
 from lossproof.calculus.layout import length
-from lossproof.calculus.smooth import WrongStep, lemma
+from lossproof.calculus.smooth import lemma
 from lossproof.calculus.steps import Calculus
 from lossproof.errors import FormulaError
 from lossproof.formula.catalogue import CATALOGUE

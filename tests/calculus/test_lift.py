@@ -1,7 +1,8 @@
 import pytest
 
+from lossproof.calculus.identities import WrongStep
 from lossproof.calculus.lift import Lift
-from lossproof.calculus.steps import Calculus, WrongStep
+from lossproof.calculus.steps import Calculus
 from lossproof.formula.reading import read
 from lossproof.render.terminal import terminal
 

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 import sympy as sp
 
-from lossproof.calculus.steps import WrongStep
+from lossproof.calculus.identities import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.reading import read
 from lossproof.prove.checker import Rejected

@@ -38,9 +38,13 @@ def unfold(expr: sp.Expr) -> sp.Expr:
 def same(a: sp.Expr, b: sp.Expr, box: Box) -> bool:
     """Whether `a` and `b`, both smooth on `box`, are shown to be equal there."""
     try:
-        return a == b or not terms(a - b, box)[0] or not terms(unfold(a - b), box)[0]
+        return a == b or _is_zero(a - b, box) or _is_zero(unfold(a - b), box)
     except Undecided:
         return False
+
+
+def _is_zero(expr: sp.Expr, box: Box) -> bool:
+    return bool(_as_ratio(expr, box.of(expr))[1].above.is_zero())
 
 
 def evident(expr: sp.Expr, box: Box) -> Signs:

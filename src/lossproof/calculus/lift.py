@@ -9,8 +9,9 @@ from typing import Any
 import sympy as sp
 from flint import arb, arb_mat
 
+from lossproof.calculus.identities import WrongStep
 from lossproof.calculus.layout import length
-from lossproof.calculus.steps import Calculus, WrongStep
+from lossproof.calculus.steps import Calculus
 from lossproof.calculus.witness import Point, close
 from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.functions import Atom

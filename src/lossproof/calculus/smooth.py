@@ -1,13 +1,13 @@
 """The steps that differentiate a smooth expression in the user's names."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import sympy as sp
 
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NONNEGATIVE, Box
+from lossproof.calculus.identities import justified
 from lossproof.calculus.layout import length, times
 from lossproof.calculus.logarithms import expand_logs
 from lossproof.calculus.rules import Rules, spelled
@@ -24,10 +24,6 @@ DERIVED: list[sp.FunctionClass] = [
     h for h, row in FUNCTIONS.items() if row.definition and h not in (Phi, sp.erfc)
 ]
 MAX_LINE = 160  # the length of a line that is still worth reading
-
-
-class WrongStep(AssertionError):
-    """A step that does not follow from the one before. This is a fault in lossproof."""
 
 
 class Smooth:
@@ -116,19 +112,7 @@ def lemma(head: sp.FunctionClass, z: sp.Symbol) -> Chain:
         steps.append(Step("rearrange", spelled_out))
     if result != spelled_out:
         steps.append(Step(why, result))
-    check(steps, points)
-    return Chain(rules.pending(head(z)), tuple(steps))
-
-
-def check(steps: Sequence[Step], points: Points) -> int:
-    """Raise if a step differs from the one before. Return how many could not be evaluated."""
-    unchecked = 0
-    for before, step in itertools.pairwise(steps):
-        verdict = points.agree(before.result, step.result)
-        if verdict is False:
-            raise WrongStep(f"{step.rule}: {before.result} is not {step.result}")
-        unchecked += verdict is None
-    return unchecked
+    return justified(Chain(rules.pending(head(z)), tuple(steps)), points)
 
 
 def simplification(before: sp.Expr, after: sp.Expr, z: sp.Symbol) -> str:

@@ -1,4 +1,4 @@
-"""A formula's gradient and Hessian, in steps that are each checked against the one before."""
+"""A formula's gradient and Hessian, in steps that are each proved equal to the one before."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import sympy as sp
 
 from lossproof.algebra.box import Box
+from lossproof.calculus.identities import justified
 from lossproof.calculus.kinks import assemble, branches, ordinary
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.smooth import ATOMS, DERIVED, Smooth, check, lemma, simplification
-from lossproof.calculus.smooth import WrongStep as WrongStep
+from lossproof.calculus.smooth import ATOMS, DERIVED, Smooth, lemma, simplification
 from lossproof.calculus.tidy import Tidier, across_labels
 from lossproof.calculus.witness import Points
 from lossproof.document import ELL, Chain, Step
@@ -45,7 +45,6 @@ class Calculus:
 
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
-        self.unchecked = 0  # steps that are real at none of the points
         self.points = Points(box := Box.around(formula), formula.definitions)
         moving = [n for n, value in put_in(formula.definitions).items() if value.has(box.score)]
         self.names, self._kinked = moving, _kinked(formula.definitions, moving)
@@ -55,7 +54,7 @@ class Calculus:
         self.definitions = {n: self._tidy.recognise(x) for n, x in formula.definitions.items()}
         self.loss = self._tidy.recognise(formula.written)
         self.cases = [self._case(*piece) for piece in self._pieces()]
-        self._own = [self._checked_names(case.smooth) for case in self.cases]
+        self._own = [self._justified_names(case) for case in self.cases]
         self.slopes = tuple(self._whole([case.slope(n) for case in self.cases]) for n in (0, 1))
 
     @functools.cached_property
@@ -146,25 +145,38 @@ class Calculus:
     def _case(self, condition: sp.Basic, loss: sp.Expr, smooth: Smooth) -> Case:
         loss, expansion = smooth.tidy.recognise(loss), None
         if steps := smooth.expansion(loss):
-            expansion = self._checked(ELL(self.formula.score), [Step("", loss), *steps], smooth)
+            chain = Chain(ELL(self.formula.score), (Step("", loss), *steps))
+            expansion = self._justified(chain, condition)
             loss = steps[-1].result
         work = self._by_label(loss, smooth) or [(c,) for c in self._twice(ELL, loss, smooth)]
-        return Case(condition, smooth, expansion, tuple(work))
+        proved = (tuple(self._justified(chain, condition) for chain in chains) for chains in work)
+        return Case(condition, smooth, expansion, tuple(proved))
 
-    def _checked(self, start: sp.Expr, steps: Iterable[Step], smooth: Smooth) -> Chain:
-        chain = Chain(start, tuple(steps))
-        self.unchecked += check(chain.steps, smooth.points)
-        return chain
+    def _justified(self, chain: Chain, where: sp.Basic) -> Chain:
+        """The loss and the names mean what the user wrote, not what was made of them since."""
+        z, y, loss = self.formula.score, self.formula.label, self.formula.written
+        named = sp.Tuple(chain.start, chain.steps[0].result)
+        used = (n for n in (0, 1) if named.has(at_label(n)))
+        meanings = {at_label(n)(z): substitute(loss, {y: sp.Integer(n)}) for n in used}
+        return justified(chain, self.points, {ELL(z): loss, **meanings}, where)
 
-    def _checked_names(self, smooth: Smooth) -> dict[sp.Symbol, Chain]:
-        return {n: self._checked(c.start, c.steps, smooth) for n, c in smooth.name_chains.items()}
+    def _justified_names(self, case: Case) -> dict[sp.Symbol, Chain]:
+        return {
+            name: self._justified(chain, case.condition if name in self._kinked else sp.true)
+            for name, chain in case.smooth.name_chains.items()
+        }
+
+    @property
+    def unchecked(self) -> int:
+        """How many steps are not proved, and are real at none of the points."""
+        return sum(step.status == "unchecked" for _, chain in self.chains() for step in chain.steps)
 
     def _twice(self, function: sp.FunctionClass, expr: sp.Expr, smooth: Smooth) -> list[Chain]:
         z = self.formula.score
         first = smooth.differentiate(expr, "definition")
         second = smooth.differentiate(first[-1].result, "differentiate again")
         both = enumerate((first, second), 1)
-        return [self._checked(function(z).diff(z, n), steps, smooth) for n, steps in both]
+        return [Chain(function(z).diff(z, n), tuple(steps)) for n, steps in both]
 
     def _by_label(self, loss: sp.Expr, smooth: Smooth) -> list[tuple[Chain, ...]] | None:
         """For y l1 + (1 - y) l0, the work on l1 and l0 apart, unless their slopes merge."""
@@ -179,17 +191,14 @@ class Calculus:
         losses = {n: loss.xreplace({y: sp.Integer(n)}) for n in (1, 0)}
         one, zero = (self._twice(at_label(n), part, smooth) for n, part in losses.items())
         work: list[tuple[Chain, ...]] = []
-        whole = loss
         for order in (0, 1):
             parts = [chains[order].steps[-1].result for chains in (one, zero)]
             line = times(y, parts[0]) + times(1 - y, parts[1])
             steps = [Step("the results above", line)]
             if length(line) < _LONG and length(short := smooth.tidy(line)) < length(line):
                 steps.append(Step(simplification(line, short, z), short))
-            start, first = ELL(z).diff(z, order + 1), Step("", smooth.rules.pending(whole))
-            _, *steps = self._checked(start, [first, *steps], smooth).steps
-            whole, weighted = steps[-1].result, y * one[order].start + (1 - y) * zero[order].start
-            together = Chain(start, (Step("linearity", weighted), *steps))
+            weighted = y * one[order].start + (1 - y) * zero[order].start
+            together = Chain(ELL(z).diff(z, order + 1), (Step("linearity", weighted), *steps))
             work.append((one[order], zero[order], together))
         return work
 

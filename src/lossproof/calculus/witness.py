@@ -1,4 +1,4 @@
-"""Fixed points of the domain, at which each step is checked in ball arithmetic."""
+"""Fixed points of the domain, at which each step is checked in ball arithmetic, proved or not."""
 
 import copy
 import functools
@@ -40,6 +40,12 @@ class Point:
         with working_precision(PRECISION):
             return self._ball(expr)
 
+    def truth(self, condition: sp.Basic) -> sp.Basic:
+        """True or false, or what is left of `condition` where the balls do not decide it."""
+        gaps = {t: self(t.lhs - t.rhs) for t in condition.atoms(sp.Rel)}
+        known = {t: holds(t.func(_X, 0), {_X.name: gap}) for t, gap in gaps.items()}
+        return condition.xreplace({t: sp.S(k) for t, k in known.items() if k is not None})
+
     def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
         if x not in self._neighbours:
             self._neighbours[x] = [self.moved({x: self._ball(x) + s * _STEP}) for s in (-1, 1)]
@@ -56,10 +62,7 @@ class Point:
         """The piece that applies, or a ball round those that may."""
         possible = []
         for value, condition in expr.args:
-            tests = condition.atoms(sp.Rel)
-            gaps = {t: self._ball(t.lhs) - self._ball(t.rhs) for t in tests}
-            known = {t: holds(t.func(_X, 0), {_X.name: gap}) for t, gap in gaps.items()}
-            truth = condition.xreplace({t: sp.S(k) for t, k in known.items() if k is not None})
+            truth = self.truth(condition)
             possible += [self._ball(value)] if truth != sp.false else []
             if truth == sp.true:
                 break
@@ -120,9 +123,9 @@ class Points:
         balls = [point(expr) for point in itertools.islice(self, POINTS)]
         return any(ball > 0 for ball in balls) - any(ball < 0 for ball in balls)
 
-    def agree(self, a: sp.Expr, b: sp.Expr) -> bool | None:
+    def agree(self, a: sp.Expr, b: sp.Expr, where: sp.Basic = sp.true) -> bool | None:
         """Whether a = b wherever both can be evaluated. None if that is nowhere."""
-        verdicts = (close(point(a), point(b)) for point in self)
+        verdicts = (close(point(a), point(b)) for point in self if point.truth(where) == sp.true)
         found = list(itertools.islice((v for v in verdicts if v is not None), POINTS))
         return all(found) if found else None
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import sympy as sp
 
-from lossproof.calculus.steps import WrongStep
+from lossproof.calculus.identities import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.formula.functions import elementary
 from lossproof.formula.reading import read

@@ -3,13 +3,14 @@
 The second uses nothing of `indexed`, only the definitions and SymPy's ordinary derivative.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
 
-from lossproof.calculus.steps import WrongStep
+from lossproof.calculus.identities import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax.indexed import cases, opened
 from lossproof.softmax.notation import K, c, definition, i, is_defined, j, k, u, y
@@ -24,7 +25,7 @@ def checked(start: sp.Expr, *steps: Step) -> Chain:
         if not (equal(before, step.result) and equal_written_out(before, step.result)):
             raise WrongStep(f"{before} does not equal {step.result} ({step.rule}).")
         before = step.result
-    return Chain(start, steps)
+    return Chain(start, tuple(dataclasses.replace(step, status="proved") for step in steps))
 
 
 def equal(left: sp.Expr, right: sp.Expr) -> bool:

@@ -5,7 +5,7 @@ from functools import cache
 
 import sympy as sp
 
-from lossproof.calculus.steps import WrongStep
+from lossproof.calculus.identities import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.json_types import Json
 from lossproof.prove.checker import Rejected

@@ -1,13 +1,12 @@
 """What `derive("softmax")` returns."""
 
 import functools
-import itertools
 
 import sympy as sp
 
 from lossproof import runtime
 from lossproof.algebra.box import Box
-from lossproof.document import Figure, Move, Section, Step
+from lossproof.document import Figure, Move, Section, moves
 from lossproof.formula.reading import read
 from lossproof.guard import exact_work, lazy
 from lossproof.json_types import Json
@@ -62,11 +61,7 @@ class SoftmaxDerivation(Handout):
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian."""
         chains = slopes.softmax_slope(), slopes.gradient(), slopes.hessian()
-        return tuple(
-            Move(chain.start, step.rule, before.result, step.result)
-            for chain in chains
-            for before, step in itertools.pairwise((Step("", chain.start), *chain.steps))
-        )
+        return tuple(move for chain in chains for move in moves(chain))
 
     @property
     def convexity(self) -> convexity.Convexity:

@@ -11,7 +11,7 @@ from functools import cache
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
-from lossproof.calculus.steps import WrongStep
+from lossproof.calculus.identities import WrongStep
 from lossproof.document import Chain, Step
 from lossproof.softmax import slopes
 from lossproof.softmax.checking import written_out

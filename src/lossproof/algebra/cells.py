@@ -1,0 +1,245 @@
+"""A box cut into cells, on each of which every sign that a calculation asks for is constant.
+
+A calculation asks its cell for signs. Where one is not constant, the cell forks, and `explore` runs
+the calculation again on each part. A part is a box again, in new coordinates: where z > y, the
+score is y + z for a new z > 0. So the interval arithmetic and the normal form see what is known.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NoReturn, TypeVar
+
+import sympy as sp
+
+from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra.box import ANY, Box, Signs, Undecided, exact, fraction, is_finite
+from lossproof.formula.domain import Domain
+from lossproof.formula.functions import EVEN, FUNCTIONS, undone
+
+Result = TypeVar("Result")
+
+_PRECISIONS = (ranges.PRECISION, 4096)  # the second tells apart the longest numbers that are read
+_MOST_FORKS = 40  # on the way to one cell. Huber's loss takes two.
+_POSITIVE, _SHARE = Domain(Fraction(0)), Domain(Fraction(0), Fraction(1))
+
+
+class Fork(Exception):
+    """The cell must be taken in these parts, which cover it."""
+
+    def __init__(self, parts: Iterable["Cell"]) -> None:
+        self.parts = list(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """The points `place`, as its symbols range over `box` and keep the signs in `facts`."""
+
+    box: Box
+    place: Mapping[sp.Symbol, sp.Expr]
+    facts: tuple[tuple[sp.Expr, int], ...] = ()  # what could not be solved; they may hold nowhere
+    depth: int = 0
+
+    @classmethod
+    def whole(cls, box: Box) -> "Cell":
+        return cls(Box(box, box.score, box.label), {x: x for x in box})
+
+    @classmethod
+    def point(cls, place: Mapping[sp.Symbol, sp.Expr], box: Box) -> "Cell":
+        return cls(Box({}, box.score, box.label), place)
+
+    def sign(self, expr: sp.Expr) -> int:
+        """Of an expression that is smooth on the cell."""
+        if len(possible := ranges.signs(expr, self.box)) == 1:
+            return min(possible)
+        if expr.is_number:
+            return number_sign(expr)
+        if expr.is_Mul:
+            return math.prod(map(self.sign, expr.args))
+        if expr.is_Pow:
+            return self.sign(expr.base) ** abs(expr.exp.p) if expr.exp.is_Integer else 1
+        self.fork_on_values(expr)
+        (number, _), *factors = normal.factors(expr, self.box)
+        signs = (self._factor_sign(base) ** abs(n) for base, n in factors)
+        return math.prod(signs, start=int(sp.sign(number)))
+
+    def same(self, a: sp.Expr, b: sp.Expr) -> bool:
+        """Whether two smooth expressions are shown to be equal on the cell."""
+        if normal.same(a, b, self.box):
+            return True
+        self.fork_on_values(sp.Tuple(a, b))
+        return False
+
+    def is_whole(self, expr: sp.Expr) -> bool:
+        self.fork_on_values(expr)
+        if expr.is_Rational:
+            return bool(expr.is_Integer)
+        if expr.is_number and not ranges.evaluate(expr, {}).contains_integer():
+            return False
+        number, rest = expr.as_coeff_Add(rational=True)
+        return self._supposed(sp.frac(rest + number % 1, evaluate=False), frozenset({0, 1})) == 0
+
+    def fork_on_values(self, expr: sp.Basic) -> None:
+        """Take a symbol of `expr` value by value, if one has finitely many."""
+        for x, domain in self.box.of(expr).items():
+            if domain.values:
+                raise Fork(self._moved(x, exact(value)) for value in domain.values)
+
+    def _factor_sign(self, factor: sp.Expr) -> int:
+        if factor.is_Pow or factor.is_Mul or factor.is_number:
+            return self.sign(factor)
+        if len(possible := ranges.signs(factor, self.box)) == 1:
+            return min(possible)
+        for x in self.box.of(factor):  # the score first, so that the others keep their coordinates
+            if (found := self._solved(factor, x)) is not None:
+                return found
+        with contextlib.suppress(Undecided):
+            opened = normal.unfold(factor)
+            if opened != factor and normal.factor(opened, self.box) != factor:
+                return self.sign(opened)
+        return self._supposed(factor, possible)
+
+    def _supposed(self, factor: sp.Expr, possible: Signs = ANY) -> int:
+        for known, sign in self.facts:
+            for side in (1, -1):
+                if known == factor if known.has(sp.frac) else self._is(known, side * factor):
+                    return side * sign
+        raise Fork(
+            Cell(self.box, self.place, (*self.facts, (factor, sign)), self.depth + 1)
+            for sign in sorted(possible)
+        )
+
+    def _is(self, a: sp.Expr, b: sp.Expr) -> bool:
+        return not b.has(sp.frac) and normal.same(a, b, self.box)
+
+    def _solved(self, total: sp.Expr, x: sp.Symbol) -> int | None:
+        """The sign of `total`, if it is linear in x or in one part that holds x, or quadratic."""
+        by_part: dict[sp.Expr, sp.Expr] = {}
+        for term in sp.Add.make_args(total):
+            coefficient, part = term.as_independent(x, as_Add=False)
+            by_part[part] = by_part.get(part, sp.S.Zero) + coefficient
+        rest = by_part.pop(sp.S.One, sp.S.Zero)
+        if by_part.keys() == {x, x**2}:
+            return self._quadratic(x, by_part[x**2], by_part[x], rest)
+        (part, slope), *others = by_part.items()
+        if others or not (part == x or _can_undo(part, x)):
+            return None
+        if not (side := self.sign(slope)):
+            return self.sign(rest)
+        return side * self._compared(part, -rest / slope, x)
+
+    def _quadratic(self, x: sp.Symbol, a: sp.Expr, b: sp.Expr, c: sp.Expr) -> int:
+        if not (side := self.sign(a)):
+            return self.sign(b * x + c)
+        if (crosses := self.sign(square := b**2 - 4 * a * c)) < 0:
+            return side
+        root = self.power(square, sp.S.Half) if crosses else sp.S.Zero
+        return side * math.prod(self._beside(x, (s * root - b) / (2 * a)) for s in (1, -1))
+
+    def power(self, base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+        """Of a positive base. SymPy writes the root of a square as an absolute value."""
+        result = symbolic.power(base, exponent, self.box)
+        return result.replace(sp.Abs, lambda u: self.sign(u) * u) if result.has(sp.Abs) else result
+
+    def _compared(self, part: sp.Expr, value: sp.Expr, x: sp.Symbol) -> int:
+        """The sign of part - value, where `value` does not hold x."""
+        if part == x:
+            return self._beside(x, value)
+        inner = part.args[0]
+        if part.is_Pow:
+            side = self.sign(inner) if part.exp.is_Integer else 1
+            own = side ** abs(part.exp.p) if part.exp.is_Integer else 1
+            if own * (other := self.sign(value)) <= 0:
+                return own or -other
+            if not (direction := self.sign(part.exp)):
+                return self.sign(1 - value)
+            return own * direction * self.sign(side * inner - self.power(own * value, 1 / part.exp))
+        row = FUNCTIONS[part.func]
+        for end, side in ((row.values.low, 1), (row.values.high, -1)):
+            if is_finite(end) and side * self.sign(value - exact(end)) <= 0:
+                return side
+        if (argument := undone(part.func, value)) is None:
+            return self._supposed(part - value)
+        return row.direction * self.sign(inner - argument)
+
+    def _beside(self, x: sp.Symbol, root: sp.Expr) -> int:
+        """The sign of x - root."""
+        domain = self.box[x]
+        if len(possible := ranges.signs(x - root, self.box)) == 1:
+            return min(possible)
+        if root.is_Rational:
+            self._cut(x, domain, fraction(root))
+        ends = {-1: domain.low, 1: domain.high}
+        for end in (end for end in ends.values() if end in domain):
+            # Of whole numbers, what is left would have a closed end again.
+            self._cut(
+                x, Domain(domain.low, domain.high, domain.low_closed, domain.high_closed), end
+            )
+        for side, end in ends.items():
+            if is_finite(end) and side * self.sign(root - exact(end)) >= 0:
+                return -side
+        around = (
+            self._moved(x, root + (exact(end) - root) * x, _SHARE)
+            if is_finite(end)
+            else self._moved(x, root + side * x, _POSITIVE)
+            for side, end in ends.items()
+        )
+        raise Fork([*around, self._moved(x, root)])
+
+    def _cut(self, x: sp.Symbol, domain: Domain, point: Fraction | float) -> NoReturn:
+        sides = Domain(high=point), Domain(low=point), Domain.of([Fraction(point)])
+        parts = filter(None, map(domain.intersect, sides))
+        raise Fork(
+            self._moved(x, exact(part.low)) if part.low == part.high else self._moved(x, x, part)
+            for part in parts
+        )
+
+    def _moved(self, x: sp.Symbol, value: sp.Expr, domain: Domain | None = None) -> "Cell":
+        """With `value` for x. Any x in `value` is a new coordinate, which ranges over `domain`."""
+        domains = {s: d for s, d in {**self.box, x: domain}.items() if d}
+        return Cell(
+            Box(domains, self.box.score, self.box.label),
+            {s: place.xreplace({x: value}) for s, place in self.place.items()},
+            tuple((known.xreplace({x: value}), sign) for known, sign in self.facts),
+            self.depth + 1,
+        )
+
+
+def _can_undo(part: sp.Expr, x: sp.Symbol) -> bool:
+    if part.is_Pow:
+        return not part.exp.has(x)
+    return part.func in FUNCTIONS and FUNCTIONS[part.func].mirror != EVEN
+
+
+@functools.lru_cache(maxsize=4096)
+def number_sign(number: sp.Expr) -> int:
+    for precision in _PRECISIONS:
+        if (sign := ranges.sign_of(ranges.evaluate(number, {}, precision))) is not None:
+            return sign
+        if normal.same(number, sp.S.Zero, Box({})):
+            return 0
+    raise Undecided
+
+
+def explore(
+    task: Callable[[Cell], Result], cells: Iterable[Cell], budget: int
+) -> Iterator[tuple[Cell, Result | None]]:
+    """Cells that cover `cells`, each with what `task` gives there, or None if that is undecided.
+
+    `budget` is how often `task` may run.
+    """
+    waiting = list(cells)[::-1]
+    while waiting:
+        cell, result = waiting.pop(), None
+        if (budget := budget - 1) >= 0 and cell.depth <= _MOST_FORKS:
+            try:
+                result = task(cell)
+            except Fork as fork:
+                waiting += fork.parts[::-1]
+                continue
+            except (Undecided, RecursionError):
+                pass
+        yield cell, result

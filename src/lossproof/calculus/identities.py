@@ -1,0 +1,119 @@
+"""Exact proofs that one line of a calculation equals the next. Points are the second witness."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import sympy as sp
+
+from lossproof.algebra import local, normal, symbolic
+from lossproof.algebra.box import Box, Undecided
+from lossproof.algebra.cells import Cell, explore
+from lossproof.calculus.witness import Points
+from lossproof.document import Chain, Status
+from lossproof.errors import FormulaError
+from lossproof.formula.domain import Domain
+from lossproof.formula.pieces import KINKS, substitute
+
+Meanings = Mapping[sp.Expr, sp.Expr]  # of names, and of functions such as ℓ(z)
+
+_NONE: Meanings = MappingProxyType({})
+_BUDGET = 300  # cells for one identity: enough for some ten kinks, and about a second's work
+_COUNTS = (sp.factorial, sp.gamma, sp.binomial)  # a density's constants, which are positive
+
+
+class WrongStep(AssertionError):
+    """A step that does not follow from the one before. This is a fault in lossproof."""
+
+
+def justified(
+    chain: Chain, points: Points, meanings: Meanings = _NONE, where: sp.Basic = sp.true
+) -> Chain:
+    """`chain` with the status of each step, where `where` holds. A refuted step raises."""
+    names = {**points.names, **meanings}
+    steps, before = [], _opened(chain.start, meanings)
+    for step in chain.steps:
+        after = _opened(step.result, meanings)
+        agrees = points.agree(before, after, where)
+        if agrees is False:
+            raise WrongStep(f"{step.rule}: {before} is not {step.result}")
+        # No point may fall on a narrow piece, whose formula most often holds beyond it.
+        status: Status = "checked" if agrees or points.agree(before, after) else "unchecked"
+        if equal(before, after, points.box, names, where) and (
+            status == "checked" or _is_ever_real(_opened(after, names), points.box)
+        ):
+            status = "proved"
+        steps.append(dataclasses.replace(step, status=status))
+        before = after
+    return Chain(chain.start, tuple(steps))
+
+
+def equal(
+    a: sp.Expr, b: sp.Expr, box: Box, names: Meanings = _NONE, where: sp.Basic = sp.true
+) -> bool:
+    """Whether a = b is proved, wherever both are smooth in the score and `where` holds.
+
+    A logarithm, a root or a power is taken apart only where the signs allow it on the box.
+    """
+    if a == b:
+        return True
+    try:
+        (a, b, where), box = _without_counts(_opened(sp.Tuple(a, b, where), names), box)
+        is_smooth = not (a.has(*KINKS, sp.sign) or b.has(*KINKS, sp.sign))
+        if is_smooth and normal.same(_carried_out(a), _carried_out(b), box):
+            return True
+    except (Undecided, FormulaError):
+        return False
+    inside = sp.And(local.conditions(box), where)
+    task = functools.partial(_equal_on, a, b, inside)
+    return all(holds for _, holds in explore(task, [Cell.whole(box)], _BUDGET))
+
+
+def _equal_on(a: sp.Expr, b: sp.Expr, inside: sp.Basic, cell: Cell) -> bool:
+    """A border between pieces is left out. Elsewhere `b` must have a value if `a` has one."""
+    beside = local.Beside(cell, 1)
+    try:
+        if not beside.holds(inside):
+            return True
+        left = beside(a)
+    except symbolic.Undefined:
+        return True
+    try:
+        right = beside(b)
+    except symbolic.Undefined:
+        return beside.is_at_a_border
+    return beside.is_at_a_border or cell.same(beside.limit(left), beside.limit(right))
+
+
+def _is_ever_real(expr: sp.Expr, box: Box) -> bool:
+    """What has no value equals anything, and that is no proof."""
+    values = explore(lambda cell: local.Beside(cell, 1)(expr), [Cell.whole(box)], _BUDGET)
+    return any(value is not None for _, value in values)
+
+
+def _opened(expr: sp.Basic, names: Meanings) -> sp.Basic:
+    """With the names put in, through any depth. Derivatives stay as they are, not carried out."""
+    if expr in names:
+        return _opened(names[expr], names)
+    if not expr.args or not names:
+        return expr
+    if isinstance(expr, sp.Derivative):
+        return sp.Expr.__new__(sp.Derivative, _opened(expr.expr, names), *expr.variable_count)
+    return substitute(expr, {arg: _opened(arg, names) for arg in expr.args})
+
+
+def _without_counts(expr: sp.Basic, box: Box) -> tuple[sp.Basic, Box]:
+    """Each factorial, or the like, that does not move with the score as a positive unknown."""
+    expr = expr.replace(sp.loggamma, lambda x: sp.log(sp.gamma(x)))
+    counts = {c: sp.Dummy(real=True) for c in expr.atoms(*_COUNTS) if not c.has(box.score)}
+    for unknown in counts.values():
+        box = box.where(unknown, Domain(low=0))
+    return _opened(expr, counts), box
+
+
+@functools.lru_cache(maxsize=1024)
+def _carried_out(expr: sp.Expr) -> sp.Expr:
+    if isinstance(expr, sp.Derivative):
+        return functools.reduce(symbolic.derivative, expr.variables, _carried_out(expr.expr))
+    return expr.func(*map(_carried_out, expr.args)) if expr.has(sp.Derivative) else expr
