@@ -29,7 +29,10 @@ MAX_LINE = 160  # the length of a line that is still worth reading
 class Smooth:
     """Differentiates under one set of definitions, in which no kink moves with the score."""
 
-    def __init__(self, box: Box, definitions: Mapping[sp.Symbol, sp.Expr]) -> None:
+    def __init__(
+        self, box: Box, definitions: Mapping[sp.Symbol, sp.Expr], shared: "Smooth | None" = None
+    ) -> None:
+        self._shared = shared  # works out the slopes that must hold on every piece
         self.points = Points(box, definitions)
         self.tidy = Tidier(self.points)
         self.definitions = {name: self.tidy.recognise(x) for name, x in definitions.items()}
@@ -88,7 +91,10 @@ class Smooth:
         return known and ranges.signs(meaning, self.points.box) <= NONNEGATIVE
 
     def _slope(self, name: sp.Symbol) -> sp.Expr:
-        if name not in self._name_chains:
+        if self._shared and name in self._shared.definitions:
+            self._shared._slope(name)
+            self._name_chains |= self._shared.name_chains
+        elif name not in self._name_chains:
             why = f"definition of {spelled(name)}"
             steps = self.differentiate(self.definitions[name], why, name)
             self._name_chains[name] = Chain(self.rules.pending(name), tuple(steps))

@@ -130,7 +130,8 @@ class Calculus:
         for condition, piece in branches(whole, self.points.box, self.names):
             loss, *values = piece.args
             here = self.definitions | dict(zip(self._kinked, values, strict=True))
-            yield condition, loss, Smooth(self.points.box, here) if values else self._shared
+            smooth = Smooth(self.points.box, here, self._shared) if values else self._shared
+            yield condition, loss, smooth
 
     def _whole(self, values: list[sp.Expr]) -> sp.Expr:
         """One expression for all pieces. Two labels' that differ by a factor share one line."""
