@@ -13,6 +13,7 @@ from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
+from lossproof.formula.relations import among
 from lossproof.guard import exact_work
 from lossproof.program import graph
 from lossproof.program.kernelset import Program
@@ -68,7 +69,8 @@ def build(formula: Formula, progress: Progress) -> Compiled:
     convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
     if (link := prediction(formula)) is not None:
         domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
-        unlabelled = dataclasses.replace(formula, expr=link, domains=domains)
+        relations = among(formula.relations, domains)
+        unlabelled = dataclasses.replace(formula, expr=link, domains=domains, relations=relations)
         try:
             with refusing_long_work():  # with a limit of its own
                 predicted = Attempt(unlabelled, progress, link)

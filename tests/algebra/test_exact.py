@@ -12,7 +12,7 @@ from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import Box, Undecided, is_finite
 from lossproof.algebra.limits import limit
 from lossproof.errors import FormulaError
-from lossproof.formula.domain import read_domains
+from lossproof.formula.assumptions import Assumed
 from lossproof.formula.parse import FUNCTIONS, parse, symbol
 
 Z = symbol("z")
@@ -33,7 +33,7 @@ quick = settings(max_examples=250, derandomize=True, deadline=None, database=Non
 
 
 def box(z="in (-inf, inf)", a="> 0"):
-    return Box({symbol(name): d for name, d in read_domains([f"z {z}", f"a {a}"]).items()})
+    return Box(Assumed.read([f"z {z}", f"a {a}"]).domains)
 
 
 @st.composite

@@ -12,6 +12,7 @@ import sympy as sp
 from flint import arb, fmpq
 
 from lossproof.algebra.box import Box, Signs, is_finite, signs_in
+from lossproof.formula import relations
 from lossproof.formula.domain import REALS, Bound, Domain
 from lossproof.formula.functions import EVEN, FUNCTIONS
 from lossproof.guard import working_precision
@@ -61,7 +62,7 @@ def _below(x: arb) -> Bound:
 
 
 def signs(expr: sp.Expr, box: Box) -> Signs:
-    return signs_in(span(expr, box))
+    return frozenset().union(*(signs_in(span(expr, part)) for part in box.parts(expr)))
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -77,6 +78,10 @@ def span(expr: sp.Expr, box: Box) -> Domain:
     if isinstance(expr, sp.Piecewise):
         return REALS
     args = [span(arg, box) for arg in expr.args]
+    if expr.is_Add and box.relations:  # b - a > 0 if a < b
+        tied, rest = sp.sift(expr.args, lambda t: box.is_tied(t.as_coeff_Mul()[1]), binary=True)
+        if tied[1:] and (joint := relations.span(sp.Add(*tied), box, box.relations)):
+            args = [joint.hull, *(span(term, box) for term in rest)]
     if expr.is_Add or expr.is_Mul:
         return functools.reduce(_add if expr.is_Add else _multiply, args)
     if expr.is_Pow:

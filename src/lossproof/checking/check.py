@@ -17,6 +17,7 @@ from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.reading import Formula, amend, read
+from lossproof.formula.relations import among, passes
 from lossproof.guard import exact_work
 from lossproof.loading import LossLike
 from lossproof.program.kernelset import DERIVATIVES
@@ -163,8 +164,10 @@ def _fixed(formula: Formula, names: list[str], values: Mapping[str, float]) -> R
             raise LossproofError(f"The formula has no parameter {name!r}. {known}")
         if not isinstance(x, SupportsFloat) or np.ndim(x):
             raise LossproofError(f"{name} must be one number, not {x!r:.40}.")
-        low, high = domains[name].float_limits()
-        allowed = tuple(map(float, domains[name].values))
-        if not (x in allowed if allowed else low <= x <= high):
+        if not domains[name].holds(float(x)):
             raise LossproofError(f"{name} = {x} is outside {domains[name].describe(name)}.")
+    for tie in among(formula.relations, [s for s in formula.parameters if s.name in values]):
+        if not passes(tie, values):
+            given = " and ".join(sorted(f"{s} = {values[s.name]}" for s in tie.free_symbols))
+            raise LossproofError(f"{given} are outside {tie}.")
     return {name: float(x) for name, x in values.items()}

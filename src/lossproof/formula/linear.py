@@ -1,4 +1,4 @@
-"""Whether inequalities can hold together, by Fourier-Motzkin elimination."""
+"""What linear inequalities imply, by Fourier-Motzkin elimination."""
 
 import functools
 import itertools
@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import sympy as sp
 
-_MOST_PAIRS = 400  # joined in one elimination. Past that, the answer is "perhaps".
+_MOST_PAIRS = 400  # joined in one elimination. Past that, what they would imply is given up.
 
-Row = tuple[dict[sp.Expr, Fraction], bool]  # each term's coefficient, and whether it is strict
+Terms = dict[sp.Expr, Fraction]  # each term's coefficient; the number is that of the term 1
+Row = tuple[Terms, bool]  # a sum that is above 0, or at least 0 if it is not strict
 
 
 def is_feasible(inequalities: Iterable[tuple[sp.Expr, bool]]) -> bool:
@@ -17,21 +18,29 @@ def is_feasible(inequalities: Iterable[tuple[sp.Expr, bool]]) -> bool:
 
     Every term that is not a rational number, such as z or y*exp(z), is an unknown of its own.
     """
-    rows = [(_coefficients(total), strict) for total, strict in inequalities]
-    for term in sp.ordered({term for terms, _ in rows for term in terms} - {sp.S.One}):
+    return implied([(coefficients(total), strict) for total, strict in inequalities]) is not None
+
+
+def implied(rows: list[Row], kept: Iterable[sp.Expr] = ()) -> list[Row] | None:
+    """What `rows` say of the terms `kept` alone, or None if they contradict each other."""
+    for term in sp.ordered({term for terms, _ in rows for term in terms} - {sp.S.One, *kept}):
         rows = _tightest(rows)
         above = [row for row in rows if row[0].get(term, 0) > 0]
         below = [row for row in rows if row[0].get(term, 0) < 0]
-        if len(above) * len(below) > _MOST_PAIRS:
-            return True
         rows = [row for row in rows if not row[0].get(term)]
-        rows += [_without(term, a, b) for a, b in itertools.product(above, below)]
-    numbers = ((terms.get(sp.S.One, 0), strict) for terms, strict in rows)
-    return all(number > 0 if strict else number >= 0 for number, strict in numbers)
+        if len(above) * len(below) <= _MOST_PAIRS:
+            rows += [_without(term, a, b) for a, b in itertools.product(above, below)]
+    left = []
+    for terms, strict in _tightest(rows):
+        if any(c and term != 1 for term, c in terms.items()):
+            left.append(({term: c for term, c in terms.items() if c}, strict))
+        elif (number := terms.get(sp.S.One, 0)) < 0 or (strict and not number):
+            return None
+    return left
 
 
 @functools.lru_cache(maxsize=1024)
-def _coefficients(total: sp.Expr) -> dict[sp.Expr, Fraction]:
+def coefficients(total: sp.Expr) -> Terms:
     return {term: Fraction(c.p, c.q) for term, c in total.as_coefficients_dict().items()}
 
 

@@ -86,6 +86,10 @@ class Formula:
         return tuple(map(sp.Rational, self.domains.get(self.label, REALS).values))
 
     @property
+    def assumed(self) -> Assumed:
+        return Assumed(self.domains, self.relations)
+
+    @property
     def meanings(self) -> dict[sp.Symbol, sp.Expr]:
         """Each defined name in the symbols of the signature alone."""
         return {name: elementary(x, PARTIAL) for name, x in put_in(self.definitions).items()}
@@ -210,23 +214,20 @@ def follow(recipe: Recipe) -> Formula:
     parameters = tuple(sorted(symbols - {*scores, *labels}, key=lambda s: s.name))
     signature = Signature(scores, labels, parameters)
     inputs = [s for s in (*scores, *labels, *parameters) if s in symbols]
-    domains = {s: assumed.domains.get(s, REALS) for s in inputs}
-    for score in scores:
-        if domains[score].values:
-            raise FormulaError(f"{score} must range over an interval, or there is no derivative.")
-    narrowed = {s: domain for s, domain in domains.items() if domain != REALS}
-    products = _products(recipe, {s.name for s in (*narrowed, *texts)})
+    domains, relations = assumed.settled(inputs, signature)
+    narrowing = assumed.about(inputs)
+    products = _products(recipe, {s.name for s in (*narrowing.symbols, *texts)})
     whole = {symbol(name): REALS for name in products.doubtful(_texts(recipe))}
     settled = recipe._replace(
         let=tuple((s.name, texts[s]) for s in definitions),
-        assume=Assumed(narrowed | whole, assumed.relations).described(),
+        assume=(narrowing | Assumed(whole)).described(),
     )
     prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
     if prediction is not None:
         _require_of_scores(prediction, signature)
     gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
     formula = Formula(
-        settled, signature, written, definitions, expr, domains, prediction, gaps, assumed.relations
+        settled, signature, written, definitions, expr, domains, prediction, gaps, relations
     )
     return negative_log(formula) if recipe.density else formula
 

@@ -91,7 +91,7 @@ def _closer(oracle: Oracle, root: Point) -> Iterator[Point]:
         return 0.0 if gradient.is_zero() else float(gradient / hessian)
 
     yield from (_moved(root, name, ulps) for ulps in (-2, -1, 1, 3, -6, 12))
-    for other in (x.name for x in oracle.continuous if x != oracle.score):
+    for other in (x.name for x in oracle.movable if x != oracle.score):
         here, along, across = map(step, (root, _moved(root, name, 1), _moved(root, other, 1)))
         with np.errstate(all="ignore"):
             ulps = (here + _NEARBY * (across - here)) / (here - along)

@@ -4,18 +4,24 @@ import math
 import random
 import sys
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 
 import sympy as sp
 from flint import arb
 from sympy.core.relational import Relational
 
+from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
+from lossproof.formula.relations import room
 from lossproof.oracle.balls import enclose
 
 Point = dict[str, float]
 
 _HUGE = sys.float_info.max
+_FLOATS = Domain(-Fraction(_HUGE), Fraction(_HUGE), True, True)
+_MOST_ATTEMPTS = 1000  # at one point; rounding spoils a few that lie on an edge
+_HUGGING = 0.4  # of the points by an edge, the share whose distance is a fraction of its size
 _SPECIAL = (0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0, 5e-324, sys.float_info.min, 1e-300, 1e300, _HUGE)
 # Where exp(exp x), exp(x^2), 1 + exp(-x), exp(2x), exp(x), exp(x/2) and x^2 leave float64.
 _THRESHOLDS = (6.6, 18.5, 27.0, 37.5, 363.0, 709.5, 727.0, 745.0, 1440.0, 1.6e154, 2e-162, _HUGE)
@@ -36,30 +42,51 @@ class _Sampler:
         numbers = {float(n) for n in parts.atoms(sp.Rational)}
         self.numbers = sorted({abs(n) for n in numbers} | {1.0})
         self.lines = sorted(set(_lines(parts, self.z)), key=sp.default_sort_key)
-        self.limits = {s: domain.float_limits() for s, domain in self.domains.items()}
+        self.assumed = formula.assumed
 
     def point(self) -> Point:
-        tame = self.rng.random() < 0.45
-        others: dict[sp.Symbol, float] = {}
-        for s in self.domains:
-            if s != self.z:
-                others[s] = self.inside(s, lambda: self.other(tame, others))
-        z = self.inside(self.z, lambda: self.score(others))
-        return {self.z.name: z} | {s.name: x for s, x in others.items()}
+        for _ in range(_MOST_ATTEMPTS):
+            if (others := self.others()) is not None:
+                z = self.inside(self.domains[self.z], lambda: self.score(others))
+                point = {s.name: others.get(s, z) for s in self.domains}
+                if self.assumed.admits(point):
+                    return point
+        said = ", ".join(self.assumed.described())
+        raise FormulaError(f"No float64 values were found that meet all of {said}.")
 
-    def inside(self, s: sp.Symbol, propose: Callable[[], float]) -> float:
-        """A proposal, or that distance from an end of the domain, once one falls inside."""
-        domain: Domain = self.domains[s]
+    def others(self) -> dict[sp.Symbol, float] | None:
+        """The label and the parameters, each in the room that those before it leave."""
+        tame, relations = self.rng.random() < 0.45, self.assumed.relations
+        symbols, found = [s for s in self.domains if s != self.z], dict[sp.Symbol, float]()
+        if relations:  # so that each symbol is by turns the one that meets the edge
+            self.rng.shuffle(symbols)
+        for s in symbols:
+            left = room(s, self.domains, relations, found)
+            if not (left := left and (left.intersect(_FLOATS) if relations else left)):
+                return None
+            found[s] = self.inside(left, lambda: self.other(tame, found))
+        return found
+
+    def inside(self, domain: Domain, propose: Callable[[], float]) -> float:
+        """A proposal, or that distance from an end or a hole, once one falls inside the domain."""
         if domain.values:
             return float(self.rng.choice(domain.values))
-        low, high = self.limits[s]
+        low, high = domain.float_limits()
         ends = [(end, side) for end, side in ((low, 1), (high, -1)) if abs(end) < _HUGE]
+        ends += [
+            (math.nextafter(x, side * math.inf), side) for x in domain.holes for side in (1, -1)
+        ]
+        is_tied = bool(self.assumed.relations) or not domain.is_interval
         for _ in range(20):
             x = propose()
             if ends and (self.rng.random() < 0.15 or not low <= x <= high):
                 end, side = self.rng.choice(ends)
+                if is_tied and end and self.rng.random() < _HUGGING:
+                    x = end * self.binade(-60, 0)
                 x = end + side * abs(x)
-            if low <= x <= high:
+            if domain.is_whole and math.isfinite(x):
+                x = float(round(x))
+            if domain.holds(x):
                 return x
         return low / 2 + high / 2
 

@@ -40,11 +40,9 @@ class Oracle:
         self.score = formula.score
         gaps = formula.gaps if expr is None else ()
         self._gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
-        self._limits = {s.name: domain.float_limits() for s, domain in formula.domains.items()}
+        self.covers = formula.assumed.admits
+        self.movable = [s for s, domain in formula.domains.items() if not domain.is_discrete]
         self._pieces: dict[sp.Expr, _Smooth] = {}
-
-    def covers(self, point: Mapping[str, float]) -> bool:
-        return all(low <= point[name] <= high for name, (low, high) in self._limits.items())
 
     def at(self, point: Mapping[str, float]) -> "Truth":
         return Truth(self, {name: arb(float(x)) for name, x in point.items()})
@@ -90,7 +88,7 @@ class Truth:
 
     def neighbours(self) -> Iterator["Truth"]:
         """The truth across any join that lies within rounding of this point."""
-        for x in self.oracle.continuous if isinstance(self.oracle.tree, Split) else ():
+        for x in self.oracle.movable if isinstance(self.oracle.tree, Split) else ():
             for step in (-4 * EPSILON, 4 * EPSILON):
                 moved = {**self.point, x.name: (self.point[x.name] * (1 + step)).mid()}
                 if self.oracle.piece(moved) is not self.piece:

@@ -1,5 +1,6 @@
 """Every local minimum and maximum of a cost in one weight, on small data, with rigorous bounds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -79,9 +80,11 @@ class _Cost:
         box, tape, self.rows = Box.around(formula), Tape(), []
         for feature, label in zip(x, y, strict=True):
             given = {formula.label.name: label, **parameters}
-            if any(s.name not in given or given[s.name] not in box[s] for s in box if s != z):
+            known = (s for s in box if s != z and math.isfinite(given.get(s.name, math.nan)))
+            values = {s: Fraction(given[s.name]) for s in known}
+            if len(values) < len(box) - 1 or not box.holds(values):
                 raise LossproofError("Each label and parameter needs a value in its domain.")
-            loss = fix(formula.expr, {s: Fraction(given[s.name]) for s in box if s != z}, box)
+            loss = fix(formula.expr, values, box)
             if loss.has(*KINKS):
                 raise LossproofError("Minima are enclosed only for a loss without kinks.")
             value = tape.record(loss)

@@ -34,11 +34,15 @@ class ScoreKernels(Kernels):
         super().__init__(module, source, recipe, remake)
         self.program = program
         self._rows = (*recipe.scores, *recipe.labels[: self.HAS_LABEL])
+        self._check_relations = getattr(module, "_check_relations", None)
         self._schedule = functools.cache(self._make_schedule)
 
     def check(self, y: ArrayLike, /, **parameters: float) -> None:
-        for name, x in (self._parameters(parameters) | dict.fromkeys(self._rows[1:], y)).items():
+        inputs = self._parameters(parameters) | dict.fromkeys(self._rows[1:], y)
+        for name, x in inputs.items():
             self.module._checked(name, x)
+        if self._check_relations:
+            self._check_relations(inputs)
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
         names = self._rows[: 1 if outputs == "prediction" else None]
@@ -71,6 +75,8 @@ class ScoreKernels(Kernels):
 
         def run(block: Sequence[Array], out: Sequence[Array] = ()) -> list[Array]:
             block = list(map(checked, names, block))
+            if self._check_relations:
+                self._check_relations(numbers | dict(zip(names, block, strict=True)))
             results = kernel(block, out)
             if np.count_nonzero(missing := np.isnan(block[0])):
                 for result in results:

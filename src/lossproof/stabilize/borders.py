@@ -22,7 +22,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
     """Found by bisection between `points`."""
     names = [s.name for s in formula.domains]
     ranks = _reorder(np.array([[p[name] for p in points] for name in names]).view(np.int64))
-    free = np.array([[not domain.values] for domain in formula.domains.values()])
+    free = np.array([[not domain.is_discrete] for domain in formula.domains.values()])
     done: set[tuple] = set()
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
@@ -53,7 +53,8 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
         yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
 
     found = (_reorder(at).view(float).T.tolist() for tree in trees for at in visit(tree, ranks, ()))
-    return [dict(zip(names, row, strict=True)) for rows in found for row in rows]
+    borders = (dict(zip(names, row, strict=True)) for rows in found for row in rows)
+    return list(filter(formula.assumed.admits, borders))
 
 
 def _reorder(bits: Ranks) -> Ranks:

@@ -159,7 +159,7 @@ def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
     scores = formula.domains[formula.score]
     if len(labels) != 2 or labels[1] - labels[0] not in (1, 2) or not labels[0].is_Integer:
         return None
-    if scores.low != -scores.high:
+    if scores.low != -scores.high or any(tie.has(formula.label) for tie in formula.relations):
         return None
     oracle, points = Oracle(formula), draw(formula, _MIRROR_POINTS, seed=0)
     for point in [points[0] | {z: float(whole)} for whole in range(-2, 3)] + points:

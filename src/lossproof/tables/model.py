@@ -1,6 +1,7 @@
 """A fitted model, as all that it takes to predict from a table."""
 
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from lossproof.formula.arguments import declarations
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
-from lossproof.formula.domain import REALS, Domain, read_domains
-from lossproof.formula.recipe import LABEL
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.spelling import NAME
 from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import FeatureMap
@@ -43,7 +44,8 @@ class LossSpec:
         """What goes with the formula, wherever a loss is accepted."""
         names = {"scores": self.score, "labels": self.label, "prediction": self.prediction}
         # A name with a value, such as yz, is no product. The catalogue declares its own.
-        own = read_domains(entry.assume) if (entry := CATALOGUE.get(self.formula)) else {}
+        entry = CATALOGUE.get(self.formula)
+        own = NAME.findall(" ".join(entry.assume)) if entry else ()
         whole = declarations([self.formula, *self.let.values()], self.parameters.keys() - own)
         return {"let": self.let, "assume": (*self.assume, *sorted(whole)), **names}
 
@@ -56,7 +58,9 @@ class LossSpec:
         """The label's."""
         if formula := self._read:
             return formula.domains.get(formula.label, REALS)
-        return read_domains(self.kernels.ASSUME).get(LABEL, REALS)
+        if labels := self.kernels.LABELS:
+            return Domain.of(map(Fraction, labels))
+        return Domain.with_limits(*self.kernels.label_limits) if self.kernels.HAS_LABEL else REALS
 
     @property
     def parameter_names(self) -> list[str]:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
-from lossproof.formula.domain import REALS, Domain, read_domains
+from lossproof.formula.domain import REALS, Domain
 from lossproof.runtime import Array
 from lossproof.tables.features import (
     Category,
@@ -28,7 +28,7 @@ from lossproof.tables.texts import label_reader, listed, quoted
 MAX_NUMBERED_CLASSES = 10
 _RARE_ROWS, _RARE_SHARE = 5, 0.02  # a value in fewer rows than either is a poor class
 TRIAL_OUTCOMES = ("failure", "success")
-_SHARES = read_domains(["y in [0, 1]"])["y"]
+_SHARES = Domain.with_limits(0, 1)
 
 
 class Task(Enum):
@@ -90,7 +90,7 @@ class ColumnRoles:
     def rows(self, table: DataTable) -> Arrays:
         X, y = self.design.matrix(table), self.target.values(table)
         if not self.classes and self.domain != REALS:
-            inside = pl.Series(y).is_between(*self.domain.float_limits())
+            inside = pl.Series(self.domain.holds(y.astype(float, copy=False)))
             remedy = f"The loss needs {self.domain.describe(quoted(self.target.name))}."
             table.refuse(~inside, self.target.name, "is outside the loss's domain", remedy)
         offset = Number(self.offset).values(table) if self.offset else None

@@ -1,14 +1,20 @@
 """Why a formula is refused, and the narrower domain that would avoid the trouble."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 
+import numpy as np
+import sympy as sp
+
 from lossproof import effort
 from lossproof.errors import AccuracyError
-from lossproof.formula.domain import read_domains
+from lossproof.formula.assumptions import Assumed
+from lossproof.formula.pieces import root
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
+from lossproof.verify.reach import is_assumed
 from lossproof.verify.report import Report
 
 # From the mildest to the most drastic.
@@ -19,6 +25,11 @@ _NARROWINGS = (
     "{} in [-1e100, 1e100]", "{} in [1e-100, 1e100]", "{} in [-700, 700]", "{} in [1e-6, 1e6]",
     "{} in [-30, 30]", "{} in [0.01, 100]", "{} in [0.1, 10]",
 )  # fmt: skip
+_ORDERS = ("{} <= {}", "{} < {}")  # of two labels or parameters
+_MOST_OFFERED = 6  # assumptions: a longer list is no advice
+_DRASTIC = 0.96  # the merit kept for each place down the list
+_CUSHION = 0.3  # the share of the passes that any narrowing is taken to lose, so that none is free
+_CHARACTERS_A_BINADE = 4  # in how plain a number looks
 
 
 @contextlib.contextmanager
@@ -36,10 +47,7 @@ def refusing_long_work() -> Iterator[None]:
 
 def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[Point]) -> str:
     """`trouble` completes a sentence that ends with the plainest of the failing points."""
-    plainest = min(
-        failures, key=lambda p: sum(abs(math.frexp(x)[1]) + len(repr(x)) / 4 for x in p.values())
-    )
-    place = ", ".join(f"{name} = {x!r}" for name, x in plainest.items())
+    place = ", ".join(f"{name} = {x!r}" for name, x in min(failures, key=_oddness).items())
     narrowed = _narrow(formula, failures, passes)
     if not narrowed:
         return f"{trouble} at {place}. Narrow the domain to leave out such inputs, with `assume`."
@@ -49,35 +57,51 @@ def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[
     )
 
 
+def _oddness(point: Point) -> float:
+    return sum(abs(math.frexp(x)[1]) + len(repr(x)) / _CHARACTERS_A_BINADE for x in point.values())
+
+
+def _options(formula: Formula) -> Iterator[tuple[str, int]]:
+    """Each assumption that might be offered, and how drastic it is."""
+    free = [s for s, domain in formula.domains.items() if not domain.values]
+    for place, pattern in enumerate(_NARROWINGS):
+        yield from ((pattern.format(s), place) for s in free)
+    others = [s for s in free if s != formula.score]
+    for place, pattern in enumerate(_ORDERS):
+        yield from ((pattern.format(*pair), place) for pair in itertools.permutations(others, 2))
+    divisors = [p.base for p in formula.expr.atoms(sp.Pow) if p.exp.is_negative]
+    for line in sp.ordered({x.args[0] if isinstance(x, sp.Abs) else x for x in divisors}):
+        for s in filter(line.has, others):
+            if (zero := root(line, s)) is not None and zero.is_Rational:
+                yield f"{s} != {zero}", 0
+
+
 def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> list[str]:
     """A few assumptions that leave out every failure, chosen greedily to keep what passed."""
-    options = {
-        text: (s.name, read_domains([text])[s.name].float_limits(), place)
-        for place, pattern in enumerate(_NARROWINGS)
-        for s, domain in formula.domains.items()
-        if not domain.values and (text := pattern.format(s.name))
-    }
-
-    def kept(points: list[Point], text: str) -> list[Point]:
-        name, (low, high), _ = options[text]
-        return [point for point in points if low <= point[name] <= high]
+    places = dict(_options(formula))
+    points = [*failures, *passes]
+    failing, passing = set(range(len(failures))), set(range(len(failures), len(points)))
+    columns = {name: np.array([point[name] for point in points]) for name in points[0]}
+    options = {text: Assumed.read(text) for text in places}
+    kept = {text: {*np.flatnonzero(is_assumed(x, columns)).tolist()} for text, x in options.items()}
 
     def merit(text: str) -> float:
         """Failures left out for each pass lost. The order of the options breaks near ties."""
-        left = len(kept(passes, text))
-        if any(domain.values for domain in read_domains([*chosen, text] if left else []).values()):
+        left = len(passing & kept[text])
+        if not left or any(d.values for d in Assumed.read([*chosen, text]).domains.values()):
             return 0  # z >= 1 with z <= 1 is no domain to offer
-        excluded = len(failures) - len(kept(failures, text)) if left else 0
-        return excluded / (len(passes) * 1.3 - left + 1) * 0.96 ** options[text][2]
+        lost = len(passing) * (1 + _CUSHION) - left + 1
+        return len(failing - kept[text]) / lost * _DRASTIC ** places[text]
 
     chosen: list[str] = []
-    while failures and len(chosen) < 6 and merit(best := max(options, key=merit)) > 0:
-        name, (low, high), _ = options[best]
-        wider = [
-            t
-            for t in chosen
-            if options[t][0] == name and options[t][1][0] <= low and high <= options[t][1][1]
-        ]
-        chosen = [text for text in chosen if text not in wider] + [best]
-        failures, passes = kept(failures, best), kept(passes, best)
-    return [] if failures else chosen
+    while failing and len(chosen) < _MOST_OFFERED and merit(best := max(options, key=merit)) > 0:
+        chosen = [text for text in chosen if not _implies(options[best], options[text])] + [best]
+        failing, passing = failing & kept[best], passing & kept[best]
+    return [] if failing else chosen
+
+
+def _implies(first: Assumed, second: Assumed) -> bool:
+    """Of two options, each one domain or one order."""
+    if first.symbols != second.symbols or second.relations:
+        return first.symbols == second.symbols
+    return all(domain.intersect(second.domains[s]) == domain for s, domain in first.domains.items())

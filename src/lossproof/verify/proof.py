@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import sympy as sp
 from flint import arb
 
+from lossproof.algebra.box import cut
 from lossproof.formula.cases import cases
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Pieces, Split
@@ -83,8 +84,9 @@ def _parts(domain: Domain) -> Iterator[tuple[float, float]]:
     if domain.values:
         yield from ((float(v), float(v)) for v in domain.values)
         return
-    low, high = domain.float_limits()
-    for start, end in ((-math.inf, -FLOAT64.smallest), (0.0, 0.0), (FLOAT64.smallest, math.inf)):
+    signs = (-math.inf, -FLOAT64.smallest), (0.0, 0.0), (FLOAT64.smallest, math.inf)
+    stretches = (part.float_limits() for part in cut(domain, ()))
+    for (low, high), (start, end) in itertools.product(stretches, signs):
         if max(low, start) <= min(high, end):
             yield max(low, start), min(high, end)
 

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lossproof.formula import relations
+from lossproof.formula.assumptions import Assumed
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.formula.signature import Signature
@@ -23,6 +25,7 @@ _FLOORS = {1e-3: 1e-4, 1e-9: 1e-11, 1e-30: 1e-40, 0.0: 0.0}
 _NOTHING = (1.0, -1.0, 0.0)  # the reach that sends every row the wide way
 _POINTS = 8000  # drawn inside each proposal
 _ROUNDS = 12  # proposals; most formulas need one or two
+_MOVED = 0.15  # the share of them that goes to each edge
 _AGREEMENT = 4 * FLOAT64.epsilon  # the two exps differ in the last bit beyond 708
 
 Columns = dict[str, Array]
@@ -36,8 +39,9 @@ def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dic
     for _ in range(_ROUNDS):
         if not (reach := _widest(free, formula.signature, spoiled)):
             break
-        drawn = _draw(domains, reach, rng)
+        drawn = _by_the_edges(formula, _draw(domains, reach, rng), rng)
         found = _is_spoiled(roots, drawn) & _is_inside(reach, drawn)
+        found &= is_assumed(formula.assumed, drawn)
         if not found.any():
             return reach
         spoiled = {name: np.append(x, drawn[name][found]) for name, x in spoiled.items()}
@@ -110,6 +114,36 @@ def _draw(
         mirrored = np.where((first <= -x) & (-x <= last), -x, np.where(share < 0.5, x, within))
         drawn[name] = np.where((first <= x) & (x <= last), x, mirrored).clip(first, last)
     return drawn
+
+
+@np.errstate(all="ignore")
+def _by_the_edges(formula: Formula, drawn: Columns, rng: np.random.Generator) -> Columns:
+    """Whole numbers made whole, and some points moved up to each hole and each relation's edge."""
+
+    def move(name: str, edge: Array | float) -> None:
+        offset = np.ldexp(
+            rng.choice([-1.0, 1.0], _POINTS), -rng.integers(0, FLOAT64.digits, _POINTS)
+        )
+        drawn[name] = np.where(rng.random(_POINTS) < _MOVED, edge * (1 + offset), drawn[name])
+
+    for s, domain in formula.domains.items():
+        for hole in filter(None, domain.holes):
+            move(s.name, float(hole))
+    for tie in formula.relations:
+        terms = relations.summands(relations.gap(tie))
+        for slope, name in ((c, name) for c, name in terms if name):
+            rest = sum(c * (drawn[other] if other else 1) for c, other in terms if other != name)
+            move(name, -rest / slope)
+    whole = (s.name for s, domain in formula.domains.items() if domain.is_whole)
+    return drawn | {name: np.rint(drawn[name]) for name in whole}
+
+
+@np.errstate(all="ignore")
+def is_assumed(assumed: Assumed, points: Columns) -> Mask:
+    """Which points generated code would accept."""
+    inside = [domain.holds(points[s.name]) for s, domain in assumed.domains.items()]
+    related = (np.asarray(relations.passes(tie, points)) for tie in assumed.relations)
+    return np.all([*inside, *related], axis=0)
 
 
 def _is_spoiled(roots: Sequence[Node], points: Columns) -> Mask:

@@ -7,9 +7,12 @@ import zlib
 from collections.abc import Sequence
 from types import ModuleType
 
+import sympy as sp
+
 from lossproof.backends.names import Names, fresh, identifier
 from lossproof.backends.numpy.printer import body
 from lossproof.backends.source import TEMPLATES, WIDTH, excerpt, listed
+from lossproof.formula import relations
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
@@ -60,6 +63,7 @@ def module_source(formula: Formula, program: Program) -> str:
             for s, domain in formula.domains.items()
             if s != formula.score or domain != REALS
         },
+        relations=dict(map(_relation_test, formula.relations)),
         convex=program.convex,
         smooth=program.smooth,
         facts=program.facts,
@@ -88,9 +92,28 @@ def _domain_test(name: str, domain: Domain) -> tuple[str, str]:
         return domain.describe(name), " | ".join(f"(x == {float(v)!r})" for v in domain.values)
     if domain == REALS:
         return "finite numbers", "np.isfinite(x)"
-    low = f"x >{'=' * domain.low_closed} {float(domain.low)!r}"
-    high = f"x <{'=' * domain.high_closed} {float(domain.high)!r}"
-    return domain.describe(name), f"({low}) & ({high})".replace("inf", "np.inf")
+    tests = [
+        f"x >{'=' * domain.low_closed} {float(domain.low)!r}",
+        f"x <{'=' * domain.high_closed} {float(domain.high)!r}",
+        *(f"x != {float(hole)!r}" for hole in domain.holes),
+        *["x == np.floor(x)"] * domain.is_whole,
+    ]
+    return domain.describe(name), " & ".join(f"({t})" for t in tests).replace("inf", "np.inf")
+
+
+def _relation_test(tie: sp.Rel) -> tuple[str, tuple[tuple[str, ...], str]]:
+    """The relation in words, then its symbols and a function of them that tests it."""
+
+    def total(side: sp.Expr) -> str:
+        terms = (
+            f"{c!r} * ".removeprefix("1.0 * ") + identifier(name) if name else repr(c)
+            for c, name in relations.summands(side)
+        )
+        return " + ".join(terms)
+
+    names = tuple(sorted(s.name for s in tie.free_symbols))
+    test = f"{total(tie.lhs)} {tie.rel_op} {total(tie.rhs)}"
+    return relations.spelled(tie), (names, f"lambda {', '.join(map(identifier, names))}: {test}")
 
 
 def load_source(name: str, source: str) -> ModuleType:

@@ -23,7 +23,7 @@ _MAX_KINKS = 16
 def values_of(symbol: sp.Symbol, box: Box) -> st.SearchStrategy[float]:
     """A strategy for a label or a parameter."""
     values = typical(symbol, box)
-    return st.sampled_from(values) if box[symbol].values else between(*values)
+    return between(*values) if box[symbol].is_interval else st.sampled_from(values)
 
 
 def landmarks(formula: Formula, setting: Row) -> list[float]:

@@ -80,9 +80,9 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
 
 def _strategy(symbol: sp.Symbol, formula: Formula) -> str:
     values = sampling.typical(symbol, Box.around(formula))
-    return (
-        f"st.sampled_from({list(values)})" if formula.domains[symbol].values else f"between{values}"
-    )
+    if formula.domains[symbol].is_interval:
+        return f"between({', '.join(map(repr, values))})"
+    return f"st.sampled_from({list(values)})"
 
 
 def _is_defined(formula: Formula) -> bool:

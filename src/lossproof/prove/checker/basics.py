@@ -1,6 +1,7 @@
 """What every check needs: identities, derivatives, limits and covers."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import TypeVar
@@ -40,7 +41,10 @@ def _inside(domain: Domain, share: Fraction) -> Fraction:
 
 
 def inner_point(box: Box) -> dict[sp.Symbol, Fraction]:
-    return {s: _inside(d, Fraction(11 + 2 * i, 17 + 2 * i)) for i, (s, d) in enumerate(box.items())}
+    """It meets the box's relations if any point does, but need not be whole where the box is."""
+    shares = {s: Fraction(11 + 2 * i, 17 + 2 * i) for i, s in enumerate(box)}
+    point = box.of(sp.Tuple(*box)).point(lambda s, room: [_inside(room, shares[s])])
+    return point or {s: _inside(box[s], share) for s, share in shares.items()}
 
 
 def require_equal(a: sp.Expr, b: sp.Expr, box: Box) -> None:
@@ -56,14 +60,15 @@ def slope(expr: sp.Expr, x: sp.Symbol, order: int = 1) -> sp.Expr:
 
 
 def require_cover(domains: Sequence[Domain], whole: Domain) -> None:
-    """Membership changes only at an end or a listed value, so try those and a point between."""
-    marks = {x for d in (whole, *domains) for x in (d.low, d.high, *d.values) if is_finite(x)}
-    ends = sorted(Fraction(x) for x in marks | {0})
-    between = ((a + b) / 2 for a, b in itertools.pairwise([ends[0] - 1, *ends, ends[-1] + 1]))
+    """A case changes only at an end, so try each mark, and between two a point and a whole one."""
+    marks = {x for d in (whole, *domains) for x in (d.low, d.high, *d.values, *d.holes)}
+    ends = sorted(Fraction(x) for x in marks | {0} if is_finite(x))
+    pairs = list(itertools.pairwise([ends[0] - 2, *ends, ends[-1] + 2]))
+    between = (x for a, b in pairs for x in ((a + b) / 2, Fraction(math.floor(a) + 1)))
     for x in (*ends, *between):
         require(x not in whole or any(x in d for d in domains), f"no case holds {x}")
     require(
-        all(d.values in ((), (d.low,)) for d in domains),
+        all(d.is_interval or d.values == (d.low,) for d in domains),
         "a case is neither a point nor an interval",
     )
 

@@ -91,7 +91,7 @@ def _follows(proof: Sign, box: Box) -> Signs:
         case Rule.MONOTONE, (change, anchor) if x in box and abs(proof.side) == 1:
             end = box[x].low if proof.side > 0 else box[x].high
             rate = check_sign(change, slope(expr, x), box)
-            require(not box[x].values and not rate >= NONZERO, "a function is not monotone")
+            require(box.can_slide(x) and not rate >= NONZERO, "a function is not monotone")
             start = check_sign(anchor, finite_limit(expr, x, exact(end), proof.side, box), box)
             distance = frozenset({proof.side, 0} if end in box[x] else {proof.side})
             return plus(start, times(rate, distance))

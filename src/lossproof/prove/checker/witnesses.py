@@ -20,7 +20,7 @@ from lossproof.prove.evidence import Witness
 def _fixed(witness: Witness, expr: sp.Expr, box: Box) -> sp.Expr:
     values = witness.values
     require(values.keys() == box.keys() - {box.score}, "a symbol has no value")
-    require(all(x in box[s] for s, x in values.items()), "a value is outside its domain")
+    require(box.holds(values), "a value is outside its domain")
     require(all(z in box.score_domain for z in witness.points), "a point is outside the domain")
     return pointwise.fix(expr, values, box)
 

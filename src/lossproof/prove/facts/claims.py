@@ -56,7 +56,8 @@ def natural(expr: sp.Expr, box: Box, x: sp.Symbol) -> Box:
         kept = [cell for cell in inside if restrict(expr, x, cell, box) is not None]
         if kept and not box[x].values:
             first, last = kept[0], kept[-1]
-            return box.where(x, Domain(first.low, last.high, first.low_closed, last.high_closed))
+            ends = Domain(first.low, last.high, first.low_closed, last.high_closed)
+            return box.where(x, box[x].intersect(ends) or ends)
     return box
 
 

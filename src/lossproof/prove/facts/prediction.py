@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -45,6 +46,8 @@ def derived(formula: Formula) -> Prediction | None:
     """None unless every score is proved to minimise the loss at what it predicts."""
     if not formula.has_label:
         return None
+    if (labels := formula.domains[formula.label]).is_whole:  # a mean lies between them
+        formula = replace(formula, domains=formula.domains | {formula.label: labels.hull})
     is_convex = decide(formula).verdict is Verdict.CONVEX
     return _derived(formula.expr, formula.label, Box.around(formula), is_convex)
 

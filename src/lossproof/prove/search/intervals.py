@@ -25,7 +25,8 @@ MAX_INTERVALS = 8
 def convex_regions(expr: sp.Expr, box: Box, values: Values) -> Iterator[Region]:
     """Proved intervals at `values`, for each label if there are few. Ends are rounded inwards."""
     labels = box[box.label].values[::-1] if box.label in box else ()
-    for curve in refute.curves(expr, box, [values | {box.label: y} for y in labels] or [values]):
+    settings = [*filter(box.holds, (values | {box.label: y} for y in labels))] or [values]
+    for curve in refute.curves(expr, box, settings):
         with contextlib.suppress(Undecided):
             yield from _regions(curve)
 

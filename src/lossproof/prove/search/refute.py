@@ -185,7 +185,8 @@ def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
         return list(sampling.values_in(domain))
     marks = [mark for zero in roots.part_zeros(expr, symbol, box) for mark in _mark(zero)]
     plain, ends = sampling.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
-    near = [m + side / x for m in (*ends, *marks, 0) for x in _FAR[1:10:4] for side in (1, -1)]
+    centres = (*ends, *domain.holes, *marks, 0)
+    near = [m + side / x for m in centres for x in _FAR[1:10:4] for side in (1, -1)]
     far = [side * x for x in _FAR[1:10:4] for side in (1, -1)]
     first = [0, 1] if symbol == box.label else [2, 1]
     found = (*first, *ends, *plain[:8], *marks, *near, *far, *plain[8:])
@@ -204,8 +205,22 @@ def settings(expr: sp.Expr, box: Box) -> Iterator[Values]:
             for n, value in enumerate(choices[i][: total + 1]):
                 yield from ({symbols[i]: value} | rest for rest in with_total(total - n, i + 1))
 
-    for total in range(sum(map(len, choices)) + 1):
-        yield from with_total(total, 0)
+    plain = (v for total in range(sum(map(len, choices)) + 1) for v in with_total(total, 0))
+    return _inside(plain, box)
+
+
+def _others(box: Box) -> Box:
+    return Box({s: d for s, d in box.items() if s != box.score}, relations=box.relations)
+
+
+def _inside(points: Iterable[Values], box: Box) -> Iterator[Values]:
+    """Each setting once, moved inside where it breaks an assumption."""
+    seen = set()
+    for point in points:
+        moved = point if box.holds(point) else sampling.moved_inside(_others(box), point)
+        if moved is not None and (key := tuple(moved.items())) not in seen:
+            seen.add(key)
+            yield moved
 
 
 def curves(expr: sp.Expr, box: Box, values: Iterable[Values]) -> Iterator[Curve]:
@@ -237,8 +252,7 @@ def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
     hints = _violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
     plain = list(itertools.islice(settings(expr, box), 120))
     hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
-    scattered = list(sampling.points_in(Box({s: d for s, d in box.items() if s != box.score})))
-    values = list({tuple(v.items()): v for v in [*hinted, *plain, *scattered]}.values())
+    values = list(_inside([*hinted, *plain, *sampling.points_in(_others(box))], box))
     return (
         _first(curves(expr, box, values[:4]), Curve.broken_chord)
         or _first(curves(expr, box, values), lambda curve: curve.bent(curve.plain_points()))
@@ -263,5 +277,6 @@ def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
     for point in sorted(sampling.points_in(box), key=lambda p: score(p).mid())[:3]:
         for s in [*box, *box]:
             if not score(point) < 0:
-                point = min((point | {s: x} for x in choices[s]), key=lambda p: score(p).mid())
+                moves = filter(box.holds, (point | {s: x} for x in choices[s]))
+                point = min(moves, key=lambda p: score(p).mid(), default=point)
         yield point

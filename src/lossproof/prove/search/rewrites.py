@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -11,13 +12,14 @@ import sympy as sp
 
 from lossproof.algebra import normal, ranges, sampling, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
-from lossproof.formula import functions
-from lossproof.formula.domain import Domain
+from lossproof.formula import functions, relations
+from lossproof.formula.domain import REALS, Domain
 from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
 MAX_DEGREE = 8  # of a regrouping
 MAX_DIVISORS = 3
+_REPLACED = 2  # symbols tried in turn, which is both sides of a < b
 TAIL = 4  # where a tail starts, at the least
 _INTEGRALS = functions.heads(lambda row: row.is_integral)
 _EXPONENTIAL = {*functions.heads(lambda row: row.definition)} - {*_INTEGRALS, functions.phi}
@@ -73,6 +75,21 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
         renamed = _tidy_arguments(symbolic.substitute(expr, {x: (u - b) / a}, wider), wider)
         if len(_entangled(renamed, u)) < len(_entangled(expr, x)):
             yield u, line, renamed
+
+
+def gaps(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.Expr]]:
+    """As `renamings`, with a symbol for the gap of a relation: b is a + u if a < b."""
+    if not box.relations:
+        return
+    u = box.fresh("u", "v", "s")
+    counts = Counter(s for tie in box.relations for s in sp.ordered(tie.free_symbols))
+    # What else is known of the replaced symbol is lost, so take one of which little is.
+    for x in sorted(counts, key=lambda s: (counts[s], box[s] != REALS, s == box.label))[:_REPLACED]:
+        gap = relations.gap(next(tie for tie in box.relations if tie.has(x)))
+        wider = box.where(u, ranges.span(gap, box))
+        with contextlib.suppress(Undecided):
+            solved = x + (u - gap) / gap.coeff(x)
+            yield u, gap, symbolic.substitute(expr, {x: solved}, wider)
 
 
 def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import sympy as sp
@@ -51,7 +52,8 @@ class Search(Prover):
         ]
 
     def _rename(self, goal: Goal) -> Iterator[Sign]:
-        for symbol, meaning, expr in rewrites.renamings(goal.expr, goal.box):
+        found = rewrites.gaps(goal.expr, goal.box), rewrites.renamings(goal.expr, goal.box)
+        for symbol, meaning, expr in itertools.chain(*found):
             box = goal.box.where(symbol, ranges.span(meaning, goal.box))
             with contextlib.suppress(Undecided):
                 proof = self.prove(goal.about(expr, box=box))
@@ -87,7 +89,7 @@ class Search(Prover):
             yield self._sum(goal, goal.expr.args)
 
     def _labels(self, goal: Goal) -> Iterator[Sign]:
-        if x := next((s for s, domain in goal.box.items() if domain.values), None):
+        if x := next((s for s, domain in goal.box.items() if not domain.is_interval), None):
             yield self._cases(goal, x, cut(goal.box[x], ()), self.prove)
 
     def _unfold(self, goal: Goal) -> Iterator[Sign]:
@@ -156,7 +158,7 @@ class Search(Prover):
 
     def _monotone(self, goal: Goal, x: sp.Symbol) -> Sign:
         box, domain, slope = goal.box, goal.box[x], rewrites.slope(goal.expr, x, goal.box)
-        if not may_hold(goal) or samples.seen(slope, box) >= NONZERO:
+        if not (box.can_slide(x) and may_hold(goal)) or samples.seen(slope, box) >= NONZERO:
             raise Undecided
         rising = samples.seen(slope, box) - ZERO or POSITIVE
         side = -1 if times(rising, samples.seen(goal.expr, box) - ZERO) == NEGATIVE else 1
