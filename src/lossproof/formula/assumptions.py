@@ -96,7 +96,7 @@ class Assumed:
                 raise FormulaError(
                     f"{score} must range over an interval, or there is no derivative."
                 )
-            if tie := next((r for r in self.relations if r.has(score)), None):
+            for tie in (r for r in self.relations if r.has(score)):
                 raise FormulaError(
                     f"The assumption {ties.spelled(tie)} ties the score {score} to another symbol. "
                     "A score is bounded by numbers only, so write the loss in one that is free: "

@@ -8,16 +8,31 @@ from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, root, split, substitute
+from lossproof.formula.relations import Relations, gap
 
 Domains = dict[sp.Symbol, Domain]  # the score first
 
 
-def cases(expr: sp.Expr, domains: Domains) -> Pieces:
-    """Split on each value of a finite domain, on ends where 0 log 0 occurs, then on kinks."""
-    tree = _cases(expr, next(iter(domains)), list(domains.items()))
+def cases(expr: sp.Expr, domains: Domains, relations: Relations = ()) -> Pieces:
+    """Split on each value of a finite domain, on edges where 0 log 0 occurs, then on kinks."""
+    tree = _on_edges(expr, domains, relations)
     if sum(1 for _ in leaves(tree)) > 2 * MAX_PIECES:
         raise FormulaError(f"Labels and kinks split the formula into over {2 * MAX_PIECES} cases.")
     return tree
+
+
+def _on_edges(expr: sp.Expr, domains: Domains, relations: Relations) -> Pieces:
+    """As (n - y) log(n - y) needs a case for y = n."""
+    if not relations:
+        return _cases(expr, next(iter(domains)), list(domains.items()))
+    tie, *rest = relations
+    tree = _on_edges(expr, domains, tuple(rest))
+    x = next(s for s in domains if gap(tie).has(s))
+    if tie.rel_op != "<=" or not _vanishing_logs(expr, x, edge := root(gap(tie), x)):
+        return tree
+    later = tuple(r.func(*(side.xreplace({x: edge}) for side in r.args), evaluate=False) for r in rest)
+    on_edge = _on_edges(at_value(expr, x, edge), domains, tuple(r for r in later if gap(r).free_symbols))
+    return Split(sp.Eq(*tie.args, evaluate=False), on_edge, tree)
 
 
 def _cases(expr: sp.Expr, z: sp.Symbol, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
@@ -60,12 +75,12 @@ def _with_slopes_at_points(pieces: Pieces, z: sp.Symbol) -> Pieces:
     return Split(test, *sides)
 
 
-def at_value(expr: sp.Expr, x: sp.Symbol, value: sp.Rational) -> sp.Expr:
+def at_value(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     """`expr` at x = value, where 0 log 0 is 0, as in every textbook."""
     logs = {log: sp.Dummy() for log in _vanishing_logs(expr, x, value)}
     result = substitute(expr, logs | {x: value})
     return sp.nan if result.has(*logs.values()) else result
 
 
-def _vanishing_logs(expr: sp.Expr, x: sp.Symbol, value: sp.Rational) -> list[sp.Expr]:
+def _vanishing_logs(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
     return [log for log in expr.atoms(sp.log) if substitute(log.args[0], {x: value}) == 0]

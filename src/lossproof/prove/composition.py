@@ -77,6 +77,19 @@ def restrict(expr: sp.Expr, x: sp.Symbol, domain: Domain, box: Box) -> sp.Expr |
     return None if _is_void(expr, box) else expr
 
 
+def in_gap(
+    expr: sp.Expr, x: sp.Symbol, u: sp.Symbol, gap: sp.Expr, box: Box
+) -> tuple[sp.Expr, Box]:
+    """`expr` with the new symbol `u`, which stands for `gap`, in place of `x`. Then u's box."""
+    slope = gap.coeff(x)
+    if u in box or gap.has(box.score) or not (slope.is_Rational and slope):
+        raise Undecided
+    if (solved := x + (u - gap) / slope).has(x) or any(symbolic.open_conditions(gap, box)):
+        raise Undecided
+    wider = box.where(u, ranges.span(gap, box))
+    return symbolic.substitute(expr, {x: solved}, wider), wider
+
+
 def _is_void(expr: sp.Basic, box: Box) -> bool:
     if isinstance(expr, sp.Piecewise):
         return False

@@ -72,6 +72,7 @@ class Reason(enum.StrEnum):
 
     PIECES = "second derivative"
     CASES = "cases"
+    GAP = "change of variable"  # from one side of a relation to its gap, as b = a + u
     CONSTANT = "constant"
     SUM = "sum"
     MULTIPLE = "multiple"
@@ -94,6 +95,8 @@ class Proof:
     sign: Sign | None = None  # of a constant
     pieces: tuple[Piece, ...] = ()
     joins: tuple[Join, ...] = ()
+    meaning: sp.Expr | None = None  # of a new symbol
+    replaced: sp.Symbol | None = None  # by it
 
 
 @dataclass(frozen=True)

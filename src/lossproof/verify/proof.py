@@ -34,7 +34,7 @@ def proved_error(formula: Formula, expr: sp.Expr, index: Index, kernel: Node) ->
 
     It holds for every float64 input in the domain, but for errors below the smallest normal number.
     """
-    pieces = cases(expr, formula.domains)
+    pieces = cases(expr, formula.domains, formula.relations)
     parts = itertools.product(*map(_parts, formula.domains.values()))
     boxes = [
         dict(zip(formula.domains, box, strict=True))

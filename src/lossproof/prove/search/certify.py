@@ -26,10 +26,10 @@ from lossproof.algebra.symbolic import Undefined
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS, Split
 from lossproof.prove import partition
-from lossproof.prove.composition import operands, restrict
+from lossproof.prove.composition import in_gap, operands, restrict
 from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
 from lossproof.prove.partition import Chart
-from lossproof.prove.search import roots, samples
+from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, OutOfSteps
 from lossproof.prove.search.signs import Search
 
@@ -79,7 +79,7 @@ class Certifier:
         ways = [self.composed(expr, box), self.divided(expr, box, obstacle)]
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
             ways.reverse()
-        yield from itertools.chain(*ways)
+        yield from itertools.chain(*ways, self.in_gaps(expr, box))
         if box[z] != REALS and expr.has(*KINKS):  # a kink may lie on either side of an end
             with contextlib.suppress(Undecided):
                 part = self.prove(expr, box.where(z, REALS))
@@ -88,6 +88,13 @@ class Certifier:
     def composed(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
         with contextlib.suppress(Undecided):
             yield self.by_composition(expr, box)
+
+    def in_gaps(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
+        """With a symbol for the gap of a relation, whose edge can then be a case of its own."""
+        for x, u, gap in rewrites.gaps(expr, box):
+            with contextlib.suppress(Undecided):
+                part = self.prove(*in_gap(expr, x, u, gap, box))
+                yield Proof(expr, Reason.GAP, part.strict, (part,), u, meaning=gap, replaced=x)
 
     def divided(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         """By cases of the first label or parameter that has any."""

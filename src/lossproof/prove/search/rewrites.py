@@ -14,6 +14,7 @@ from lossproof.algebra import normal, ranges, sampling, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, ZERO, Box, Undecided, cut, exact, is_finite
 from lossproof.formula import functions, relations
 from lossproof.formula.domain import REALS, Domain
+from lossproof.prove.composition import in_gap
 from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
@@ -61,6 +62,9 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
     """A new symbol, its meaning such as z - y, and `expr` with fewer symbols by its use."""
     if len(box) < 2:
         return
+    for x, u, gap in gaps(expr, box):
+        with contextlib.suppress(Undecided):
+            yield u, gap, in_gap(expr, x, u, gap, box)[0]
     u = box.fresh("u", "v", "s")
     inner = [p.args[0] for p in _parts(expr) if p.is_Function or (p.is_Pow and p.base.is_Add)]
     x = main_symbol(box)
@@ -77,19 +81,15 @@ def renamings(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.
             yield u, line, renamed
 
 
-def gaps(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Expr, sp.Expr]]:
-    """As `renamings`, with a symbol for the gap of a relation: b is a + u if a < b."""
+def gaps(expr: sp.Expr, box: Box) -> Iterator[tuple[sp.Symbol, sp.Symbol, sp.Expr]]:
+    """A symbol to replace, and a new one for the gap of its relation: b, u and b - a, if a < b."""
     if not box.relations:
         return
-    u = box.fresh("u", "v", "s")
+    u, box = box.fresh("u", "v", "s"), box.of(expr)
     counts = Counter(s for tie in box.relations for s in sp.ordered(tie.free_symbols))
     # What else is known of the replaced symbol is lost, so take one of which little is.
     for x in sorted(counts, key=lambda s: (counts[s], box[s] != REALS, s == box.label))[:_REPLACED]:
-        gap = relations.gap(next(tie for tie in box.relations if tie.has(x)))
-        wider = box.where(u, ranges.span(gap, box))
-        with contextlib.suppress(Undecided):
-            solved = x + (u - gap) / gap.coeff(x)
-            yield u, gap, symbolic.substitute(expr, {x: solved}, wider)
+        yield x, u, relations.gap(next(tie for tie in box.relations if tie.has(x)))
 
 
 def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:

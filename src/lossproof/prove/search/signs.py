@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 
 import sympy as sp
@@ -52,8 +51,7 @@ class Search(Prover):
         ]
 
     def _rename(self, goal: Goal) -> Iterator[Sign]:
-        found = rewrites.gaps(goal.expr, goal.box), rewrites.renamings(goal.expr, goal.box)
-        for symbol, meaning, expr in itertools.chain(*found):
+        for symbol, meaning, expr in rewrites.renamings(goal.expr, goal.box):
             box = goal.box.where(symbol, ranges.span(meaning, goal.box))
             with contextlib.suppress(Undecided):
                 proof = self.prove(goal.about(expr, box=box))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from lossproof.algebra import symbolic
+from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, ZERO, Box
 from lossproof.calculus.rules import spelled
 from lossproof.document import ELL, Block, Chain, Section, Table
@@ -49,7 +49,8 @@ def section(convexity: Convexity, narrator: Narrator) -> Section:
 def _convex(convexity: Convexity, proof: Proof, narrator: Narrator) -> Iterator[Block]:
     z = convexity.box.score
     declared = {x: domain for x, domain in convexity.box.items() if domain != REALS}
-    scope = phrase(", for {}", wording.conditions(declared)) if declared else []
+    assumed = wording.conditions(declared, convexity.box.relations)
+    scope = phrase(", for {}", assumed) if assumed else []
     kind = "strictly convex" if convexity.strict else "convex"
     yield say("{} is {} in {}{}.", ELL(z), kind, z, scope)
     blocks = _proof(ELL(z), proof, convexity.box, narrator)
@@ -79,6 +80,11 @@ def _proof(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterato
             value = [":"] if part.expr == proof.expr else phrase(", {}.", equal(name, part.expr))
             yield say("For {}{}", case, value)
             yield from _proof(name, part, box.where(proof.symbol, domain), narrator)
+    elif proof.reason is Reason.GAP and (part := proof.parts[0]):
+        u, values = proof.symbol, ranges.span(proof.meaning, box)
+        template = "Write {}, so that {} and {}."
+        yield say(template, equal(u, proof.meaning), within(u, values), equal(name, part.expr))
+        yield from _proof(name, part, box.where(u, values), narrator)
     else:
         parts = {narrator.new_name(box.score): part for part in proof.parts if part}
         yield say(_RULES[proof.reason], name, listed([inner] for inner in parts))

@@ -117,13 +117,20 @@ def interval(low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, Fa
 def within(x: sp.Expr, domain: Domain) -> Parts:
     if domain.values:
         return listed(([equal(x, number(value))] for value in domain.values), "or")
-    return between(
-        x, number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
-    )
+    ends = number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
+    span = [whole_numbers(x, domain)] if domain.is_whole else between(x, *ends)
+    holes = [[relation(x, "!=", number(hole))] for hole in domain.holes]
+    return listed(holes if holes and span[0] == "all " else [span, *holes])
 
 
-def conditions(domains: Mapping[sp.Symbol, Domain]) -> Parts:
-    return listed(within(x, domain) for x, domain in domains.items())
+def whole_numbers(x: sp.Expr, domain: Domain) -> sp.Basic:
+    """In order, which SymPy's own constructor would not keep."""
+    members = (sp.Symbol("…") if isinstance(m, str) else number(m) for m in domain.members())
+    return sp.Contains(x, sp.Basic.__new__(sp.FiniteSet, *members), evaluate=False)
+
+
+def conditions(domains: Mapping[sp.Symbol, Domain], relations: Iterable[sp.Rel] = ()) -> Parts:
+    return listed([*(within(x, domain) for x, domain in domains.items()), *([r] for r in relations)])
 
 
 def setting(values: Mapping[sp.Symbol, Fraction]) -> Parts:
