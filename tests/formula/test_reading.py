@@ -109,7 +109,7 @@ def test_definitions_may_come_in_any_order():
         (("p", "p=2*z"), "is a dict"),
         (("gamma*z", None, ["gama > 0"]), "Did you mean 'gamma'"),
         (("a*z", None, ["a > 1", "a < 0"]), "No value of a"),
-        (("a*z", None, ["a > z"]), "Cannot read the assumption"),
+        (("a*z", None, ["a > z"]), "ties the score z"),
         (("z", None, ["z in {0, 1}"]), "interval"),
     ],
 )

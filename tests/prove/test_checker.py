@@ -30,6 +30,8 @@ PROVED = [
     ("a*(abs(z-y) + abs(z-b)) + max(exp(z), z^2) + exp(max(z, z^2 - b))", "a > 0"),
     ("where(y > a, z^2, -log(Phi(z+1) - Phi(z)))",),
     ("where(z == 1, 5, z^2)", "z in [0, 1]"),
+    ("z^2 + (n-y)*log((n-y)*(1 + exp(z)))", "y <= n"),
+    ("z^2*(exp(b) - exp(a))", "a < b"),
 ]
 
 

@@ -30,8 +30,12 @@ def _on_edges(expr: sp.Expr, domains: Domains, relations: Relations) -> Pieces:
     x = next(s for s in domains if gap(tie).has(s))
     if tie.rel_op != "<=" or not _vanishing_logs(expr, x, edge := root(gap(tie), x)):
         return tree
-    later = tuple(r.func(*(side.xreplace({x: edge}) for side in r.args), evaluate=False) for r in rest)
-    on_edge = _on_edges(at_value(expr, x, edge), domains, tuple(r for r in later if gap(r).free_symbols))
+    later = tuple(
+        r.func(*(side.xreplace({x: edge}) for side in r.args), evaluate=False) for r in rest
+    )
+    on_edge = _on_edges(
+        at_value(expr, x, edge), domains, tuple(r for r in later if gap(r).free_symbols)
+    )
     return Split(sp.Eq(*tie.args, evaluate=False), on_edge, tree)
 
 

@@ -35,7 +35,9 @@ class Oracle:
         self.signature = formula.signature
         self.indices = self.signature.indices[: None if expr is None else 1]
         self.orders = len(self.indices)
-        self.tree = cases(formula.expr if expr is None else expr, formula.domains, formula.relations)
+        self.tree = cases(
+            formula.expr if expr is None else expr, formula.domains, formula.relations
+        )
         self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
         self.score = formula.score
         gaps = formula.gaps if expr is None else ()

@@ -29,6 +29,7 @@ _ORDERS = ("{} <= {}", "{} < {}")  # of two labels or parameters
 _MOST_OFFERED = 6  # assumptions: a longer list is no advice
 _DRASTIC = 0.96  # the merit kept for each place down the list
 _CUSHION = 0.3  # the share of the passes that any narrowing is taken to lose, so that none is free
+_STRAYS = 0.05  # the share of the passes that may break an order which the formula needs
 _CHARACTERS_A_BINADE = 4  # in how plain a number looks
 
 
@@ -90,6 +91,8 @@ def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> lis
         left = len(passing & kept[text])
         if not left or any(d.values for d in Assumed.read([*chosen, text]).domains.values()):
             return 0  # z >= 1 with z <= 1 is no domain to offer
+        if options[text].relations and left < len(passing) * (1 - _STRAYS):
+            return 0  # an order that the formula does not ask for would only be a coincidence
         lost = len(passing) * (1 + _CUSHION) - left + 1
         return len(failing - kept[text]) / lost * _DRASTIC ** places[text]
 

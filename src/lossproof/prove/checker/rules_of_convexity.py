@@ -67,8 +67,8 @@ def _is_strict(proof: Proof, box: Box) -> bool:
                 check_proof(part, case, box.where(x, domain))
         return all(part.strict for part in present)
     if proof.reason is Reason.GAP:
-        gap = proof.meaning
-        require(x and len(parts) == 1 and gap is not None, "the change of variable is malformed")
+        gap = require(proof.meaning, "a new symbol has no meaning")
+        require(x and len(parts) == 1, "the change of variable is malformed")
         require(gap.free_symbols <= box.keys() and proof.replaced in box, "a symbol has no domain")
         check_proof(present[0], *composition.in_gap(expr, proof.replaced, x, gap, box))
         return present[0].strict

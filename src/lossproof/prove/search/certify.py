@@ -76,10 +76,11 @@ class Certifier:
 
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         z = box.score
-        ways = [self.composed(expr, box), self.divided(expr, box, obstacle)]
+        edges = itertools.chain(self.divided(expr, box, obstacle), self.in_gaps(expr, box))
+        ways = [self.composed(expr, box), edges]
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
             ways.reverse()
-        yield from itertools.chain(*ways, self.in_gaps(expr, box))
+        yield from itertools.chain(*ways)
         if box[z] != REALS and expr.has(*KINKS):  # a kink may lie on either side of an end
             with contextlib.suppress(Undecided):
                 part = self.prove(expr, box.where(z, REALS))

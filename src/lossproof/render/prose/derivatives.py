@@ -14,7 +14,7 @@ from lossproof.facts import Predicted
 from lossproof.formula.domain import Domain
 from lossproof.formula.functions import Phi, phi
 from lossproof.formula.reading import Formula
-from lossproof.render.prose.wording import equal, listed, say
+from lossproof.render.prose.wording import equal, listed, say, within
 
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
@@ -74,7 +74,11 @@ def formula_section(calculus: Calculus) -> Section:
         blocks.append(Text("where"))
     for name, value in reversed(formula.definitions.items()):
         blocks.append(understood(name, value, calculus.definitions[name]))
-    domains = listed([_membership(x, domain)] for x, domain in formula.domains.items())
+    memberships = (
+        within(x, domain) if domain.holes or domain.is_whole else [_membership(x, domain)]
+        for x, domain in formula.domains.items()
+    )
+    domains = listed([*memberships, *([tie] for tie in formula.relations)])
     roles = [
         "The score is ",
         z,

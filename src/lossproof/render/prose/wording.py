@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import sympy as sp
 from flint import arb
+from sympy.printing.printer import Printer
 
 from lossproof.algebra.box import (
     NEGATIVE,
@@ -120,17 +121,30 @@ def within(x: sp.Expr, domain: Domain) -> Parts:
     ends = number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
     span = [whole_numbers(x, domain)] if domain.is_whole else between(x, *ends)
     holes = [[relation(x, "!=", number(hole))] for hole in domain.holes]
-    return listed(holes if holes and span[0] == "all " else [span, *holes])
+    if holes and span[0] != "all ":
+        return phrase("{} with {}", span, listed(holes))
+    return listed(holes) if holes else span
+
+
+class Listed(sp.Set):
+    """Prints its members in the order given, which a FiniteSet does not."""
+
+    def _unicode(self, printer: Printer) -> str:
+        return "{" + ", ".join(map(printer._print, self.args)) + "}"
+
+    def _latex(self, printer: Printer) -> str:
+        return r"\{" + ", ".join(map(printer._print, self.args)) + r"\}"
 
 
 def whole_numbers(x: sp.Expr, domain: Domain) -> sp.Basic:
-    """In order, which SymPy's own constructor would not keep."""
     members = (sp.Symbol("…") if isinstance(m, str) else number(m) for m in domain.members())
-    return sp.Contains(x, sp.Basic.__new__(sp.FiniteSet, *members), evaluate=False)
+    return sp.Contains(x, Listed(*members), evaluate=False)
 
 
 def conditions(domains: Mapping[sp.Symbol, Domain], relations: Iterable[sp.Rel] = ()) -> Parts:
-    return listed([*(within(x, domain) for x, domain in domains.items()), *([r] for r in relations)])
+    return listed(
+        [*(within(x, domain) for x, domain in domains.items()), *([r] for r in relations)]
+    )
 
 
 def setting(values: Mapping[sp.Symbol, Fraction]) -> Parts:
