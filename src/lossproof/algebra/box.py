@@ -87,7 +87,11 @@ class Box(Mapping[sp.Symbol, Domain]):
         return self[self.score]
 
     def where(self, symbol: sp.Symbol, domain: Domain) -> "Box":
-        return Box(self._domains | {symbol: domain}, self.score, self.label, self.relations)
+        """The symbols that are tied to it keep only the values that are still possible."""
+        domains = self._domains | {symbol: domain}
+        if self.is_tied(symbol) and (found := ties.projected(domains, self.relations, domains)):
+            domains = found[0] | {symbol: domain}
+        return Box(domains, self.score, self.label, self.relations)
 
     def of(self, expr: sp.Basic) -> "Box":
         """The part of the box that `expr` depends on, filled in between whole numbers."""

@@ -76,8 +76,10 @@ class Certifier:
 
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         z = box.score
-        edges = itertools.chain(self.divided(expr, box, obstacle), self.in_gaps(expr, box))
-        ways = [self.composed(expr, box), edges]
+        edges = [self.divided(expr, box, obstacle), self.in_gaps(expr, box)]
+        if obstacle and obstacle.box.relations:
+            edges.reverse()
+        ways = [self.composed(expr, box), itertools.chain(*edges)]
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
             ways.reverse()
         yield from itertools.chain(*ways)
