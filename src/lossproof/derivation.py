@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from lossproof.calculus.lift import Lift
 from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text, moves
@@ -18,7 +17,7 @@ from lossproof.formula.recipe import LABEL, SCORE, Recipe
 from lossproof.guard import exact_work, lazy
 from lossproof.prove.facts.prediction import derived, prediction
 from lossproof.render.handout import Handout
-from lossproof.render.prose import derivatives
+from lossproof.render.prose import cost, derivatives, likelihood
 from lossproof.render.textbook import Roles
 from lossproof.runtime import Kernels
 
@@ -177,6 +176,7 @@ class Derivation(Handout):
         calculus = self._calculus
         sections = [
             derivatives.formula_section(calculus),
+            *([likelihood.section(calculus)] if self.understood.recipe.density else []),
             *derivatives.derivative_sections(calculus),
         ]
         if self._prediction is not None:
@@ -184,7 +184,9 @@ class Derivation(Handout):
             kind = found.kind if found else "given"
             sections.append(derivatives.prediction_section(calculus, self._prediction, kind))
         if self.understood.has_label:
-            sections.append(Lift(calculus).section())
+            sections += cost.sections(calculus)
+        if self.understood.recipe.density:
+            sections += likelihood.scoring(calculus)
         return sections
 
     @lazy

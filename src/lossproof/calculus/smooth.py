@@ -7,9 +7,9 @@ import sympy as sp
 
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NONNEGATIVE, Box
+from lossproof.algebra.logarithms import expand_logs
 from lossproof.calculus.identities import justified
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.logarithms import expand_logs
 from lossproof.calculus.rules import Rules, spelled
 from lossproof.calculus.tidy import Tidier
 from lossproof.calculus.witness import Points

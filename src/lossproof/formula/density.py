@@ -1,18 +1,259 @@
-"""The loss that belongs to a probability or a density: minus its logarithm."""
+"""The loss that belongs to a probability or a density: minus its logarithm, expanded.
+
+Each rule holds wherever the density is positive. A logarithm is split only over factors whose
+signs are proved, and a power with a symbol in its exponent has a base that is not negative.
+"""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import sympy as sp
 
-if TYPE_CHECKING:
-    from lossproof.formula.reading import Formula
+from lossproof.algebra import ranges
+from lossproof.algebra.box import NONNEGATIVE, SIGNS, Box, Signs, cut, exact, fraction
+from lossproof.algebra.logarithms import expand_logs
+from lossproof.algebra.sampling import points_in
+from lossproof.errors import FormulaError
+from lossproof.formula import gaps
+from lossproof.formula.functions import PARTIAL, elementary, phi
+from lossproof.formula.pieces import substitute
+from lossproof.formula.reading import Formula, put_in
+
+_NO_CODE = (sp.factorial, sp.gamma, sp.loggamma, sp.binomial)  # these cannot be compiled yet
 
 
-def negative_log(density: "Formula") -> "Formula":
+class _Case(NamedTuple):
+    """Where `condition` is the first to hold, the density is `kept` times `dropped`."""
+
+    kept: sp.Expr
+    dropped: sp.Expr
+    condition: sp.Basic
+
+
+def negative_log(density: Formula) -> Formula:
+    if not density.has_label:
+        raise FormulaError(
+            f"A density is a function of the label, but {density.label} does not occur in it. "
+            "If the label has another name, give it with labels= or --label."
+        )
+    reader = _Density(density)
+    cases = reader.cases()
+    reader.require_nonnegative(sp.Piecewise(*((c.kept, c.condition) for c in cases)))
+    written = sp.Piecewise(*((reader.loss(c.kept), c.condition) for c in cases))
+    expr = _exponentials_apart(reader.meaning(written), density.score)
+    if not (expr.has(density.score) and expr.has(density.label)):
+        raise FormulaError(
+            f"No factor of the density ties the label {density.label} to the score "
+            f"{density.score}, so there is nothing to fit."
+        )
+    used = set(written.free_symbols)
+    for name, value in reversed(density.definitions.items()):
+        used |= value.free_symbols if name in used else set()
+    unused = put_in({s: value for s, value in density.definitions.items() if s not in used})
+    lost = gaps.lost((need for c in cases for need in reader.needs(c)), expr)
     return dataclasses.replace(
         density,
-        written=-sp.log(density.written),
-        expr=-sp.log(density.expr),
-        density=density.written,
+        written=written,
+        definitions={s: value for s, value in density.definitions.items() if s in used},
+        expr=expr,
+        gaps=(*(gap for gap in density.gaps if not gap.has(*_NO_CODE)), *lost),
+        density=substitute(density.written, unused),
+        dropped=substitute(sp.Piecewise(*((c.dropped, c.condition) for c in cases)), unused),
     )
+
+
+class _Density:
+    """Works in the user's names, and asks what they stand for only to learn a sign."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula, self.box, self.meanings = formula, Box.around(formula), formula.meanings
+
+    def meaning(self, expr: sp.Expr) -> sp.Expr:
+        return elementary(substitute(expr, self.meanings), PARTIAL)
+
+    def signs(self, expr: sp.Expr) -> Signs:
+        return ranges.signs(self.meaning(expr), self.box)
+
+    def cases(self) -> list[_Case]:
+        hiding: dict[sp.Symbol, sp.Expr] = {}
+        for name, value in self.formula.definitions.items():
+            if (value := substitute(value, hiding)).has(*_NO_CODE):
+                hiding[name] = value
+        found = []
+        for value, condition in self._branches(substitute(self.formula.written, hiding), sp.true):
+            if value == 0:
+                raise FormulaError(
+                    f"The density is 0 where {condition}, so the loss is infinite there. Write "
+                    "the part where it is positive, and give that range with assume= or --assume."
+                )
+            found.append(_Case(*self._factored(value), condition))
+        if len({case.dropped for case in found}) > 1 and any(
+            self.meaning(case.condition).has(self.formula.score) for case in found
+        ):
+            raise FormulaError(
+                "Factorials and gamma functions are supported only in a factor that is free of "
+                "the score, but here the score decides which factor applies."
+            )
+        return [*found[:-1], found[-1]._replace(condition=sp.true)]
+
+    def _branches(self, expr: sp.Expr, within: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Basic]]:
+        """`expr` with its cases and indicators taken outside, less those that cannot occur."""
+        if (choice := _first_choice(expr)) is None:
+            yield expr, within
+            return
+        for value, test in choice.args:
+            if self._is_possible(here := within & test):
+                branch = substitute(expr, {choice: value})
+                yield from self._branches(substitute(branch, self._fixed_by(test)), here)
+            within &= ~test
+
+    def _fixed_by(self, test: sp.Basic) -> dict[sp.Symbol, sp.Expr]:
+        """For y = 0, the label and each name that depends on it."""
+        y = self.formula.label
+        if not (isinstance(test, sp.Eq) and test.lhs == y and test.rhs.is_number):
+            return {}
+        moving = {s: v for s, v in self.formula.definitions.items() if self.meanings[s].has(y)}
+        return put_in({y: test.rhs} | moving)
+
+    def _is_possible(self, condition: sp.Basic) -> bool:
+        y, condition = self.formula.label, self.meaning(condition)
+        marks = map(fraction, condition.atoms(sp.Rational))
+        return any(_may_hold(condition, self.box.where(y, c)) for c in cut(self.box[y], marks))
+
+    def _factored(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """What stays of `expr`, and the factor without the score that cannot be compiled."""
+        if not expr.has(*_NO_CODE):
+            return expr, sp.S.One
+        kept, dropped = [], []
+        for factor in _factors(expr):
+            meaning = self.meaning(factor)
+            if not factor.has(*_NO_CODE):
+                kept.append(factor)
+            elif not meaning.has(*_NO_CODE):  # such as Γ(ν/2), with ν defined as a number
+                kept.append(meaning)
+            elif not meaning.has(self.formula.score):
+                dropped.append(factor)
+            else:
+                raise FormulaError(
+                    f"The factor {factor} cannot be compiled yet. Factorials and gamma functions "
+                    "are supported only in a factor that is free of the score."
+                )
+        return sp.Mul(*kept), sp.Mul(*dropped)
+
+    def require_nonnegative(self, kept: sp.Expr) -> None:
+        """A point proves a density wrong. Finding none proves nothing, and no rule relies on it."""
+        expr = self.meaning(kept)
+        if ranges.signs(expr, self.box) <= NONNEGATIVE:
+            return
+        for point in points_in(self.box):
+            values = {x: exact(value) for x, value in point.items()}
+            is_inside = all(r.xreplace(values) == sp.true for r in self.formula.relations)
+            if is_inside and ranges.evaluate(expr, point) < 0:
+                place = ", ".join(f"{x} = {value}" for x, value in point.items())
+                raise FormulaError(
+                    f"A probability or density is never negative, but this one is at {place}. "
+                    "Say which values are allowed with assume= or --assume, as in 's > 0'."
+                )
+
+    def needs(self, case: _Case) -> Iterator[sp.Expr]:
+        """The roots and quotients that may have no value, and that a logarithm could hide."""
+        for need in gaps.needs(self.meaning(case.kept)):
+            if case.condition == sp.true and self.signs(need.args[0]) != {1}:
+                yield need
+
+    def loss(self, product: sp.Expr) -> sp.Expr:
+        product = self._opened(product)
+        number, rest = product.as_independent(*product.free_symbols, as_Add=False)
+        bases = {power.base for power in rest.atoms(sp.Pow) if not power.exp.is_Integer}
+        log = expand_logs(
+            sp.log(sp.sign(number) * rest, evaluate=False),
+            lambda _: True,
+            lambda base: base in bases or self.signs(base) <= NONNEGATIVE,
+        )
+        return _collected(-log - _log_of_number(abs(number)), self.formula.score)
+
+    def _opened(self, product: sp.Expr) -> sp.Expr:
+        """With each factor written out that hides an exponential or a power of the label."""
+        factors = []
+        for factor in sp.Mul.make_args(product):
+            base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
+            value = self.formula.definitions.get(base, base)
+            if isinstance(base, phi):
+                base = phi.definition(*base.args)
+            elif isinstance(base, sp.Abs) and self.signs(base.args[0]) <= NONNEGATIVE:
+                base = base.args[0]  # SymPy's root of a square
+            elif value != base and self.meaning(base).has(self.formula.label) and _grows(value):
+                base = self._opened(value)
+            factors.append(base**exponent)
+        return sp.Mul(*factors)
+
+
+def _collected(total: sp.Expr, z: sp.Symbol) -> sp.Expr:
+    """With one term for each logarithm, and one for the score."""
+    multiples: dict[sp.Expr, list[sp.Expr]] = {}
+    for term in sp.Add.make_args(total):
+        factors = sp.Mul.make_args(term)
+        unit = next((f for f in factors if f == z or isinstance(f, sp.log)), term)
+        multiples.setdefault(unit, []).append(term)
+    return sp.Add(
+        *(
+            terms[0] if len(terms) == 1 else unit * sp.Add(*(term / unit for term in terms))
+            for unit, terms in multiples.items()
+        )
+    )
+
+
+def _exponentials_apart(expr: sp.Expr, z: sp.Symbol) -> sp.Expr:
+    """(y e^-z)^k as y^k e^(-kz), for which the stabiliser finds accurate forms."""
+
+    def apart(power: sp.Pow) -> sp.Expr:
+        rest, growth = power.base.as_independent(z, as_Add=False)
+        is_split = isinstance(growth, sp.exp)
+        return rest**power.exp * sp.exp(power.exp * growth.exp) if is_split else power
+
+    return expr.replace(lambda e: e.is_Pow and e.base.is_Mul, apart)
+
+
+def _first_choice(expr: sp.Expr) -> sp.Piecewise | None:
+    """Of those that are terms or factors. One in an exponent is better left there."""
+    if isinstance(expr, sp.Piecewise):
+        return expr
+    parts = expr.args if expr.is_Add or expr.is_Mul else expr.args[:1] if expr.is_Pow else ()
+    return next((c for c in map(_first_choice, parts) if c is not None), None)
+
+
+def _may_hold(condition: sp.Basic, box: Box) -> bool:
+    settled = {}
+    for test in condition.atoms(sp.Rel):
+        signs, wanted = ranges.signs(test.lhs - test.rhs, box), SIGNS[test.rel_op]
+        if signs <= wanted or not signs & wanted:
+            settled[test] = sp.S(signs <= wanted)
+    return condition.xreplace(settled) != sp.false
+
+
+def _factors(expr: sp.Expr) -> Iterator[sp.Expr]:
+    """With what the terms of a mixture share taken out, and exp(a - lgamma(b)) taken apart."""
+    for factor in sp.Mul.make_args(expr):
+        if factor.is_Add and factor.has(*_NO_CODE):
+            shared = sp.Mul(*set.intersection(*(set(_factors(t)) for t in factor.args)))
+            yield from (*sp.Mul.make_args(shared), sp.Add(*(t / shared for t in factor.args)))
+        elif isinstance(factor, sp.exp):
+            yield from map(sp.exp, factor.exp.as_independent(*_NO_CODE, as_Add=True))
+        else:
+            yield factor
+
+
+def _grows(product: sp.Expr) -> bool:
+    return any(
+        isinstance(f, sp.exp | phi) or (f.is_Pow and not f.exp.is_Rational)
+        for f in sp.Mul.make_args(product)
+    )
+
+
+def _log_of_number(number: sp.Expr) -> sp.Expr:
+    """log(2π)/2 for √(2π), which SymPy holds as √2 √π."""
+    exponents = [f.as_base_exp()[1] for f in sp.Mul.make_args(number)]
+    root = sp.lcm_list([n.q for n in exponents if n.is_Rational])
+    above, below = sp.fraction(number**root)
+    return (sp.log(above) - sp.log(below)) / root

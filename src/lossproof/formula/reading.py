@@ -13,7 +13,6 @@ from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
-from lossproof.formula.density import negative_log
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import PARTIAL, elementary
 from lossproof.formula.parse import CALLABLE, CONSTANTS, RESERVED, Parsed, parse, parse_with, symbol
@@ -41,6 +40,7 @@ class Formula:
     gaps: tuple[sp.Expr, ...] = ()  # parts that SymPy cancelled, but that must have a value too
     relations: tuple[sp.Rel, ...] = ()  # assumptions that tie symbols together, such as a < b
     density: sp.Expr | None = None  # as written, where the loss is minus its logarithm
+    dropped: sp.Expr = sp.S.One  # a factor of the density, such as 1/y!, that the loss leaves out
 
     @property
     def name(self) -> str:
@@ -229,7 +229,11 @@ def follow(recipe: Recipe) -> Formula:
     formula = Formula(
         settled, signature, written, definitions, expr, domains, prediction, gaps, relations
     )
-    return negative_log(formula) if recipe.density else formula
+    if recipe.density:
+        from lossproof.formula.density import negative_log
+
+        formula = negative_log(formula)
+    return formula
 
 
 def _texts(recipe: Recipe) -> list[str]:

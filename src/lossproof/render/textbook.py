@@ -22,7 +22,7 @@ GREEK = {
     for letter in map(chr, _LETTERS)
 }
 LETTERS = GREEK | {"ell": "ℓ", "sigmoid": printed(sigmoid)}
-_OPERATORS = (sp.Derivative, sp.Sum, sp.Limit, sp.Integral)  # each acts on all to its right
+_OPERATORS = (sp.Derivative, sp.Sum, sp.Product, sp.Limit, sp.Integral)  # act on all to the right
 _ODD: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == ODD), sp.sign)
 _EVEN: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == EVEN), sp.Abs)
 
@@ -62,7 +62,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
         order = (len(plain) == len(factors), size, not _has_score(term), sp.default_sort_key(term))
         return is_negative(term), number, *order
 
-    return sorted(total.args, key=place)
+    return sorted(total.args, key=is_negative if isinstance(total, sp.MatAdd) else place)
 
 
 def cases(expr: sp.Piecewise) -> list[tuple[sp.Expr, sp.Basic]]:
@@ -290,6 +290,20 @@ class Textbook(Printer):
         return head + self._brackets(", ".join(map(self._print, expr.args)))
 
     _print_Min = _print_Max
+
+    def _print_Column(self, expr: sp.MatrixExpr) -> str:
+        entry = expr.args[0]
+        return self._print(entry) if entry.is_Symbol or entry.is_Function else self._whole(entry)
+
+    def _print_Diagonal(self, expr: sp.MatrixExpr) -> str:
+        return self._name("diag", upright=True) + self._whole(expr.args[0])
+
+    def _print_Inverse(self, expr: sp.Inverse) -> str:
+        base = self._print(expr.arg) if expr.arg.is_symbol else self._whole(expr.arg)
+        return self._raised(base, sp.S.NegativeOne)
+
+    def _whole(self, expr: sp.Expr) -> str:
+        return self._brackets(self._print(expr))
 
     def _print_Nabla(self, expr: sp.Expr) -> str:
         inner, order = expr.args

@@ -105,8 +105,11 @@ class _UnicodePrinter(Textbook, StrPrinter):
         return "{" + "; ".join(rows) + "}"
 
     def _print_Sum(self, expr: sp.Sum) -> str:
-        signs = ("Σ" + _script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
+        sign = "Σ" if isinstance(expr, sp.Sum) else "Π"
+        signs = (sign + _script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
         return f"{' '.join(signs)} {self._factor(expr.function)}"
+
+    _print_Product = _print_Sum
 
     def _print_Limit(self, expr: sp.Limit) -> str:
         inner, x, target, side = expr.args

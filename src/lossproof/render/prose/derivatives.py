@@ -14,6 +14,7 @@ from lossproof.facts import Predicted
 from lossproof.formula.domain import Domain
 from lossproof.formula.functions import Phi, phi
 from lossproof.formula.reading import Formula
+from lossproof.render.prose.likelihood import from_density
 from lossproof.render.prose.wording import equal, listed, say, within
 
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
@@ -70,6 +71,8 @@ def formula_section(calculus: Calculus) -> Section:
         return Chain(left, (Step("", written), *again))
 
     blocks: list[Block] = [understood(ELL(z), formula.written, calculus.loss)]
+    if formula.density is not None:
+        blocks[:0] = from_density(calculus)
     if formula.definitions:
         blocks.append(Text("where"))
     for name, value in reversed(formula.definitions.items()):

@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from lossproof.calculus.layout import times
-
 Test = Callable[[sp.Expr], bool]
 
 
@@ -29,14 +27,15 @@ def expand_logs(expr: sp.Expr, is_wanted: Test, is_nonnegative: Test) -> sp.Expr
     def of_factor(factor: sp.Expr) -> sp.Expr:
         if isinstance(factor, sp.exp):
             return factor.exp
-        return times(factor.exp, of_product(factor.base)) if factor.is_Pow else sp.log(factor)
+        if not factor.is_Pow:
+            return sp.log(factor)
+        return sp.Add(*(_times(factor.exp, t) for t in sp.Add.make_args(of_product(factor.base))))
 
     def is_compound(part: sp.Basic) -> bool:
         inner = part.args[0] if isinstance(part, sp.log) else sp.S.One
         return isinstance(inner, sp.Mul | sp.Pow | sp.exp) and is_wanted(inner)
 
-    expanded = expr.replace(is_compound, lambda log: of_product(log.args[0]))
-    return expr if expanded == expr else sp.Add(*map(_spread, sp.Add.make_args(expanded)))
+    return expr.replace(is_compound, lambda log: of_product(log.args[0]))
 
 
 def _keeps_sign(factor: sp.Expr) -> bool:
@@ -44,7 +43,7 @@ def _keeps_sign(factor: sp.Expr) -> bool:
     return bool(factor.is_Pow and factor.exp.is_Rational and not factor.exp.is_even)
 
 
-def _spread(term: sp.Expr) -> sp.Expr:
-    """A number times a sum of logarithms, as a sum."""
-    number, rest = term.as_coeff_Mul()
-    return sp.Add(*(times(number, part) for part in rest.args)) if rest.is_Add else term
+def _times(exponent: sp.Expr, term: sp.Expr) -> sp.Expr:
+    """With the sign in front, as in -(k + 1) log x."""
+    way = -1 if all(part.could_extract_minus_sign() for part in sp.Add.make_args(exponent)) else 1
+    return sp.Mul(way, way * exponent, term)

@@ -1,0 +1,191 @@
+"""From a density to the cost, and on to Fisher's information and the step that it gives."""
+
+from collections.abc import Iterator
+
+import sympy as sp
+
+from lossproof.calculus.layout import length, times
+from lossproof.calculus.lift import Diagonal, Lift, is_short, matrix_product
+from lossproof.calculus.smooth import MAX_LINE
+from lossproof.calculus.steps import Calculus
+from lossproof.calculus.tidy import Tidier
+from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
+from lossproof.formula.pieces import KINKS
+from lossproof.prove.information import Information, information, total
+from lossproof.render.prose.cost import model
+from lossproof.render.prose.wording import display, equal, phrase, say
+
+_MEAN = sp.Function("E")
+
+
+class _Notation(Lift):
+    """The linear model's, with what a course on likelihood adds."""
+
+    def __init__(self, calculus: Calculus) -> None:
+        super().__init__(calculus)
+        formula, size = calculus.formula, self.n + 1
+        self.f = sp.Function(self.free("f", "P"))(formula.label, formula.score)
+        self.L = sp.Symbol(self.free("L", "Lambda"), positive=True)
+        self.info = sp.Function(self.free("I", "V"))(formula.score)
+        self.U = sp.MatrixSymbol(self.free("U", "S"), size, 1)
+        self.F = sp.MatrixSymbol(self.free("F", "H"), size, size)
+        self.W = sp.MatrixSymbol(self.free("W", "Omega"), self.m, self.m)
+        self.t = sp.MatrixSymbol(self.free("t", "q"), self.m, 1)
+        self.new = sp.MatrixSymbol(f"{self.w.name}_new", size, 1)
+        self.slopes = [ELL(formula.score).diff(formula.score, order) for order in (1, 2)]
+
+
+def from_density(calculus: Calculus) -> Iterator[Block]:
+    """What comes before the loss, in the section on the formula."""
+    formula, f = calculus.formula, _Notation(calculus).f
+    kind = "probability" if formula.label_values else "probability or density"
+    yield say("At the score {}, the label {} has the {}", formula.score, formula.label, kind)
+    yield display(f, formula.density)
+    if formula.dropped == 1:
+        yield say("The loss is {}, with the logarithm of each factor taken apart:", -sp.log(f))
+        return
+    words = (
+        "The factor {} is dropped: it is free of the score, so it changes no derivative and no "
+        "estimate. The loss is minus the logarithm of the rest, and so it differs from {} by a "
+        "term without {}:"
+    )
+    yield say(words, formula.dropped, -sp.log(f), formula.score)
+
+
+def section(calculus: Calculus) -> Section:
+    return Section("The likelihood", tuple(_likelihood(_Notation(calculus))))
+
+
+def scoring(calculus: Calculus) -> list[Section]:
+    n, found = _Notation(calculus), information(calculus)
+    sections = [Section("The score function", tuple(_score_function(n)))]
+    if found is None:
+        return [*sections, Section("The observed information", tuple(_observed(n)))]
+    sections.append(Section("Fisher's information", tuple(_expected(n, found))))
+    if n.squares():  # one step solves the normal equations
+        return sections
+    return [*sections, Section("Iteratively reweighted least squares", tuple(_step(n, found)))]
+
+
+def _likelihood(n: _Notation) -> Iterator[Block]:
+    formula, log_l = n.calculus.formula, sp.log(n.L)
+    is_shown = length(formula.density) + length(formula.written) < MAX_LINE
+    terms = (n.f, formula.density) if is_shown else (n.f,)
+    yield from model(n)
+    yield say("If the {} rows are independent, the likelihood of the weights is", n.m)
+    yield Chain(n.L, tuple(Step("", sp.Product(n.in_row(t), (n.i, 1, n.m))) for t in terms))
+    constant = sp.S.Zero if formula.dropped == 1 else sp.Symbol(n.free("c", "C"))
+    steps = [Step("the logarithm of a product", n.total(sp.log(n.in_row(n.f))))]
+    if is_shown:
+        steps.append(Step("expand", n.total(n.in_row(-formula.written)) + constant))
+    yield Text("Its logarithm is greatest at the same weights, and is a sum:")
+    yield Chain(log_l, (*steps, Step("the loss", constant - n.total(ELL(n.z)))))
+    if constant != 0:
+        yield say("Here {} comes from the dropped factors, and is free of the weights.", constant)
+    yield Text("So the likelihood is greatest where the cost, which is the mean loss, is least:")
+    yield Chain(n.J, (Step("", (constant - log_l) / n.m), Step("", n.cost)))
+
+
+def _score_function(n: _Notation) -> Iterator[Block]:
+    slope = n.calculus.slopes[0]
+    rise = Tidier(n.calculus.points)(-slope)
+    form = n.summed(rise, sp.S.One) if is_short(slope) else n.gradient(sp.S.NegativeOne)
+    yield Text("In statistics, the gradient of the log-likelihood is called the score function:")
+    lines = Nabla(sp.log(n.L), 1), -n.m * Nabla(n.J, 1), form
+    yield Chain(n.U, tuple(Step("", line) for line in lines))
+    yield Text("Where the likelihood is smooth, the most likely weights make it 0.")
+
+
+def _expected(n: _Notation, found: Information) -> Iterator[Block]:
+    formula, (slope, curvature) = n.calculus.formula, n.slopes
+    z, y = formula.score, formula.label
+    if total(n.calculus) == "proved":
+        yield say("The probabilities of the labels are proved to add up to 1 for every {}.", z)
+    else:
+        words = (
+            "Assume, as is not proved here, that {} adds up or integrates to 1 for every {}, over "
+            "labels that do not depend on {}, and that this total may be differentiated term by "
+            "term."
+        )
+        yield say(words, n.f, z, z)
+    words = (
+        "Differentiating that total gives {}, where the mean is over {}. The information in one "
+        "row is the variance of this slope, {}."
+    )
+    yield say(words, equal(_MEAN(slope), 0), y, equal(n.info, _MEAN(slope**2)))
+    again = "Differentiating again shows that it is also the mean Hessian."
+    steps = [Step("", _MEAN(curvature))]
+    if found.argument == "fixed Hessian":
+        yield say(again + " The Hessian is free of {}, so", y)
+        steps.append(Step("the Hessian", found.value))
+    elif found.argument == "zero means":
+        parts = phrase(again)
+        for _, zero in found.zeros[1:]:
+            words = " The density is a function of {}, so integrating by parts gives {}."
+            parts += phrase(words, y - z, equal(_MEAN(zero), 0))
+        yield Text(*parts, " Write the Hessian in terms whose means are now known:")
+        line = sp.Add(found.value, *(times(*term) for term in found.zeros), evaluate=False)
+        steps += [Step("the Hessian", _MEAN(line)), Step("drop what has mean 0", found.value)]
+    elif found.argument == "fixed square":
+        yield say("The square of the slope is free of {}, so", y)
+        steps = [Step("the gradient", found.value)]
+    else:
+        chances = [n.f.xreplace({y: label}) for label in formula.label_values]
+        line = sp.Add(*(sp.Derivative(f, z) ** 2 / f for f in chances))
+        yield say("The slope is {}, and the labels are few, so add over them:", -n.f.diff(z) / n.f)
+        steps = [Step("", line), Step("the probabilities", found.value)]
+    yield Chain(n.info, tuple(steps))
+    words = "The rows are independent, so their variances add. The covariance of {} is"
+    yield say(words, n.U)
+    forms = [sp.MatMul(n.X.T, n.W, n.X)]
+    if not found.value.has(*n.by_row):
+        forms.append(matrix_product(found.value, n.X.T, n.X))
+    yield Chain(n.F, tuple(Step("", form) for form in forms))
+    yield display(n.W, Diagonal(found.value if is_short(found.value) else n.in_row(n.info), n.m))
+    yield say("In large samples, the most likely weights have about the covariance {}.", n.F.I)
+
+
+def _step(n: _Notation, found: Information) -> Iterator[Block]:
+    X, W, w, formula = n.X, n.W, n.weights, n.calculus.formula
+    inverse = sp.Inverse(sp.MatMul(X.T, W, X))
+    is_newton = found.argument == "fixed Hessian"
+    words = "Fisher scoring is Newton's method with {} in place of minus the Hessian of {}."
+    yield Text(*say(words, n.F, sp.log(n.L)).parts, " Here the two are equal." * is_newton)
+    response = [Step("", n.z - n.in_row(n.slopes[0]) / n.in_row(n.info))]
+    move = Tidier(n.calculus.points)(-n.calculus.slopes[0] / found.value)
+    if is_short(move):
+        move = sp.together(move) if move.is_Add else move  # (y - μ)/μ, not y/μ - 1
+        response.append(Step("the results above", n.z + n.in_row(move)))
+    yield Text("Give each row the working response")
+    yield Chain(sp.IndexedBase(n.t.name)[n.i], tuple(response))
+    balance = equal(n.U, sp.MatMul(X.T, W, sp.MatAdd(n.t, sp.MatMul(-1, X, w))))
+    yield say("Then {}. If the columns of {} are independent, a step leads to", balance, X)
+    lines = sp.MatAdd(w, sp.MatMul(n.F.I, n.U)), sp.MatMul(inverse, X.T, W, n.t)
+    yield Chain(n.new, (Step("", lines[0]), Step("a common factor", lines[1])))
+    words = (
+        "That is the least-squares fit of {} on {} in which the rows count as much as {} says. "
+        "Work out {} and {} again at the new scores, and repeat."
+    )
+    yield say(words, n.t, X, W, W, n.t)
+    if found.argument == "fixed square" and formula.expr.has(*KINKS):
+        yield Text("The slope jumps at the kink, so the steps must be shortened to settle.")
+
+
+def _observed(n: _Notation) -> Iterator[Block]:
+    formula, observed = n.calculus.formula, n.hessian(sp.S.One)
+    if total(n.calculus) == "refuted":
+        words = (
+            "The formula does not add up to 1 over one fixed set of labels for every {}, so the "
+            "usual argument for Fisher's information does not apply."
+        )
+        yield say(words, formula.score)
+    else:
+        words = "Fisher's information is a mean over {}, and no exact form of it was found."
+        yield say(words, formula.label)
+    if observed.is_ZeroMatrix:
+        yield Text("The Hessian is 0 wherever it exists, so there is no Newton step either.")
+        return
+    yield Text("The observed information is minus the Hessian of the log-likelihood:")
+    yield Chain(-Nabla(sp.log(n.L), 2), (Step("", n.m * Nabla(n.J, 2)), Step("", observed)))
+    yield Text("Where this is positive definite, Newton's step leads uphill, to")
+    yield display(n.new, sp.MatAdd(n.weights, sp.MatMul(sp.Inverse(observed), n.U)))

@@ -1,0 +1,97 @@
+"""A density is read as minus its logarithm. SciPy's distributions are the reference."""
+
+import math
+
+import pytest
+import sympy as sp
+from scipy import special, stats
+
+import lossproof as lp
+from lossproof.errors import FormulaError
+from lossproof.formula.functions import elementary
+from lossproof.formula.reading import read
+
+Z, A = 0.3, 0.75  # the score, and each parameter
+MEAN, CHANCE = math.exp(Z), special.expit(Z)
+MU, P = {"mu": "exp(z)"}, {"p": "sigmoid(z)"}
+BOTH_POSITIVE = ["y > 0", "a > 0"]
+DENSITIES = {
+    "Bernoulli": ("p^y*(1-p)^(1-y)", P, "y in {0, 1}", stats.bernoulli(CHANCE)),
+    "cases": ("where(y == 1, p, 1-p)", P, "y in {0, 1}", stats.bernoulli(CHANCE)),
+    "geometric": ("p*(1-p)^(y-1)", P, "y >= 1", stats.geom(CHANCE)),
+    "normal": ("exp(-(y-z)^2/(2*a^2))/sqrt(2*pi*a^2)", None, None, stats.norm(Z, A)),
+    "phi": ("phi((y-z)/a)/a", None, "a > 0", stats.norm(Z, A)),
+    "log-normal": ("phi((log(y)-z)/a)/(y*a)", None, BOTH_POSITIVE, stats.lognorm(A, scale=MEAN)),
+    "Laplace": ("exp(-abs(y-z)/a)/(2*a)", None, "a > 0", stats.laplace(Z, A)),
+    "Cauchy": ("1/(pi*a*(1+((y-z)/a)^2))", None, "a > 0", stats.cauchy(Z, A)),
+    "logistic": ("e^(-u)/(a*(1+e^(-u))^2)", {"u": "(y-z)/a"}, "a > 0", stats.logistic(Z, A)),
+    "exponential": ("where(y >= 0, exp(-y/mu)/mu, 0)", MU, "y >= 0", stats.expon(0, MEAN)),
+    "inverse Gaussian": (
+        "sqrt(a/(2*pi*y^3))*exp(-a*(y-mu)^2/(2*mu^2*y))",
+        MU,
+        BOTH_POSITIVE,
+        stats.invgauss(MEAN / A, scale=A),
+    ),
+    "Weibull": (
+        "h*S",
+        MU | {"h": "a/mu*(y/mu)^(a-1)", "S": "exp(-(y/mu)^a)"},
+        BOTH_POSITIVE,
+        stats.weibull_min(A, scale=MEAN),
+    ),
+}
+
+
+def at(expr, formula, y):
+    values = dict.fromkeys(formula.parameters, A) | {formula.score: Z, formula.label: y}
+    return float(elementary(expr).subs(values))
+
+
+@pytest.mark.parametrize("name", DENSITIES)
+def test_the_loss_is_the_negative_log_likelihood(name):
+    *density, truth = DENSITIES[name]
+    formula = read(*density, density=True)
+    log_density = getattr(truth, "logpdf", None) or truth.logpmf
+    for y in formula.label_values or (1, 3):
+        assert at(formula.expr - sp.log(formula.dropped), formula, y) == pytest.approx(
+            -log_density(float(y)), rel=1e-13
+        )
+    assert all(log.is_number or not log.args[0].is_Mul for log in formula.written.atoms(sp.log))
+
+
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    {
+        "Bernoulli": "-y*log(p) - (1 - y)*log(1 - p)",
+        "phi": "log(a) + log(2*pi)/2 + (y - z)**2/(2*a**2)",
+        "exponential": "log(mu) + y/mu",
+        "Weibull": "a*log(mu) + (y/mu)**a - (a - 1)*log(y) - log(a)",
+    }.items(),
+)
+def test_the_loss_is_the_textbook_s(name, loss):
+    assert str(read(*DENSITIES[name][:3], density=True).written) == loss
+
+
+def test_a_logarithm_is_not_split_over_factors_that_may_both_be_negative():
+    formula = read("(y-z)*tanh(y-z)*exp(-y)", density=True)
+    assert at(formula.expr, formula, -1) == pytest.approx(-1 - math.log(1.3 * math.tanh(1.3)))
+
+
+def test_the_kernels_hold_where_the_density_underflows():
+    kernels = lp.derive(*DENSITIES["Bernoulli"][:3], density=True).compile()
+    assert [float(x) for x in kernels.all(-1000, 1)] == [1000, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("density", "cause"),
+    [
+        (("sigmoid(z)",), "y does not occur"),
+        (("exp(-abs(y-z)/b)/(2*b)",), "never negative, but this one is at .* b = -"),
+        (("z^y*(1-z)^(1-y)", None, "y in {0, 1}"), "never negative"),
+        (("-exp(-(y-z)^2)",), "never negative"),
+        (("where(y >= 0, exp(-y/mu)/mu, 0)", MU), "is 0 where y < 0"),
+        (("logistic",), "is a loss already"),
+    ],
+)
+def test_what_is_no_density_is_refused(density, cause):
+    with pytest.raises(FormulaError, match=cause):
+        read(*density, density=True)
