@@ -87,3 +87,19 @@ def test_three_classes_add_up_and_the_likeliest_wins():
         assert sum(map(float, p)) == pytest.approx(1, abs=0.002)
         assert label == header[2 + p.index(max(p))]
     assert max(map(float, predictions[-1][2:5])) < 0.5
+
+
+def test_reweighted_least_squares_ends_at_the_trainer_s_fit():
+    sizes, labels = np.c_[[2, 4, 5, 7, 8, 10, 11, 12, 13, 15.0]], [0, 0, 0, 0, 0, 1, 0, 1, 1, 1]
+    model = lp.Classifier(C=np.inf).fit(sizes, labels)
+    true = model.intercept_[0], model.coef_[0, 0], model.log_likelihood(sizes, labels)
+    assert list(map(float, rows("maximum_likelihood")[-1][1:])) == pytest.approx(true, abs=1e-6)
+
+
+def test_backpropagation_agrees_with_finite_differences():
+    def loss(w2, b2, w1, b1):
+        return np.logaddexp(0, -(w2 / (1 + np.exp(-(2 * w1 + b1))) + b2))
+
+    start, printed, _ = np.array([row[1:] for row in rows("backpropagation")[-4:]], float).T
+    slopes = [(loss(*start + step) - loss(*start - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    assert printed == pytest.approx(slopes, abs=5e-5)
