@@ -4,12 +4,17 @@ Coefficients run along the last axis, intercept first, and so do rows: `scores` 
 (K, p + 1) and gives (n,) or (K, n), and `pull` is its transpose.
 """
 
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from lossproof.runtime import Array
+
+Matrix: TypeAlias = NDArray | sparse.csr_array
+Indices = NDArray[np.intp]
+Selection = Indices | list[int] | slice
 
 
 class Packed:
@@ -51,7 +56,7 @@ class Packed:
         """The block's transpose."""
         return self.columns
 
-    def take(self, rows: Any) -> sparse.csr_array:
+    def take(self, rows: Selection) -> sparse.csr_array:
         return sparse.csr_array(self.columns.T[rows])
 
 
@@ -60,7 +65,7 @@ class Dense:
 
     seen: tuple = (None, None)  # large blocks keep nothing
 
-    def __init__(self, X: Any, centre: Array, dtype: type = np.float64) -> None:
+    def __init__(self, X: Matrix, centre: Array, dtype: type = np.float64) -> None:
         self.X, self.centre, self.dtype, self.stride = X, centre, dtype, len(centre) + 1
 
     def scores(self, theta: Array) -> Array:
@@ -81,7 +86,7 @@ class Dense:
         return g.dot(self.X) if self.X.flags.forc else g @ self.X
 
     def gram(self, h: Array) -> Array:
-        order: Any = "F" if self.X.strides[0] < self.X.strides[1] else "C"
+        order: Literal["F", "C"] = "F" if self.X.strides[0] < self.X.strides[1] else "C"
         A: Array = np.empty((len(h), self.stride), self.dtype, order)
         A[:, 0] = 1
         A[:, 1:] = self.X
@@ -106,12 +111,14 @@ class Dense:
     def whole(self) -> Array:
         return Packed(self.X, self.centre).columns
 
-    def take(self, rows: Any) -> sparse.csr_array:
+    def take(self, rows: Selection) -> sparse.csr_array:
         return Packed(self.X[rows], self.centre).take(slice(None))
 
 
 class Sparse(Dense):
     """Rows in CSR form, which stay sparse."""
+
+    X: sparse.csr_array
 
     def __init__(self, X: sparse.csr_array, centre: Array) -> None:
         super().__init__(X, centre)
@@ -149,7 +156,7 @@ class Sparse(Dense):
         sizes = _sharing(sparse.csr_array, X.shape, np.abs(X.data), X.indices, X.indptr)
         return Sparse(sizes, -np.abs(self.centre))
 
-    def take(self, rows: Any) -> sparse.csr_array:
+    def take(self, rows: Selection) -> sparse.csr_array:
         X = self.X[rows]
         ones = sparse.csr_array(np.ones((X.shape[0], 1)))
         return sparse.hstack([ones, shifted(X, self.centre)], format="csr")
@@ -168,14 +175,14 @@ class Whitened(Packed):
 Design = Packed | Dense
 
 
-def shifted(X: Any, centre: Array) -> Any:
+def shifted(X: Matrix, centre: Array) -> Matrix:
     """X − centre. A sparse X fills only the columns whose centre is not zero."""
     if not sparse.issparse(X):
         return X - centre
     return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
 
 
-def row_view(X: Any, start: int, stop: int) -> Any:
+def row_view(X: Matrix, start: int, stop: int) -> Matrix:
     """Rows of a dense or CSR matrix, without a copy."""
     if isinstance(X, np.ndarray):
         return X[start:stop]
@@ -187,7 +194,9 @@ def row_view(X: Any, start: int, stop: int) -> Any:
     )
 
 
-def _sharing(kind: type, shape: tuple[int, ...], data: Array, indices: Any, indptr: Any) -> Any:
+def _sharing(
+    kind: type, shape: tuple[int, ...], data: Array, indices: Indices, indptr: Indices
+) -> sparse.sparray:
     """SciPy's constructors copy a small view of a large array, so fill in an empty matrix."""
     matrix = kind(shape)
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr

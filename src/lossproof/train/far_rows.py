@@ -85,7 +85,7 @@ def heavy(problem: Problem, theta: Array, typical: Block) -> Array | None:
 
 def _heaviest(loss: AnyLoss, theta: Array, block: Block) -> tuple[list[tuple[float, Array]]]:
     curvatures = _curvatures(loss, theta, block)
-    row = curvatures.argmax()
+    row = int(curvatures.argmax())
     return ([(curvatures[row], block.design.take([row]).toarray()[0, 1:])],)
 
 

@@ -3,14 +3,13 @@
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky, is_poor
 from lossproof.train.losses import Loss
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Block
-from lossproof.train.whitening import hessian_factor
+from lossproof.train.whitening import hessian_factor, inverse
 
 _STEP = 1e-5  # of the central difference that gives the third derivative, to about 1e-10
 _LEAST_PIVOT = 1e-6  # the gradient rests on the factor, and keeps ten digits above this
@@ -25,7 +24,7 @@ class Firth(Problem):
         factor = cholesky(point.hessian)
         if factor is None or is_poor(factor, point.hessian, _LEAST_PIVOT):
             factor = hessian_factor(self, theta)
-        whitener = solve_triangular(factor, np.eye(self.size), lower=True, check_finite=False)
+        whitener = inverse(factor)
         whitener[:, self.pinned] = 0
         (correction,) = self.rows.sum(partial(_correction, self.loss, theta, whitener))
         correction[self.pinned] = 0

@@ -162,7 +162,7 @@ def _floats(array: NDArray, complaint: str) -> Array:
 
 def require_finite(rows: Rows, names: NDArray | None = None) -> None:
     X = rows.X
-    if np.isfinite((X.data if rows.is_sparse else X).sum(dtype=np.float64)):
+    if np.isfinite((X if isinstance(X, np.ndarray) else X.data).sum(dtype=np.float64)):
         return
     found = sparse.coo_array(X) if rows.is_sparse else None
     bad = np.argwhere(~np.isfinite(X if found is None else found.data))[:1]

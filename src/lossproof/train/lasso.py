@@ -11,8 +11,8 @@ from lossproof.train.curvature import (
     by_matrix,
     definite,
 )
+from lossproof.train.designs import Indices
 from lossproof.train.problem import Iterate, Problem
-from lossproof.train.rows import Indices
 from lossproof.train.whitening import upper
 
 _ROUNDS = 200

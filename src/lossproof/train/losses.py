@@ -45,7 +45,7 @@ class AnyLoss(Protocol):
     def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
         """The same model with no redundant score, and its coefficients."""
 
-    def intercept(self, level: Any) -> Any:
+    def intercept(self, level: Array) -> Array:
         """A good constant score, given each class's weight or a typical y."""
 
     def at(self, outputs: str, theta: Array, block: Block) -> Any:
@@ -61,9 +61,6 @@ class AnyLoss(Protocol):
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         """The Hessian's diagonal, with any negative curvature turned up."""
-
-    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
-        """Σ sᵢ scaleᵢ ∇ᵢ∇ᵢᵀ, over the gradients of the block's rows."""
 
     def margins(self, block: Block) -> Array:
         """S, such that row i's loss never rises along a move Δz with all Σₖ S[c, k, i] Δzₖ ≥ 0."""
@@ -124,9 +121,6 @@ class Loss(BoundLoss):
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         return (block.design.squares(block.weighted(np.abs(self.at("hessian", theta, block)))),)
 
-    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
-        return block.design.gram(block.weighted(self.at("gradient", theta, block) ** 2 * scale))
-
     def margins(self, block: Block) -> Array:
         """A score that cannot escape must neither rise nor fall."""
         escapes = self.escapes(self.targets(block.y))
@@ -138,7 +132,7 @@ class Loss(BoundLoss):
     def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
         return self, coefficients
 
-    def intercept(self, level: Any) -> Any:
+    def intercept(self, level: Array) -> Array:
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
         if self.kernels.LABELS:  # y may be nothing else, so take the mix of two with this mean
@@ -165,7 +159,7 @@ def _remade(kernels: Kernels, parameters: tuple, labels: tuple) -> Loss:
     return Loss(kernels, dict(parameters), labels)
 
 
-def _restored(text: str, assume: Any, let: tuple, parameters: tuple, labels: tuple) -> Loss:
+def _restored(text: str, assume: tuple, let: tuple, parameters: tuple, labels: tuple) -> Loss:
     """Opens a pickle of release 0.1.0."""
     return _remade(load(text, dict(let), assume), parameters, labels)
 
@@ -182,7 +176,7 @@ class Softmax:
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:
         self.kernels, self.basis, self.width = kernels, basis, len(basis)
-        self._kernel: Callable[[str], Any] = functools.cache(kernels.unchecked)
+        self._kernel: Callable[[str], Callable] = functools.cache(kernels.unchecked)
 
     def __reduce__(self) -> tuple:
         return Softmax, (self.kernels, self.basis)
@@ -209,7 +203,7 @@ class Softmax:
         cost = block.weighted(value).sum()
         if not p:
             return cost, gradient
-        return cost, gradient, self.gram(functools.partial(self._column, p[0]), block)
+        return cost, gradient, self._gram(p[0], block)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
         return (self.sums(theta, True, block)[2],)
@@ -224,22 +218,18 @@ class Softmax:
         """Column k of each row's Hessian, from the predictions."""
         return self.basis.dot(self.kernels.hessian_product(p, self.basis[k]).T)
 
-    def gram(self, column: Callable[[int], Array], block: Block) -> Array:
-        """Σ Mᵢ ⊗ xᵢxᵢᵀ over the rows, where `column(k)` holds column k of each symmetric Mᵢ."""
+    def _gram(self, p: Array, block: Block) -> Array:
+        """Σ Mᵢ ⊗ xᵢxᵢᵀ over the rows, where Mᵢ is the row's Hessian."""
         design = block.design.packed(getattr(block.design, "dtype", np.float64))
         gram = np.empty((self.width, design.stride) * 2)
         for k in range(self.width):
-            for j, h in enumerate(block.weighted(column(k)[: k + 1])):
+            for j, h in enumerate(block.weighted(self._column(p, k)[: k + 1])):
                 gram[j, :, k] = gram[k, :, j] = design.gram(h)
         return gram.reshape(self.width * design.stride, -1)
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         h = block.weighted(self.at("gradient_diagonal", theta, block)[1].T)
         return (np.square(self.basis).dot(block.design.squares(h)).ravel(),)
-
-    def gradient_products(self, theta: Array, scale: Array | float, block: Block) -> Array:
-        g = self.basis.dot(self.derivatives(theta, block)[0])
-        return self.gram(lambda k: g * (g[k] * scale), block)
 
     def margins(self, block: Block) -> Array:
         """The row's own class must keep up with each class."""

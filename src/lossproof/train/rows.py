@@ -13,10 +13,18 @@ from scipy import sparse
 
 from lossproof.runtime import Array
 from lossproof.train import threads
-from lossproof.train.designs import Dense, Design, Packed, Sparse, row_view, shifted
+from lossproof.train.designs import (
+    Dense,
+    Design,
+    Indices,
+    Matrix,
+    Packed,
+    Sparse,
+    row_view,
+    shifted,
+)
 
 T = TypeVar("T")
-Indices = NDArray[np.intp]
 
 EPSILON = float(np.finfo(float).eps)
 SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
@@ -27,7 +35,7 @@ _SPARSE_BLOCK_ROWS = 2**16
 
 class Block(NamedTuple):
     design: Design
-    y: Any
+    y: NDArray
     weight: Array | None
     offset: Array | None
 
@@ -59,10 +67,10 @@ class Block(NamedTuple):
             yield self
             return
         X, centre, stride = self.design.X, self.design.centre, self.design.stride
-        height = max(_BLOCK_ENTRIES // stride, 2 * stride)
+        height, is_sparse = max(_BLOCK_ENTRIES // stride, 2 * stride), sparse.issparse(X)
         for start in range(0, len(self.y), height):
             rows = slice(start, start + height)
-            design = Packed(X[rows].toarray() if sparse.issparse(X) else X[rows], centre)
+            design = Packed(sparse.csr_array(X[rows]).toarray() if is_sparse else X[rows], centre)
             weight, offset = (None if a is None else a[rows] for a in (self.weight, self.offset))
             yield Block(design, self.y[rows], weight, offset)
 
@@ -108,8 +116,8 @@ class Data(Protocol):
 
 @dataclass
 class Rows:
-    X: Any  # an array or a CSR matrix; never written to
-    y: Any
+    X: Matrix  # never written to
+    y: NDArray
     weight: Array | None = None
     offset: Array | None = None
     frame: Frame | None = None
@@ -150,11 +158,11 @@ class Rows:
     def framed(self, frame: Frame) -> "Rows":
         return Rows(self.X, self.y, self.weight, self.offset, frame)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Indices) -> "Rows":
         contiguous = not self.is_sparse and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if contiguous else self.X[rows]
-        rest = (None if a is None else a[rows] for a in (self.weight, self.offset))
-        return Rows(X, self.y[rows], *rest)
+        weight, offset = (None if a is None else a[rows] for a in (self.weight, self.offset))
+        return Rows(X, self.y[rows], weight, offset)
 
     def sample(self, share: float | Array) -> "Rows":
         least = float(np.min(share))
@@ -225,7 +233,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 
 @functools.lru_cache(maxsize=8)
-def spaced(n: int, share: float) -> Any:
+def spaced(n: int, share: float) -> Indices:
     """One row at random from each of equal stretches: fair to sorted rows and to periodic ones."""
     count = min(n, int(np.ceil(n * share)))
     ends = np.arange(count + 1) * n // max(count, 1)

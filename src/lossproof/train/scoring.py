@@ -42,7 +42,7 @@ def scored(
             z = X @ w
             z += intercept if offset is None else intercept + offset
             if not math.isfinite(z.sum()):
-                inputs.require_finite(Rows(X, None))
+                inputs.require_finite(Rows(X, z))
                 if np.isnan(z).any():
                     raise LossproofError("X is so large that a score overflows, and has no sign.")
             return finish(z) if finish else z

@@ -6,12 +6,12 @@ inequalities that an earlier answer broke, and a pass over the rows finds those.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from lossproof.program.formats import Mask
 from lossproof.runtime import Array
 from lossproof.train.columns import uncentred
 from lossproof.train.curvature import by_matrix, cholesky
@@ -86,7 +86,7 @@ def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
         raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
 
 
-def _separate_alone(rows: Data, loss: AnyLoss) -> Any:
+def _separate_alone(rows: Data, loss: AnyLoss) -> Mask:
     """Which sparse columns have margins of one sign. Rare words do, by the thousand."""
     signed, counted = rows.sum(partial(_count_signs, loss))
     return ((np.abs(signed) == counted) & (counted > 0)).any(axis=1)
@@ -138,7 +138,7 @@ class _Programme:
                 return shorter
         return found
 
-    def _solve(self, gain: Array, free: Any) -> Array | None:
+    def _solve(self, gain: Array, free: Mask) -> Array | None:
         """The direction of least L1 norm whose margins are all ≥ 0 and add up to something."""
         used = np.flatnonzero(free)
         price = np.where(used % len(self.scale), 1.0, 1e-3)  # the intercept is nearly free

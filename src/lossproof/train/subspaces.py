@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from lossproof.runtime import Array
 from lossproof.train.curvature import cholesky
+from lossproof.train.designs import Indices
 from lossproof.train.lasso import ProximalNewton
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Frame, Rows
@@ -16,7 +16,7 @@ from lossproof.train.rows import Frame, Rows
 _LEAST_ENTERING = 50
 
 
-def row_space(X: Any, intercept: bool) -> tuple[Array, Callable[[Array], Array]]:
+def row_space(X: Array, intercept: bool) -> tuple[Array, Callable[[Array], Array]]:
     """X in an orthonormal basis of its rows' span, and the way back for coefficients.
 
     Weights outside that span change no score and only add to an L2 penalty.
@@ -71,7 +71,7 @@ class WorkingSet:
         """Each step has a fresh Hessian."""
 
 
-def _only(columns: Any, rows: Rows) -> Rows:
+def _only(columns: Indices, rows: Rows) -> Rows:
     assert rows.frame is not None
     frame = Frame(rows.frame.centre[columns], rows.frame.distant)
     return Rows(rows.X[:, columns], rows.y, rows.weight, rows.offset, frame)

@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lossproof.loading import kernels_for
+from lossproof.program.formats import Mask
 from lossproof.runtime import Array
-from lossproof.train import columns, far_rows, stages, threads
+from lossproof.train import columns, far_rows, stages, starts, threads
 from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
 from lossproof.train.errors import ConvergenceError, SeparationError
 from lossproof.train.firth import Firth
@@ -48,7 +48,7 @@ class Settings(NamedTuple):
 
 class Solution(NamedTuple):
     coefficients: Array  # one row for each score, intercept first
-    identified: Any  # for each column
+    identified: Mask  # for each column
     history: Array  # the mean cost at each iteration
     converged: bool
 
@@ -89,11 +89,11 @@ class _Fit:
         self.problem = self._problem(self.survey.rows)
         self.dense = self.problem.size <= stages.MAX_DENSE
         self.may_diverge = not (self.penalised or settings.firth or self.plain)
-        self.origin, scalar = np.zeros(self.problem.size), loss.scalar
+        self.origin = np.zeros(self.problem.size)
         if settings.intercept and not self.plain:
-            self.origin[:: self.problem.stride] = self._constant_score() - self._usual_offset()
-        elif not settings.intercept and scalar and not scalar.low < 0 < scalar.high:
-            self.origin = self._inside()
+            self.origin[:: self.problem.stride] = starts.intercept(self.survey, loss, census)
+        elif not settings.intercept and loss.scalar and not loss.scalar.low < 0 < loss.scalar.high:
+            self.origin = starts.inside(self.survey, loss, census)
 
     def solve(self) -> Solution:
         self._refuse_constant_labels()
@@ -118,30 +118,6 @@ class _Fit:
         kind = Firth if self.settings.firth else Problem
         return kind(rows, loss, self.settings.penalty, pinned)
 
-    def _constant_score(self) -> Array:
-        level, scalar = self.census.level, self.loss.scalar
-        if scalar and not scalar.labels and not scalar.kernels.LABELS:
-            usual = columns.within_bulk(level, self.survey.glimpse.y)
-            level = level if scalar.escapes(usual) else usual
-            if scalar.escapes(np.asarray(level)):  # no score is best
-                return np.array(scalar.idle)
-        return self.loss.intercept(level)
-
-    def _usual_offset(self) -> Array | float:
-        offset = self.survey.glimpse.offset
-        if offset is None:
-            return 0.0
-        if (scalar := self.loss.scalar) and scalar.edges:  # every row must start inside
-            extreme = np.min if scalar.low in scalar.edges else np.max
-            return extreme(self.rows.labels.each(partial(_extreme_offset, extreme)))
-        return self.loss.basis.dot(np.atleast_1d(columns.within_bulk(self.census.offset, offset)))
-
-    def _inside(self) -> Array:
-        """A start for scores that cannot be zero: the weights nearest to a constant score."""
-        gram = columns.gram(self.survey.rows)
-        weights = np.linalg.lstsq(np.nan_to_num(gram[1:, 1:]), gram[1:, 0])[0]
-        return np.append(0.0, weights * self._constant_score())
-
     def _watch(self, point: Iterate) -> None:
         self.history.append(point.cost)
         if self.settings.progress:
@@ -162,6 +138,10 @@ class _Fit:
         pilot = self._pilot()
         gram = None if pilot or self.penalised or not self.dense else self._pin_dependent()
         result = self._minimise(self.origin, pilot)
+        if self.settings.firth and result.converged:  # a far row makes a second minimum
+            other = self._descend_past_far_rows(self.origin)
+            if other and other.converged and other.last.cost < result.last.cost:
+                result = other
         if not self.loss.convex:
             result = past_saddles(self.problem, result, self._minimise)
         proved = pilot and result.converged
@@ -338,11 +318,6 @@ class _Fit:
         else:
             message += " The loss may have no minimum on these data. Try a smaller C."
         raise ConvergenceError(message)
-
-
-def _extreme_offset(extreme: Callable[[Array], float], rows: Rows) -> float:
-    assert rows.offset is not None
-    return extreme(rows.offset)
 
 
 def _sample(rows: Data, loss: AnyLoss, census: Census) -> Rows | None:

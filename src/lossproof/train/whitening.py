@@ -20,6 +20,11 @@ def upper(matrix: Array) -> Array:
     return linalg.qr(matrix, mode="raw", check_finite=False)[1]
 
 
+def inverse(lower: Array) -> Array:
+    """Of a lower triangle. `solve_triangular` would wake BLAS's threads, however small it is."""
+    return linalg.lapack.dtrtri(lower, lower=1)[0]
+
+
 class _Triangle:
     """The R of some rows. A sum is the R of the rows of both."""
 
@@ -64,8 +69,7 @@ def _whitener(problem: Problem, theta: Array) -> tuple[Array, Array]:
     ridge = np.hypot(floor, np.sqrt(problem.l2[:stride]))
     # With the intercept last it mixes with nothing, so it can be pinned for one class alone.
     R = upper(np.vstack([R, np.diag(ridge)])[:, ::-1])
-    basis = linalg.solve_triangular(R, np.eye(stride), check_finite=False)
-    return basis[::-1, ::-1].copy(), ridge
+    return inverse(R[::-1, ::-1]), ridge
 
 
 def hessian_factor(problem: Problem, theta: Array) -> Array:
@@ -75,7 +79,7 @@ def hessian_factor(problem: Problem, theta: Array) -> Array:
     (hessian,) = whitened_sum(problem.rows, basis, partial(problem.loss.hessian, theta))
     ridge = ridge[:, None] * basis
     hessian = problem.with_pins(hessian + np.kron(each_score, ridge.T.dot(ridge)))
-    back = linalg.solve_triangular(basis, np.eye(len(basis)), lower=True, check_finite=False)
+    back = inverse(basis)
     return upper(problem.with_pins(definite(hessian)[1].T.dot(np.kron(each_score, back)))).T
 
 
