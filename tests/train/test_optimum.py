@@ -142,10 +142,11 @@ def test_a_group_of_huge_counts_hides_no_other(means, spread):
 
 
 @pytest.mark.parametrize("unit", [1e6, 1e12])
-def test_the_hinge_finds_the_widest_margin_in_any_unit(unit):
+@pytest.mark.parametrize("loss", [HINGE, f"{HINGE}^2"])
+def test_a_hinge_finds_the_widest_margin_in_any_unit(loss, unit):
     X, _, _ = data(40)
     y = X[:, 0] > X[:, 1]
-    ours, hard = lp.Classifier(HINGE).fit(X * unit, y), SVC(C=1e6, kernel="linear", tol=1e-9)
+    ours, hard = lp.Classifier(loss).fit(X * unit, y), SVC(C=1e6, kernel="linear", tol=1e-9)
     assert (ours.decision_function(X * unit) * (2 * y - 1)).min() == pytest.approx(1, abs=1e-8)
     assert_allclose(ours.coef_ * unit, hard.fit(X, y).coef_, rtol=1e-4)
 
@@ -227,6 +228,18 @@ def test_a_maximum_is_not_a_result(loss, power):
 def test_an_optimum_on_the_edge_of_the_domain_is_reached():
     model = lp.Regressor("z - y*log(z)", np.inf, assume=["z > 0", "y >= 0"])
     assert_allclose(theta(model.fit(np.arange(5.0)[:, None], [3, 2, 1, 0, 0])), [[2.4, -0.6]])
+
+
+def test_firths_fit_is_not_held_by_a_far_row():
+    X, _, latent = data(2000)
+    ours, plain = (lp.Classifier(C=np.inf, firth=True) for _ in range(2))
+    assert_same(ours.fit(np.r_[X, [[1e12, 0]]], np.r_[latent > 0, True]), plain.fit(X, latent > 0))
+
+
+def test_a_regressor_with_two_labels_starts_between_them():
+    X, _, latent = data()
+    ours = lp.Regressor("logistic").fit(X, latent > -1)
+    assert_same(ours, lp.Classifier().fit(X, latent > -1))
 
 
 def test_a_perfect_fit_of_a_quantile():

@@ -144,7 +144,8 @@ def descend_softened(
         coarsest = use.coarsest
         may_boost = problem.penalty_at(point.theta) and loss.convex and radius
         if may_boost and _boost(boost, use.most) != boost:
-            boost, path = _boost(boost, use.most), [_Window(level, point.theta, 0 * theta)]
+            boost = _boost(boost, use.most)
+            path.append(path[-1].followed_by(level, point.theta, converged=False))
             continue
         path.append(path[-1].followed_by(level, point.theta, result.converged))
 

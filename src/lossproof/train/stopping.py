@@ -15,6 +15,7 @@ from lossproof.train.rows import EPSILON, Block
 
 _ROUNDINGS = 4  # of a score, below which a move is no move
 _LAST_DIGITS = 1e-2  # of the unit
+_NUMB = 100  # roundings
 _OWN_UNIT = 30  # a row keeps a unit of its own if its numbers are this much smaller than usual
 
 
@@ -40,12 +41,16 @@ def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 
 def is_level(problem: Problem, point: Iterate, share: float) -> bool:
     """Whether the imbalance is at most `share`, but for what the scores' rounding explains.
 
-    A score with no digits left, among others that have them, could explain anything.
+    A score with no digits left, among others that have them, could explain anything. Where all
+    slopes are rounding, a penalty cannot tell which rows it should press out of a flat stretch.
     """
     f = partial(_blurred_terms, problem.loss, point.theta, share)
-    terms, slope, curvature, usual, worst = problem.rows.sum(f)
+    terms, slope, curvature, usual, worst, blur, flat = problem.rows.sum(f)
     has_digits = not max(worst) > _LAST_DIGITS * slope / curvature + usual / slope / share
-    return has_digits and _imbalance(problem, point, terms) <= share
+    is_numb = (
+        flat and blur > 0 and slope <= _NUMB * blur and problem.loss.smooth and any(problem.penalty)
+    )
+    return has_digits and not is_numb and _imbalance(problem, point, terms) <= share
 
 
 def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
@@ -61,7 +66,8 @@ def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> t
     terms = block.design.absolute().pull(block.weighted(g + h * rounding * (_ROUNDINGS / share)))
     if block.weight is not None:
         g, h, rounding = (each[..., block.weight > 0] for each in (g, h, rounding))
-    return terms, g.sum(), h.sum(), np.vdot(g, rounding), [rounding.max(where=h > 0, initial=0)]
+    worst, flat = rounding.max(where=h > 0, initial=0), np.count_nonzero(h == 0)
+    return terms, g.sum(), h.sum(), np.vdot(g, rounding), [worst], np.vdot(h, rounding), flat
 
 
 def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block: Block) -> tuple:
