@@ -50,8 +50,8 @@ def test_other_names_stay_whole_and_are_read_so_again(text, name, options):
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        ("1/yz", r"/\(y\*z\) or /y\*z"),
-        ("e^-λz", r"\^-\(λ\*z\) or \^-λ\*z"),
+        ("1/yz", r"1/\(y\*z\) or \(1/y\)\*z"),
+        ("e^-λz", r"e\^\(-lambda\*z\) or e\^\(-lambda\)\*z"),
         ("z + ye^(-z)", r"Write y\*e"),
         ("ez - y*z", r"Write e\*z"),
         ("mu*z - ymu", r"Write y\*mu"),

@@ -37,12 +37,12 @@ def test_reads_as_a_textbook_means_it(text, expected):
 @pytest.mark.parametrize(
     ("text", "cause", "at"),
     [
-        ("1 + 2z", "operator is missing", "z"),
-        ("(1-y)(z)", "operator is missing", "z)"),
+        ("1 + z 2", "operator is missing", "2"),
+        ("(1-y)/(z)(z+1)", "two readings", "(z+1)"),
         ("y*sigmod(z)", "Did you mean 'sigmoid'", "sigmod"),
         ("z^2 + (z+1", "never closed", "(z+1"),
         ("z^2 +* 2", "missing or misplaced", "* 2"),
-        ("|z|", "abs", "|z|"),
+        ("1 + |z", "never closed", "|z"),
         ("np.exp(z)", "no module", "np"),
         ("exp + z", "is a function", "exp"),
         ("where(z, 1, 2)", "comparison", "z, 1"),
@@ -103,7 +103,7 @@ def test_definitions_may_come_in_any_order():
     ("arguments", "message"),
     [
         (("logistc",), "Did you mean 'logistic'"),
-        (("x^2",), "does not depend on the score z"),
+        (("a*x^2",), "does not depend on the score z"),
         (("p", {"p": "q*z", "q": "p"}), "in terms of itself"),
         (("z", {"z": "y"}), "cannot be defined"),
         (("p", "p=2*z"), "is a dict"),

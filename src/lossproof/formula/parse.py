@@ -1,69 +1,35 @@
-"""Text to SymPy, through an allow-list over Python's syntax tree. Nothing is executed."""
+"""Text to SymPy, through the grammar's tree. Nothing is executed."""
 
-import ast
-import difflib
 import functools
-import itertools
-import keyword
 import operator
 import re
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import sympy as sp
 
-from lossproof.errors import FormulaError
 from lossproof.formula import functions, gaps, sizes
-from lossproof.formula.spelling import spelled
-
-FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
-    **{head.__name__: head for head in functions.FUNCTIONS},
-    "ln": sp.log,
-    "log1p": lambda x: sp.log(1 + x),
-    "expm1": lambda x: sp.exp(x) - 1,
-    "sqrt": sp.sqrt,
-    "abs": lambda x: sp.Abs(x, evaluate=x.is_number),
-    "sign": lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
-}
-EXTREMES = {"max": sp.Max, "min": sp.Min}
-CALLABLE = (*FUNCTIONS, *EXTREMES, "where")
-# Any other function's name, such as phi, may name a symbol in a formula that does not call it.
-RESERVED = (
-    *("exp", "log", "ln", "log1p", "expm1", "sqrt", "abs", "sinh", "cosh", "tanh", "atan"),
-    *("erf", "erfc", "sigmoid", "softplus", "Phi", *EXTREMES, "where"),
-)
-CONSTANTS = {"e": sp.E, "pi": sp.pi}
+from lossproof.formula.coverage import covers
+from lossproof.formula.domain import Domain
+from lossproof.formula.grammar import Node, Part, parts, trees
+from lossproof.formula.lexicon import CALLABLE, CONSTANTS, COUNTING, EXTREMES, FUNCTIONS, symbol
+from lossproof.formula.notation import Speller
+from lossproof.formula.scanning import is_latex
+from lossproof.formula.spelling import RESERVED, pointing
+from lossproof.formula.typography import Tokens, typeset
+from lossproof.formula.vocabulary import Vocabulary
 
 _PARTIAL = {head.__name__: head for head in functions.PARTIAL}
 _OPERATORS = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
 }
-_COMPARISONS = {
-    ast.Lt: sp.Lt,
-    ast.LtE: sp.Le,
-    ast.Gt: sp.Gt,
-    ast.GtE: sp.Ge,
-    ast.Eq: sp.Eq,
-    ast.NotEq: sp.Ne,
-}
-_SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"}
-_KEYWORD = "_"  # prefixed to Python's keywords, such as lambda, which are plain symbols here
-
-
-def symbol(name: str) -> sp.Symbol:
-    """The real symbol called `name`. A Greek letter is the same symbol as its spelled name."""
-    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{sizes.MAX_NAME - 1}}}", spelled(name)):
-        raise FormulaError(
-            f"{name[:50]!r} cannot name a symbol. Use a letter, then letters, digits or "
-            f"underscores, {sizes.MAX_NAME} at most."
-        )
-    return sp.Symbol(spelled(name), real=True)
+_CHAINS = ("sum", "term", "power")
 
 
 class Parsed(NamedTuple):
@@ -71,164 +37,152 @@ class Parsed(NamedTuple):
     gaps: tuple[sp.Expr, ...] = ()  # parts that must have a value too, but that SymPy cancelled
 
 
+Meanings = Mapping[sp.Symbol, Parsed]
+
+
 def parse(text: str) -> sp.Expr:
-    """The expression that `text` spells, with its functions as they are written."""
-    return _Reader(text, {}, folded=True).read().expr
+    """The expression that `text` spells on its own, in any notation."""
+    return as_written(plain(text, Vocabulary([text])))
 
 
-def parse_with(text: str, names: Mapping[sp.Symbol, Parsed]) -> Parsed:
+def plain(text: str, words: Vocabulary, domains: Mapping[sp.Symbol, Domain] | None = None) -> str:
+    """`text` in the spelling that recipes hold, which means the same in any company.
+
+    Cases with no "otherwise" must cover the `domains`, if those are given.
+    """
+    speller = Speller(text, is_latex(text))
+    with pointing(text):
+        found = speller.value(_tree(words.sorted_out(text, typeset(text).tokens), text)).text
+        for place, test in speller.unfinished if domains is not None else ():
+            if not covers(_Reader({}, True).condition(_plain_tree(test), 0), domains or {}):
+                place.fail(
+                    "These cases may leave some values out. End with 'otherwise', or say which "
+                    "values occur, as with the assumption 'y in {0, 1}'."
+                )
+    is_as_typed = "".join(found.split()) == "".join(text.replace("**", "^").split())
+    return text if is_as_typed else found
+
+
+def as_written(text: str, shadowed: Meanings | None = None) -> sp.Expr:
+    """What a plain `text` spells, with its functions as they are written."""
+    with pointing(text):
+        return _Reader(shadowed or {}, folded=True).branch(_plain_tree(text), 0).expr
+
+
+def parse_with(text: str, names: Meanings) -> Parsed:
     """With each symbol in `names` replaced, and each partial function by its definition."""
-    return _Reader(text, names, folded=False).read()
+    with pointing(text):
+        return _Reader(names, folded=False).branch(_plain_tree(text), 0)
+
+
+def _tree(tokens: Tokens, text: str) -> Part:
+    tree, *others = trees(tokens, len(text))
+    if others:
+        others[0].fail("Give one formula here, with definitions in `let` and domains in `assume`.")
+    return tree
+
+
+@functools.lru_cache(maxsize=256)
+def _plain_tree(text: str) -> Part:
+    return _tree(_taken_whole(typeset(text, is_equation=False).tokens), text)
+
+
+def _taken_whole(tokens: Tokens) -> Tokens:
+    """In plain spelling a word is a function before a bracket, and anywhere else one name."""
+    return tuple(
+        replace(token, kind="FUNCTION" if after.text == "()" else "NAME", text=token.name)
+        if token.kind == "WORD"
+        else replace(token, inside=_taken_whole(token.inside))
+        for token, after in zip(tokens, (*tokens[1:], *tokens[-1:]), strict=True)
+    )
+
+
+def _inner(part: Part) -> Part:
+    while isinstance(part, Node) and part.kind == "group" and len(part.children) == 2:
+        part = part.children[1]
+    return part
 
 
 class _Reader:
-    def __init__(self, text: str, names: Mapping[sp.Symbol, Parsed], folded: bool) -> None:
-        if len(text) > sizes.MAX_LENGTH:
-            raise FormulaError(f"The formula is longer than {sizes.MAX_LENGTH} characters.")
-        if not text.strip():
-            raise FormulaError("The formula is empty.")
-        self.text = re.sub(r"\s", " ", text.strip())
+    def __init__(self, names: Meanings, folded: bool) -> None:
         self.names, self.folded = names, folded
         self.needs: list[sp.Expr] = []  # of the parts read so far, in this branch of any `where`
-        self.python = ""
-        self.columns: list[int] = []  # for each character of `python`, its place in `text`
-        for token in re.finditer(r"[^\W\d²³][^\W²³]*|.", self.text):
-            word = spelled(_SIGNS.get(token[0], token[0]))
-            if keyword.iskeyword(word) and word not in ("and", "or"):
-                word = _KEYWORD + word
-            elif word in "#;\\\0" or word.startswith(_KEYWORD) or not word.isascii():
-                self.fail(f"{word!r} has no meaning in a formula.", token.start())
-            self.python += word
-            self.columns += [token.start()] * len(word)
-        self.columns.append(len(self.text))
 
-    def fail(self, message: str, place: ast.expr | int) -> NoReturn:
-        column = place if isinstance(place, int) else self.columns[place.col_offset]
-        start = max(0, column - 50)
-        raise FormulaError(
-            f"{message}\n  {self.text[start : start + 74]}\n  {' ' * (column - start)}^"
-        )
-
-    def read(self) -> Parsed:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(self.python, mode="eval")
-        except SyntaxError as error:
-            self.explain(error)
-        except (RecursionError, MemoryError):
-            raise FormulaError(sizes.TOO_DEEP) from None
-        return self.branch(tree.body, 0)
-
-    def branch(self, node: ast.expr, depth: int) -> Parsed:
+    def branch(self, part: Part, depth: int) -> Parsed:
         outside, self.needs = self.needs, []
-        expr = self.value(node, depth)
+        expr = self.value(part, depth)
         inside, self.needs = self.needs, outside
         return Parsed(expr, gaps.lost(inside, expr))
 
-    def explain(self, error: SyntaxError) -> NoReturn:
-        if max(itertools.accumulate((c == "(") - (c == ")") for c in self.text)) > sizes.MAX_DEPTH:
-            raise FormulaError(sizes.TOO_DEEP) from None
-        juxtaposed = r"(?<![\w.])[\d.]+\s*(?![eE][-+]?\d)(?=[A-Za-z])|\)\s*(?=\w)|\w\s+(?=\w)"
-        gap = re.search(juxtaposed, re.sub(r"\b(and|or)\b", lambda m: "&" * len(m[0]), self.text))
-        if gap:
-            self.fail("An operator is missing here. Write products with *.", gap.end())
-        if "|" in self.text:
-            self.fail("Write |x| as abs(x).", self.text.index("|"))
-        offset = min(error.offset - 1, len(self.python)) if error.offset else len(self.python)
-        cause = error.msg.split(". ")[0].replace(
-            "invalid syntax", "something is missing or misplaced here"
-        )
-        self.fail(f"Cannot read the formula: {cause}.", self.columns[offset])
-
-    def value(self, node: ast.expr, depth: int) -> sp.Expr:
+    def value(self, part: Part, depth: int) -> sp.Expr:
         if depth > sizes.MAX_DEPTH:
-            self.fail(sizes.TOO_DEEP, node)
-        match node:
-            case ast.Constant(value=int() | float()):
-                return self.number(node)
-            case ast.Name(id=name):
-                return self.name(name.removeprefix(_KEYWORD), node)
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
-                operand = self.value(node.operand, depth + 1)
-                return -operand if isinstance(sign, ast.USub) else operand
-            case ast.BinOp(op=op) if type(op) in _OPERATORS:
-                return self.arithmetic(node, depth)
-            case ast.Call(func=ast.Name(id=name), keywords=[]):
-                return self.checked(self.call(name.removeprefix(_KEYWORD), node, depth + 1), node)
-            case ast.Call(
-                func=ast.BinOp() | ast.Constant() | ast.Call() | ast.UnaryOp(), args=[first]
-            ):
-                self.fail(
-                    "An operator is missing before this bracket. Write products with *.", first
-                )
-            case ast.Call(func=ast.Attribute(attr=name)) if name in CALLABLE:
-                self.fail(f"Write {name}(...) with no module before it.", node)
-            case ast.Compare() | ast.BoolOp():
-                self.fail("A comparison belongs in where(condition, a, b).", node)
-        self.fail(
-            "A formula holds only numbers, names, + - * / ^, round brackets and functions.", node
-        )
+            part.fail(sizes.TOO_DEEP)
+        part = _inner(part)
+        match part.kind, parts(part, part.kind):
+            case "NUMBER", _:
+                if re.search(r"[eE][-+]?0*[1-9]\d{3}", part.text):
+                    part.fail(sizes.TOO_LARGE)
+                return _checked(sp.Rational(Fraction(part.text)), part)
+            case "NAME", _:
+                return self.name(part)
+            case "signed", [sign, operand]:
+                found = self.value(operand, depth + 1)
+                return -found if sign.text == "-" else found
+            case kind, _ if kind in _CHAINS:
+                return self.arithmetic(part, depth)
+            case "call", [head, bracket] if head.text in CALLABLE:
+                return _checked(self.call(head, parts(bracket, "group")[1:], depth + 1), part)
+        part.fail("A stored formula holds only numbers, names, + - * / ^ and functions.")
 
-    def number(self, node: ast.Constant) -> sp.Expr:
-        digits = self.python[node.col_offset : node.end_col_offset]
-        if not re.fullmatch(r"[\d.]+([eE][-+]?\d+)?", digits):
-            self.fail("Write numbers in plain decimal notation.", node)
-        if re.search(r"[eE][-+]?0*[1-9]\d{3}", digits):
-            self.fail(sizes.TOO_LARGE, node)
-        return self.checked(sp.Rational(Fraction(digits)), node)
-
-    def name(self, name: str, node: ast.expr) -> sp.Expr:
-        if name in RESERVED:
-            self.fail(f"{name} is a function: write {name}(...).", node)
-        if name in CONSTANTS:
-            return CONSTANTS[name]
-        meaning = self.names.get(symbol(name), Parsed(symbol(name)))
+    def name(self, token: Part) -> sp.Expr:
+        if token.text in RESERVED:
+            token.fail(f"{token.text} is a function: write {token.text}(...).")
+        named = symbol(token.text)
+        meaning = self.names.get(named, Parsed(CONSTANTS.get(token.text, named)))
         self.needs += [*meaning.gaps, *gaps.needs(meaning.expr)]
         return meaning.expr
 
-    def arithmetic(self, node: ast.BinOp, depth: int) -> sp.Expr:
-        links = [node]  # a + b + c + ... is one level of nesting, however long
-        while isinstance(left := links[-1].left, ast.BinOp) and type(left.op) in _OPERATORS:
-            links.append(left)
-        result = self.value(links[-1].left, depth + 1)
-        for link in reversed(links):
-            right = self.value(link.right, depth + 1)
-            if isinstance(link.op, ast.Pow) and (problem := sizes.power_problem(result, right)):
-                self.fail(problem, link)
-            if isinstance(link.op, ast.Pow):
+    def arithmetic(self, part: Part, depth: int) -> sp.Expr:
+        links: list[tuple[str, Part]] = []  # a + b + c + ... is one level, however long
+        while (part := _inner(part)).kind in _CHAINS:
+            is_power, (part, *rest) = part.kind == "power", parts(part, part.kind)
+            signs = ["^"] if is_power else [sign.text for sign in rest[::2]]
+            links[:0] = zip(signs, rest if is_power else rest[1::2], strict=True)
+        result = self.value(part, depth + 1)
+        for sign, operand in links:
+            right = self.value(operand, depth + 1)
+            if sign == "^":
+                if problem := sizes.power_problem(result, right):
+                    part.fail(problem)
                 self.needs += gaps.of_power(result, right)
-            elif isinstance(link.op, ast.Div):
+            elif sign == "/":
                 self.needs += gaps.of_power(right, sp.S.NegativeOne)
-            result = self.checked(_OPERATORS[type(link.op)](result, right), link.right)
+            result = _checked(_OPERATORS[sign](result, right), operand)
         return result
 
-    def call(self, name: str, node: ast.Call, depth: int) -> sp.Expr:
-        if name not in CALLABLE:
-            close = difflib.get_close_matches(name.lower(), CALLABLE, n=1)
-            hint = f"The functions are {', '.join(CALLABLE)}. For a product, write {name}*(...)."
-            self.fail(
-                f"Unknown function {name!r}. " + (f"Did you mean {close[0]!r}?" if close else hint),
-                node,
-            )
+    def call(self, head: Part, arguments: list[Part], depth: int) -> sp.Expr:
+        name = head.text
         if name == "where":
-            if len(node.args) != 3:
-                self.fail("where takes three arguments: where(condition, a, b).", node)
-            condition = self.condition(node.args[0], depth)
-            then, otherwise = (self.branch(arg, depth) for arg in node.args[1:])
+            condition = self.condition(arguments[0], depth)
+            then, otherwise = (self.branch(argument, depth) for argument in arguments[1:])
             result = sp.Piecewise((then.expr, condition), (otherwise.expr, True))
             self.needs += [sp.Piecewise((gap, condition), (0, True)) for gap in then.gaps]
             self.needs += [sp.Piecewise((0, condition), (gap, True)) for gap in otherwise.gaps]
             self.needs += gaps.needs(result)
             return result
-        args = [self.value(arg, depth) for arg in node.args]
+        args = [self.value(argument, depth) for argument in arguments]
         if name in EXTREMES:
             if len(args) < 2:
-                self.fail(f"{name} takes two or more arguments.", node)
+                head.fail(f"{name} takes two or more arguments.")
             return EXTREMES[name](*args, evaluate=all(arg.is_number for arg in args))
-        if len(args) != 1:
-            self.fail(f"{name} takes one argument.", node)
+        if len(args) != 1 + (name == "binomial"):
+            head.fail(f"{name} takes {'two arguments' if name == 'binomial' else 'one argument'}.")
+        if name in COUNTING:
+            if any(arg.is_number and abs(arg) > sizes.MAX_FACTORIAL for arg in args):
+                head.fail(sizes.TOO_LARGE)
+            return COUNTING[name](*args, evaluate=all(arg.is_number for arg in args))
         if name in ("exp", "expm1") and (problem := sizes.power_problem(sp.E, args[0])):
-            self.fail(problem, node)
+            head.fail(problem)
         if name == "sqrt":
             self.needs += gaps.of_power(args[0], sp.S.Half)
         elif name in ("log", "ln", "log1p"):
@@ -238,20 +192,22 @@ class _Reader:
             return result
         return FUNCTIONS[name](args[0])
 
-    def condition(self, node: ast.expr, depth: int) -> sp.Basic:
+    def condition(self, part: Part, depth: int) -> sp.Basic:
         if depth > sizes.MAX_DEPTH:
-            self.fail(sizes.TOO_DEEP, node)
-        match node:
-            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
-                sides = [self.value(side, depth + 1) for side in (node.left, *node.comparators)]
-                pairs = zip(ops, sides, sides[1:], strict=False)
-                return sp.And(*(_COMPARISONS[type(op)](a, b) for op, a, b in pairs))
-            case ast.BoolOp(op=op, values=parts):
-                join = sp.And if isinstance(op, ast.And) else sp.Or
-                return functools.reduce(join, (self.condition(part, depth + 1) for part in parts))
-        self.fail("Expected a comparison, such as z < 0.", node)
+            part.fail(sizes.TOO_DEEP)
+        part = _inner(part)
+        children = parts(part, part.kind)
+        if part.kind == "comparison":
+            sides = [self.value(side, depth + 1) for side in children[::2]]
+            links = zip(sides, sides[1:], children[1::2], strict=False)
+            return sp.And(*(sp.Rel(a, b, sign.text) for a, b, sign in links))
+        if part.kind not in ("both", "either"):
+            part.fail("Expected a comparison, such as z < 0.")
+        join = sp.And if part.kind == "both" else sp.Or
+        return functools.reduce(join, (self.condition(test, depth + 1) for test in children[::2]))
 
-    def checked(self, expr: sp.Expr, node: ast.expr) -> sp.Expr:
-        if problem := sizes.problem(expr):
-            self.fail(problem, node)
-        return expr
+
+def _checked(expr: sp.Expr, place: Part) -> sp.Expr:
+    if problem := sizes.problem(expr):
+        place.fail(problem)
+    return expr

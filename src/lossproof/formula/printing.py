@@ -1,17 +1,23 @@
 """SymPy expressions as text that the reader takes back."""
 
+import re
+
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from lossproof.errors import FormulaError
-from lossproof.formula.parse import CONSTANTS, RESERVED, symbol
+from lossproof.formula.lexicon import COUNTING, symbol
+from lossproof.formula.spelling import RESERVED
+
+# What Python makes of \alpha, \beta, \frac, \vert, \tanh or \right in a string that is not raw
+_LOST_BACKSLASH = re.compile(r"[\a\b\f\v][a-z]|\t(anh|au|heta|ext|imes|ilde|frac)|\r(ight|ho)")
 
 
 class FormulaPrinter(StrPrinter):
     """Spells a SymPy expression in the formula language, so that both pass the same checks."""
 
     def _print_Symbol(self, expr: sp.Symbol) -> str:
-        if expr.name in (*CONSTANTS, *RESERVED):
+        if expr.name in ("e", *RESERVED):
             raise FormulaError(f"{expr.name} is a constant or a function, not a symbol.")
         return str(symbol(expr.name))
 
@@ -34,6 +40,10 @@ class FormulaPrinter(StrPrinter):
 
     _print_Max = _print_Min = _print_Abs
 
+    def _print_Function(self, expr: sp.Function) -> str:
+        names = {head: name for name, head in COUNTING.items()}
+        return f"{names.get(expr.func, expr.func.__name__)}({self.stringify(expr.args, ', ')})"
+
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
         *cases, (last, otherwise) = expr.args
         if otherwise != sp.true:
@@ -52,7 +62,13 @@ class FormulaPrinter(StrPrinter):
 
 def as_text(value: object) -> str:
     if isinstance(value, sp.Expr):
+        if value.has(sp.pi) and "pi" in map(str, value.free_symbols):
+            raise FormulaError("pi is both the constant and a symbol here. Rename the symbol.")
         return str(FormulaPrinter().doprint(value))
+    if isinstance(value, str) and (lost := _LOST_BACKSLASH.search(value)):
+        raise FormulaError(
+            f'Python took the backslash of {lost[0]!r} for an escape. Write LaTeX as r"...".'
+        )
     if isinstance(value, str | int | float):
         return " ".join(str(value).split())
     raise FormulaError(

@@ -15,12 +15,23 @@ from lossproof.formula.assumptions import Assumed
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import PARTIAL, elementary
-from lossproof.formula.parse import CALLABLE, CONSTANTS, RESERVED, Parsed, parse, parse_with, symbol
+from lossproof.formula.lexicon import CALLABLE, COUNTING, symbol
+from lossproof.formula.parse import Meanings, Parsed, as_written, parse_with, plain
 from lossproof.formula.printing import as_text
-from lossproof.formula.products import Products
-from lossproof.formula.recipe import CUSTOM, LABEL, SCORE, Recipe
+from lossproof.formula.recipe import CUSTOM, Recipe
 from lossproof.formula.signature import Signature
-from lossproof.formula.spelling import NAME, spelled
+from lossproof.formula.spelling import spelled
+from lossproof.formula.transcribing import (
+    arguments_of,
+    definitions,
+    pairs,
+    renamed,
+    role,
+    symbols_in,
+    texts_of,
+    transcribed,
+)
+from lossproof.formula.vocabulary import Vocabulary
 from lossproof.guard import exact_work
 
 _UNTITLED = "A loss"
@@ -126,19 +137,21 @@ def read(
             prediction=prediction,
             density=density,
         )
+    texts = definitions(let)
+    own = _own_names(loss, *(let or {}).values(), prediction)
+    of_pi = Assumed(dict.fromkeys(_shadowed(map(symbol, own)), REALS))
     recipe = Recipe(
         CUSTOM,
         _UNTITLED,
         text,
-        _pairs(_definitions(let)),
-        (Assumed.carried_by(loss) | Assumed.read(assume)).described(),
-        _names(scores, "score") or (SCORE,),
-        _names(labels, "label") or (LABEL,),
+        pairs(texts),
+        (of_pi | Assumed.carried_by(loss) | Assumed.read(assume)).described(),
+        role(scores, "score"),
+        role(labels, "label"),
         None if prediction is None else as_text(prediction),
         density,
     )
-    own = _own_names(loss, *(let or {}).values(), prediction)
-    formula = follow(_with_products(recipe, own))
+    formula = follow(transcribed(recipe, own, arguments_of(let, scores, labels)))
     if labels and not formula.has_label:
         raise FormulaError(f"The label {formula.label} does not occur in the formula.")
     return formula
@@ -157,48 +170,51 @@ def amend(
     """Rename the score and the label. Then replace definitions and domains, symbol by symbol."""
     if density and not recipe.density:
         raise FormulaError(f"{recipe.text} is a loss already. Write the density as a formula.")
-    recipe = _renamed(
-        recipe, _names(scores, "score") or recipe.scores, _names(labels, "label") or recipe.labels
+    recipe = renamed(
+        recipe, role(scores, "score") or recipe.scores, role(labels, "label") or recipe.labels
     )
-    texts = _definitions(let)
+    texts = definitions(let)
     amended = recipe._replace(
         title=_UNTITLED if let else recipe.title,
-        let=_pairs(_definitions(dict(recipe.let)) | texts),
+        let=pairs(definitions(dict(recipe.let)) | texts),
         assume=(Assumed.read(recipe.assume).without(texts) | Assumed.read(assume)).described(),
         prediction=recipe.prediction if prediction is None else as_text(prediction),
     )
     own = _own_names(*(let or {}).values(), prediction)
-    return follow(_with_products(amended, own | _names_in(recipe)))
+    return follow(transcribed(amended, own | symbols_in(texts_of(recipe)), arguments_of(let)))
 
 
 def read_stored(text: str, let: Let, assume: Assume) -> Formula:
     """As release 0.1.0 read it, for what that release stored: yz and λz are one symbol each."""
+    powers = str.maketrans({"²": "^2", "³": "^3"})  # so z²³ was z^2^3
+    texts = {s: value.translate(powers) for s, value in definitions(let).items()}
     if canonical(text) in CATALOGUE:
-        return read(text, {name: parse(value) for name, value in _pairs(_definitions(let))}, assume)
-    pairs, described = _pairs(_definitions(let)), Assumed.read(assume).described()
-    return follow(Recipe(CUSTOM, _UNTITLED, as_text(text), pairs, described))
+        return read(text, {s.name: as_written(value) for s, value in texts.items()}, assume)
+    text, described = as_text(text).translate(powers), Assumed.read(assume).described()
+    return follow(Recipe(CUSTOM, _UNTITLED, text, pairs(texts), described))
 
 
 @exact_work()
 def follow(recipe: Recipe) -> Formula:
     """The formula that `recipe` describes. Following its own recipe gives the same again."""
     scores, labels = tuple(map(symbol, recipe.scores)), tuple(map(symbol, recipe.labels))
-    texts, assumed = _definitions(dict(recipe.let)), Assumed.read(recipe.assume)
+    texts, assumed = definitions(dict(recipe.let)), Assumed.read(recipe.assume)
     declared = assumed.symbols
     if clash := {*scores} & {*labels}:
         raise FormulaError(f"{clash.pop()} cannot be both the score and the label.")
     if clash := {*scores} & texts.keys():
         raise FormulaError(f"{clash.pop()} already has a meaning, so it cannot be defined.")
 
-    written = parse(recipe.text)
-    definitions, expanded = _define(texts)
+    shadowed = _shadowed({*declared, *texts, *scores, *labels})
+    written = as_written(recipe.text, shadowed)
+    defined, expanded = _define(texts, shadowed)
     expr, gaps = parse_with(recipe.text, expanded)
     for score in scores:
         _require_score(expr, score, recipe.text)
-    parts = [written, *definitions.values(), parse(recipe.prediction or "0")]
+    parts = [written, *defined.values(), as_written(recipe.prediction or "0", shadowed)]
     used = set().union(*(part.free_symbols for part in parts))
     for name in (s.name for s in used | texts.keys() | declared if s.name in CALLABLE):
-        if any(re.search(rf"\b{name}\s*\(", spelled(text)) for text in _texts(recipe)):
+        if any(re.search(rf"\b{name}\s*\(", spelled(text)) for text in texts_of(recipe)):
             raise FormulaError(
                 f"{name} is both a symbol and a function here. For a product, write {name}*(...)."
             )
@@ -216,10 +232,12 @@ def follow(recipe: Recipe) -> Formula:
     inputs = [s for s in (*scores, *labels, *parameters) if s in symbols]
     domains, relations = assumed.settled(inputs, signature)
     narrowing = assumed.about(inputs)
-    products = _products(recipe, {s.name for s in (*narrowing.symbols, *texts)})
-    whole = {symbol(name): REALS for name in products.doubtful(_texts(recipe))}
+    kept = {*narrowing.symbols, *texts}
+    words = Vocabulary(texts_of(recipe), recipe.scores, recipe.labels, {s.name for s in kept})
+    doubtful = {*map(symbol, words.doubtful), *shadowed} - kept
+    whole = dict.fromkeys(sorted(doubtful, key=str), REALS)
     settled = recipe._replace(
-        let=tuple((s.name, texts[s]) for s in definitions),
+        let=tuple((s.name, texts[s]) for s in defined),
         assume=(narrowing | Assumed(whole)).described(),
     )
     prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
@@ -227,21 +245,27 @@ def follow(recipe: Recipe) -> Formula:
         _require_of_scores(prediction, signature)
     gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
     formula = Formula(
-        settled, signature, written, definitions, expr, domains, prediction, gaps, relations
+        settled, signature, written, defined, expr, domains, prediction, gaps, relations
     )
     if recipe.density:
         from lossproof.formula.density import negative_log
 
         formula = negative_log(formula)
+    if formula.expr.has(*COUNTING.values()):
+        raise FormulaError(
+            "Factorials, Γ and binomial coefficients are not supported yet, except as factors of a "
+            "density that are free of the score. Leave out any term that is free of the score."
+        )
     return formula
 
 
-def _texts(recipe: Recipe) -> list[str]:
-    return [recipe.text, *dict(recipe.let).values(), recipe.prediction or ""]
-
-
-def _names_in(recipe: Recipe) -> set[str]:
-    return {spelled(name) for text in _texts(recipe) for name in NAME.findall(text)}
+def read_beside(formula: Formula, text: Written) -> Parsed:
+    """Another expression in the names of `formula`, with their definitions put in."""
+    recipe, typed = formula.recipe, as_text(text)
+    declared = {s.name for s in (*formula.domains, *formula.definitions)} | _own_names(text)
+    words = Vocabulary([typed], recipe.scores, recipe.labels, declared)
+    _, meanings = _define(definitions(formula.let), _shadowed(map(symbol, declared)))
+    return parse_with(plain(typed, words, formula.domains), meanings)
 
 
 def _own_names(*given: object) -> set[str]:
@@ -249,52 +273,9 @@ def _own_names(*given: object) -> set[str]:
     return {spelled(s.name) for e in given if isinstance(e, sp.Expr) for s in e.free_symbols}
 
 
-def _products(recipe: Recipe, declared: set[str]) -> Products:
-    return Products(_texts(recipe), recipe.scores, recipe.labels, declared)
-
-
-def _with_products(recipe: Recipe, whole: set[str]) -> Recipe:
-    """What the user typed, with each product's sign put in. `follow` takes every name whole."""
-    declared = {*whole, *dict(recipe.let), *(s.name for s in Assumed.read(recipe.assume).symbols)}
-    spell = _products(recipe, declared).spell
-    return recipe._replace(
-        text=spell(recipe.text),
-        let=tuple((name, spell(text)) for name, text in recipe.let),
-        prediction=recipe.prediction and spell(recipe.prediction),
-    )
-
-
-def _names(given: Names, part: str) -> tuple[str, ...]:
-    names = [given] if isinstance(given, str | sp.Symbol) else list(given or ())
-    if len(names) > 1:
-        raise FormulaError(f"A loss has one {part}, but {len(names)} were named.")
-    return tuple(_definable(str(name), f"be the {part}").name for name in names)
-
-
-def _renamed(recipe: Recipe, scores: tuple[str, ...], labels: tuple[str, ...]) -> Recipe:
-    changes = dict(zip((*recipe.scores, *recipe.labels), (*scores, *labels), strict=True))
-    if all(old == new for old, new in changes.items()):
-        return recipe
-    formula = follow(recipe)
-    others = {s.name for s in (*formula.parameters, *formula.definitions)}
-    if clash := others & {*changes.values()}:
-        raise FormulaError(f"The formula already uses the name {clash.pop()} for something else.")
-
-    def rename(text: str) -> str:
-        return NAME.sub(lambda name: changes.get(symbol(name[0]).name, name[0]), text)
-
-    return recipe._replace(
-        text=rename(recipe.text),
-        let=tuple((name, rename(text)) for name, text in recipe.let),
-        assume=tuple(map(rename, recipe.assume)),
-        scores=scores,
-        labels=labels,
-        prediction=recipe.prediction and rename(recipe.prediction),
-    )
-
-
-def _pairs(texts: dict[sp.Symbol, str]) -> tuple[tuple[str, str], ...]:
-    return tuple((s.name, text) for s, text in texts.items())
+def _shadowed(declared: Iterable[sp.Symbol]) -> Meanings:
+    """π is the constant unless it is declared."""
+    return {s: Parsed(s) for s in declared if s.name == "pi"}
 
 
 def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
@@ -307,34 +288,19 @@ def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
         raise FormulaError("The prediction does not depend on the score.")
 
 
-def _definitions(let: Let) -> dict[sp.Symbol, str]:
-    if let and not isinstance(let, Mapping):
-        raise FormulaError("`let` is a dict from names to formulas, such as {'p': 'sigmoid(z)'}.")
-    return {
-        _definable(str(name), "be defined"): as_text(value) for name, value in (let or {}).items()
-    }
-
-
-def _definable(name: str, wish: str) -> sp.Symbol:
-    defined = symbol(name.strip())
-    if defined.name in ("and", "or", *CONSTANTS, *RESERVED):
-        raise FormulaError(f"{name} already has a meaning, so it cannot {wish}.")
-    return defined
-
-
 def _define(
-    texts: dict[sp.Symbol, str],
+    texts: dict[sp.Symbol, str], shadowed: Meanings
 ) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, Parsed]]:
     """The definitions in order of dependence: as written, and with the earlier ones put in."""
     if len(texts) > sizes.MAX_DEPTH:
         raise FormulaError(f"There are more than {sizes.MAX_DEPTH} definitions.")
-    written = {s: parse(text) for s, text in texts.items()}
+    written = {s: as_written(text, shadowed) for s, text in texts.items()}
     needs = {s: [other for other in texts if value.has(other)] for s, value in written.items()}
     try:
         order = list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
         raise FormulaError(f"{error.args[1][0]} is defined in terms of itself.") from None
-    expanded: dict[sp.Symbol, Parsed] = {}
+    expanded = dict(shadowed)
     for s in order:
         expanded[s] = parse_with(texts[s], expanded)
     return {s: written[s] for s in order}, expanded

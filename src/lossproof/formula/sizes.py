@@ -9,6 +9,7 @@ MAX_NODES = 600  # once definitions are substituted
 MAX_SYMBOLS = 12
 MAX_DIGITS = 308  # of any numerator or denominator
 MAX_POWER = 100  # a numeric exponent on anything but a number
+MAX_FACTORIAL = 170  # 171! has more digits than a number may
 
 TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} levels deep."
 TOO_LARGE = f"This number is too large or too small: the limit is {MAX_DIGITS} digits."

@@ -1,0 +1,77 @@
+"""The names that mean something in every formula."""
+
+import re
+from collections.abc import Callable
+
+import sympy as sp
+
+from lossproof.errors import FormulaError
+from lossproof.formula import functions, sizes
+from lossproof.formula.spelling import spelled
+
+FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
+    **{head.__name__: head for head in functions.FUNCTIONS},
+    "ln": sp.log,
+    "log1p": lambda x: sp.log(1 + x),
+    "expm1": lambda x: sp.exp(x) - 1,
+    "sqrt": sp.sqrt,
+    "abs": lambda x: sp.Abs(x, evaluate=x.is_number),
+    "sign": lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
+}
+EXTREMES = {"max": sp.Max, "min": sp.Min}
+COUNTING = {  # these can be read, but not compiled
+    "factorial": sp.factorial,
+    "Gamma": sp.gamma,
+    "lgamma": sp.loggamma,
+    "binomial": sp.binomial,
+}
+CALLABLE = (*FUNCTIONS, *EXTREMES, *COUNTING, "where")
+CONSTANTS = {"e": sp.E, "pi": sp.pi}
+
+_SYNONYMS = {
+    "sigmoid": "sigma expit logistic",
+    "atan": "arctan",
+    "asinh": "arcsinh arsinh",
+    "acosh": "arccosh arcosh",
+    "atanh": "arctanh artanh",
+    "sign": "sgn",
+    "max": "maximum",
+    "min": "minimum",
+    "lgamma": "loggamma gammaln",
+    "binomial": "binom",
+}
+SYNONYMS = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
+SHORTHANDS = {  # each is written out as it is read
+    "relu": "max({0}, 0)",
+    "sech": "(1/cosh({0}))",
+    "logsigmoid": "log(sigmoid({0}))",
+    "heaviside": "((1 + sign({0}))/2)",
+    "pow": "(({0})^({1}))",
+    "clip": "min(max({0}, {1}), {2})",
+    "clamp": "min(max({0}, {1}), {2})",
+}
+INVERSES = {"tan": "atan", "sinh": "asinh", "cosh": "acosh", "tanh": "atanh", "sigmoid": "logit"}
+SYMPY_FORMS = ("Piecewise", "Eq", "Ne")
+# Before an operand these are surely functions, and so no factors of a product.
+UNSUPPORTED = (
+    *("sin", "cos", "tan", "cot", "sec", "csc", "coth", "csch", "arcsin", "arccos", "lg"),
+    *("floor", "ceil", "digamma", "softmax", "logsumexp", "mod", "not"),
+)
+
+
+def function_called(name: str) -> str | None:
+    """The function that `name` spells. A word may have capitals, as Max and ReLU do."""
+    if name in (*CALLABLE, *SYMPY_FORMS):
+        return name
+    word = name if name in ("Sigma", "PHI") else name.lower()
+    return SYNONYMS.get(word) or (word if word in (*CALLABLE, *SHORTHANDS) else None)
+
+
+def symbol(name: str) -> sp.Symbol:
+    """The real symbol called `name`. A Greek letter is the same symbol as its spelled name."""
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{sizes.MAX_NAME - 1}}}", spelled(name)):
+        raise FormulaError(
+            f"{name[:50]!r} cannot name a symbol. Use a letter, then letters, digits or "
+            f"underscores, {sizes.MAX_NAME} at most."
+        )
+    return sp.Symbol(spelled(name), real=True)

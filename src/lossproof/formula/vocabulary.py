@@ -1,0 +1,318 @@
+"""What each word of one loss is: a symbol, a product of symbols, or a function."""
+
+import difflib
+import functools
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NoReturn
+
+from lossproof.formula import sizes
+from lossproof.formula.lexicon import CALLABLE, CONSTANTS, UNSUPPORTED, function_called
+from lossproof.formula.recipe import LABEL, SCORE
+from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token, is_latex
+from lossproof.formula.spelling import GREEK, RESERVED, spelled
+from lossproof.formula.typography import (
+    ROW_INDICES,
+    Tokens,
+    ends_operand,
+    is_condition,
+    names_in,
+    starts_operand,
+    typeset,
+    words_in,
+)
+
+_GREEK = "Α-Ωα-ω"
+_LETTERS = re.compile(rf"[{_GREEK}](?:_\w*|\d*)|[^{_GREEK}]+")  # λ, with any subscript, or the rest
+_MOST_READINGS = 8
+_SHORT = 3  # letters in a word that is more likely a product, such as kz, than a name
+_LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
+# Letters that name functions so often that f(z - y) is no product, unless f is known as a number.
+_OFTEN_FUNCTIONS = {*"fghBEFGHLP", "ell", "rho", "psi", "Psi", "Theta"}
+_SUMS = ("sum", "prod", "Sigma", "Pi", "int")
+
+
+class Vocabulary:
+    """Of the `texts` of one loss. A name in `declared` is one symbol.
+
+    `arguments` holds the x of a name declared as f(x). Without `scores`, any symbol may be one.
+    """
+
+    def __init__(
+        self,
+        texts: Collection[str],
+        scores: Collection[str] = (SCORE,),
+        labels: Collection[str] = (LABEL,),
+        declared: Collection[str] = (),
+        arguments: Mapping[str, tuple[str, ...]] | None = None,
+    ) -> None:
+        self.texts, self.scores, self.arguments = texts, {*scores}, arguments or {}
+        self.roles = {*(scores or [SCORE]), *labels}
+        self.declared = {*declared, *self.roles}
+        self._readings = functools.cache(self._find_readings)
+        self.alone = {name for text in texts for name in self._alone(typeset(text).tokens)}
+        self.is_in_print = any(is_latex(t) or _omits_signs(typeset(t).tokens) for t in texts)
+        self.known = (self.declared | self.alone | {*CONSTANTS}) - {*RESERVED}
+
+    @property
+    def doubtful(self) -> list[str]:
+        """The names in plain texts that need a declaration to be read as one symbol."""
+        words = {word for text in self.texts for word in words_in(typeset(text).tokens)}
+        return sorted({w.name for w in words if self._letters(w)[1:] or self._readings(w.name)})
+
+    def sorted_out(self, text: str, tokens: Tokens) -> Tokens:
+        """With each WORD replaced by NAME, FUNCTION and OPERATOR tokens."""
+        return (*_Sorter(self, is_latex(text), _omits_signs(tokens)).level(tokens),)
+
+    def is_whole(self, word: Token) -> bool:
+        fixed = word.name in (*self.declared, *CONSTANTS, *GREEK, *UNSUPPORTED)
+        return fixed or word.style is not Style.TYPED or bool(function_called(word.name))
+
+    def _letters(self, word: Token) -> list[Token]:
+        """Each Greek letter is a symbol of its own."""
+        return [word] if self.is_whole(word) else _split(word, _LETTERS.findall(word.text))
+
+    def _alone(self, tokens: Tokens) -> Iterator[str]:
+        """The names that are surely numbers, since no bracket follows and they are no f(x)'s x."""
+        for last, token, after in zip((None, *tokens), tokens, (*tokens[1:], None), strict=False):
+            if token.kind == "WORD":
+                letters = self._letters(token)
+                yield from (x.name for x in (letters[:-1] if _is_bracket(after) else letters))
+            elif not (last and last.kind == "WORD" and names_in(token)) or self._calls(last):
+                yield from self._alone(token.inside)
+
+    def _calls(self, word: Token) -> bool:
+        return bool(function_called(self._letters(word)[-1].name))
+
+    def _find_readings(self, name: str) -> list[tuple[str, ...]]:
+        """Ways to split `name` wholly into known symbols, with a score or a label among them."""
+        if self.is_whole(Token("WORD", name, 0)) or len(name) > sizes.MAX_NAME:
+            return []
+        # Where yz and yzz both occur, the first is no symbol from which to make the second.
+        parts = [x for x in sorted(self.known) if x != name and x in name and not self._readings(x)]
+
+        @functools.cache
+        def splits(rest: str) -> list[tuple[str, ...]]:
+            starts = (part for part in parts if rest.startswith(part))
+            found = [(part, *more) for part in starts for more in splits(rest[len(part) :])]
+            return found[:_MOST_READINGS] if rest else [()]
+
+        return [found for found in splits(name) if self.roles & {*found}]
+
+
+class _Sorter:
+    """Sorts the words of one text. `is_free` says that it leaves out other signs of products."""
+
+    def __init__(self, vocabulary: Vocabulary, latex: bool, is_free: bool) -> None:
+        self.words, self.latex, self.is_free = vocabulary, latex, latex or is_free
+
+    def level(self, tokens: Tokens) -> Iterator[Token]:
+        rest = list(tokens)
+        while rest:
+            token = rest.pop(0)
+            if token.text in ("1", "I", "χ") and self._marks_indicator(token, rest):
+                del rest[: rest[0].kind == "SUB"]
+                token = replace(rest.pop(0), gap=token.gap)
+                token = replace(token, text="()") if token.text == BRACES else token
+            if token.kind == "WORD":
+                if [t.kind for t in rest[:2]] == ["STOP", "WORD"]:
+                    token.fail(f"Write {rest[1].text}(...) with no module before it.")
+                *factors, last = self._factors(token, rest)
+                yield from (self._symbol(factor, []) for factor in factors)
+                yield self._function(last, rest) or self._symbol(last, rest)
+            else:
+                yield replace(token, inside=(*self.level(token.inside),))
+
+    def _marks_indicator(self, token: Token, rest: list[Token]) -> bool:
+        after = rest[bool(rest) and rest[0].kind == "SUB" :]
+        is_free = token.name not in self.words.declared and token.name == spelled(token.text)
+        return bool(is_free and after and after[0].kind == "GROUP" and is_condition(after[0]))
+
+    def _factors(self, word: Token, rest: list[Token]) -> list[Token]:
+        *letters, last = self.words._letters(word)
+        return [x for letter in letters for x in self._product(letter, [])] + self._product(
+            last, rest
+        )
+
+    def _product(self, word: Token, rest: list[Token]) -> list[Token]:
+        words, name = self.words, word.name
+        if words.is_whole(word) or len(word.text) == 1 or self._base(word, rest):
+            return [word]
+        for function in RESERVED if rest and starts_operand(rest[0]) else ():
+            head = word.text.removesuffix(function)
+            if head != word.text and (head in words.known or words._readings(head)):  # ylog(p)
+                factor, called = _split(word, [head, function])
+                return [*self._product(factor, []), called]
+        if readings := words._readings(name):
+            first, *others = readings
+            is_power_of_e = first[-1] == "e" and bool(rest) and rest[0].kind == "POWER"
+            has_constant = CONSTANTS.keys() & {*first[: len(first) - is_power_of_e]}  # ez: e^z?
+            has_score = self.is_free or not words.scores or words.scores & {*first}
+            if others or (has_constant and not self.latex) or not has_score:
+                _doubt(word, " or ".join("*".join(reading) for reading in readings[:3]))
+            return _split(replace(word, marks="", index=""), first)
+        return self._unknown(word, rest) if self.is_free else [word]
+
+    def _unknown(self, word: Token, rest: list[Token]) -> list[Token]:
+        """A word that does not split into known symbols, in a text that leaves signs out."""
+        for function in RESERVED:
+            if word.name.startswith(function) and word.name[len(function) :] in self.words.known:
+                _doubt(word, f"{function}({word.name.removeprefix(function)})")
+        letters = _split(word, re.findall(r".\d*", word.text))
+        names = [self._of_a_row(letter) for letter in letters]
+        is_short = len(letters) <= _SHORT and word.text.isalnum()
+        has_role = is_short and self.words.roles & {*names}
+        if len(letters) == 1 or not (self.latex or has_role):
+            return [word]
+        if self.latex and (len(letters) == 2 or has_role or self.words.known >= {*names}):
+            return letters
+        return [word] if rest and _is_bracket(rest[0]) else _doubt(word, "*".join(names))
+
+    def _base(self, word: Token, rest: list[Token]) -> str | None:
+        """That of a logarithm: the 2 of log_2."""
+        base = r"\w+" if word.style is Style.OPERATOR else r"\d+|e"
+        found = re.fullmatch(f"log_({base})", word.name)
+        return found[1] if found and _operand(rest) else None
+
+    def _function(self, word: Token, rest: list[Token]) -> Token | None:
+        name, operand = word.name, _operand(rest)
+        called = name if self._base(word, rest) or name == "tan" else function_called(name)
+        if name in self.words.declared and name not in RESERVED:
+            return None
+        if name in _LETTER_FUNCTIONS:
+            is_number = name in self.words.alone and not _is_power(rest)
+            if not _is_bracket(operand) or (_is_power(rest) and name in ("sigma", "phi")):
+                if _is_bracket(operand) and not _is_inverse(rest):
+                    word.fail(
+                        f"{name} may be a function or a number here. Put the power after the "
+                        f"bracket, or declare the number, as with the assumption '{name} > 0'."
+                    )
+                if not _is_bracket(operand):
+                    return None
+            if is_number:
+                word.fail(
+                    f"{name} is both a symbol and a function here. For a product, write "
+                    f"{name}*(...) or declare the symbol, as with the assumption '{name} > 0'."
+                )
+        elif not (called and operand) or (name == "tan" and not _is_inverse(rest)):
+            if name in RESERVED or (called and word.style is Style.OPERATOR):
+                word.fail(f"{name} is a function: write {name}(...).") if name != "tan" else None
+            if word.style is Style.OPERATOR or (operand and name in (*UNSUPPORTED, *_SUMS)):
+                _unknown_function(word)
+            return None
+        is_call = operand is not None and operand.kind == "GROUP" and operand.text != "||"
+        return Token("FUNCTION" if is_call else "OPERATOR", called or name, word.column, word.gap)
+
+    def _symbol(self, word: Token, rest: list[Token]) -> Token:
+        """Takes the (x) of an f(x) out of `rest`, where the whole stands for one number."""
+        name, words = self._of_a_row(word), self.words
+        stem = name.partition("_")[0]
+        if word.text in ("Σ", "Π") and word.index and name not in words.declared:
+            _unknown_function(replace(word, index=""))
+        if name == f"{stem}_plus" and stem in words.declared and name not in words.declared:
+            word.fail(f"This may be max({stem}, 0) or a name. {_if_one_symbol(name)}")
+        is_signed = [(t.kind == "SIGN", bool(t.gap)) for t in rest[:2]]
+        if name.endswith("_") and is_signed == [(True, False), (False, True)]:
+            word.fail(f"This may be a subscript or a sum. Write {name}{{{rest[0].text}}}.")
+        if rest and _is_bracket(rest[0]) and self._is_applied(word, name, rest[0]):
+            del rest[0]
+        return Token("NAME", name, word.column, word.gap, word.style)
+
+    def _is_applied(self, word: Token, name: str, bracket: Token) -> bool:
+        """True for the f(x) that is one number, and False for the product a(z - y)."""
+        words, inside, stem = self.words, names_in(bracket), name.partition("_")[0]
+        if name in words.arguments:
+            if tuple(map(_stem, inside)) == tuple(map(_stem, words.arguments[name])):
+                return True
+            bracket.fail(
+                f"{name} stands for {name}({', '.join(words.arguments[name])}) only. Define "
+                f"another name for this, or write a product as {name}*(...)."
+            )
+        is_letter = len(stem.rstrip("0123456789")) == 1 or stem in (*GREEK, "ell")
+        if inside and (is_letter or name in words.declared):
+            is_of_features = _stem(inside[0]) in "xX" and not words.known & {*inside}
+            if is_of_features or (name in words.declared - words.roles and _of(inside, words)):
+                return True
+        is_often = stem in _OFTEN_FUNCTIONS or word.text in ("gamma", "beta", "zeta")
+        is_often |= is_condition(bracket) and stem in ("delta", "p")
+        is_factor = name in words.known or (not is_often and (is_letter or bracket.gap))
+        if inside or not is_factor or any(token.kind == "COMMA" for token in bracket.inside):
+            _unknown_function(word)
+        return False
+
+    def _of_a_row(self, word: Token) -> str:
+        """Its name. In print, yᵢ is the y of one row."""
+        stem, _, index = word.name.rpartition("_")
+        is_row = self.is_free and index in ROW_INDICES and word.name not in self.words.declared
+        return stem if is_row and stem in self.words.declared else word.name
+
+
+def _of(names: tuple[str, ...], words: Vocabulary) -> bool:
+    """Whether p(z) only says what the defined p depends on."""
+    return {*map(_stem, names)} <= (words.scores or {SCORE})
+
+
+def _stem(name: str) -> str:
+    return name.partition("_")[0]
+
+
+def _omits_signs(tokens: Tokens) -> bool:
+    """Whether the text is in a book's notation, and not a program's."""
+    pairs = itertools.pairwise(tokens)
+    return any(
+        (starts_operand(b) and (ends_operand(a) or a.kind == "WORD"))
+        and not (a.kind == "WORD" and b.text == "()" and a.name in CALLABLE)
+        for a, b in pairs
+    ) or any(t.index or t.marks or t.text == "||" or _omits_signs(t.inside) for t in tokens)
+
+
+def _split(word: Token, texts: Collection[str]) -> list[Token]:
+    """The accents and the subscript go to the last part."""
+    *heads, last = texts
+    columns = [*itertools.accumulate(map(len, heads), initial=word.column)]
+    found = [Token("WORD", text, column) for text, column in zip(heads, columns, strict=False)]
+    found.append(replace(word, text=last, column=columns[-1], gap=Gap.NONE))
+    return [replace(found[0], gap=word.gap), *found[1:]]
+
+
+def _is_bracket(token: Token | None) -> bool:
+    return token is not None and token.kind == "GROUP" and token.text not in (BRACES, CASES, "||")
+
+
+def _is_power(rest: list[Token]) -> bool:
+    return bool(rest) and rest[0].kind == "POWER"
+
+
+def _is_inverse(rest: list[Token]) -> bool:
+    return _is_power(rest) and [token.text for token in rest[1].inside] == ["-", "1"]
+
+
+def _operand(rest: list[Token]) -> Token | None:
+    """What a function would act on, after the power of tanh^2 z. A symbol's a^log(z) has none."""
+    if _is_power(rest):
+        rest = rest[2:] if len(rest) > 2 and not function_called(rest[1].name) else []
+    return rest[0] if rest and starts_operand(rest[0]) else None
+
+
+def _doubt(word: Token, options: str) -> NoReturn:
+    word.fail(f"{word.name} looks like a product. Write {options}. {_if_one_symbol(word.name)}")
+
+
+def _if_one_symbol(name: str) -> str:
+    return f"If it is one symbol, declare it, as with the assumption '{name} in (-inf, inf)'."
+
+
+def _unknown_function(word: Token) -> NoReturn:
+    name = word.name
+    if _stem(name) in _SUMS:
+        word.fail("Write the loss of one row, with no sum or product over the rows.")
+    if name in ("top", "intercal"):
+        word.fail("Write the loss in the score z, in place of a product of vectors.")
+    if close := difflib.get_close_matches(name.lower(), CALLABLE, n=1, cutoff=0.7):
+        hint = f"Did you mean {close[0]!r}?" if name != "gamma" else "Did you mean 'Gamma'?"
+    else:
+        hint = f"The functions are {', '.join(CALLABLE)}."
+    product = f" For a product, write {name}*(...)." * (word.style is not Style.OPERATOR)
+    word.fail(f"Unknown function {name!r}. {hint}{product}")
