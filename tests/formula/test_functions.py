@@ -117,4 +117,4 @@ def test_a_new_functions_name_may_still_be_a_symbol():
     d = lp.derive("(logit - y)^2/phi", let={"logit": "2*z"}, assume="phi > 0")
     assert d.compile().value(1, 0, phi=2) == 2
     with pytest.raises(lp.FormulaError, match=r"write phi\*\("):
-        lp.derive("phi(z - y)^2", assume="phi > 0")
+        lp.derive("phi(z - y)^2/phi")

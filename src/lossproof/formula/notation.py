@@ -211,9 +211,8 @@ class Speller:
         return first(part).kind == "NAME" and first(part).gap <= self.latex
 
     def _power(self, base: Part, exponent: Part) -> Plain:
-        power = self.value(exponent).at(
-            Binding.POWER if exponent.kind == "group" else Binding.SIGNED
-        )
+        is_braced = exponent.kind == "group"
+        power = self.value(exponent).at(Binding.POWER if is_braced else Binding.SIGNED)
         self._require_outside(base, f"^{power}")
         return Plain(f"{self.value(base).at(Binding.ATOM)}^{power}", Binding.POWER)
 
