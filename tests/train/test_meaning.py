@@ -114,3 +114,10 @@ def test_a_likelihood_keeps_its_mean_under_a_given_prediction():
     assert_allclose(loss.predict(z), 2 * np.exp(z))
     assert_allclose(recognise(loss).information(z), np.exp(z))
     assert recognise(bound("huber", None, {"delta": 50}, classify=False)) is None
+
+
+def test_a_score_of_one_sign_implies_the_labels_0_and_1():
+    X, y = np.repeat([[0.0], [1.0]], 4, axis=0), [1, 0, 0, 0, 1, 1, 1, 0]
+    loss = "-(y*log(p) + (1-y)*log(1-p))"
+    model = lp.Classifier(loss, np.inf, let={"p": "e^z"}, assume="z < 0").fit(X, y)
+    np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.25, 0.75], rtol=1e-6)

@@ -22,7 +22,7 @@ def implied_labels(formula: Formula) -> tuple[int, ...]:
     box, pair = Box.around(formula), (-1, 1)
     with contextlib.suppress(Undecided):
         (at_zero,) = at_labels(formula.expr, formula.label, (0,), box)
-        is_even = claims.vanishes(at_zero - _mirror(at_zero, box), box)
+        is_even = _is_symmetric(box) and claims.vanishes(at_zero - _mirror(at_zero, box), box)
         if not (is_even and -1 in box[formula.label]):
             pair = (0, 1)
     return pair if all(label in box[formula.label] for label in pair) else ()
@@ -76,7 +76,7 @@ def _margin_direction(losses: list[sp.Expr], box: Box) -> int | None:
     """The sign of the score that the greater label prefers, if the labels' losses are mirror
     images up to a weight. Such a loss of the margin parts the classes at 0."""
     z, (low, high) = box.score, losses
-    if box[z].low != -box[z].high:
+    if not _is_symmetric(box):
         return None
     weights = [symbolic.substitute(loss, {z: sp.S.Zero}, box) for loss in losses]
     gain, positive = _mirror(high, box) - high, box.where(z, Domain(Fraction(0), box[z].high))
@@ -84,6 +84,10 @@ def _margin_direction(losses: list[sp.Expr], box: Box) -> int | None:
         ways = [way for way in (1, -1) if claims.is_nonnegative(way * gain, positive)]
         return sum(ways)
     return None
+
+
+def _is_symmetric(box: Box) -> bool:
+    return box[box.score].low == -box[box.score].high
 
 
 def _mirror(expr: sp.Expr, box: Box) -> sp.Expr:
