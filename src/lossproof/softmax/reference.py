@@ -29,7 +29,7 @@ Number = TypeVar("Number", arb, Array)
 
 
 @dataclass(frozen=True)
-class Cell:
+class ResultEntry:
     """One number in the result of a kernel."""
 
     kernel: str
@@ -52,7 +52,7 @@ class Cell:
         return float(ALLOWED * (self.true - computed).abs_upper() / self.tolerance)
 
 
-def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[Cell]:
+def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list[ResultEntry]:
     """Each kernel's results at `classes`, which hold the label."""
     for precision in _PRECISIONS:
         with working_precision(precision):
@@ -62,7 +62,7 @@ def entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> list
     return found
 
 
-def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Iterator[Cell]:
+def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Iterator[ResultEntry]:
     # All other classes count only through their scores, so equal ones are taken together.
     rest = Counter(score for place, score in enumerate(scores) if place not in classes)
     groups = [(scores[place], 1) for place in classes] + list(rest.items())
@@ -77,7 +77,7 @@ def _entries(scores: Sequence[float], label: int, classes: Sequence[int]) -> Ite
             true = formula(shares, *at, 0)
             moves = (weight * slope(shares, *at, group) for group, weight in enumerate(weights))
             scale = sum((move.abs_lower() for move in moves), true.abs_lower())
-            yield Cell(kernel, tuple(classes[group] for group in index), true, scale.lower())
+            yield ResultEntry(kernel, tuple(classes[group] for group in index), true, scale.lower())
 
 
 @cache
