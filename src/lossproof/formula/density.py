@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from lossproof.algebra import ranges
-from lossproof.algebra.box import NONNEGATIVE, SIGNS, Box, Signs, cut, exact, fraction
+from lossproof.algebra.box import NONNEGATIVE, SIGNS, Box, Signs, cut, fraction
 from lossproof.algebra.logarithms import expand_logs
 from lossproof.algebra.sampling import points_in
 from lossproof.errors import FormulaError
@@ -61,6 +61,18 @@ def negative_log(density: Formula) -> Formula:
         density=substitute(density.written, unused),
         dropped=substitute(sp.Piecewise(*((c.dropped, c.condition) for c in cases)), unused),
     )
+
+
+def log_dropped(formula: Formula) -> sp.Expr:
+    """In lgamma, since the factor itself soon leaves float64."""
+
+    def log(factor: sp.Expr) -> sp.Expr:
+        if isinstance(factor, sp.Piecewise):
+            return sp.Piecewise(*((log(value), test) for value, test in factor.args))
+        factor = factor.rewrite(sp.gamma).replace(sp.gamma, lambda x: sp.exp(sp.loggamma(x)))
+        return expand_logs(sp.log(factor, evaluate=False), lambda _: True, lambda _: False)
+
+    return log(elementary(substitute(formula.dropped, formula.meanings)))
 
 
 class _Density:
@@ -147,9 +159,7 @@ class _Density:
         if ranges.signs(expr, self.box) <= NONNEGATIVE:
             return
         for point in points_in(self.box):
-            values = {x: exact(value) for x, value in point.items()}
-            is_inside = all(r.xreplace(values) == sp.true for r in self.formula.relations)
-            if is_inside and ranges.evaluate(expr, point) < 0:
+            if ranges.evaluate(expr, point) < 0:
                 place = ", ".join(f"{x} = {value}" for x, value in point.items())
                 raise FormulaError(
                     f"A probability or density is never negative, but this one is at {place}. "

@@ -14,6 +14,7 @@ from lossproof.backends.numpy.printer import body
 from lossproof.backends.source import TEMPLATES, WIDTH, excerpt, listed
 from lossproof.formula import relations
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.printing import as_text
 from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
 from lossproof.program.kernelset import DERIVATIVES, Program
@@ -47,7 +48,8 @@ def module_source(formula: Formula, program: Program) -> str:
         calls = (x.data.__name__ for x in steps if x.op == "call")
         wide_helpers = excerpt(unbounded, ["_rounded", *calls])
     taken = set(names.symbols)
-    statement = [formula.text, *(f"{name} = {text}" for name, text in formula.recipe.let)]
+    loss = formula.text if formula.density is None else as_text(formula.written)
+    statement = [loss, *(f"{name} = {text}" for name, text in formula.recipe.let)]
     return TEMPLATES.get_template("backends/numpy/module.py.jinja").render(
         formula=formula,
         statement=[line for text in (*statement, *formula.assume) for line in _wrap(text)],

@@ -103,9 +103,9 @@ def _expected(n: _Notation, found: Information) -> Iterator[Block]:
         yield say("The probabilities of the labels are proved to add up to 1 for every {}.", z)
     else:
         words = (
-            "Assume, as is not proved here, that {} adds up or integrates to 1 for every {}, over "
-            "labels that do not depend on {}, and that this total may be differentiated term by "
-            "term."
+            "Assume, as is not proved here, that {} adds up or integrates to the same total for "
+            "every {}, as a density does, over labels that do not depend on {}, and that this "
+            "total may be differentiated term by term."
         )
         yield say(words, n.f, z, z)
     words = (
