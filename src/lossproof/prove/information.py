@@ -45,17 +45,18 @@ def total(calculus: Calculus) -> Total:
             if calculus.points.agree(whole, sp.S.One) is False:
                 return "refuted"
     signs = ranges.signs(calculus.public(1), box)  # a slope of one sign cannot average to 0
-    is_moving = any(r.has(formula.score) and r.has(formula.label) for r in formula.relations)
-    return "assumed" if signs >= NONZERO and not is_moving else "refuted"
+    return "assumed" if signs >= NONZERO else "refuted"
 
 
 def information(calculus: Calculus) -> Information | None:
     if total(calculus) == "refuted":
         return None
+    meanings = calculus.formula.meanings
     for argument in (_fixed_hessian, _finite_sum, _fixed_square, _zero_means):
         with contextlib.suppress(Undecided):
-            if (found := argument(calculus)) and found.value != 0:
-                return found
+            if found := argument(calculus):
+                signs = ranges.signs(found.value.xreplace(meanings), calculus.points.box)
+                return found if 1 in signs else None  # else the formula is no density
     return None
 
 
