@@ -69,6 +69,6 @@ def test_the_normal_equations_are_solved_with_and_without_a_ridge(formula, small
         assert gradient == pytest.approx(0 * gradient, abs=1e-10)
 
 
-@pytest.mark.parametrize("formula", ["-(z-y)^2", "a*(z-y)^2", "abs(z-y)+z^2", "y*(z-y)^2"])
+@pytest.mark.parametrize("formula", ["-(z-y)^2", "a*(z-y)^2", "(z-y)^2 + (z > 0)", "y*(z-y)^2"])
 def test_other_quadratics_get_no_normal_equations(formula):
     assert "normal equations" not in printed(formula)

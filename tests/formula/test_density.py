@@ -8,16 +8,30 @@ from scipy import special, stats
 
 import lossproof as lp
 from lossproof.errors import FormulaError
+from lossproof.formula.density import log_dropped
 from lossproof.formula.functions import elementary
 from lossproof.formula.reading import read
+from lossproof.render.terminal import terminal
 
 Z, A = 0.3, 0.75  # the score, and each parameter
 MEAN, CHANCE = math.exp(Z), special.expit(Z)
 MU, P = {"mu": "exp(z)"}, {"p": "sigmoid(z)"}
-BOTH_POSITIVE = ["y > 0", "a > 0"]
+BOTH_POSITIVE, COUNTS = ["y > 0", "a > 0"], "y in {0, 1, 2, ...}"
+POISSON = "mu^y e^(-mu) / y!"
 DENSITIES = {
     "Bernoulli": ("p^y*(1-p)^(1-y)", P, "y in {0, 1}", stats.bernoulli(CHANCE)),
     "cases": ("where(y == 1, p, 1-p)", P, "y in {0, 1}", stats.bernoulli(CHANCE)),
+    "binomial": (r"\binom{3}{y} p^y (1-p)^{3-y}", P, "y in {0, 1, 2, 3}", stats.binom(3, CHANCE)),
+    "Poisson": (POISSON, MU, COUNTS, stats.poisson(MEAN)),
+    "canonical": ("exp(y z - e^z - lgamma(y+1))", None, COUNTS, stats.poisson(MEAN)),
+    "negative binomial": (
+        "c (a/(a+mu))^a (mu/(a+mu))^y",
+        MU | {"c": "Γ(y+a)/(Γ(a) y!)"},
+        [COUNTS, "a > 0"],
+        stats.nbinom(A, A / (A + MEAN)),
+    ),
+    "gamma": ("y^(a-1) e^(-y/mu)/(Γ(a) mu^a)", MU, BOTH_POSITIVE, stats.gamma(A, scale=MEAN)),
+    "t": ("Γ((a+1)/2)/(Γ(a/2) sqrt(a π)) (1+(y-z)^2/a)^(-(a+1)/2)", None, "a > 0", stats.t(A, Z)),
     "geometric": ("p*(1-p)^(y-1)", P, "y >= 1", stats.geom(CHANCE)),
     "normal": ("exp(-(y-z)^2/(2*a^2))/sqrt(2*pi*a^2)", None, None, stats.norm(Z, A)),
     "phi": ("phi((y-z)/a)/a", None, "a > 0", stats.norm(Z, A)),
@@ -52,7 +66,7 @@ def test_the_loss_is_the_negative_log_likelihood(name):
     formula = read(*density, density=True)
     log_density = getattr(truth, "logpdf", None) or truth.logpmf
     for y in formula.label_values or (1, 3):
-        assert at(formula.expr - sp.log(formula.dropped), formula, y) == pytest.approx(
+        assert at(formula.expr - log_dropped(formula), formula, y) == pytest.approx(
             -log_density(float(y)), rel=1e-13
         )
     assert all(log.is_number or not log.args[0].is_Mul for log in formula.written.atoms(sp.log))
@@ -62,6 +76,8 @@ def test_the_loss_is_the_negative_log_likelihood(name):
     ("name", "loss"),
     {
         "Bernoulli": "-y*log(p) - (1 - y)*log(1 - p)",
+        "Poisson": "mu - y*log(mu)",
+        "negative binomial": "-a*log(a) - y*log(mu) + (a + y)*log(a + mu)",
         "phi": "log(a) + log(2*pi)/2 + (y - z)**2/(2*a**2)",
         "exponential": "log(mu) + y/mu",
         "Weibull": "a*log(mu) + (y/mu)**a - (a - 1)*log(y) - log(a)",
@@ -69,6 +85,26 @@ def test_the_loss_is_the_negative_log_likelihood(name):
 )
 def test_the_loss_is_the_textbook_s(name, loss):
     assert str(read(*DENSITIES[name][:3], density=True).written) == loss
+
+
+@pytest.mark.parametrize(
+    ("density", "share"),
+    [
+        (f"where(y == 0, a + (1-a) e^(-mu), (1-a) {POISSON})", lambda y: y == 0),
+        (f"a (y == 0) + (1-a) {POISSON}", lambda y: y == 0),
+        (f"a 2^y e^(-2)/y! + (1-a) {POISSON}", stats.poisson(2).pmf),
+    ],
+)
+def test_a_mixture_loses_only_the_factor_that_its_terms_share(density, share):
+    formula = read(density, MU, [COUNTS, "0 < a < 1"], density=True)
+    for y in (0, 1, 4):
+        true = A * share(y) + (1 - A) * stats.poisson(MEAN).pmf(y)
+        assert at(log_dropped(formula) - formula.expr, formula, y) == pytest.approx(math.log(true))
+
+
+def test_the_derivation_says_what_was_dropped():
+    sections = lp.derive(POISSON, MU, COUNTS, density=True).calculus()
+    assert "The factor 1/y! is dropped" in terminal("", sections)
 
 
 def test_a_logarithm_is_not_split_over_factors_that_may_both_be_negative():
@@ -89,6 +125,8 @@ def test_the_kernels_hold_where_the_density_underflows():
         (("z^y*(1-z)^(1-y)", None, "y in {0, 1}"), "never negative"),
         (("-exp(-(y-z)^2)",), "never negative"),
         (("where(y >= 0, exp(-y/mu)/mu, 0)", MU), "is 0 where y < 0"),
+        (("y^(mu-1) e^(-y)/Γ(mu)", MU, "y > 0"), "free of the score"),
+        (("where(z > 0, 1/y!, 1) mu^y", MU, COUNTS), "the score decides which factor applies"),
         (("logistic",), "is a loss already"),
     ],
 )

@@ -14,6 +14,8 @@ from lossproof.algebra.box import POSITIVE
 from lossproof.calculus.layout import length
 from lossproof.calculus.steps import Calculus
 from lossproof.document import ELL, Chain, Step
+from lossproof.formula.domain import REALS
+from lossproof.formula.pieces import KINKS
 
 MAX_SHOWN = 24  # the length of a result that is written out again for row i
 
@@ -43,6 +45,8 @@ class Lift:
     def __init__(self, calculus: Calculus) -> None:
         self.calculus = calculus
         formula = calculus.formula
+        bends = (k for k in formula.expr.atoms(*KINKS) if not isinstance(k, sp.Piecewise))
+        self.has_kinks = sp.Tuple(*bends, *formula.expr.atoms(sp.Rel)).has(formula.score)
         self._taken = {s.name for s in (formula.label, *formula.domains, *formula.definitions)}
         self.m, self.n = (sp.Symbol(self.free(*names), positive=True) for names in ("mM", "nN"))
         self.i, self.j, self.k = (
@@ -134,6 +138,8 @@ class Lift:
         """None unless the cost is that of least squares."""
         calculus, z = self.calculus, self.calculus.formula.score
         slope, scale = calculus.in_z
+        if self.has_kinks or calculus.formula.domains[z] != REALS:
+            return None
         if scale.has(*self.by_row) or ranges.signs(scale, calculus.points.box) != POSITIVE:
             return None
         target = sp.expand_mul(z - slope / scale)

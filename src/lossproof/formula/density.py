@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from lossproof.algebra import ranges
-from lossproof.algebra.box import NONNEGATIVE, SIGNS, Box, Signs, cut, fraction
+from lossproof.algebra.box import NONNEGATIVE, POSITIVE, SIGNS, Box, Signs, cut, fraction
 from lossproof.algebra.logarithms import expand_logs
 from lossproof.algebra.sampling import points_in
 from lossproof.errors import FormulaError
@@ -51,13 +51,13 @@ def negative_log(density: Formula) -> Formula:
     for name, value in reversed(density.definitions.items()):
         used |= value.free_symbols if name in used else set()
     unused = put_in({s: value for s, value in density.definitions.items() if s not in used})
-    lost = gaps.lost((need for c in cases for need in reader.needs(c)), expr)
+    needs = [*density.gaps, *gaps.needs(density.expr)]
     return dataclasses.replace(
         density,
         written=written,
         definitions={s: value for s, value in density.definitions.items() if s in used},
         expr=expr,
-        gaps=(*(gap for gap in density.gaps if not gap.has(*_NO_CODE)), *lost),
+        gaps=gaps.lost(filter(reader.may_fail, needs), expr),
         density=substitute(density.written, unused),
         dropped=substitute(sp.Piecewise(*((c.dropped, c.condition) for c in cases)), unused),
     )
@@ -70,7 +70,7 @@ def log_dropped(formula: Formula) -> sp.Expr:
         if isinstance(factor, sp.Piecewise):
             return sp.Piecewise(*((log(value), test) for value, test in factor.args))
         factor = factor.rewrite(sp.gamma).replace(sp.gamma, lambda x: sp.exp(sp.loggamma(x)))
-        return expand_logs(sp.log(factor, evaluate=False), lambda _: True, lambda _: False)
+        return expand_logs(sp.log(factor), lambda _: True, lambda _: False)
 
     return log(elementary(substitute(formula.dropped, formula.meanings)))
 
@@ -166,18 +166,18 @@ class _Density:
                     "Say which values are allowed with assume= or --assume, as in 's > 0'."
                 )
 
-    def needs(self, case: _Case) -> Iterator[sp.Expr]:
-        """The roots and quotients that may have no value, and that a logarithm could hide."""
-        for need in gaps.needs(self.meaning(case.kept)):
-            if case.condition == sp.true and self.signs(need.args[0]) != {1}:
-                yield need
+    def may_fail(self, need: sp.Expr) -> bool:
+        """Whether a root, quotient or logarithm may lack a value. Cases keep their own."""
+        if need.has(sp.Piecewise, *_NO_CODE):
+            return False
+        return self.signs(need.args[0]) != POSITIVE
 
     def loss(self, product: sp.Expr) -> sp.Expr:
         product = self._opened(product)
         number, rest = product.as_independent(*product.free_symbols, as_Add=False)
         bases = {power.base for power in rest.atoms(sp.Pow) if not power.exp.is_Integer}
         log = expand_logs(
-            sp.log(sp.sign(number) * rest, evaluate=False),
+            sp.log(sp.sign(number) * rest),
             lambda _: True,
             lambda base: base in bases or self.signs(base) <= NONNEGATIVE,
         )

@@ -85,6 +85,13 @@ class _UnicodePrinter(Textbook, StrPrinter):
     def _print_Float(self, expr: sp.Float) -> str:
         return str(sp.sstr(expr, full_prec=False)).replace("-", "−")
 
+    def _print_factorial(self, expr: sp.factorial) -> str:
+        (x,) = expr.args
+        return (self._print(x) if x.is_symbol else self._whole(x)) + "!"
+
+    def _print_gamma(self, expr: sp.gamma) -> str:
+        return "Γ" + self._whole(expr.args[0])
+
     def _print_Abs(self, expr: sp.Abs) -> str:
         return f"|{self._print(expr.args[0])}|"
 

@@ -7,7 +7,6 @@ import sympy as sp
 from lossproof.calculus.lift import Column, Diagonal, Lift, Squares, is_short, matrix_product
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Block, Chain, Nabla, Section, Step, Text
-from lossproof.formula.pieces import KINKS
 from lossproof.render.prose.wording import display, equal, listed, phrase, say
 
 
@@ -34,7 +33,7 @@ def _cost(lift: Lift) -> Iterator[Block]:
         yield from model(lift)
         yield say("The cost is the mean loss over the {} rows:", m)
         yield display(J, lift.cost)
-    smooth = ", where no row lies on a kink," * lift.calculus.formula.expr.has(*KINKS)
+    smooth = ", where no row lies on a kink," * lift.has_kinks
     yield Text(f"The derivatives of the cost in the weights{smooth} are")
     yield lift.chain(w[j])
     yield Chain(sp.Derivative(J, lift.b), (Step("the feature is 1", lift.mean(lift.slope(1))),))
@@ -57,7 +56,7 @@ def _matrix_forms(lift: Lift) -> Iterator[Block]:
     parts = phrase(words, lift.x[lift.i, lift.j], lift.X)
     curvature = lift.calculus.slopes[1]
     diagonal = Diagonal(curvature if is_short(curvature) else lift.slope(2), lift.m)
-    shown = sp.Tuple(gradient, *[diagonal] * hessian.has(lift.D))
+    shown = sp.Tuple(gradient, *[diagonal] * (hessian.has(lift.D) and is_short(curvature)))
     if names := [[name] for name in lift.by_row if shown.has(name)]:
         verb = "stand for vectors" if len(names) > 1 else "stands for a vector"
         words = " From here on {} {} with one entry a row, worked on entry by entry."

@@ -10,10 +10,9 @@ from lossproof.calculus.smooth import MAX_LINE
 from lossproof.calculus.steps import Calculus
 from lossproof.calculus.tidy import Tidier
 from lossproof.document import ELL, Block, Chain, Nabla, Section, Step, Text
-from lossproof.formula.pieces import KINKS
 from lossproof.prove.information import Information, information, total
 from lossproof.render.prose.cost import model
-from lossproof.render.prose.wording import display, equal, phrase, say
+from lossproof.render.prose.wording import display, equal, listed, phrase, say
 
 _MEAN = sp.Function("E")
 
@@ -38,7 +37,8 @@ class _Notation(Lift):
 def from_density(calculus: Calculus) -> Iterator[Block]:
     """What comes before the loss, in the section on the formula."""
     formula, f = calculus.formula, _Notation(calculus).f
-    kind = "probability" if formula.label_values else "probability or density"
+    is_discrete = formula.label_values or formula.domains[formula.label].is_whole
+    kind = "probability" if is_discrete else "probability or density"
     yield say("At the score {}, the label {} has the {}", formula.score, formula.label, kind)
     yield display(f, formula.density)
     if formula.dropped == 1:
@@ -49,7 +49,9 @@ def from_density(calculus: Calculus) -> Iterator[Block]:
         "estimate. The loss is minus the logarithm of the rest, and so it differs from {} by a "
         "term without {}:"
     )
-    yield say(words, formula.dropped, -sp.log(f), formula.score)
+    cases = formula.dropped.args if isinstance(formula.dropped, sp.Piecewise) else ()
+    factors = [value for value, _ in cases if value != 1] or [formula.dropped]
+    yield say(words, listed(([factor] for factor in factors), "or"), -sp.log(f), formula.score)
 
 
 def section(calculus: Calculus) -> Section:
@@ -146,7 +148,7 @@ def _expected(n: _Notation, found: Information) -> Iterator[Block]:
 
 
 def _step(n: _Notation, found: Information) -> Iterator[Block]:
-    X, W, w, formula = n.X, n.W, n.weights, n.calculus.formula
+    X, W, w = n.X, n.W, n.weights
     inverse = sp.Inverse(sp.MatMul(X.T, W, X))
     is_newton = found.argument == "fixed Hessian"
     words = "Fisher scoring is Newton's method with {} in place of minus the Hessian of {}."
@@ -167,8 +169,8 @@ def _step(n: _Notation, found: Information) -> Iterator[Block]:
         "Work out {} and {} again at the new scores, and repeat."
     )
     yield say(words, n.t, X, W, W, n.t)
-    if found.argument == "fixed square" and formula.expr.has(*KINKS):
-        yield Text("The slope jumps at the kink, so the steps must be shortened to settle.")
+    if n.has_kinks:
+        yield Text("The loss has a kink, so the steps may have to be shortened to settle.")
 
 
 def _observed(n: _Notation) -> Iterator[Block]:
