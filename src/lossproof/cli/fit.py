@@ -13,6 +13,7 @@ from typer.models import OptionInfo
 from lossproof.cli import file_options as files
 from lossproof.cli.options import (
     Assume,
+    Density,
     Label,
     Let,
     Prediction,
@@ -70,6 +71,7 @@ def fit(
     score: Score = None,
     label: Label = None,
     prediction: Prediction = None,
+    density: Density = False,
     settings: Set = None,
     C: Annotated[
         float, _option("NUMBER", "Add a penalty; smaller is stronger. Default: none.", "--C")
@@ -106,8 +108,8 @@ def fit(
     require(1 <= degree <= 100, "--degree is from 1 to 100.")
     require(seed is None or (holdout and seed >= 0), "--seed is 0 or more, and needs --holdout.")
     require(
-        loss or not (let or assume or settings or score or label or prediction),
-        "--let, --assume, --set, --score, --label and --prediction need a --loss.",
+        loss or not (let or assume or settings or score or label or prediction or density),
+        "--let, --assume, --set, --score, --label, --prediction and --density need a --loss.",
     )
     kind = plot.suffix.lower().removeprefix(".") if plot else ""
     require(not plot or kind in PICTURES, "--plot takes a file that ends in .png, .pdf or .svg.")
@@ -142,6 +144,7 @@ def fit(
                 score=score,
                 label=label,
                 prediction=prediction,
+                density=density,
             )
         how = data, columns, options, chosen, Holdout(holdout, seed or 0), notes.append
         if scheduler or data.is_dir():

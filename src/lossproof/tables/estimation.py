@@ -168,7 +168,7 @@ def _infer(
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
     elif freedom := summary.attrs.get("degrees_of_freedom"):  # one for each term
         facts["degrees_of_freedom"] = np.reshape(freedom, (-1, stride))[:, : terms + 1].ravel()
-    if facts["errors"] == "robust" and "aic" in facts and not training.errors:
+    if facts["errors"] == "robust" and facts["dispersion"] is not None and not training.errors:
         note(
             "The data contradict this likelihood's variance, so the standard errors are robust. "
             "For its own, use --errors observed."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lossproof.formula.arguments import declarations
+from lossproof.formula.arguments import Keywords, declarations
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.spelling import NAME
@@ -38,11 +38,14 @@ class LossSpec:
     score: str | None = None
     label: str | None = None
     prediction: str | None = None
+    density: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:
         """What goes with the formula, wherever a loss is accepted."""
-        names = {"scores": self.score, "labels": self.label, "prediction": self.prediction}
+        names = Keywords(
+            scores=self.score, labels=self.label, prediction=self.prediction, density=self.density
+        )
         # A name with a value, such as yz, is no product. The catalogue declares its own.
         entry = CATALOGUE.get(self.formula)
         own = NAME.findall(" ".join(entry.assume)) if entry else ()

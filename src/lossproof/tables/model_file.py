@@ -32,7 +32,7 @@ def dumps(model: TableModel) -> str:
         "assume": loss.assume,
         "parameters": loss.parameters,
         "labels": loss.labels,
-        **{key: value for key in _OPTIONAL if (value := getattr(loss, key))},
+        **{key: value for key in (*_OPTIONAL, "density") if (value := getattr(loss, key))},
         "target": model.target,
         "classes": model.classes,
         "features": [{"kind": f.kind, **vars(f)} for f in model.design.features],
@@ -123,13 +123,17 @@ def _design(content: Json) -> FeatureMap:
 
 
 def _loss(content: Json) -> LossSpec:
+    score, label, prediction = (_optional(content, key) for key in _OPTIONAL)
     loss = LossSpec(
         _field(content, "loss", str),
         _field(content, "let", {str: str}),
         tuple(_field(content, "assume", [str])),
         _field(content, "parameters", {str: float}),
         tuple(_field(content, "labels", [float])),
-        *(_optional(content, key) for key in _OPTIONAL),
+        score,
+        label,
+        prediction,
+        "density" in content and _field(content, "density", bool),
     )
     if loss.parameters.keys() != set(loss.parameter_names):
         raise _Damage('"parameters" and "loss" do not agree.')

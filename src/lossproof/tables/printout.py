@@ -55,6 +55,7 @@ def _heading(fit: Fit) -> str:
     model, roles, training, loss = fit.model, fit.data.roles, fit.training, fit.model.loss
     entry = CATALOGUE.get(loss.formula)
     name = "Softmax" if loss.formula == SOFTMAX else entry.title if entry else loss.formula
+    name = f"The density {name}" if loss.density else name
     given = [f"{key} = {value}" for key, value in (loss.let | loss.parameters).items()]
     given += [f"predicting {loss.prediction}"] if loss.prediction else []
     if not training.is_penalised:

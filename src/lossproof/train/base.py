@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lossproof.errors import LossproofError
-from lossproof.formula.arguments import Assume, Let, Names, Written
+from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written
 from lossproof.loading import LossLike
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring, threads
@@ -44,10 +44,11 @@ class LinearModel(BaseEstimator):
     loss_params: Mapping[str, float] | None
     let: Let
     assume: Assume
-    # Pickles from before these three parameters find them here.
+    # Pickles from before these parameters find them here.
     scores: Names = None
     labels: Names = None
     prediction: "Written | None" = None
+    density: bool = False
     C: float
     l1_ratio: float
     fit_intercept: bool
@@ -105,7 +106,7 @@ class LinearModel(BaseEstimator):
         """The log-likelihood of these rows, constants included, where the loss is one."""
         check_is_fitted(self)
         with self._inference(X, y, sample_weight, offset, weigh_classes=False) as inference:
-            if not inference.is_likelihood:
+            if not (inference.is_likelihood or inference.density):
                 raise InferenceError("This loss is not a known likelihood.")
             return inference.log_likelihood(inference.dispersion())
 
@@ -123,7 +124,10 @@ class LinearModel(BaseEstimator):
         return self
 
     def _chosen(self, classify: bool) -> Loss:
-        named = {"scores": self.scores, "labels": self.labels, "prediction": self.prediction}
+        _require("density", self.density, self.density in (False, True), "True or False")
+        named = Keywords(
+            scores=self.scores, labels=self.labels, prediction=self.prediction, density=self.density
+        )
         return choose(self.loss, self.let, self.assume, self.loss_params, classify, **named)
 
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:

@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
-from lossproof.formula.arguments import Assume, Let, Names, Written, declarations
+from lossproof.formula.arguments import Assume, Keywords, Let, Written, declarations
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
@@ -24,10 +25,7 @@ def choose(
     assume: Assume,
     parameters: Mapping[str, float] | None,
     classify: bool,
-    *,
-    scores: Names = None,
-    labels: Names = None,
-    prediction: "Written | None" = None,
+    **keywords: Unpack[Keywords],
 ) -> Loss:
     for name, mapping in (("let", let), ("loss_params", parameters)):
         if mapping is not None and not isinstance(mapping, Mapping):
@@ -37,8 +35,9 @@ def choose(
             raise LossproofError(f"loss_params[{name!r}] must be a number, not {value!r}.")
     chooser = _remembered if isinstance(loss, str) else _choose
     definitions, given = (tuple(each.items()) if each else () for each in (let, parameters))
-    texts = (_texts(each) for each in (assume, scores, labels))
-    return chooser(loss, definitions, given, classify, prediction, *texts)
+    texts = (_texts(each) for each in (assume, keywords.get("scores"), keywords.get("labels")))
+    prediction, density = keywords.get("prediction"), keywords.get("density", False)
+    return chooser(loss, definitions, given, classify, prediction, density, *texts)
 
 
 def _texts(given: object) -> tuple[str, ...]:
@@ -54,23 +53,23 @@ def _choose(
     given: tuple,
     classify: bool,
     prediction: "Written | None",
+    density: bool,
     assume: tuple[str, ...],
     scores: tuple[str, ...],
     labels: tuple[str, ...],
 ) -> Loss:
     name = canonical(str(loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)))
+    named = Keywords(scores=scores, labels=labels, prediction=prediction, density=density)
     if isinstance(loss, str) and not name:  # a name with a value is no product
         assume += declarations([loss, *map(str, dict(let).values())], dict(given))
     if classify and (assume or not name):  # the catalogue's modules store what this derives
         from lossproof.derivation import derive
         from lossproof.prove.facts.orientation import implied_labels
 
-        plain = derive(loss, dict(let), assume, scores=scores, labels=labels, prediction=prediction)
+        plain = derive(loss, dict(let), assume, **named)
         if pair := implied_labels(plain.understood):
             assume += (f"{plain.understood.label} in {{{pair[0]}, {pair[1]}}}",)
-    kernels = kernels_for(
-        loss, dict(let), assume, scores=scores, labels=labels, prediction=prediction
-    )
+    kernels = kernels_for(loss, dict(let), assume, **named)
     if kernels.NAME == SOFTMAX:
         if not classify:
             raise LossproofError("softmax is a loss for classes. Use Classifier.")

@@ -58,7 +58,7 @@ class Classifier(ClassifierMixin, LinearModel):
     C : the inverse strength of the penalty; `np.inf` for none.
     l1_ratio : the L1 share of the penalty.
     loss_params : values for the loss's other symbols, such as `{"gamma": 2}`.
-    let, assume, scores, labels, prediction : as for `lossproof.derive`.
+    let, assume, scores, labels, prediction, density : as for `lossproof.derive`.
     class_weight : a dict from label to weight, or "balanced".
     firth : apply Firth's correction. It needs the logistic loss, two classes and `C=np.inf`.
     solver : "auto", or "gradient_descent" for exactly `max_iter` plain steps from zero.
@@ -86,6 +86,7 @@ class Classifier(ClassifierMixin, LinearModel):
         scores: Names = None,
         labels: Names = None,
         prediction: "Written | None" = None,
+        density: bool = False,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         firth: bool = False,
@@ -95,7 +96,8 @@ class Classifier(ClassifierMixin, LinearModel):
         tol: float = 1e-8,
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
-        self.scores, self.labels, self.prediction = scores, labels, prediction
+        self.scores, self.labels = scores, labels
+        self.prediction, self.density = prediction, density
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.class_weight, self.firth = class_weight, firth
         self.solver, self.learning_rate = solver, learning_rate
@@ -207,6 +209,7 @@ class Regressor(RegressorMixin, LinearModel):
         scores: Names = None,
         labels: Names = None,
         prediction: "Written | None" = None,
+        density: bool = False,
         fit_intercept: bool = True,
         solver: str = "auto",
         learning_rate: float | None = None,
@@ -214,7 +217,8 @@ class Regressor(RegressorMixin, LinearModel):
         tol: float = 1e-8,
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
-        self.scores, self.labels, self.prediction = scores, labels, prediction
+        self.scores, self.labels = scores, labels
+        self.prediction, self.density = prediction, density
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.solver, self.learning_rate = solver, learning_rate
         self.max_iter, self.tol = max_iter, tol

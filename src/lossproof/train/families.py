@@ -1,5 +1,6 @@
 """The distribution of y, where a loss is proved to be its negative log-likelihood."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from lossproof.facts import Product
+from lossproof.formula.recipe import Recipe
 from lossproof.runtime import Array
 from lossproof.train.bound import BoundLoss
 
@@ -16,7 +18,7 @@ class Family(NamedTuple):
 
     name: str
     log_density: Callable[..., Array]  # of y, m and `shape` or the dispersion
-    shape: float | None = None  # None where a dispersion is estimated instead
+    shape: float | None = None  # or a known dispersion; None where one is estimated
     power: int = 0  # the variance is then dispersion · m^power
 
 
@@ -68,7 +70,29 @@ def recognise(loss: BoundLoss) -> Likelihood | None:
         "gamma": (_gamma, None, 2),
         "inverse Gaussian": (_inverse_gaussian, None, 3),
     }
-    return Likelihood(loss, Family(name, *families[name]), factor)
+    family = Family(name, *families[name])
+    if loss.kernels.recipe.density and family.shape is None:  # a density states its dispersion
+        return Likelihood(loss, family._replace(shape=1 / factor), 1.0)
+    return Likelihood(loss, family, factor)
+
+
+def stated_log_density(loss: BoundLoss, z: Array, y: Array) -> Array:
+    """Of the formula that was given as a density, with the factor that its loss leaves out."""
+    dropped = _log_dropped(loss.kernels.recipe, tuple(loss.parameters))
+    return dropped(y, *loss.parameters.values()) - loss.evaluate("value", z, y)
+
+
+@functools.lru_cache(maxsize=64)
+def _log_dropped(recipe: Recipe, parameters: tuple[str, ...]) -> Callable[..., Array]:
+    import sympy as sp
+
+    from lossproof.formula.density import log_dropped
+    from lossproof.formula.parse import symbol
+    from lossproof.formula.reading import follow
+
+    formula = follow(recipe)
+    inputs = [formula.label, *map(symbol, parameters)]
+    return sp.lambdify(inputs, log_dropped(formula), "scipy", dummify=True)
 
 
 def value_of(product: Product, loss: BoundLoss) -> float:

@@ -11,8 +11,9 @@ from scipy import linalg, special
 
 from lossproof.runtime import Array
 from lossproof.train import columns
+from lossproof.train.bound import BoundLoss
 from lossproof.train.errors import InferenceError
-from lossproof.train.families import Likelihood, recognise
+from lossproof.train.families import Likelihood, recognise, stated_log_density
 from lossproof.train.firth import Firth
 from lossproof.train.influence import Influence, products
 from lossproof.train.losses import AnyLoss
@@ -82,7 +83,10 @@ class Inference:
         self.likelihood = recognise(loss.scalar) if loss.scalar else None
         self.is_likelihood = loss.joint or self.likelihood is not None
         self.has_dispersion = self.likelihood is not None and self.likelihood.family.shape is None
-        self.is_model = self.is_likelihood and fitted.class_weights is None and weights.whole
+        self.is_plain = fitted.class_weights is None and weights.whole
+        self.is_model = self.is_likelihood and self.is_plain
+        # The user's word for a likelihood. With no family to test it by, errors default to robust.
+        self.density = loss.scalar if loss.scalar and loss.scalar.kernels.recipe.density else None
 
     def dispersion(self) -> float:
         """Pearson's estimate, for a family that has one, and for a row of the mean weight."""
@@ -94,9 +98,11 @@ class Inference:
         return float(squares / self.weights.mean / self.spare)
 
     def log_likelihood(self, dispersion: float) -> float:
+        if self.likelihood is None and self.density:
+            return float(self.rows.sum(partial(_stated, self.density, self.theta))[0])
         if self.likelihood is None:
             return -Problem(self.rows, self.loss, Penalty()).at(self.theta).cost
-        if self.likelihood.family.name == "normal":  # at the variance that maximises it
+        if self.likelihood.family.name == "normal":  # an unknown variance is the most likely
             dispersion *= self.spare / self.weights.observations
         f = partial(_log_density, self.likelihood, self.theta, dispersion)
         return float(self.rows.sum(f)[0])
@@ -116,16 +122,22 @@ class Inference:
         table.attrs = {"errors": kind, "level": level, "observations": self.weights.observations}
         if np.isfinite(freedom).any():
             table.attrs["degrees_of_freedom"] = np.broadcast_to(freedom, len(z))[shown].tolist()
-        if self.is_model:
+        if self.is_plain and (self.is_likelihood or self.density):
             table.attrs["log_likelihood"] = self.log_likelihood(dispersion)
+        if self.is_model:
             table.attrs["dispersion"] = dispersion
         return table
 
     def _errors(self, asked: str | None, dispersion: float) -> Errors:
         if asked == "robust" or (asked is None and not self.is_model):
             return self._robust(asked)
-        if not self.is_likelihood or self.fitted.class_weights is not None:
-            cause = "With class weights the cost" if self.is_likelihood else "This loss"
+        is_known = self.is_likelihood or (self.density and self.loss.smooth and asked == "observed")
+        if not is_known and self.density:
+            raise InferenceError(
+                f"There are no {asked} standard errors for this density. Use errors='robust'."
+            )
+        if not is_known or self.fitted.class_weights is not None:
+            cause = "With class weights the cost" if is_known else "This loss"
             raise InferenceError(
                 f"{cause} is not a known likelihood, so {asked} standard errors would be "
                 "invalid. Use errors='robust'."
@@ -283,6 +295,11 @@ def _log_density(
 ) -> tuple[float]:
     z, y = block.scores(theta), likelihood.loss.targets(block.y)
     return (block.weighted(likelihood.log_density(z, y, dispersion)).sum(),)
+
+
+def _stated(loss: BoundLoss, theta: Array, block: Block) -> tuple[float]:
+    z, y = block.scores(theta), loss.targets(block.y)
+    return (block.weighted(stated_log_density(loss, z, y)).sum(),)
 
 
 def _information(likelihood: Likelihood, theta: Array, block: Block) -> Array:

@@ -39,6 +39,7 @@ def objective(
     scores: Names = None,
     labels: Names = None,
     prediction: "Written | None" = None,
+    density: bool = False,
     floor: bool = True,
     hessian_scale: float | None = None,
     **parameters: float,
@@ -49,7 +50,9 @@ def objective(
     they are the loss's own. `hessian_scale` multiplies every Hessian; the default is 1, and for
     softmax the library's own factor.
     """
-    kernels = kernels_for(loss, let, assume, scores=scores, labels=labels, prediction=prediction)
+    kernels = kernels_for(
+        loss, let, assume, scores=scores, labels=labels, prediction=prediction, density=density
+    )
     kind = SoftmaxObjective if kernels.NAME == SOFTMAX else Objective
     return kind(kernels, parameters, floor, hessian_scale)
 
