@@ -52,3 +52,7 @@ def test_points_are_found_within_a_sliver_of_an_irrational_root():
 def test_a_simple_root_needs_no_points():
     formula = read("poisson")
     assert root_points(Oracle(formula), draw(formula, 200, seed=0)) == []
+
+
+def test_an_exponential_that_leaps_within_an_ulp_is_no_multiple_root():
+    assert lp.derive("exp(z)*y^k - z", assume=["y > 0", "k > 0"]).verify().ok

@@ -15,6 +15,8 @@ _PATIENCE = 6  # simple roots in a row, after which no multiple one is expected
 _NEARBY = np.arange(-2048, 2049)  # ulps by which a label or parameter is moved
 _CLOSEST = 3  # points kept of those
 _VANISHING = 2.0**-30  # of the score: a Newton step this short means a root at the same place
+_APART = 100  # times larger there than at a root, which is within an ulp
+_STEEPEST = 2.0**200  # for twice the step: more than any power, so an exponential and no root
 
 
 def root_points(oracle: Oracle, points: list[Point]) -> list[Point]:
@@ -72,12 +74,15 @@ def _unrank(rank: int) -> float:
 
 def _is_multiple(oracle: Oracle, root: Point) -> bool:
     """Whether the value or the gradient vanishes here, and the derivative after it does too."""
-    score = root[oracle.score.name]
-    beside = _moved(root, oracle.score.name, int(_VANISHING / np.finfo(float).eps))
-    if not (score and oracle.covers(beside)):
+    name, ulps = oracle.score.name, int(_VANISHING / np.finfo(float).eps)
+    beside, further = _moved(root, name, ulps), _moved(root, name, 2 * ulps)
+    if not (root[name] and oracle.covers(further)):
         return False
-    here, there = oracle.at(root).balls, oracle.at(beside).balls
-    vanishes = [100 * abs(a) < abs(b) for a, b in zip(here, there, strict=True)]
+    here, there, beyond = (oracle.at(point).balls for point in (root, beside, further))
+    vanishes = [
+        _APART * abs(a) < abs(b) and abs(c) < _STEEPEST * abs(b)
+        for a, b, c in zip(here, there, beyond, strict=True)
+    ]
     return vanishes[1] and (vanishes[0] or vanishes[2])
 
 
