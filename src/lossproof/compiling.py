@@ -9,6 +9,7 @@ import sympy as sp
 
 from lossproof import cache
 from lossproof.backends.numpy.module import load_source, module_source
+from lossproof.calculus.density import expanded
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
@@ -60,7 +61,7 @@ def compile_formula(formula: Formula, progress: Progress | None = None) -> Compi
 @functools.lru_cache(maxsize=64)  # a Dask worker unpickles the loss for every chunk of every pass
 def kernels_of(recipe: Recipe) -> Kernels:
     """Stored pickles name this function."""
-    return compile_formula(follow(recipe)).kernels
+    return compile_formula(expanded(follow(recipe))).kernels
 
 
 def build(formula: Formula, progress: Progress) -> Compiled:

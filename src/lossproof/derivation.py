@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
+from lossproof.calculus.density import expanded
 from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Figure, Move, Section, Text, moves
@@ -71,7 +72,7 @@ class Derivation(Handout):
     """A loss with its derivatives, proof and code. Each is worked out when first asked for."""
 
     def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
-        self.understood = understood
+        self.understood = expanded(understood)
         self.name, self.title = understood.name, understood.title
         self.roles = Roles(understood.score.name, understood.label.name)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}

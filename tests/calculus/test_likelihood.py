@@ -4,6 +4,7 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
+from lossproof.calculus.density import expanded
 from lossproof.calculus.lift import Lift
 from lossproof.calculus.steps import Calculus
 from lossproof.formula.reading import read
@@ -29,7 +30,7 @@ DENSITIES = {  # each with its labels, or the marks of its integral
 
 
 def calculus_of(*density):
-    return Calculus(read(*density, density=True))
+    return Calculus(expanded(read(*density, density=True)))
 
 
 def printed(*density):

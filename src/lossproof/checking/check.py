@@ -7,6 +7,7 @@ from typing import SupportsFloat, Unpack
 import numpy as np
 
 from lossproof.backends.tests.probes import Row
+from lossproof.calculus.density import expanded
 from lossproof.checking import calling, three_classes
 from lossproof.checking.answers import Answers
 from lossproof.checking.calling import Call, Caller, Given, Malformed
@@ -144,8 +145,8 @@ def formula_of(loss: LossLike, **reading: Unpack[Reading]) -> Formula:
         raise LossproofError("This needs a loss of one score, and softmax has several.")
     known = getattr(loss, "understood", loss)
     if isinstance(known, Formula | Kernels):
-        return amend(known.recipe, **reading)
-    return read(loss, **reading)
+        return expanded(amend(known.recipe, **reading))
+    return expanded(read(loss, **reading))
 
 
 def _is_softmax(loss: LossLike) -> bool:

@@ -4,7 +4,7 @@ import difflib
 import graphlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -247,10 +247,12 @@ def follow(recipe: Recipe) -> Formula:
     formula = Formula(
         settled, signature, written, defined, expr, domains, prediction, gaps, relations
     )
-    if recipe.density:
-        from lossproof.formula.density import negative_log
+    if recipe.density:  # `calculus.density.expanded` takes the logarithm apart
+        return replace(formula, written=-sp.log(written), expr=-sp.log(expr), density=written)
+    return compilable(formula)
 
-        formula = negative_log(formula)
+
+def compilable(formula: Formula) -> Formula:
     if formula.expr.has(*COUNTING.values()):
         raise FormulaError(
             "Factorials, Γ and binomial coefficients are not supported yet, except as factors of a "

@@ -86,11 +86,11 @@ def stated_log_density(loss: BoundLoss, z: Array, y: Array) -> Array:
 def _log_dropped(recipe: Recipe, parameters: tuple[str, ...]) -> Callable[..., Array]:
     import sympy as sp
 
-    from lossproof.formula.density import log_dropped
+    from lossproof.calculus.density import expanded, log_dropped
     from lossproof.formula.parse import symbol
     from lossproof.formula.reading import follow
 
-    formula = follow(recipe)
+    formula = expanded(follow(recipe))
     inputs = [formula.label, *map(symbol, parameters)]
     return sp.lambdify(inputs, log_dropped(formula), "scipy", dummify=True)
 

@@ -7,8 +7,8 @@ import sympy as sp
 from scipy import special, stats
 
 import lossproof as lp
+from lossproof.calculus.density import expanded, log_dropped
 from lossproof.errors import FormulaError
-from lossproof.formula.density import log_dropped
 from lossproof.formula.functions import elementary
 from lossproof.formula.reading import read
 from lossproof.render.terminal import terminal
@@ -55,6 +55,10 @@ DENSITIES = {
 }
 
 
+def loss_of(*density):
+    return expanded(read(*density, density=True))
+
+
 def at(expr, formula, y):
     values = dict.fromkeys(formula.parameters, A) | {formula.score: Z, formula.label: y}
     return float(elementary(expr).subs(values))
@@ -63,7 +67,7 @@ def at(expr, formula, y):
 @pytest.mark.parametrize("name", DENSITIES)
 def test_the_loss_is_the_negative_log_likelihood(name):
     *density, truth = DENSITIES[name]
-    formula = read(*density, density=True)
+    formula = loss_of(*density)
     log_density = getattr(truth, "logpdf", None) or truth.logpmf
     for y in formula.label_values or (1, 3):
         assert at(formula.expr - log_dropped(formula), formula, y) == pytest.approx(
@@ -84,7 +88,7 @@ def test_the_loss_is_the_negative_log_likelihood(name):
     }.items(),
 )
 def test_the_loss_is_the_textbook_s(name, loss):
-    assert str(read(*DENSITIES[name][:3], density=True).written) == loss
+    assert str(loss_of(*DENSITIES[name][:3]).written) == loss
 
 
 @pytest.mark.parametrize(
@@ -96,7 +100,7 @@ def test_the_loss_is_the_textbook_s(name, loss):
     ],
 )
 def test_a_mixture_loses_only_the_factor_that_its_terms_share(density, share):
-    formula = read(density, MU, [COUNTS, "0 < a < 1"], density=True)
+    formula = loss_of(density, MU, [COUNTS, "0 < a < 1"])
     for y in (0, 1, 4):
         true = A * share(y) + (1 - A) * stats.poisson(MEAN).pmf(y)
         assert at(log_dropped(formula) - formula.expr, formula, y) == pytest.approx(math.log(true))
@@ -108,7 +112,7 @@ def test_the_derivation_says_what_was_dropped():
 
 
 def test_a_logarithm_is_not_split_over_factors_that_may_both_be_negative():
-    formula = read("(y-z)*tanh(y-z)*exp(-y)", density=True)
+    formula = loss_of("(y-z)*tanh(y-z)*exp(-y)")
     assert at(formula.expr, formula, -1) == pytest.approx(-1 - math.log(1.3 * math.tanh(1.3)))
 
 
@@ -132,4 +136,4 @@ def test_the_kernels_hold_where_the_density_underflows():
 )
 def test_what_is_no_density_is_refused(density, cause):
     with pytest.raises(FormulaError, match=cause):
-        read(*density, density=True)
+        loss_of(*density)

@@ -17,10 +17,12 @@ from lossproof.algebra.sampling import points_in
 from lossproof.errors import FormulaError
 from lossproof.formula import gaps
 from lossproof.formula.functions import PARTIAL, elementary, phi
+from lossproof.formula.lexicon import COUNTING
 from lossproof.formula.pieces import substitute
-from lossproof.formula.reading import Formula, put_in
+from lossproof.formula.reading import Formula, compilable, put_in
+from lossproof.guard import exact_work
 
-_NO_CODE = (sp.factorial, sp.gamma, sp.loggamma, sp.binomial)  # these cannot be compiled yet
+_NO_CODE = tuple(COUNTING.values())  # these cannot be compiled yet
 
 
 class _Case(NamedTuple):
@@ -31,7 +33,15 @@ class _Case(NamedTuple):
     condition: sp.Basic
 
 
-def negative_log(density: Formula) -> Formula:
+def expanded(formula: Formula) -> Formula:
+    """`formula` as it was read, with the logarithm taken apart if it is that of a density."""
+    if formula.density is None:
+        return formula
+    with exact_work():
+        return compilable(_negative_log(dataclasses.replace(formula, written=formula.density)))
+
+
+def _negative_log(density: Formula) -> Formula:
     if not density.has_label:
         raise FormulaError(
             f"A density is a function of the label, but {density.label} does not occur in it. "
@@ -51,7 +61,7 @@ def negative_log(density: Formula) -> Formula:
     for name, value in reversed(density.definitions.items()):
         used |= value.free_symbols if name in used else set()
     unused = put_in({s: value for s, value in density.definitions.items() if s not in used})
-    needs = [*density.gaps, *gaps.needs(density.expr)]
+    needs = [*density.gaps, *gaps.needs(reader.meaning(density.written))]
     return dataclasses.replace(
         density,
         written=written,
