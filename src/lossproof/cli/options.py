@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from lossproof.errors import FormulaError, LossproofError
+from lossproof.formula.arguments import plain_name
 
 Loss = Annotated[
     str,
-    typer.Argument(metavar="LOSS", help="A name from `lossproof list`, or a formula in z and y."),
+    typer.Argument(
+        metavar="LOSS", help="A name from `lossproof list`, or a formula as text or LaTeX."
+    ),
 ]
 Let = Annotated[
     list[str] | None,
@@ -56,6 +59,7 @@ def parameters(settings: list[str] | None) -> dict[str, float]:
         except ValueError:
             number = math.nan
         require(math.isfinite(number), f"Write --set as NAME=NUMBER, as in gamma=2, not {text!r}.")
+        name = plain_name(name)
         require(found.setdefault(name, number) == number, f"{name} is set twice.")
     return found
 

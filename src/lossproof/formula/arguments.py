@@ -14,6 +14,15 @@ Assume: TypeAlias = "Iterable[str] | str | None"
 Names: TypeAlias = "Iterable[str] | str | None"
 
 
+def plain_name(text: str) -> str:
+    """A parameter's name as the kernels spell it: gamma_plus for γ₊."""
+    if text.isascii() and text.isidentifier():
+        return text
+    from lossproof.formula.typography import name_of
+
+    return name_of(text)[0]
+
+
 def declarations(texts: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     """Assumptions that narrow nothing, but keep each of `names` from being read as a product."""
     words = {spelled(word) for text in texts for word in NAME.findall(text)}

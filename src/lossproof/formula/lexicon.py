@@ -29,7 +29,7 @@ CALLABLE = (*FUNCTIONS, *EXTREMES, *COUNTING, "where")
 CONSTANTS = {"e": sp.E, "pi": sp.pi}
 
 _SYNONYMS = {
-    "sigmoid": "sigma expit logistic",
+    "sigmoid": "sigma sigm expit logistic",
     "atan": "arctan",
     "asinh": "arcsinh arsinh",
     "acosh": "arccosh arcosh",

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from lossproof.formula import sizes
 from lossproof.formula.grammar import Node, Part, first, parts
 from lossproof.formula.lexicon import INVERSES, SHORTHANDS
-from lossproof.formula.scanning import BRACES, CASES, Gap, Token
+from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token
 from lossproof.formula.spelling import RESERVED
 
 
@@ -31,6 +31,7 @@ class Plain(NamedTuple):
 
 
 _TESTS = ("comparison", "both", "either")
+_CALLS = ("FUNCTION", "OPERATOR")
 _EQUALITIES = {"Eq": "==", "Ne": "!="}
 SETS = (BRACES, "⦃⦄")
 
@@ -135,8 +136,9 @@ class Speller:
         whole, after = self.value(part).text, first(run[1])
         is_tight = not (slash.gap or first(part).gap) and run[0].kind != "operator"
         is_apart = after.gap >= (Gap.WIDE if self.latex else Gap.SPACE)
-        if is_tight and is_apart and after.kind in ("OPEN", "FUNCTION", "OPERATOR"):
-            return whole if factors[0].binding >= Binding.POWER else _doubt(after, f"({whole})")
+        is_new_factor = after.kind == "OPEN" or (after.kind in _CALLS and run[0].kind != "NAME")
+        if is_tight and is_apart and is_new_factor and factors[0].binding >= Binding.POWER:
+            return whole
         below = "-" * (part.kind == "signed") + factors[0].at(Binding.POWER)
         _doubt(after, f"{above}/({whole})", f"({above}/{below})*{_product(factors[1:]).text}")
 
@@ -195,8 +197,8 @@ class Speller:
         if run[1].kind == "operator":
             argument, rest = self._applied(run[1:])
         else:
-            end = 2
-            while run[1].kind == "NUMBER" and run[end:] and self._is_close(run[end]):  # log 2π
+            end, widest = 2, first(run[1]).gap if self.latex else Gap.NONE
+            while run[1].kind == "NUMBER" and run[end:] and _is_close(run[end], widest):  # log 2π
                 end += 1
             argument, rest = self._run(*run[1:end]), run[end:]
         found = self._function(first(head), power, [argument.text])
@@ -206,9 +208,6 @@ class Speller:
             wide = self._function(first(head), power, [together])
             _doubt(rest[0], f"{found.text}*{others}", wide.text)
         return found, rest
-
-    def _is_close(self, part: Part) -> bool:
-        return first(part).kind == "NAME" and first(part).gap <= self.latex
 
     def _power(self, base: Part, exponent: Part) -> Plain:
         is_braced = exponent.kind == "group"
@@ -229,9 +228,9 @@ class Speller:
 
     def _require_outside(self, base: Part, mark: str) -> None:
         """A program's log(x)^2 squares the logarithm. A book's may square the x."""
-        is_log = base.kind == "call" and base.text.startswith(("log", "ln"))
+        is_log = base.kind == "call" and _is_log(base.text)
         is_surd = base.kind == "command" and base.text == "√"
-        if is_surd or (is_log and (self.latex or mark == "!")):
+        if is_surd or (is_log and (first(base).style is Style.OPERATOR or mark == "!")):
             inner, name = self._bare(parts(base, base.kind)[-1]), "sqrt" if is_surd else base.text
             _doubt(base, f"({name}({inner})){mark}", f"{name}(({inner}){mark})")
 
@@ -334,12 +333,19 @@ def _product(factors: list[Plain]) -> Plain:
     return Plain("*".join(factor.at(Binding.PRODUCT) for factor in factors), Binding.PRODUCT)
 
 
+def _is_close(part: Part, widest: Gap) -> bool:
+    return first(part).kind == "NAME" and first(part).gap <= min(widest, Gap.SPACE)
+
+
 def _ends_argument(name: str, after: Token) -> bool:
     """log p log q and sinh z cosh z are products, but log p σ(z) may be one logarithm."""
-    if after.kind not in ("FUNCTION", "OPERATOR"):
+    if after.kind not in _CALLS:
         return False
-    is_log, next_is_log = (text.startswith(("log", "ln")) for text in (name, after.text))
-    return next_is_log or (not is_log and after.text in RESERVED)
+    return _is_log(after.text) or (not _is_log(name) and after.text in RESERVED)
+
+
+def _is_log(name: str) -> bool:
+    return bool(re.fullmatch(r"ln|log(_\w+|\d*)", name))
 
 
 def _doubt(place: Part, *readings: str) -> NoReturn:

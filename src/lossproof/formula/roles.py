@@ -20,7 +20,8 @@ def label_among(symbols: Collection[str]) -> str:
 def score_among(symbols: Collection[str], label: str, left: Tokens, density: bool) -> str:
     """z, or the one that the left side names, or the only symbol that is not the label."""
     others = {*symbols} - {label}
-    named = others & _arguments(left, density)
+    arguments = _arguments(left, density)
+    named = others & arguments or others & {f"{x}_{i}" for x in arguments for i in ROW_INDICES}
     if SCORE in others and len(named) == 1 and SCORE not in named:
         raise FormulaError(
             f"The left side is a function of {named.pop()}, but {SCORE} occurs too. "

@@ -98,15 +98,17 @@ _PARTNERS = {"(": ")]", "[": "])", "{": "}", "⦃": "⦄", "|": "|", "⎧": "⎫
 _UPRIGHT = r"operatorname\*?|text(?:rm|it|bf|sf|tt|normal)?|math(?:rm|it|sf|tt|op)|mbox"
 _SIZE = r"\\(?:left|right|middle|[bB]igg?[lrm]?)(?![A-Za-z])"
 _DELIMITER = r"[][()|/]|\\[{}|]|\\[lr]?(?:[vV]ert|brace|brack)(?![A-Za-z])"
+_ROW = r"\\\\(?:\[[\d.]+\s*[a-z]{2}\])?"
 _TABLE = r"\{(?:array|matrix|aligned)\}"
 _LAYOUT = r"\\(?:begin|end)\s*\{(?:equation|align|aligned|gather|multline|split|displaymath)\*?\}"
 _PATTERNS = {
     "opening": rf"\\begin\s*\{{d?cases\*?\}}|\\left\s*\\\{{\s*\\begin{_TABLE}(?:\{{[lcr ]+\}})?",
     "closing": rf"\\end\s*\{{d?cases\*?\}}|\\end{_TABLE}\s*\\right\s*\.",
-    "row": r"\\\\(?:\[[\d.]+\s*[a-z]{2}\])?",
+    "continued": rf"&\s*{_ROW}\s*(?=[-+]|\\times)|{_ROW}\s*&\s*\\quad",  # a long row of cases
+    "row": _ROW,
     "wide": r"~|\\[,;:> ]|\\(?:q?quad|enspace|thinspace)(?![A-Za-z])|\\hspace\{[^{}]*\}",
     "space": rf"\s+|\$|\\[][()]|{_LAYOUT}|\\(?:label|tag)\{{[^{{}}]*\}}"
-    r"|\\(?:displaystyle|textstyle|nonumber|notag)(?![A-Za-z])",
+    r"|\\(?:displaystyle|textstyle|nonumber|notag)(?![A-Za-z])|\\(?:left|right)\s*\.",
     "nothing": r"\\!|\{\}",
     "sized": rf"\{{\s*\\[bB]igg?[lrm]?\s*(?:{_DELIMITER})\s*\}}|{_SIZE}\s*(?:{_DELIMITER})",
     "upright": rf"(?:\\(?:{_UPRIGHT})\s*\{{|\{{\\rm\s)\s*[A-Za-z](?:\w|\\_)*[\s.,:]*\}}",
@@ -155,12 +157,16 @@ def scan(text: str) -> tuple[Token, ...]:
 
 def _tokens(text: str) -> Iterator[Token]:
     latex, (usual, columns) = is_latex(text), in_latex(text)
+    for variant in re.finditer(r"\\var([a-z]+)", text):
+        if re.search(rf"\\{variant[1]}(?![A-Za-z])", text):
+            message = f"{variant[0]} and \\{variant[1]} are one symbol here. Rename one of them."
+            raise Misplaced(message, variant.start())
     gap, tables = Gap.NONE, 0
     for found in _SCANNERS[latex].finditer(usual):
         pattern, word = found.lastgroup, found[0]
         tables += (pattern == "opening") - (pattern == "closing")
         is_alignment = latex and not tables and (pattern == "row" or word == "&")
-        if pattern in ("space", "wide") or is_alignment:
+        if pattern in ("space", "wide", "continued") or is_alignment:
             gap = max(gap, Gap.WIDE if pattern == "wide" else Gap.SPACE)
         elif pattern != "nothing":
             kind, word, style = _meaning(pattern, word if tables or word != "&" else "&&")

@@ -183,6 +183,8 @@ class _Scripts:
         elif is_name and first.text == BRACES and text in (f"(){i}" for i in ROW_INDICES):
             self.rest.popleft()
             self.done[-1] = replace(base, index=f"{base.index}_{text[-1]}")
+        elif is_name and first.text == BRACES and re.fullmatch(r"\(\)[A-Za-z]", text):
+            first.fail("This may be an index or a power. Write a subscript, or drop the brackets.")
         elif after and after.kind == "SUB" and (first.kind == "NUMBER" or first.text == BRACES):
             exponent, sub = self.rest.popleft(), self.rest.popleft()  # x^2_i is x_i^2
             self.add(sub)
@@ -291,13 +293,6 @@ def _rows(tokens: Tokens, brackets: str) -> Iterator[Token]:
         kinds = [token.kind for token in run]
         if kinds[0] not in _SEPARATORS or (kinds == ["COMMA"] and brackets == "()"):
             yield from run
-        elif after and not _continues(kinds, after[0], in_test):
+        elif after:
             in_test = "ROW" not in kinds and ("IF" in kinds or not in_test)
             yield replace(run[0], kind="IF" if in_test else "ROW")
-
-
-def _continues(kinds: list[str], after: Token, in_test: bool) -> bool:
-    """Whether a long value or test goes on in the next line of the table."""
-    if in_test:
-        return kinds == ["ROW", "COLUMN"] and after.kind in ("AND", "OR", "RELATION")
-    return kinds == ["COLUMN", "ROW"] and after.kind in ("SIGN", "TIMES")

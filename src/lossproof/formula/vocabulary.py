@@ -25,7 +25,10 @@ from lossproof.formula.typography import (
 )
 
 _GREEK = "Α-Ωα-ω"
-_LETTERS = re.compile(rf"[{_GREEK}](?:_\w*|\d*)|[^{_GREEK}]+")  # λ, with any subscript, or the rest
+# A Greek letter with any subscript, a name whose subscript is one, or the rest
+_LETTERS = re.compile(
+    rf"[{_GREEK}](?:_[{_GREEK}]|_[^{_GREEK}]*|\d*)|[^{_GREEK}]+_[{_GREEK}]|[^{_GREEK}]+"
+)
 _MOST_READINGS = 8
 _SHORT = 3  # letters in a word that is more likely a product, such as kz, than a name
 _LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
@@ -53,8 +56,9 @@ class Vocabulary:
         self.declared = {*declared, *self.roles}
         self._readings = functools.cache(self._find_readings)
         self.alone = {name for text in texts for name in self._alone(typeset(text).tokens)}
+        left = {word.name for text in texts for word in words_in(typeset(text).left[1:])}
         self.is_in_print = any(is_latex(t) or _omits_signs(typeset(t).tokens) for t in texts)
-        self.known = (self.declared | self.alone | {*CONSTANTS}) - {*RESERVED}
+        self.known = (self.declared | self.alone | left | {*CONSTANTS}) - {*RESERVED}
 
     @property
     def doubtful(self) -> list[str]:
@@ -132,6 +136,8 @@ class _Sorter:
 
     def _factors(self, word: Token, rest: list[Token]) -> list[Token]:
         *letters, last = self.words._letters(word)
+        if any(letter.text in ("log2", "log10") for letter in letters):
+            word.fail("This number may be the base or a factor. Write brackets, as in log(2*pi).")
         return [x for letter in letters for x in self._product(letter, [])] + self._product(
             last, rest
         )
@@ -158,8 +164,9 @@ class _Sorter:
     def _unknown(self, word: Token, rest: list[Token]) -> list[Token]:
         """A word that does not split into known symbols, in a text that leaves signs out."""
         for function in RESERVED:
-            if word.name.startswith(function) and word.name[len(function) :] in self.words.known:
-                _doubt(word, f"{function}({word.name.removeprefix(function)})")
+            argument = word.name.removeprefix(function)
+            if argument != word.name and (argument in self.words.known or argument.isdigit()):
+                word.fail(f"Write {function}({argument}). {_if_one_symbol(word.name)}")
         letters = _split(word, re.findall(r".\d*", word.text))
         names = [self._of_a_row(letter) for letter in letters]
         is_short = len(letters) <= _SHORT and word.text.isalnum()
@@ -178,32 +185,39 @@ class _Sorter:
 
     def _function(self, word: Token, rest: list[Token]) -> Token | None:
         name, operand = word.name, _operand(rest)
-        called = name if self._base(word, rest) or name == "tan" else function_called(name)
+        called = (
+            name
+            if self._base(word, rest) or (name == "tan" and _is_inverse(rest))
+            else function_called(name)
+        )
         if name in self.words.declared and name not in RESERVED:
             return None
+        if name in _LETTER_FUNCTIONS and not _is_bracket(operand):
+            return None
         if name in _LETTER_FUNCTIONS:
-            is_number = name in self.words.alone and not _is_power(rest)
-            if not _is_bracket(operand) or (_is_power(rest) and name in ("sigma", "phi")):
-                if _is_bracket(operand) and not _is_inverse(rest):
-                    word.fail(
-                        f"{name} may be a function or a number here. Put the power after the "
-                        f"bracket, or declare the number, as with the assumption '{name} > 0'."
-                    )
-                if not _is_bracket(operand):
-                    return None
-            if is_number:
-                word.fail(
-                    f"{name} is both a symbol and a function here. For a product, write "
-                    f"{name}*(...) or declare the symbol, as with the assumption '{name} > 0'."
-                )
-        elif not (called and operand) or (name == "tan" and not _is_inverse(rest)):
+            self._require_no_number(word, rest)
+        elif not (called and operand):
             if name in RESERVED or (called and word.style is Style.OPERATOR):
-                word.fail(f"{name} is a function: write {name}(...).") if name != "tan" else None
+                word.fail(f"{name} is a function: write {name}(...).")
             if word.style is Style.OPERATOR or (operand and name in (*UNSUPPORTED, *_SUMS)):
                 _unknown_function(word)
             return None
         is_call = operand is not None and operand.kind == "GROUP" and operand.text != "||"
-        return Token("FUNCTION" if is_call else "OPERATOR", called or name, word.column, word.gap)
+        kind = "FUNCTION" if is_call else "OPERATOR"
+        return Token(kind, called or name, word.column, word.gap, word.style)
+
+    def _require_no_number(self, word: Token, rest: list[Token]) -> None:
+        """σ²(y - z) may be a variance times a bracket."""
+        name = word.name
+        may_be = name in self.words.alone
+        if _is_power(rest):
+            may_be = name in ("sigma", "phi") and not _is_inverse(rest)
+        if may_be:
+            word.fail(
+                f"{name} may be a symbol or a function here. For a product, write {name}*(...) or "
+                f"declare the symbol, as with the assumption '{name} > 0'. Put a function's power "
+                "after its bracket."
+            )
 
     def _symbol(self, word: Token, rest: list[Token]) -> Token:
         """Takes the (x) of an f(x) out of `rest`, where the whole stands for one number."""
@@ -216,11 +230,13 @@ class _Sorter:
         is_signed = [(t.kind == "SIGN", bool(t.gap)) for t in rest[:2]]
         if name.endswith("_") and is_signed == [(True, False), (False, True)]:
             word.fail(f"This may be a subscript or a sum. Write {name}{{{rest[0].text}}}.")
-        if rest and _is_bracket(rest[0]) and self._is_applied(word, name, rest[0]):
+        if rest and _is_bracket(rest[0]) and self._is_applied(word, name, *rest[:2]):
             del rest[0]
         return Token("NAME", name, word.column, word.gap, word.style)
 
-    def _is_applied(self, word: Token, name: str, bracket: Token) -> bool:
+    def _is_applied(
+        self, word: Token, name: str, bracket: Token, after: Token | None = None
+    ) -> bool:
         """True for the f(x) that is one number, and False for the product a(z - y)."""
         words, inside, stem = self.words, names_in(bracket), name.partition("_")[0]
         if name in words.arguments:
@@ -232,11 +248,15 @@ class _Sorter:
             )
         is_letter = len(stem.rstrip("0123456789")) == 1 or stem in (*GREEK, "ell")
         if inside and (is_letter or name in words.declared):
-            is_of_features = _stem(inside[0]) in "xX" and not words.known & {*inside}
+            is_of_features = _stem(inside[0]) in "xX" and not (words.alone | words.declared) & {
+                *inside
+            }
             if is_of_features or (name in words.declared - words.roles and _of(inside, words)):
                 return True
         is_often = stem in _OFTEN_FUNCTIONS or word.text in ("gamma", "beta", "zeta")
         is_often |= is_condition(bracket) and stem in ("delta", "p")
+        signs = [t for t in bracket.inside[1:] if t.kind in ("SIGN", "RELATION")]
+        is_often |= not (signs or (after and after.kind in ("POWER", "POSITIVE")))  # as in S(-z)
         is_factor = name in words.known or (not is_often and (is_letter or bracket.gap))
         if inside or not is_factor or any(token.kind == "COMMA" for token in bracket.inside):
             _unknown_function(word)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
-from lossproof.formula.arguments import Assume, Keywords, Let, Written, declarations
+from lossproof.formula.arguments import Assume, Keywords, Let, Written, declarations, plain_name
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
@@ -37,6 +37,7 @@ def choose(
     definitions, given = (tuple(each.items()) if each else () for each in (let, parameters))
     texts = (_texts(each) for each in (assume, keywords.get("scores"), keywords.get("labels")))
     prediction, density = keywords.get("prediction"), keywords.get("density", False)
+    given = tuple((plain_name(str(name)), value) for name, value in given)
     return chooser(loss, definitions, given, classify, prediction, density, *texts)
 
 
