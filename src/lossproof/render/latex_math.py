@@ -84,9 +84,10 @@ class _LatexPrinter(Textbook, LatexPrinter):
 
     def _product(self, factors: list[str]) -> str:
         text = factors[0]
-        for factor in factors[1:]:
+        for before, factor in zip(factors, factors[1:], strict=False):
+            runs_on = before.startswith(r"\log ") and not factor.startswith(r"\log")
             digits = re.match(r"\d", factor) or (text[-1].isdigit() and factor.startswith(r"\frac"))
-            text += (r" \cdot " if digits else r" \, ") + factor
+            text += (r" \cdot " if digits or runs_on else r" \, ") + factor
         return text
 
     def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:

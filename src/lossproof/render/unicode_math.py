@@ -48,7 +48,8 @@ class _UnicodePrinter(Textbook, StrPrinter):
                 gap = " · "
             else:
                 short = re.match(r"[^\W\d](?![A-Za-z/])", factor)
-                joined = factor[0] == "(" or (before.isdigit() and short)
+                is_word = re.search(r"[A-Za-z]{2}\w*$", before)  # rate(a + b) would be a function
+                joined = (factor[0] == "(" and not is_word) or (before.isdigit() and short)
                 gap = "" if joined else " "
             text += gap + factor
         return text
