@@ -14,7 +14,7 @@ from lossproof.formula.parse import parse
 from lossproof.render.latex_math import latex_math
 from lossproof.render.unicode_math import unicode_math
 
-NAMES = "z y a x p lambda gamma rate y_hat p_t h_theta gamma_plus beta_0 pos_weight".split()  # noqa: SIM905
+NAMES = "z y a x p lambda gamma rate beta_0 y_hat p_t h_theta gamma_plus y_star pos_weight".split()  # noqa: SIM905
 SYMBOLS = [symbol(name) for name in NAMES]
 Z, Y = SYMBOLS[:2]
 NUMBERS = [*map(sp.Rational, ["1", "2", "-1", "12", "1/2", "-2/3"]), sp.pi, sp.sqrt(2)]

@@ -105,6 +105,8 @@ class Speller:
     def _sum(self, head: Part, *rest: Part) -> Plain:
         text = self.value(head).text
         for sign, term in zip(rest[::2], rest[1::2], strict=True):
+            if re.search(r"\d[eE]$", self.text[: first(sign).column]):  # as in 1e-z
+                sign.fail("This may be a power of e or of 10. Write e^(...) or 10^(...).")
             text += f" {_sign(sign)} {self.value(term).at(Binding.PRODUCT)}"
         return Plain(text, Binding.SUM)
 

@@ -315,9 +315,10 @@ def _require_score(expr: sp.Expr, score: sp.Symbol, text: str) -> None:
         close = difflib.get_close_matches(text.lower(), [*CATALOGUE, SOFTMAX], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "`lossproof list` shows the names."
         raise FormulaError(f"Unknown loss {text!r}. {hint}")
+    others = ", ".join(sorted(map(str, expr.free_symbols))) or "no symbol"
     raise FormulaError(
-        f"The formula does not depend on the score {score}. Write it in {score}, define its names "
-        f"in {score}, as in p=sigmoid({score}), or name the score with scores= or --score."
+        f"The formula does not depend on the score {score}: it holds {others}. Name the score "
+        f"with scores= or --score, or define a name in {score}, as in p=sigmoid({score})."
     )
 
 

@@ -13,6 +13,7 @@ MAX_FACTORIAL = 170  # 171! has more digits than a number may
 
 TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} levels deep."
 TOO_LARGE = f"This number is too large or too small: the limit is {MAX_DIGITS} digits."
+_NOT_REAL = "This is not a real number."
 _LARGEST = 10**MAX_DIGITS
 
 
@@ -33,10 +34,12 @@ def problem(expr: sp.Basic) -> str | None:
         if part in (sp.zoo, sp.nan, sp.oo, -sp.oo, sp.I) or (
             part.is_Pow and part.base.is_Number and part.base < 0 and not part.exp.is_Integer
         ):
-            return "This is not a real number."
+            return _NOT_REAL
         stack += [(arg, depth + 1) for arg in part.args]
-    if expr.is_number and not expr.is_Rational and abs(expr.evalf(5)) > _LARGEST:
-        return TOO_LARGE
+    if isinstance(expr, sp.Expr) and expr.is_number and not expr.is_Rational:
+        if not (size := abs(expr.evalf(5))).is_Number:  # as log2(0) is not
+            return _NOT_REAL
+        return TOO_LARGE if size > _LARGEST else None
     return None
 
 

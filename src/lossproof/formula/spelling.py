@@ -63,6 +63,8 @@ def in_latex(text: str) -> tuple[str, list[int]]:
         characters = [(_usual(character), column) for column, character in run]
         if script:
             small, column = "".join(c for c, _ in characters), characters[0][1]
+            if script == "^":  # raised letters are never one name
+                small = re.sub(r"(?<=[^\W\d])(?=\w)", " ", small)
             characters = [(f"{script}{{{small}}}", column)]
         for usual, column in characters:
             for character in unicodedata.normalize("NFD", usual) if usual.isalpha() else [usual]:

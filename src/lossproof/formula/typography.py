@@ -43,6 +43,8 @@ def typeset(text: str, is_equation: bool = True) -> Typeset:
         tokens = _unwrapped(_Scripts(scan(text), is_latex(text)).read())
         left = _left_side(tokens) if is_equation else ()
         right = _arranged(_unwrapped(tokens[len(left) + bool(left) :]), BRACES * is_equation)
+        if len(left) == 1 and left[0].name in {word.name for word in words_in(right)}:
+            left[0].fail(f"{left[0].name} is on both sides, so this defines nothing.")
     if not right:
         raise FormulaError("The formula is empty.")
     return Typeset(right, left)
@@ -281,7 +283,7 @@ def _paired(tokens: list[Token]) -> Tokens:
         if len(levels) > sizes.MAX_DEPTH:
             token.fail(sizes.TOO_DEEP)
     if len(levels) > 1:
-        levels[-1][0].fail("This bar was never closed.")
+        levels[-1][0].fail("This bar was never closed. Write a density out, with no | for 'given'.")
     return (*levels[0],)
 
 

@@ -30,6 +30,7 @@ _LETTERS = re.compile(
     rf"[{_GREEK}](?:_[{_GREEK}]|_[^{_GREEK}]*|\d*)|[^{_GREEK}]+_[{_GREEK}]|[^{_GREEK}]+"
 )
 _MOST_READINGS = 8
+_TYPO = 0.7  # how like a function's name a word must be to count as a slip for it
 _SHORT = 3  # letters in a word that is more likely a product, such as kz, than a name
 _LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
 # Letters that name functions so often that f(z - y) is no product, unless f is known as a number.
@@ -331,7 +332,7 @@ def _unknown_function(word: Token) -> NoReturn:
         word.fail("Write the loss of one row, with no sum or product over the rows.")
     if name in ("top", "intercal"):
         word.fail("Write the loss in the score z, in place of a product of vectors.")
-    if close := difflib.get_close_matches(name.lower(), CALLABLE, n=1, cutoff=0.7):
+    if close := difflib.get_close_matches(name.lower(), CALLABLE, n=1, cutoff=_TYPO):
         hint = f"Did you mean {close[0]!r}?" if name != "gamma" else "Did you mean 'Gamma'?"
     else:
         hint = f"The functions are {', '.join(CALLABLE)}."

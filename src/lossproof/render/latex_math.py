@@ -1,5 +1,6 @@
 """Expressions and plain text in LaTeX."""
 
+import itertools
 import re
 import unicodedata
 
@@ -84,7 +85,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
 
     def _product(self, factors: list[str]) -> str:
         text = factors[0]
-        for before, factor in zip(factors, factors[1:], strict=False):
+        for before, factor in itertools.pairwise(factors):
             runs_on = before.startswith(r"\log ") and not factor.startswith(r"\log")
             digits = re.match(r"\d", factor) or (text[-1].isdigit() and factor.startswith(r"\frac"))
             text += (r" \cdot " if digits or runs_on else r" \, ") + factor
