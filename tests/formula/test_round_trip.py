@@ -14,7 +14,7 @@ from lossproof.formula.parse import parse
 from lossproof.render.latex_math import latex_math
 from lossproof.render.unicode_math import unicode_math
 
-NAMES = "z y a x p lambda gamma rate beta_0 y_hat p_t h_theta gamma_plus y_star pos_weight".split()  # noqa: SIM905
+NAMES = "z y a x h lambda gamma rate beta_0 y_hat p_t h_theta gamma_plus y_star pos_weight".split()  # noqa: SIM905
 SYMBOLS = [symbol(name) for name in NAMES]
 Z, Y = SYMBOLS[:2]
 NUMBERS = [*map(sp.Rational, ["1", "2", "-1", "12", "1/2", "-2/3"]), sp.pi, sp.sqrt(2)]
@@ -54,6 +54,7 @@ def assert_same(back, expr):
         assert ours == pytest.approx(theirs, rel=1e-12, nan_ok=True)
 
 
+@pytest.mark.filterwarnings("ignore:Generating overly large repr")
 @settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=[*HealthCheck])
 @given(EXPRESSIONS)
 def test_printed_maths_reads_back(expr):
@@ -62,6 +63,13 @@ def test_printed_maths_reads_back(expr):
     for text in (unicode_math(expr), latex_math(expr), str(expr)):
         if text != str(expr) or not expr.has(sp.E):  # SymPy's E is a symbol here
             assert_same(parse(text), expr)
+
+
+@pytest.mark.parametrize("name", ["sigma", "phi", "Gamma", "rho", "f", "rate"])
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_symbol_before_a_bracket_is_not_printed_as_a_function(name, power):
+    expr = symbol(name) ** power * (Z - Y)
+    assert parse(unicode_math(expr)) == parse(latex_math(expr)) == expr
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -44,10 +44,10 @@ _ADVICE = {
 }
 
 
-class Node:
+class Phrase:
     """A rule of the grammar with its parts. One that has a single part is that part instead."""
 
-    def __init__(self, kind: str, children: list["Node | Token | lark.Token"]) -> None:
+    def __init__(self, kind: str, children: list["Phrase | Token | lark.Token"]) -> None:
         self.kind = str(kind)
         self.children: list[Part] = [c.value if isinstance(c, lark.Token) else c for c in children]
         self.depth: int = 1 + max(getattr(child, "depth", 0) for child in self.children)
@@ -62,7 +62,7 @@ class Node:
         first(self).fail(message)
 
 
-Part = Node | Token
+Part = Phrase | Token
 
 
 def first(part: Part) -> Token:
@@ -71,12 +71,12 @@ def first(part: Part) -> Token:
 
 def parts(part: Part, kind: str) -> list[Part]:
     """The children of a node of this kind. Anything else is its own only part."""
-    return part.children if isinstance(part, Node) and part.kind == kind else [part]
+    return part.children if isinstance(part, Phrase) and part.kind == kind else [part]
 
 
 @functools.cache
 def _parser() -> lark.Lark:
-    return lark.Lark(_GRAMMAR, parser="lalr", lexer="basic", tree_class=Node)
+    return lark.Lark(_GRAMMAR, parser="lalr", lexer="basic", tree_class=Phrase)
 
 
 def trees(tokens: Iterable[Token], length: int) -> list[Part]:

@@ -51,6 +51,9 @@ SHORTHANDS = {  # each is written out as it is read
     "clamp": "min(max({0}, {1}), {2})",
 }
 INVERSES = {"tan": "atan", "sinh": "asinh", "cosh": "acosh", "tanh": "atanh", "sigmoid": "logit"}
+LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
+# Letters that name functions so often that f(z - y) is no product, unless f is known as a number.
+OFTEN_FUNCTIONS = {*"fghBEFGHLP", "ell", "rho", "psi", "Psi", "Theta"}
 SYMPY_FORMS = ("Piecewise", "Eq", "Ne")
 # Before an operand these are surely functions, and so no factors of a product.
 UNSUPPORTED = (

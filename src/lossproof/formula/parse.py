@@ -13,10 +13,10 @@ import sympy as sp
 from lossproof.formula import functions, gaps, sizes
 from lossproof.formula.coverage import covers
 from lossproof.formula.domain import Domain
-from lossproof.formula.grammar import Node, Part, parts, trees
+from lossproof.formula.grammar import Part, Phrase, parts, trees
 from lossproof.formula.lexicon import CALLABLE, CONSTANTS, COUNTING, EXTREMES, FUNCTIONS, symbol
-from lossproof.formula.notation import Speller
 from lossproof.formula.scanning import is_latex
+from lossproof.formula.speller import Speller
 from lossproof.formula.spelling import RESERVED, pointing
 from lossproof.formula.typography import Tokens, typeset
 from lossproof.formula.vocabulary import Vocabulary
@@ -98,7 +98,7 @@ def _taken_whole(tokens: Tokens) -> Tokens:
 
 
 def _inner(part: Part) -> Part:
-    while isinstance(part, Node) and part.kind == "group" and len(part.children) == 2:
+    while isinstance(part, Phrase) and part.kind == "group" and len(part.children) == 2:
         part = part.children[1]
     return part
 

@@ -10,9 +10,9 @@ import sympy as sp
 
 from lossproof.formula.grammar import Part, parts, trees
 from lossproof.formula.lexicon import symbol
-from lossproof.formula.notation import SETS, Speller
 from lossproof.formula.parse import Parsed, as_written
 from lossproof.formula.scanning import Token, is_latex
+from lossproof.formula.speller import SETS, Speller
 from lossproof.formula.spelling import pointing
 from lossproof.formula.typography import Tokens, text_of, typeset, words_in
 from lossproof.formula.vocabulary import Vocabulary
@@ -83,7 +83,7 @@ class _Statements:
             head, *rest = parts(item, "comparison")
             if not rest or (subjects and head.kind != "NAME"):
                 item.fail(_ADVICE)
-            if before and head.kind == "NAME" and _leads_up_to_a_name(before, rest[0]):
+            if before and head.kind == "NAME" and _leads_up_to_a_name(before, head, rest[0]):
                 item.fail("This may bound one symbol or both. Give each its own assumption.")
             for subject in (*subjects, head):
                 yield from self.chain([subject, *rest])
@@ -141,12 +141,12 @@ class _Statements:
         return as_written(text, self.shadowed)
 
 
-def _leads_up_to_a_name(before: Part, sign: Part) -> bool:
+def _leads_up_to_a_name(before: Part, name: Part, sign: Part) -> bool:
     """As in 0 < a, b < 1."""
     chain = parts(before, "comparison")
     if len(chain) != 3 or chain[0].kind == "NAME" or chain[2].kind != "NAME":
         return False
-    return chain[1].text[0] == sign.text[0]
+    return chain[1].text[0] == sign.text[0] and chain[2].text != name.text
 
 
 def _named(x: sp.Symbol, name: Part) -> Iterator[sp.Basic]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula import roles
 from lossproof.formula.arguments import Let, Names
 from lossproof.formula.assumptions import Assumed
+from lossproof.formula.default_names import label_among, score_among
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import plain
 from lossproof.formula.printing import as_text
@@ -75,11 +75,11 @@ def transcribed(
         free = symbols_in(drafts) - dict(typed.let).keys()
         # In a program's notation a y_i beside z has always been a parameter.
         may_differ = words.is_in_print or not (scores or SCORE in free)
-        labels = labels or (roles.label_among(free | declared) if may_differ else LABEL,)
+        labels = labels or (label_among(free | declared) if may_differ else LABEL,)
         if NAME.fullmatch(typed.text) and len(typed.text) > 1 and not typed.let:
             free = set()  # a mistyped name of the catalogue
         left = typeset(typed.text).left
-        scores = scores or (roles.score_among(free, labels[0], left, typed.density),)
+        scores = scores or (score_among(free, labels[0], left, typed.density),)
     spell = functools.partial(plain, words=vocabulary(scores, labels), domains=assumed.domains)
     return typed._replace(
         text=spell(typed.text),

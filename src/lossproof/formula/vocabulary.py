@@ -9,7 +9,14 @@ from dataclasses import replace
 from typing import NoReturn
 
 from lossproof.formula import sizes
-from lossproof.formula.lexicon import CALLABLE, CONSTANTS, UNSUPPORTED, function_called
+from lossproof.formula.lexicon import (
+    CALLABLE,
+    CONSTANTS,
+    LETTER_FUNCTIONS,
+    OFTEN_FUNCTIONS,
+    UNSUPPORTED,
+    function_called,
+)
 from lossproof.formula.recipe import LABEL, SCORE
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token, is_latex
 from lossproof.formula.spelling import GREEK, RESERVED, spelled
@@ -32,9 +39,6 @@ _LETTERS = re.compile(
 _MOST_READINGS = 8
 _TYPO = 0.7  # how like a function's name a word must be to count as a slip for it
 _SHORT = 3  # letters in a word that is more likely a product, such as kz, than a name
-_LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
-# Letters that name functions so often that f(z - y) is no product, unless f is known as a number.
-_OFTEN_FUNCTIONS = {*"fghBEFGHLP", "ell", "rho", "psi", "Psi", "Theta"}
 _SUMS = ("sum", "prod", "Sigma", "Pi", "int")
 
 
@@ -169,7 +173,7 @@ class _Sorter:
             if argument != word.name and (argument in self.words.known or argument.isdigit()):
                 word.fail(f"Write {function}({argument}). {_if_one_symbol(word.name)}")
         letters = _split(word, re.findall(r".\d*", word.text))
-        names = [self._of_a_row(letter) for letter in letters]
+        names = [self._name(letter) for letter in letters]
         is_short = len(letters) <= _SHORT and word.text.isalnum()
         has_role = is_short and self.words.roles & {*names}
         if len(letters) == 1 or not (self.latex or has_role):
@@ -193,9 +197,9 @@ class _Sorter:
         )
         if name in self.words.declared and name not in RESERVED:
             return None
-        if name in _LETTER_FUNCTIONS and not _is_bracket(operand):
+        if name in LETTER_FUNCTIONS and not _is_bracket(operand):
             return None
-        if name in _LETTER_FUNCTIONS:
+        if name in LETTER_FUNCTIONS:
             self._require_no_number(word, rest)
         elif not (called and operand):
             if name in RESERVED or (called and word.style is Style.OPERATOR):
@@ -222,7 +226,7 @@ class _Sorter:
 
     def _symbol(self, word: Token, rest: list[Token]) -> Token:
         """Takes the (x) of an f(x) out of `rest`, where the whole stands for one number."""
-        name, words = self._of_a_row(word), self.words
+        name, words = self._name(word), self.words
         stem = name.partition("_")[0]
         if word.text in ("Σ", "Π") and word.index and name not in words.declared:
             _unknown_function(replace(word, index=""))
@@ -254,7 +258,7 @@ class _Sorter:
             }
             if is_of_features or (name in words.declared - words.roles and _of(inside, words)):
                 return True
-        is_often = stem in _OFTEN_FUNCTIONS or word.text in ("gamma", "beta", "zeta")
+        is_often = stem in OFTEN_FUNCTIONS or word.text in ("gamma", "beta", "zeta")
         is_often |= is_condition(bracket) and stem in ("delta", "p")
         signs = [t for t in bracket.inside[1:] if t.kind in ("SIGN", "RELATION")]
         is_often |= not (signs or (after and after.kind in ("POWER", "POSITIVE")))  # as in S(-z)
@@ -263,9 +267,12 @@ class _Sorter:
             _unknown_function(word)
         return False
 
-    def _of_a_row(self, word: Token) -> str:
-        """Its name. In print, yᵢ is the y of one row."""
+    def _name(self, word: Token) -> str:
+        """Its name. In print, yᵢ is the y of one row, and w₁ is how w1 looks."""
         stem, _, index = word.name.rpartition("_")
+        is_numbered = word.index and index.isdigit() and word.name not in self.words.declared
+        if is_numbered and stem + index in self.words.known:
+            return stem + index
         is_row = self.is_free and index in ROW_INDICES and word.name not in self.words.declared
         return stem if is_row and stem in self.words.declared else word.name
 

@@ -8,7 +8,15 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import GREEK, LETTERS, Textbook, cases, is_in_the_score, split_name
+from lossproof.render.textbook import (
+    GREEK,
+    LETTERS,
+    Textbook,
+    cases,
+    is_in_the_score,
+    looks_like_a_call,
+    split_name,
+)
 from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
@@ -87,6 +95,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
         text = factors[0]
         for before, factor in itertools.pairwise(factors):
             runs_on = before.startswith(r"\log ") and not factor.startswith(r"\log")
+            runs_on |= looks_like_a_call(before, factor)
             digits = re.match(r"\d", factor) or (text[-1].isdigit() and factor.startswith(r"\frac"))
             text += (r" \cdot " if digits or runs_on else r" \, ") + factor
         return text

@@ -12,7 +12,9 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
 from lossproof.formula.functions import EVEN, ODD, Atom, heads, printed, sigmoid
+from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
 from lossproof.formula.recipe import LABEL, SCORE
+from lossproof.formula.spelling import spelled
 
 _LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
 GREEK = {
@@ -80,6 +82,16 @@ def _is_primed(expr: sp.Expr) -> bool:
     """Whether it is the derivative of a named function of one variable."""
     inner = expr.expr if isinstance(expr, sp.Derivative) else None
     return isinstance(inner, AppliedUndef) and inner.args == expr.variables[:1]
+
+
+def looks_like_a_call(before: str, factor: str) -> bool:
+    """Whether two printed factors need a dot between them, as the number σ and (z − y) do."""
+    found = re.fullmatch(r"(?:\\(?:var)?)?([A-Za-z]+|[Α-ωℓ])(?![A-Za-z])[^(]*", before)
+    if not found or not re.match(r"(\\left|\\bigl)?\(", factor):
+        return False
+    name = spelled(found[1]).replace("ℓ", "ell")
+    is_known = re.search(rf"(?<![A-Za-z]){re.escape(before)}\)", factor)  # as in h(1 − h)
+    return name in LETTER_FUNCTIONS or (name in OFTEN_FUNCTIONS and not is_known)
 
 
 def is_negative(term: sp.Basic) -> bool:

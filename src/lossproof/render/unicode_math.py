@@ -6,7 +6,14 @@ import re
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
-from lossproof.render.textbook import LETTERS, Textbook, cases, is_in_the_score, split_name
+from lossproof.render.textbook import (
+    LETTERS,
+    Textbook,
+    cases,
+    is_in_the_score,
+    looks_like_a_call,
+    split_name,
+)
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
 SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
@@ -44,7 +51,7 @@ class _UnicodePrinter(Textbook, StrPrinter):
         for before, factor in itertools.pairwise(factors):
             if re.search(r"/|\^", _outside_brackets(before)):
                 gap = " " if re.fullmatch(r"[d∂][²³]?/\S+", before) else " · "
-            elif factor[0].isdigit():
+            elif factor[0].isdigit() or looks_like_a_call(before, factor):
                 gap = " · "
             else:
                 short = re.match(r"[^\W\d](?![A-Za-z/])", factor)

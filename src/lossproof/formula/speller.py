@@ -8,13 +8,13 @@ from enum import IntEnum
 from typing import NamedTuple, NoReturn
 
 from lossproof.formula import sizes
-from lossproof.formula.grammar import Node, Part, first, parts
+from lossproof.formula.grammar import Part, Phrase, first, parts
 from lossproof.formula.lexicon import INVERSES, SHORTHANDS
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token
 from lossproof.formula.spelling import RESERVED
 
 
-class Binding(IntEnum):
+class Precedence(IntEnum):
     SUM = 0
     PRODUCT = 1
     SIGNED = 2
@@ -24,10 +24,10 @@ class Binding(IntEnum):
 
 class Plain(NamedTuple):
     text: str
-    binding: Binding = Binding.ATOM
+    precedence: Precedence = Precedence.ATOM
 
-    def at(self, binding: Binding) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def at(self, precedence: Precedence) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
 _TESTS = ("comparison", "both", "either")
@@ -57,7 +57,7 @@ class Speller:
         return found
 
     def test(self, part: Part) -> str:
-        head, *rest = part.children if isinstance(part, Node) else [part]
+        head, *rest = part.children if isinstance(part, Phrase) else [part]
         if part.kind == "group" and len(rest) == 1:
             return f"({self.test(rest[0])})"
         if part.kind in ("both", "either"):
@@ -107,41 +107,43 @@ class Speller:
         for sign, term in zip(rest[::2], rest[1::2], strict=True):
             if re.search(r"\d[eE]$", self.text[: first(sign).column]):  # as in 1e-z
                 sign.fail("This may be a power of e or of 10. Write e^(...) or 10^(...).")
-            text += f" {_sign(sign)} {self.value(term).at(Binding.PRODUCT)}"
-        return Plain(text, Binding.SUM)
+            text += f" {_sign(sign)} {self.value(term).at(Precedence.PRODUCT)}"
+        return Plain(text, Precedence.SUM)
 
     def _signed(self, sign: Token, operand: Part) -> Plain:
         inner = self.value(operand)
-        binding = Binding.PRODUCT if inner.binding == Binding.PRODUCT else Binding.SIGNED
-        return Plain(_sign(sign) + inner.at(Binding.PRODUCT), binding)
+        precedence = (
+            Precedence.PRODUCT if inner.precedence == Precedence.PRODUCT else Precedence.SIGNED
+        )
+        return Plain(_sign(sign) + inner.at(Precedence.PRODUCT), precedence)
 
     def _term(self, head: Part, *rest: Part) -> Plain:
-        text = self.value(head).at(Binding.PRODUCT)
+        text = self.value(head).at(Precedence.PRODUCT)
         for last, sign, factor in zip((head, *rest[1::2]), rest[::2], rest[1::2], strict=False):
             if sign.text == "*":
-                text += f"*{self.value(factor).at(Binding.PRODUCT)}"
+                text += f"*{self.value(factor).at(Precedence.PRODUCT)}"
                 continue
             above = parts(_unsigned(last), "run")
             if (start := next((i for i, x in enumerate(above) if x.kind == "operator"), -1)) >= 0:
                 inner = self._run(*above[start + 1 :]).text
-                below = self.value(factor).at(Binding.SIGNED)
+                below = self.value(factor).at(Precedence.SIGNED)
                 name = above[start].text
                 _doubt(sign, f"{name}({inner})/{below}", f"{name}({inner}/{below})")
             text += "/" + self._divisor(text, first(sign), factor)
-        return Plain(text, Binding.PRODUCT)
+        return Plain(text, Precedence.PRODUCT)
 
     def _divisor(self, above: str, slash: Token, part: Part) -> str:
         """In a/b (c + d) the spaces say what is divided. In a/bc nothing does."""
         run = parts(_unsigned(part), "run")
         if len(run) == 1 or len(factors := self._factors(run)) == 1:
-            return self.value(part).at(Binding.SIGNED)
+            return self.value(part).at(Precedence.SIGNED)
         whole, after = self.value(part).text, first(run[1])
         is_tight = not (slash.gap or first(part).gap) and run[0].kind != "operator"
         is_apart = after.gap >= (Gap.WIDE if self.latex else Gap.SPACE)
         is_new_factor = after.kind == "OPEN" or (after.kind in _CALLS and run[0].kind != "NAME")
-        if is_tight and is_apart and is_new_factor and factors[0].binding >= Binding.POWER:
+        if is_tight and is_apart and is_new_factor and factors[0].precedence >= Precedence.POWER:
             return whole
-        below = "-" * (part.kind == "signed") + factors[0].at(Binding.POWER)
+        below = "-" * (part.kind == "signed") + factors[0].at(Precedence.POWER)
         _doubt(after, f"{above}/({whole})", f"({above}/{below})*{_product(factors[1:]).text}")
 
     def _run(self, *run: Part) -> Plain:
@@ -179,7 +181,7 @@ class Speller:
                     "power, write * after it."
                 )
             if self._may_run_on(base, exponent, after):
-                under, factor = self.value(base).at(Binding.ATOM), self.value(right).text
+                under, factor = self.value(base).at(Precedence.ATOM), self.value(right).text
                 over = self.value(exponent).text
                 _doubt(right, f"{under}^({over}*{factor})", f"{under}^({over})*{factor}")
 
@@ -206,16 +208,16 @@ class Speller:
         found = self._function(first(head), power, [argument.text])
         if rest and not _ends_argument(head.text, first(rest[0])):
             others = self._run(*rest).text
-            together = f"{argument.at(Binding.PRODUCT)}*{others}"
+            together = f"{argument.at(Precedence.PRODUCT)}*{others}"
             wide = self._function(first(head), power, [together])
             _doubt(rest[0], f"{found.text}*{others}", wide.text)
         return found, rest
 
     def _power(self, base: Part, exponent: Part) -> Plain:
         is_braced = exponent.kind == "group"
-        power = self.value(exponent).at(Binding.POWER if is_braced else Binding.SIGNED)
+        power = self.value(exponent).at(Precedence.POWER if is_braced else Precedence.SIGNED)
         self._require_outside(base, f"^{power}")
-        return Plain(f"{self.value(base).at(Binding.ATOM)}^{power}", Binding.POWER)
+        return Plain(f"{self.value(base).at(Precedence.ATOM)}^{power}", Precedence.POWER)
 
     def _postfix(self, operand: Part, mark: Token) -> Plain:
         text = self._bare(operand)
@@ -260,11 +262,13 @@ class Speller:
     def _command(self, command: Token, *arguments: Part) -> Plain:
         if command.kind == "FRACTION":
             above, below = map(self.value, arguments)
-            return Plain(f"{above.at(Binding.PRODUCT)}/{below.at(Binding.POWER)}", Binding.PRODUCT)
+            return Plain(
+                f"{above.at(Precedence.PRODUCT)}/{below.at(Precedence.POWER)}", Precedence.PRODUCT
+            )
         if command.kind == "ROOT_OF_DEGREE":
             degree, radicand = self.value(_items(arguments[0], 1)[0]), self.value(arguments[1])
-            power = f"{radicand.at(Binding.ATOM)}^(1/{degree.at(Binding.POWER)})"
-            return Plain(power, Binding.POWER)
+            power = f"{radicand.at(Precedence.ATOM)}^(1/{degree.at(Precedence.POWER)})"
+            return Plain(power, Precedence.POWER)
         name = "binomial" if command.kind == "BINOMIAL" else "sqrt"
         return Plain(f"{name}({', '.join(map(self._bare, arguments))})")
 
@@ -288,7 +292,7 @@ class Speller:
         return self._function(head, power, arguments)
 
     def _function(self, head: Token, power: list[Part], arguments: list[str]) -> Plain:
-        name, exponent = head.text, "".join(self.value(p).at(Binding.ATOM) for p in power)
+        name, exponent = head.text, "".join(self.value(p).at(Precedence.ATOM) for p in power)
         if exponent == "(-1)" and name in INVERSES:
             name, exponent = INVERSES[name], ""
         elif exponent.startswith(("(-", "((")):
@@ -302,7 +306,7 @@ class Speller:
             base, inner = name.removeprefix("log_"), text.removeprefix(name)
             named = {"e": "log", "2": "log2", "10": "log10"}.get(base)
             text = named + inner if named else f"(log{inner}/log({base}))"
-        return Plain(f"{text}^{exponent}", Binding.POWER) if exponent else Plain(text)
+        return Plain(f"{text}^{exponent}", Precedence.POWER) if exponent else Plain(text)
 
 
 def _items(group: Part, count: int | None = None) -> list[Part]:
@@ -332,7 +336,7 @@ def _sign(sign: Part) -> str:
 def _product(factors: list[Plain]) -> Plain:
     if len(factors) == 1:
         return factors[0]
-    return Plain("*".join(factor.at(Binding.PRODUCT) for factor in factors), Binding.PRODUCT)
+    return Plain("*".join(factor.at(Precedence.PRODUCT) for factor in factors), Precedence.PRODUCT)
 
 
 def _is_close(part: Part, widest: Gap) -> bool:
