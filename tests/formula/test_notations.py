@@ -12,7 +12,7 @@ from lossproof.cli.app import app
 from lossproof.errors import FormulaError
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import as_written, parse
-from lossproof.formula.reading import follow, read, read_beside, read_stored
+from lossproof.formula.reading import follow, read, read_stored
 from lossproof.formula.statements import parse_assumption
 
 
@@ -27,6 +27,7 @@ READINGS = r"""
 ylog(p) + y log λ + \log p \log q  ⟶  y*log(p) + y*log(lambda) + log(p)*log(q)
 -log σ(β(z - r))  ⟶  -log(sigmoid(beta*(z-r)))
 \log\cosh z + \log 2\pi\sigma^2 + \tanh 2z  ⟶  log(cosh(z)) + log(2*pi*sigma^2) + tanh(2*z)
+\operatorname{logit}^{-1}(\hat mu) f(\vec x)  ⟶  sigmoid(mu_hat)*f
 \tanh^2 z + \tanh^{-1}(z) + \log p^2  ⟶  tanh(z)^2 + atanh(z) + log(p^2)
 \log_2 z + \log_e z + \log_b z + log₁₀(z)  ⟶  log2(z) + log(z) + log(z)/log(b) + log10(z)
 (z - r - 1/(2τ))² + z²³ + e⁻ᵏᶻ + ½z  ⟶  (z - r - 1/(2*tau))^2 + z^23 + e^(-k*z) + z/2
@@ -154,6 +155,7 @@ def test_a_doubtful_assumption_is_refused(text):
         (r"p(y \mid \mu; b) = |y - \mu|/b", {}, "mu y b"),
         ("loss = (y_true - y_pred)**2", {}, "y_pred y_true"),
         ("β₀z + beta0", {}, "z y beta0"),
+        ("p(y | μ, b) = |y - μ|/b", {"let": {"μ": "e^z"}}, "z y b"),
         ("(z - y_i)^2", {}, "z y y_i"),
         (r"t \hat{y}^2", {"scores": r"\hat y", "labels": "t"}, "y_hat t"),
         ("σ(w(2Φ(w)-1) + 2φ(w))", {"let": {"w": "(y-z)/σ"}, "assume": "σ > 0"}, "z y sigma"),
@@ -197,12 +199,6 @@ def test_an_error_points_into_the_text_as_it_was_typed():
         read("½ ŷ² + \\foo z")
     _, shown, caret = str(error.value).splitlines()
     assert shown[caret.index("^") :] == "\\foo z"
-
-
-def test_another_expression_is_read_in_the_names_of_a_formula():
-    formula = read("σ(p - y)^2", {"p": "e^z"}, "σ > 0")
-    found = read_beside(formula, r"\frac{d\ell}{dz} = 2\sigma(p - y)p")
-    assert sp.expand(found.expr - formula.expr.diff(formula.score)) == 0
 
 
 def test_printed_names_reach_the_kernels_and_the_estimators():

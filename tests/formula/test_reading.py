@@ -70,11 +70,18 @@ def test_a_typo_is_pointed_at(text, cause, at):
         "(" * 400 + "z" + ")" * 400,
         "exp(" * 40 + "z" + ")" * 40,
         "-" * 1900 + "z",
+        "ln " * 600 + "z",
+        "heaviside(" * 28 + "z" + ")" * 28,
     ],
 )
 def test_a_formula_past_a_limit_is_refused(text):
     with pytest.raises(FormulaError, match=r"limit|at most|longer|nested"):
         read(text)
+
+
+def test_each_level_of_brackets_is_weighed_once():
+    """Twice each, these 28 would never end."""
+    assert read("(1/" * 28 + "z" + " (a+1))" * 28).expr == Z
 
 
 def test_definitions_cannot_blow_up():

@@ -17,10 +17,9 @@ def label_among(symbols: Collection[str]) -> str:
     return found[0] if LABEL not in symbols and len(found) == 1 else LABEL
 
 
-def score_among(symbols: Collection[str], label: str, left: Tokens, density: bool) -> str:
-    """z, or the one that the left side names, or the only symbol that is not the label."""
+def score_among(symbols: Collection[str], label: str, arguments: set[str]) -> str:
+    """z, or the one among the left side's `arguments`, or the only symbol that is not the label."""
     others = {*symbols} - {label}
-    arguments = _arguments(left, density)
     named = others & arguments or others & {f"{x}_{i}" for x in arguments for i in ROW_INDICES}
     if SCORE in others and len(named) == 1 and SCORE not in named:
         raise FormulaError(
@@ -34,7 +33,7 @@ def score_among(symbols: Collection[str], label: str, left: Tokens, density: boo
     return SCORE
 
 
-def _arguments(left: Tokens, density: bool) -> set[str]:
+def arguments_in(left: Tokens, density: bool) -> set[str]:
     """The ŷ and y of L(y, ŷ; δ), and the μ of p(y | μ; σ)."""
     inside = left[-1].inside if left and left[-1].kind == "GROUP" else ()
     lists: list[set[str]] = [set()]

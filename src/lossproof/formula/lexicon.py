@@ -50,7 +50,14 @@ SHORTHANDS = {  # each is written out as it is read
     "clip": "min(max({0}, {1}), {2})",
     "clamp": "min(max({0}, {1}), {2})",
 }
-INVERSES = {"tan": "atan", "sinh": "asinh", "cosh": "acosh", "tanh": "atanh", "sigmoid": "logit"}
+INVERSES = {
+    "tan": "atan",
+    "sinh": "asinh",
+    "cosh": "acosh",
+    "tanh": "atanh",
+    "sigmoid": "logit",
+    "logit": "sigmoid",
+}
 LETTER_FUNCTIONS = ("sigma", "Phi", "phi", "Gamma")  # only before a bracket
 # Letters that name functions so often that f(z - y) is no product, unless f is known as a number.
 OFTEN_FUNCTIONS = {*"fghBEFGHLP", "ell", "rho", "psi", "Psi", "Theta"}

@@ -16,7 +16,7 @@ from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import PARTIAL, elementary
 from lossproof.formula.lexicon import CALLABLE, COUNTING, symbol
-from lossproof.formula.parse import Meanings, Parsed, as_written, parse_with, plain
+from lossproof.formula.parse import Meanings, Parsed, as_written, parse_with
 from lossproof.formula.printing import as_text
 from lossproof.formula.recipe import CUSTOM, Recipe
 from lossproof.formula.signature import Signature
@@ -259,15 +259,6 @@ def compilable(formula: Formula) -> Formula:
             "density that are free of the score. Leave out any term that is free of the score."
         )
     return formula
-
-
-def read_beside(formula: Formula, text: Written) -> Parsed:
-    """Another expression in the names of `formula`, with their definitions put in."""
-    recipe, typed = formula.recipe, as_text(text)
-    declared = {s.name for s in (*formula.domains, *formula.definitions)} | _own_names(text)
-    words = Vocabulary([typed], recipe.scores, recipe.labels, declared)
-    _, meanings = _define(definitions(formula.let), _shadowed(map(symbol, declared)))
-    return parse_with(plain(typed, words, formula.domains), meanings)
 
 
 def _own_names(*given: object) -> set[str]:

@@ -112,7 +112,7 @@ _PATTERNS = {
     "nothing": r"\\!|\{\}",
     "sized": rf"\{{\s*\\[bB]igg?[lrm]?\s*(?:{_DELIMITER})\s*\}}|{_SIZE}\s*(?:{_DELIMITER})",
     "upright": rf"(?:\\(?:{_UPRIGHT})\s*\{{|\{{\\rm\s)\s*[A-Za-z](?:\w|\\_)*[\s.,:]*\}}",
-    "font": rf"\\(?:{_UPRIGHT}|math(?:bf|bb|bbm|ds|cal|scr)|boldsymbol|bm|rm|bf)(?![A-Za-z])",
+    "font": rf"\\(?:{_UPRIGHT}|math(?:bf|bb|bbm|ds|cal|scr)|boldsymbol|vec|bm|rm|bf)(?![A-Za-z])",
     "number": r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
     "sign": r"\*\*|[<>=:]=|!=|&&|\.\.\.|\\not=|\\[A-Za-z]+|\\.",
 }

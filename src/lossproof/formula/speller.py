@@ -3,6 +3,7 @@
 Where two readings are common, both are shown and neither is taken.
 """
 
+import functools
 import re
 from enum import IntEnum
 from typing import NamedTuple, NoReturn
@@ -39,9 +40,10 @@ SETS = (BRACES, "⦃⦄")
 class Speller:
     def __init__(self, text: str, latex: bool) -> None:
         self.text, self.latex = text, latex
+        self.value = functools.cache(self._value)  # a part is spelled again to weigh a reading
         self.unfinished: list[tuple[Part, str]] = []  # cases with no "otherwise", and their tests
 
-    def value(self, part: Part) -> Plain:
+    def _value(self, part: Part) -> Plain:
         if isinstance(part, Token):
             if part.kind == "DOTS":
                 part.fail("Dots belong in a set of whole numbers.")
@@ -150,6 +152,8 @@ class Speller:
         return _product(self._factors([*run]))
 
     def _factors(self, run: list[Part]) -> list[Plain]:
+        if sum(part.kind == "operator" for part in run) > sizes.MAX_DEPTH:
+            run[0].fail(sizes.TOO_DEEP)
         factors = []
         while run:
             if run[0].kind == "operator":

@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.errors import FormulaError
 from lossproof.formula.arguments import Let, Names
 from lossproof.formula.assumptions import Assumed
-from lossproof.formula.default_names import label_among, score_among
+from lossproof.formula.default_names import arguments_in, label_among, score_among
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import plain
 from lossproof.formula.printing import as_text
@@ -78,8 +78,10 @@ def transcribed(
         labels = labels or (label_among(free | declared) if may_differ else LABEL,)
         if NAME.fullmatch(typed.text) and len(typed.text) > 1 and not typed.let:
             free = set()  # a mistyped name of the catalogue
-        left = typeset(typed.text).left
-        scores = scores or (score_among(free, labels[0], left, typed.density),)
+        named = arguments_in(typeset(typed.text).left, typed.density)
+        if named & dict(typed.let).keys():  # the score is behind that name
+            named = set()
+        scores = scores or (score_among(free, labels[0], named),)
     spell = functools.partial(plain, words=vocabulary(scores, labels), domains=assumed.domains)
     return typed._replace(
         text=spell(typed.text),

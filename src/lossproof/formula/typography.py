@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lossproof.errors import FormulaError
 from lossproof.formula import sizes
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token, is_latex, scan
-from lossproof.formula.spelling import RESERVED, pointing
+from lossproof.formula.spelling import GREEK, RESERVED, pointing
 
 Tokens = tuple[Token, ...]
 
@@ -94,7 +94,7 @@ def _unwrapped(tokens: Tokens) -> Tokens:
 def _left_side(tokens: Tokens) -> Tokens:
     for place, token in enumerate(tokens):
         if token.text == "=":
-            return tokens[:place]
+            return tokens[:place] if any(words_in(tokens[:place])) else ()
         is_sum = token.kind == "SIGN" and place > 0
         if is_sum or token.kind in ("RELATION", "COMMA") or token.text in _KEYWORDS:
             break
@@ -155,7 +155,8 @@ class _Scripts:
     def peel(self, pattern: str) -> Token:
         """The next token, or the start of it: in \\frac12 the 12 is two arguments."""
         token = self.rest.popleft()
-        if token.kind not in ("WORD", "NUMBER") or token.style is not Style.TYPED:
+        is_whole = token.style is not Style.TYPED or token.text in (*GREEK, *RESERVED)
+        if token.kind not in ("WORD", "NUMBER") or is_whole:
             return token
         end = len(re.findall(pattern, token.text)[0])
         for part in reversed(scan(token.text[end:])):
@@ -295,6 +296,6 @@ def _rows(tokens: Tokens, brackets: str) -> Iterator[Token]:
         kinds = [token.kind for token in run]
         if kinds[0] not in _SEPARATORS or (kinds == ["COMMA"] and brackets == "()"):
             yield from run
-        elif after:
+        elif after or "IF" in kinds:
             in_test = "ROW" not in kinds and ("IF" in kinds or not in_test)
             yield replace(run[0], kind="IF" if in_test else "ROW")

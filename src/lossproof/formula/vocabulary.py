@@ -320,8 +320,8 @@ def _is_inverse(rest: list[Token]) -> bool:
 def _operand(rest: list[Token]) -> Token | None:
     """What a function would act on, after the power of tanh^2 z. A symbol's a^log(z) has none."""
     if _is_power(rest):
-        is_simple = len(rest) > 2 and starts_operand(rest[1]) and not function_called(rest[1].name)
-        rest = rest[2:] if is_simple else []
+        is_simple = len(rest) > 2 and rest[1].kind in ("NUMBER", "WORD", "GROUP")
+        rest = rest[2:] if is_simple and not function_called(rest[1].name) else []
     return rest[0] if rest and starts_operand(rest[0]) else None
 
 
