@@ -14,6 +14,14 @@ class FormulaError(LossproofError):
     """A formula, definition or assumption that cannot be read."""
 
 
+class UnusedName(FormulaError):
+    """A definition or an assumption of a name that the formula does not use."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class AccuracyError(LossproofError):
     """No accurate code was found for a formula on its declared domain."""
 

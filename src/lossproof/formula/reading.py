@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from lossproof.errors import FormulaError
+from lossproof.errors import FormulaError, UnusedName
 from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
@@ -318,4 +318,4 @@ def _require_used(symbols: Iterable[sp.Symbol], used: set[sp.Symbol], what: str)
         if s not in used:
             close = difflib.get_close_matches(s.name, sorted(u.name for u in used), n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise FormulaError(f"{s} {what} but does not occur in the formula.{hint}")
+            raise UnusedName(f"{s} {what} but does not occur in the formula.{hint}", s.name)
