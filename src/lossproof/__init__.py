@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lossproof.errors import AccuracyError, FormulaError, LossproofError
 
 if TYPE_CHECKING:
-    from lossproof.checking.check import check
+    from lossproof.checking.checker import check
     from lossproof.derivation import derive
     from lossproof.train.boosting import objective
     from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
@@ -28,7 +28,7 @@ __all__ = [
 
 _HOMES = {
     "derive": "derivation",
-    "check": "checking.check",
+    "check": "checking.checker",
     "Classifier": "train.estimators",
     "Regressor": "train.estimators",
     "objective": "train.boosting",

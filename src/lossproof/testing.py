@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
 from lossproof.backends.tests import probes, properties
-from lossproof.checking.check import check, formula_of
+from lossproof.checking.checker import Checked, check, formula_of
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
 from lossproof.formula.reading import Formula
@@ -133,10 +133,10 @@ def _data_sets(
     return X, y
 
 
-def assert_matches_formula(loss: LossLike, *functions: Callable, **options: Any) -> None:
+def assert_matches_formula(loss: LossLike, *given: Checked, **options: Any) -> None:
     """Takes the arguments of `lossproof.check`, and fails with its report unless that is ok."""
     __tracebackhide__ = True
-    report = check(loss, *functions, **options)
+    report = check(loss, *given, **options)
     if not report.ok:
         raise AssertionError(str(report))
 

@@ -121,7 +121,7 @@ def statuses(*lines):
 
 
 def test_a_step_says_which_it_got():
-    lines = "atan(exp(z)) + atan(exp(-z))", "pi/2", "pi*(sigmoid(z) + sigmoid(-z))/2"
+    lines = "z*(atan(1/2) + atan(1/3))", "z*pi/4", "z*pi*(sigmoid(z) + sigmoid(-z))/4"
     assert statuses(*lines) == ["checked", "proved"]
     assert statuses("z", "z + where(abs(z - 40) < 10^-9, 1, 0)") == ["checked"]
 

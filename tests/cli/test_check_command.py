@@ -69,6 +69,22 @@ def test_right_functions_pass_in_their_roles(check, words, checked):
     ] == checked.split()
 
 
+@pytest.mark.parametrize(
+    ("words", "status", "line"),
+    [
+        (["logistic", "--gradient", "-y + p", "--hessian", "p*(1-p)"], 0, "hessian: proved"),
+        (["logistic", "mine.py:loss_hess", "--gradient", "p - y"], 0, "hessian: ok"),
+        (["logistic", "--gradient", "y - p"], 1, "FAILED (flipped sign)"),
+        (["pi*z/4", "--gradient", "atan(1/2) + atan(1/3)"], 3, "gradient: unknown"),
+        (["pi*z/4", "--gradient", "atan(1/2) + atan(1/3)", "--value", "z"], 1, "value: FAILED"),
+    ],
+)
+def test_a_claim_exits_with_0_only_if_it_is_proved(check, words, status, line):
+    result = check(*words)
+    assert result.exit_code == status
+    assert line in result.output
+
+
 def test_strict_fails_on_lost_precision(check):
     assert check("logistic", "mine.py:f", "--strict").exit_code == 1
 
@@ -88,6 +104,8 @@ def test_a_failure_exits_with_1_and_leaves_no_files(check, tmp_path):
         (["mine.py:g"], "It defines: my_loss, f,"),
         (["broken.py:f"], "raised ModuleNotFoundError"),
         (["mine.py:f", "mine.py:flipped"], "Two functions"),
+        (["mine.py:f", "--gradient", "p - y"], "would both be checked"),
+        ([], "Nothing to check"),
         (["mine.py:f", "--set", "gamma"], "NAME=NUMBER"),
     ],
 )

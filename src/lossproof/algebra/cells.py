@@ -9,21 +9,25 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NoReturn, TypeVar
 
 import sympy as sp
+from flint import arb
 
-from lossproof.algebra import normal, ranges, symbolic
-from lossproof.algebra.box import ANY, Box, Signs, Undecided, exact, fraction, is_finite
+from lossproof.algebra import normal, ranges, sampling, symbolic
+from lossproof.algebra.box import ANY, NONZERO, Box, Signs, Undecided, exact, fraction, is_finite
 from lossproof.formula.domain import Domain
-from lossproof.formula.functions import EVEN, FUNCTIONS, undone
+from lossproof.formula.functions import EVEN, FUNCTIONS, heads, undone
 
 Result = TypeVar("Result")
 
 _PRECISIONS = (ranges.PRECISION, 4096)  # the second tells apart the longest numbers that are read
+_SHARP = 60  # bits, a few more than a float has
+_RUN = 20  # what each run of a calculation costs beside its signs, in parts of expressions
 _MOST_FORKS = 40  # on the way to one cell. Huber's loss takes two.
+_INTEGRALS = heads(lambda row: row.is_integral)
 _POSITIVE, _SHARE = Domain(Fraction(0)), Domain(Fraction(0), Fraction(1))
 
 
@@ -34,6 +38,18 @@ class Fork(Exception):
         self.parts = list(parts)
 
 
+@dataclass
+class Allowance:
+    """The work that is left, in parts of expressions, so that no outcome depends on the machine."""
+
+    left: int = 0
+
+    def spend(self, amount: int) -> None:
+        self.left -= amount
+        if self.left < 0:
+            raise Undecided
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """The points `place`, as its symbols range over `box` and keep the signs in `facts`."""
@@ -42,6 +58,7 @@ class Cell:
     place: Mapping[sp.Symbol, sp.Expr]
     facts: tuple[tuple[sp.Expr, int], ...] = ()  # what could not be solved; they may hold nowhere
     depth: int = 0
+    allowance: Allowance = field(default_factory=Allowance)  # shared by all that `explore` takes
 
     @classmethod
     def whole(cls, box: Box) -> "Cell":
@@ -51,16 +68,25 @@ class Cell:
     def point(cls, place: Mapping[sp.Symbol, sp.Expr], box: Box) -> "Cell":
         return cls(Box({}, box.score, box.label), place)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether a fact is plainly false."""
+        plain = ((fact, sign) for fact, sign in self.facts if not fact.has(sp.frac))
+        return any(sign not in ranges.signs(fact, self.box) for fact, sign in plain)
+
     def sign(self, expr: sp.Expr) -> int:
         """Of an expression that is smooth on the cell."""
+        self.allowance.spend(symbolic.size(expr))
         if len(possible := ranges.signs(expr, self.box)) == 1:
             return min(possible)
         if expr.is_number:
-            return number_sign(expr)
+            return ranges.sign_of(number_ball(expr)) or 0
         if expr.is_Mul:
             return math.prod(map(self.sign, expr.args))
-        if expr.is_Pow:
-            return self.sign(expr.base) ** abs(expr.exp.p) if expr.exp.is_Integer else 1
+        if expr.is_Pow and expr.exp.is_Integer:
+            return self.sign(expr.base) ** abs(expr.exp.p)
+        if expr.is_Pow:  # only (-1)^n, for a whole n, has a base that is not positive
+            return self._supposed(expr, NONZERO) if expr.base.is_negative else 1
         self.fork_on_values(expr)
         (number, _), *factors = normal.factors(expr, self.box)
         signs = (self._factor_sign(base) ** abs(n) for base, n in factors)
@@ -71,7 +97,14 @@ class Cell:
         if normal.same(a, b, self.box):
             return True
         self.fork_on_values(sp.Tuple(a, b))
-        return False
+        # Logarithms and arctangents have laws that the normal form lacks, but their slopes do not.
+        x, gap = self.box.score, a - b
+        if self.facts or not (gap.has(x) and gap.has(*_INTEGRALS) and self.box[x].is_interval):
+            return False
+        if not normal.same(symbolic.derivative(gap, x), sp.S.Zero, self.box):
+            return False
+        start = {x: exact(sampling.values_in(self.box[x])[0])}
+        return normal.same(symbolic.substitute(gap, start, self.box), sp.S.Zero, self.box)
 
     def is_whole(self, expr: sp.Expr) -> bool:
         self.fork_on_values(expr)
@@ -93,22 +126,38 @@ class Cell:
             return self.sign(factor)
         if len(possible := ranges.signs(factor, self.box)) == 1:
             return min(possible)
-        for x in self.box.of(factor):  # the score first, so that the others keep their coordinates
+        if (known := self._known(factor)) is not None:
+            return known
+        # The score first, so that the others keep their coordinates. A fact should keep its own.
+        in_facts = sp.Tuple(*(fact for fact, _ in self.facts)).free_symbols
+        for x in sorted(filter(factor.has, self.box), key=in_facts.__contains__):
             if (found := self._solved(factor, x)) is not None:
                 return found
+        for root in sp.ordered(p for p in factor.atoms(sp.Pow) if p.exp == sp.S.Half):
+            a, b = factor.coeff(root, 0), factor.coeff(root)
+            if b != 0 and sp.expand_mul(a + b * root) == factor and not (a + b).has(root):
+                left, right = self.sign(a), self.sign(b)  # the greater square decides
+                if left * right >= 0:
+                    return left or right
+                return left * self.sign(a**2 - b**2 * root.base)
         with contextlib.suppress(Undecided):
             opened = normal.unfold(factor)
             if opened != factor and normal.factor(opened, self.box) != factor:
                 return self.sign(opened)
         return self._supposed(factor, possible)
 
-    def _supposed(self, factor: sp.Expr, possible: Signs = ANY) -> int:
+    def _known(self, factor: sp.Expr) -> int | None:
         for known, sign in self.facts:
             for side in (1, -1):
                 if known == factor if known.has(sp.frac) else self._is(known, side * factor):
                     return side * sign
+        return None
+
+    def _supposed(self, factor: sp.Expr, possible: Signs) -> int:
+        if (known := self._known(factor)) is not None:
+            return known
         raise Fork(
-            Cell(self.box, self.place, (*self.facts, (factor, sign)), self.depth + 1)
+            replace(self, facts=(*self.facts, (factor, sign)), depth=self.depth + 1)
             for sign in sorted(possible)
         )
 
@@ -162,7 +211,7 @@ class Cell:
             if is_finite(end) and side * self.sign(value - exact(end)) <= 0:
                 return side
         if (argument := undone(part.func, value)) is None:
-            return self._supposed(part - value)
+            return self._supposed(part - value, ANY)
         return row.direction * self.sign(inner - argument)
 
     def _beside(self, x: sp.Symbol, root: sp.Expr) -> int:
@@ -175,9 +224,7 @@ class Cell:
         ends = {-1: domain.low, 1: domain.high}
         for end in (end for end in ends.values() if end in domain):
             # Of whole numbers, what is left would have a closed end again.
-            self._cut(
-                x, Domain(domain.low, domain.high, domain.low_closed, domain.high_closed), end
-            )
+            self._cut(x, domain.hull, end)
         for side, end in ends.items():
             if is_finite(end) and side * self.sign(root - exact(end)) >= 0:
                 return -side
@@ -205,6 +252,7 @@ class Cell:
             {s: place.xreplace({x: value}) for s, place in self.place.items()},
             tuple((known.xreplace({x: value}), sign) for known, sign in self.facts),
             self.depth + 1,
+            self.allowance,
         )
 
 
@@ -215,12 +263,13 @@ def _can_undo(part: sp.Expr, x: sp.Symbol) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def number_sign(number: sp.Expr) -> int:
+def number_ball(number: sp.Expr) -> arb:
+    """Exactly zero, or as sharp as a float."""
     for precision in _PRECISIONS:
-        if (sign := ranges.sign_of(ranges.evaluate(number, {}, precision))) is not None:
-            return sign
-        if normal.same(number, sp.S.Zero, Box({})):
-            return 0
+        ball = ranges.evaluate(number, {}, precision)
+        if ball.is_zero() or (ball.is_finite() and ball.rel_accuracy_bits() > _SHARP):
+            return ball
+        number = normal.factor(normal.unfold(number), Box({}))  # in which large terms cancel
     raise Undecided
 
 
@@ -229,16 +278,18 @@ def explore(
 ) -> Iterator[tuple[Cell, Result | None]]:
     """Cells that cover `cells`, each with what `task` gives there, or None if that is undecided.
 
-    `budget` is how often `task` may run.
+    `budget` is the allowance for all of them together.
     """
-    waiting = list(cells)[::-1]
+    allowance = Allowance(budget)
+    waiting = [replace(cell, allowance=allowance) for cell in cells][::-1]
     while waiting:
         cell, result = waiting.pop(), None
-        if (budget := budget - 1) >= 0 and cell.depth <= _MOST_FORKS:
+        if allowance.left > 0 and cell.depth <= _MOST_FORKS:
             try:
+                allowance.spend(_RUN)
                 result = task(cell)
             except Fork as fork:
-                waiting += fork.parts[::-1]
+                waiting += [part for part in fork.parts[::-1] if not part.is_empty]
                 continue
             except (Undecided, RecursionError):
                 pass

@@ -84,9 +84,8 @@ class At:
 
     def _log_of_zero(self, log: sp.Expr) -> sp.Expr:
         """In a label or a parameter 0 log 0 is 0, as in textbooks. So this may yet cancel."""
-        moving = self.box.score, _FREE
-        fixed = {x: v for x, v in self._place.items() if x not in moving and v.is_number}
-        if substitute(log.args[0], fixed) != 0:
+        moving = {self.box.score: sp.Dummy(), _FREE: _FREE}
+        if sp.expand_mul(substitute(log.args[0], {**self._place, **moving})) != 0:
             raise Undefined
         self._logs_of_zero.add(mark := sp.Dummy())
         return mark
@@ -156,8 +155,8 @@ def _derivative(expr: sp.Expr, order: int) -> sp.Expr:
 def conditions(box: Box) -> sp.Basic:
     """What a cell of `box` may not know of itself: its relations, holes and the score's ends."""
     score, domain = box.score, box.score_domain
-    found = [*getattr(box, "relations", ())]
-    found += [sp.Ne(x, exact(hole)) for x, d in box.items() for hole in getattr(d, "holes", ())]
+    found = [*box.relations]
+    found += [sp.Ne(x, exact(hole)) for x, d in box.items() for hole in d.holes]
     for end, relation in ((domain.low, ">="), (domain.high, "<=")):
         found += [sp.Rel(score, exact(end), relation)] if is_finite(end) else []
     return sp.And(*found)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 import sympy as sp
@@ -12,14 +12,13 @@ from lossproof.algebra.box import Box, Undecided
 from lossproof.algebra.cells import Cell, explore
 from lossproof.calculus.witness import Points
 from lossproof.document import Chain, Status
-from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS, substitute
 
 Meanings = Mapping[sp.Expr, sp.Expr]  # of names, and of functions such as ℓ(z)
 
 _NONE: Meanings = MappingProxyType({})
-_BUDGET = 300  # cells for one identity: enough for some ten kinks, and about a second's work
+_BUDGET = 10_000  # for one identity: enough for some ten kinks, and about a second's work
 _COUNTS = (sp.factorial, sp.gamma, sp.binomial)  # a density's constants, which are positive
 
 
@@ -63,11 +62,21 @@ def equal(
         is_smooth = not (a.has(*KINKS, sp.sign) or b.has(*KINKS, sp.sign))
         if is_smooth and normal.same(_carried_out(a), _carried_out(b), box):
             return True
-    except (Undecided, FormulaError):
+    except (Undecided, TypeError):  # SymPy's word for comparing what is not real
         return False
-    inside = sp.And(local.conditions(box), where)
-    task = functools.partial(_equal_on, a, b, inside)
-    return all(holds for _, holds in explore(task, [Cell.whole(box)], _BUDGET))
+    return equal_on(a, b, [Cell.whole(box)], where=sp.And(local.conditions(box), where))
+
+
+def equal_on(
+    a: sp.Expr,
+    b: sp.Expr,
+    cells: Iterable[Cell],
+    names: Meanings = _NONE,
+    where: sp.Basic = sp.true,
+) -> bool:
+    """As `equal`, on parts of a box."""
+    task = functools.partial(_equal_on, _opened(a, names), _opened(b, names), where)
+    return all(holds for _, holds in explore(task, cells, _BUDGET))
 
 
 def _equal_on(a: sp.Expr, b: sp.Expr, inside: sp.Basic, cell: Cell) -> bool:

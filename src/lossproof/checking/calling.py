@@ -5,9 +5,10 @@ import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeGuard
+from typing import TypeAlias, TypeGuard, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lossproof.backends.tests.probes import Row
 from lossproof.checking.findings import Slip
@@ -16,7 +17,10 @@ from lossproof.formula.reading import Formula
 from lossproof.runtime import Array
 
 Given = Array | float  # a function that takes no arrays is tried on single numbers
-Call = Callable[[Given, Any, Row], Any]  # of scores, labels or a booster's data, and parameters
+Labels: TypeAlias = "Given | NDArray[np.intp] | _BoosterData"
+Call = Callable[[Given, Labels, Row], object]  # of scores, labels and parameters
+
+_AS_TEXT = " As value, gradient or hessian, a formula in a string will do too."
 
 
 class Malformed(Exception):
@@ -59,7 +63,9 @@ class Caller:
 
     def _scalar(self, row: Row, on_arrays: Exception) -> float:
         try:
-            result = float(self.call(*self._score_and_label(row), self._parameters(row)))
+            result = float(
+                cast(float, self.call(*self._score_and_label(row), self._parameters(row)))
+            )
         except Exception as error:
             self._errors[tuple(row.values())] = error, on_arrays
             return np.nan
@@ -98,11 +104,12 @@ def numbers(result: object, shape: tuple[int, ...]) -> Array:
     return found
 
 
-def plain(function: Callable, formula: Formula, parameters: Sequence[str], fixed: Row) -> Call:
+def plain(function: object, formula: Formula, parameters: Sequence[str], fixed: Row) -> Call:
     """`function(z, y, **parameters)`. It may leave out y if unused, and any fixed parameter.
 
     In place of y it may take a booster's data.
     """
+    function = _function(function)
     required = [p.name for p in _positional(function) if p.default is p.empty]
     z, y, has_label = formula.score.name, formula.label.name, formula.has_label
     count = 2 if has_label or required[1:2] == [y] else 1
@@ -116,7 +123,7 @@ def several(function: Callable, score: str, parameters: Sequence[str], fixed: Ro
     It takes `(y_true, y_pred)` as in scikit-learn's style, `(scores, data)` as in a booster's
     `train`, or `(z, y)` if its first argument has the score's name.
     """
-    names = [p.name for p in _positional(function)]
+    names = [p.name for p in _positional(_function(function))]
     weights = [
         name for name in names[2:3] if re.search("weight|^w$", name) and name not in parameters
     ]
@@ -130,7 +137,7 @@ def _or_with_data(usual: Call, bound: Call) -> Call:
     """`usual`, until the function asks for its labels: then `bound`, on scores and data."""
     native = False
 
-    def call(z: Given, y: Given, values: Row) -> object:
+    def call(z: Given, y: Labels, values: Row) -> object:
         nonlocal native
         if not native:
             try:
@@ -151,7 +158,7 @@ def is_several(result: object) -> TypeGuard[Sequence]:
 def picked(call: Call, order: int) -> Call:
     """The derivative of one order, out of the several that `call` returns."""
 
-    def one(z: Given, y: Given, values: Row) -> object:
+    def one(z: Given, y: Labels, values: Row) -> object:
         results = call(z, y, values)
         if not is_several(results) or len(results) not in (2, 3):
             raise Malformed("It does not return the pair (gradient, Hessian).")
@@ -163,7 +170,7 @@ def picked(call: Call, order: int) -> Call:
 class _BoosterData:
     """What an objective asks of a DMatrix or a Dataset."""
 
-    def __init__(self, y: Given) -> None:
+    def __init__(self, y: Labels) -> None:
         self._y = np.asarray(y)
 
     def get_label(self) -> Array:
@@ -179,9 +186,13 @@ class _BoosterData:
     label, weight = property(get_label), property(get_weight)
 
 
+def _function(given: object) -> Callable:
+    if not callable(given):
+        raise LossproofError(f"Expected a function to check, not {type(given).__name__}.{_AS_TEXT}")
+    return given
+
+
 def _signature(function: Callable) -> list[inspect.Parameter]:
-    if not callable(function):
-        raise LossproofError(f"Expected a function to check, not {type(function).__name__}.")
     try:
         if not isinstance(function, np.ufunc):
             return list(inspect.signature(function).parameters.values())
@@ -230,7 +241,7 @@ def _bind(
             f"value that it uses: {free[0]}=2 in Python, --set {free[0]}=2 on the command line."
         )
 
-    def call(first: Given, second: Given, values: Row) -> object:
+    def call(first: Given, second: Labels, values: Row) -> object:
         arrays = (first, second, np.ones(np.shape(first)[:1]) if weigh else None)[:count]
         return function(*arrays, **{keywords[name]: values[name] for name in keywords})
 

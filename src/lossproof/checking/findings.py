@@ -1,7 +1,18 @@
-"""What `check` found, as data and as text."""
+"""What `check` found, as data, as text and for a notebook."""
 
 import enum
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+import sympy as sp
+
+from lossproof.document import Block, Section, Table, Text
+from lossproof.render.markdown import markdown
+from lossproof.render.textbook import Roles, printing
+
+# A function can only be tested. The other three are said of a formula.
+Outcome = Literal["tested", "proved", "refuted", "unknown"]
 
 
 class Slip(enum.StrEnum):
@@ -10,6 +21,8 @@ class Slip(enum.StrEnum):
     IN_P = "derivative taken in p and not in z"
     TERM = "missing term"
     INNER = "missing factor"
+    EXTRA = "extra term or factor"
+    POWER = "wrong power"
     SWAPPED = "swapped arguments"
     LABELS = "wrong labels"
     LINK = "link not applied"
@@ -33,42 +46,64 @@ class Example:
     returned: float
     true: float
 
-    def lines(self) -> list[str]:
+    def rows(self) -> dict[str, str]:
         shown = ", ".join(f"{name} = {_number(x)}" for name, x in self.inputs.items())
-        return [
-            f"at       {shown}",
-            f"yours    {_number(self.returned)}",
-            f"right    {_number(self.true)}",
-        ]
+        return {"at": shown, "yours": _number(self.returned), "right": _number(self.true)}
+
+
+@dataclass(frozen=True)
+class Counterexample(Example):
+    """An exact point at which a claim fails. Floats may not tell it, or its values, from others."""
+
+    point: dict[str, sp.Expr]
+    texts: dict[str, str]
+
+    def rows(self) -> dict[str, str]:
+        return self.texts
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The outcome for one function. One that is `ok` may still have remarks and an example."""
+    """The outcome for one function or claim. One that is `ok` may have remarks and an example."""
 
     kernel: str
     ok: bool
     slips: tuple[Slip, ...] = ()
     notes: tuple[str, ...] = ()
     example: Example | None = None
-    formula: str = ""  # the right one, where the function is wrong
+    formula: str = ""  # the right one, where what was given is not shown to be right
+    status: Outcome = "tested"
+    maths: dict[str, sp.Expr] = field(default_factory=dict, repr=False)  # for a notebook to set
+
+    @property
+    def heading(self) -> str:
+        if self.status in ("proved", "unknown"):
+            return f"{self.kernel}: {self.status}"
+        if self.ok:
+            return f"{self.kernel}: {'ok, with a remark' if self.notes else 'ok'}"
+        return f"{self.kernel}: FAILED ({', '.join(self.slips) or 'wrong result'})"
 
     def __str__(self) -> str:
-        if self.ok:
-            verdict = "ok, with a remark" if self.notes else "ok"
-        else:
-            verdict = f"FAILED ({', '.join(self.slips) or 'wrong result'})"
-        lines = [*self.notes, *(self.example.lines() if self.example else ())]
-        lines += [f"formula  {self.formula}"] if self.formula else []
-        return "\n  ".join([f"{self.kernel}: {verdict}", *lines])
+        rows = self.example.rows() if self.example else {}
+        rows = rows | {"formula": self.formula} if self.formula else rows
+        return "\n  ".join([self.heading, *self.notes, *(f"{k:9}{x}" for k, x in rows.items())])
+
+    def section(self) -> Section:
+        blocks: list[Block] = [Text(f"{name}: ", expr) for name, expr in self.maths.items()]
+        blocks += map(Text, self.notes)
+        if self.example:
+            rows = self.example.rows()
+            blocks.append(Table(tuple(rows), (tuple(rows.values()),)))
+        return Section(self.heading, tuple(blocks))
 
 
 @dataclass(frozen=True, repr=False)
 class CheckReport:
-    """One finding for each function that was checked."""
+    """One finding for each function or claim that was checked."""
 
     loss: str
     findings: dict[str, Finding]
+    roles: Roles = field(default_factory=Roles)
 
     @property
     def ok(self) -> bool:
@@ -82,6 +117,12 @@ class CheckReport:
 
     def __repr__(self) -> str:
         return "\n".join([f"Checked against {self.loss}", *map(str, self.findings.values())])
+
+    def _repr_markdown_(self) -> str:
+        sections = [finding.section() for finding in self.findings.values()]
+        with printing(self.roles):
+            page = markdown(f"Checked against {self.loss}", sections)
+        return re.sub("(?m)^#", "###", page)  # it is one cell's output, and no chapter
 
 
 def _number(x: float) -> str:

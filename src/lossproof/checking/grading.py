@@ -24,11 +24,25 @@ from lossproof.formula.reading import Formula
 from lossproof.oracle.reference import ALLOWED, EPSILON, Oracle, Truth
 
 CENTRE = 3.0  # this near to a landmark, rounding and overflow are no excuse
-_SHIFT = 1e-6
+CLEAR = 0.01  # this far from a landmark, a result no longer vanishes or cancels because of it
+GLARING = 0.01  # a relative error that shows in the first digits
+REMOTE = 1e5  # no fit has scores this far from a landmark, so any finite result will do there
+LARGEST, _LARGEST_SINGLE = 1e300, 1e30  # a truth beyond these may overflow on the way
+_SLACK, _SLACK_SINGLE = 1e-7, 1e-4  # half the digits of float64, and of float32
+# Plain formulas lose more in the tails. These are a distance, and the error allowed beyond it.
+_TAIL, _TAIL_ERROR = 3 * CENTRE, 2e-5  # of a typical result
+_FAR_TAIL, _FAR_TAIL_ERROR = 100, 1e-3  # of that, or of the result itself
+_SHIFT = 1e-6  # how far rounding, even in float32, may move a kink of ordinary size
+_TYPICAL = 0.6  # the quantile of sizes that is typical: above the half where one label's are tiny
+_SETTINGS = 8  # of the label and the parameters, on the grid
+_REACHES, _SCORES = (6, 40), 240  # so many even scores where a sigmoid bends, and until it rounds
+_LANDMARKS = 8  # the most that the search starts from; Huber's loss has four
+_ROUND = 1000  # whole numbers below this are all tried; above it, nine in each decade
+_ROUND_NUMBERS = _ROUND + 9 * 297 - 1  # the last one is 9e299
 _NEAR = (0.0, 1e-9, 1e-3, 0.1, 0.5, 1.0, 2.0)
 _FAR = (1e-300, 1e-20, 5, 10, 20, 40, 100, 400, 800, 1e4, 1e5, 1e10, 1e30, 1e100, 1e200, 1e300)
 _SEARCH = hypothesis.settings(
-    max_examples=150,
+    max_examples=150,  # about a tenth of a second for each function
     database=None,
     deadline=None,
     phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
@@ -89,15 +103,15 @@ class Grid:
         """Scores around each landmark and far into the tails, for typical labels and parameters."""
         low, high = self.limits
         uniform, samples = random.Random(0).uniform, []
-        settings = [tuple(s.values()) for s in sampling.settings(self.box, 8)]
+        settings = [tuple(s.values()) for s in sampling.settings(self.box, _SETTINGS)]
         for values in sorted(settings, key=lambda v: v[self.formula.has_label :]):
             landmarks = self._landmarks(*values)
             scores = [c + side * d for c in landmarks for d in _NEAR for side in (1, -1)]
             scores += [side * d for d in _FAR for side in (1.0, -1.0)]
             central = [c for c in landmarks if not self._cuts_a_tail(c)]
-            for reach in (6, 40):  # one score in each of many equal steps
+            for reach in _REACHES:  # one score in each of many equal steps
                 ends = max(low, min(central) - reach), min(high, max(central) + reach)
-                steps = np.linspace(*ends, 1 + 240 // len(settings)).tolist()
+                steps = np.linspace(*ends, 1 + _SCORES // len(settings)).tolist()
                 scores += [float(f"{uniform(*step):.6g}") for step in itertools.pairwise(steps)]
             inside = dict.fromkeys(z + 0.0 for z in scores if low <= z <= high)
             samples += [self._sample(z, *values) for z in inside]
@@ -115,16 +129,16 @@ class Grid:
             return self._sample(min(max(z, low), high), *values)
 
         sizes = st.one_of(
-            st.integers(0, 3672).map(_round_number),
+            st.integers(0, _ROUND_NUMBERS).map(_round_number),
             # In short ranges Hypothesis draws evenly, so this reaches every stretch of decades.
             st.builds(
                 lambda tens, units: float(f"1e{tens}{units}"), st.integers(0, 29), st.integers(0, 9)
             ),
-            st.integers(0, 50_000).map(lambda k: k / 1000),
+            st.integers(0, 50_000).map(lambda k: k / 1000),  # up to where every sigmoid is flat
             st.integers(0, 300).map(lambda k: float(f"1e-{k}")),
         )
         values = st.tuples(*(probes.values_of(s, self.box) for s in self._others))
-        inputs = st.tuples(sizes, st.booleans(), st.integers(0, 7), values)
+        inputs = st.tuples(sizes, st.booleans(), st.integers(0, _LANDMARKS - 1), values)
         try:
             found = hypothesis.find(
                 inputs, lambda x: wanted(build(*x)), settings=_SEARCH, random=random.Random(0)
@@ -136,10 +150,10 @@ class Grid:
 
 def _round_number(k: int) -> float:
     """0, 1, 2, ..., 1000, 2000, ..., 9e299: shrinking k finds where a failure starts."""
-    if k < 1000:
+    if k < _ROUND:
         return float(k)
-    exponent, digit = divmod(k - 1000, 9)
-    return float(f"{digit + 1}e{exponent + 3}")
+    exponent, digit = divmod(k - _ROUND, 9)
+    return float((digit + 1) * _ROUND * 10**exponent)
 
 
 class Grade(enum.IntEnum):
@@ -160,7 +174,7 @@ class Grader:
     @property
     def slack(self) -> float:
         """The relative error that is still put down to rounding."""
-        return 1e-4 if self.single else 1e-7
+        return _SLACK_SINGLE if self.single else _SLACK
 
     def __call__(self, sample: Probe, got: float) -> Grade:
         true = sample.truth.values[self.order]
@@ -170,10 +184,10 @@ class Grader:
             or abs(got - true) <= ALLOWED * EPSILON * abs(true) < math.inf
         ):
             return Grade.RIGHT
-        largest = 1e30 if self.single else 1e300
+        largest = _LARGEST_SINGLE if self.single else LARGEST
         if abs(true) > largest and (abs(got) > largest or math.isnan(got)):
             return Grade.RIGHT if got * true > 0 else Grade.IMPRECISE
-        if self.single and not (1e-6 < (sample.distance or 1) < 1e30):
+        if self.single and not (_SHIFT < (sample.distance or 1) < _LARGEST_SINGLE):
             return Grade.IMPRECISE
         low, high = probes.span(sample.truth, sample.row, self.order)
         if math.isnan(low):
@@ -188,10 +202,10 @@ class Grader:
 
     def _is_rounding(self, sample: Probe, got: float, error: float, tolerance: float) -> bool:
         """Small beside the result and its conditioning, or beside a typical result."""
-        relative = self.slack if sample.distance <= 100 else 1e-3
-        absolute = max(relative, 2e-5 * (sample.distance > 3 * CENTRE)) * self.typical
-        size = min(tolerance / (ALLOWED * EPSILON), 1e300)
-        if error <= relative * size + absolute or sample.distance > 1e5:
+        relative = self.slack if sample.distance <= _FAR_TAIL else _FAR_TAIL_ERROR
+        absolute = max(relative, _TAIL_ERROR * (sample.distance > _TAIL)) * self.typical
+        size = min(tolerance / (ALLOWED * EPSILON), LARGEST)
+        if error <= relative * size + absolute or sample.distance > REMOTE:
             return True
         if not 0 < sample.distance < _SHIFT:
             return False
@@ -200,15 +214,17 @@ class Grader:
             oracle.at(sample.row | {name: sample.score + step})
             for step in (-2 * _SHIFT, 2 * _SHIFT)
         )
-        return any(math.isclose(got, truth.values[self.order], rel_tol=1e-4) for truth in beside)
+        return any(
+            math.isclose(got, truth.values[self.order], rel_tol=_SLACK_SINGLE) for truth in beside
+        )
 
 
 def grader(order: int, samples: list[Probe], results: np.ndarray) -> Grader:
     """The grader for a function that gave `results` at `samples`."""
     true = np.array([s.truth.values[order] for s in samples])
-    near = np.array([0.01 <= s.distance <= CENTRE for s in samples]) & np.isfinite(true)
+    near = np.array([CLEAR <= s.distance <= CENTRE for s in samples]) & np.isfinite(true)
     sizes = np.abs(true[near & (true != 0)])
-    typical = float(np.quantile(sizes, 0.6, method="lower")) if sizes.size else 0.0
+    typical = float(np.quantile(sizes, _TYPICAL, method="lower")) if sizes.size else 0.0
     with np.errstate(all="ignore"):
         finite = results[np.isfinite(results)]
         is_short = finite == finite.astype(np.float32)

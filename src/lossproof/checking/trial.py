@@ -9,9 +9,19 @@ import numpy as np
 from lossproof.checking.answers import Answers
 from lossproof.checking.calling import Caller
 from lossproof.checking.findings import Example, Finding, Slip
-from lossproof.checking.grading import CENTRE, Grade, Grid, Probe, grader
-from lossproof.checking.slips import Diagnosis, Result, Suspect
+from lossproof.checking.grading import CENTRE, GLARING, LARGEST, REMOTE, Grade, Grid, Probe, grader
+from lossproof.checking.slips import Diagnosis, multiple
+from lossproof.checking.suspect import Result, Suspect
 from lossproof.program.kernelset import DERIVATIVES
+
+_RETRIED = 3  # failing rows that are tried again among copies of themselves
+_OFF_THE_KINK = 1e-4  # nearer to a landmark, a slip is lost in rounding or in the other piece
+_WIDESPREAD = 1 / 20  # of the right results near landmarks: more wrong ones are wrong calculus
+_PLATEAU = 3  # different scores with one result are no accident
+_SHORT_WAY = 2  # in the score. Over it, errors from rounding grow some e² times, and do not jump.
+_LEAST_FACTOR = 1e-12  # away from 1: less may be the rounding of a constant and a few operations
+_STEADY = 100  # times its spread over the scores, for an excess to be a factor and not noise
+_SPREAD = (0.2, 0.5, 0.8)  # quantiles, which leave out results that have lost their digits
 
 
 class Trial:
@@ -60,7 +70,7 @@ class Trial:
         return Example(sample.row, self.result(sample), self.true(sample))
 
     def is_glaring(self, sample: Probe) -> bool:
-        return not math.isclose(self.result(sample), self.true(sample), rel_tol=0.01)
+        return not math.isclose(self.result(sample), self.true(sample), rel_tol=GLARING)
 
     def simplest(self, wanted: Callable[[Probe], bool], shrink: bool = True) -> Probe:
         """The simplest wanted sample, from those with a glaring error if there are any."""
@@ -75,7 +85,7 @@ class Trial:
 
     def mixed_rows(self, failed: list[Probe]) -> Finding | None:
         """A result that changes with the rows beside it, as a mean's does."""
-        for sample in sorted(failed, key=Probe.complexity)[:3]:
+        for sample in sorted(failed, key=Probe.complexity)[:_RETRIED]:
             few, many = (self.function([sample.row] * n)[0] for n in (2, 4))
             if few and math.isclose(few, 2 * many) and math.isfinite(few):
                 self.results[sample] = float(many)
@@ -90,12 +100,12 @@ class Trial:
         """None if the errors look like rounding: they lie in the tails, and fit no slip."""
 
         def central(samples: list[Probe]) -> list[Result]:
-            results = [(s, self.result(s)) for s in samples if 1e-4 < s.distance <= CENTRE]
+            results = [(s, self.result(s)) for s in samples if _OFF_THE_KINK < s.distance <= CENTRE]
             return [(s, got) for s, got in results if math.isfinite(got + self.true(s))]
 
         right, inside = central(self.having(Grade.RIGHT, Grade.IMPRECISE)), central(wrong)
         suspect = Suspect(self.function, self.sampler, self.grader, self.answers)
-        if len(inside) > len(right) / 20:
+        if len(inside) > _WIDESPREAD * len(right):
             diagnoses = suspect.diagnose(right, inside)
             near = self.simplest(lambda s: self.grade(s) == Grade.WRONG and s.distance <= CENTRE)
             return self.failure(diagnoses, near)
@@ -114,7 +124,7 @@ class Trial:
             cause = "Look for 0/0, 0 * inf, or the logarithm or root of a negative number."
             return self.failure([(Slip.UNDEFINED, f"{what} {cause}")], sample)
         notes = [f"{what} A step on the way overflows, or rounds to 0 or 1."]
-        if sample.distance > 1e5:
+        if sample.distance > REMOTE:
             z = self.sampler.formula.score
             notes.append(f"If scores never get so large, say so: assume '{z} in [-1e5, 1e5]'.")
         return self.failure([(Slip.OVERFLOW, note) for note in notes], sample)
@@ -125,7 +135,7 @@ class Trial:
             note = "It is right for most scores, and jumps to a wrong result for others."
             return self.failure([(Slip.BRANCH, note)], sample)
         beyond = [s for s in wrong if self.result(s) == self.result(max(wrong, key=_distance))]
-        if len({s.score for s in beyond}) >= 3:
+        if len({s.score for s in beyond}) >= _PLATEAU:
             note = "It levels off in a tail. A clip, an added epsilon or rounding cuts it short."
             return self.failure([(Slip.CLIPPING, note)], sample)
         note = "It is right for most scores. Here it loses its digits, or takes a wrong branch."
@@ -134,9 +144,9 @@ class Trial:
     def jumps_at(self, sample: Probe) -> bool:
         """Whether the error is large here, though it is negligible a short way off."""
         error = abs(self.result(sample) - self.true(sample))
-        return error > self.grader.typical / 100 and any(
+        return error > GLARING * self.grader.typical and any(
             self.grade(other) <= Grade.IMPRECISE
-            and abs(other.score - sample.score) < 2
+            and abs(other.score - sample.score) < _SHORT_WAY
             and abs(self.true(other) - self.true(sample)) < error / 2
             for other in self.results
             if other.setting == sample.setting
@@ -144,13 +154,12 @@ class Trial:
 
     def small_factor(self) -> Finding | None:
         """A factor too near 1 to show in any one result, as from a constant cut short."""
-        near = [s for s in self.results if s.distance <= CENTRE and 0 < abs(self.true(s)) < 1e300]
+        near = [s for s in self.results if s.distance <= CENTRE and 0 < abs(self.true(s)) < LARGEST]
         excess = [self.result(s) / self.true(s) - 1 for s in near]
-        low, middle, high = np.quantile(excess or [0], [0.2, 0.5, 0.8], method="lower")
-        if self.grader.single or not abs(middle) > max(1e-12, 100 * (high - low)):
+        low, middle, high = np.quantile(excess or [0], _SPREAD, method="lower")
+        if self.grader.single or not abs(middle) > max(_LEAST_FACTOR, _STEADY * (high - low)):
             return None
-        note = f"It returns {1 + middle:.14g} times the right result."
-        return self.failure([(Slip.FACTOR, note)], min(near, key=Probe.complexity))
+        return self.failure([multiple(f"{1 + middle:.14g}")], min(near, key=Probe.complexity))
 
     def precision(self) -> Finding:
         notes = [] if self.function.takes_arrays else ["It takes single numbers, but no arrays."]

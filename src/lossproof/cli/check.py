@@ -43,14 +43,20 @@ _NAMES = {
     "value": "value|loss|cost|nll",
     "objective": "obj",
 }
+_UNKNOWN = 3  # the exit status, since 1 is a failure and 2 a mistake in the command
+
+Claimed = Annotated[str | None, typer.Option(metavar="FORMULA", help="A claim, to be proved.")]
 
 
 def check(
     loss: Loss,
     functions: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE.py:FUNCTION...", help="The file is run, as by an import."),
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[FILE.py:FUNCTION]...", help="The file is run, as by an import."),
+    ] = None,
+    value: Claimed = None,
+    gradient: Claimed = None,
+    hessian: Claimed = None,
     role: Annotated[
         Role | None,
         typer.Option(
@@ -68,10 +74,13 @@ def check(
     prediction: Prediction = None,
     density: Density = False,
 ) -> None:
-    """Test your own value, gradient, Hessian or booster's objective against the formula."""
+    """Prove a formula for the value, gradient or Hessian, or test your own function for it.
+
+    The exit status is 0 if all pass, 1 if one fails, and else 3 if a claim is undecided.
+    """
     from hypothesis.configuration import set_hypothesis_home_dir
 
-    from lossproof.checking.check import Checker
+    from lossproof.checking.checker import Checker
 
     reading = Reading(
         let=definitions(let),
@@ -82,17 +91,22 @@ def check(
         density=density,
     )
     checker = Checker(loss, parameters(settings), reading)
+    claims = {"value": value, "gradient": gradient, "hessian": hessian}
     chosen: dict[str, Callable] = {}
-    for target in functions:
+    for target in functions or ():
         name, function = _load(target)
         kind = role or ("objective" if checker.is_objective(function) else _role(name))
+        if claims.get(kind) is not None:
+            raise LossproofError(f"{name} and --{kind} would both be checked as the {kind}.")
         if chosen.setdefault(kind, function) is not function:
             raise LossproofError(f"Two functions would be checked as the {kind}. Check one by one.")
     with tempfile.TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)
-        report = checker.report(**chosen, strict=strict)
+        given = (chosen.get(kind, claim) for kind, claim in claims.items())
+        report = checker.report(*given, objective=chosen.get("objective"), strict=strict)
     typer.echo(report)
-    raise typer.Exit(0 if report.ok else 1)
+    left = {finding.status for finding in report.findings.values() if not finding.ok}
+    raise typer.Exit(_UNKNOWN if left == {"unknown"} else 1 if left else 0)
 
 
 def _role(name: str) -> str:
