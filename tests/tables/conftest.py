@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.roles import Columns, assign_roles, choose_features, complete_rows
+from lossproof.tables.assignment import Columns, assign_roles, choose_features, complete_rows
 from lossproof.tables.sources import read_table
 from lossproof.tables.table import ReadOptions
 

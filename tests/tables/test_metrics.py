@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from lossproof.tables import metrics
+from lossproof.tables.assignment import Arrays
 from lossproof.tables.features import FeatureMap, Number
 from lossproof.tables.model import LossSpec, TableModel
-from lossproof.tables.roles import Arrays
 
 
 def model_of(classes):

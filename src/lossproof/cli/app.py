@@ -5,19 +5,33 @@ import gc
 import io
 import re
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer.core import TyperGroup
 
 from lossproof.cli import check, derive, fit, predict
 from lossproof.errors import LossproofError
+from lossproof.train.errors import TrainingError
+
+if TYPE_CHECKING:
+    from typer._click import Command, Context
+
+_YOUNG_OBJECTS = 100_000  # between collections: importing SymPy makes many, and little garbage
 
 
 class _Commands(TyperGroup):
-    """Takes `-log(p)` for a formula, where Typer would see the options -l, -o and -g."""
+    def invoke(self, ctx: "Context") -> object:
+        """The trainer's errors name options here, where they would name arguments in Python."""
+        try:
+            return super().invoke(ctx)
+        except TrainingError as error:
+            raise type(error)(error.in_options) from None
 
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+    def resolve_command(
+        self, ctx: "Context", args: list[str]
+    ) -> tuple[str | None, "Command | None", list[str]]:
+        """Takes `-log(p)` for a formula, where Typer would see the options -l, -o and -g."""
         name, command, rest = super().resolve_command(ctx, args)
         parameters = command.params if command else ()
         valued = {o for p in parameters if not getattr(p, "is_flag", True) for o in p.opts}
@@ -65,9 +79,8 @@ def main() -> None:
     """Run the command line. An error that is the user's to fix ends in a message and status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # Importing SymPy makes many objects and little garbage. Nor need they be collected on exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # nothing need be collected on exit
     try:
         app(prog_name="lossproof")
     except LossproofError as error:

@@ -13,7 +13,7 @@ from lossproof.cli.options import require
 if TYPE_CHECKING:
     from lossproof.tables.table import ReadOptions
 
-Data = Annotated[
+DataFile = Annotated[
     Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file with a header.")
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="If not UTF-8, such as cp1252.")]

@@ -27,6 +27,7 @@ from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import canonical
 
 PICTURES = ("png", "pdf", "svg")
+_MAX_DEGREE = 100  # beyond any use, and it keeps the count of terms quick to find
 
 
 class ErrorKind(StrEnum):
@@ -43,7 +44,7 @@ def _flag(name: str, text: str) -> OptionInfo:
     return typer.Option(name, help=text)
 
 
-Names = list[str] | None
+NameList = list[str] | None
 
 
 def fit(
@@ -54,10 +55,12 @@ def fit(
     ],
     target: Annotated[str, _option("COLUMN", "The column to predict.")],
     features: Annotated[
-        Names, _option("COLUMNS", "As in age,size or ''. Default: the rest.")
+        NameList, _option("COLUMNS", "As in age,size or ''. Default: the rest.")
     ] = None,
-    ignore: Annotated[Names, _option("COLUMNS", "Leave these out.")] = None,
-    categorical: Annotated[Names, _option("COLUMNS", "Take these numbers as categories.")] = None,
+    ignore: Annotated[NameList, _option("COLUMNS", "Leave these out.")] = None,
+    categorical: Annotated[
+        NameList, _option("COLUMNS", "Take these numbers as categories.")
+    ] = None,
     degree: Annotated[int, _option("N", "Add products of up to N numeric features.")] = 1,
     positive: Annotated[str | None, _option("LABEL", "Default: the last in order.")] = None,
     weights: Annotated[str | None, _option("COLUMN", "How many rows each counts for.")] = None,
@@ -105,7 +108,7 @@ def fit(
     require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
     require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
     require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
-    require(1 <= degree <= 100, "--degree is from 1 to 100.")
+    require(1 <= degree <= _MAX_DEGREE, f"--degree is from 1 to {_MAX_DEGREE}.")
     require(seed is None or (holdout and seed >= 0), "--seed is 0 or more, and needs --holdout.")
     require(
         loss or not (let or assume or settings or score or label or prediction or density),
@@ -117,10 +120,10 @@ def fit(
 
     with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
         from lossproof.tables import model_file
+        from lossproof.tables.assignment import Columns
         from lossproof.tables.dataset import Holdout, read_dataset
         from lossproof.tables.model import LossSpec
         from lossproof.tables.output import check_output, replacing
-        from lossproof.tables.roles import Columns
 
         if out:
             check_output(out, model_file.is_model_file)

@@ -15,7 +15,7 @@ from lossproof.cli.progress import progress
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `lossproof fit --out`.")],
-    data: files.Data,
+    data: files.DataFile,
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="The least probability of a positive class.")
     ] = None,

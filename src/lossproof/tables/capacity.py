@@ -6,10 +6,10 @@ from lossproof.tables.table import TableError
 
 MAX_COLUMNS = 20_000  # Excel stops at 16,384
 MAX_CELLS = 10**9  # tens of gigabytes, once read
-MAX_BYTES = 8 * 10**9
+MAX_BYTES = 8 * 10**9  # a text file is read into memory whole
 MAX_UNPACKED = 2 * 10**9  # it takes seconds to unpack this much
 MAX_RATIO = 100  # tables pack 3 to 30 times
-ALWAYS_UNPACKED = 10**8
+ALWAYS_UNPACKED = 10**8  # so little does no harm, however well it is packed
 _MORE = "`fit` takes more as a folder of Parquet files."
 
 

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from lossproof.tables.features import Category
-from lossproof.tables.model import LossSpec
-from lossproof.tables.roles import (
+from lossproof.tables.assignment import (
     Arrays,
     ColumnRoles,
     Columns,
@@ -17,6 +15,8 @@ from lossproof.tables.roles import (
     choose_features,
     complete_rows,
 )
+from lossproof.tables.features import Category
+from lossproof.tables.model import LossSpec
 from lossproof.tables.sources import read_table
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
 
@@ -46,6 +46,10 @@ class Dataset:
             raise TableError("No row with any weight is left to fit.")
         if self.held_out and not len(self.held_out.measured.y):
             raise TableError("No row with any weight is held out. Raise --holdout.")
+
+    @property
+    def subsets(self) -> dict[str, Subset]:
+        return {"training": self.training} | ({"held_out": self.held_out} if self.held_out else {})
 
 
 def read_dataset(

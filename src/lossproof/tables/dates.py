@@ -3,6 +3,7 @@
 import polars as pl
 
 from lossproof.tables.table import DataTable, TableError
+from lossproof.tables.texts import first_line
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _LOOKS_LIKE_DATE = (
@@ -15,6 +16,8 @@ _DAYS = (
 )
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z")
 _MICROSECONDS_A_DAY = 86_400e6
+_TRIED = 5  # cells on which each spelling is tried first, since most fail at once
+_FIRST_YEAR = 1000  # %Y would take 24 as the year 24
 
 
 def looks_like_dates(text: pl.Series) -> bool:
@@ -23,7 +26,7 @@ def looks_like_dates(text: pl.Series) -> bool:
 
 def all_are_dates(table: DataTable, name: str, spelling: str) -> bool:
     text = _spelled(table, name).filter(~table.is_missing(name))
-    return not (_days(text.head(5), spelling).has_nulls() or _days(text, spelling).has_nulls())
+    return not (_days(text.head(_TRIED), spelling).has_nulls() or _days(text, spelling).has_nulls())
 
 
 def read_days(table: DataTable, name: str) -> pl.Series:
@@ -32,7 +35,7 @@ def read_days(table: DataTable, name: str) -> pl.Series:
     text = _spelled(table, name)
     given = table.options.date_format
     spellings = [given] if given else [day + time for day in _DAYS for time in _TIMES]
-    likely = [spelling for spelling in spellings if _days(text.head(5), spelling).count()]
+    likely = [spelling for spelling in spellings if _days(text.head(_TRIED), spelling).count()]
     readings = sorted(
         (_days(text, spelling) for spelling in likely or spellings[:1]), key=pl.Series.null_count
     )
@@ -55,7 +58,7 @@ def _days(text: pl.Series, spelling: str) -> pl.Series:
     try:
         moments = text.str.to_datetime(spelling, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
-        reason = str(error).splitlines()[0]
+        reason = first_line(error)
         raise TableError(f"--date-format {spelling} cannot be used: {reason}") from None
-    too_early = (moments.dt.year() < 1000).fill_null(False)  # %Y would take 24 as the year 24
+    too_early = (moments.dt.year() < _FIRST_YEAR).fill_null(False)
     return (moments.dt.epoch("us") / _MICROSECONDS_A_DAY).set(too_early, None)

@@ -1,9 +1,8 @@
 """The trainer on a dataset: the model, its coefficient table and its metrics."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,18 +10,20 @@ from scipy import special
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.runtime import Array
+from lossproof.tables.assignment import Arrays
 from lossproof.tables.dataset import Dataset
-from lossproof.tables.metrics import measure
+from lossproof.tables.metrics import Figures, measure
 from lossproof.tables.model import UNPREDICTED, LossSpec, TableModel
-from lossproof.tables.roles import Arrays
 from lossproof.tables.table import Note
 from lossproof.tables.texts import listed
+from lossproof.train.base import LEAST_C
 from lossproof.train.choosing import choose, multinomial
-from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
+from lossproof.train.errors import InferenceError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor
+from lossproof.train.inference import STATISTICS
+from lossproof.train.training import Progress
 
-STATISTICS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
-_AS_OPTIONS = "On the command line, C is --C and errors= is --errors."  # the trainer's words
+_UPPER = 0.975  # the quantile that ends a 95% interval
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,16 @@ class Training:
         return math.isfinite(self.C)
 
 
+class Inferred(NamedTuple):
+    """What comes with the standard errors. The JSON has a key for each that is known."""
+
+    errors: str
+    log_likelihood: float | None
+    dispersion: float | None
+    aic: float | None
+    degrees_of_freedom: float | Array | None  # of Student's t: for all terms, or for each
+
+
 @dataclass(frozen=True)
 class Fit:
     model: TableModel
@@ -45,9 +56,9 @@ class Fit:
     training: Training
     scored_classes: tuple[str, ...]  # with more than two classes, the one of each row below
     table: dict[str, Array]  # each of STATISTICS: a row for each score; NaN where there is none
-    facts: dict[str, Any]  # of the whole fit
+    inferred: Inferred | None
     ratio: str | None  # what exp(estimate) is, if it is anything
-    metrics: dict[str, dict[str, Any]]  # for "training" and "held_out"
+    metrics: dict[str, Figures]  # for each of the data's subsets
     costs: Array
 
 
@@ -57,7 +68,7 @@ def fit(
     training: Training,
     missing: tuple[str, ...],
     note: Note,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Fit:
     """With no `loss`, the logistic loss for classes and squared error for numbers."""
     roles = data.roles
@@ -70,10 +81,8 @@ def fit(
         estimator.fit(*rows, progress=progress)
     except SeparationError as error:
         raise _separation(error, data, is_logistic) from None
-    except ConvergenceError as error:
-        raise ConvergenceError(f"{error} {_AS_OPTIONS}") from None
     progress("Measuring the fit")
-    table, facts = _infer(estimator, rows, len(terms), training, note)
+    table, inferred = _infer(estimator, rows, len(terms), training, note)
 
     weights, identified = np.atleast_2d(estimator.coef_), estimator.identified_[: len(terms)]
     coefficients = np.column_stack([estimator.intercept_, weights[:, : len(terms)]])
@@ -97,9 +106,9 @@ def fit(
         ratio = "mean_ratio" if (proved.predicts, proved.link) == ("mean", "log") else None
         if not model.bound.predicts:
             note(UNPREDICTED)
-    subsets = {"training": data.training, "held_out": data.held_out}
-    metrics = {name: measure(model, s.measured) for name, s in subsets.items() if s}
-    return Fit(model, data, training, scored, table, facts, ratio, metrics, estimator.cost_history_)
+    metrics = {name: measure(model, subset.measured) for name, subset in data.subsets.items()}
+    costs = estimator.cost_history_
+    return Fit(model, data, training, scored, table, inferred, ratio, metrics, costs)
 
 
 def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
@@ -117,7 +126,7 @@ def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
         raise LossproofError("--offset needs one score, so two classes at most.")
     if is_logistic and classes > 2:
         return LossSpec(SOFTMAX), True
-    if loss.formula == SOFTMAX:
+    if loss.joint:
         loss = LossSpec("logistic")
     if loss.formula not in CATALOGUE:
         loss = replace(loss, assume=tuple(chosen.kernels.ASSUME))
@@ -127,53 +136,56 @@ def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
 def _estimator(
     loss: LossSpec, training: Training, classes: int, is_logistic: bool
 ) -> Classifier | Regressor:
-    shared: dict[str, Any] = loss.arguments | {"loss_params": loss.parameters}
-    shared |= {"C": training.C, "l1_ratio": training.l1_ratio}
+    if training.C <= LEAST_C:
+        raise LossproofError(f"--C must be above {LEAST_C:g}.")
     if training.firth and (training.is_penalised or classes != 2 or not is_logistic):
         raise LossproofError("--firth needs the logistic loss, two classes and no --C.")
-    if classes:
-        class_weight = "balanced" if training.balanced else None
-        return Classifier(loss.formula, class_weight=class_weight, firth=training.firth, **shared)
-    if training.balanced:
+    if training.balanced and not classes:
         raise LossproofError("--balanced is for a target of classes.")
-    return Regressor(loss.formula, **shared)
+    class_weight = "balanced" if training.balanced else None
+    model = Classifier(class_weight=class_weight, firth=training.firth) if classes else Regressor()
+    penalty = {"C": training.C, "l1_ratio": training.l1_ratio}
+    return model.set_params(
+        loss=loss.formula, loss_params=loss.parameters, **loss.arguments, **penalty
+    )
 
 
 def _infer(
     estimator: Classifier | Regressor, rows: Arrays, terms: int, training: Training, note: Note
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The coefficient table and the facts that go with it. Both are empty where none is valid."""
+) -> tuple[dict[str, Array], Inferred | None]:
+    """The coefficient table, which is empty where none is valid, and what goes with it."""
     if training.is_penalised and not training.errors:
-        return {}, {}
+        return {}, None
     try:
         summary = estimator.summary(*rows, errors=training.errors)
     except InferenceError as error:
         if training.errors:
-            raise InferenceError(f"{error} {_AS_OPTIONS}") from None
-        note(f"No standard errors. {error}")
-        return {}, {}
+            raise
+        note(f"No standard errors. {error.in_options}")
+        return {}, None
     stride = rows.X.shape[1] + 1
     table = {
         name: summary[name].to_numpy().reshape(-1, stride)[:, : terms + 1] for name in STATISTICS
     }
-    facts = {key: summary.attrs.get(key) for key in ("errors", "log_likelihood", "dispersion")}
+    errors, log_likelihood, dispersion, freedom = map(
+        summary.attrs.get, ("errors", "log_likelihood", "dispersion", "degrees_of_freedom")
+    )
     estimated = int(np.isfinite(table["estimate"]).sum())
-    has_dispersion = facts["dispersion"] not in (None, 1)
-    if facts["log_likelihood"] is not None:
-        facts["aic"] = 2 * (estimated + has_dispersion - facts["log_likelihood"])
-    if has_dispersion and facts["errors"] != "robust":  # Student's t, as in R
-        facts["degrees_of_freedom"] = freedom = summary.attrs["observations"] - estimated
-        margin = special.stdtrit(freedom, 0.975) * table["std_error"]
+    has_dispersion = dispersion not in (None, 1)
+    aic = None if log_likelihood is None else 2 * (estimated + has_dispersion - log_likelihood)
+    if has_dispersion and errors != "robust":  # Student's t, as in R
+        freedom = summary.attrs["observations"] - estimated
+        margin = special.stdtrit(freedom, _UPPER) * table["std_error"]
         table["p_value"] = 2 * special.stdtr(freedom, -np.abs(table["z"]))
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
-    elif freedom := summary.attrs.get("degrees_of_freedom"):  # one for each term
-        facts["degrees_of_freedom"] = np.reshape(freedom, (-1, stride))[:, : terms + 1].ravel()
-    if facts["errors"] == "robust" and facts["dispersion"] is not None and not training.errors:
+    elif freedom:
+        freedom = np.reshape(freedom, (-1, stride))[:, : terms + 1].ravel()
+    if errors == "robust" and dispersion is not None and not training.errors:
         note(
             "The data contradict this likelihood's variance, so the standard errors are robust. "
             "For its own, use --errors observed."
         )
-    return table, facts
+    return table, Inferred(errors, log_likelihood, dispersion, aic, freedom)
 
 
 def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> LossproofError:
@@ -182,7 +194,6 @@ def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> Los
         return error
     firth = ", use --firth" if is_logistic and len(data.roles.classes) == 2 else ""
     return LossproofError(
-        f"No optimum exists, because of separation by {listed(terms[j] for j in error.indices)}: "
-        "some rows are fitted ever better as the coefficients run to infinity. "
-        f"Add a penalty such as --C 1{firth}, or leave out those columns with --ignore."
+        f"{SeparationError(error.indices, terms).cause} Add a penalty such as --C 1{firth}, "
+        "or leave out those columns with --ignore."
     )

@@ -15,6 +15,7 @@ from lossproof.runtime import Array
 from lossproof.tables.dates import read_days
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import (
+    SHOWN,
     is_number,
     label_order,
     label_reader,
@@ -23,9 +24,12 @@ from lossproof.tables.texts import (
     tidy_label,
 )
 
+# Each level is a term, and the fit holds a dense matrix of the terms by the terms.
 MAX_LEVELS = 1000
 MAX_TERMS = 5000
-_SHOWN = 12  # merged spellings in a note
+_MAX_SPELLINGS = 10 * MAX_LEVELS  # that are searched for a yes and a no; each is read in Python
+# A level in so few rows, beside one in more than so many, may be a slip. The first few get a note.
+RARE_LEVEL, _COMMON_LEVEL, _RARE_NOTES = 2, 10, 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Category:
         """The levels of a column, in order, each in its commonest spelling."""
         table.refuse_missing(name)
         counts = table.column(name).alias("label").value_counts().cast({"label": pl.String})
-        key = label_reader(counts["label"].head(10 * MAX_LEVELS), match_case)
+        key = label_reader(counts["label"].head(_MAX_SPELLINGS), match_case)
         spellings: dict[str, Counter[str]] = {}
         for text, count in counts.sort("label").iter_rows():
             spellings.setdefault(key(text), Counter())[tidy_label(text)] += count
@@ -72,12 +76,12 @@ class Category:
             levels.append(level)
             merged += [f"{listed(others)} as {quoted(level)}"] if others else []
         if merged:
-            read = "; ".join(merged[:_SHOWN]) + "; and more" * (len(merged) > _SHOWN)
+            read = "; ".join(merged[:SHOWN]) + "; and more" * (len(merged) > SHOWN)
             note(f"In {quoted(name)}, read {read}. To keep them apart, use --match-case.")
         found = cls(name, tuple(sorted(levels, key=label_order)), match_case)
         sizes = [counter.total() for counter in spellings.values()]
-        rare = [level for level, size in zip(levels, sizes, strict=True) if size <= 2]
-        for level in rare[:3] if max(sizes) > 10 else ():
+        rare = [level for level, size in zip(levels, sizes, strict=True) if size <= RARE_LEVEL]
+        for level in rare[:_RARE_NOTES] if max(sizes) > _COMMON_LEVEL else ():
             rows = table.rows.filter(found.values(table) == found.levels.index(level))
             doubt = "" if is_number(level) else " Is it misspelt?"
             note(f"In {quoted(name)}, {quoted(level)} is only in {rows_named(rows)}.{doubt}")

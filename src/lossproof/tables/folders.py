@@ -12,11 +12,7 @@ import polars as pl
 
 from lossproof.errors import LossproofError
 from lossproof.tables import parquet
-from lossproof.tables.capacity import require_size
-from lossproof.tables.dataset import Dataset, Holdout, Subset, split
-from lossproof.tables.features import MAX_LEVELS
-from lossproof.tables.model import LossSpec
-from lossproof.tables.roles import (
+from lossproof.tables.assignment import (
     Arrays,
     ColumnRoles,
     Columns,
@@ -24,8 +20,13 @@ from lossproof.tables.roles import (
     choose_features,
     complete_rows,
 )
+from lossproof.tables.capacity import require_size
+from lossproof.tables.dataset import Dataset, Holdout, Subset, split
+from lossproof.tables.features import MAX_LEVELS, RARE_LEVEL
+from lossproof.tables.model import LossSpec
 from lossproof.tables.sources import PARQUET, from_frame
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
+from lossproof.tables.texts import first_line
 
 try:
     import dask
@@ -37,12 +38,13 @@ except ImportError:
 
 T = TypeVar("T")
 
-PART_CELLS = 8_000_000
-KEPT_CELLS = 50_000_000  # a larger matrix is read again on each pass
+PART_CELLS = 8_000_000  # 64 MB as floats, so that a worker can hold several
+KEPT_CELLS = 50_000_000  # 400 MB; a larger matrix is read again on each pass
+# The metrics come from a sample in memory. A million rows give a share to about three digits.
 SAMPLE_ROWS = 1_000_000
 SAMPLE_CELLS = 20_000_000
-_DIGEST_ROWS = 2000
-_EXAMPLES = 3  # of each category in a digest; a class with fewer is remarked on
+_DIGEST_ROWS = 2 * MAX_LEVELS  # enough to show that a column has too many values for categories
+_EXAMPLES = RARE_LEVEL + 1  # of each category in a digest, or it would be remarked on as rare
 
 
 class Part(NamedTuple):
@@ -146,7 +148,7 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except (TableError, OSError, *parquet.FAILURES) as error:
-        raise TableError(f"In {name}: {str(error).splitlines()[0]}") from None
+        raise TableError(f"In {name}: {first_line(error)}") from None
 
 
 def _read(part: Part, used: list[str]) -> DataTable:
@@ -170,7 +172,8 @@ def _digest(part: Part, used: list[str], step: int) -> tuple[pl.DataFrame, pl.Se
         table = _read(part, used)
     keep = pl.int_range(len(table), eager=True) % step == 0  # spread, in case the rows are sorted
     for column in table.cells:
-        is_continuous = column.dtype.is_float() and column.head(2000).n_unique() > MAX_LEVELS
+        first = column.head(_DIGEST_ROWS)
+        is_continuous = column.dtype.is_float() and first.n_unique() > MAX_LEVELS
         if is_continuous or column.dtype.is_nested():
             continue
         frame = column.alias("cell").to_frame()

@@ -8,7 +8,7 @@ import polars as pl
 
 from lossproof.tables.texts import name_key
 
-SEARCHED_ROWS = 100
+SEARCHED_ROWS = 100  # room for a long preamble, and for enough rows below it to show their width
 
 Cells = Sequence[str | None]
 

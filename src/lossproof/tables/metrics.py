@@ -1,37 +1,39 @@
 """How well a model predicts some rows, by scikit-learn's measures."""
 
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import metrics
 
+from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array
+from lossproof.tables.assignment import Arrays
 from lossproof.tables.model import TableModel
-from lossproof.tables.roles import Arrays
+
+Figures = dict[str, float | list[list[float]] | None]  # by name; None for one that is undefined
 
 # Past this, scikit-learn's log loss and ROC AUC take longer than the fit, so we take a short cut.
 MANY_ROWS = 100_000
 _DEVIANCE_POWERS = {"Poisson": 1, "gamma": 2}
 
 
-def measure(model: TableModel, rows: Arrays) -> dict[str, object]:
-    """Each measure by name. One that these rows leave undefined is None."""
+def measure(model: TableModel, rows: Arrays) -> Figures:
     z = model.scores(rows.X, rows.offset)
     with warnings.catch_warnings(action="ignore"):  # of what is undefined
         found = (_of_classes if model.classes else _of_numbers)(model, z, rows.y, rows.weight)
-    return {name: finite_or_none(value) for name, value in found.items()}
+    return finite_or_none(found)
 
 
-def finite_or_none(value: ArrayLike) -> object:
+def finite_or_none(figures: Mapping[str, ArrayLike]) -> Figures:
     """As plain Python, since JSON has no NaN."""
-    array = np.asarray(value)
-    return np.ma.array(array, mask=~np.isfinite(array)).tolist()
+    return {name: np.ma.array(x, mask=~np.isfinite(x)).tolist() for name, x in figures.items()}
 
 
 def _of_classes(
     model: TableModel, z: Array, y: NDArray, weight: Array | None
-) -> dict[str, ArrayLike]:
+) -> Mapping[str, ArrayLike]:
     count, classifier = len(model.classes), model.classifier
     classes = np.arange(count)
     # Each pair of a true and a predicted class goes in once, weighted by how often it occurs.
@@ -66,15 +68,15 @@ def _area(is_positive: NDArray, scores: Array, weight: Array | None) -> float:
 def _log_loss(y: NDArray, p: Array, weight: Array | None) -> float:
     if len(y) <= MANY_ROWS:
         return metrics.log_loss(y, p, sample_weight=weight, labels=np.arange(p.shape[1]))
-    least = np.finfo(float).eps
+    least = FLOAT64.epsilon  # as scikit-learn clips them
     return -np.average(np.log(p[np.arange(len(y)), y].clip(least, 1 - least)), weights=weight)
 
 
 def _of_numbers(
     model: TableModel, z: Array, y: Array, weight: Array | None
-) -> dict[str, ArrayLike]:
+) -> Mapping[str, ArrayLike]:
     loss = model.bound
-    mean_loss = {"mean_loss": np.average(loss.evaluate("value", z, y), weights=weight)}
+    mean_loss = {"mean_loss": np.average(loss.value(z, y), weights=weight)}
     if not loss.predicts:
         return mean_loss
     predicted = loss.predict(z)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lossproof.formula.arguments import Keywords, declarations
+from lossproof.formula.arguments import Reading, declarations
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.spelling import NAME
@@ -15,7 +15,7 @@ from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import FeatureMap
 from lossproof.tables.table import MISSING
-from lossproof.train.bound import BoundLoss, most_favoured
+from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning
 
 if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
@@ -41,16 +41,31 @@ class LossSpec:
     density: bool = False
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> Reading:
         """What goes with the formula, wherever a loss is accepted."""
-        names = Keywords(
-            scores=self.score, labels=self.label, prediction=self.prediction, density=self.density
-        )
         # A name with a value, such as yz, is no product. The catalogue declares its own.
         entry = CATALOGUE.get(self.formula)
         own = NAME.findall(" ".join(entry.assume)) if entry else ()
         whole = declarations([self.formula, *self.let.values()], self.parameters.keys() - own)
-        return {"let": self.let, "assume": (*self.assume, *sorted(whole)), **names}
+        return Reading(
+            let=self.let,
+            assume=(*self.assume, *sorted(whole)),
+            scores=self.score,
+            labels=self.label,
+            prediction=self.prediction,
+            density=self.density,
+        )
+
+    @property
+    def joint(self) -> bool:
+        """Whether it is one loss of a score for each class."""
+        return self.formula == SOFTMAX
+
+    @property
+    def title(self) -> str:
+        entry = CATALOGUE.get(self.formula)
+        name = "Softmax" if self.joint else entry.title if entry else self.formula
+        return f"The density {name}" if self.density else name
 
     @cached_property
     def kernels(self) -> Kernels:
@@ -73,21 +88,11 @@ class LossSpec:
     def _read(self) -> "Formula | None":
         """Reading is quicker than compiling. A plain name needs neither, nor SymPy."""
         is_plain = self.formula in CATALOGUE and not any(self.arguments.values())
-        if is_plain or self.formula == SOFTMAX:
+        if is_plain or self.joint:
             return None
         from lossproof.formula.reading import read
 
         return read(self.formula, **self.arguments)
-
-
-class _Softmax:
-    """The softmax kernels, under the names that `BoundLoss` gives these things."""
-
-    has_probabilities = True
-    classify, decision = staticmethod(most_favoured), staticmethod(np.asarray)
-
-    def __init__(self, kernels: Kernels) -> None:
-        self.probabilities = kernels.prediction
 
 
 @dataclass(frozen=True)
@@ -104,15 +109,20 @@ class TableModel:
     def columns(self) -> list[str]:
         return [*(f.name for f in self.design.features), *filter(None, [self.offset])]
 
+    @property
+    def terms(self) -> list[str]:
+        """A name for each column of the coefficients."""
+        return ["intercept", *self.design.terms]
+
     @cached_property
     def bound(self) -> BoundLoss:
         """What one score means."""
         return BoundLoss(self.loss.kernels, self.loss.parameters, self.loss.labels)
 
     @cached_property
-    def classifier(self) -> BoundLoss | _Softmax:
+    def classifier(self) -> Meaning:
         """What a row's scores say of its class."""
-        return _Softmax(self.loss.kernels) if self.loss.formula == SOFTMAX else self.bound
+        return BoundSoftmax(self.loss.kernels) if self.loss.joint else self.bound
 
     def scores(self, X: Array, offset: Array | None = None) -> Array:
         """One for each row, or with more than two classes, for each row and class."""

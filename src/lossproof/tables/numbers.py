@@ -2,9 +2,8 @@
 
 import polars as pl
 
+from lossproof.tables.table import SAMPLE
 from lossproof.tables.texts import quoted
-
-_SAMPLE = 1000
 
 
 def read_numbers(
@@ -52,7 +51,7 @@ def read_numbers(
 
 def _shown_mark(text: pl.Series, plain: pl.Series | None = None) -> str | None:
     """The decimal mark under which more of a numeric column can be read; None if it is a tie."""
-    for part in (text.head(_SAMPLE), text):
+    for part in (text.head(SAMPLE), text):
         if plain is not None and not _has_points(part):
             continue
         point, comma = (_read(part, mark).count() for mark in ".,")

@@ -19,6 +19,8 @@ from lossproof.tables.model import TableModel
 
 Panel = Callable[..., Axes]
 
+_WIDTH, _HEIGHT, _DPI = 5.2, 4, 130  # of a panel, in inches: two side by side fit a screen
+
 
 class _OnFeatures:
     """A model of numeric features, with the methods of a scikit-learn estimator."""
@@ -45,7 +47,7 @@ def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
         panels = [*_of_features(fit), *panels, *_of_predictions(fit)]
     across = 2 if len(panels) == 4 else len(panels)
     down = math.ceil(len(panels) / across)
-    figure = Figure(figsize=(5.2 * across, 4 * down), dpi=130, layout="constrained")
+    figure = Figure(figsize=(_WIDTH * across, _HEIGHT * down), dpi=_DPI, layout="constrained")
     for i, panel in enumerate(panels, 1):
         panel(ax=figure.add_subplot(down, across, i))
     with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks

@@ -16,6 +16,7 @@ from lossproof.tables.texts import quoted
 # Where a spreadsheet would start a formula. A plain signed number is safe.
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
 _SIGNED_NUMBER = r"^\s*[-+]\d*[.,]?\d+([eE][-+]?\d+)?\s*$"
+_LONGEST_HEADER = 1_000_000  # bytes, so that a file with no line ends is not read whole
 
 
 def predict_table(
@@ -44,7 +45,7 @@ def predict_table(
 
 def is_predictions_file(path: Path) -> bool:
     with path.open("rb") as file:
-        header = file.readline(1_000_000).strip()
+        header = file.readline(_LONGEST_HEADER).strip()
     return bool(
         re.search(rb'(^|,)("?(probability|score)_.*,class|score,class|prediction)$|^score$', header)
     )

@@ -14,7 +14,7 @@ from lossproof.tables.delimited import read_delimited
 from lossproof.tables.header import CellGrid
 from lossproof.tables.numbers import read_numbers
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError, rows_named
-from lossproof.tables.texts import quoted, tidy
+from lossproof.tables.texts import first_line, quoted, tidy
 from lossproof.tables.totals import without_totals
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -52,7 +52,7 @@ def read_table(
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (*parquet.FAILURES, EOFError, zlib.error) as error:
-        raise TableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+        raise TableError(f"Cannot read {path}: {first_line(error)}") from None
     for name in wanted:
         table.find(name)  # first, since the wrong header would explain any other fault
     if grid:

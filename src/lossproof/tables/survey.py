@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from lossproof.tables.dates import all_are_dates, looks_like_dates
-from lossproof.tables.table import DataTable, TableError
+from lossproof.tables.table import SAMPLE, DataTable, TableError
 from lossproof.tables.texts import quoted
 
-MAX_UNDECLARED_LEVELS = 100
-_SAMPLE = 1000
+MAX_UNDECLARED_LEVELS = 100  # more may well be names or remarks, so the user is asked
+_FEW_LEVELS = 20  # so few different values may be categories, however short the table
+_FEWEST_ALIKE = 3  # different cells that must share a unit or a pattern for it to be no chance
 # Such as USD 1.50, (25) or ="25", but not Q1.
 _NUMBER_IN_TEXT = r"^(\D{0,5}\d+[.,]\d+\D{0,5}|\s*[^\w\s+-]\W{0,4}\d+\W{0,5})$"
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
@@ -55,20 +56,20 @@ def survey(table: DataTable, name: str, chosen: bool) -> Kind:
         return _kind_of_numbers(table, name, chosen)
 
     text = table.text(name).filter(present)
-    if looks_like_dates(text.head(_SAMPLE)):
+    if looks_like_dates(text.head(SAMPLE)):
         return Kind.DATE
     if is_text.sum() * 2 <= len(text):
         remedy = "Correct it, use --skip-row, or if it marks a missing value, use --missing."
         table.refuse(is_text, name, "is not a number, unlike the rest", f"{remedy} {_else(name)}")
-    if unit := _shared_unit(text.head(_SAMPLE)):
+    if unit := _shared_unit(text.head(SAMPLE)):
         faulty = table.text(name).str.contains(unit, literal=True)
         table.refuse(faulty, name, "is a number with a unit", f"Remove the unit. {_else(name)}")
-    is_dressed = text.head(_SAMPLE).unique().str.contains(_NUMBER_IN_TEXT)
-    if is_dressed.sum() > max(2, len(is_dressed) / 2):
+    is_dressed = text.head(SAMPLE).unique().str.contains(_NUMBER_IN_TEXT)
+    if _holds_for_most(is_dressed, len(is_dressed)):
         faulty = is_text & table.text(name).str.contains(_NUMBER_IN_TEXT)
         table.refuse(faulty, name, "is not a plain number", f"Correct it. {_else(name)}")
     distinct = text.n_unique()
-    is_unique = distinct == len(text) > 2 or distinct > max(20, len(text) / 2)
+    is_unique = distinct == len(text) > 2 or mostly_differ(distinct, len(text))
     if is_unique and not chosen:
         return Kind.FREE_TEXT
     table.refuse(present & ~is_text, name, "is a number among text", f"Correct it. {_else(name)}")
@@ -77,11 +78,16 @@ def survey(table: DataTable, name: str, chosen: bool) -> Kind:
     return Kind.CATEGORY
 
 
+def mostly_differ(distinct: int, rows: int) -> bool:
+    """Whether so many different values are too many to be categories."""
+    return distinct > max(_FEW_LEVELS, rows / 2)
+
+
 def suspicion(table: DataTable, name: str) -> str | None:
     """Why a column of numbers or categories may be unfit to be a feature."""
     if table.is_missing(name).sum() * 2 > len(table):
         return "is missing in most rows"
-    first = table.numbers[name].head(_SAMPLE).drop_nulls()
+    first = table.numbers[name].head(SAMPLE).drop_nulls()
     if len(first) > _BY_CHANCE and (np.diff(first.to_numpy()) == 1).all():
         return "goes up by one in each row, so may only number the rows"
     return None
@@ -120,10 +126,15 @@ def _shared_unit(text: pl.Series) -> str | None:
     """Such as "kg", where most different cells are a number and that."""
     cells = text.unique()
     units = cells.str.extract(r"^\s*[-+<>~]?\d[\d.,]*\s*([^\d.,\s]\D{0,11})$").drop_nulls()
-    if len(units) < 3:
+    if len(units) < _FEWEST_ALIKE:
         return None
     unit = units.mode().sort()[0]
-    return unit if (units == unit).sum() > max(2, len(cells) / 2) else None
+    return unit if _holds_for_most(units == unit, len(cells)) else None
+
+
+def _holds_for_most(holds: pl.Series, cells: int) -> bool:
+    count = holds.sum()
+    return count >= _FEWEST_ALIKE and count > cells / 2
 
 
 def _words(name: str) -> list[str]:

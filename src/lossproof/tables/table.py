@@ -7,11 +7,13 @@ from functools import cached_property
 import polars as pl
 
 from lossproof.errors import LossproofError
-from lossproof.tables.texts import listed, name_key, quoted, suggestion, tidy_label
+from lossproof.tables.texts import joined, listed, name_key, quoted, suggestion, tidy_label
 
 Note = Callable[[str], None]  # told of every choice that is made for the user
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "<NA>", "null", "?", ".")
+SAMPLE = 1000  # a column's first cells, which usually spare a look at the rest
+_SHOWN_ROWS, _SHOWN_CELLS = 8, 4  # in a message, which should stay about a line long
 
 
 class TableError(LossproofError):
@@ -54,6 +56,11 @@ class DataTable:
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(self.cells.columns)
+
+    @cached_property
+    def mostly_numbers(self) -> list[pl.Series]:
+        """The numbers of each column in which most cells are numbers."""
+        return [column for column in self.numbers if column.count() * 2 > len(self)]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -141,12 +148,12 @@ class DataTable:
         cell = (row.text(name)[0] or "").strip()
         cell = tidy_label(cell) if row.cells[name].dtype.is_float() else cell
         what = f"{quoted(cell)} {fault}" if cell else f"the cell {self.blank}"
-        numeric = [column for column in self.numbers if column.count() * 2 > len(self)]
+        numeric = self.mostly_numbers
         if len(numeric) > 1 and all(column[places[0]] is None for column in numeric):
             filled = [text for text in row.cells.row(0) if text is not None and str(text).strip()]
             remedy += (
-                f" The row has no numbers, only {listed(map(str, filled), 4)}. If it is a footnote "
-                f"or a row of units, leave it out with --skip-row {row.rows[0]}."
+                f" The row has no numbers, only {listed(map(str, filled), _SHOWN_CELLS)}. If it is "
+                f"a footnote or a row of units, leave it out with --skip-row {row.rows[0]}."
             )
         others = f" (the first of {len(places):,} such cells)" if len(places) > 1 else ""
         raise TableError(
@@ -162,7 +169,7 @@ class DataTable:
         return name
 
 
-def rows_named(rows: pl.Series, most: int = 8) -> str:
+def rows_named(rows: pl.Series) -> str:
     """Such as "row 4" or "rows 4, 9"."""
-    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows.head(most)))}{more}"
+    numbers = joined(map(str, rows.head(_SHOWN_ROWS)), len(rows) - _SHOWN_ROWS)
+    return f"row{'s' * (len(rows) > 1)} {numbers}"

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+SHOWN = 12  # names in a message, which is about a line of them
+_LONGEST_QUOTE = 60  # characters, so that a cell of prose does not bury the message
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
 _WHOLE = re.compile(r"([-+]?\d+)[.,]0{1,2}")  # not 1,000
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*|,\d{1,2})?([eE][-+]\d\d?)?")
@@ -54,13 +56,21 @@ def name_key(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
 
 
-def listed(names: Iterable[str], most: int = 12) -> str:
+def listed(names: Iterable[str], most: int = SHOWN) -> str:
     names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + more
+    return joined(map(quoted, names[:most]), len(names) - most)
+
+
+def joined(shown: Iterable[str], left_out: int) -> str:
+    return ", ".join(shown) + (f" and {left_out:,} more" if left_out > 0 else "")
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, whose other lines are advice for programmers."""
+    return str(error).partition("\n")[0]
 
 
 def suggestion(text: str, choices: Iterable[str]) -> str:

@@ -10,17 +10,18 @@ _TOTAL = (
     r"(?i)^\W*((sub-?|grand )?totals?|totale|totaal|summe|gesamt|итого|合计|合計)\b|\btotal\W*$"
 )
 _SUMMARY = r"(?i)^\W*(sum|mean|average|avg|median|count|all|overall)\W*$"
-_MAX_MARKED = 1000
+_MAX_MARKED = 1000  # subtotals that are tested, since each takes a sum over the rows above
 _LAST_ROWS = 4  # where a mean or a count may stand
-_ROUNDING = 1e-3
+_ROUNDING, _MEAN_ROUNDING = 1e-3, 1e-2  # relative: a total may show few digits, and a mean fewer
+_FEWEST_ROWS = 3  # two to add up, and their total
+_FEWEST_UNLABELLED_TERMS = 4  # fewer often add up to the next number by chance
 
 
 def without_totals(table: DataTable, note: Note) -> DataTable:
     """Leave out the rows whose numbers show them to be totals. Refuse one that only says so."""
-    if len(table) < 3:
+    if len(table) < _FEWEST_ROWS:
         return table
-    labels = _labels(table)
-    numeric = [column for column in table.numbers if column.count() * 2 > len(table)]
+    labels, numeric = _labels(table), table.mostly_numbers
     if not numeric and not labels:
         return table
     if _starts_with_totals(table, numeric):
@@ -101,7 +102,7 @@ def _compare(value: float, above: Array, labelled: bool) -> tuple[bool, bool]:
     if not len(above):
         return False, False
     total = float(above.sum())
-    slack = _ROUNDING * abs(value)
-    by_chance = np.count_nonzero(above) < (1 if labelled else 4)
-    is_sum = abs(value - total) <= slack
-    return is_sum and not by_chance, is_sum or abs(value - total / len(above)) <= 10 * slack
+    by_chance = np.count_nonzero(above) < (1 if labelled else _FEWEST_UNLABELLED_TERMS)
+    is_sum = abs(value - total) <= _ROUNDING * abs(value)
+    is_mean = abs(value - total / len(above)) <= _MEAN_ROUNDING * abs(value)
+    return is_sum and not by_chance, is_sum or is_mean

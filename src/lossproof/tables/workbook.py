@@ -13,7 +13,7 @@ import polars as pl
 from lossproof.tables.capacity import MAX_CELLS, require_size, require_unpacked
 from lossproof.tables.header import SEARCHED_ROWS, CellGrid, find_header
 from lossproof.tables.table import Note, ReadOptions, TableError
-from lossproof.tables.texts import listed, name_key, quoted
+from lossproof.tables.texts import first_line, listed, name_key, quoted
 
 _STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
@@ -28,9 +28,7 @@ def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note:
             _require_extent(path)
         return _read(fastexcel.read_excel(content), path.name, wanted, options, note)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
-        raise TableError(
-            f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}"
-        ) from None
+        raise TableError(f"Cannot read {path} as a workbook: {first_line(error)}") from None
 
 
 def _require_extent(path: Path) -> None:

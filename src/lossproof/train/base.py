@@ -26,16 +26,15 @@ from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty
 from lossproof.train.rows import Data
-from lossproof.train.training import Settings, Solution
+from lossproof.train.training import Progress, Settings, Solution
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from lossproof.train.pairing import Lazy
 
-Progress = Callable[[str], None]
 SOLVERS = ("auto", "gradient_descent")
-_LEAST_C = 1e-300  # whose reciprocal is finite
+LEAST_C = 1e-300  # whose reciprocal is finite
 _LEAST_TOL = 1e-14  # rounding hides any smaller gap
 
 
@@ -132,7 +131,7 @@ class LinearModel(BaseEstimator):
 
     def _settings(self, progress: Progress | None, firth: bool = False) -> Settings:
         C, ratio, rate, steps = self.C, self.l1_ratio, self.learning_rate, self.max_iter
-        _require("C", C, _is_real(C) and C > _LEAST_C, "positive, or np.inf for no penalty")
+        _require("C", C, _is_real(C) and C > LEAST_C, "positive, or np.inf for no penalty")
         _require("l1_ratio", ratio, _is_real(ratio) and 0 <= ratio <= 1, "from 0 to 1")
         _require("tol", self.tol, _is_real(self.tol) and 0 < self.tol < 1, "between 0 and 1")
         _require("solver", self.solver, self.solver in SOLVERS, f"one of {SOLVERS}")
@@ -152,7 +151,7 @@ class LinearModel(BaseEstimator):
             raise LossproofError(f"{name} requires y to be passed, but the target y is None.")
         if reset and hasattr(self, "coef_"):
             del self.coef_  # a fit that fails must not leave the last one half there
-        if any(map(inputs.is_dask, (X, y, weight, offset))):
+        if inputs.is_dask(X, y, weight, offset):
             from lossproof.train import chunks
 
             return chunks.assemble(self, cast("Lazy", X), y, weight, offset, reset)
@@ -197,7 +196,7 @@ class LinearModel(BaseEstimator):
     def _measure(
         self, metric: Callable[..., float], X: Features, y: Values, weight: Values, offset: Values
     ) -> float:
-        if any(map(inputs.is_dask, (X, y, weight, offset))):
+        if inputs.is_dask(X, y, weight, offset):
             from lossproof.train import chunks
 
             y, predicted, weight = chunks.predictions(self, cast("Lazy", X), y, weight, offset)

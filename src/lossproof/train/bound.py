@@ -2,20 +2,56 @@
 
 import functools
 import math
-import sys
-from typing import Any
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lossproof.errors import AccuracyError, LossproofError
+from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array, Kernels
+from lossproof.train.errors import Remedy, TrainingError
 
 _LANDMARKS = (0, 1, 2)  # where weights, quantiles and powers change a loss's nature
 _NEARLY_SURE = 1 - 2.0**-13  # above this, 1 - p has under 12 right digits
 
 
-class BoundLoss:
+class Meaning(Protocol):
+    """What a row's scores, one or several, say of its class."""
+
+    @property
+    def has_probabilities(self) -> bool: ...
+
+    def probabilities(self, z: Array) -> Array:
+        """A column for each class."""
+
+    def decision(self, z: Array) -> Array:
+        """Scores that are greatest for the predicted class. Of two, 0 is the boundary."""
+
+    def classify(self, z: Array) -> NDArray[np.intp]:
+        """Each row's most probable class, as a number. Of two, the second wins a tie."""
+        decision = self.decision(z)  # the probability rounds to ½ on both sides of the boundary
+        if np.isnan(decision).any():
+            raise LossproofError("A score is NaN, so its row has no class.")
+        return (decision >= 0).astype(np.intp) if decision.ndim == 1 else decision.argmax(axis=1)
+
+
+class BoundSoftmax(Meaning):
+    """A loss of a score for each class."""
+
+    has_probabilities = True
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.kernels = kernels
+
+    def probabilities(self, z: Array) -> Array:
+        return self.kernels.prediction(z)
+
+    def decision(self, z: Array) -> Array:
+        return z
+
+
+class BoundLoss(Meaning):
     """A loss of one score. With `labels`, y holds indices into them.
 
     All that it knows of the loss was proved when that was compiled: see `Facts`.
@@ -29,7 +65,8 @@ class BoundLoss:
         self.facts = kernels.facts
         self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
         self.low, self.high = kernels.score_limits
-        self._bounded = max(self.low, -self.high) > -sys.float_info.max
+        self.edges = _finite(kernels.score_limits)  # of the score's domain
+        self.label_edges = _finite(kernels.label_limits)
         self._kernel = functools.cache(lambda name: kernels.unchecked(name, **parameters))
 
     def targets(self, y: NDArray) -> Array:
@@ -39,12 +76,25 @@ class BoundLoss:
             return y
         return np.where(y, self.labels[1], self.labels[0])
 
-    def evaluate(self, outputs: str, z: Array, y: Array) -> Any:
-        """The kernels `outputs`: an array, or several. A score outside its domain gives NaN."""
-        if self._bounded and len(z) and (z.min() < self.low or z.max() > self.high):
-            nothing = [np.full_like(z, np.nan) for _ in outputs.split("_")]
-            return nothing if len(nothing) > 1 else nothing[0]
-        return self._kernel(outputs)(z, y)
+    def evaluate(self, outputs: str, z: Array, y: Array) -> tuple[Array, ...]:
+        """The kernels `outputs`, such as "value_gradient". Scores outside the domain give NaN."""
+        if self.edges and len(z) and (z.min() < self.low or z.max() > self.high):
+            return tuple(np.full_like(z, np.nan) for _ in outputs.split("_"))
+        results = self._kernel(outputs)(z, y)
+        return results if "_" in outputs else (results,)
+
+    def value(self, z: Array, y: Array) -> Array:
+        return self.evaluate("value", z, y)[0]
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return self.evaluate("gradient", z, y)[0]
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return self.evaluate("hessian", z, y)[0]
+
+    def inside(self, z: Array) -> Array:
+        """The scores, with any that are outside the domain moved to its edge."""
+        return z.clip(self.low, self.high) if self.edges else z
 
     def escapes(self, y: Array) -> Array:
         """For each label, +1 or −1 if its loss falls for ever in that direction, else 0."""
@@ -56,7 +106,7 @@ class BoundLoss:
     @property
     def is_of_residual(self) -> bool:
         """Whether a shift of both z and y, however large, leaves the slope as it is."""
-        is_free = not (self._bounded or self.pair) and self.kernels.label_limits[0] < 0
+        is_free = not (self.edges or self.pair) and self.kernels.label_limits[0] < 0
         return is_free and self.facts.depends_on == "z - y"
 
     @property
@@ -89,8 +139,7 @@ class BoundLoss:
     def _prediction(self, z: Array) -> Array:
         if (unknown := np.isnan(z)).any():  # a kernel would refuse it, or take some branch
             return np.where(unknown, np.nan, self._prediction(np.where(unknown, 0, z)))
-        inside = z.clip(self.low, self.high) if self._bounded else z
-        return self.kernels.prediction(inside, **self.parameters)
+        return self.kernels.prediction(self.inside(z), **self.parameters)
 
     @property
     def pair(self) -> tuple[float, ...]:
@@ -115,7 +164,7 @@ class BoundLoss:
         """A column for each class. With a score for each, each was fitted against the rest."""
         p = self.probability(z).clip(0, 1)
         if z.ndim == 2:
-            p = np.maximum(p, sys.float_info.min)
+            p = np.maximum(p, FLOAT64.smallest_normal)
             p /= p.sum(axis=1, keepdims=True)
             # Where probabilities saturate and tie, the one of the best score leads by a hair.
             rows, best = np.arange(len(z)), self.decision(z).argmax(axis=1)
@@ -126,7 +175,7 @@ class BoundLoss:
         both[:, 1] = p
         np.subtract(1, p, out=both[:, 0])
         if self.facts.predicts == "probability" and len(sure := np.flatnonzero(p > _NEARLY_SURE)):
-            low, high = self._at_both_labels("gradient", z[sure])
+            low, high = self.at_both_labels("gradient", z[sure])
             with np.errstate(all="ignore"):
                 both[sure, 0] = np.where(high == 0, 0, high / (high - low))
         return both
@@ -135,10 +184,6 @@ class BoundLoss:
         """The score's distance from the boundary, positive on the greater label's side."""
         shifted = z - self.boundary if self.boundary else z
         return shifted if self.facts.rising else -shifted
-
-    def classify(self, z: Array) -> NDArray[np.intp]:
-        """Each row's most probable class, as a number. Of two, the second wins a tie."""
-        return most_favoured(self.decision(z))
 
     @functools.cached_property
     def boundary(self) -> float:
@@ -165,28 +210,53 @@ class BoundLoss:
         z = np.array([score])
         if self.has_probabilities or self.facts.predicts in ("mean", "best label"):
             return bool(self.probability(z)[0] >= 0.5)
-        low, high = self._at_both_labels("value", z)
+        low, high = self.at_both_labels("value", z)
         return bool(high[0] <= low[0])
 
-    def _at_both_labels(self, output: str, z: Array) -> list[Array]:
-        z, labels = z.clip(self.low, self.high), self.pair or self.facts.implied
-        return [self.evaluate(output, z, np.full_like(z, label)) for label in labels]
+    def at_both_labels(self, output: str, z: Array) -> list[Array]:
+        """At the lesser label and at the greater."""
+        z = z.clip(self.low, self.high)  # with no edges too, since a score may be infinite
+        labels = self.pair or self.facts.implied
+        return [self.evaluate(output, z, np.full_like(z, label))[0] for label in labels]
 
 
-def most_favoured(decision: Array) -> NDArray[np.intp]:
-    """By the score, since the probability rounds to ½ on both sides of the boundary."""
-    if np.isnan(decision).any():
-        raise LossproofError("A score is NaN, so its row has no class.")
-    return (decision >= 0).astype(np.intp) if decision.ndim == 1 else decision.argmax(axis=1)
+def require_trainable(kernels: Kernels, parameters: dict[str, float], remedy: str = "") -> None:
+    """The loss needs a label, and a value in its domain for each parameter."""
+    if not kernels.HAS_LABEL:
+        label = kernels.recipe.labels[0]
+        raise LossproofError(
+            f"{kernels.FORMULA!r} has no label {label}, so there is nothing to fit."
+        )
+    if set(parameters) != set(kernels.PARAMETERS):
+        wanted, given = (", ".join(names) for names in (kernels.PARAMETERS, parameters))
+        raise LossproofError(
+            f"The loss needs the parameters [{wanted}], but was given [{given}]. {remedy}".strip()
+        )
+    check_domains(kernels, np.empty(0), parameters)
 
 
-def not_for_classes(kernels: Kernels) -> LossproofError:
-    return LossproofError(
-        f"{kernels.FORMULA!r} is not a loss for two classes, as far as can be proved: it needs two "
-        "labels, one favoured by low scores and the other by high ones. "
-        + ("Give the probability with prediction=" if kernels.LABELS else "Declare them in assume=")
-        + ", or use Regressor."
+def check_domains(kernels: Kernels, y: ArrayLike, parameters: dict[str, float]) -> None:
+    try:
+        kernels.check(y, **parameters)
+    except ValueError as error:
+        raise LossproofError(str(error)) from None
+
+
+def not_for_classes(kernels: Kernels) -> TrainingError:
+    how, keyword = (
+        ("Give the probability with", "prediction")
+        if kernels.LABELS
+        else ("Declare them in", "assume")
     )
+    return TrainingError(
+        f"{kernels.FORMULA!r} is not a loss for two classes, as far as can be proved: it needs two "
+        "labels, one favoured by low scores and the other by high ones.",
+        Remedy(f"{how} {keyword}=, or use Regressor.", f"{how} --{keyword}, or change --loss."),
+    )
+
+
+def _finite(limits: tuple[float, float]) -> tuple[float, ...]:
+    return tuple(limit for limit in limits if abs(limit) < FLOAT64.largest)
 
 
 def _narrowed(kernels: Kernels, parameters: dict[str, float]) -> Kernels:

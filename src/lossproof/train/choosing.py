@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
@@ -14,7 +13,7 @@ from lossproof.formula.arguments import Assume, Keywords, Let, Written, declarat
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
-from lossproof.train.bound import not_for_classes
+from lossproof.train.bound import not_for_classes, require_trainable
 from lossproof.train.families import value_of
 from lossproof.train.losses import Loss, Softmax
 
@@ -75,19 +74,9 @@ def _choose(
         if not classify:
             raise LossproofError("softmax is a loss for classes. Use Classifier.")
         kernels = kernels_for("logistic")  # its form for two classes, which `multinomial` widens
-    if not kernels.HAS_LABEL:
-        label = kernels.recipe.labels[0]
-        raise LossproofError(
-            f"{kernels.FORMULA!r} has no label {label}, so there is nothing to fit."
-        )
     parameters = {name: float(value) for name, value in given}
-    if set(parameters) != set(kernels.PARAMETERS):
-        example = ", ".join(f"{name!r}: ..." for name in kernels.PARAMETERS)
-        raise LossproofError(
-            f"The loss has the parameters {list(kernels.PARAMETERS)}, but was given "
-            f"{list(parameters)}. Pass loss_params={{{example}}}."
-        )
-    check_domains(kernels, np.empty(0), parameters)
+    example = ", ".join(f"{name!r}: ..." for name in kernels.PARAMETERS)
+    require_trainable(kernels, parameters, f"Pass loss_params={{{example}}}.")
     chosen = Loss(kernels, parameters)
     return Loss(chosen.kernels, parameters, _class_labels(chosen.kernels)) if classify else chosen
 
@@ -103,13 +92,6 @@ def _class_labels(kernels: Kernels) -> tuple[float, ...]:
     ):
         raise not_for_classes(kernels)
     return kernels.LABELS or facts.implied
-
-
-def check_domains(kernels: Kernels, y: ArrayLike, parameters: dict[str, float]) -> None:
-    try:
-        kernels.check(y, **parameters)
-    except ValueError as error:
-        raise LossproofError(str(error)) from None
 
 
 @functools.lru_cache(maxsize=64)

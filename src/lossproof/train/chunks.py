@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from lossproof.train.estimators import Classifier, Regressor
 
 T = TypeVar("T")
-Step = Callable[[Rows], Rows]
-Score = Callable[[Given, Given], np.ndarray]  # of X and an offset
+Change = Callable[[Rows], Rows]
+Scorer = Callable[[Given, Given], np.ndarray]  # of X and an offset
 
 _FAN_IN = 16  # sums that one task adds: a shallow tree, whose tasks still hold few Hessians
 
@@ -39,7 +39,7 @@ class Chunks:
     shape: tuple[int, int]
     is_sparse: bool = False
     entries_per_row: float = 0
-    steps: tuple[Step, ...] = ()
+    changes: tuple[Change, ...] = ()
     reads_x: bool = True
 
     @property
@@ -59,14 +59,14 @@ class Chunks:
     def each(self, f: Callable[[Rows], T]) -> list[T]:
         return [x for found in self.pairing.compute(partial(self._tasks, f)) for x in found]
 
-    def map(self, f: Step) -> "Chunks":
-        return replace(self, steps=(*self.steps, f))
+    def map(self, f: Change) -> "Chunks":
+        return replace(self, changes=(*self.changes, f))
 
     def sample(self, share: float | Array) -> Rows:
         return joined(self.each(methodcaller("sample", share)))
 
     def _tasks(self, f: Callable[[Rows], object], chunks: list[tuple]) -> list[Delayed]:
-        task = _task(_on_chunk, self.steps, f)
+        task = _task(_on_chunk, self.changes, f)
         return [task(X if self.reads_x else None, *rest) for X, *rest in chunks]
 
 
@@ -89,7 +89,7 @@ def assemble(
     return replace(chunks, shape=(n, p), is_sparse=is_sparse, entries_per_row=entries_per_row)
 
 
-def mapped(estimator: "LinearModel", score: Score, X: Lazy, offset: Given) -> da.Array:
+def mapped(estimator: "LinearModel", score: Scorer, X: Lazy, offset: Given) -> da.Array:
     """`score` of each chunk, as a lazy array."""
     _check_features(estimator, X, reset=False)
     one = score(np.zeros((1, X.shape[1])), None)
@@ -127,14 +127,16 @@ def _task(f: Callable[..., object], *arguments: object) -> Delayed:
     return dask.delayed(partial(f, *arguments), name="lossproof", traverse=False)
 
 
-def _on_chunk(steps: tuple[Step, ...], f: Callable[[Rows], T], X: Given, *others: Given) -> list[T]:
+def _on_chunk(
+    changes: tuple[Change, ...], f: Callable[[Rows], T], X: Given, *others: Given
+) -> list[T]:
     """`f` of the chunk, or nothing if it is empty."""
     if not (n := require_even(X, *others)):
         return []
     with threads.borrowed(), np.errstate(all="ignore"):
         rows = inputs.assemble(np.empty((n, 0)) if X is None else inputs.matrix(X), *others)
-        for step in steps:
-            rows = step(rows)
+        for change in changes:
+            rows = change(rows)
         return [f(rows)]
 
 
@@ -143,7 +145,7 @@ def _total(group: list[list[tuple]]) -> list[tuple]:
     return sums and [total(sums)]
 
 
-def _score_chunk(score: Score, X: Given, offset: Given) -> np.ndarray:
+def _score_chunk(score: Scorer, X: Given, offset: Given) -> np.ndarray:
     require_even(X, offset)
     return score(inputs.matrix(X), offset)
 

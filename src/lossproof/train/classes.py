@@ -55,9 +55,9 @@ def check_weightless(rows: Data, classes: NDArray, census: Census, settings: Set
 
 
 def _kept(rows: Rows) -> tuple[int, bool]:
-    return len(rows.y) if rows.weight is None else int(
-        (rows.weight > 0).sum()
-    ), rows.offset is not None
+    """How many rows have weight, and whether they have offsets."""
+    count = len(rows.y) if rows.weight is None else int((rows.weight > 0).sum())
+    return count, rows.offset is not None
 
 
 def for_classes(loss: Loss, count: int, settings: Settings) -> AnyLoss:
@@ -90,7 +90,7 @@ def _fit_two(rows: Data, loss: Loss, census: Census, settings: Settings) -> Solu
     if not _has_weightless(census, settings):
         return fit(rows, loss, census, settings)
     z, y = np.array([loss.intercept(census.level)]), loss.targets(np.flatnonzero(census.level))
-    return _constant(rows, z[0], loss.evaluate("value", z, y)[0])
+    return _constant(rows, z[0], loss.value(z, y)[0])
 
 
 def _fit_present(rows: Data, loss: Loss, census: Census, settings: Settings) -> Solution:

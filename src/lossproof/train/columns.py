@@ -4,24 +4,32 @@ from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
+from lossproof.program.formats import FLOAT64, Mask
 from lossproof.runtime import Array
 from lossproof.train import far_rows
 from lossproof.train.curvature import cholesky
 from lossproof.train.designs import Packed, Sparse
-from lossproof.train.rows import EPSILON, SMALL, Block, Data, Frame, Rows, spaced
+from lossproof.train.rows import SMALL, Block, Data, Frame, Rows
+from lossproof.train.samples import quantiles, spaced
 from lossproof.train.whitening import lengths, triangle
 
-_DISTANT = 1e4  # standard deviations from zero
-_FEW_ROWS = 4
+_DISTANT = 1e4  # deviations from zero, at which an uncentred product loses four digits
+_DISTANT_SPARSE = _DISTANT**0.5  # since a sparse Gram matrix is centred after it is squared
+_FEW_ROWS = 4  # of the probe: a column whose spread rests on no more is rare
 _GLIMPSE = 32  # rows that show where most of a column lies
 _BULK = 3  # median deviations from the median, within which a mean is of use
 _CLEARLY_INDEPENDENT = 1e-6  # as a pivot of the Gram matrix
 # The share of a column that is rounding, in float64 and in float32.
 _DEPENDENT, _DEPENDENT_SINGLE = 1e-12, 5e-7
+# A probe has a row for each column, within these limits. The sizes are tuned for speed.
+_PROBE_SHARE = 1 / 8
+_FEWEST_PROBED, _MOST_PROBED_ENTRIES = 512, 2**21
+_SPARE_PROBED = 8  # rows beyond that limit, so that the widest X still has a few
+_MOST_PROBED_SPARSE = 2**20  # entries
+_UNPROBED_SPARSE_ROWS = 4096  # up to which all are taken
 
 
 class Survey(NamedTuple):
@@ -41,21 +49,22 @@ class Survey(NamedTuple):
 def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
     """Choose the centre. Without an intercept nothing can absorb one."""
     n, p = rows.shape
-    origin, entries = Frame(np.zeros(p)), n * rows.entries_per_row
+    origin = Frame(np.zeros(p))
     if isinstance(rows, Rows) and not rows.is_sparse and n * p <= SMALL:
         glimpse = _glimpse(rows)
         frame = Frame(within_bulk(_mean(rows), glimpse.X)) if intercept else origin
         return Survey(rows.framed(frame), None, frame, glimpse)
     if rows.is_sparse:
-        large = entries > 8 * SMALL and n > 4096
-        part = rows.sample(min(1 / 8, 2**20 / entries)) if large else None
+        entries = n * rows.entries_per_row
+        large = entries * _PROBE_SHARE > SMALL and n > _UNPROBED_SPARSE_ROWS
+        part = rows.sample(min(_PROBE_SHARE, _MOST_PROBED_SPARSE / entries)) if large else None
         source = part or (rows if isinstance(rows, Rows) else rows.sample(1))
         glimpse = _glimpse(source)
         frame = _sparse_frame(source, glimpse.X) if intercept else origin
         return Survey(framed(rows, frame), part and part.framed(frame), frame, glimpse, rare=True)
-    probe = (sample or rows).sample(
-        min(max(512, min(p, n / 8)), 2**21 / p + 8) / (sample or rows).shape[0]
-    )
+    wanted = max(_FEWEST_PROBED, min(p, n * _PROBE_SHARE))
+    count, drawn_from = min(wanted, _MOST_PROBED_ENTRIES / p + _SPARE_PROBED), sample or rows
+    probe = drawn_from.sample(count / drawn_from.shape[0])
     glimpse = _glimpse(probe)
     mean = within_bulk(_mean(probe), glimpse.X)
     squares = probe.X - mean
@@ -92,12 +101,11 @@ def within_bulk(mean: Array | float, values: Array) -> Array:
 
 
 def _median_and_deviation(values: Array) -> tuple[Array, Array]:
-    middle = len(values) // 2
-    median = np.sort(values, axis=0)[middle].astype(np.float64)
-    return median, np.sort(np.abs(values - median), axis=0)[middle]
+    median = quantiles(values).astype(np.float64)
+    return median, quantiles(np.abs(values - median))
 
 
-def _distant(mean: Array, values: Array, deviations: float = _DISTANT) -> NDArray[np.bool_]:
+def _distant(mean: Array, values: Array, deviations: float = _DISTANT) -> Mask:
     return np.abs(mean) > deviations * _median_and_deviation(values)[1]
 
 
@@ -110,10 +118,10 @@ def _sparse_frame(rows: Rows, glimpse: sparse.csr_array) -> Frame:
     full = np.flatnonzero(np.bincount(glimpse.indices) > glimpse.shape[0] // 2)
     values = glimpse[:, full].toarray()
     mean[full] = within_bulk(mean[full], values)
-    distant = full[_distant(mean[full], values, _DISTANT**0.5)]
-    return (
-        Frame(mean * np.isin(np.arange(len(mean)), distant), True) if len(distant) else Frame(mean)
-    )
+    distant = full[_distant(mean[full], values, _DISTANT_SPARSE)]
+    if not len(distant):
+        return Frame(mean)
+    return Frame(mean * np.isin(np.arange(len(mean)), distant), distant=True)
 
 
 def gram(rows: Data) -> Array:
@@ -121,7 +129,7 @@ def gram(rows: Data) -> Array:
 
 
 def _gram(block: Block) -> tuple[Array]:
-    return (block.design.gram(block.weighted(np.ones(len(block.y)))),)
+    return (block.design.gram(block.weights()),)
 
 
 def independent(gram: Array, intercept: bool) -> bool:
@@ -136,7 +144,7 @@ def dependent(survey: Survey, intercept: bool) -> list[int]:
     R = triangle(far_rows.tamed(rows)[0], attrgetter("weight"))
     length = lengths(R)
     # An entry was rounded before its centre came off.
-    rounding = 2 * EPSILON * np.append(0, np.abs(frame.centre)) * (length[0] / length)
+    rounding = 2 * FLOAT64.epsilon * np.append(0, np.abs(frame.centre)) * (length[0] / length)
     rounding += _DEPENDENT_SINGLE if survey.glimpse.X.dtype == np.float32 else _DEPENDENT
     basis, factor = np.zeros((2, len(length), len(length)))
     kept: list[int] = []

@@ -13,7 +13,11 @@ from lossproof.train.problem import Iterate
 Solve = Callable[[Array], Array]
 
 POOR_PIVOT = 1e-10  # of its diagonal entry: a matrix with such a pivot has few digits left
-_UNDERFLOW = 1e-300
+_UNDERFLOW = 1e-300  # a smaller entry is about to lose digits, or to have no reciprocal
+_MEMORY = 12  # pairs that L-BFGS keeps; tuned for speed
+_SMALL_FACTOR = 64  # rows, below which one call to LAPACK is quicker than two to BLAS
+_RIDGES = (1e-14, 1e-11)  # on a unit diagonal: enough to undo rounding, and to change little else
+_LEAST_EIGENVALUE = 1e-10  # of the greatest, so that the factorisation cannot fail
 
 
 class Curvature(Protocol):
@@ -27,9 +31,9 @@ class Curvature(Protocol):
 class QuasiNewton:
     """L-BFGS on top of `solve`, which applies an approximate inverse Hessian."""
 
-    def __init__(self, solve: Solve, rescale: bool = False, memory: int = 12) -> None:
+    def __init__(self, solve: Solve, rescale: bool = False) -> None:
         self.solve, self.rescale, self.scale = solve, rescale, 1.0
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
 
     def step(self, point: Iterate) -> Array:
         return self.apply(-point.gradient)
@@ -74,7 +78,7 @@ def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bo
 
 
 def by_factor(factor: Array) -> Solve:
-    if len(factor) < 64:
+    if len(factor) < _SMALL_FACTOR:
         return lambda v: lapack.dpotrs(factor, v, 1)[0]
     return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
 
@@ -85,8 +89,7 @@ def by_diagonal(diagonal: Array) -> Solve:
 
 
 def by_matrix(hessian: Array) -> Solve:
-    factor = cholesky(hessian)
-    return by_factor(definite(hessian)[1] if factor is None else factor)
+    return by_factor(definite_factor(hessian))
 
 
 def by_kronecker(coupling: Array, gram: Array, ridge: Array) -> Solve:
@@ -101,6 +104,12 @@ def by_kronecker(coupling: Array, gram: Array, ridge: Array) -> Solve:
     return solve
 
 
+def definite_factor(hessian: Array) -> Array:
+    """The Hessian's own lower factor if it has one, and else that of `definite`."""
+    factor = cholesky(hessian)
+    return definite(hessian)[1] if factor is None else factor
+
+
 def definite(hessian: Array) -> tuple[Array, Array]:
     """A positive definite matrix near `hessian`, and its Cholesky factor.
 
@@ -108,13 +117,13 @@ def definite(hessian: Array) -> tuple[Array, Array]:
     along them descend and are of a sensible length.
     """
     size = np.sqrt(np.abs(hessian.diagonal()))
-    size[~(size > 1e-150)] = 1
+    size[~(size > _UNDERFLOW**0.5)] = 1
     unit = np.nan_to_num(hessian / size / size[:, None], posinf=0, neginf=0)
-    for ridge in (1e-14, 1e-11):
+    for ridge in _RIDGES:
         nearby = unit + ridge * np.eye(len(unit))
         if (factor := cholesky(nearby)) is not None:
             return nearby * size * size[:, None], factor * size[:, None]
     values, vectors = eigh(unit)
-    values = np.maximum(np.abs(values), 1e-10 * np.abs(values).max())
+    values = np.maximum(np.abs(values), _LEAST_EIGENVALUE * np.abs(values).max())
     nearby = (vectors * values).dot(vectors.T)
     return nearby * size * size[:, None], np.linalg.cholesky(nearby) * size[:, None]

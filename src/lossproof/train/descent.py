@@ -21,9 +21,18 @@ _WORST_TO_TYPICAL = 10  # how much further off than the average the worst score 
 _NEAR = 1e-4  # a move or an imbalance that is accepted where rounding allows no less
 _IDLE_STEPS = 4  # in a row, which show that only rounding is left
 _HOPELESS = 50  # steps in a row that leave a slight gap as it is
-_BLIND = 1e3  # times the limit of the squared imbalance
-_SLIGHT = 1e-6  # of a cost
+_BLIND = 1e3  # times the limit of the squared imbalance: a gradient that the model cannot see
+_SLIGHT = 1e-6  # of a cost: a gap that may stall by rounding, and the scale of a cost that nears 0
 _FAST = 0.2  # a step that leaves less of the gap than this converges fast
+# However fast the last steps were, the next is taken to leave this much of a gap, or of its bound.
+_LEAST_SHARE, _LEAST_SHARE_OF_BOUND = 1e-3, 0.05
+_GOOD_MODEL_STEPS = 8  # a model that needs more is a poor one, and may understate the gap
+_RATE_GAPS = 4  # the last so many show the rate of progress; one fewer will do
+_LONGEST_STEP = 1e300  # of gradient descent, so that doubling it stays finite
+# These are tuned for speed, and cannot change where a descent may stop.
+_PASSES_AFTER_BUILD = 3  # that even a dearer model needs
+_MOST_STRETCH, _STRETCH_FADING = 2.5, 1.5  # of a step; the stretch fades as convergence quickens
+_MOST_SLOPE_LEFT = 0.5  # by a step whose shortfall is to be made up
 
 
 class Stage(NamedTuple):
@@ -98,14 +107,15 @@ def descend(
         gaps.append(gap)
 
         dearer, wanted = later[0] if later else stage, min(target, refused / error or math.inf)
-        if stage.passes and (stale or _passes_left(gaps, excess, wanted) > dearer.passes + 3):
+        price = dearer.passes + _PASSES_AFTER_BUILD
+        if stage.passes and (stale or _passes_left(gaps, excess, wanted) > price):
             stage, later = dearer, later[1:]
             model, gaps = stage.build(point), []
             step = model.step(point)
             promise = problem.promise(point, step)
 
         # Where the curvature fades, as it does for sure predictions, every step falls short.
-        stretch = 1 + shortfall * min(1.5 * math.sqrt(share), 1)
+        stretch = 1 + shortfall * min(_STRETCH_FADING * math.sqrt(share), 1)
         reached = search(
             problem, point, stretch * step, stretch * promise, not stage.passes, thorough=judged
         )
@@ -120,10 +130,16 @@ def descend(
         else:
             model = stage.build(reached)
             if problem.l1 is None and problem.loss.smooth:
-                left = -reached.gradient.dot(step) / promise
-                shortfall = min(stretch / (1 - left), 2.5) - 1 if 0 < left < 0.5 else 0
+                shortfall = _shortfall(stretch, -reached.gradient.dot(step) / promise)
         point = reached
     return Descent(point.theta, False, point, iterations)
+
+
+def _shortfall(stretch: float, slope_left: float) -> float:
+    """How much longer than the model's step the way to level ground was, by the secant."""
+    if not 0 < slope_left < _MOST_SLOPE_LEFT:
+        return 0
+    return min(stretch / (1 - slope_left), _MOST_STRETCH) - 1
 
 
 def _errors(
@@ -145,8 +161,8 @@ def start(problem: Problem, theta: Array, with_hessian: bool = False) -> Iterate
     point = problem.at(theta, with_hessian)
     if not math.isfinite(point.cost + point.gradient.dot(point.gradient)):
         raise NotFinite(
-            "The cost overflows or is undefined at the start. Keep X, y and the offset below "
-            "about 1e150, and check that the scores can lie in the domain of the loss."
+            "The cost overflows or is undefined at the start. Keep the features, the labels and "
+            "the offset below about 1e150, and check that the scores can lie in the loss's domain."
         )
     return point
 
@@ -155,21 +171,21 @@ def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
     """The share of the gap that one more step should leave, or 1 if it is not safe unseen."""
     if not (gaps and min(gaps[-2:]) > 0 and gap > 0):
         return 1.0
-    share = max(gap / gaps[-1], math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0, 1e-3)
+    over_two = math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0
+    share = max(gap / gaps[-1], over_two, _LEAST_SHARE)
     return share if share < _FAST else 1.0
 
 
 def _gap_after_step(stage: Stage, point: Iterate, gap: float, share: float, steps: int) -> float:
     if stage.bound:
-        return max(gap, stage.bound(point)) * max(share, 0.05)
-    # A model that needs many steps is a poor one, and may understate the gap.
-    return gap * share * (max(1, steps / 8) ** 2 if stage.passes else 1)
+        return max(gap, stage.bound(point)) * max(share, _LEAST_SHARE_OF_BOUND)
+    return gap * share * (max(1, steps / _GOOD_MODEL_STEPS) ** 2 if stage.passes else 1)
 
 
 def _passes_left(gaps: list[float], excess: float, target: float) -> float:
     """At the rate of the last few steps."""
-    recent = gaps[-4:]
-    if len(recent) < 3:
+    recent = gaps[-_RATE_GAPS:]
+    if len(recent) < _RATE_GAPS - 1:
         return 0
     if not (0 < recent[-1] < recent[0] and excess > 0 and target > 0):
         return math.inf
@@ -194,6 +210,6 @@ def gradient_descent(
             length /= 2
         if not math.isfinite(reached.cost + reached.gradient.sum()):
             raise ConvergenceError("Gradient descent diverged. Lower learning_rate.")
-        point, length = reached, rate or min(2 * length, 1e300)
+        point, length = reached, rate or min(2 * length, _LONGEST_STEP)
         watch(point)
     return Descent(point.theta, False, point, iterations)

@@ -17,7 +17,7 @@ from lossproof.formula.catalogue import canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array
 from lossproof.train import inputs, scoring
-from lossproof.train.base import LinearModel, Progress
+from lossproof.train.base import LinearModel
 from lossproof.train.choosing import multinomial
 from lossproof.train.classes import (
     ClassWeight,
@@ -30,7 +30,7 @@ from lossproof.train.errors import ConvergenceError, InferenceError, SeparationE
 from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data
-from lossproof.train.training import fit
+from lossproof.train.training import Progress, fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def decision_function(self, X: Features, offset: Values = None) -> Array:
         """The scores, shifted and turned so that 0 is the boundary and more favours the class."""
-        return self._scored(X, offset, partial(scoring.decision, self._fitted()._loss))
+        return self._scored(X, offset, self._fitted()._loss.decision)
 
     def predict(self, X: Features, offset: Values = None) -> NDArray:
         """The most probable class. Of two, the second wins a tie."""
@@ -148,7 +148,7 @@ class Classifier(ClassifierMixin, LinearModel):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Features, offset: Values = None) -> Array:
         """Each class's probability, through the link that was derived from the loss."""
-        return self._scored(X, offset, partial(scoring.probabilities, self._fitted()._loss))
+        return self._scored(X, offset, self._fitted()._loss.probabilities)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Features, offset: Values = None) -> Array:

@@ -37,15 +37,15 @@ class Likelihood(NamedTuple):
             )
         # The kernels are accurate in the tails, where the mean rounds to 0 or 1.
         anchor = np.full_like(z, np.clip(loss.boundary, loss.low, loss.high))
-        rise = loss.evaluate("value", z, y) - loss.evaluate("value", anchor, y)
+        rise = loss.value(z, y) - loss.value(anchor, y)
         return _bernoulli(loss.to_unit(y), loss.probability(anchor), 1) - rise / self.factor
 
     def information(self, z: Array) -> Array:
         """The mean of the loss's Hessian over y. It is linear in y, in every such family."""
-        labels, mean = self.loss.pair, self.loss.probability(z)
-        if not labels:
-            return self.loss.evaluate("hessian", z, mean)
-        low, high = (self.loss.evaluate("hessian", z, np.full_like(z, y)) for y in labels)
+        mean = self.loss.probability(z)
+        if not self.loss.pair:
+            return self.loss.curvature(z, mean)
+        low, high = self.loss.at_both_labels("hessian", z)
         return np.where(mean < 1, (1 - mean) * low, 0) + np.where(mean > 0, mean * high, 0)
 
 
@@ -79,7 +79,7 @@ def recognise(loss: BoundLoss) -> Likelihood | None:
 def stated_log_density(loss: BoundLoss, z: Array, y: Array) -> Array:
     """Of the formula that was given as a density, with the factor that its loss leaves out."""
     dropped = _log_dropped(loss.kernels.recipe, tuple(loss.parameters))
-    return dropped(y, *loss.parameters.values()) - loss.evaluate("value", z, y)
+    return dropped(y, *loss.parameters.values()) - loss.value(z, y)
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,14 +14,14 @@ from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, Rows
 
 FAR = 1e3  # times a column's usual size
-_HEAVY = 1e8
-_ROUNDS = 3
+_HEAVY = 1e8  # times the least curvature: a sum with that row keeps half of the others' digits
+_ROUNDS = 3  # each mean caps the entries for the next, so far ones soon lose their say
 
 
 def usual_sizes(rows: Data) -> Array:
     """The geometric mean of each column's entries other than zero, intercept first."""
     sizes = np.full(rows.shape[1] + 1, np.inf)
-    for _ in range(_ROUNDS):  # each mean caps the entries for the next
+    for _ in range(_ROUNDS):
         logs, counts = rows.sum(partial(_log_sizes, FAR * sizes))
         sizes = np.exp(logs / np.maximum(counts, 1))
     return sizes

@@ -35,6 +35,6 @@ class Firth(Problem):
 def _correction(loss: Loss, theta: Array, whitener: Array, block: Block) -> tuple[Array]:
     """The gradient of log det H, which is Σ sᵢ l‴ᵢ (xᵢᵀH⁻¹xᵢ) xᵢ."""
     z, y = block.scores(theta), loss.targets(block.y)
-    above, below = (loss.evaluate("hessian", z + step, y) for step in (_STEP, -_STEP))
+    above, below = (loss.curvature(z + step, y) for step in (_STEP, -_STEP))
     leverage = np.square(block.design.scores(whitener)).sum(axis=0)
     return (block.design.pull(block.weighted((above - below) / (2 * _STEP) * leverage)),)

@@ -12,13 +12,13 @@ from scipy import linalg, special
 from lossproof.runtime import Array
 from lossproof.train import columns
 from lossproof.train.bound import BoundLoss
-from lossproof.train.errors import InferenceError
+from lossproof.train.errors import InferenceError, Remedy
 from lossproof.train.families import Likelihood, recognise, stated_log_density
 from lossproof.train.firth import Firth
 from lossproof.train.influence import Influence, products
 from lossproof.train.losses import AnyLoss
-from lossproof.train.problem import Penalty, Problem
-from lossproof.train.rows import Block, Data, Rows, total
+from lossproof.train.problem import Penalty, Problem, in_each_score
+from lossproof.train.rows import Block, Data, Rows, recentre, total
 from lossproof.train.windows import windowed
 
 if TYPE_CHECKING:
@@ -27,16 +27,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ERRORS = ("observed", "expected", "robust")
-_COLUMNS = ["estimate", "std_error", "z", "p_value", "lower", "upper"]
-_OFF_OPTIMUM = 0.02  # standard errors
-_ROUNDING = 1e-12  # relative to the largest coefficient
-_FLAT = 1e-6  # of the slope at the estimate
+STATISTICS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
+_OFF_OPTIMUM = 0.02  # standard errors, too few to change what a table says
+_ROUNDING = 1e-12  # of the largest coefficient, which an exact fit allows in place of errors
+_FLAT = 1e-6  # of the slope at the estimate: with less left, the cost has stopped falling
 _LARGEST_COUNT = 2.0**53  # every float above it is whole
 # A 95% interval covers 92.5% if it should be wider by this factor, and 98.5% if narrower by that.
 _TOO_NARROW, _TOO_WIDE = 1.1, 0.8
 _FAR_TOO_NARROW = 1.3  # and 87% by this
 _AMPLE = 100  # degrees of freedom, at which a Hessian is precise without averaging
 _SIGNIFICANT = 3  # standard deviations, which chance gives one coefficient in 370
+_USE_ROBUST = Remedy("Use errors='robust'.", "Use --errors robust.")
 
 
 class Fitted(NamedTuple):
@@ -64,10 +65,10 @@ class Inference:
         survey = columns.survey(rows.map(_weighted), 0 not in fitted.held)
         self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         stride = self.estimate.shape[1]
-        self.pinned = [k * stride + j for k in range(loss.width) for j in fitted.held]
+        self.pinned = in_each_score(fitted.held, loss.width, stride)
         self.spare = weights.observations - (self.estimate.size - len(self.pinned))
         theta, uncentre = self.estimate.copy(), np.eye(stride)
-        theta[:, 0] += theta[:, 1:].dot(survey.frame.centre)
+        recentre(theta, survey.frame.centre)
         uncentre[0, 1:] = -survey.frame.centre
         self.theta = theta.ravel()
         to_coefficients = linalg.block_diag(*[uncentre] * loss.width)
@@ -118,7 +119,7 @@ class Inference:
         p_value = 2 * special.stdtr(freedom, -np.abs(z))
         values = [estimate, error, z, p_value, estimate - margin, estimate + margin]
         shown = (np.arange(len(z)) % self.estimate.shape[1] > 0) | (0 not in self.fitted.held)
-        table = pd.DataFrame(np.column_stack(values)[shown], index, _COLUMNS)
+        table = pd.DataFrame(np.column_stack(values)[shown], index, list(STATISTICS))
         table.attrs = {"errors": kind, "level": level, "observations": self.weights.observations}
         if np.isfinite(freedom).any():
             table.attrs["degrees_of_freedom"] = np.broadcast_to(freedom, len(z))[shown].tolist()
@@ -134,13 +135,13 @@ class Inference:
         is_known = self.is_likelihood or (self.density and self.loss.smooth and asked == "observed")
         if not is_known and self.density:
             raise InferenceError(
-                f"There are no {asked} standard errors for this density. Use errors='robust'."
+                f"There are no {asked} standard errors for this density.", _USE_ROBUST
             )
         if not is_known or self.fitted.class_weights is not None:
             cause = "With class weights the cost" if is_known else "This loss"
             raise InferenceError(
-                f"{cause} is not a known likelihood, so {asked} standard errors would be "
-                "invalid. Use errors='robust'."
+                f"{cause} is not a known likelihood, so {asked} standard errors would be invalid.",
+                _USE_ROBUST,
             )
         fit, likelihood = self.influence, self.likelihood
         if asked == "expected" and likelihood:
@@ -225,8 +226,8 @@ class Inference:
         slope = problem.at(self.theta + step / excess).gradient.dot(step)
         if not slope >= _FLAT * gradient.dot(step):
             raise InferenceError(
-                "The coefficients are not the optimum for these data. Pass the X, y, "
-                "sample_weight and offset that the model was fitted to."
+                "The coefficients are not the optimum for these data.",
+                Remedy("Pass the X, y, sample_weight and offset that the model was fitted to."),
             )
 
 
@@ -262,7 +263,8 @@ def _definite(found: T | None) -> T:
     if found is None:
         raise InferenceError(
             "The Hessian is not positive definite on these rows, so they do not determine "
-            "the coefficients. Pass the data that the model was fitted to."
+            "the coefficients.",
+            Remedy("Pass the data that the model was fitted to."),
         )
     return found
 
@@ -274,7 +276,7 @@ def _pearson(likelihood: Likelihood, theta: Array, block: Block) -> tuple[float]
 def _squared_residuals(likelihood: Likelihood, theta: Array, block: Block) -> Array:
     """(y − mean)² over the variance, less its dispersion. The slope holds y − mean accurately."""
     z, loss = block.scores(theta), likelihood.loss
-    g = loss.evaluate("gradient", z, loss.targets(block.y))
+    g = loss.slope(z, loss.targets(block.y))
     return np.where(g, g * g / (likelihood.information(z) * likelihood.factor), 0)
 
 
@@ -283,7 +285,7 @@ def _residual_sums(
 ) -> tuple[Array, Array]:
     """For each coefficient Σw, Σw² and Σwu, where w is a row's part of its variance; Σu and Σu²."""
     u = _squared_residuals(likelihood, theta, block) / dispersion
-    copies = block.weighted(np.ones(len(u)))
+    copies = block.weights()
     information = _information(likelihood, theta, block)
     parts = (np.square(a) * information for a in products(block.design, spread))
     sums = [np.array([w, w * w, w * u]).dot(copies).T for w in parts]

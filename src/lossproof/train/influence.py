@@ -19,7 +19,7 @@ from lossproof.train.rows import Block, Data
 PerRow = Callable[[Block], Array]
 
 _WELL_CONDITIONED = 1e-5  # the least pivot at which the Hessian's inverse keeps ten digits
-_SINGULAR = 1e-14
+_SINGULAR = 1e-14  # a pivot that is rounding, even in whitened columns
 _LEAST_LEFT = 1e-6  # of a row's residual, however great its leverage
 _FEWEST_ROWS = 1.5  # since a row that decides a coefficient is left with no residual
 _AT_ONCE = 64  # coefficients, so that a wide sparse block never becomes dense
@@ -124,16 +124,16 @@ class Influence:
 class _Curved(Loss):
     def __init__(self, loss: Loss, curvature: PerRow) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.curvature = loss, curvature
+        self.loss, self.per_row = loss, curvature
 
     def __reduce__(self) -> tuple:
-        return _Curved, (self.loss, self.curvature)
+        return _Curved, (self.loss, self.per_row)
+
+    def curvatures(self, theta: Array, block: Block) -> Array:
+        return self.per_row(block)
 
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
-        return self.at("gradient", theta, block), self.curvature(block)
-
-    def hessian(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.design.gram(block.weighted(self.curvature(block))),)
+        return self.at("gradient", theta, block)[0], self.per_row(block)
 
 
 def products(design: Design, matrix: Array) -> Iterator[Array]:

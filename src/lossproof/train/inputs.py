@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,8 @@ from sklearn.utils.validation import validate_data
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
-from lossproof.train.choosing import check_domains
+from lossproof.train.bound import check_domains
+from lossproof.train.designs import Matrix
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data, Rows, total
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 # What a user may pass: these, and anything else that NumPy, scikit-learn or Dask takes as an array.
 Features: TypeAlias = "ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix"
 Values: TypeAlias = "ArrayLike | pd.Series | None"
-Matrix: TypeAlias = Array | sparse.sparray
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LOOSELY = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
@@ -35,14 +35,15 @@ _LOOSELY = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False
 
 class Census(NamedTuple):
     weight: float  # of all the rows
-    level: Any  # each class's weight, or the mean of y
+    level: Array  # each class's weight, or the mean of y
     offset: float  # its mean
     counts: Array | None = None  # of each class's rows
     ends: Array | None = None  # the least and greatest y
 
 
-def is_dask(value: object) -> bool:
-    return hasattr(value, "__dask_graph__")
+def is_dask(*values: object) -> bool:
+    """Whether any of them is."""
+    return any(hasattr(value, "__dask_graph__") for value in values)
 
 
 def features(estimator: BaseEstimator, X: Features, reset: bool) -> Matrix:

@@ -1,5 +1,7 @@
 """Steps under an L1 penalty. They put coefficients at exactly zero."""
 
+from collections import deque
+
 import numpy as np
 
 from lossproof.runtime import Array
@@ -15,9 +17,15 @@ from lossproof.train.designs import Indices
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.whitening import upper
 
-_ROUNDS = 200
-_POWERS = np.linspace(0, 1, 8)[:, None]
-_HALVINGS = 60
+_HALVINGS = 60  # of a step, after which it is lost in rounding
+_KEPT_DESCENT = 1 / 4  # of a step's, once it is stopped at zeros; with less it is halved
+# These are tuned for speed. A model that is solved only in part still gives a step downhill.
+_ROUNDS = 200  # of the active set, on one model
+_PATIENCE, _AMPLE_GAIN = 20, 1e-5  # rounds, and a share of the cost
+_FIRST_ENTERING, _FEWEST_ENTERING = 32, 2  # coefficients in a round
+_FEWER_ENTERING = 3 / 4  # after a round in which some crossed zero
+_POWERS = np.linspace(0, 1, 8)[:, None]  # of the share of a step that first reaches a zero
+_MEMORY = 10  # pairs that L-BFGS keeps
 
 
 def _within_orthant(theta: Array, step: Array, slope: Array, l1: Array) -> Array:
@@ -40,14 +48,14 @@ class ProximalNewton:
 
     def step(self, point: Iterate) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
-        gained, solved, room = 0.0, False, max(32, int(np.count_nonzero(theta)))
+        gained, solved, room = 0.0, False, max(_FIRST_ENTERING, int(np.count_nonzero(theta)))
         for rounds in range(_ROUNDS):
             free = np.logical_or(theta, l1 == 0)
             entering = ((np.abs(gradient) > l1) > free).nonzero()[0]
             if solved and not len(entering):
                 break
             if rounds and not solved:  # settle those in use first, and then admit fewer
-                entering, room = entering[:0], max(room * 3 // 4, 2)
+                entering, room = entering[:0], max(int(room * _FEWER_ENTERING), _FEWEST_ENTERING)
             elif len(entering) > room:
                 urge = (np.abs(gradient) - l1)[entering] ** 2 / H.diagonal()[entering]
                 entering, room = entering[np.argpartition(-urge, room)[:room]], 2 * room
@@ -64,7 +72,7 @@ class ProximalNewton:
                 theta, gradient, gained = theta + move, gradient + change, gained + gain
             if not (gain > 0 or (solved and not len(entering))):
                 break
-            if rounds > 20 and gained > 1e-5 * abs(point.cost):
+            if rounds > _PATIENCE and gained > _AMPLE_GAIN * abs(point.cost):
                 break  # far from the optimum, a fresh model is worth more
         return theta - point.theta
 
@@ -117,7 +125,7 @@ class OrthantWise:
 
     def __init__(self, problem: Problem, diagonal: Array, l1: Array) -> None:
         self.problem, self.diagonal, self.l1 = problem, diagonal, l1
-        self.pairs: list[tuple[Array, Array]] = []
+        self.pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
 
     def step(self, point: Iterate) -> Array:
         slope = self.problem.steepest(point)
@@ -132,10 +140,10 @@ class OrthantWise:
         direction = model.apply(-slope)
         for _ in range(_HALVINGS):
             step[free] = move = _within_orthant(theta, direction, slope, l1)
-            if move.dot(slope) <= direction.dot(slope) / 4:
+            if move.dot(slope) <= _KEPT_DESCENT * direction.dot(slope):
                 break
             direction /= 2
         return step
 
     def learn(self, move: Array, change: Array) -> None:
-        self.pairs = [*self.pairs[-9:], (move, change)]
+        self.pairs.append((move, change))

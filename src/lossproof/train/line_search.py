@@ -8,9 +8,12 @@ from lossproof.runtime import Array
 from lossproof.train.problem import Iterate, Problem
 
 _TRIALS = 80  # enough to find a corner to the last digit
-_ENOUGH = 1e-4  # of the promised fall
+_ENOUGH = 1e-4  # of the promised fall; this and the next are the usual values for Wolfe's test
 _FLATTER = 0.9  # the share of the first slope that may be left
 _LEVEL = 0.1  # and the share that counts as none
+# A step that went too far is cut by a factor between these, and by their powers as failures mount.
+_DEEP_CUT, _MILD_CUT = 0.1, 0.5
+_DEEPEST_CUT = 1e-12  # towards a corner, whose place may have rounded to zero
 
 
 def search(
@@ -61,7 +64,7 @@ def search(
 def _shrinkage(promise: float, rise: float, slope: float, trial: int) -> float:
     """Where to try next, as a share of a step that went too far. Each failure makes it bolder."""
     if not (math.isfinite(rise + slope) and rise + promise > 0):
-        return 0.1 ** (trial + 1)
-    parabola = max(promise / (2 * (rise + promise)), 0.1 ** (1 + trial / 2))
+        return _DEEP_CUT ** (trial + 1)
+    parabola = max(promise / (2 * (rise + promise)), _DEEP_CUT ** (1 + trial / 2))
     corner = (slope - rise) / (slope + promise) if slope > rise > 0 else 1.0  # of the two tangents
-    return min(parabola, max(2 * corner, 1e-12), 0.5 ** max(1, trial - 1))
+    return min(parabola, max(2 * corner, _DEEPEST_CUT), _MILD_CUT ** max(1, trial - 1))

@@ -1,26 +1,25 @@
 """A loss as the solvers see it: sums over a block of rows."""
 
 import functools
-import sys
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
-from lossproof.train.bound import BoundLoss
+from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning
 from lossproof.train.designs import Packed
-from lossproof.train.rows import Block
-
-_FAR = np.geomspace(16, 1e18, 57)[1:]
+from lossproof.train.rows import IDLE, Block
 
 # Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
-_NEAR = np.array(sorted(np.linspace(-16, 16, 257), key=abs))
+_NEAR = np.array(sorted(np.linspace(-16, 16, 257), key=abs))  # an eighth apart
+_FAR = np.geomspace(16, 1e18, 57)[1:]  # each about twice the last
 _SCORES = np.concatenate([_NEAR, np.outer(_FAR, [-1, 1]).ravel()])
+_TILT = 1e-12  # of |z|, added to their costs so that a flat stretch is best where it begins
 
 
-class AnyLoss(Protocol):
+class AnyLoss(Meaning, Protocol):
     """A loss of one score, or of a score for each class. θ holds `width` coefficient vectors."""
 
     kernels: Kernels
@@ -29,11 +28,6 @@ class AnyLoss(Protocol):
     joint: bool  # whether there is a score for each class
     convex: bool
     smooth: bool
-
-    @property
-    def has_probabilities(self) -> bool: ...
-
-    def predict(self, z: Array) -> Array: ...
 
     @property
     def scalar(self) -> "Loss | None":
@@ -48,7 +42,7 @@ class AnyLoss(Protocol):
     def intercept(self, level: Array) -> Array:
         """A good constant score, given each class's weight or a typical y."""
 
-    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         """The kernels `outputs` on a block."""
 
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
@@ -58,6 +52,9 @@ class AnyLoss(Protocol):
         """The block's cost and gradient, and its Hessian if asked."""
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]: ...
+
+    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
+        """The Hessian in the intercepts alone."""
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         """The Hessian's diagonal, with any negative curvature turned up."""
@@ -77,11 +74,10 @@ class Loss(BoundLoss):
         super().__init__(kernels, parameters, labels)
         low, high = self.low, self.high
         inward = min(max(1, min(abs(low), abs(high))), high / 2 - low / 2)
-        self.idle = 0.5 if low < 0.5 < high else low + inward if low >= 0.5 else high - inward
+        self.idle = IDLE if low < IDLE < high else low + inward if low >= IDLE else high - inward
         self._near, self._grid = (
             np.append(z[(low < z) & (z < high)], self.idle) for z in (_NEAR, _SCORES)
         )
-        self.edges = tuple(z for z in (self.low, self.high) if abs(z) < sys.float_info.max)
         self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
     def __reduce__(self) -> tuple:
@@ -91,10 +87,10 @@ class Loss(BoundLoss):
     def scalar(self) -> "Loss":
         return self
 
-    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         if self.labels and not theta[-1] and block.offset is None and not theta[1:].any():
-            results = self._at_labels(outputs, theta[0]).take(block.y, axis=-1)  # as at the start
-            return results if results.ndim == 1 else tuple(results)
+            results = self._at_labels(outputs, theta[0])  # one score for all, as at the start
+            return tuple(results.take(block.y, axis=-1))
         return self.evaluate(outputs, block.scores(theta, self.idle), self.targets(block.y))
 
     def _evaluate_labels(self, outputs: str, z: float) -> Array:
@@ -104,7 +100,11 @@ class Loss(BoundLoss):
         seen = block.design.seen
         if seen[0] is self and seen[1] is theta:
             return seen[2:]
-        return self.at("gradient_hessian", theta, block)
+        g, h = self.at("gradient_hessian", theta, block)
+        return g, h
+
+    def curvatures(self, theta: Array, block: Block) -> Array:
+        return self.at("hessian", theta, block)[0]
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
@@ -116,10 +116,13 @@ class Loss(BoundLoss):
         return (cost, gradient, block.design.gram(block.weighted(h[0]))) if h else (cost, gradient)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.design.gram(block.weighted(self.at("hessian", theta, block))),)
+        return (block.design.gram(block.weighted(self.curvatures(theta, block))),)
+
+    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
+        return (block.weighted(self.curvatures(theta, block)).sum().reshape(1, 1),)
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.design.squares(block.weighted(np.abs(self.at("hessian", theta, block)))),)
+        return (block.design.squares(block.weighted(np.abs(self.curvatures(theta, block)))),)
 
     def margins(self, block: Block) -> Array:
         """A score that cannot escape must neither rise nor fall."""
@@ -140,7 +143,7 @@ class Loss(BoundLoss):
             return self._grid[np.dot([high - level, level - low], self._label_costs).argmin()]
         for grid in (self._near, self._grid):  # far scores overflow, which is slow
             z = np.append(grid, level if self.low < level < self.high else self.idle)
-            best = np.fmin(self.evaluate("value", z, np.full(len(z), level)), np.inf).argmin()
+            best = np.fmin(self.value(z, np.full(len(z), level)), np.inf).argmin()
             if best == len(grid) or abs(z[best]) < _NEAR[-1]:
                 break
         return z[best]
@@ -149,8 +152,8 @@ class Loss(BoundLoss):
     def _label_costs(self) -> Array:
         z, labels = self._grid, self.kernels.LABELS
         ends = self.labels or (min(labels), max(labels))
-        costs = np.array([self.evaluate("value", z, np.full_like(z, y)) for y in ends])
-        return np.nan_to_num(costs + 1e-12 * np.abs(z), nan=np.inf)  # a flat stretch begins best
+        costs = np.array([self.value(z, np.full_like(z, y)) for y in ends])
+        return np.nan_to_num(costs + _TILT * np.abs(z), nan=np.inf)
 
 
 @functools.lru_cache(maxsize=64)  # a Dask worker unpickles the loss for every chunk of every pass
@@ -164,18 +167,19 @@ def _restored(text: str, assume: tuple, let: tuple, parameters: tuple, labels: t
     return _remade(load(text, dict(let), assume), parameters, labels)
 
 
-class Softmax:
+class Softmax(BoundSoftmax):
     """A loss of K scores, of which only the differences matter.
 
     The coefficients are fitted in `basis`. K − 1 orthonormal contrasts leave no flat direction and
     keep the L2 penalty as it is; the L1 penalty needs the classes' own coefficients.
     """
 
-    joint = convex = smooth = has_probabilities = True
+    joint = convex = smooth = True
     scalar = None
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:
-        self.kernels, self.basis, self.width = kernels, basis, len(basis)
+        super().__init__(kernels)
+        self.basis, self.width = basis, len(basis)
         self._kernel: Callable[[str], Callable] = functools.cache(kernels.unchecked)
 
     def __reduce__(self) -> tuple:
@@ -192,7 +196,7 @@ class Softmax:
         g, h = self.at("gradient_diagonal", theta, block)
         return g.T, h.T
 
-    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         z = block.scores(self.coefficients(theta)).T
         return self._kernel(outputs)(z, block.y.astype(np.intp, copy=False))
 
@@ -209,7 +213,6 @@ class Softmax:
         return (self.sums(theta, True, block)[2],)
 
     def coupling(self, theta: Array, block: Block) -> tuple[Array]:
-        """The Hessian in the intercepts alone."""
         p = self.at("value_gradient_prediction", theta, block)[2]
         columns = (block.weighted(self._column(p, k)).sum(axis=1) for k in range(self.width))
         return (np.array(list(columns)),)
@@ -237,6 +240,3 @@ class Softmax:
 
     def intercept(self, level: Array) -> Array:
         return self.basis.dot(np.log(level))
-
-    def predict(self, z: Array) -> Array:
-        return self.kernels.prediction(z)

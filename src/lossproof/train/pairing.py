@@ -39,7 +39,7 @@ class Uneven(LossproofError):
     """The parts of one chunk differ in length."""
 
 
-class _Column(NamedTuple):
+class _Parted(NamedTuple):
     parts: list[Delayed]
     shuffles: frozenset[str]
     lengths: tuple[int, ...] | None = None
@@ -137,7 +137,7 @@ def _is_lazy(given: Given) -> TypeGuard[Lazy]:
     return is_dask(given) and has_rows(given)
 
 
-def _frame_columns(frames: Mapping[str, dd.DataFrame | dd.Series]) -> dict[str, _Column]:
+def _frame_columns(frames: Mapping[str, dd.DataFrame | dd.Series]) -> dict[str, _Parted]:
     if not frames:
         return {}
     together = collections_to_expr(list(frames.values()))
@@ -147,17 +147,17 @@ def _frame_columns(frames: Mapping[str, dd.DataFrame | dd.Series]) -> dict[str, 
         shuffles = [_shuffles(cull(tasks, column)[0]) for column in keys]
         if len(set(shuffles)) == 1:
             break
-    return dict(zip(frames, map(_Column, _delayed(tasks, keys), shuffles), strict=True))
+    return dict(zip(frames, map(_Parted, _delayed(tasks, keys), shuffles), strict=True))
 
 
-def _array_columns(arrays: Mapping[str, da.Array]) -> dict[str, _Column]:
+def _array_columns(arrays: Mapping[str, da.Array]) -> dict[str, _Parted]:
     if not arrays:
         return {}
     whole_rows = [a.rechunk({1: -1}) if a.ndim > 1 else a for a in arrays.values()]
     keys = [list(flatten(a.__dask_keys__())) for a in whole_rows]
     tasks = da.optimize(HighLevelGraph.merge(*(a.dask for a in whole_rows)), keys)
     return {
-        name: _Column(parts, _shuffles(a.dask), None if math.isnan(a.shape[0]) else a.chunks[0])
+        name: _Parted(parts, _shuffles(a.dask), None if math.isnan(a.shape[0]) else a.chunks[0])
         for (name, a), parts in zip(arrays.items(), _delayed(tasks, keys), strict=True)
     }
 

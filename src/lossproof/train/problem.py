@@ -1,6 +1,6 @@
 """The penalised cost Σ sᵢ lossᵢ + l2/2 ‖w‖² + l1 ‖w‖₁, which is scikit-learn's divided by C."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from lossproof.runtime import Array
 from lossproof.train.losses import AnyLoss
 from lossproof.train.rows import Data
 
-_NOISE = 1e-13  # relative rounding error of a cost
+_NOISE = 1e-13  # relative rounding error of a cost, which is a long sum
 
 
 class Penalty(NamedTuple):
@@ -23,6 +23,11 @@ class Iterate(NamedTuple):
     cost: float
     gradient: Array  # of all but the L1 penalty
     hessian: Array | None = None
+
+
+def in_each_score(columns: Sequence[int], width: int, stride: int) -> list[int]:
+    """The places of these columns in θ."""
+    return [k * stride + j for k in range(width) for j in columns]
 
 
 class Problem:
@@ -63,6 +68,9 @@ class Problem:
     def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
         (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
         return self.completed(hessian.astype(np.float64, copy=False))
+
+    def hessian_at(self, point: Iterate) -> Array:
+        return self.hessian(point.theta) if point.hessian is None else point.hessian
 
     def diagonal(self, theta: Array) -> Array:
         return self.rows.sum(partial(self.loss.diagonal, theta))[0] + self.l2

@@ -5,12 +5,13 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train import threads
 from lossproof.train.designs import (
@@ -19,18 +20,24 @@ from lossproof.train.designs import (
     Indices,
     Matrix,
     Packed,
+    Selection,
     Sparse,
     row_view,
     shifted,
 )
+from lossproof.train.samples import spaced
 
 T = TypeVar("T")
 
-EPSILON = float(np.finfo(float).eps)
+IDLE = 0.5  # a score that suits most domains: positive, and below 1
 SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
 _BLOCK_ENTRIES = 2**19  # a block stays in the cache between its two products
-_BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
-_SPARSE_BLOCK_ROWS = 2**16
+BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
+_SPARSE_BLOCK_ROWS = 2**16  # more, since each block pays SciPy's overhead
+_LEAST_BLOCK_ROWS = 16  # however wide they are
+# Each block's Gram matrix must be added up, so such a pass takes blocks of twice as many rows as
+# columns. These limits keep their copies a small part of the memory that X takes.
+_MOST_TALL_ROWS, _FEWEST_TALL_BLOCKS = 2048, 12
 
 
 class Block(NamedTuple):
@@ -39,7 +46,7 @@ class Block(NamedTuple):
     weight: Array | None
     offset: Array | None
 
-    def scores(self, theta: Array, idle: float = 0.5) -> Array:
+    def scores(self, theta: Array, idle: float = IDLE) -> Array:
         """A row that does not count gets the score `idle`, so that it stays in the domain."""
         z = self.design.scores(theta)
         if self.offset is not None:
@@ -51,7 +58,7 @@ class Block(NamedTuple):
     def rounding(self, theta: Array, sizes: Design | None = None) -> Array:
         """About the rounding error of each score. `sizes` is the design's `absolute()`."""
         size = (sizes or self.design.absolute()).scores(np.abs(theta))
-        return EPSILON * (size if self.offset is None else size + np.abs(self.offset.T))
+        return FLOAT64.epsilon * (size if self.offset is None else size + np.abs(self.offset.T))
 
     def weighted(self, values: Array) -> Array:
         """`values`, one for each row along the last axis, times the weights, in place."""
@@ -60,6 +67,9 @@ class Block(NamedTuple):
             if not self.weight.all():
                 values[..., self.weight == 0] = 0  # even if they overflowed
         return values
+
+    def weights(self) -> Array:
+        return self.weighted(np.ones(len(self.y)))
 
     def dense_parts(self) -> Iterator["Block"]:
         """The block centred entry by entry. Sparse rows come a few at a time."""
@@ -71,8 +81,7 @@ class Block(NamedTuple):
         for start in range(0, len(self.y), height):
             rows = slice(start, start + height)
             design = Packed(sparse.csr_array(X[rows]).toarray() if is_sparse else X[rows], centre)
-            weight, offset = (None if a is None else a[rows] for a in (self.weight, self.offset))
-            yield Block(design, self.y[rows], weight, offset)
+            yield Block(design, *_beside_x(self, rows))
 
 
 class Frame(NamedTuple):
@@ -80,6 +89,11 @@ class Frame(NamedTuple):
 
     centre: Array
     distant: bool = False  # so far from zero that the centre must come off before any product
+
+
+def recentre(coefficients: Array, shift: Array) -> None:
+    """Change the intercepts in place, to give the same scores once the centre moves by `shift`."""
+    coefficients[..., 0] += coefficients[..., 1:].dot(shift)
 
 
 class Data(Protocol):
@@ -161,8 +175,7 @@ class Rows:
     def take(self, rows: Indices) -> "Rows":
         contiguous = not self.is_sparse and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if contiguous else self.X[rows]
-        weight, offset = (None if a is None else a[rows] for a in (self.weight, self.offset))
-        return Rows(X, self.y[rows], weight, offset)
+        return Rows(X, *_beside_x(self, rows))
 
     def sample(self, share: float | Array) -> "Rows":
         least = float(np.min(share))
@@ -180,8 +193,8 @@ class Rows:
 
     def _split(self, tall: bool) -> list[Block]:
         n, p = self.shape
-        least = max(min(2 * p, 2048, n // 12) if tall else 0, 16)
-        height = min(max(_BLOCK_ENTRIES // p, least), _BLOCK_ROWS)
+        least = min(2 * p, _MOST_TALL_ROWS, n // _FEWEST_TALL_BLOCKS) if tall else 0
+        height = min(max(_BLOCK_ENTRIES // p, least, _LEAST_BLOCK_ROWS), BLOCK_ROWS)
         if self.is_sparse:
             height = _SPARSE_BLOCK_ROWS
         if height not in self._blocks:
@@ -201,8 +214,7 @@ class Rows:
             design = Sparse(shifted(X, centre), np.zeros_like(centre))
         else:
             design = Sparse(X, centre)
-        weight, offset = (None if a is None else a[start:stop] for a in (self.weight, self.offset))
-        return Block(design, self.y[start:stop], weight, offset)
+        return Block(design, *_beside_x(self, slice(start, stop)))
 
     def _ready(self, block: Block, dtype: type | None) -> Block:
         """The block in float64 and near the origin. Any copy lasts only while it is in use."""
@@ -217,24 +229,19 @@ class Rows:
         return Block(Dense(X, centre, dtype or np.float64), *block[1:])
 
 
+def _beside_x(source: Rows | Block, rows: Selection) -> tuple[NDArray, Array | None, Array | None]:
+    """These rows' labels, weights and offsets."""
+    weight, offset = (None if a is None else a[rows] for a in (source.weight, source.offset))
+    return source.y[rows], weight, offset
+
+
 def total(parts: Iterable[tuple], add: Callable = operator.add) -> tuple:
     """The item-by-item sum of tuples."""
     return functools.reduce(lambda a, b: tuple(map(add, a, b)), parts)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    def join(name: str) -> Any:
-        arrays = [getattr(part, name) for part in parts]
-        if sparse.issparse(arrays[0]):
-            return sparse.vstack(arrays, format="csr")
-        return None if arrays[0] is None else np.concatenate(arrays)
-
-    return Rows(*map(join, ("X", "y", "weight", "offset")))
-
-
-@functools.lru_cache(maxsize=8)
-def spaced(n: int, share: float) -> Indices:
-    """One row at random from each of equal stretches: fair to sorted rows and to periodic ones."""
-    count = min(n, int(np.ceil(n * share)))
-    ends = np.arange(count + 1) * n // max(count, 1)
-    return ends[:-1] + (np.random.default_rng(0).random(count) * np.diff(ends)).astype(np.intp)
+    X, y, *optional = zip(*((p.X, p.y, p.weight, p.offset) for p in parts), strict=True)
+    X = sparse.vstack(X, format="csr") if parts[0].is_sparse else np.concatenate(X)
+    weight, offset = (None if a[0] is None else np.concatenate(a) for a in optional)
+    return Rows(X, np.concatenate(y), weight, offset)

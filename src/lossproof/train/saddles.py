@@ -15,7 +15,7 @@ from lossproof.train.stopping import distance
 
 _NUDGE = 1e-2  # of the scores' unit
 _CURVED = 1e-8  # of its diagonal entry: a pivot that is surely positive
-_NUDGES = 6
+_NUDGES = 6  # three each way; every one costs a descent
 
 
 def past_saddles(problem: Problem, result: Descent, descend: Callable[[Array], Descent]) -> Descent:
@@ -48,7 +48,7 @@ def _curves_up(problem: Problem, result: Descent) -> bool:
     if problem.size > stages.MAX_DENSE or not problem.loss.smooth:
         return False
     point = result.last
-    hessian = problem.hessian(point.theta) if point.hessian is None else point.hessian
+    hessian = problem.hessian_at(point)
     if problem.l1 is not None:
         free = (point.theta != 0) | (np.abs(point.gradient) >= problem.l1)
         hessian = hessian[np.ix_(free, free)]

@@ -2,23 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
-from lossproof.train.bound import BoundLoss, most_favoured
-from lossproof.train.designs import row_view
-from lossproof.train.losses import AnyLoss
-from lossproof.train.rows import Rows
+from lossproof.train.bound import Meaning
+from lossproof.train.designs import Matrix, row_view
+from lossproof.train.rows import BLOCK_ROWS, Rows
 
-Matrix: TypeAlias = Array | sparse.sparray
-
-_BLOCK_ROWS = 2**14  # whose scores stay in the processor's cache until they are finished
 _BLOCK_ENTRIES = 2**20  # of X, enough to pay for handing a block to a thread
 _LEAST_ROWS = 512  # of a block, for BLAS to be efficient
 
@@ -47,9 +41,9 @@ def scored(
                     raise LossproofError("X is so large that a score overflows, and has no sign.")
             return finish(z) if finish else z
 
-    if n <= _BLOCK_ROWS and X.size <= _BLOCK_ENTRIES:
+    if n <= BLOCK_ROWS and X.size <= _BLOCK_ENTRIES:
         return block(X, offset)
-    height = min(_BLOCK_ROWS, max(_LEAST_ROWS, _BLOCK_ENTRIES * n // max(X.size, 1)))
+    height = min(BLOCK_ROWS, max(_LEAST_ROWS, _BLOCK_ENTRIES * n // max(X.size, 1)))
     first = block(row_view(X, 0, 1), None)
     result = np.empty((n, *first.shape[1:]), first.dtype)
 
@@ -62,14 +56,5 @@ def scored(
     return result
 
 
-def decision(loss: AnyLoss, z: Array) -> Array:
-    """Scores that are greatest for the predicted class. Of two, 0 is the boundary."""
-    return loss.decision(z) if isinstance(loss, BoundLoss) else z
-
-
-def labels(loss: AnyLoss, classes: NDArray, z: Array) -> NDArray:
-    return classes.take(most_favoured(decision(loss, z)))
-
-
-def probabilities(loss: AnyLoss, z: Array) -> Array:
-    return loss.probabilities(z) if isinstance(loss, BoundLoss) else loss.predict(z)
+def labels(loss: Meaning, classes: NDArray, z: Array) -> NDArray:
+    return classes.take(loss.classify(z))

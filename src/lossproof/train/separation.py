@@ -16,18 +16,25 @@ from lossproof.runtime import Array
 from lossproof.train.columns import uncentred
 from lossproof.train.curvature import by_matrix, cholesky
 from lossproof.train.descent import Descent
-from lossproof.train.errors import ConvergenceError, SeparationError
+from lossproof.train.errors import ConvergenceError, Remedy, SeparationError
 from lossproof.train.far_rows import tamed
 from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Problem
-from lossproof.train.rows import Block, Data, Frame
+from lossproof.train.rows import Block, Data, Frame, recentre
 
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
-_CLEAR = 1e-6
-_ROUNDS = 200
+_CLEAR = 1e-6  # and one above this is positive, far beyond the programme's tolerance
+_SOLVER_TOLERANCE = _TIE / 10  # so that an inequality in the programme never counts as broken
+_ROUNDS = 200  # of adding inequalities, after which the question is left undecided
+_FEWEST_CUTS = 64  # inequalities that a round may add, since each round costs a pass
 _INFEASIBLE = 2  # the only status of `linprog` that means there is no such direction
-_NAMED = 48  # coefficients
-_SHORT_LISTS = (1, 2, 3, 4, 8, 16)
+_INTERCEPT_PRICE = 1e-3  # nearly free, since the aim is to name few columns
+_NAMED = 48  # coefficients; more names would tell little, and each takes a programme
+_SHORT_LISTS = (1, 2, 3, 4, 8, 16)  # how many of a direction's largest columns to try alone
+# These only raise a suspicion, which the programme decides. So they err on the side of raising it.
+_FLAT, _VERY_FLAT = 1e-3, 1e-9  # of the curvature that a direction has if all rows share the usual
+_STILL_MOVING = 1e-3  # a score's change in Newton's next step
+_FLAT_SLOPE = 1e-5  # of a row's loss
 
 
 def suggests_separation(
@@ -42,7 +49,7 @@ def suggests_separation(
         return True
     if gram is None:  # too wide for a Hessian
         return problem.rows.sum(partial(_count_flat, problem.loss, point.theta))[0] > 0
-    hessian = problem.hessian(point.theta) if point.hessian is None else point.hessian
+    hessian = problem.hessian_at(point)
     even = gram * (max(usual, hessian[0, 0]) / gram[0, 0])
     if problem.loss.width > 1:
         even = np.kron(np.eye(problem.loss.width), even)
@@ -50,16 +57,17 @@ def suggests_separation(
     def flatter_than(share: float) -> bool:
         return cholesky(problem.completed(hessian - share * even)) is None
 
-    if not flatter_than(1e-3):
+    if not flatter_than(_FLAT):
         return False
-    if flatter_than(1e-9):
+    if flatter_than(_VERY_FLAT):
         return True
     step = by_matrix(hessian)(point.gradient).reshape(-1, problem.stride)
-    return max(problem.rows.sum(partial(_largest_score, step))[0]) > 1e-3
+    return max(problem.rows.sum(partial(_largest_score, step))[0]) > _STILL_MOVING
 
 
 def _count_flat(loss: AnyLoss, theta: Array, block: Block) -> tuple[int]:
-    return (int(np.count_nonzero(np.abs(loss.at("value_gradient", theta, block)[1]) < 1e-5)),)
+    _, slopes = loss.at("value_gradient", theta, block)
+    return (int(np.count_nonzero(np.abs(slopes) < _FLAT_SLOPE)),)
 
 
 def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
@@ -70,7 +78,7 @@ def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
     """Raise SeparationError if the rows are separated. `theta` is where the fit has got to."""
     rows, theta = problem.rows, theta.reshape(-1, problem.stride).copy()
     rows, kept = uncentred(rows, frame)
-    theta[:, 0] -= theta[:, 1:].dot(frame.centre - kept.centre)
+    recentre(theta, kept.centre - frame.centre)
     if rows.is_sparse and not frame.distant:
         alone = _separate_alone(rows, problem.loss)
         if alone.any():
@@ -81,7 +89,7 @@ def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
         programme.settle(direction)
         hint = None
         if programme.blamed.sum() * problem.loss.width > _NAMED:
-            break  # the verdict stands, and more names would tell little
+            break
     if programme.settled:
         raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
 
@@ -95,7 +103,7 @@ def _separate_alone(rows: Data, loss: AnyLoss) -> Mask:
 def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
     entries = block.design.take(slice(None))[:, 1:].sign().T
     signs = np.einsum("cki,ks->cis", loss.margins(block), loss.basis, optimize=True).round()
-    signs *= np.sign(block.weighted(np.ones(len(block.y))))[:, None]
+    signs *= np.sign(block.weights())[:, None]
     return entries @ signs.sum(axis=0), abs(entries) @ np.abs(signs).sum(axis=0)
 
 
@@ -141,14 +149,14 @@ class _Programme:
     def _solve(self, gain: Array, free: Mask) -> Array | None:
         """The direction of least L1 norm whose margins are all ≥ 0 and add up to something."""
         used = np.flatnonzero(free)
-        price = np.where(used % len(self.scale), 1.0, 1e-3)  # the intercept is nearly free
+        price = np.where(used % len(self.scale), 1.0, _INTERCEPT_PRICE)
         for _ in range(_ROUNDS):
             A = sparse.vstack([sparse.csr_array(gain.reshape(1, -1)), self.cuts], "csr")[:, used]
             result = linprog(
                 np.tile(price, 2),
                 sparse.hstack([-A, A]),
                 -np.eye(1, A.shape[0])[0],
-                options={"primal_feasibility_tolerance": _TIE / 10, "presolve": False},
+                options={"primal_feasibility_tolerance": _SOLVER_TOLERANCE, "presolve": False},
             )
             if result.status == _INFEASIBLE:
                 return None
@@ -160,7 +168,10 @@ class _Programme:
             if not broken:
                 return direction if greatest > _CLEAR else None
             self._add_cuts(broken)
-        raise ConvergenceError("Could not decide whether an optimum exists. Use a finite C.")
+        raise ConvergenceError(
+            "Could not decide whether an optimum exists.",
+            Remedy("Use a finite C.", "Add a penalty, such as --C 1."),
+        )
 
     def _separates(self, direction: Array) -> bool:
         greatest, broken = self._check(direction)
@@ -179,7 +190,7 @@ class _Programme:
 
     @property
     def _batch(self) -> int:
-        return max(64, self.free.size)
+        return max(_FEWEST_CUTS, self.free.size)
 
     def _in_units(self, direction: Array) -> Array:
         return direction / np.abs(direction).sum() / self.scale

@@ -6,30 +6,41 @@ as both shrink to nothing.
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train import stages
 from lossproof.train.descent import Descent, NotFinite, Watch, descend, start
 from lossproof.train.losses import Loss
 from lossproof.train.problem import Penalty, Problem
-from lossproof.train.rows import EPSILON, Block, Data
+from lossproof.train.rows import Block, Data
+from lossproof.train.samples import quantile
 
-_SHRINK, _BOLDEST_SHRINK = 4, 256
+_SHRINK, _BOLDEST_SHRINK = 4, 256  # from one window to the next; tuned for speed
 _ON_COURSE = 1  # steps: a window that needs no more was foreseen well
-_WINDOWS = 80
+_WINDOWS = 80  # 25 of the least shrinkage reach the last, and the rest allow for boosts
 _DENSE = stages.MAX_DENSE // 4  # each window takes many Hessians
-_LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first
-_NARROWEST = 16  # roundings of the row's score
-_RESOLVED = 256  # roundings, in the last window
+_LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first; any less is lost in rounding
+_NARROWEST = 16  # roundings of the row's score, so that the window's ends stay apart
+_RESOLVED = 256  # roundings in the last window, so that a row has a place within it
+_NEARLY_LAST = _SHRINK**4  # times the last level: a window from which the end can be foreseen
 _FLOOR = 1e-7  # of the slope, as curvature: it keeps a step finite when few rows are in the window
 _LAST_FLOOR = 1e-6  # the level below which that curvature stays as it is
 _BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
 _SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its window
-_UNUSED, _USED, _SPENT, _AT_CORNER = 1e-3, 1e-1, 0.5, 3e3  # shares of a corner's slope
-_RADII = 4.0 ** np.arange(-250, 251)
+# A penalty is boosted while the rows use less than the first share of their corners' slopes. The
+# boost aims at the second, and is taken back beyond the third.
+_UNUSED, _USED, _SPENT = 1e-3, 1e-1, 0.5
+_LEAST_USE = _UNUSED**4  # that a boost makes up for at once, since the use may be 0
+_MOST_BOOST = 1e250  # so that the next stays finite
+_AT_CORNER = 3e3  # a row of greater use has little but the floor's curvature
+_RADII = 4.0 ** np.arange(-250, 251)  # 1e-150 to 1e150, the sizes that data may have
+# A window is solved this much closer than `tol`, since the next is extrapolated from it.
+_NEWTON_MARGIN, _DIAGONAL_MARGIN = 100, 10
+_NEWTON_STEPS, _STEPS_PER_COEFFICIENT, _DIAGONAL_STEPS = 100, 4, 5000  # limits for one window
 _OUTPUTS = ("value", "gradient", "hessian")
 
 
@@ -49,8 +60,9 @@ class Softened(Loss):
     def __reduce__(self) -> tuple:
         return Softened, (self.loss, self.radius, self.floor, self.barrier, self.near)
 
-    def at(self, outputs: str, theta: Array, block: Block) -> Any:
+    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         z, y = block.scores(theta, self.idle), self.targets(block.y)
+        results: tuple[Array, ...]
         if self.radius:
             least = 0 if self.near is None else _NARROWEST * block.rounding(self.near)
             results = self._averaged(z, y, np.maximum(self.radius, least))
@@ -60,8 +72,7 @@ class Softened(Loss):
             value, g, h = results
             push = self.barrier / (z - edge)
             results = value - self.barrier * np.log(abs(z - edge)), g - push, h + push / (z - edge)
-        wanted = [results[_OUTPUTS.index(name)] for name in outputs.split("_")]
-        return wanted if len(wanted) > 1 else wanted[0]
+        return tuple(results[_OUTPUTS.index(name)] for name in outputs.split("_"))
 
     def _averaged(self, z: Array, y: Array, radius: Array) -> tuple[Array, Array, Array]:
         """The derivatives are differences of the loss's kernels."""
@@ -72,7 +83,7 @@ class Softened(Loss):
         turn = right - left
         g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
         rows = np.flatnonzero(abs(turn) > _BLURRED * abs(left))
-        blur = EPSILON * (abs(a) / radius)[rows]
+        blur = FLOAT64.epsilon * (abs(a) / radius)[rows]
         if len(rows := rows[blur > _BLURRED * (abs(left[rows]) + abs(right[rows]))]):
             blurred = (each[rows, None] for each in np.broadcast_arrays(z, y, radius, left, turn))
             past = self._past_corner(*blurred)
@@ -86,7 +97,7 @@ class Softened(Loss):
         before, labels = np.zeros_like(z), np.repeat(y, _SECTIONS)
         for depth in range(1, _SECTION_ROUNDS + 1):
             shares = before + np.arange(1, _SECTIONS + 1) / _SECTIONS**depth
-            slopes = self.evaluate("gradient", (z + radius * (2 * shares - 1)).ravel(), labels)
+            slopes = self.slope((z + radius * (2 * shares - 1)).ravel(), labels)
             unturned = (slopes.reshape(shares.shape) - left) / turn < 0.5
             before += unturned.sum(axis=1, keepdims=True) / _SECTIONS**depth
         return 1 - before[:, 0]
@@ -155,15 +166,13 @@ def descend_softened(
             last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
             scale = _scale(loss, point.theta, block, softened.radius)
-            worth = use.slope * scale
-            if use.curvature * softened.radius**2 <= tol * (
-                worth + problem.penalty_at(point.theta)
-            ):
+            worth = use.slope * scale + problem.penalty_at(point.theta)
+            if use.curvature * softened.radius**2 <= tol * worth:
                 return Descent(point.theta, result.converged, point, window)
         if level <= 2 * last:
             # Rounding may defeat the narrowest windows, which then have nothing to add.
             for end_point in reversed(path):
-                if end_point.converged and end_point.level <= max(_SHRINK**4 * last, tol):
+                if end_point.converged and end_point.level <= max(_NEARLY_LAST * last, tol):
                     point = problem.at(end_point.foresee(end_point.level if barrier else 0))
                     return Descent(point.theta, True, point, window)
             break
@@ -175,9 +184,10 @@ def descend_softened(
 
 def _solve(problem: Problem, theta: Array, tol: float, unit: float) -> Descent:
     if problem.size <= _DENSE:
-        return descend(problem, theta, [stages.exact(problem, tol / 100)], 100 + 4 * problem.size)
-    stage = stages.diagonal(problem, problem, tol / 10, tol)._replace(unit=unit)
-    return descend(problem, theta, [stage], 5000)
+        steps = _NEWTON_STEPS + _STEPS_PER_COEFFICIENT * problem.size
+        return descend(problem, theta, [stages.exact(problem, tol / _NEWTON_MARGIN)], steps)
+    stage = stages.diagonal(problem, problem, tol / _DIAGONAL_MARGIN, tol)._replace(unit=unit)
+    return descend(problem, theta, [stage], _DIAGONAL_STEPS)
 
 
 class _Usage(NamedTuple):
@@ -207,7 +217,7 @@ def _boost(boost: float, use: float) -> float:
     factor, so take one that the rows can feel.
     """
     if use < _UNUSED:
-        return boost * _USED / max(use, _UNUSED**4) if boost < 1e250 else boost
+        return boost * _USED / max(use, _LEAST_USE) if boost < _MOST_BOOST else boost
     return max(1.0, boost * _USED) if use > _SPENT else boost
 
 
@@ -218,14 +228,13 @@ def _scale(loss: Loss, theta: Array, block: Block, beyond: float = 0.0) -> float
     while (high - low > 1).any():
         middle = (low + high) // 2
         left, right = (
-            loss.evaluate("gradient", (z + shift).clip(loss.low, loss.high), y)
-            for shift in (-_RADII[middle], _RADII[middle])
+            loss.slope(loss.inside(z + shift), y) for shift in (-_RADII[middle], _RADII[middle])
         )
         turned = np.sign(left) != np.sign(right)
         low, high = np.where(turned, low, middle), np.where(turned, middle, high)
     least = np.maximum(beyond, _SHRINK * _NARROWEST * block.rounding(theta))
     radii = _RADII[high[(low > 0) & (high < len(_RADII) - 1) & (_RADII[high] > least)]]
-    return float(np.sort(radii)[len(radii) // 2]) if len(radii) else beyond or math.pi
+    return quantile(radii) if len(radii) else beyond or math.pi
 
 
 def _first_barrier(loss: Loss, theta: Array, block: Block) -> float:
@@ -233,5 +242,5 @@ def _first_barrier(loss: Loss, theta: Array, block: Block) -> float:
     if not loss.edges:
         return 0.0
     z = block.scores(theta, loss.idle)
-    stakes = np.abs(loss.at("gradient", theta, block) * (z - loss.edges[0]))
+    stakes = np.abs(loss.at("gradient", theta, block)[0] * (z - loss.edges[0]))
     return float(np.median(stakes[stakes > 0])) if stakes.any() else 1.0

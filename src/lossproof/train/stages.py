@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,70 +16,101 @@ from lossproof.train.curvature import (
     by_factor,
     by_kronecker,
     cholesky,
-    definite,
+    definite_factor,
     is_poor,
 )
 from lossproof.train.descent import Stage
 from lossproof.train.lasso import FactoredNewton, OrthantWise, ProximalNewton
-from lossproof.train.losses import Softmax
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.subspaces import WorkingSet
 from lossproof.train.whitening import hessian_factor
 
-MAX_DENSE = 4000  # coefficients, for a dense Hessian
+MAX_DENSE = 4000  # coefficients, for a dense Hessian, which then takes 128 MB
 _SINGLE_PIVOT, _SINGLE_UNDERFLOW = 1e-4, 1e-25  # what float32 needs to keep three digits
+
+# How much closer than asked each model goes. The exact one gains digits cheaply, and the others
+# may understate the gap, most of all a diagonal with no bound to check it.
+EXACT_MARGIN = 1000
+_UNBOUNDED_MARGIN, _LASSO_MARGIN, _KRONECKER_MARGIN = 1000, 100, 4
+
+# These are tuned for speed. The first three are what a model costs, in passes.
+_FUSED_PASSES = 1.5  # a Hessian this cheap comes along with every pass
+CHEAP_PASSES = 8  # and one this cheap needs no other model before it
+_CHEAP_KRONECKER_PASSES = 6
+_MOST_KRONECKER_COLUMNS = 1500  # it holds a factor for each class
+_MOST_RIDGE = 20  # times the L1 penalty, for few enough columns to be in use
+
+
+class _Nanoseconds(NamedTuple):
+    """A rough time that grows with some count. Only ratios of these times matter."""
+
+    fixed: float
+    each: float
+
+    def at(self, count: float) -> float:
+        return self.fixed + self.each * count
+
+
+_PASS_CALLS, _GRAM_CALLS, _SPARSE_GRAM_CALLS = 30_000, 4_000, 200_000
+_KERNEL = 7  # for each score of a row
+_SPARSE_GRAM_CELL = 10
+_CUBED_SIZE_A_NANOSECOND = 100  # in a Cholesky factorisation
+# For each entry of X: in a pass, by the scores, and in a Gram matrix, by the entries of a row.
+_PASS_ENTRY, _SPARSE_PASS_ENTRY = _Nanoseconds(0.3, 0.07), _Nanoseconds(0, 2)
+_GRAM_ENTRY, _SPARSE_GRAM_ENTRY = _Nanoseconds(0.6, 0.008), _Nanoseconds(20, 5)
 
 
 def ladder(problem: Problem, probe: Problem | None, tolerance: float, tol: float) -> list[Stage]:
     """`probe` is a small sample, if one can stand for the rows. The last stage is the exact one."""
     penalty, fits = problem.penalty, problem.size <= MAX_DENSE
-    stages = [exact(problem, min(tolerance, tol / 1000))] if fits else []
-    if fits and (stages[0].passes < 8 or not any(penalty)):
+    stages = [exact(problem, min(tolerance, tol / EXACT_MARGIN))] if fits else []
+    if fits and (stages[0].passes < CHEAP_PASSES or not any(penalty)):
         return stages
     n, p = problem.rows.shape
     if (
-        penalty.l1 > penalty.l2 / 20
+        penalty.l1 > penalty.l2 / _MOST_RIDGE
         and not problem.rows.is_sparse
         and n * problem.loss.width <= MAX_DENSE // 2
         and p > n
     ):
         return [working_set(problem, tolerance)]
-    if problem.loss.width > 1 and penalty.l2 and not penalty.l1 and problem.stride < 1500:
+    is_ridge = penalty.l2 and not penalty.l1
+    if problem.loss.width > 1 and is_ridge and problem.stride < _MOST_KRONECKER_COLUMNS:
         stages.insert(0, kronecker(probe or problem, problem, tolerance))
-        if stages[0].passes < 6:
+        if stages[0].passes < _CHEAP_KRONECKER_PASSES:
             return stages
     if probe is None or not fits:
         stages.insert(0, diagonal(problem, problem, tolerance, tol))
     return [diagonal(probe, problem, tolerance, tol), *stages] if probe else stages
 
 
-def pass_time(problem: Problem) -> float:
-    """Rough nanoseconds. Only ratios of these times matter."""
+def _pass_time(problem: Problem) -> float:
     rows, width = problem.rows, problem.loss.width
-    per_entry = 2 * width if rows.is_sparse else 0.3 + 0.07 * width
-    return 30_000 + rows.shape[0] * (per_entry * rows.entries_per_row + 7 * width)
+    per_entry = (_SPARSE_PASS_ENTRY if rows.is_sparse else _PASS_ENTRY).at(width)
+    return _PASS_CALLS + rows.shape[0] * (per_entry * rows.entries_per_row + _KERNEL * width)
 
 
-def hessian_time(problem: Problem) -> float:
-    width = problem.loss.width
-    return width * (width + 1) / 2 * _gram_time(problem) + problem.size**3 / 100
+def _hessian_time(problem: Problem) -> float:
+    grams = problem.loss.width * (problem.loss.width + 1) / 2
+    return grams * _gram_time(problem) + problem.size**3 / _CUBED_SIZE_A_NANOSECOND
 
 
 def _gram_time(problem: Problem) -> float:
     n, entries = problem.rows.shape[0], problem.rows.entries_per_row
-    if problem.rows.is_sparse:
-        return 200_000 + n * entries * (20 + 5 * entries) + 10 * problem.stride**2
-    return 4_000 + n * entries * (0.6 + 0.008 * entries)
+    if not problem.rows.is_sparse:
+        return _GRAM_CALLS + n * entries * _GRAM_ENTRY.at(entries)
+    products = n * entries * _SPARSE_GRAM_ENTRY.at(entries)
+    return _SPARSE_GRAM_CALLS + products + _SPARSE_GRAM_CELL * problem.stride**2
 
 
 def exact(problem: Problem, tolerance: float) -> Stage:
-    passes = hessian_time(problem) / pass_time(problem)
-    fused = passes < 1.5 or not problem.loss.smooth
-    return Stage(_Dense(problem), 0 if fused else passes, tolerance, exact=True)
+    passes = _hessian_time(problem) / _pass_time(problem)
+    fused = passes < _FUSED_PASSES or not problem.loss.smooth
+    return Stage(_FullHessian(problem), 0 if fused else passes, tolerance, exact=True)
 
 
 def sampled(sample: Problem, problem: Problem, tolerance: float) -> Stage:
-    return Stage(_Dense(sample), hessian_time(sample) / pass_time(problem), tolerance)
+    return Stage(_FullHessian(sample), _hessian_time(sample) / _pass_time(problem), tolerance)
 
 
 def diagonal(probe: Problem, problem: Problem, tolerance: float, tol: float) -> Stage:
@@ -98,8 +130,9 @@ def diagonal(probe: Problem, problem: Problem, tolerance: float, tol: float) -> 
     if problem.penalty.l2 and problem.loss.convex:
         return Stage(build, passes, tolerance, partial(_ridge_bound, problem, tolerance / tol))
     if problem.l1 is not None:
-        return Stage(build, passes, min(tolerance, tol / 100), partial(_lasso_bound, problem))
-    return Stage(build, passes, min(tolerance, tol / 1000))
+        bound = partial(_lasso_bound, problem)
+        return Stage(build, passes, min(tolerance, tol / _LASSO_MARGIN), bound)
+    return Stage(build, passes, min(tolerance, tol / _UNBOUNDED_MARGIN))
 
 
 def kronecker(probe: Problem, problem: Problem, tolerance: float) -> Stage:
@@ -107,7 +140,6 @@ def kronecker(probe: Problem, problem: Problem, tolerance: float) -> Stage:
     gram_once = cache(partial(gram, problem.rows))
 
     def build(point: Iterate) -> Curvature:
-        assert isinstance(probe.loss, Softmax)
         (coupling,) = probe.rows.sum(partial(probe.loss.coupling, point.theta))
         matrix, ridge = gram_once() / gram_once()[0, 0], problem.l2[: problem.stride].copy()
         if problem.pinned:  # the intercepts
@@ -115,18 +147,19 @@ def kronecker(probe: Problem, problem: Problem, tolerance: float) -> Stage:
             ridge[0] = 1
         typical = coupling.diagonal().max() * matrix + np.diag(ridge)
         if problem.size <= MAX_DENSE and cholesky(typical, POOR_PIVOT) is None:
-            return _Dense(problem)(point)
+            return _FullHessian(problem)(point)
         return QuasiNewton(by_kronecker(coupling, matrix, ridge), rescale=True)
 
-    factors = problem.loss.width * problem.stride**3 / 100
-    return Stage(build, (_gram_time(problem) + factors) / pass_time(problem), tolerance / 4)
+    factors = problem.loss.width * problem.stride**3 / _CUBED_SIZE_A_NANOSECOND
+    passes = (_gram_time(problem) + factors) / _pass_time(problem)
+    return Stage(build, passes, tolerance / _KRONECKER_MARGIN)
 
 
 def working_set(problem: Problem, tolerance: float) -> Stage:
     def build(point: Iterate) -> Curvature:
         return WorkingSet(problem, problem.diagonal(point.theta))
 
-    return Stage(build, math.inf, tolerance / 100)  # building it again would gain nothing
+    return Stage(build, math.inf, tolerance / _LASSO_MARGIN)  # building it again would gain nothing
 
 
 def _ridge_bound(problem: Problem, allowance: float, point: Iterate) -> float:
@@ -142,7 +175,7 @@ def _lasso_bound(problem: Problem, point: Iterate) -> float:
     return float((slope**2 * np.abs(point.theta))[problem.l1 > 0].sum() / problem.penalty.l1 / 2)
 
 
-class _Dense:
+class _FullHessian:
     """Builds on a full Hessian: in float32 while that has enough digits, in float64, or by QR."""
 
     def __init__(self, problem: Problem) -> None:
@@ -170,8 +203,7 @@ class _Dense:
 
 def _factor(hessian: Array) -> Array | None:
     """The lower factor of the Hessian made definite, unless it has lost its digits."""
-    factor = cholesky(hessian)
-    factor = definite(hessian)[1] if factor is None else factor
+    factor = definite_factor(hessian)
     return None if is_poor(factor, hessian) else factor
 
 

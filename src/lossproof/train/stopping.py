@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Iterate, Problem
-from lossproof.train.rows import EPSILON, Block
+from lossproof.train.rows import Block
 
 _ROUNDINGS = 4  # of a score, below which a move is no move
-_LAST_DIGITS = 1e-2  # of the unit
-_NUMB = 100  # roundings
+_LAST_DIGITS = 1e-2  # of the unit: a score whose rounding is more has no digits to speak of
+_NUMB = 100  # roundings, within which all the slopes together say nothing
 _OWN_UNIT = 30  # a row keeps a unit of its own if its numbers are this much smaller than usual
 
 
@@ -80,6 +81,6 @@ def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block:
     move = np.abs(block.design.scores(move)) - _ROUNDINGS * rounding
     move *= h > 0  # the others do not shape the step
     units, slope, curvature = g / h + least_unit, g.sum(), h.sum()
-    own, loose = move / (units + rounding / EPSILON), move / (units + slope / curvature)
+    own, loose = move / (units + rounding / FLOAT64.epsilon), move / (units + slope / curvature)
     greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (move, own, loose))
     return sizes.pull(g), slope, curvature, *greatest

@@ -13,7 +13,8 @@ from lossproof.train.lasso import ProximalNewton
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Frame, Rows
 
-_LEAST_ENTERING = 50
+_LEAST_ENTERING = 50  # columns in a step; tuned for speed
+_LEAST_PIVOT = 1e-5  # at which the products of rows keep ten digits
 
 
 def row_space(X: Array, intercept: bool) -> tuple[Array, Callable[[Array], Array]]:
@@ -25,7 +26,7 @@ def row_space(X: Array, intercept: bool) -> tuple[Array, Callable[[Array], Array
     products = X @ X.T
     # A constant column, later folded into the intercept, keeps centred rows independent.
     constant = intercept * products.trace() / X.size
-    if (factor := cholesky(products + constant, least_pivot=1e-5)) is not None:
+    if (factor := cholesky(products + constant, _LEAST_PIVOT)) is not None:
 
         def from_products(theta: Array) -> Array:
             shares = linalg.solve_triangular(factor, theta[:, 1:].T, trans="T", lower=True).T

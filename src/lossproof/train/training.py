@@ -13,26 +13,38 @@ from sklearn.exceptions import ConvergenceWarning
 from lossproof.loading import kernels_for
 from lossproof.program.formats import Mask
 from lossproof.runtime import Array
-from lossproof.train import columns, far_rows, stages, starts, threads
+from lossproof.train import columns, failures, far_rows, pilots, stages, starts, threads
 from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
-from lossproof.train.errors import ConvergenceError, SeparationError
+from lossproof.train.errors import SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss
-from lossproof.train.problem import Iterate, Penalty, Problem
-from lossproof.train.rows import SMALL, Data, Frame, Rows
+from lossproof.train.problem import Iterate, Penalty, Problem, in_each_score
+from lossproof.train.rows import Data, Frame, Rows, recentre
 from lossproof.train.saddles import past_saddles
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_softened
 from lossproof.train.subspaces import row_space
 
+Progress = Callable[[str], None]
+
 _GRADIENT_STEPS = 1000
-_NEWTON_STEPS = 200
-_DIAGONAL_STEPS = 20_000
+# Limits that only a failing fit should meet. The cheaper the model, the more steps it needs.
+_NEWTON_STEPS, _QUASI_NEWTON_STEPS, _DIAGONAL_STEPS = 200, 2000, 20_000
 _PATIENCE = 30  # steps, after which an unpenalised fit is checked for separation
-_SAMPLE_ENTRIES = 2**25
-_RUNAWAY = 1e160  # beyond any data
-_TINY = 8192  # entries of X
+_GUIDE_TOL = 1e-4  # of a fit that only gives the start
+
+_LARGE_MARGIN = 10  # times closer than `tol`, where passes are dear
+_TINY_MARGIN = 1e4  # times closer again, as the last step of Newton's method would go
+_USUAL_SHARE = 1e-4  # of `tol`, where passes are cheap or each coefficient counts
+_FIRTH_SHARE = 1e-7  # less, since its Hessian lacks the correction's part
+_RARE_ROWS = 1e4  # with more, the few rows of a rare column are ever less of the cost
+
+# These are tuned for speed.
+_TINY = 8192  # entries of X, for which further passes cost next to nothing
+_UNTHREADED = 2**18  # products in a Hessian, below which BLAS starts no threads
+_WIDE_SPARSE = 200  # columns
+_WIDE_RATIO, _WIDE_COLUMNS = 1.5, 100  # beyond both, the rows' span is the cheaper space
 
 
 class Settings(NamedTuple):
@@ -43,7 +55,7 @@ class Settings(NamedTuple):
     learning_rate: float | None
     max_iter: int | None
     tol: float
-    progress: Callable[[str], None] | None
+    progress: Progress | None
 
 
 class Solution(NamedTuple):
@@ -62,26 +74,27 @@ class Pilot(NamedTuple):
 
 def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
     (n, p), (l2, l1) = rows.shape, settings.penalty
-    tiny = n * (p * loss.width) ** 2 < 2**18  # BLAS starts no threads
+    tiny = n * (p * loss.width) ** 2 < _UNTHREADED
     with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
-        wide = p > max(1.5 * n, 100) and n <= stages.MAX_DENSE and settings.solver == "auto"
-        if wide and l2 and not l1 and isinstance(rows, Rows) and not rows.is_sparse:
+        wide = p > max(_WIDE_RATIO * n, _WIDE_COLUMNS) and n <= stages.MAX_DENSE
+        ridge = l2 and not l1 and settings.solver == "auto"
+        if wide and ridge and isinstance(rows, Rows) and not rows.is_sparse:
             return _fit_in_row_space(rows, loss, census, settings)
-        return _Fit(rows, loss, census, settings).solve()
+        return _Trainer(rows, loss, census, settings).solve()
 
 
 def _fit_in_row_space(rows: Rows, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
     X, widen = row_space(rows.X, settings.intercept)
-    solution = _Fit(replace(rows, X=X), loss, census, settings).solve()
+    solution = _Trainer(replace(rows, X=X), loss, census, settings).solve()
     coefficients = widen(solution.coefficients)
     return solution._replace(coefficients=coefficients, identified=np.ones(rows.shape[1], bool))
 
 
-class _Fit:
+class _Trainer:
     def __init__(self, rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> None:
         self.rows, self.loss, self.census, self.settings = rows, loss, census, settings
         self.plain = settings.solver == "gradient_descent"  # as in a textbook: X as it is given
-        self.sample = None if self.plain or settings.firth else _sample(rows, loss, census)
+        self.sample = None if self.plain or settings.firth else pilots.sample(rows, loss, census)
         self.survey = columns.survey(rows, settings.intercept and not self.plain, self.sample)
         self.penalised = any(settings.penalty)
         self.history: list[float] = []
@@ -101,7 +114,7 @@ class _Fit:
         if not (result.converged or self.plain):
             self._fall_short(result)
         coefficients = self.loss.coefficients(result.theta)
-        coefficients[:, 0] -= coefficients[:, 1:].dot(self.survey.frame.centre)
+        recentre(coefficients, -self.survey.frame.centre)
         if self.loss.joint:
             coefficients[:, 0] -= coefficients[:, 0].mean()
         identified = np.ones(self.problem.stride, bool)
@@ -112,7 +125,7 @@ class _Fit:
     def _problem(self, rows: Data) -> Problem:
         stride, loss = rows.shape[1] + 1, self.loss
         held = self.dependent if self.settings.intercept else [0, *self.dependent]
-        pinned = [k * stride + j for k in range(loss.width) for j in held]
+        pinned = in_each_score(held, loss.width, stride)
         if loss.joint and self.settings.penalty.l1 and not self.plain:
             pinned = pinned or [0]  # one intercept is redundant
         kind = Firth if self.settings.firth else Problem
@@ -161,7 +174,7 @@ class _Fit:
             result = result if theta is result.theta else self._descend(theta)
         if result and not self._is_final(result):
             self._refuse_separation(result.theta)
-            self._refuse_unbounded(result)
+            failures.refuse_unbounded(self.problem, result.last)
             with suppress(NotFinite):
                 result = self._descend_past_far_rows(origin) or result
         if result and (self._is_final(result) or not scalar or settings.firth):
@@ -180,7 +193,7 @@ class _Fit:
             return origin, theta
         frame = Frame(self.survey.frame.centre + row, distant=True)
         points = np.array([origin, theta]).reshape(-1, self.problem.stride)
-        points[:, 0] += points[:, 1:].dot(row)
+        recentre(points, row)
         self.survey = columns.Survey(
             columns.framed(self.rows, frame), None, frame, self.survey.glimpse
         )
@@ -205,9 +218,9 @@ class _Fit:
     def _start_near_the_median(self) -> None:
         """A bounded loss of the residual is flat far from the data, so a convex one leads in."""
         guide = Loss(kernels_for("log_cosh"), {})
-        settings = self.settings._replace(tol=1e-4, max_iter=None, progress=None)
-        theta = _Fit(self.rows, guide, self.census, settings).solve().coefficients[0]
-        theta[0] += theta[1:].dot(self.survey.frame.centre)
+        settings = self.settings._replace(tol=_GUIDE_TOL, max_iter=None, progress=None)
+        theta = _Trainer(self.rows, guide, self.census, settings).solve().coefficients[0]
+        recentre(theta, self.survey.frame.centre)
         plain, guided = self.problem.at(self.origin), self.problem.at(theta)
         if guided.cost <= plain.cost + self.problem.noise(plain):
             self.origin = theta
@@ -215,8 +228,8 @@ class _Fit:
     def _descend(self, theta: Array, sample: Problem | None = None) -> Descent:
         problem, tolerance, survey = self.problem, self._tolerance(), self.survey
         if sample:
-            ladder = [stages.sampled(sample, problem, tolerance)]
-            ladder.append(stages.exact(problem, min(tolerance, self.settings.tol / 1000)))
+            closer = min(tolerance, self.settings.tol / stages.EXACT_MARGIN)
+            ladder = [stages.sampled(sample, problem, tolerance), stages.exact(problem, closer)]
         elif self.settings.firth:  # every pass brings a Hessian, but not that of the correction
             ladder = [stages.exact(problem, tolerance)._replace(passes=1)]
         else:
@@ -225,21 +238,24 @@ class _Fit:
             ladder = stages.ladder(problem, probe, tolerance, self.settings.tol)
         if survey.probe and not survey.rare:
             ladder[:-1] = [stage._replace(witness=self._probe()) for stage in ladder[:-1]]
-        if math.prod(problem.rows.shape) < _TINY:  # go as close as Newton's method would
-            ladder = [s._replace(tolerance=tolerance / 1e4) if s.passes else s for s in ladder]
-        steps = _NEWTON_STEPS * (10 if ladder[0].passes > 8 or ladder[1:] else 1)
+        if math.prod(problem.rows.shape) < _TINY:
+            closer = tolerance / _TINY_MARGIN
+            ladder = [s._replace(tolerance=closer) if s.passes else s for s in ladder]
+        is_newton = ladder[0].passes <= stages.CHEAP_PASSES and not ladder[1:]
+        steps = _NEWTON_STEPS if is_newton else _QUASI_NEWTON_STEPS
         steps = self._steps_left(steps if self.dense else _DIAGONAL_STEPS)
         return descend(problem, theta, ladder, steps, self._watch)
 
     def _tolerance(self) -> float:
-        """A margin below `tol`, wider where passes are cheap or each coefficient counts."""
+        """The relative gap to aim for, which is some way below `tol`."""
         tol, survey = self.settings.tol, self.survey
         if self.settings.firth:
-            return tol * 1e-7
-        wide = self.problem.stride > 200 and self.problem.rows.is_sparse
+            return tol * _FIRTH_SHARE
+        wide = self.problem.stride > _WIDE_SPARSE and self.problem.rows.is_sparse
         if self.penalised and (wide or not self.dense or (survey.probe and not survey.rare)):
-            return tol / 10
-        return tol * 1e-4 * (min(1, 1e4 / self.problem.rows.shape[0]) if survey.rare else 1)
+            return tol / _LARGE_MARGIN
+        rarity = min(1, _RARE_ROWS / self.problem.rows.shape[0]) if survey.rare else 1
+        return tol * _USUAL_SHARE * rarity
 
     def _pilot(self) -> Pilot | None:
         if self.sample is None:
@@ -249,14 +265,7 @@ class _Fit:
         gram = None if self.penalised else columns.gram(rows)
         if gram is not None and not columns.independent(gram, self.settings.intercept):
             return None
-        tolerance = 1e-2 * sample.size / rows.shape[0] if self.penalised else 1e-10
-        ladder = [stages.exact(sample, tolerance)]
-        if ladder[0].passes > 2 and self.penalised and not self.survey.rare:
-            fewer = self._problem(rows.sample(1 / 4).framed(self.survey.frame))
-            ladder.insert(0, stages.sampled(fewer, sample, tolerance))
-        if not self.survey.rare:
-            ladder = [stage._replace(witness=self._probe()) for stage in ladder]
-        result = descend(sample, self.origin, ladder, _PATIENCE)
+        result = pilots.fit(sample, self.survey, self.origin, self._problem)
         # A sample with an optimum proves that all the rows have one.
         if not result.converged or (gram is not None and self._suspect(sample, result, gram)):
             return None
@@ -265,7 +274,7 @@ class _Fit:
     def _pin_dependent(self) -> Array:
         gram = columns.gram(self.survey.rows)
         if not np.isfinite(gram.diagonal()).all():
-            raise NotFinite("The squares of X overflow. Keep its entries below about 1e150.")
+            raise NotFinite("The squares of the features overflow. Keep them below about 1e150.")
         if not columns.independent(gram, self.settings.intercept):
             self.dependent = columns.dependent(self.survey, self.settings.intercept)
             self.origin[self.dependent] = 0
@@ -294,40 +303,10 @@ class _Fit:
         if directions[0] == directions[1] != 0:
             raise SeparationError(())
 
-    def _refuse_unbounded(self, result: Descent) -> None:
-        """Whether the cost still falls far out along the intercept, or the way the fit went."""
-        problem, point = self.problem, result.last
-        downhill = -np.sign(point.gradient) * (np.arange(problem.size) % problem.stride == 0)
-        for way in (downhill, point.theta / np.abs(point.theta).max()):
-            if problem.slope(problem.at(point.theta + _RUNAWAY * way), way) < 0:
-                raise ConvergenceError(
-                    "No optimum exists: the loss falls without bound on these data."
-                )
-
     def _fall_short(self, result: Descent) -> None:
         message = f"The fit stopped short of an optimum after {len(self.history)} iterations."
         if not self._steps_left(1):
             warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=5)
             return
-        self._refuse_unbounded(result)
-        scalar = self.loss.scalar
-        if scalar and scalar.edges:
-            message += " The loss may fall without bound towards the edge of the score's domain."
-        elif self.loss.convex and self.settings.penalty.l2:
-            message += " Rounding hides it. Look for extreme values in X, y and the weights."
-        else:
-            message += " The loss may have no minimum on these data. Try a smaller C."
-        raise ConvergenceError(message)
-
-
-def _sample(rows: Data, loss: AnyLoss, census: Census) -> Rows | None:
-    """Rows for a pilot fit, where a small share of them is enough to model the Hessian."""
-    n, p = rows.shape
-    size = loss.width * (p + 1)
-    count = min(max(100 * size, n / 32), n / 6, _SAMPLE_ENTRIES / p)
-    if n * p <= SMALL or count < 25 * size or rows.is_sparse or not loss.smooth:
-        return None
-    if census.counts is None:
-        return rows.sample(count / n)
-    least = count / 4 / len(census.counts)  # so that a rare class is kept whole
-    return rows.sample(np.clip(least / census.counts, count / n, 1))
+        failures.refuse_unbounded(self.problem, result.last)
+        raise failures.explained(self.problem, message)

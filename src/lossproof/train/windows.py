@@ -18,7 +18,7 @@ from lossproof.train.rows import Block
 from lossproof.train.whitening import upper, whitened_sum
 
 _REACH = 2.5  # standard errors each way. In simulations less is noisy, and more blurs the density.
-_ROUNDS = 50
+_ROUNDS = 50  # a limit, for errors that never settle
 _UNDAMPED = 12  # rounds; later ones go half way, since a few rows can make the windows swing
 _CONVERGED = 1e-4  # a relative change of the errors
 _DRIFTING = 0.01  # and one that, in the last round, shows that they have no limit
@@ -26,8 +26,8 @@ _TIE = 1e-5  # of a window: a smaller residual is the solver's rounding of zero
 _MOST_TIED = 0.6  # of the curvature. With more, the estimate jumps between values of y.
 _FEWEST_VALUES = 3  # of y in the windows, for it to have something like a density there
 _FLOOR = 1e-6  # of slope over radius: an empty window still has curvature, and so can grow
-_SAMPLE = 256  # rows
-_RADII = 4.0 ** np.arange(-60, 61)
+_SAMPLE = 256  # rows of a block that set the first radius, which need only be rough
+_RADII = 4.0 ** np.arange(-60, 61)  # 1e-36 to 1e36, among which that radius is sought
 
 
 def windowed(fit: Influence) -> tuple[Array, Sandwich] | None:
@@ -89,7 +89,8 @@ def _covariance(fit: Influence, root: Array) -> Array:
 
 def _filling(fit: Influence, block: Block) -> tuple[Array]:
     copies, each = fit.observations(block)
-    return (block.design.gram(copies * (each * fit.loss.at("gradient", fit.theta, block)) ** 2),)
+    (g,) = fit.loss.at("gradient", fit.theta, block)
+    return (block.design.gram(copies * (each * g) ** 2),)
 
 
 def _norms(matrix: Array, block: Block) -> Array:
@@ -125,7 +126,7 @@ def _first_radius(fit: Influence) -> float:
 def _turned(loss: Loss, theta: Array, block: Block) -> tuple[Array]:
     every = slice(None, None, len(block.y) // _SAMPLE + 1)
     z, y = block.scores(theta)[every], loss.targets(block.y)[every]
-    counted = block.weighted(np.ones(len(block.y)))[every]
-    ends = (np.add.outer(side * _RADII, z).clip(loss.low, loss.high) for side in (-1, 1))
-    below, above = (loss.evaluate("gradient", e.ravel(), np.tile(y, len(_RADII))) for e in ends)
+    counted = block.weights()[every]
+    ends = (loss.inside(np.add.outer(side * _RADII, z)) for side in (-1, 1))
+    below, above = (loss.slope(e.ravel(), np.tile(y, len(_RADII))) for e in ends)
     return (((below < 0) & (above > 0)).reshape(len(_RADII), -1).dot(counted),)

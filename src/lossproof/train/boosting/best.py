@@ -14,6 +14,10 @@ _SIZES = 2.0 ** np.arange(-60, 61)  # far beyond what a booster's float32 can us
 _HALVINGS = 54  # of a bracket, to the last digit
 _KNOTS = 33  # labels whose best scores are searched for; a step's length needs no more accuracy
 _HUGE = 1e300  # a term that a mean can hold
+# The best constant is bracketed by usual scores, by quantiles of y, and by points beside its ends.
+_USUAL_SIZES, _QUANTILES = 4.0 ** np.arange(-1, 5), np.linspace(0, 1, 9)
+_BESIDE = np.array([1 - 1e-9, 1 + 1e-9])
+_ROOT_TOLERANCE, _ROOT_STEPS = 1e-15, 2000  # at a corner Brent's method can only bisect
 
 
 def best_constant(loss: BoundLoss, y: Array, weight: Array | None) -> float:
@@ -29,13 +33,13 @@ def best_constant(loss: BoundLoss, y: Array, weight: Array | None) -> float:
             values = getattr(loss.kernels, output)(z, y, **loss.parameters)
             return float(values.clip(-_HUGE, _HUGE) @ shares)
 
-    sizes = np.append(4.0 ** np.arange(-1, 5), 4 * np.abs(y).max())
-    spread = np.quantile(y, np.linspace(0, 1, 9), method="inverted_cdf", weights=shares)
-    beside = spread[[0, -1]] * [1 - 1e-9, 1 + 1e-9]
+    sizes = np.append(_USUAL_SIZES, 4 * np.abs(y).max())
+    spread = np.quantile(y, _QUANTILES, method="inverted_cdf", weights=shares)
+    beside = spread[[0, -1]] * _BESIDE
     grid = np.unique(np.clip([*sizes, *-sizes, 0, *spread, *beside], loss.low, loss.high))
     sloping = [(z, slope) for z in grid if abs(slope := mean(z)) > 0]
     minima = [
-        brentq(mean, a, b, xtol=1e-15, maxiter=2000)
+        brentq(mean, a, b, xtol=_ROOT_TOLERANCE, maxiter=_ROOT_STEPS)
         for (a, left), (b, right) in itertools.pairwise(sloping)
         if left < 0 < right
     ]
@@ -66,12 +70,12 @@ def _searched(loss: BoundLoss, knots: tuple[float, ...]) -> tuple[Array, Array]:
     """Those labels whose loss has a least point, and the points."""
     y = np.array(knots)[~loss.escapes(np.array(knots)).astype(bool)]
     grid = np.unique(np.clip([*_SIZES, *-_SIZES, 0, *y], loss.low, loss.high))
-    values = loss.evaluate("value", np.tile(grid, len(y)), y.repeat(len(grid)))
+    values = loss.value(np.tile(grid, len(y)), y.repeat(len(grid)))
     least = np.nan_to_num(values, nan=np.inf).reshape(len(y), len(grid)).argmin(axis=1)
     is_inside = (least > 0) & (least < len(grid) - 1)
     y, below, above = y[is_inside], grid[least[is_inside] - 1], grid[least[is_inside] + 1]
     for _ in range(_HALVINGS):
         middle = (below + above) / 2
-        falls = loss.evaluate("gradient", middle, y) < 0
+        falls = loss.slope(middle, y) < 0
         below, above = np.where(falls, middle, below), np.where(falls, above, middle)
     return y, above

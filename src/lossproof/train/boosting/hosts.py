@@ -8,7 +8,6 @@ finds the estimator there, among its callers.
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 _PREFIX = "objective__"
 _CONFIGURING = {"get_xgb_params", "_process_params"}  # they collect options for the C++ core
@@ -17,7 +16,7 @@ _METRIC = {"metric", "metrics", "metric_types"}  # one option of LightGBM
 
 @dataclass(frozen=True)
 class Host:
-    estimator: Any  # of XGBoost or LightGBM, which we do not import
+    estimator: object  # of XGBoost or LightGBM, which we do not import
     calls: Mapping[str, Mapping[str, object]]  # its running methods, and their variables
 
     @property

@@ -16,14 +16,14 @@ from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.train.boosting import hosts
 from lossproof.train.boosting.best import best_constant
-from lossproof.train.boosting.steps import BLOCK, Derivatives, is_from_xgboost, trainable
-from lossproof.train.bound import BoundLoss
+from lossproof.train.boosting.secants import BLOCK, Derivatives, is_from_xgboost, trainable
+from lossproof.train.bound import BoundLoss, require_trainable
 
 _LARGEST = float(np.finfo(np.float32).max)  # both libraries keep derivatives in float32
 _REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
 
 
-class Dataset(Protocol):
+class BoosterRows(Protocol):
     """XGBoost's DMatrix or LightGBM's Dataset."""
 
     def get_label(self) -> ArrayLike: ...
@@ -67,16 +67,9 @@ class Objective:
         floor: bool,
         hessian_scale: float | None,
     ) -> None:
-        if not kernels.HAS_LABEL:
-            raise LossproofError(f"{kernels.FORMULA!r} has no label, so there is nothing to fit.")
+        require_trainable(kernels, parameters)
         if hessian_scale is not None and not 0 < hessian_scale < math.inf:
             raise LossproofError(f"hessian_scale must be a positive number, not {hessian_scale}.")
-        if set(parameters) != set(kernels.PARAMETERS):
-            raise LossproofError(
-                f"The loss needs the parameters [{', '.join(kernels.PARAMETERS)}], "
-                f"but was given [{', '.join(parameters)}]."
-            )
-        kernels.check(np.empty(0), **parameters)
         self.kernels, self.parameters = kernels, parameters
         self.floor, self.hessian_scale = floor, hessian_scale
         self.__name__ = kernels.NAME
@@ -132,7 +125,7 @@ class Objective:
                 gradient[rows], hessian[rows] = g, h
         return gradient, hessian
 
-    def native(self, scores: ArrayLike, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    def native(self, scores: ArrayLike, data: BoosterRows) -> tuple[np.ndarray, np.ndarray]:
         """The objective for `xgboost.train` and `lightgbm.train`."""
         return self(*_unpacked(scores, data))
 
@@ -152,7 +145,7 @@ class Objective:
         """The `eval_metric` of LightGBM's estimators."""
         return self.kernels.NAME, self.metric(y_true, y_pred, sample_weight), False
 
-    def native_metric(self, scores: ArrayLike, data: Dataset) -> tuple:
+    def native_metric(self, scores: ArrayLike, data: BoosterRows) -> tuple:
         """The `custom_metric` of `xgboost.train` and the `feval` of `lightgbm.train`."""
         result = self.lightgbm_metric(*_unpacked(scores, data))
         return result if hasattr(data, "get_init_score") else result[:2]
@@ -263,7 +256,7 @@ class SoftmaxObjective(Objective):
         return self.kernels.unchecked("gradient_diagonal")
 
 
-def _unpacked(scores: ArrayLike, data: Dataset) -> tuple:
+def _unpacked(scores: ArrayLike, data: BoosterRows) -> tuple:
     if not hasattr(data, "get_label"):
         raise LossproofError(
             "objective.native and objective.native_metric are for `train`. A scikit-learn class "

@@ -7,7 +7,6 @@ which scores are best.
 
 import functools
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -19,10 +18,11 @@ from numpy.typing import NDArray
 from lossproof.runtime import Array
 from lossproof.train.boosting.best import best_for_each
 from lossproof.train.bound import BoundLoss
+from lossproof.train.samples import quantile, usual
 
-Derivatives = Callable[[Array, Array], tuple[Array, Array]]
+Derivatives = Callable[[Array, Array], tuple[Array, ...]]
 
-_SAMPLE = 1024  # rows that set a round's scales
+_SAMPLE = 1024  # rows that set a round's scales, which need only be rough
 _MAX_STEP = 4.0  # in z, where no residual gives a scale
 _STEEP_SHARE = 0.75  # see `_kink_slope`; measured on quantiles from 0.01 to 0.99
 _NOISY = 0.95  # the quantile of the gaps that sees noise which only a few rows have
@@ -57,9 +57,7 @@ def is_from_xgboost(scores: np.ndarray) -> bool:
 def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
     """The derivatives for this round, as a function of any block of its rows."""
     exact: Derivatives = partial(loss.evaluate, "gradient_hessian")
-    has_unit = loss.is_in_label_units or (
-        not loss.pair and max(map(abs, loss.kernels.label_limits)) >= sys.float_info.max
-    )
+    has_unit = loss.is_in_label_units or (not loss.pair and len(loss.label_edges) < 2)
     if not has_unit and loss.convex and loss.smooth:
         return partial(_inside, loss, exact)
     if loss.facts.family == "Poisson" and _suits_newton(z, y):
@@ -69,11 +67,11 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
     z, y = z[rows].astype(np.float64), y[rows]
     if loss.is_of_residual and loss.facts.family == "normal":
         g, h = exact(z, y)
-        if 1 <= h[0] <= _HARMLESS and _usual(g * g / h, 0) >= _LEAST_GAIN:
+        if 1 <= h[0] <= _HARMLESS and usual(g * g / h, 0) >= _LEAST_GAIN:
             return exact
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
-        slope = 0.0 if loss.smooth else _usual(abs(_inside(loss, exact, z, y)[0]), 1.0)
+        slope = 0.0 if loss.smooth else usual(abs(_inside(loss, exact, z, y)[0]), 1.0)
         return partial(_inside, loss, partial(_floored, exact, slope))
     return _Secant(loss, best, library, z, y)
 
@@ -92,24 +90,24 @@ class _Secant:
         order = z.argsort()
         z, y = z[order], y[order]
         g, _, residual = self._exact(z, y)
-        rounding = _ROUNDING * np.maximum(abs(z), _quantile(abs(z)))
+        rounding = _ROUNDING * np.maximum(abs(z), quantile(abs(z)))
         residual = np.where(np.isfinite(residual) & (abs(residual) > rounding), residual, 0)
-        usual = _usual(abs(residual), max(rounding.max(), _ROUNDING**2))
+        size = usual(abs(residual), max(rounding.max(), _ROUNDING**2))
         gaps = abs(residual - np.roll(residual, 1))  # noise, since adjacent rows share the rest
 
-        self.above, self.below = _usual(residual, usual), _usual(-residual, usual)
-        self.slope = 0.0 if loss.smooth else _kink_slope(g, _quantile(gaps, _NOISY) / usual)
+        self.above, self.below = usual(residual, size), usual(-residual, size)
+        self.slope = 0.0 if loss.smooth else _kink_slope(g, quantile(gaps, _NOISY) / size)
         self.longest = 1 + _log_offset(z, y) if loss.has_log_link else math.inf
         self.lightest, self.heaviest, self.factor = 0.0, math.inf, 1.0
         if library.counts_by_hessian:
-            self._even_out(self(z, y)[1], residual * (abs(residual) > _FAR_GAPS * _quantile(gaps)))
+            self._even_out(self(z, y)[1], residual * (abs(residual) > _FAR_GAPS * quantile(gaps)))
         self.factor = self._factor(*self(z, y))
 
     def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
         g, h, residual = self._exact(z, y)
         slope, distance = abs(g), abs(residual)
-        usual = np.array([self.below, self.above]).take(residual > 0)
-        step = np.minimum(np.fmax(distance, usual), self.longest / self.library.reach)
+        least = np.array([self.below, self.above]).take(residual > 0)
+        step = np.minimum(np.fmax(distance, least), self.longest / self.library.reach)
         step *= self.library.reach * _JITTER[: len(z)]
         h = np.maximum(np.fmin(h, slope / distance), np.maximum(slope, self.slope) / step)
         factor: Array | float = self.factor
@@ -135,7 +133,7 @@ class _Secant:
         if len(group := _far_group(far * (h < h.mean() / _APART))):
             self.heaviest = h[group].max() or math.inf
         if self.loss.facts.depends_on == "z - y":
-            self.lightest = min(_usual(h, 0), self.heaviest) / _UNEVEN
+            self.lightest = min(usual(h, 0), self.heaviest) / _UNEVEN
 
     def _factor(self, g: Array, h: Array) -> float:
         """A power of two that makes the Hessians about 1, as the libraries' defaults suppose."""
@@ -143,10 +141,10 @@ class _Secant:
         if not len(h):
             return 1.0
         if self.loss.has_log_link:
-            factor = max(1 / _usual(h, 1), 1)
+            factor = max(1 / usual(h, 1), 1)
         else:
-            factor = 1 / _quantile(h, self.library.light_share)
-        if not self.library.counts_by_hessian and (gain := _usual(g * g / h, 0)):
+            factor = 1 / quantile(h, self.library.light_share)
+        if not self.library.counts_by_hessian and (gain := usual(g * g / h, 0)):
             factor = max(factor, _LEAST_GAIN / gain)
         return 1.0 if 1 / _HARMLESS <= factor <= 1 else 2.0 ** float(np.round(np.log2(factor)))
 
@@ -162,10 +160,9 @@ def _far_group(residual: Array) -> NDArray[np.intp]:
     return distances.argmax() + np.arange(_RUN if distances.max() > 0 else 0)
 
 
-def _inside(loss: BoundLoss, derivatives: Derivatives, z: Array, y: Array) -> tuple[Array, Array]:
+def _inside(loss: BoundLoss, derivatives: Derivatives, z: Array, y: Array) -> tuple[Array, ...]:
     """A score that a leaf has carried out of its domain counts as on the edge."""
-    is_bounded = max(loss.low, -loss.high) > -sys.float_info.max
-    return derivatives(z.clip(loss.low, loss.high) if is_bounded else z, y)
+    return derivatives(loss.inside(z), y)
 
 
 def _floored(exact: Derivatives, slope: float, z: Array, y: Array) -> tuple[Array, Array]:
@@ -192,20 +189,8 @@ def _kink_slope(g: Array, noise_share: float) -> float:
     A quantile's leaf holds many gentle slopes and a few steep ones. With the first it overfits,
     and with the second it crawls. Residuals that adjacent rows share are no noise to overfit.
     """
-    slope = abs(g).max() ** _STEEP_SHARE * _usual(abs(g), 1.0) ** (1 - _STEEP_SHARE)
+    slope = abs(g).max() ** _STEEP_SHARE * usual(abs(g), 1.0) ** (1 - _STEEP_SHARE)
     return slope * min(noise_share, 1)
-
-
-def _usual(values: Array, default: float) -> float:
-    """The median of those that are positive."""
-    positive = values[values > 0]
-    return _quantile(positive) if len(positive) else default
-
-
-def _quantile(values: Array, share: float = 0.5) -> float:
-    """Without the overhead of NumPy's, which each round would pay a dozen times."""
-    rank = int(share * len(values))
-    return float(np.partition(values, rank)[rank])
 
 
 def _sample(n: int, weight: Array | None) -> NDArray[np.intp]:

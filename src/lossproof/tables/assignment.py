@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.domain import REALS, Domain
 from lossproof.runtime import Array
 from lossproof.tables.features import (
@@ -21,11 +21,12 @@ from lossproof.tables.features import (
     require_terms,
 )
 from lossproof.tables.model import LossSpec
-from lossproof.tables.survey import Kind, survey, suspicion
-from lossproof.tables.table import DataTable, Note, TableError, rows_named
+from lossproof.tables.survey import Kind, mostly_differ, survey, suspicion
+from lossproof.tables.table import SAMPLE, DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import label_reader, listed, quoted
 
-MAX_NUMBERED_CLASSES = 10
+MAX_NUMBERED_CLASSES = 10  # as many as the digits; more whole numbers are taken for a quantity
+_ROWS_A_CLASS = 3  # on average, or the numbers repeat too little to be classes
 _RARE_ROWS, _RARE_SHARE = 5, 0.02  # a value in fewer rows than either is a poor class
 TRIAL_OUTCOMES = ("failure", "success")
 _SHARES = Domain.with_limits(0, 1)
@@ -196,7 +197,7 @@ def assign_roles(
 def _wanted(loss: LossSpec | None) -> tuple[Task, Domain]:
     if loss is None:
         return Task.ANY, REALS
-    if loss.formula == SOFTMAX or len(loss.domain.values) == 2:
+    if loss.joint or len(loss.domain.values) == 2:
         return Task.CLASSES, REALS
     is_open = loss.domain == _SHARES or (loss.domain == REALS and loss.formula not in CATALOGUE)
     return Task.AS_WRITTEN if is_open else Task.NUMBERS, loss.domain
@@ -212,7 +213,7 @@ def _has_classes(table: DataTable, name: str, task: Task, columns: Columns, note
     if survey(table, name, chosen=True) is Kind.CATEGORY:
         return True
     numbers = table.numeric(name)
-    is_many = numbers.head(1000).n_unique() > MAX_NUMBERED_CLASSES
+    is_many = numbers.head(SAMPLE).n_unique() > MAX_NUMBERED_CLASSES
     distinct = set() if is_many else set(numbers.unique().head(MAX_NUMBERED_CLASSES + 1))
     if task is Task.CLASSES:
         remedy = "For proportions, give the counts and --trials; for classes, --categorical."
@@ -223,7 +224,7 @@ def _has_classes(table: DataTable, name: str, task: Task, columns: Columns, note
         return distinct in ({0, 1}, {-1, 1})
     if len(distinct) <= 2 and not is_many:
         return True
-    is_few = 0 < len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / 3)
+    is_few = 0 < len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / _ROWS_A_CLASS)
     if not (is_few or columns.offset) or (numbers != numbers.round()).any():
         return False
     if (numbers >= 0).all() and (columns.offset or _has_rare_value(numbers)):
@@ -250,7 +251,7 @@ def _classes(table: DataTable, name: str, columns: Columns, note: Note) -> Categ
     found = Category.learn(table, name, columns.match_case, note)
     if len(found.levels) < 2:
         raise TableError(f"Column {quoted(name)} holds one class, {listed(found.levels)}.")
-    if len(found.levels) > max(20, len(table) / 2):
+    if mostly_differ(len(found.levels), len(table)):
         raise TableError(f"Column {quoted(name)} differs in most rows, so it holds no classes.")
     if columns.positive is None:
         return found

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.roles import Columns
+from lossproof.tables.assignment import Columns
 from lossproof.tables.table import TableError
 
 
