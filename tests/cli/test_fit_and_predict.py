@@ -242,6 +242,13 @@ def test_separation_names_the_column_and_the_options(frame):
     assert np.isfinite(fit("--target ill --firth")["std_error"]).all()
 
 
+@pytest.mark.parametrize(("target", "label"), [("stage", "b"), ("ill", "no")])
+def test_a_class_with_no_weight_is_named(frame, target, label):
+    frame.assign(w=frame.w * (frame[target] != label)).to_csv("data.csv", index=False)
+    with pytest.raises(LossproofError, match=f"'{label}' has none"):
+        fit(f"--target {target} --weights w")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -263,6 +270,9 @@ def test_separation_names_the_column_and_the_options(frame):
         ("--target ill --ignore ill", "two roles: 'ill'"),
         ("--target ill --categorical u,v --degree 2 --ignore u", "--degree"),
         ("--target ill --firth --C 1", "--firth needs"),
+        ("--target ill --C 1e-310", "--C must be above"),
+        ("--target ill --balanced --errors observed", r"invalid\. Use --errors robust\.$"),
+        ("--target ill --loss (z**2-y)**2", r"with --prediction, or change --loss\.$"),
         ("--target ill --date-format %Q", "--date-format"),
         ("--target visits --offset log_w", "--loss poisson"),
         ("--target visits --loss poisson --categorical visits", "not --categorical"),

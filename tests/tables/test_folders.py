@@ -73,6 +73,15 @@ def test_numbered_classes_in_sorted_files_are_not_taken_for_counts(frame, tmp_pa
     assert fit(write(numbered, tmp_path / "data"), "--C", "1")["classes"] == ["0", "1", "2"]
 
 
+def test_a_class_that_the_sample_misses_is_fitted(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "SAMPLE_ROWS", 30)
+    rare = frame.with_columns(y=frame["y"].scatter([7], "maybe"), w=frame["w"].scatter([7], 0))
+    folder = write(rare, tmp_path / "data")
+    assert fit(folder, "--C", "1")["classes"] == ["maybe", "no", "yes"]
+    with pytest.raises(LossproofError, match="'maybe' has none"):
+        fit(folder, "--C", "1", "--weights", "w")
+
+
 def test_metrics_come_from_a_bounded_sample(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "SAMPLE_ROWS", 1000)
     found = fit(write(frame, tmp_path / "data"), "--holdout", "0.2")

@@ -19,6 +19,7 @@ from lossproof.tables.features import Category
 from lossproof.tables.model import LossSpec
 from lossproof.tables.sources import read_table
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
+from lossproof.tables.texts import listed
 
 
 class Holdout(NamedTuple):
@@ -46,6 +47,15 @@ class Dataset:
             raise TableError("No row with any weight is left to fit.")
         if self.held_out and not len(self.held_out.measured.y):
             raise TableError("No row with any weight is held out. Raise --holdout.")
+        if absent := self._absent_classes():
+            raise TableError(f"Each class needs rows with weight, but {listed(absent)} has none.")
+
+    def _absent_classes(self) -> list[str]:
+        classes = self.roles.classes
+        if not classes or np.bincount(self.training.measured.y, minlength=len(classes)).all():
+            return []
+        present = np.asarray(np.unique(self.rows.y))  # those measured may be only a sample
+        return [name for k, name in enumerate(classes) if k not in present]
 
     @property
     def subsets(self) -> dict[str, Subset]:
