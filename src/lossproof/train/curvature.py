@@ -72,9 +72,9 @@ def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
 
 def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bool:
     """Whether cancellation or underflow has left some pivot few digits."""
-    diagonal = np.abs(matrix.diagonal())
-    sound = factor.diagonal() ** 2 > least_pivot * diagonal
-    return int(np.count_nonzero(sound & (diagonal > _UNDERFLOW))) < len(diagonal)
+    # In plain Python, which is quicker for a small matrix and no burden beside a large one.
+    pairs = zip(factor.diagonal().tolist(), map(abs, matrix.diagonal().tolist()), strict=True)
+    return not all(root * root > least_pivot * size and size > _UNDERFLOW for root, size in pairs)
 
 
 def by_factor(factor: Array) -> Solve:
