@@ -27,7 +27,7 @@ from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import canonical
 
 PICTURES = ("png", "pdf", "svg")
-_MAX_DEGREE = 100  # beyond any use, and it keeps the count of terms quick to find
+_MAX_DEGREE = 100  # beyond any use: a value of 2,000 overflows there
 
 
 class ErrorKind(StrEnum):

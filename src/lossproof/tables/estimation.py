@@ -20,10 +20,8 @@ from lossproof.train.base import LEAST_C
 from lossproof.train.choosing import choose, multinomial
 from lossproof.train.errors import InferenceError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor
-from lossproof.train.inference import STATISTICS
+from lossproof.train.inference import STATISTICS, UPPER_95
 from lossproof.train.training import Progress
-
-_UPPER = 0.975  # the quantile that ends a 95% interval
 
 
 @dataclass(frozen=True)
@@ -175,7 +173,7 @@ def _infer(
     aic = None if log_likelihood is None else 2 * (estimated + has_dispersion - log_likelihood)
     if has_dispersion and errors != "robust":  # Student's t, as in R
         freedom = summary.attrs["observations"] - estimated
-        margin = special.stdtrit(freedom, _UPPER) * table["std_error"]
+        margin = special.stdtrit(freedom, UPPER_95) * table["std_error"]
         table["p_value"] = 2 * special.stdtr(freedom, -np.abs(table["z"]))
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
     elif freedom:

@@ -17,7 +17,7 @@ _UNDERFLOW = 1e-300  # a smaller entry is about to lose digits, or to have no re
 _MEMORY = 12  # pairs that L-BFGS keeps; tuned for speed
 _SMALL_FACTOR = 64  # rows, below which one call to LAPACK is quicker than two to BLAS
 _RIDGES = (1e-14, 1e-11)  # on a unit diagonal: enough to undo rounding, and to change little else
-_LEAST_EIGENVALUE = 1e-10  # of the greatest, so that the factorisation cannot fail
+_LEAST_EIGENVALUE = 1e-10  # of the greatest, far enough above rounding to be factored
 
 
 class Curvature(Protocol):

@@ -29,7 +29,7 @@ _LEAST_SHARE, _LEAST_SHARE_OF_BOUND = 1e-3, 0.05
 _GOOD_MODEL_STEPS = 8  # a model that needs more is a poor one, and may understate the gap
 _RATE_GAPS = 4  # the last so many show the rate of progress; one fewer will do
 _LONGEST_STEP = 1e300  # of gradient descent, so that doubling it stays finite
-# These are tuned for speed, and cannot change where a descent may stop.
+# These are tuned for speed, and have no part in the rule for stopping.
 _PASSES_AFTER_BUILD = 3  # that even a dearer model needs
 _MOST_STRETCH, _STRETCH_FADING = 2.5, 1.5  # of a step; the stretch fades as convergence quickens
 _MOST_SLOPE_LEFT = 0.5  # by a step whose shortfall is to be made up

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 ERRORS = ("observed", "expected", "robust")
 STATISTICS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
+UPPER_95 = 0.975  # the quantile that ends a 95% interval
 _OFF_OPTIMUM = 0.02  # standard errors, too few to change what a table says
 _ROUNDING = 1e-12  # of the largest coefficient, which an exact fit allows in place of errors
 _FLAT = 1e-6  # of the slope at the estimate: with less left, the cost has stopped falling
@@ -56,7 +57,7 @@ class Errors(NamedTuple):
     @property
     def width(self) -> Array:
         """Of the 95% interval, which judges the errors whatever the level asked for."""
-        return self.size * special.stdtrit(self.freedom, 0.975)
+        return self.size * special.stdtrit(self.freedom, UPPER_95)
 
 
 class Inference:

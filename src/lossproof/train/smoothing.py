@@ -36,7 +36,7 @@ _SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its 
 _UNUSED, _USED, _SPENT = 1e-3, 1e-1, 0.5
 _LEAST_USE = _UNUSED**4  # that a boost makes up for at once, since the use may be 0
 _MOST_BOOST = 1e250  # so that the next stays finite
-_AT_CORNER = 3e3  # a row of greater use has little but the floor's curvature
+_AT_CORNER = 3e3  # a row of greater use is at no corner: the floor alone gives 1e7 or more
 _RADII = 4.0 ** np.arange(-250, 251)  # 1e-150 to 1e150, the sizes that data may have
 # A window is solved this much closer than `tol`, since the next is extrapolated from it.
 _NEWTON_MARGIN, _DIAGONAL_MARGIN = 100, 10

@@ -51,6 +51,7 @@ class _Nanoseconds(NamedTuple):
         return self.fixed + self.each * count
 
 
+# Nanoseconds, first for Python's calls, which take as long whatever the size.
 _PASS_CALLS, _GRAM_CALLS, _SPARSE_GRAM_CALLS = 30_000, 4_000, 200_000
 _KERNEL = 7  # for each score of a row
 _SPARSE_GRAM_CELL = 10
