@@ -4,5 +4,5 @@ import lossproof as lp
 from lossproof.render.script import publish
 
 d = lp.derive("logistic")
-formula = d.calculus()[0]
-publish(__file__, "Why cross-entropy is convex", [formula, *d.proofs()])
+sections = d.sections("formula, link, cases, hessian, convexity, minimum")
+publish(__file__, "Why cross-entropy is convex", sections)

@@ -4,4 +4,8 @@ import lossproof as lp
 from lossproof.render.script import publish
 
 d = lp.derive("logistic")
-publish(__file__, "The gradient of cross-entropy", d.calculus())
+publish(
+    __file__,
+    "The gradient of cross-entropy",
+    d.sections("formula, gradient, hessian, prediction, cost"),
+)

@@ -8,5 +8,5 @@ from lossproof.render.script import publish
 
 d = lp.derive("probit")
 plot = Section("Plot", (Figure("probit.png", "The loss and its two derivatives."),))
-sections = [*d.calculus(), *d.proofs(), plot]
+sections = [*d.sections("-results, -plot, -code"), plot]
 publish(__file__, d.title, sections, {"probit.png": function_plot(kernels_for("probit"))})

@@ -8,5 +8,5 @@ from lossproof.render.script import publish
 
 d = lp.derive("sigmoid")
 plot = Section("Plot", (Figure("sigmoid.png", "The sigmoid and its two derivatives."),))
-sections = [*d.calculus(), *d.proofs(), plot]
+sections = [*d.sections("-results, -plot, -code"), plot]
 publish(__file__, d.title, sections, {"sigmoid.png": function_plot(kernels_for("sigmoid"))})

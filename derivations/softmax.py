@@ -4,4 +4,4 @@ import lossproof as lp
 from lossproof.render.script import publish
 
 d = lp.derive("softmax")
-publish(__file__, d.title, [*d.calculus(), *d.proofs()])
+publish(__file__, d.title, d.sections("-results, -plot, -code"))

@@ -55,10 +55,7 @@ example = (
     ),
     Figure("squared_sigmoid.png", "The cost on the four rows, for both losses."),
 )
-wanted = ("The formula", "Gradient", "Hessian", "Convexity")
-sections = [
-    section for section in (*squared.calculus(), *squared.proofs()) if section.title in wanted
-]
+sections = squared.sections("formula, gradient, hessian, convexity")
 publish(
     __file__,
     "Why squared error on a sigmoid is not convex",

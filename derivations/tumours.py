@@ -48,14 +48,16 @@ right.set(title="two features", xlabel="size (mm)", ylabel="age (years)")
 figure.colorbar(shades, label="probability")
 
 first_one = next(n for n in range(100) if k.prediction(n) == 1)
+assert float(sigmoid.formula.subs(sigmoid.symbols["z"], first_one).evalf(30)) < 1
 values = (
     Text("A score z becomes a probability through the sigmoid, ", sigmoid.formula, "."),
     Table(("z", "σ(z)"), tuple((signed(n), f"{k.prediction(n):.12f}") for n in SCORES)),
     Text(
         "Over the reals, σ stays between 0 and 1 and is at least 1/2 exactly when z is at least 0. "
-        f"Neither holds in float64. From z = {first_one} on, σ rounds to 1, and at z = −1e−17 it "
-        f"rounds to {k.prediction(-1e-17)}. So the class comes from the sign of z: for z = −1e−17 "
-        f"it is {k.classify([[-1e-17]], [1], 0)[0]:g}."
+        f"Neither holds of the values computed in float64. From z = {first_one} on the computed "
+        f"value is 1, since 1 + exp(−z) rounds to 1. (σ({first_one}) itself, correctly rounded, is "
+        f"still below 1.) At z = −1e−17 it is {k.prediction(-1e-17)}. So the class comes from the "
+        f"sign of z: for z = −1e−17 it is {k.classify([[-1e-17]], [1], 0)[0]:g}."
     ),
 )
 one = (

@@ -1,35 +1,56 @@
 """`derive`, and the object that it returns."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import sympy as sp
 
 from lossproof.calculus.density import expanded
-from lossproof.calculus.rules import spelled
 from lossproof.calculus.steps import Calculus
-from lossproof.document import Figure, Move, Section, Text, moves
+from lossproof.document import Block, Figure, Move, Section, Text, moves
 from lossproof.errors import AccuracyError, FormulaError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import LABEL, SCORE, Recipe
-from lossproof.guard import exact_work, lazy
-from lossproof.prove.facts.prediction import derived, prediction
-from lossproof.render.handout import Handout
-from lossproof.render.prose import cost, derivatives, likelihood
+from lossproof.guard import lazy
+from lossproof.json_types import Json
+from lossproof.prove.facts.prediction import prediction
+from lossproof.render.handout import ERRORS, PLOT, Handout, Parts
 from lossproof.render.textbook import Roles
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:
     from lossproof.compiling import Compiled
     from lossproof.prove.convexity import Convexity
+    from lossproof.render.prose.joins import Joins
+    from lossproof.softmax.derivation import SoftmaxDerivation
     from lossproof.verify.report import Report
 
-_PLOT, _ERROR_PLOT = "function.png", "error.png"
 
-
+@overload
+def derive(loss: Literal["softmax"]) -> "SoftmaxDerivation": ...  # type: ignore[overload-overlap]
+@overload
+def derive(loss: "SoftmaxDerivation") -> "SoftmaxDerivation": ...
+@overload
+def derive(
+    loss: "Written | Derivation",
+    let: Let = None,
+    assume: Assume = None,
+    *,
+    scores: Names = None,
+    labels: Names = None,
+    prediction: "Written | None" = None,
+    density: bool = False,
+) -> "Derivation": ...
+@overload
+def derive(
+    loss: "Written | Handout | Kernels",
+    let: Let = None,
+    assume: Assume = None,
+    **keywords: Unpack[Keywords],
+) -> "Derivation | SoftmaxDerivation": ...
 def derive(
     loss: "Written | Handout | Kernels",
     let: Let = None,
@@ -39,7 +60,7 @@ def derive(
     labels: Names = None,
     prediction: "Written | None" = None,
     density: bool = False,
-) -> Any:
+) -> Handout:
     """The derivation of a catalogue name, a formula in a score, or a SymPy expression.
 
     `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
@@ -121,47 +142,85 @@ class Derivation(Handout):
     @lazy
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian, in the names given by `let`."""
-        return tuple(m for where, chain in self._calculus.chains() for m in moves(chain, where))
+        from lossproof.render.notebook import Moves
+
+        found = (m for where, chain in self._calculus.chains() for m in moves(chain, where))
+        return Moves.of(found, self.roles)
 
     @lazy
     def convexity(self) -> "Convexity":
         """The verdict for all labels and parameters in their domains, with its evidence."""
         from lossproof.prove.convexity import decide
+        from lossproof.render import notebook
 
         self.progress("Deciding convexity")
-        return decide(self.understood)
+        return notebook.shown(notebook.Convexity, decide(self.understood))
 
     def verify(self) -> "Report":
         """Each generated kernel's status and error. Where no code is found, `ok` is False."""
-        return self._outcome.report
+        from lossproof.render import notebook
+
+        return notebook.shown(notebook.Report, self._outcome.report)
 
     def compile(self) -> Kernels:
         """NumPy code, accurate over all of float64. Raises AccuracyError if none is found."""
         return self._compiled().kernels
 
-    def calculus(self) -> list[Section]:
-        """The sections with the formula, its derivatives, the prediction and the cost."""
-        return list(self._derived)
+    def _parts(self, chosen: Collection[str]) -> Parts:
+        from lossproof.render.prose import (
+            cost,
+            derivatives,
+            likelihood,
+            optimum,
+            prediction,
+            shapes,
+            verdict,
+        )
 
-    def proofs(self) -> list[Section]:
-        """The sections on convexity, and on all else that is proved."""
-        return list(self._proved)
+        formula, density = self.understood, self.understood.recipe.density
+        return {
+            "formula": lambda: [derivatives.formula_section(self._calculus)],
+            "results": lambda: [Section("Results", tuple(self._results(chosen)))],
+            "plot": self._plot,
+            "link": lambda: shapes.link_sections(formula),
+            "likelihood": lambda: [likelihood.section(self._calculus)] if density else [],
+            "cases": lambda: shapes.case_sections(formula),
+            "gradient": lambda: [derivatives.section(self._calculus, self._joins, 1, chosen)],
+            "hessian": lambda: [derivatives.section(self._calculus, self._joins, 2, chosen)],
+            "convexity": lambda: [verdict.section(self.convexity)],
+            "prediction": lambda: prediction.sections(self._calculus, self._prediction),
+            "boundary": lambda: shapes.boundary_sections(formula),
+            "cost": lambda: cost.sections(self._calculus) if formula.has_label else [],
+            "information": lambda: likelihood.scoring(self._calculus) if density else [],
+            "minimum": lambda: optimum.sections(formula, self.convexity),
+            "code": self._code,
+        }
 
-    @exact_work()
-    def sections(self) -> list[Section]:
-        formula, *derived = self.calculus()
-        wording = _VERDICTS[self.convexity.verdict, bool(self.convexity.strict)]
-        verdict = Text(wording.format(spelled(self.understood.score)))
-        results = [*derivatives.results(self._calculus, self._prediction), verdict]
+    def _built(self, chosen: list[str]) -> list[Section]:
+        from lossproof.render.prose.notation import with_functions_defined
+
+        defined = self._calculus.atoms if "formula" in chosen else []
+        return with_functions_defined(super()._built(chosen), defined, self.understood.score)
+
+    def _results(self, chosen: Collection[str]) -> Iterator[Block]:
+        from lossproof.render.prose import derivatives, prediction, verdict
+
+        yield from derivatives.results(self._calculus, self._joins)
+        yield from prediction.result(self._calculus, self._prediction)
+        yield from self._joins.summary()
+        yield verdict.summary(self.convexity, "convexity" in chosen)
+        if "code" in chosen and isinstance(self._outcome, AccuracyError):
+            yield Text("No accurate code was found. The last section says why.")
+
+    def _plot(self) -> list[Section]:
+        figure = Figure(PLOT, "The function and its two derivatives.")
+        return [] if isinstance(self._outcome, AccuracyError) else [Section("Plot", (figure,))]
+
+    def _code(self) -> list[Section]:
         if isinstance(self._outcome, AccuracyError):
-            results.append(Text("No accurate code was found. The last section says why."))
-            code = [Section("Code", (Text(str(self._outcome)),))]
-        else:
-            results.append(Figure(_PLOT, "The function and its two derivatives."))
-            errors = Figure(_ERROR_PLOT, "Error of the generated code and of the plain formula.")
-            *code, last = self._outcome.sections()
-            code.append(Section(last.title, (*last.blocks, errors)))
-        return [formula, Section("Results", tuple(results)), *derived, *self.proofs(), *code]
+            return [Section("Code", (Text(str(self._outcome)),))]
+        *code, last = self._outcome.sections()
+        return [*code, Section(last.title, (*last.blocks, ERRORS))]
 
     @lazy
     def _calculus(self) -> Calculus:
@@ -173,28 +232,10 @@ class Derivation(Handout):
         return prediction(self.understood)
 
     @lazy
-    def _derived(self) -> list[Section]:
-        calculus = self._calculus
-        sections = [
-            derivatives.formula_section(calculus),
-            *([likelihood.section(calculus)] if self.understood.recipe.density else []),
-            *derivatives.derivative_sections(calculus),
-        ]
-        if self._prediction is not None:
-            found = derived(self.understood) if self.understood.prediction is None else None
-            kind = found.kind if found else "given"
-            sections.append(derivatives.prediction_section(calculus, self._prediction, kind))
-        if self.understood.has_label:
-            sections += cost.sections(calculus)
-        if self.understood.recipe.density:
-            sections += likelihood.scoring(calculus)
-        return sections
+    def _joins(self) -> "Joins":
+        from lossproof.render.prose.joins import Joins
 
-    @lazy
-    def _proved(self) -> list[Section]:
-        from lossproof.render.prose.proofs import sections
-
-        return sections(self.understood, self.convexity)
+        return Joins(self.understood)
 
     @lazy
     def _outcome(self) -> "Compiled | AccuracyError":
@@ -213,7 +254,7 @@ class Derivation(Handout):
     def _theirs(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self._symbols)
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self, chosen: Collection[str]) -> Json:
         f = self.understood
         return {
             "formula": f.text,
@@ -225,8 +266,8 @@ class Derivation(Handout):
             "hessian": str(self.hessian),
             "prediction": None if self.prediction is None else str(self.prediction),
             "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
-            "convexity": self.convexity.to_json(),
-            "verification": self.verify().to_json(),
+            **({"convexity": self.convexity.to_json()} if "convexity" in chosen else {}),
+            **({"verification": self.verify().to_json()} if "code" in chosen else {}),
         }
 
     def _tests(self) -> str:
@@ -234,22 +275,12 @@ class Derivation(Handout):
 
         return write_tests(self.understood, self.compile())
 
-    def _figures(self) -> dict[str, bytes]:
+    def _figure(self, file: str) -> bytes:
         from lossproof.render import plots
 
-        errors = self._compiled().error_curves()
-        return {
-            _PLOT: plots.function_plot(self.compile()),
-            _ERROR_PLOT: plots.error_plot(**vars(errors)),
-        }
-
-
-_VERDICTS = {
-    ("convex", True): "It is strictly convex in {}, as proved below.",
-    ("convex", False): "It is convex in {}, as proved below.",
-    ("not convex", False): "It is not convex in {}, as shown below.",
-    ("unknown", False): "Whether it is convex in {} is unknown.",
-}
+        if file == PLOT:
+            return plots.function_plot(self.compile())
+        return plots.error_plot(**vars(self._compiled().error_curves()))
 
 
 def _followed(recipe: Recipe, symbols: Mapping[sp.Symbol, sp.Symbol]) -> Derivation:

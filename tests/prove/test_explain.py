@@ -1,19 +1,17 @@
 import pytest
 
+import lossproof as lp
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import read
-from lossproof.prove.convexity import decide
 from lossproof.prove.minima import extrema
-from lossproof.render.prose.proofs import sections
 from lossproof.render.terminal import terminal
 
 BINARY, MARGIN = "y in {0, 1}", "y in {-1, 1}"
 
 
 def told(text, *assume):
-    formula = read(text, assume=assume)
-    return " ".join(terminal("", sections(formula, decide(formula)), columns=400).split())
+    return " ".join(terminal("", lp.derive(text, assume=assume).proofs(), columns=400).split())
 
 
 def assert_says(text, *claims):

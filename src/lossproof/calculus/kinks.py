@@ -108,6 +108,12 @@ def _closed(condition: sp.Basic, names: Iterable[sp.Symbol]) -> sp.Basic:
     return condition.xreplace({test: test.weak for test in tests})
 
 
+def interior(condition: sp.Basic, names: Iterable[sp.Symbol]) -> sp.Basic:
+    """`condition` without the points at which it stops holding as `names` vary."""
+    tests = (test for test in condition.atoms(sp.Le, sp.Ge) if test.has(*names))
+    return condition.xreplace({test: test.strict for test in tests})
+
+
 def _region(conditions: Iterable[sp.Rel], box: Box, names: Iterable[sp.Symbol]) -> sp.Basic | None:
     """The conditions with those on one quantity merged. None if they leave z only a point."""
     ranges: dict[sp.Expr, Domain] = {}
@@ -146,13 +152,13 @@ def _region(conditions: Iterable[sp.Rel], box: Box, names: Iterable[sp.Symbol]) 
     return sp.And(*kept, *deciding.values())
 
 
-def assemble(found: list[Branch]) -> sp.Expr:
-    """One expression for all branches, in which equal values share a case."""
+def assemble(found: list[Branch], otherwise: bool = True) -> sp.Expr:
+    """One expression for all branches. Equal values share a case, and the last is `otherwise`."""
     merged: dict[sp.Expr, list[sp.Basic]] = {}
     for condition, value in found:
         merged.setdefault(value, []).append(condition)
     if len(merged) == 1:
         return found[0][1]
-    *cases, (last, _) = sorted(merged.items(), key=lambda case: len(case[1]))
-    pairs = [(value, sp.Or(*conditions)) for value, conditions in cases]
-    return sp.Piecewise(*pairs, (last, True), evaluate=False)
+    cases = sorted(merged.items(), key=lambda case: len(case[1]))
+    *pairs, (last, condition) = [(value, sp.Or(*conditions)) for value, conditions in cases]
+    return sp.Piecewise(*pairs, (last, otherwise or condition), evaluate=False)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterator
 
 import sympy as sp
-from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from lossproof.calculus.kinks import sign
+from lossproof.calculus.lettering import spelled
 from lossproof.document import Step
 from lossproof.formula.functions import FUNCTIONS
 
@@ -89,11 +89,6 @@ class Rules:
         row = FUNCTIONS[expr.func]
         plain = row.rule or f"derivative of {expr.func.__name__}"
         return plain if u == self.score else "chain rule", row.slope(u) * slope(u)
-
-
-def spelled(*names: sp.Symbol, form: str = "{}") -> str:
-    """Names for the text of a rule."""
-    return " and ".join(form.format(greek_unicode.get(s.name, s.name)) for s in names)
 
 
 def _listed(rules: set[str]) -> str:

@@ -10,7 +10,8 @@ from lossproof.algebra.box import NONNEGATIVE, Box
 from lossproof.algebra.logarithms import expand_logs
 from lossproof.calculus.identities import justified
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.rules import Rules, spelled
+from lossproof.calculus.lettering import in_unicode, spelled
+from lossproof.calculus.rules import Rules
 from lossproof.calculus.tidy import Tidier
 from lossproof.calculus.witness import Points
 from lossproof.document import Chain, Step
@@ -108,7 +109,7 @@ def lemma(head: sp.FunctionClass, z: sp.Symbol) -> Chain:
     definition = definition.replace(sp.sinh, lambda x: opened(sp.sinh, x))
     definition = sp.factor_terms(definition.replace(sp.cosh, lambda x: opened(sp.cosh, x)))
     points, rules = Points(Box({z: REALS})), Rules(z)
-    why, result = f"definition of {printed(head)}", FUNCTIONS[head].slope(z)
+    why, result = f"definition of {in_unicode(printed(head))}", FUNCTIONS[head].slope(z)
     steps = [Step(why, rules.pending(definition)), *rules.steps(definition)]
     spelled_out = result.xreplace({head(z): definition})
     for other in (f for f in spelled_out.atoms(sp.Function) if f.func in DERIVED):

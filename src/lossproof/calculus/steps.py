@@ -8,7 +8,7 @@ import sympy as sp
 
 from lossproof.algebra.box import Box
 from lossproof.calculus.identities import justified
-from lossproof.calculus.kinks import assemble, branches, ordinary
+from lossproof.calculus.kinks import assemble, branches, interior, ordinary
 from lossproof.calculus.layout import length, times
 from lossproof.calculus.smooth import ATOMS, DERIVED, Smooth, lemma, simplification
 from lossproof.calculus.tidy import Tidier, across_labels
@@ -96,11 +96,15 @@ class Calculus:
             yield from ((sp.true, chain) for chain in self.parts(order))
             for case in self.cases:
                 first = [] if order else [*self.own_parts(case), *filter(None, [case.expansion])]
-                yield from ((case.condition, chain) for chain in (*first, *case.work[order]))
+                yield from ((self.inside(case), chain) for chain in (*first, *case.work[order]))
+
+    def inside(self, case: Case) -> sp.Basic:
+        """Where a piece's derivatives are the loss's, whatever its neighbours are."""
+        return interior(case.condition, self._moving)
 
     def named(self, expr: sp.Expr) -> sp.Expr:
-        """An expression in z, in the user's names if it is long and they shorten it."""
-        return min(expr, self._tidy.named(expr), key=length) if length(expr) > _LONG else expr
+        """An expression in z, in the user's names if they shorten it."""
+        return min(expr, self._tidy.named(expr), key=length)
 
     def public(self, order: int) -> sp.Expr:
         """The derivative of `order` in z, y and the parameters, as ordinary SymPy."""
@@ -147,13 +151,13 @@ class Calculus:
         loss, expansion = smooth.tidy.recognise(loss), None
         if steps := smooth.expansion(loss):
             chain = Chain(ELL(self.formula.score), (Step("", loss), *steps))
-            expansion = self._justified(chain, condition)
+            expansion = self.justified(chain, condition)
             loss = steps[-1].result
         work = self._by_label(loss, smooth) or [(c,) for c in self._twice(ELL, loss, smooth)]
-        proved = (tuple(self._justified(chain, condition) for chain in chains) for chains in work)
+        proved = (tuple(self.justified(chain, condition) for chain in chains) for chains in work)
         return Case(condition, smooth, expansion, tuple(proved))
 
-    def _justified(self, chain: Chain, where: sp.Basic) -> Chain:
+    def justified(self, chain: Chain, where: sp.Basic) -> Chain:
         """The loss and the names mean what the user wrote, not what was made of them since."""
         z, y, loss = self.formula.score, self.formula.label, self.formula.written
         named = sp.Tuple(chain.start, chain.steps[0].result)
@@ -163,7 +167,7 @@ class Calculus:
 
     def _justified_names(self, case: Case) -> dict[sp.Symbol, Chain]:
         return {
-            name: self._justified(chain, case.condition if name in self._kinked else sp.true)
+            name: self.justified(chain, case.condition if name in self._kinked else sp.true)
             for name, chain in case.smooth.name_chains.items()
         }
 

@@ -46,8 +46,25 @@ def derive(
         Path | None,
         typer.Option(metavar="DIR", help="Also write LaTeX, Markdown, plots, code and its tests."),
     ] = None,
+    sections: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sections",
+            "--section",
+            metavar="NAMES",
+            help="Print only these, between commas: formula, results, plot, link, likelihood, "
+            "cases, gradient, hessian, convexity, prediction, boundary, cost, information, "
+            "minimum, code. A minus sign, as in -code, leaves one out.",
+        ),
+    ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The title, as text.")] = None,
+    fragment: Annotated[
+        bool, typer.Option("--fragment", help="LaTeX without a preamble, for your own paper.")
+    ] = False,
 ) -> None:
     """Derive a loss's gradient and Hessian, decide its convexity, and generate verified code."""
+    if fragment and form in (Printing.markdown, Printing.json):
+        raise typer.BadParameter(f"a fragment is LaTeX, not {form}.", param_hint="--fragment")
     with progress("Reading the formula") as show:
         from lossproof import derivation
 
@@ -61,13 +78,16 @@ def derive(
             density=density,
         )
         d.progress = show
-        written = d.write(out) if out else []
-        if form is Printing.json:
-            printed = json.dumps(d.to_json(), indent=2, ensure_ascii=False) + "\n"
+        written = d.write(out, sections=sections, title=title) if out else []
+        if fragment or form is Printing.latex:
+            printed = d.latex(sections=sections, title=title, fragment=fragment)
+        elif form is Printing.json:
+            found = d.to_json(sections=sections, title=title)
+            printed = json.dumps(found, indent=2, ensure_ascii=False) + "\n"
         elif form is Printing.text:
-            printed = d.text(styled=True)
+            printed = d.text(styled=True, sections=sections, title=title)
         else:
-            printed = d.latex() if form is Printing.latex else d.markdown()
+            printed = d.markdown(sections=sections, title=title)
     typer.echo(printed, nl=False)
     if written:
         typer.echo(f"Wrote to {out}: {', '.join(path.name for path in written)}", err=True)

@@ -91,6 +91,13 @@ class Atom(sp.Function):
     def _as_definition(self, printer: Printer) -> str:
         return f"({printer._print(self.definition(*self.args))})"
 
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        """So that a notebook shows σ."""
+        name = "sigma" if isinstance(self, sigmoid) else printed(self.func).replace("log_", "log")
+        name = {"φ": "varphi", "Φ": "Phi"}.get(name, name)
+        call = printer._print_Function(sp.Function(name)(*self.args))
+        return f"{call}^{{{exp}}}" if exp else str(call)
+
     _numpycode = _mpmathcode = _pythoncode = _as_definition  # so that users can lambdify results
 
 

@@ -7,14 +7,14 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from lossproof.errors import LossproofError
+from lossproof.json_types import Json
 
 REPORT = "report.json"
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes], report: dict[str, Any]) -> list[Path]:
+def write_folder(folder: Path, files: Mapping[str, bytes], report: Json) -> list[Path]:
     """Write `files` and the report, which records their digests.
 
     A file is replaced only if the folder's earlier report vouches for every byte of it.
@@ -40,7 +40,7 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def _sealed(report: dict[str, Any]) -> bytes:
+def _sealed(report: Json) -> bytes:
     seal = _digest(json.dumps(report).encode())
     return (json.dumps(report | {"digest": seal}, indent=2, ensure_ascii=False) + "\n").encode()
 

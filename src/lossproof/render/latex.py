@@ -1,16 +1,16 @@
-"""Sections as a complete LaTeX document that needs only TeX Live's recommended packages."""
+"""Sections as LaTeX that needs only TeX Live's recommended packages."""
 
 import itertools
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never, cast
 
 from sympy import Basic
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.latex_math import RELATIONS, escape, latex_math
+from lossproof.render.latex_math import RELATIONS, escape, latex_math, with_names
 
 PAGE = 40.0  # ems, a little less than the text's width
 _CODE_COLUMNS = 92
@@ -31,20 +31,48 @@ _PREAMBLE = r"""\documentclass[11pt,fleqn]{article}
 % Maths that cannot be broken, shrunk to the width #1 if it is wider.
 \newcommand{\fit}[2]{\resizebox{\ifdim\width>#1 #1\else\width\fi}{!}{$\displaystyle #2$}}
 """
+# What a fragment may need of its host, by a sign of its use.
+_PACKAGES = {
+    "graphicx": r"\fit{",
+    "array": r"\arraybackslash",
+    "booktabs": r"\toprule",
+    "longtable": "{longtable}",
+    "alltt": "{alltt}",
+}
+_COMMANDS = {
+    r"\why": r"\providecommand{\why}[1]{\tag*{\small #1}}",
+    r"\fit": _PREAMBLE.splitlines()[-1].replace("newcommand", "providecommand"),
+}
 
 
 def latex(title: str, sections: Iterable[Section]) -> str:
-    parts = [
-        _PREAMBLE + r"\begin{document}",
-        rf"\begin{{center}}\LARGE {escape(title)}\end{{center}}",
-    ]
+    heading = [rf"\begin{{center}}\LARGE {escape(title)}\end{{center}}"] if title else []
+    parts = [_PREAMBLE + r"\begin{document}", *heading]
     for section in sections:
-        display_first = any(isinstance(block, Chain) for block in section.blocks[:1])
-        closer = r"\vspace{-\baselineskip}" * display_first
-        parts += [rf"\section{{{escape(section.title)}}}{closer}", *_blocks(section.blocks)]
-    # A blank line before a display would set an empty line of text.
-    body = "\n\n".join(parts).replace("\n\n\\begin{align*}", "\n\\begin{align*}")
-    return body + "\n\n\\end{document}\n"
+        parts += _section(section, "section")
+    return _joined([*parts, r"\end{document}"])
+
+
+def latex_fragment(title: str, sections: Sequence[Section]) -> str:
+    """For \\input in another document. A single section has no heading."""
+    parts = [rf"\section*{{{escape(title)}}}"] if title else []
+    for section in sections:
+        parts += _section(section, "subsection*") if len(sections) > 1 else _blocks(section.blocks)
+    body = _joined(parts)
+    packages = ["amsmath", "amssymb", *(name for name, use in _PACKAGES.items() if use in body)]
+    commands = [line for name, line in _COMMANDS.items() if f"{name}{{" in body]
+    return "\n".join([rf"% Needs \usepackage{{{','.join(packages)}}}", *commands, body])
+
+
+def _section(section: Section, command: str) -> list[str]:
+    display_first = any(isinstance(block, Chain) for block in section.blocks[:1])
+    closer = r"\vspace{-\baselineskip}" * display_first
+    return [rf"\{command}{{{escape(section.title)}}}{closer}", *_blocks(section.blocks)]
+
+
+def _joined(parts: Iterable[str]) -> str:
+    """A blank line before a display would set an empty line of text."""
+    return "\n\n".join(parts).replace("\n\n\\begin{align*}", "\n\\begin{align*}") + "\n"
 
 
 def _left(chain: Chain) -> str:
@@ -129,7 +157,7 @@ def _text(text: str) -> str:
 
 
 def _why(rule: str) -> str:
-    text = _text(rule)
+    text = with_names(rule, _text)
     if len(rule) > 70:
         text = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {text}}}"
     return rf" \why{{{text}}}" if rule else ""

@@ -9,6 +9,7 @@ _WIDTHS = (
     dict.fromkeys(_SPACED, 1.23)
     | dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr", r"\biggl", r"\biggr"), 0.08)
     | dict.fromkeys((" ", r"\text", r"\mathrm", r"\mathit", r"\mathbb", r"\operatorname"), 0.0)
+    | dict.fromkeys((r"\hat", r"\bar", r"\tilde"), 0.0)
     | dict.fromkeys((r"\log", r"\exp", r"\lim", r"\sum", r"\to", r"\quad", r"\sqrt"), 1.5)
     | dict.fromkeys((r"\sinh", r"\cosh", r"\tanh", r"\max", r"\min", r"\iff", r"\qquad"), 2.2)
     | {

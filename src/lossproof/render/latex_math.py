@@ -3,21 +3,15 @@
 import itertools
 import re
 import unicodedata
+from collections.abc import Callable
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
+from lossproof.calculus.lettering import ACCENTS, GREEK, LETTERS, SUBSCRIPTS, lettering
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import (
-    GREEK,
-    LETTERS,
-    Textbook,
-    cases,
-    is_in_the_score,
-    looks_like_a_call,
-    split_name,
-)
-from lossproof.render.unicode_math import SUBSCRIPTS, SUPERSCRIPTS
+from lossproof.render.textbook import Textbook, cases, is_in_the_score, looks_like_a_call
+from lossproof.render.unicode_math import SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
 
@@ -29,7 +23,7 @@ _SIGNS = (
     | {small: f"{{}}^{{{plain}}}".replace("−", "-") for plain, small in SUPERSCRIPTS.items()}
     | {small: f"{{}}_{{{plain}}}".replace("−", "-") for plain, small in SUBSCRIPTS.items()}
     | {"−": "-", "′": "{}'", "″": "{}''", "ℝ": r"\mathbb{R}", "ᵀ": r"{}^{\top}", "‖": r"\|"}
-    | {"ε": r"\varepsilon", "φ": r"\varphi", "½": r"\tfrac12"}
+    | {"ε": r"\varepsilon", "φ": r"\varphi", "½": r"\tfrac12", "|": "|"}
     | {
         sign: "\\" + name
         for sign, name in zip(
@@ -54,6 +48,11 @@ _TEXT = {c: "\\" + c for c in "#$%&_{}"} | {
     "“": "``",
     "”": "''",
 }
+_MARKED = {mark: rf"\{mark}{{{{{{}}}}}}" for mark in ACCENTS} | {
+    "prime": "{{{}'}}",
+    "star": "{{{}^{{*}}}}",
+}
+_NOT_IN_THE_FONT = "ĦħĸĿŀŉŦŧ"  # of the Latin letters up to ž
 _OPERATOR_NAMES = ("log", "exp", "sinh", "cosh", "tanh", "arctan", "max", "min")
 
 
@@ -61,14 +60,37 @@ def escape(text: str) -> str:
     """`text` for a LaTeX document, where it stays text."""
 
     def spell(letter: str) -> str:
+        is_latin = "À" <= letter <= "ž" and letter not in _NOT_IN_THE_FONT
         if letter in _SIGNS:
             return f"${_SIGNS[letter]}$"
-        if letter in _TEXT or " " <= letter <= "~" or "À" <= letter <= "ÿ":
+        if letter in _TEXT or " " <= letter <= "~" or is_latin:
             return _TEXT.get(letter, letter)
         return " " if letter.isspace() else f"[{unicodedata.name(letter, '?').lower()}]"
 
     joined = re.sub(r"(?<!\\)\$\$", " ", "".join(map(spell, text)))
     return re.sub(r"\} \{\}[_^]\{(?=[\d+-])", "", joined)  # a run of small digits is one script
+
+
+def with_names(rule: str, plain: Callable[[str], str]) -> str:
+    """A rule in which names such as ŷ and dp_t/dz are maths. `plain` sets the rest."""
+    marks = {accent: mark for mark, accent in ACCENTS.items()} | {"′": "prime", "^*": "star"}
+    accent, letter = "|".join(map(re.escape, marks)), "[A-Za-zΑ-ωℓ]"
+    name = rf"({letter})({accent})?(?:_([^\W_]+)|([{''.join(SUBSCRIPTS.values())}]+))?"
+    normal = str.maketrans({small: sign for sign, small in SUBSCRIPTS.items()})
+
+    def maths(found: re.Match[str]) -> str:
+        below = found[3] or (found[4] or "").translate(normal)
+        below = rf"\mathrm{{{below}}}" if len(below) > 2 and below.isascii() else _signs(below)
+        head = _MARKED.get(marks.get(found[2], ""), "{}").format(_signs(found[1]))
+        return head + f"_{{{below}}}" * bool(below) + " "
+
+    def word(text: str) -> str | None:
+        apart = unicodedata.normalize("NFD", text)
+        is_name = re.fullmatch(f"{name}|d{name}/d{name}", apart) and len(apart) > 1
+        return f"${re.sub(name, maths, apart).strip()}$" if is_name else None
+
+    runs = itertools.groupby(re.split("([ ,]+)", rule), word)
+    return "".join(name or plain("".join(words)) for name, words in runs)
 
 
 def latex_math(expr: sp.Basic, room: float = float("inf")) -> str:
@@ -131,11 +153,12 @@ class _LatexPrinter(Textbook, LatexPrinter):
 
         if upright and name in _OPERATOR_NAMES:
             return "\\" + name
-        stem, subscript = split_name(name)
+        stem, mark, subscript = lettering(name)
         words = list(subscript) if re.fullmatch("[ijkl]{0,2}", subscript) else [subscript]
-        small = [*(word(text, "mathrm") for text in words), *map(self._print, indices)]
-        head = word(stem, "mathrm" if upright else "mathit")
-        return head + (f"_{{{' '.join(small)}}}" if small else "")
+        groups = [word(text, "mathrm") for text in words], list(map(self._print, indices))
+        small = ", ".join(" ".join(group) for group in groups if group)
+        head = _MARKED.get(mark, "{}").format(word(stem, "mathrm" if upright else "mathit"))
+        return head + (f"_{{{small}}}" if small else "")
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
         def power(base: str, n: sp.Expr) -> str:

@@ -8,14 +8,18 @@ from sympy import Basic
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
 from lossproof.render.latex import PAGE, chain_rows
-from lossproof.render.latex_math import escape, latex_math
+from lossproof.render.latex_math import escape, latex_math, with_names
 
 
 def markdown(title: str, sections: Iterable[Section]) -> str:
-    parts = [f"# {_inline(title)}"]
+    parts = [f"# {_inline(title)}\n"] if title else []
     for section in sections:
-        parts += [f"## {_inline(section.title)}", *map(_block, section.blocks)]
-    return "\n\n".join(parts) + "\n"
+        parts += [f"## {_inline(section.title)}\n", markdown_blocks(section.blocks)]
+    return "\n".join(parts)
+
+
+def markdown_blocks(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, blocks)) + "\n"
 
 
 def _block(block: Block) -> str:
@@ -42,7 +46,8 @@ def _block(block: Block) -> str:
 
 def _rule(rule: str) -> str:
     """MathJax and KaTeX share few commands inside \\text, so signs stand outside it."""
-    pieces = re.split(r"(?<!\\)\$", escape(re.sub(r"[\\^~_$#%&{}]", " ", rule)))
+    text = with_names(rule, lambda words: escape(re.sub(r"[\\^~_$#%&{}]", " ", words)))
+    pieces = re.split(r"(?<!\\)\$", text.replace("$|$", r"$\vert$"))
     return " ".join(p if i % 2 else rf"\text{{{p}}}" for i, p in enumerate(pieces) if p)
 
 

@@ -3,8 +3,8 @@
 A `model` is anything with scikit-learn's `predict` and, if it classifies, `classes_`.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol, TypedDict, cast
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,11 +17,30 @@ from lossproof.errors import LossproofError
 
 _MAX_POINTS = 2000
 _MARKERS = "o^sDvP"
-_GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 1}
+
+
+class _Line(TypedDict):
+    color: str
+    linestyle: str
+    linewidth: float
+
+
+_GUIDE = _Line(color="0.45", linestyle="--", linewidth=1)
+
+
+class Predictor(Protocol):
+    def predict(self, X: NDArray, /) -> NDArray: ...
+
+
+class Classifying(Predictor, Protocol):
+    classes_: NDArray
+
+    def predict_proba(self, X: NDArray, /) -> NDArray:
+        """Needed only for more than two classes along one feature."""
 
 
 def fitted_curve(
-    model: Any, X: ArrayLike, y: ArrayLike, names: Sequence[str] = (), ax: Axes | None = None
+    model: Predictor, X: ArrayLike, y: ArrayLike, names: Sequence[str] = (), ax: Axes | None = None
 ) -> Axes:
     """The rows and the prediction along one feature. `names` are the feature's and the target's."""
     points, y, names = _points(X, 1), np.asarray(y), names or [*_names(X, 1), _target_name(y)]
@@ -34,7 +53,7 @@ def fitted_curve(
         ax.scatter(x[shown], y[shown], s=14, color="0.5", alpha=0.6, linewidths=0)
         ax.plot(along, model.predict(grid), color=_colour(0), linewidth=2)
         return ax
-    has_probability = hasattr(model, "predict_proba")
+    model, has_probability = cast(Classifying, model), hasattr(model, "predict_proba")
     if len(classes) > 2:
         for k, (label, curve) in enumerate(zip(classes, model.predict_proba(grid).T, strict=True)):
             ax.plot(along, curve, color=_colour(k), linewidth=2, label=_plain(label))
@@ -57,7 +76,11 @@ def fitted_curve(
 
 
 def decision_boundary(
-    model: Any, X: ArrayLike, y: ArrayLike, names: Sequence[str] = (), ax: Axes | None = None
+    model: Classifying,
+    X: ArrayLike,
+    y: ArrayLike,
+    names: Sequence[str] = (),
+    ax: Axes | None = None,
 ) -> Axes:
     """The rows, and the region of each class over two features, which have these `names`."""
     points, y = _points(X, 2), np.asarray(y)
@@ -65,7 +88,7 @@ def decision_boundary(
     across, up = np.meshgrid(_span(points[:, 0], 500), _span(points[:, 1], 500))
     chosen = model.predict(_like(X, np.column_stack([across.ravel(), up.ravel()])))
     shown = _sample(len(y))
-    for k, label in enumerate(model.classes_):
+    for k, label in enumerate(cast(Classifying, model).classes_):
         region = (chosen == label).reshape(across.shape).astype(float)
         if region.any():
             fill = ListedColormap([_colour(k)])
@@ -88,7 +111,7 @@ def cost_by_iteration(costs: ArrayLike, ax: Axes | None = None) -> Axes:
 def roc(
     y: ArrayLike,
     scores: ArrayLike,
-    classes: Sequence[Any],
+    classes: Sequence[object],
     weight: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -107,7 +130,7 @@ def roc(
 def calibration(
     y: ArrayLike,
     probabilities: ArrayLike,
-    classes: Sequence[Any],
+    classes: Sequence[object],
     weight: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -136,7 +159,7 @@ def observed_against_predicted(y: ArrayLike, predicted: ArrayLike, ax: Axes | No
 
 
 def _against_the_rest(
-    y: ArrayLike, scores: ArrayLike, classes: Sequence[Any]
+    y: ArrayLike, scores: ArrayLike, classes: Sequence[object]
 ) -> list[tuple[int, NDArray, NDArray]]:
     """Of two classes the second, and of more, each that occurs beside others."""
     y, scores = np.asarray(y), np.asarray(scores)
@@ -155,13 +178,23 @@ def _axes(ax: Axes | None, title: str, across: str, up: str) -> Axes:
     return ax
 
 
-def _scatter(ax: Axes, across: NDArray, up: NDArray, k: int, label: Any) -> None:
+def _scatter(ax: Axes, across: NDArray, up: NDArray, k: int, label: object) -> None:
     size = 60 if len(up) < 10 else 22 if len(up) < 300 else 9
-    style: dict[str, Any] = {"color": _colour(k), "marker": _MARKERS[k % len(_MARKERS)]}
-    ax.scatter(across, up, size, alpha=0.7, linewidths=0, label=_plain(label), zorder=2.5, **style)
+    colour, marker, name = _colour(k), _MARKERS[k % len(_MARKERS)], _plain(label)
+    ax.scatter(
+        across,
+        up,
+        size,
+        color=colour,
+        marker=marker,
+        alpha=0.7,
+        linewidths=0,
+        label=name,
+        zorder=2.5,
+    )
 
 
-def _legend(ax: Axes, place: Any = "best") -> Axes:
+def _legend(ax: Axes, place: Literal["best", "lower right"] = "best") -> Axes:
     if 0 < len(ax.get_legend_handles_labels()[0]) <= 10:
         ax.legend(loc=place, fontsize="small", framealpha=1)
     return ax
@@ -171,7 +204,7 @@ def _colour(k: int) -> tuple[float, ...]:
     return colormaps["tab10"](k % 10)
 
 
-def _plain(text: Any) -> str:
+def _plain(text: object) -> str:
     """Matplotlib would take $x$ for maths, and leave _x out of a legend."""
     text = str(text).replace("$", r"\$")
     return " " + text if text.startswith("_") else text
@@ -184,17 +217,20 @@ def _points(X: ArrayLike, features: int) -> NDArray[np.float64]:
     return points
 
 
-def _names(X: Any, features: int) -> list[str]:
+def _names(X: object, features: int) -> list[str]:
     return list(getattr(X, "columns", ["x"] if features == 1 else ["x₁", "x₂"]))
 
 
-def _target_name(y: Any) -> str:
+def _target_name(y: object) -> str:
     return getattr(y, "name", None) or "y"
 
 
-def _like(X: Any, grid: NDArray) -> Any:
+def _like(X: object, grid: NDArray) -> NDArray:
     """A model that was fitted on a data frame wants its column names."""
-    return type(X)(dict(zip(X.columns, grid.T, strict=True))) if hasattr(X, "columns") else grid
+    if not hasattr(X, "columns"):
+        return grid
+    frame = cast(Callable[[dict], NDArray], type(X))
+    return frame(dict(zip(X.columns, grid.T, strict=True)))
 
 
 def _span(x: NDArray, count: int) -> NDArray[np.float64]:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
+from lossproof.calculus.lettering import in_unicode
 from lossproof.formula.reading import follow
-from lossproof.render.textbook import GREEK
 from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
@@ -34,7 +34,7 @@ def _panels(score: str, shared: bool = False) -> tuple[Figure, list[Axes]]:
     panels = list(figure.subplots(1, 3, gridspec_kw=margins, sharey=shared))
     for axes, title in zip(panels, _TITLES, strict=True):
         axes.set_title(title, fontsize=11, y=1.0)
-        axes.set_xlabel(GREEK.get(score, score), style="italic")
+        axes.set_xlabel(in_unicode(score), style="italic")
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.92")
@@ -47,7 +47,7 @@ def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
         figure.legend(
             handles, labels, loc="upper left", ncols=len(labels), frameon=False, markerscale=3
         )
-    text = ", ".join(f"{GREEK.get(name, name)} = {x:g}" for name, x in setting.items())
+    text = ", ".join(f"{in_unicode(name)} = {x:g}" for name, x in setting.items())
     figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
 
 
@@ -87,7 +87,7 @@ def curves_plot(kernels: Callable[..., Sequence[Array]], box: Box) -> bytes:
     with np.errstate(all="ignore"):
         for n, (label, three) in enumerate(zip(labels, curves, strict=True)):
             for axes, curve in zip(panels, three, strict=True):
-                name = f"{GREEK.get(box.label.name, box.label)} = {label[0]:g}" if label else None
+                name = f"{in_unicode(box.label.name)} = {label[0]:g}" if label else None
                 shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
                 axes.plot(z, shown, "--" if n % 2 else "-", color=_COLOURS[n], label=name)
     _legend(figure, panels[0], setting)

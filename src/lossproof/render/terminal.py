@@ -19,7 +19,7 @@ def terminal(
     title: str, sections: Iterable[Section], columns: int = 100, styled: bool = False
 ) -> str:
     """`styled` adds bold headings and dim rules, as ANSI codes."""
-    parts = [_heading(title, "═")]
+    parts = [_heading(title, "═")] if title else []
     for section in sections:
         parts += [_heading(section.title, "─"), *(_block(b, columns) for b in section.blocks)]
     text = "\n\n".join(parts).replace(_GLUE, " ") + "\n"

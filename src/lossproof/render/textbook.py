@@ -1,7 +1,7 @@
 """How a textbook arranges an expression, whatever it is then set in."""
 
+import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,19 +11,12 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
-from lossproof.formula.functions import EVEN, ODD, Atom, heads, printed, sigmoid
+from lossproof.calculus.lettering import GREEK, LETTERS
+from lossproof.formula.functions import EVEN, ODD, Atom, heads, printed
 from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
 from lossproof.formula.recipe import LABEL, SCORE
 from lossproof.formula.spelling import spelled
 
-_LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
-GREEK = {
-    (str.title if letter.isupper() else str.lower)(
-        unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
-    ): letter
-    for letter in map(chr, _LETTERS)
-}
-LETTERS = GREEK | {"ell": "ℓ", "sigmoid": printed(sigmoid)}
 _OPERATORS = (sp.Derivative, sp.Sum, sp.Product, sp.Limit, sp.Integral)  # act on all to the right
 _ODD: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == ODD), sp.sign)
 _EVEN: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == EVEN), sp.Abs)
@@ -121,6 +114,31 @@ def _factor_place(factor: sp.Expr) -> tuple:
     return ranks.index(True), len(base.args), sp.count_ops(base), sp.default_sort_key(factor)
 
 
+def _ordered_factors(factors: list[sp.Expr]) -> list[sp.Expr]:
+    """With h beside 1 - h, and then as the chain rule gives them: (p - y) v h (1 - h)."""
+    ordered = sorted(factors, key=_factor_place)
+    bases = {factor: factor.base if factor.is_Pow else factor for factor in ordered}
+    pairs = [
+        (a, b)
+        for a, b in itertools.permutations(ordered, 2)
+        if bases[b].is_Add and not bases[a].is_Add and bases[b] == 1 - bases[a]
+    ]
+    if len(bases) < len(ordered):
+        return ordered
+    for a, b in pairs:
+        ordered.remove(a)
+        ordered.insert(ordered.index(b), a)
+    return sorted(ordered, key=lambda f: (not f.is_number, not (pairs and _is_residual(f))))
+
+
+def _is_residual(factor: sp.Expr) -> bool:
+    letters = [term.as_coeff_Mul()[1] for term in factor.args] if factor.is_Add else []
+    names = [
+        x.base.name if x.is_Indexed else x.name for x in letters if x.is_Symbol or x.is_Indexed
+    ]
+    return len(names) == len(letters) == 2 and ROLES.get().label in names
+
+
 def _factors(product: sp.Expr) -> Iterable[sp.Expr]:
     """The factors, undoing SymPy's habits of writing a/2 + b/2 and -tanh(y - z)."""
     base, n = product.args if product.is_Pow and product.exp.is_Integer else (product, 1)
@@ -192,6 +210,8 @@ class Textbook(Printer):
     def _print(self, expr: object, **options: object) -> str:
         if isinstance(expr, sp.Expr) and not expr.is_Mul and list(_factors(expr)) != [expr]:
             return self._print_Mul(expr)
+        if isinstance(expr, Atom):  # its own methods are for SymPy's printers
+            return self._print_Function(expr)
         return str(super()._print(expr, **options))
 
     def _factor(self, expr: sp.Expr) -> str:
@@ -234,7 +254,7 @@ class Textbook(Printer):
         above, below = _under_one_root(above), _under_one_root(below)
         above += [sp.Integer(abs(number.p))] * (abs(number.p) != 1)
         below += [sp.Integer(number.q)] * (number.q != 1)
-        above, below = sorted(above, key=_factor_place), sorted(below, key=_factor_place)
+        above, below = _ordered_factors(above), _ordered_factors(below)
         if below and (stacked := [f for f in above if f.is_Add and _has_fraction(f)]):
             above, after = [f for f in above if f not in stacked], stacked + after
         front = [self._fraction(above, below)] if below else list(map(self._factor, above))
@@ -331,12 +351,3 @@ class Textbook(Printer):
         text = self._print(inner)
         bare = isinstance(inner, sp.Function) and not isinstance(inner, sp.Piecewise)
         return self._product([self._slope("", variables), text if bare else self._brackets(text)])
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """The stem and the subscript: `beta_0` and `beta0` are both ("beta", "0")."""
-    found = re.fullmatch(r"([A-Za-z]+)(\d+)", name) or re.fullmatch(
-        r"([^\W_]+)_(-?[^\W_]+|-?\d+/\d+)", name
-    )
-    is_split = found and ("_" in name or len(found[1]) == 1 or found[1] in LETTERS)  # not expm1
-    return (found[1], found[2]) if found and is_split else (name, "")

@@ -6,28 +6,15 @@ import re
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
-from lossproof.render.textbook import (
-    LETTERS,
-    Textbook,
-    cases,
-    is_in_the_score,
-    looks_like_a_call,
-    split_name,
-)
+from lossproof.calculus.lettering import SUBSCRIPTS, in_unicode, script
+from lossproof.render.textbook import Textbook, cases, is_in_the_score, looks_like_a_call
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
 SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
-SUBSCRIPTS = dict(zip("0123456789+−ijklmn", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗₘₙ", strict=True))
 
 
 def unicode_math(expr: sp.Basic) -> str:
     return str(_UnicodePrinter().doprint(expr))
-
-
-def _script(text: str, small: dict[str, str], mark: str) -> str:
-    if all(letter in small for letter in text):
-        return "".join(small[letter] for letter in text)
-    return mark + (text if re.fullmatch(r"[^\W\d]\w*|\d", text) else f"({text})")
 
 
 def _outside_brackets(text: str) -> str:
@@ -69,18 +56,14 @@ class _UnicodePrinter(Textbook, StrPrinter):
 
     def _raised(self, base: str, exponent: sp.Expr) -> str:
         small = SUPERSCRIPTS if exponent.is_Integer else {}
-        return base + _script(self._print(exponent), small, "^")
+        return base + script(self._print(exponent), small, "^")
 
     def _root(self, radicand: sp.Expr) -> str:
         text = self._print(radicand)
         return "√" + (text if radicand.is_Symbol or radicand.is_Integer else f"({text})")
 
     def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
-        stem, subscript = split_name(name)
-        subscript = LETTERS.get(subscript, subscript.replace("-", "−")) + "".join(
-            map(self._print, indices)
-        )
-        return LETTERS.get(stem, stem) + _script(subscript, SUBSCRIPTS, "_")
+        return in_unicode(name, "".join(map(self._print, indices)))
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
         def power(base: str, n: sp.Expr) -> str:
@@ -121,7 +104,7 @@ class _UnicodePrinter(Textbook, StrPrinter):
 
     def _print_Sum(self, expr: sp.Sum) -> str:
         sign = "Σ" if isinstance(expr, sp.Sum) else "Π"
-        signs = (sign + _script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
+        signs = (sign + script(self._print(i), SUBSCRIPTS, "_") for i in expr.variables)
         return f"{' '.join(signs)} {self._factor(expr.function)}"
 
     _print_Product = _print_Sum

@@ -1,6 +1,7 @@
 """What `derive("softmax")` returns."""
 
 import functools
+from collections.abc import Collection
 
 import sympy as sp
 
@@ -8,17 +9,22 @@ from lossproof import runtime
 from lossproof.algebra.box import Box
 from lossproof.document import Figure, Move, Section, moves
 from lossproof.formula.reading import read
-from lossproof.guard import exact_work, lazy
+from lossproof.guard import lazy
 from lossproof.json_types import Json
 from lossproof.kernels import softmax as shipped
-from lossproof.render.handout import Handout
+from lossproof.render import notebook
+from lossproof.render.handout import ERRORS, PLOT, Handout, Parts
+from lossproof.render.markdown import markdown_blocks
 from lossproof.runtime import Kernels
 from lossproof.softmax import convexity, explain, measure, module, slopes
 from lossproof.softmax.notation import K, S, definition, ell, j, k, p, y, z
 from lossproof.softmax.slopes import result
 from lossproof.verify.report import Report
 
-_PLOT, _ERROR_PLOT = "function.png", "error.png"
+
+class Convexity(convexity.Convexity):
+    def _repr_markdown_(self) -> str:
+        return markdown_blocks(explain.convex().blocks)
 
 
 class SoftmaxDerivation(Handout):
@@ -61,12 +67,13 @@ class SoftmaxDerivation(Handout):
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian."""
         chains = slopes.softmax_slope(), slopes.gradient(), slopes.hessian()
-        return tuple(move for chain in chains for move in moves(chain))
+        found = (move for chain in chains for move in moves(chain))
+        return notebook.Moves.of(found, self.roles)
 
     @property
     def convexity(self) -> convexity.Convexity:
         """The verdict for every number of classes and every label, with its evidence."""
-        return convexity.decide()
+        return notebook.shown(Convexity, convexity.decide())
 
     def verify(self) -> Report:
         """Each generated kernel's status and error, as measured on this machine."""
@@ -76,46 +83,48 @@ class SoftmaxDerivation(Handout):
         """NumPy code on (n, K) scores that is accurate over all of float64."""
         return runtime.shipped(self.name)
 
-    def calculus(self) -> list[Section]:
-        """The sections with the formula, its derivatives, the prediction and the cost."""
-        self.progress("Differentiating")
-        return [explain.formula(), explain.softmax(), explain.derivatives(), explain.cost()]
-
-    def proofs(self) -> list[Section]:
-        """The sections on convexity, and on the case of two classes."""
-        return [explain.convex(), explain.logistic()]
-
-    @exact_work()
-    def sections(self) -> list[Section]:
-        formula, *derived = self.calculus()
-        errors = Figure(_ERROR_PLOT, "Error of the generated code and of the plain formula.")
-        code = explain.stable_forms(), Section("Verification", (*self.verify().blocks(), errors))
-        return [formula, explain.results(_PLOT), *derived, *self.proofs(), *code]
+    def _parts(self, chosen: Collection[str]) -> Parts:
+        caption = "The loss of the scores (z, 0, 0) when class y is true, and its derivatives in z."
+        return {
+            "formula": lambda: [explain.formula()],
+            "results": lambda: [explain.results("convexity" in chosen)],
+            "plot": lambda: [Section("Plot", (Figure(PLOT, caption),))],
+            "link": lambda: [explain.softmax()],
+            "gradient": lambda: [explain.gradient()],
+            "hessian": lambda: [explain.hessian("gradient" in chosen)],
+            "convexity": lambda: [explain.convex()],
+            "prediction": lambda: [explain.prediction()],
+            "cost": lambda: [explain.cost()],
+            "binary": lambda: [explain.logistic()],
+            "code": lambda: [
+                explain.stable_forms(),
+                Section("Verification", (*self.verify().blocks(), ERRORS)),
+            ],
+        }
 
     @lazy
     def _measured(self) -> Report:
         self.progress("Verifying against Arb")
-        return measure.measure(shipped)
+        return notebook.shown(notebook.Report, measure.measure(shipped))
 
-    def _summary(self) -> Json:
+    def _summary(self, chosen: Collection[str]) -> Json:
         return {
             "formula": shipped.FORMULA,
             "let": shipped.LET,
             "assume": list(shipped.ASSUME),
             **{name: str(getattr(self, name)) for name in ("gradient", "hessian", "prediction")},
             "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
-            "convexity": self.convexity.to_json(),
-            "verification": self.verify().to_json(),
+            **({"convexity": self.convexity.to_json()} if "convexity" in chosen else {}),
+            **({"verification": self.verify().to_json()} if "code" in chosen else {}),
         }
 
     def _tests(self) -> str:
         return module.tests()
 
-    def _figures(self) -> dict[str, bytes]:
+    def _figure(self, file: str) -> bytes:
         from lossproof.render import plots
 
-        along = functools.partial(measure.along_first_score, shipped)
-        return {
-            _PLOT: plots.curves_plot(along, Box.around(read("logistic"))),
-            _ERROR_PLOT: plots.error_plot(**vars(measure.error_curves(shipped))),
-        }
+        if file == PLOT:
+            along = functools.partial(measure.along_first_score, shipped)
+            return plots.curves_plot(along, Box.around(read("logistic")))
+        return plots.error_plot(**vars(measure.error_curves(shipped)))

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from lossproof.document import Block, Chain, Figure, Nabla, Section, Text
+from lossproof.document import Block, Chain, Nabla, Section, Text
 from lossproof.render.prose.wording import display, equal, say
 from lossproof.softmax import convexity, matrices, slopes, stable
 from lossproof.softmax.binary import two_classes
@@ -27,38 +27,43 @@ def formula() -> Section:
     return Section("The formula", (say(words, K, k, z[k], y[k]), *defined))
 
 
-def results(plot: str) -> Section:
-    verdict = say("It is convex in the scores, as proved below. The prediction is {}.", p.label)
-    caption = "The loss of the scores (z, 0, 0) when class y is true, and its derivatives in z."
-    return Section("Results", (*_as_vectors(), verdict, Figure(plot, caption)))
+def results(has_proof: bool) -> Section:
+    words = f"It is convex in the scores{', as proved below' * has_proof}. The prediction is {{}}."
+    return Section("Results", (*_as_vectors(), say(words, p.label)))
 
 
 def softmax() -> Section:
-    delta = "The Kronecker delta {} is 1 if {} and 0 otherwise, so it picks one term out of a sum."
     blocks = (
         say("The {} are positive, and they add up to 1:", p[k]),
         slopes.sum_of_probabilities(),
-        say(delta, sp.KroneckerDelta(j, k), sp.Eq(j, k)),
-        slopes.denominator_slope(),
-        slopes.softmax_slope(),
         Text("In the scores, the loss is"),
         slopes.log_sum_exp(),
     )
     return Section("The softmax", blocks)
 
 
-def derivatives() -> Section:
+def _softmax_slope() -> tuple[Block, ...]:
+    delta = "The Kronecker delta {} is 1 if {} and 0 otherwise, so it picks one term out of a sum."
+    words = say(delta, sp.KroneckerDelta(j, k), sp.Eq(j, k))
+    return words, slopes.denominator_slope(), slopes.softmax_slope()
+
+
+def gradient() -> Section:
+    vector = Text("As a column vector, it is"), _as_vectors()[0]
+    return Section("Gradient", (*_softmax_slope(), slopes.gradient(), *vector))
+
+
+def hessian(follows_gradient: bool) -> Section:
+    checks = "Each step is proved for a symbolic {}, and was checked again for 2 and 3 classes."
+    parts = () if follows_gradient else _softmax_slope()
+    matrix = Text("As a matrix, it is"), _as_vectors()[1]
+    return Section("Hessian", (*parts, slopes.hessian(), *matrix, say(checks, K)))
+
+
+def prediction() -> Section:
+    words = "The gradient {} vanishes at {}, which is therefore the prediction."
     root = sp.Eq(y[j], slopes.prediction())
-    checks = "Each step was checked for a symbolic {}, and again written out for 2 and 3 classes."
-    blocks: tuple[Block, ...] = (
-        slopes.gradient(),
-        say("This vanishes at {}, which is therefore the prediction. Differentiate again:", root),
-        slopes.hessian(),
-        Text("As a column vector and a matrix, they are"),
-        *_as_vectors(),
-        say(checks, K),
-    )
-    return Section("Gradient and Hessian", blocks)
+    return Section("Prediction", (say(words, slopes.result(slopes.gradient()), root),))
 
 
 def convex() -> Section:

@@ -1,22 +1,25 @@
 """The calculus as sections of a document."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 import sympy as sp
 
+from lossproof.calculus.kinks import assemble
 from lossproof.calculus.layout import length
-from lossproof.calculus.rules import spelled
+from lossproof.calculus.lettering import spelled
 from lossproof.calculus.smooth import ATOMS, MAX_LINE
 from lossproof.calculus.steps import Calculus, Case, at_label
 from lossproof.calculus.witness import DIGITS, POINTS
 from lossproof.document import ELL, Block, Chain, Section, Step, Text
-from lossproof.facts import Predicted
 from lossproof.formula.domain import Domain
-from lossproof.formula.functions import Phi, phi
-from lossproof.formula.reading import Formula
+from lossproof.render.prose.joins import Joins
 from lossproof.render.prose.likelihood import from_density
+from lossproof.render.prose.notation import definitions
 from lossproof.render.prose.wording import equal, listed, say, within
 
+_NAMES = "gradient", "Hessian"
+_MARKS = {"proved": "", "checked": " (checked numerically)", "unchecked": " (not checked)"}
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
 
@@ -24,11 +27,6 @@ _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may becom
 def slope(z: sp.Symbol, order: int) -> sp.Expr:
     """The name of the loss's derivative."""
     return ELL(z).diff(z, order)
-
-
-def _predicted(formula: Formula) -> sp.Symbol:
-    name = formula.label.name
-    return sp.Symbol("ŷ" if name == "y" else f"{name}_pred")
 
 
 def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
@@ -87,44 +85,60 @@ def formula_section(calculus: Calculus) -> Section:
         z,
         *([" and the label is ", formula.label] if formula.has_label else []),
     ]
-    atoms = [sp.Eq(a(z), a.definition(z), evaluate=False) for a in calculus.atoms if a is not Phi]
-    sentences = [*roles, ", with ", *domains, "."]
-    sentences += [" As usual, ", *listed([atom] for atom in atoms), "."] if atoms else []
-    if Phi in calculus.atoms:
-        sentences += [" The standard normal distribution function is ", Phi(z), ", with slope "]
-        sentences += [phi(z), "."]
+    sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, z)]
     return Section("The formula", (*blocks, Text(*sentences)))
 
 
-def results(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
-    yield from equation(slope(calculus.formula.score, 1), calculus.slopes[0], "gradient")
-    yield from equation(slope(calculus.formula.score, 2), calculus.slopes[1], "Hessian")
-    if prediction is not None:
-        yield from equation(_predicted(calculus.formula), calculus.named(prediction), "prediction")
+def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
+    for order, name in enumerate(_NAMES, 1):
+        whole = _whole(calculus, joins, order)
+        yield from equation(slope(calculus.formula.score, order), whole, name)
 
 
-def derivative_sections(calculus: Calculus) -> list[Section]:
-    gradient, hessian = (tuple(_derivative(calculus, order)) for order in (0, 1))
-    checked = (
-        f"Each step was checked against the one before, to {DIGITS} digits in ball arithmetic, at "
-        f"up to {POINTS} points of the domain."
-    )
+def _whole(calculus: Calculus, joins: Joins, order: int) -> sp.Expr:
+    """A derivative, with no value where its pieces meet unless it is shown to have one."""
+    whole = calculus.slopes[order - 1]
+    if joins.is_smooth(order) or not isinstance(whole, sp.Piecewise):
+        return whole
+    inside = [(calculus.inside(case), case.slope(order - 1)) for case in calculus.cases]
+    return assemble(inside, otherwise=False)
+
+
+def section(calculus: Calculus, joins: Joins, order: int, chosen: Collection[str]) -> Section:
+    """The gradient (`order` 1) or the Hessian, which derives its own parts if it stands alone."""
+    parts = calculus.parts(order - 1)
+    if order > 1 and "gradient" not in chosen:
+        parts = calculus.parts(0) + parts
+    blocks = [*_derivative(calculus, parts, order - 1), *joins.explained(order)]
+    if order > 1 or "hessian" not in chosen:
+        blocks.append(_standing(calculus))
+    return Section("Hessian" if order > 1 else "Gradient", tuple(blocks))
+
+
+def _standing(calculus: Calculus) -> Text:
+    points = f"to {DIGITS} digits in ball arithmetic, at up to {POINTS} points of the domain"
+    statuses = [step.status for _, chain in calculus.chains() for step in chain.steps]
+    if (proved := statuses.count("proved")) == len(statuses):
+        return Text(f"Each step is proved exactly, and was also checked numerically, {points}.")
+    words = f"Of the {len(statuses)} steps to the two derivatives, {proved} are proved exactly."
+    if checked := statuses.count("checked"):
+        words += f" Another {checked} were only checked numerically, {points}."
     if calculus.unchecked:
-        checked += f" For {calculus.unchecked} of them no point was found at which they are real."
-    return [Section("Gradient", gradient), Section("Hessian", (*hessian, Text(checked)))]
+        words += f" For {calculus.unchecked}, no point was found at which they are real."
+    return Text(words)
 
 
 def _shortened(chain: Chain) -> Chain:
-    """`chain` without the lines that are too long to print."""
-    kept = [step for step in chain.steps if length(step.result) <= 2 * MAX_LINE]
-    return Chain(chain.start, tuple(kept))
+    """`chain` without the lines that are too long to print, and with a mark on any not proved."""
+    kept = (step for step in chain.steps if length(step.result) <= 2 * MAX_LINE)
+    return Chain(chain.start, tuple(replace(s, rule=s.rule + _MARKS[s.status]) for s in kept))
 
 
 def _printable(chains: Iterable[Chain]) -> Iterator[Block]:
     for chain in chains:
         if (short := _shortened(chain)).steps:
             yield short
-        if short.steps[-1:] != chain.steps[-1:]:
+        if length(chain.steps[-1].result) > 2 * MAX_LINE:
             yield Text("The rules of differentiation give a long result:")
             yield from equation(chain.start, chain.steps[-1].result)
 
@@ -134,9 +148,11 @@ def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
     whole, in_z = calculus.slopes[order], calculus.in_z[order]
     *chains, last = case.work[order]
     if len(calculus.cases) > 1:
-        yield Text("Where ", case.condition, ":")
+        yield Text("Where ", calculus.inside(case), ":")
     elif (names := [n for n in calculus.names if whole.has(n)]) and _is_repeated(calculus, order):
-        last = Chain(last.start, (*last.steps, Step(f"definition of {spelled(*names)}", in_z)))
+        again = Chain(last.start, (Step(f"definition of {spelled(*names)}", in_z),))
+        proved = [s for s in calculus.justified(again, sp.true).steps if s.status == "proved"]
+        last = Chain(last.start, (*last.steps, *proved))
     if not order:
         yield from _printable(calculus.own_parts(case))
     if case.expansion and not order:
@@ -158,10 +174,10 @@ def _is_repeated(calculus: Calculus, order: int) -> bool:
     return plain <= min(_MAX_REPEATED, named + _MAX_GROWTH)
 
 
-def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
+def _derivative(calculus: Calculus, parts: list[Chain], order: int) -> Iterator[Block]:
     whole = calculus.slopes[order]
-    if parts := calculus.parts(order):
-        yield Text("One more derivative is needed:" if order else "First the parts, inside out:")
+    if parts:
+        yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
         yield from _printable(parts)
         yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
     if len(calculus.cases) > 1 and not order:
@@ -174,37 +190,3 @@ def _derivative(calculus: Calculus, order: int) -> Iterator[Block]:
             sp.Eq(slope(calculus.formula.score, order + 1), whole, evaluate=False),
             ".",
         )
-    if not order and (len(calculus.cases) > 1 or calculus.loss.has(sp.Abs)):
-        yield Text(
-            "Should two pieces meet in a kink or a jump, there is no derivative at that point, "
-            "and the generated code follows a convention."
-        )
-
-
-_WHY = {
-    "mean": "The gradient is linear in the label, so the expected loss is least where the loss at "
-    "the mean label is. The score {} is proved to minimise that when the mean is",
-    "best label": "The score {} is proved to minimise the loss at this label, which need not be "
-    "the mean:",
-    "given": "This prediction for the score {} was given, not derived:",
-}
-
-
-def prediction_section(calculus: Calculus, prediction: sp.Expr, kind: Predicted) -> Section:
-    formula, prediction = calculus.formula, calculus.named(prediction)
-    z, predicted = formula.score, _predicted(formula)
-    if kind != "probability":
-        return Section("Prediction", (say(_WHY[kind], z), *equation(predicted, prediction)))
-    low, high = (at_label(label)(z).diff(z) for label in formula.label_values)
-    template = (
-        "Let {} have probability {}, and let a subscript give the label. The expected loss is "
-        "stationary at the score {} when {}, so that score predicts"
-    )
-    balance = equal((1 - predicted) * low + predicted * high, 0)
-    why = say(template, equal(formula.label, formula.label_values[1]), predicted, z, balance)
-    steps = Step("solve", low / (low - high)), Step("the gradient at each label", prediction)
-    proved = Text(
-        "The two labels' losses move in opposite directions, so this lies between 0 and 1, and "
-        "the score is proved to minimise the expected loss there."
-    )
-    return Section("Prediction", (why, _shortened(Chain(predicted, steps)), proved))

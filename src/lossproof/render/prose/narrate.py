@@ -15,6 +15,7 @@ from lossproof.prove.evidence import Piece, Rule, Sign
 from lossproof.prove.partition import Chart
 from lossproof.prove.search.rewrites import is_short
 from lossproof.render.prose import wording
+from lossproof.render.prose.limits import Approach
 from lossproof.render.prose.wording import display, equal, listed, phrase, say, signed, within
 
 MAX_LISTED = 4  # intervals that are named one by one
@@ -134,6 +135,8 @@ class Narrator:
             value = [equal(start, anchor.expr)]
         else:
             value = phrase("{} = {}", start, signed(anchor.expr, anchor.signs))
+        if isinstance(start, sp.Limit):
+            yield from Approach(x, wording.number(end), proof.side, box).argument(proof.expr)
         trend, claim = wording.DIRECTIONS.get(change.signs, "constant"), signed(name, proof.signs)
         yield say("So {} is {}. Since {}, it follows that {}.", name, trend, value, claim)
         if anchor.rule is not Rule.RANGE and len(anchor.signs - {0}) == 1:

@@ -11,7 +11,7 @@ from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
-from lossproof.prove.convexity import Convexity
+from lossproof.prove.convexity import Convexity, Verdict
 from lossproof.prove.evidence import Proof
 from lossproof.prove.search.shape import Tails, tails
 from lossproof.render.prose import wording
@@ -37,10 +37,11 @@ class _Model:
         return sp.Sum(term, (self.i, 1, self.m)) / self.m
 
 
-def section(formula: Formula, convexity: Convexity) -> Section:
-    model = _Model(formula)
-    blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
-    return Section("The minimum of the cost", (*blocks, _uniqueness(convexity, model)))
+def sections(formula: Formula, convexity: Convexity) -> Iterator[Section]:
+    if convexity.verdict is Verdict.CONVEX and formula.has_label:
+        model = _Model(formula)
+        blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
+        yield Section("The minimum of the cost", (*blocks, _uniqueness(convexity, model)))
 
 
 def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
@@ -62,7 +63,7 @@ def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
     steps = (
         Step(f"at {t} = 0", model.mean(along)),
         Step("chain rule, twice", model.mean(term)),
-        wording.conclusion("no curvature and no square is negative", signs),
+        wording.conclusion("each term is a square times ℓ″, which is at least 0", signs),
     )
     yield Chain(v.T * model.H * v, steps)
     yield say(
@@ -86,9 +87,12 @@ def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
     if not found:
         yield say("Whether a minimum exists was not established.")
         return
-    rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
-    yield say("Whether a minimum exists depends on the limits of the loss:")
-    yield Table(("case", *(wording.towards(model.score, end) for end in (-sp.oo, sp.oo))), rows)
+    if len(found) == 1 or _are_two_labels(found, model):  # "The two cases" has their table
+        yield say("Whether a minimum exists depends on the limits of the loss.")
+    else:
+        rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
+        yield say("Whether a minimum exists depends on the limits of the loss:")
+        yield Table(("case", *(wording.towards(model.score, end) for end in (-sp.oo, sp.oo))), rows)
     if any(-sp.oo in (case.low, case.high) for case in found):
         yield say("The loss can fall without bound, so the cost may have no minimum.")
     elif all(case.low == case.high == sp.oo for case in found):
@@ -98,41 +102,41 @@ def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
         )
         yield say(template, model.v, model.moves)
     else:
-        yield from _escapes(found, bool(convexity.strict), model)
+        yield from _bounded_tails(found, bool(convexity.strict), model)
 
 
-def _escapes(found: list[Tails], strict: bool, model: _Model) -> Iterator[Block]:
+def _bounded_tails(found: list[Tails], strict: bool, model: _Model) -> Iterator[Block]:
     """The directions along which every row that moves runs into a bounded tail."""
     down = [case for case in found if case.low != sp.oo]
     up = [case for case in found if case.high != sp.oo]
     ways = ((">", up), ("<", down))
     moves = [_move(relation(model.u_i, operator, 0), cases) for operator, cases in ways if cases]
     template = (
-        "Call {} an escape if {} and each score that it moves goes towards a finite limit of its "
-        "loss: {}. Along any other direction that moves a score, some row's loss rises without "
-        "bound while all are bounded below. So a minimum exists if there is no escape."
+        "Along a direction {} with {}, some row's loss rises without bound while all are bounded "
+        "below, unless each score that moves goes towards a finite limit of its loss: {}. So a "
+        "minimum exists if no direction moves the scores only in that way."
     )
     if strict:
         template += (
-            " A strictly convex loss falls towards a finite limit and never reaches it, so along "
-            "an escape the cost falls for ever, and there is no minimum."
+            " If one does, there is no minimum: a strictly convex loss never reaches a finite "
+            "limit, so the cost keeps falling along it."
         )
     yield say(template, model.v, model.moves, listed(moves, "or"))
-    penalty = "With an L2 penalty on the weights, only the intercept can escape"
-    classes = [
-        case
-        for case in found
-        if case.domains.keys() == {model.label} and case.domains[model.label].values
-    ]
-    if len(found) == len(classes) == 2 and len(up) == len(down) == 1 and up != down:
+    penalty = "With an L2 penalty on the weights, only the intercept can grow without bound"
+    if _are_two_labels(found, model) and len(up) == len(down) == 1 and up != down:
         template = (
-            "An escape is a hyperplane that separates the two classes, with rows on it allowed. "
-            "So a minimum exists {} the classes cannot be separated. {}, so it is enough that "
-            "both classes occur."
+            "Such a direction gives a hyperplane that separates the two classes, with rows on it "
+            "allowed. So a minimum exists {} the classes cannot be separated. {}, so it is enough "
+            "that both classes occur."
         )
         yield say(template, "exactly when" if strict else "if", penalty)
     else:
         yield say("{}.", penalty)
+
+
+def _are_two_labels(found: list[Tails], model: _Model) -> bool:
+    y = model.label
+    return len(found) == 2 and all(c.domains.keys() == {y} and c.domains[y].values for c in found)
 
 
 def _move(move: sp.Basic, cases: list[Tails]) -> Parts:

@@ -7,50 +7,72 @@ import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
-from lossproof.calculus.rules import spelled
+from lossproof.calculus.lettering import spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.functions import sigmoid
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
+from lossproof.prove.convexity import open_gap
 from lossproof.prove.facts.prediction import derived
 from lossproof.prove.partition import Chart
 from lossproof.prove.search.shape import Shape, link
 from lossproof.render.prose import wording
+from lossproof.render.prose.limits import Approach
 from lossproof.render.prose.narrate import Narrator
 from lossproof.render.prose.wording import DIRECTIONS, equal, listed, phrase, relation, say
 
 
-def sections(formula: Formula, narrator: Narrator) -> Iterator[Section]:
-    box, inner = Box.around(formula), link(formula)
-    boundary: tuple[Block, ...] = ()
-    if inner is not None:
-        name, shape = _name(formula, inner), Shape(_opened(inner, box.score), box)
-        shown = equal(name(formula.score), inner)
-        definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
-        boundary = tuple(_threshold(name, shape))
-        blocks = tuple(_properties(name, shape, narrator))
-        if blocks and formula.has_label:
-            intro = say("The score enters the loss only through {}.", definition)
-            yield Section("Properties of the inverse link", (intro, *blocks))
-        elif blocks:
-            opening = [] if shape.expr == inner else [say("Write {}.", definition)]
-            yield Section("Properties of the function", (*opening, *blocks))
-    cases = _cases(formula, box)
-    if cases and not boundary:
-        boundary = tuple(_cheaper_label(formula, Shape(cases[0] - cases[1], box), narrator))
-    if cases and (found := derived(formula)) and found.kind == "probability":
-        # Classes follow the prediction, which in a weighted loss is not the link.
-        predicted, gap = Shape(found.expr, box), Shape(cases[0] - cases[1], box)
-        linked = None if inner is None else Shape(inner, box).crossing(sp.S.Half)
-        places = [z for z in (linked, gap.crossing(sp.S.Zero)) if z is not None]
-        if found.expr != inner and not all(predicted.at(z) == sp.S.Half for z in places):
-            name = sp.Function(_free_name(formula, "q", "r"))
-            given = say("The prediction is {}.", equal(name(box.score), found.expr))
-            boundary = (given, *blocks) if (blocks := tuple(_threshold(name, predicted))) else ()
-    if boundary:
-        yield Section("The decision boundary", boundary)
-    if cases:
+def link_sections(formula: Formula) -> Iterator[Section]:
+    if (inner := link(formula)) is None or open_gap(formula):
+        return
+    name, shape = _name(formula, inner), Shape(_opened(inner, formula.score), Box.around(formula))
+    shown = equal(name(formula.score), inner)
+    definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
+    blocks = tuple(_properties(name, shape, Narrator()))
+    if blocks and formula.has_label:
+        intro = say("The score enters the loss only through {}.", definition)
+        yield Section("Properties of the inverse link", (intro, *blocks))
+    elif blocks:
+        opening = [] if shape.expr == inner else [say("Write {}.", definition)]
+        yield Section("Properties of the function", (*opening, *blocks))
+
+
+def case_sections(formula: Formula) -> Iterator[Section]:
+    box = Box.around(formula)
+    if (cases := _cases(formula, box)) and not open_gap(formula):
         yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
+
+
+def boundary_sections(formula: Formula) -> Iterator[Section]:
+    if not open_gap(formula) and (blocks := tuple(_boundary(formula, Box.around(formula)))):
+        yield Section("The decision boundary", blocks)
+
+
+def _boundary(formula: Formula, box: Box) -> Iterator[Block]:
+    """Classes follow the prediction, which in a weighted loss is not the link."""
+    z, inner, cases = formula.score, link(formula), _cases(formula, box)
+    found = derived(formula) if cases else None
+    share = found.expr if found and found.kind == "probability" else None
+    share = formula.prediction if cases and formula.prediction is not None else share
+    linked = None if inner is None else Shape(_opened(inner, z), box)
+    if share is not None and share != inner:
+        name, shape = sp.Function(wording.predicted(formula).name), Shape(share, box)
+        if blocks := list(_threshold(name, shape)):
+            yield from (say("The prediction is {}.", equal(name(z), share)), *blocks)
+            half = linked.crossing(sp.S.Half) if linked and {*linked.limits} == {0, 1} else None
+            if half is not None and not normal.same(half, shape.crossing(sp.S.Half), box):
+                template = "That need not be where {}, since {} is not the predicted probability."
+                yield say(template, equal(inner, sp.S.Half), inner)
+            return
+    elif linked and (blocks := list(_threshold(_name(formula, inner), linked))):
+        yield from blocks
+        return
+    if (
+        cases
+        and (place := (gap := Shape(cases[0] - cases[1], box)).crossing(sp.S.Zero)) is not None
+    ):
+        agrees = share is None or Shape(share, box).at(place) == sp.S.Half
+        yield from _cheaper_label(formula, gap, place, Narrator()) if agrees else ()
 
 
 def _opened(inner: sp.Expr, z: sp.Symbol) -> sp.Expr:
@@ -88,6 +110,9 @@ def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Ite
         values += [] if value is None else [equal(wording.limit_of(f, z, end, side), value)]
     if values:
         yield say("It has {}.", listed([value] for value in values))
+    for end, side, value in zip(shape.ends, (1, -1), shape.limits, strict=True):
+        if value is not None and len(shape.pieces) == 1:
+            yield from Approach(z, end, side, shape.box).argument(shape.expr)
     if signs := shape.direction:
         joined = "continuous and " * (len(shape.pieces) > 1)
         yield say("It is {}:", joined + DIRECTIONS.get(signs, "constant"))
@@ -146,9 +171,9 @@ def _threshold(name: sp.FunctionClass, shape: Shape) -> Iterator[Block]:
     yield say(template, sp.S.Half, name(shape.box.score), equal(shape.box.score, z))
 
 
-def _cheaper_label(formula: Formula, gap: Shape, narrator: Narrator) -> Iterator[Block]:
+def _cheaper_label(formula: Formula, gap: Shape, z: sp.Expr, narrator: Narrator) -> Iterator[Block]:
     """Without such a link: where the two labels cost the same."""
-    if gap.direction not in (POSITIVE, NEGATIVE) or (z := gap.crossing(sp.S.Zero)) is None:
+    if gap.direction not in (POSITIVE, NEGATIVE):
         return
     d = sp.Function(_free_name(formula, "d", "gap"))
     low, high = (equal(formula.label, label) for label in formula.label_values)

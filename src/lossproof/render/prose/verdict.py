@@ -7,11 +7,11 @@ import sympy as sp
 
 from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, ZERO, Box
-from lossproof.calculus.rules import spelled
+from lossproof.calculus.lettering import spelled
 from lossproof.document import ELL, Block, Chain, Section, Table
 from lossproof.formula.domain import REALS
 from lossproof.prove import partition
-from lossproof.prove.convexity import Convexity
+from lossproof.prove.convexity import Convexity, Verdict
 from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Region, Rule, Witness
 from lossproof.prove.partition import Chart
 from lossproof.render.prose import wording
@@ -38,9 +38,17 @@ _TOPICS = {
 }
 
 
-def section(convexity: Convexity, narrator: Narrator) -> Section:
+def summary(convexity: Convexity, has_proof: bool) -> Block:
+    z, verdict = convexity.box.score, convexity.verdict
+    if verdict is Verdict.UNKNOWN:
+        return say("Whether it is convex in {} is unknown.", z)
+    below = f", as {'proved' if convexity.proof else 'shown'} below" * has_proof
+    return say(f"It is {'strictly ' * bool(convexity.strict)}{verdict} in {{}}{below}.", z)
+
+
+def section(convexity: Convexity) -> Section:
     if convexity.proof:
-        return Section("Convexity", tuple(_convex(convexity, convexity.proof, narrator)))
+        return Section("Convexity", tuple(_convex(convexity, convexity.proof, Narrator())))
     witness, z = convexity.witness, convexity.box.score
     blocks = _counterexample(witness, z) if witness else _unknown(convexity.obstacle, z)
     return Section("Convexity", (*blocks, *_regions(convexity.regions, z)))

@@ -18,7 +18,7 @@ from lossproof.algebra.box import (
     exact,
     is_finite,
 )
-from lossproof.calculus.rules import spelled
+from lossproof.calculus.lettering import spelled
 from lossproof.document import Chain, Step, Text
 from lossproof.formula.domain import REALS, Bound, Domain
 from lossproof.formula.reading import Formula
@@ -40,6 +40,13 @@ def names_in(formula: Formula) -> Box:
         formula.score,
         formula.label,
     )
+
+
+def predicted(formula: Formula) -> sp.Symbol:
+    """The prediction's name: ŷ, unless that is the user's for something of their own."""
+    hat, names = f"{formula.label}_hat", names_in(formula)
+    is_taken = any(s.name.replace("_", "") == hat.replace("_", "") for s in names)
+    return names.fresh(*(["q", "r", "P"] if is_taken or "_" in formula.label.name else [hat]))
 
 
 def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:

@@ -1,0 +1,59 @@
+"""Results that a notebook shows as typeset maths. Each is otherwise what it extends."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, TypeVar
+
+import sympy as sp
+
+from lossproof.document import Block, Chain, Move, Step, Text
+from lossproof.prove import convexity
+from lossproof.render.markdown import markdown_blocks
+from lossproof.render.prose import verdict
+from lossproof.render.textbook import Roles, printing
+from lossproof.verify import report
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Shown = TypeVar("Shown")
+
+
+def shown(kind: Callable[..., Shown], plain: "DataclassInstance") -> Shown:
+    """`plain` as the subclass `kind`."""
+    return kind(**{field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)})
+
+
+class Convexity(convexity.Convexity):
+    def _repr_markdown_(self) -> str:
+        label = self.box.label
+        with printing(Roles(self.box.score.name, label.name if label else "")):
+            return markdown_blocks(verdict.section(self).blocks)
+
+
+class Report(report.Report):
+    def _repr_markdown_(self) -> str:
+        measured = self.blocks() if self.kernels else ()
+        return markdown_blocks([*measured, *([Text(self.refusal)] if self.refusal else [])])
+
+
+class Moves(tuple[Move, ...]):
+    roles = Roles()
+
+    @classmethod
+    def of(cls, moves: Iterable[Move], roles: Roles) -> "Moves":
+        found = cls(moves)
+        found.roles = roles
+        return found
+
+    def _repr_markdown_(self) -> str:
+        with printing(self.roles):
+            return markdown_blocks(self._blocks())
+
+    def _blocks(self) -> Iterator[Block]:
+        for place, (where, moves) in enumerate(groupby(self, lambda move: move.where)):
+            if place or where != sp.true:
+                yield Text("In every piece:") if where == sp.true else Text("Where ", where, ":")
+            for quantity, run in groupby(moves, lambda move: move.quantity):
+                yield Chain(quantity, tuple(Step(move.rule, move.result) for move in run))

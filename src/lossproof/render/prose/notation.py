@@ -1,0 +1,49 @@
+"""The named functions, each defined where a document first uses it."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import sympy as sp
+
+from lossproof.calculus.smooth import ATOMS
+from lossproof.document import Block, Chain, Section, Table, Text
+from lossproof.formula.functions import Phi, phi
+from lossproof.render.prose.wording import Parts, equal, listed, phrase
+
+
+def definitions(atoms: Collection[sp.FunctionClass], z: sp.Symbol) -> Parts:
+    """Sentences that define `atoms`, each after a space."""
+    defined = [[equal(a(z), a.definition(z))] for a in atoms if a is not Phi]
+    sentences = phrase(" As usual, {}.", listed(defined)) if defined else []
+    if Phi in atoms:
+        template = " The standard normal distribution function is {}, with slope {}."
+        sentences += phrase(template, Phi(z), phi(z))
+    return sentences
+
+
+def with_functions_defined(
+    sections: Iterable[Section], defined: Iterable[sp.FunctionClass], z: sp.Symbol
+) -> list[Section]:
+    """A proof or a prediction may bring in σ where the formula has none."""
+    known, found = set(defined), []
+    for section in sections:
+        used = sp.Tuple(*(x for block in section.blocks for x in _maths(block)))
+        known.update(atom for atom in ATOMS if used.has(atom) and used.has(atom.definition(z)))
+        new = [atom for atom in ATOMS if atom not in known and used.has(atom)]
+        known.update(new)
+        first, *rest = definitions(new, z) or [""]
+        note = [Text(str(first).lstrip(), *rest)] if new else []
+        found.append(Section(section.title, (*section.blocks, *note)))
+    return found
+
+
+def _maths(block: Block) -> Iterator[sp.Basic]:
+    match block:
+        case Text(parts):
+            cells = list(parts)
+        case Chain(start, steps):
+            cells = [start, *(step.result for step in steps)]
+        case Table(_, rows):
+            cells = [cell for row in rows for cell in row]
+        case _:
+            cells = []
+    return (cell for cell in cells if not isinstance(cell, str))
