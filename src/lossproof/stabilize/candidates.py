@@ -153,6 +153,10 @@ class Candidates:
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]
                 yield self._rewritten(termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2), wanted)
+            for pick in (0, -1):
+                if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
+                    arranger = Arranger(Field(leaves, Logs.NEAR_ONE), 2)
+                    yield self._rewritten([[e] for e in related], arranger, wanted)
 
     def _rewritten(
         self, sums: list[list[sp.Expr]], arranger: Arranger, wanted: Callable[[int], bool]
@@ -168,6 +172,20 @@ class Candidates:
             offer.features.extend(arranger.arrange(x, 0).node for x in list(field.features))
         self.work += arranger.work
         return offer
+
+
+def _over_one_exponential(expr: sp.Expr, pick: int) -> sp.Expr:
+    """exp((2-p) z) as exp((1-p) z) exp(z), so that a sum of the two has a common factor.
+
+    Apart, each may be so far beyond float64 that even wide numbers cannot tell which is greater.
+    """
+    scaled = [e.exp for e in sp.ordered(expr.atoms(sp.exp)) if len(e.free_symbols) > 1]
+    changes = {}
+    for u in scaled:
+        rest = sp.expand(u - scaled[pick])
+        if rest.has(_RESIDUAL) and rest.free_symbols < u.free_symbols:
+            changes[sp.exp(u)] = sp.Mul(sp.exp(scaled[pick]), sp.exp(rest))
+    return expr.xreplace(changes)
 
 
 def _with_tanh(expr: sp.Expr) -> sp.Expr:

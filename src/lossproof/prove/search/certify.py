@@ -77,7 +77,7 @@ class Certifier:
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         z = box.score
         edges = [self.divided(expr, box, obstacle), self.in_gaps(expr, box)]
-        if obstacle and obstacle.box.relations:
+        if all(box[x] == REALS for x in box if box.is_tied(x)):  # so a gap loses no bound
             edges.reverse()
         ways = [self.composed(expr, box), itertools.chain(*edges)]
         if obstacle and obstacle.topic == "smooth":  # as in y log y, which wants y = 0 set apart
