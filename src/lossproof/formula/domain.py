@@ -1,6 +1,8 @@
 """The values that one symbol may take."""
 
+import functools
 import math
+import operator
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -102,6 +104,10 @@ class Domain:
 
     def float_limits(self) -> tuple[float, float]:
         """The least and the greatest float64 inside. A closed end is its nearest float."""
+        return self._float_limits
+
+    @functools.cached_property  # a sampler asks for them at every point
+    def _float_limits(self) -> tuple[float, float]:
         low, high = float(self.low), float(self.high)
         return (
             low if self.low_closed else math.nextafter(low, math.inf),
@@ -114,10 +120,10 @@ class Domain:
     def holds(self, x: "Array") -> "Mask": ...
     def holds(self, x: "float | Array") -> "bool | Mask":
         """As generated code tests a float: each number of the domain is its nearest float."""
-        low, high = self.float_limits()
-        inside = (low <= x) & (x <= high)
         if self.values:
-            inside &= sum(x == float(value) for value in self.values) > 0
+            return functools.reduce(operator.or_, (x == float(value) for value in self.values))
+        low, high = self._float_limits
+        inside = (low <= x) & (x <= high)
         for hole in self.holes:
             inside &= x != float(hole)
         return inside & (x % 1 == 0) if self.is_whole else inside

@@ -21,6 +21,7 @@ Point = dict[str, float]
 _HUGE = sys.float_info.max
 _FLOATS = Domain(-Fraction(_HUGE), Fraction(_HUGE), True, True)
 _MOST_ATTEMPTS = 1000  # at one point; rounding spoils a few that lie on an edge
+_BY_AN_END, _BY_AN_EDGE = 0.15, 0.3  # shares of the draws: formulas cancel by holes and relations
 _HUGGING = 0.4  # of the points by an edge, the share whose distance is a fraction of its size
 _SPECIAL = (0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0, 5e-324, sys.float_info.min, 1e-300, 1e300, _HUGE)
 # Where exp(exp x), exp(x^2), 1 + exp(-x), exp(2x), exp(x), exp(x/2) and x^2 leave float64.
@@ -43,13 +44,15 @@ class _Sampler:
         self.numbers = sorted({abs(n) for n in numbers} | {1.0})
         self.lines = sorted(set(_lines(parts, self.z)), key=sp.default_sort_key)
         self.assumed = formula.assumed
+        odd = (domain.holes or domain.is_whole for domain in self.domains.values())
+        self.is_plain = not (formula.relations or any(odd))  # so that no draw can fall outside
 
     def point(self) -> Point:
         for _ in range(_MOST_ATTEMPTS):
             if (others := self.others()) is not None:
                 z = self.inside(self.domains[self.z], lambda: self.score(others))
                 point = {s.name: others.get(s, z) for s in self.domains}
-                if self.assumed.admits(point):
+                if self.is_plain or self.assumed.admits(point):
                     return point
         said = ", ".join(self.assumed.described())
         raise FormulaError(f"No float64 values were found that meet all of {said}.")
@@ -61,7 +64,7 @@ class _Sampler:
         if relations:  # so that each symbol is by turns the one that meets the edge
             self.rng.shuffle(symbols)
         for s in symbols:
-            left = room(s, self.domains, relations, found)
+            left = room(s, self.domains, relations, found) if relations else self.domains[s]
             if not (left := left and (left.intersect(_FLOATS) if relations else left)):
                 return None
             found[s] = self.inside(left, lambda: self.other(tame, found))
@@ -76,12 +79,12 @@ class _Sampler:
         ends += [
             (math.nextafter(x, side * math.inf), side) for x in domain.holes for side in (1, -1)
         ]
-        is_tied = bool(self.assumed.relations) or not domain.is_interval
+        by_an_end = _BY_AN_END if self.is_plain else _BY_AN_EDGE
         for _ in range(20):
             x = propose()
-            if ends and (self.rng.random() < 0.15 or not low <= x <= high):
+            if ends and (self.rng.random() < by_an_end or not low <= x <= high):
                 end, side = self.rng.choice(ends)
-                if is_tied and end and self.rng.random() < _HUGGING:
+                if not self.is_plain and end and self.rng.random() < _HUGGING:
                     x = end * self.binade(-60, 0)
                 x = end + side * abs(x)
             if domain.is_whole and math.isfinite(x):

@@ -155,7 +155,7 @@ class Candidates:
                 yield self._rewritten(termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2), wanted)
             for pick in (0, -1):
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
-                    arranger = Arranger(Field(leaves, Logs.NEAR_ONE), 2)
+                    arranger = Arranger(Field(leaves, Logs.NEAR_ONE), 0)
                     yield self._rewritten([[e] for e in related], arranger, wanted)
 
     def _rewritten(
