@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from hypothesis import strategies as st
@@ -32,6 +32,8 @@ __all__ = [
 ]
 
 KINDS = ("plain", "separable", "collinear", "badly scaled")
+_SETTINGS = 4  # of the label and the parameters, whose kinks the scores may sit on
+_GAP = 1 / 64  # between separable classes: one step of the matrices' entries
 
 
 def scores(
@@ -63,7 +65,7 @@ def scores(
     if unknown := values.keys() - {s.name for s in formula.domains if s != formula.score}:
         raise LossproofError(f"The formula has no label or parameter {min(unknown)!r}.")
     return _scores(
-        formula, [setting | values for setting in sampling.settings(Box.around(formula), 4)]
+        formula, [setting | values for setting in sampling.settings(Box.around(formula), _SETTINGS)]
     )
 
 
@@ -123,7 +125,7 @@ def _data_sets(
     mixture = X[:, :-1] @ draw(properties.matrices(width - 1))
     if kind == "separable":
         above = y > (ends[0] + ends[1]) / 2
-        X[:, -1] = mixture + np.where(above, 1, -1) * (np.abs(X[:, -1]) + 1 / 64)
+        X[:, -1] = mixture + np.where(above, 1, -1) * (np.abs(X[:, -1]) + _GAP)
         y = np.where(above, ends[1], ends[0])
     elif kind == "collinear":
         X[:, -1] = mixture
@@ -133,10 +135,10 @@ def _data_sets(
     return X, y
 
 
-def assert_matches_formula(loss: LossLike, *given: Checked, **options: Any) -> None:
+def assert_matches_formula(loss: LossLike, *given: Checked, **options: object) -> None:
     """Takes the arguments of `lossproof.check`, and fails with its report unless that is ok."""
     __tracebackhide__ = True
-    report = check(loss, *given, **options)
+    report = check(loss, *given, **options)  # type: ignore[arg-type]
     if not report.ok:
         raise AssertionError(str(report))
 

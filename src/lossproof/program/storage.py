@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
 
 from lossproof.facts import Facts
 from lossproof.program.kernelset import Program, Result
@@ -69,9 +68,9 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         {key(result): tree(t) for result, t in stored["trees"]},
         stored["convex"],
         stored["smooth"],
-        Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),
+        Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),  # type: ignore[arg-type]
     )
 
 
-def _tuples(data: Any) -> Any:  # JSON's values
+def _tuples(data: object) -> object:
     return tuple(map(_tuples, data)) if isinstance(data, list) else data

@@ -6,7 +6,6 @@ import enum
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import sympy as sp
 
@@ -15,13 +14,14 @@ from lossproof.algebra.box import ANY, NONNEGATIVE, NONZERO, POSITIVE, Box
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.guard import exact_work, lazy
+from lossproof.json_types import Json
 from lossproof.prove import checker
 from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
 from lossproof.prove.search import intervals, refute
 from lossproof.prove.search.certify import EASY, HARD, Aim, Certifier
 
-STEPS = 3000
-SMOOTH_STEPS = 600
+STEPS = 3000  # of search for a proof: a few seconds at worst
+SMOOTH_STEPS = 600  # fewer, since smoothness asks nothing of the second derivative
 
 
 class Verdict(enum.StrEnum):
@@ -70,12 +70,11 @@ class Convexity:
                 raise checker.Rejected("there is no straight piece")
             checker.check_flat(self.flat, self.expr, self.box)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         evidence = {name: getattr(self, name) for name in ("proof", "witness", "flat", "obstacle")}
-        found = {
-            name: item for name, item in (evidence | {"regions": self.regions}).items() if item
-        }
-        return {"verdict": str(self.verdict), "strict": self.strict} | as_json(found)
+        evidence["regions"] = self.regions
+        found = {name: as_json(item) for name, item in evidence.items() if item}
+        return {"verdict": str(self.verdict), "strict": self.strict, **found}
 
 
 def decide(formula: Formula) -> Convexity:

@@ -5,12 +5,12 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import sympy as sp
 
 from lossproof.algebra.box import RELATIONS, Box, Signs
 from lossproof.formula.domain import Domain
+from lossproof.json_types import JsonValue
 
 
 class Rule(enum.StrEnum):
@@ -132,7 +132,7 @@ class Obstacle:
     box: Box
 
 
-def as_json(item: Any) -> Any:
+def as_json(item: object) -> JsonValue:
     """Evidence in plain lists, dicts and strings. Fields that are not in use are left out."""
     if isinstance(item, Domain):
         return item.describe("").strip()

@@ -25,7 +25,7 @@ _NARROWINGS = (
     "{} in [-1e100, 1e100]", "{} in [1e-100, 1e100]", "{} in [-700, 700]", "{} in [1e-6, 1e6]",
     "{} in [-30, 30]", "{} in [0.01, 100]", "{} in [0.1, 10]",
 )  # fmt: skip
-_ORDERS = ("{} <= {}", "{} < {}")  # of two labels or parameters
+_ORDERS = ("{} < {}", "{} <= {}")  # of two labels or parameters
 _MOST_OFFERED = 6  # assumptions: a longer list is no advice
 _DRASTIC = 0.96  # the merit kept for each place down the list
 _CUSHION = 0.3  # the share of the passes that any narrowing is taken to lose, so that none is free

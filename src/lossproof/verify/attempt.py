@@ -23,7 +23,8 @@ from lossproof.verify.measure import Reference
 from lossproof.verify.proof import proved_error
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
-_ROUNDS = 3
+_ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
+_GLANCE = 200  # points: enough to meet most places where a formula is undefined
 _POINTS = 3000  # for each continuous symbol, up to three
 _LESSONS = 300  # misses fed back in one round
 
@@ -40,7 +41,7 @@ class Attempt:
         )
         self.oracle = Oracle(formula, expr)
         self._refer(
-            draw(formula, 200, seed=_ROUNDS + 1)
+            draw(formula, _GLANCE, seed=_ROUNDS + 1)
         )  # an undefined formula is refused before any long work
         planner = Planner(formula, expr)
         for seed in range(1, _ROUNDS + 1):

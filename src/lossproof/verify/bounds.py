@@ -1,7 +1,6 @@
 """A running error analysis: rigorous bounds on rounding error, for one box of inputs."""
 
 import math
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,16 @@ import sympy as sp
 from flint import arb
 
 from lossproof.oracle.balls import enclose
+from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Node, rounded, walk
 
-_UNIT = arb(2) ** -53  # one rounding
-_ULP = arb(2) ** -52  # what exp, log and their kin are assumed to meet
-_UNDERFLOW = arb(2) ** -1074
-_OVERFLOW = arb(2**1024 - 2**970)  # from here on, rounding gives infinity
+_UNIT = arb(FLOAT64.unit)  # one rounding
+_ULP = arb(FLOAT64.epsilon)  # what exp, log and their kin are assumed to meet
+_UNDERFLOW = arb(FLOAT64.smallest)
+# From here on, rounding gives infinity: half way from the largest float to the next power of 2.
+_OVERFLOW = arb((int(FLOAT64.largest) + 2**FLOAT64.max_exponent) // 2)
+_SMALL = 1e-9  # an error so small that doubling its first-order effect covers the rest
+_CLEAR = FLOAT64.smallest_normal * 2**60  # no error that is small takes such a result to underflow
 _ZERO = arb(0)
 
 
@@ -57,7 +60,7 @@ class Bound:
     def relative(self) -> arb:
         """All of the error as a relative one, which must be small."""
         rel = self.rel if self.abs.is_zero() else self.rel + self.abs / self.least
-        _require(rel < 1e-9)
+        _require(rel < _SMALL)
         return rel
 
 
@@ -82,7 +85,7 @@ def analyse(root: Node, inputs: Mapping[str, Bound]) -> Bound | bool:
 def exactly(value: sp.Expr | int) -> Bound:
     value = sp.sympify(value)
     ball, is_float = enclose(value, {}), value.is_Rational and value == sp.Rational(rounded(value))
-    _require(is_float or sys.float_info.min < abs(rounded(value)) < math.inf)
+    _require(is_float or FLOAT64.smallest_normal < abs(rounded(value)) < math.inf)
     return Bound(value, ball.lower(), ball.upper(), _ZERO if is_float else _ULP)
 
 
@@ -111,7 +114,7 @@ def _rounded(
         return exactly(expr)
     reach = (inherited.most + inherited.error) * (1 + _ULP if unit is _ULP else 1)
     _require((reach if peak is None else peak) < _OVERFLOW)
-    underflow = _UNDERFLOW if peak is None and not inherited.least > 1e-290 else _ZERO
+    underflow = _UNDERFLOW if peak is None and not inherited.least > _CLEAR else _ZERO
     return Bound(
         expr,
         low,
@@ -169,14 +172,14 @@ def _exp(x: Bound) -> Bound:
 
 def _expm1(x: Bound) -> Bound:
     """For x <= 0, its slope is at most 1 and its relative condition at most 1."""
-    _require(x.high <= 0 and x.rel < 1e-9 and x.abs < 1e-9)
+    _require(x.high <= 0 and x.rel < _SMALL and x.abs < _SMALL)
     result = _function(lambda e: sp.exp(e) - 1, arb.expm1, x, x.rel / (1 - x.rel), 2 * x.abs)
     return replace(result, high=result.high.min(_ZERO))
 
 
 def _log1p(x: Bound) -> Bound:
     """For x >= 0, likewise."""
-    _require(x.low >= 0 and x.rel < 1e-9 and x.abs < 1e-9)
+    _require(x.low >= 0 and x.rel < _SMALL and x.abs < _SMALL)
     result = _function(lambda e: sp.log(1 + e), arb.log1p, x, x.rel / (1 - x.rel), 2 * x.abs)
     return replace(result, low=result.low.max(_ZERO))
 

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from flint import arb
 
 from lossproof.oracle.points import Point
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle, Truth
-from lossproof.runtime import Array
+from lossproof.program.formats import Array, Mask
 from lossproof.verify.report import KernelReport
+
+Results = TypeVar("Results")
 
 
 class Reference:
@@ -31,7 +33,7 @@ class Reference:
         # Where the formula is undefined, or the oracle cannot tell. Such a point never passes.
         self.unresolved = (np.isnan(self.values) & ~self.exempt).any(axis=0)
 
-    def run(self, function: Callable[..., Any], rows: Any = slice(None)) -> Array:
+    def run(self, function: Callable[..., Results], rows: slice | Mask = slice(None)) -> Results:
         """`function` on these rows, with any NumPy warning an error."""
         with np.errstate(all="raise"):
             return function(**{name: x[rows] for name, x in self.columns.items()})

@@ -23,7 +23,10 @@ from lossproof.program.graph import Node
 from lossproof.stabilize.candidates import direct
 from lossproof.verify.bounds import Bound, Unproved, analyse, exactly
 
-_MOST_BOXES = 60
+_MOST_BOXES = 60  # a kernel that needs more is left as measured
+_ABSOLUTE_SHARE = 2.0**-10  # of the relative bound, set aside for errors of underflow
+_NARROWEST = 0.25  # binades: halving further no longer tightens a bound
+_LONGEST = 200  # operations: past them, SymPy's expansion takes seconds
 _PRECISION = 1200  # bits: enough to tell the largest float plus one from overflow
 
 Cell = dict[sp.Symbol, tuple[float, float]]
@@ -70,10 +73,10 @@ def proved_error(formula: Formula, expr: sp.Expr, index: Index, kernel: Node) ->
 
 
 def _error(bound: Bound | bool) -> float:
-    """In ε. An absolute error either is forgiven, or adds at most a 2^-10 share to the rest."""
-    if isinstance(bound, bool) or not bound.abs < FORGIVEN * 2.0**-11:
+    """In ε. An absolute error either is forgiven, or adds at most its share to the rest."""
+    if isinstance(bound, bool) or not bound.abs < FORGIVEN * _ABSOLUTE_SHARE / 2:
         raise Unproved
-    error = float(bound.rel.upper()) / EPSILON * (1 + 2.0**-10)
+    error = float(bound.rel.upper()) / EPSILON * (1 + _ABSOLUTE_SHARE)
     if not error <= ALLOWED:
         raise Unproved
     return error
@@ -105,7 +108,7 @@ def _halves(box: Cell) -> list[Cell]:
         for s, (low, high) in box.items()
         if low != high
     }
-    if not spans or max(spans.values()) < 0.25:
+    if not spans or max(spans.values()) < _NARROWEST:
         return []
     low, high = box[widest := max(spans, key=spans.__getitem__)]
     middle = math.copysign(math.sqrt(abs(low)) * math.sqrt(abs(high)), low)
@@ -127,7 +130,7 @@ def _piece(pieces: Pieces, inputs: dict[str, Bound], leaves: dict[sp.Symbol, Nod
 def _is_zero(difference: sp.Expr) -> bool:
     """By SymPy's algebra alone, so that the rewriter does not vouch for itself."""
     plain = in_exponentials(difference)
-    if sp.count_ops(plain) > 200:
+    if sp.count_ops(plain) > _LONGEST:
         return False
     plain = plain.replace(sp.log, lambda x: sp.expand_log(sp.log(sp.factor(x))))
     return sp.expand(plain.as_numer_denom()[0]) == 0

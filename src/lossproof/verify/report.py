@@ -3,11 +3,11 @@
 import dataclasses
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from lossproof.document import Block, Table, Text
+from lossproof.json_types import Json, JsonValue
 from lossproof.oracle.reference import ALLOWED, EPSILON
 
 PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
@@ -29,7 +29,7 @@ class KernelReport:
     """The worst measured `error`, `where` it was, on how many `points`, and any `proved` bound."""
 
     error: float
-    where: dict[str, Any]
+    where: Mapping[str, JsonValue]
     points: int
     proved: float | None = None
 
@@ -96,7 +96,7 @@ class Report:
         )
         return Table(header, rows), Text(" ".join(self._notes()))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         def finite(x: float) -> float | None:
             return x if math.isfinite(x) else None
 

@@ -17,7 +17,10 @@ from lossproof.oracle.reference import Truth
 
 Row = dict[str, float]  # a value for each symbol, by name, the score first
 
-_MAX_KINKS = 16
+_MAX_KINKS = 16  # each adds rows to the table of references
+_OFFSETS = np.concatenate([[0], np.geomspace(1e-9, 1e12, 400)])  # about twenty to a decade
+_ROUNDS, _CUTS = 12, 32  # narrow a bracket by 2^60, which leaves neighbouring floats
+_ASIDE = 1e-300  # from a score of 0, which no relative step moves
 
 
 def values_of(symbol: sp.Symbol, box: Box) -> st.SearchStrategy[float]:
@@ -39,9 +42,8 @@ def kinks(formula: Formula, setting: Row) -> list[float]:
     gaps = _gaps(formula.expr, tuple(formula.domains))
     low, high = formula.domains[formula.score].float_limits()
     others = [np.float64(setting[s.name]) for s in formula.domains if s != formula.score]
-    offsets = np.concatenate([[0], np.geomspace(1e-9, 1e12, 400)])
     centres = (0.0, setting.get(formula.label.name, 0.0), *everyday((low, high)))
-    grid = np.unique(np.clip([c + side * offsets for c in centres for side in (1, -1)], low, high))
+    grid = np.unique(np.clip([c + side * _OFFSETS for c in centres for side in (1, -1)], low, high))
     found = set()
     with np.errstate(all="ignore"):
         for gap in gaps:
@@ -49,8 +51,8 @@ def kinks(formula: Formula, setting: Row) -> list[float]:
             changes = np.abs(np.diff(signs)) > 0
             for i in np.flatnonzero(changes)[:_MAX_KINKS]:
                 ends = grid[i : i + 2]
-                for _ in range(12):  # each round narrows the bracket 32 times
-                    points = np.linspace(ends[0], ends[1], 33)
+                for _ in range(_ROUNDS):
+                    points = np.linspace(ends[0], ends[1], _CUTS + 1)
                     first = max(1, int(np.argmax(np.sign(gap(points, *others)) != signs[i])))
                     ends = points[first - 1 : first + 1]
                 short = np.float64(round(float(f"{ends[0]:.14g}"), 20) + 0.0)
@@ -81,5 +83,5 @@ def _sides(truth: Truth, row: Row) -> Iterator[Truth]:
     yield from truth.neighbours()
     score = next(iter(row))
     if row[score] == 0 and isinstance(truth.oracle.tree, Split):
-        beside = (truth.oracle.at({**row, score: z}) for z in (-1e-300, 1e-300))
+        beside = (truth.oracle.at({**row, score: z}) for z in (-_ASIDE, _ASIDE))
         yield from (side for side in beside if side.piece is not truth.piece)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import sympy as sp
 
@@ -23,6 +22,13 @@ from lossproof.prove.facts.prediction import prediction
 from lossproof.runtime import Kernels
 
 _BESIDE = (0.0, 1e-6, 0.125, 0.75)  # distances from zero, the label, each kink and each end
+_SETTINGS = 6  # of the label and the parameters, in the table
+_MOST_KINKS = 8  # that the strategy for scores lists
+_REACHES = (1, 5, 20)  # of the score, within which a bound may be shown to stay open in float64
+_CLEARANCE = 1e-10  # from a bound: far more than rounding could close
+_LARGEST_BOUND = 1e6  # past it, a bound only says how loose interval arithmetic is
+_SHORT, _STEPS_ACROSS = 100, 7  # a domain this short is crossed in even steps too
+_MARGIN = 1.5  # on a tolerance, so that printing it with one digit never tightens it
 _OUTWARDS = (
     1e-300,
     1e-17,
@@ -48,7 +54,7 @@ _OUTWARDS = (
 def write_tests(formula: Formula, kernels: Kernels) -> str:
     """The source of test_NAME.py. It states only what is established for this formula."""
     link = prediction(formula) if hasattr(kernels, "prediction") else None
-    settings = sampling.settings(Box.around(formula), 6)
+    settings = sampling.settings(Box.around(formula), _SETTINGS)
     kinks = {z for setting in settings for z in probes.kinks(formula, setting)}
     columns = ("value", "gradient", "hessian", *["prediction"] * (link is not None))
     symbols = tuple(identifier(s.name) for s in formula.domains)
@@ -56,7 +62,7 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
     return TEMPLATES.get_template("backends/tests/test_module.py.jinja").render(
         name=formula.name,
         shared=excerpt(properties),
-        kinks=sorted(sorted(kinks, key=abs)[:8]),
+        kinks=sorted(sorted(kinks, key=abs)[:_MOST_KINKS]),
         label=_strategy(formula.label, formula) if formula.has_label else None,
         parameters={identifier(s.name): _strategy(s, formula) for s in formula.parameters},
         link="value" if link is None else "prediction",
@@ -91,7 +97,7 @@ def _is_defined(formula: Formula) -> bool:
     return not any(any(open_conditions(piece, box)) for _, piece in leaves(split(formula.expr)))
 
 
-def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, Any]:
+def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, object]:
     """What interval arithmetic shows of the prediction, or of the value if there is none."""
     z = formula.score
     function, box = formula.expr if link is None else link, Box.around(formula)
@@ -101,13 +107,16 @@ def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, Any]:
 
     def is_clear_of_bounds(reach: int) -> bool:
         part = over(Domain(Fraction(-reach), Fraction(reach), True, True))
-        return (low is None or part.low > low + 1e-10 * (1 + abs(low))) and (
-            high is None or part.high < high - 1e-10 * (1 + abs(high))
+        return (low is None or part.low > low + _CLEARANCE * (1 + abs(low))) and (
+            high is None or part.high < high - _CLEARANCE * (1 + abs(high))
         )
 
     whole = over(REALS)
-    low, high = (float(end) if -1e6 < end < 1e6 else None for end in (whole.low, whole.high))
-    reach = max(filter(is_clear_of_bounds, (1, 5, 20)), default=0)
+    low, high = (
+        float(end) if -_LARGEST_BOUND < end < _LARGEST_BOUND else None
+        for end in (whole.low, whole.high)
+    )
+    reach = max(filter(is_clear_of_bounds, _REACHES), default=0)
     centre = elementary(function).subs(z, 0) if 0 in box[z] else sp.nan
     level = Fraction(centre.p, centre.q) if centre.is_Rational and abs(centre) <= 1 else None
     left, right = Domain(high=Fraction(0), high_closed=True), Domain(Fraction(0), low_closed=True)
@@ -140,7 +149,8 @@ def _rows(formula: Formula, settings: list[Row]) -> Iterator[Row]:
         landmarks = probes.landmarks(formula, setting)
         scores = {c + side * d for c in landmarks for d in _BESIDE for side in (1, -1)}
         scores |= {origin + side * d for d in _OUTWARDS[i % turns :: turns] for side in (1, -1)}
-        scores |= {low + (high - low) * k / 7 for k in range(7) if high - low < 100}
+        if high - low < _SHORT:
+            scores |= {low + (high - low) * k / _STEPS_ACROSS for k in range(_STEPS_ACROSS)}
         scores = {float(f"{z:.15g}") + 0.0 for z in scores if low <= z <= high}
         yield from ({formula.score.name: z, **setting} for z in sorted(scores) if low <= z <= high)
 
@@ -157,7 +167,7 @@ def _reference(formula: Formula, link: sp.Expr | None, settings: list[Row]) -> I
                 allowed = max(bound * (properties.ROUNDING / (ALLOWED * EPSILON)), FORGIVEN)
                 least, greatest = probes.span(truth, row, order)
                 known = abs(true) + allowed < 1e308 and greatest - least <= allowed
-                cells.append(f"{true!r} {1.5 * allowed:.0e}" if known else "nan nan")
+                cells.append(f"{true!r} {_MARGIN * allowed:.0e}" if known else "nan nan")
         if set(cells[1:]) != {"nan nan"}:
             yield cells
 

@@ -24,7 +24,8 @@ from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import samples
 
 MAX_SIZE = 1500  # of an expression that the search takes up
-MAX_NESTING = 40
+MAX_NESTING = 40  # of goals, well within Python's limit on recursion
+_PARTS_A_STEP = 12  # of an expression: work on it grows with its size
 
 
 class OutOfSteps(Exception):
@@ -60,6 +61,9 @@ class Prover:
         self.steps -= steps
         if self.steps < 0:
             raise OutOfSteps
+
+    def spend_on(self, expr: sp.Expr, parts_a_step: int = _PARTS_A_STEP) -> None:
+        self.spend(1 + symbolic.size(expr) // parts_a_step)
 
     def show(self, expr: sp.Expr, signs: Signs, box: Box, depth: int) -> Sign:
         """A proof that `expr` has one of `signs`. Raises `Undecided` if none is found."""
@@ -98,7 +102,7 @@ class Prover:
 
     def _search(self, goal: Goal) -> Sign:
         size = symbolic.size(goal.expr)
-        self.spend(1 + min(size, MAX_SIZE) // 12)
+        self.spend(1 + min(size, MAX_SIZE) // _PARTS_A_STEP)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain
@@ -140,7 +144,7 @@ class Prover:
         return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(domains))
 
     def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
-        self.spend(1 + symbolic.size(goal.expr) // 12)
+        self.spend_on(goal.expr)
         plain = self.smooth(goal.expr, goal.box, goal.depth)
         if goal.accepts(plain.signs):
             return plain

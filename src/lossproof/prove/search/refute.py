@@ -21,10 +21,23 @@ from lossproof.prove.evidence import Obstacle, Witness
 from lossproof.prove.search import roots, samples
 
 STEPS = 1_500_000  # a step is one part of an expression at one point
-MAX_MARKS = 12
+MAX_MARKS = 12  # each is searched from both sides, at every distance
+_LOOKS = 3  # that share the steps: at plain points, at hard ones, and along chords
+_ALGEBRA_STEPS, _POINT_STEPS = 100, 10  # for each part in exact work, and to set up one point
+_JET_STEPS = 4  # for each part, with its two derivatives
+_BITS_A_DIGIT = 24  # of the formula's longest number: enough for its seventh power to cancel
+_LARGEST_PART = 100  # whose zeros are sought
+_MARK_DIGITS = 30  # of a zero that has no closed form
+_MOST_DECADES = 40  # searched on each side of 1
+_EIGHTHS = [Fraction(n, 8) for n in range(-80, 81)]  # where most formulas bend
+_ENCLOSURE = 1e-5  # the relative width of a witness's bounds, which are printed with six digits
+_GLANCED, _EARLY, _STRAIGHT, _HUNTED = 2, 4, 24, 120  # settings tried in each kind of look
+_PLAINEST = 8  # values of a symbol that are tried before the odd ones
+_DESCENTS = 3  # from the likeliest sample points
 _CHORDS = ((-1, 0, 1), (0, 1, 2), (-2, -1, 0), (-1, 1, 3), (-3, -1, 1))
 _EXACT = 10**40  # a mark with a longer denominator only approximates its place
 _FAR = [Fraction(10) ** n for n in (2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 30, 50, 100, 300)]
+_EXTREMES = [Fraction(10) ** n for n in (3, 8, 20)]  # for a label or a parameter
 
 
 class Curve:
@@ -36,7 +49,7 @@ class Curve:
         self.expr = pointwise.fix(expr, values, box)
         numbers = (max(abs(n.p), n.q) for n in self.expr.atoms(sp.Rational))
         self.digits = math.ceil(max(numbers, default=1).bit_length() / 3)
-        self.precision = samples.PRECISION + 24 * self.digits
+        self.precision = samples.PRECISION + _BITS_A_DIGIT * self.digits
         paths = list(leaves(partition.tree_of(self.expr)))
         self.gaps = list(dict.fromkeys(c.lhs - c.rhs for tests, _ in paths for c in tests))
         self.leaves = list(dict.fromkeys(leaf for _, leaf in paths))
@@ -49,7 +62,7 @@ class Curve:
         for leaf in self.leaves:
             with contextlib.suppress(Undecided):
                 found[leaf] = symbolic.derivative(symbolic.derivative(leaf, self.score), self.score)
-                self.steps += 100 * symbolic.size(found[leaf])
+                self.steps += _ALGEBRA_STEPS * symbolic.size(found[leaf])
                 factored = normal.factor(normal.unfold(found[leaf]), self.box)
                 if not factored.has(*KINKS):
                     found[leaf] = factored
@@ -57,7 +70,7 @@ class Curve:
 
     def curvature(self, z: Fraction) -> arb:
         leaf = pointwise.smooth_piece(self.expr, self.score, z, self.precision)
-        self.steps += 10 + 4 * symbolic.size(leaf)
+        self.steps += _POINT_STEPS + _JET_STEPS * symbolic.size(leaf)
         value = pointwise.curvature(leaf, self.score, z, self.precision)
         if pointwise.is_sharp(value) or leaf not in self.seconds:
             return value
@@ -71,14 +84,16 @@ class Curve:
         parts = [*self.gaps, *(p for p in parts if not p.has(*KINKS))]
         parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
-        for part in dict.fromkeys(p for p in parts if p.has(z) and symbolic.size(p) < 100):
+        for part in dict.fromkeys(
+            p for p in parts if p.has(z) and symbolic.size(p) < _LARGEST_PART
+        ):
             exact = roots.zeros(part, z, self.box)
             found += [mark for zero in exact for mark in _mark(zero)]
             balls = [] if exact else roots.real_roots(part, z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
         edges = (part for leaf in self.leaves for part, _ in symbolic.conditions(leaf))
         for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, z, self.box)):
-            found += [x for x, _ in samples.crossings(part, z, self.plain_points(), 30)]
+            found += [x for x, _ in samples.crossings(part, z, self.plain_points(), _MARK_DIGITS)]
         inside = (x for x in found if self.domain.low <= x <= self.domain.high)
         return list(dict.fromkeys(inside))[:MAX_MARKS]
 
@@ -88,7 +103,7 @@ class Curve:
     def distances(self) -> list[Fraction]:
         """From 1, both down and up, as far as the numbers in the formula make likely."""
         reach = 2 * self.digits + 10
-        powers = sorted(range(-reach, reach + 1, 1 + reach // 40), key=abs)
+        powers = sorted(range(-reach, reach + 1, 1 + reach // _MOST_DECADES), key=abs)
         return [m * Fraction(10) ** n for n in powers for m in (1, 2, 5)]
 
     def hard_points(self) -> Iterator[Fraction]:
@@ -99,7 +114,7 @@ class Curve:
             near = [_round(mark, h) + side * h for h in self.distances() for side in (1, -1)]
             yield from [mark, *near] if mark.denominator < _EXACT else near
             points += near[::5]
-        points += [Fraction(n, 8) for n in range(-80, 81)]
+        points += _EIGHTHS
         for second in self.seconds.values():
             self.steps += 2 * len(points) * symbolic.size(second)
             inside = [p for p in points if p in self.domain]
@@ -138,7 +153,7 @@ class Curve:
 
         @functools.cache
         def height(z: Fraction) -> arb:
-            self.steps += 10 + symbolic.size(self.expr)
+            self.steps += _POINT_STEPS + symbolic.size(self.expr)
             with contextlib.suppress(Undecided):
                 if z in self.domain:
                     return pointwise.value(self.expr, self.score, z, self.precision)
@@ -164,7 +179,7 @@ class Curve:
     def _witness(self, points: tuple[Fraction, ...], value: arb) -> Witness | None:
         if not (pointwise.is_sharp(value) and value < 0):
             return None
-        low, high = ((value * (1 + side * 1e-5)).str(6, radius=False) for side in (1, -1))
+        low, high = ((value * (1 + side * _ENCLOSURE)).str(6, radius=False) for side in (1, -1))
         return Witness(self.values, points, (low, high))
 
 
@@ -186,10 +201,10 @@ def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
     marks = [mark for zero in roots.part_zeros(expr, symbol, box) for mark in _mark(zero)]
     plain, ends = sampling.values_in(domain), [x for x in (domain.low, domain.high) if is_finite(x)]
     centres = (*ends, *domain.holes, *marks, 0)
-    near = [m + side / x for m in centres for x in _FAR[1:10:4] for side in (1, -1)]
-    far = [side * x for x in _FAR[1:10:4] for side in (1, -1)]
+    near = [m + side / x for m in centres for x in _EXTREMES for side in (1, -1)]
+    far = [side * x for x in _EXTREMES for side in (1, -1)]
     first = [0, 1] if symbol == box.label else [2, 1]
-    found = (*first, *ends, *plain[:8], *marks, *near, *far, *plain[8:])
+    found = (*first, *ends, *plain[:_PLAINEST], *marks, *near, *far, *plain[_PLAINEST:])
     return [Fraction(x) for x in dict.fromkeys(found) if x in domain]
 
 
@@ -235,35 +250,35 @@ def _first(found: Iterable[Curve], look: Callable[[Curve], Witness | None]) -> W
         with contextlib.suppress(Undecided):
             if witness := look(curve):
                 return witness
-        steps += curve.steps + 100 * symbolic.size(curve.expr)
-        if steps > STEPS // 3:
+        steps += curve.steps + _ALGEBRA_STEPS * symbolic.size(curve.expr)
+        if steps > STEPS // _LOOKS:
             break
     return None
 
 
 def glance(expr: sp.Expr, box: Box) -> Witness | None:
     """A quick look at plain values."""
-    found = curves(expr, box, itertools.islice(settings(expr, box), 2))
+    found = curves(expr, box, itertools.islice(settings(expr, box), _GLANCED))
     return _first(found, lambda curve: curve.bent(curve.plain_points()))
 
 
 def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
     """A long look, first at the labels and parameters for which a proof broke down."""
     hints = _violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
-    plain = list(itertools.islice(settings(expr, box), 120))
+    plain = list(itertools.islice(settings(expr, box), _HUNTED))
     hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
     values = list(_inside([*hinted, *plain, *sampling.points_in(_others(box))], box))
     return (
-        _first(curves(expr, box, values[:4]), Curve.broken_chord)
+        _first(curves(expr, box, values[:_EARLY]), Curve.broken_chord)
         or _first(curves(expr, box, values), lambda curve: curve.bent(curve.plain_points()))
         or _first(curves(expr, box, values), lambda curve: curve.bent(curve.hard_points()))
-        or _first(curves(expr, box, values[4:]), Curve.broken_chord)
+        or _first(curves(expr, box, values[_EARLY:]), Curve.broken_chord)
     )
 
 
 def straight(expr: sp.Expr, box: Box) -> Witness | None:
     """Evidence that a formula is not strictly convex."""
-    return _first(curves(expr, box, itertools.islice(settings(expr, box), 24)), Curve.flat)
+    return _first(curves(expr, box, itertools.islice(settings(expr, box), _STRAIGHT)), Curve.flat)
 
 
 def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
@@ -274,7 +289,7 @@ def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
         value = evaluate(expr, point, samples.PRECISION)
         return (value if 1 in allowed else -abs(value)) if value.is_finite() else arb.pos_inf()
 
-    for point in sorted(sampling.points_in(box), key=lambda p: score(p).mid())[:3]:
+    for point in sorted(sampling.points_in(box), key=lambda p: score(p).mid())[:_DESCENTS]:
         for s in [*box, *box]:
             if not score(point) < 0:
                 moves = filter(box.holds, (point | {s: x} for x in choices[s]))

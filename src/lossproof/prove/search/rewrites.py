@@ -19,7 +19,12 @@ from lossproof.prove.search import samples
 from lossproof.prove.search.roots import coefficients, landmarks, real_roots
 
 MAX_DEGREE = 8  # of a regrouping
-MAX_DIVISORS = 3
+MAX_DIVISORS = 3  # tried for one sum, the likeliest first
+_SHORT = 10**9  # above and below the line, of a number that a printed proof may show
+_DIGITS = (1, 3, 8, 24)  # of a bracket round a turning point: the fewest that serve read best
+_FINEST = Fraction(1, 4096)  # cell: one that is still undecided is beside a root
+_FURTHEST = 256  # start of a tail: one that is still undecided there will stay so
+_DIVIDING = 3  # parts that a divisor counts for, so that a tie goes to not dividing
 _REPLACED = 2  # symbols tried in turn, which is both sides of a < b
 TAIL = 4  # where a tail starts, at the least
 _INTEGRALS = functions.heads(lambda row: row.is_integral)
@@ -133,7 +138,7 @@ def regroupings(expr: sp.Expr, box: Box, by_score: bool) -> Iterator[list[sp.Exp
 
 
 def is_short(end: Fraction | float) -> bool:
-    return is_finite(end) and max(map(abs, end.as_integer_ratio())) < 10**9
+    return is_finite(end) and max(map(abs, end.as_integer_ratio())) < _SHORT
 
 
 def _in_distances(
@@ -216,7 +221,7 @@ def _difficulty(expr: sp.Expr, x: sp.Symbol, box: Box, divisor: sp.Expr) -> tupl
     hard = [f for f in sp.Mul.make_args(expr) if ranges.signs(f, box) >= NONZERO]
     integrals = {p for f in hard for p in f.atoms(*_INTEGRALS) if p.has(x)}
     penalty = 2 if samples.seen(expr, box) >= NONZERO else 1
-    return len(integrals), penalty * sum(map(symbolic.size, hard)) + 3 * (divisor != 1)
+    return len(integrals), penalty * sum(map(symbolic.size, hard)) + _DIVIDING * (divisor != 1)
 
 
 def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list[Domain]:
@@ -227,7 +232,7 @@ def between_turns(expr: sp.Expr, slope: sp.Expr, x: sp.Symbol, box: Box) -> list
     if turning.free_symbols != {x}:
         raise Undecided
     points = {*sampling.values_in(domain), *_either_side(turning, x, box)}
-    for digits in (1, 3, 8, 24):
+    for digits in _DIGITS:
         found = samples.crossings(turning, x, (p for p in points if p in domain), digits)
         brackets = [Domain(low, high, True, True) for low, high in found if low < high]
         if all(len(ranges.signs(expr, box.where(x, bracket))) == 1 for bracket in brackets):
@@ -277,8 +282,8 @@ def halves(domain: Domain) -> list[Domain]:
         middle = Fraction(0)
     else:
         middle = Fraction(max(TAIL, 4 * low) if is_finite(low) else min(-TAIL, 4 * high))
-    too_fine = is_finite(low) and is_finite(high) and high < low + Fraction(1, 4096)
-    if too_fine or (is_tail(domain) and not -64 * TAIL <= middle <= 64 * TAIL):
+    too_fine = is_finite(low) and is_finite(high) and high < low + _FINEST
+    if too_fine or (is_tail(domain) and not -_FURTHEST <= middle <= _FURTHEST):
         raise Undecided
     return [
         Domain(low, middle, domain.low_closed, True),

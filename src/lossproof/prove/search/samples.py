@@ -15,7 +15,9 @@ from lossproof.algebra.sampling import points_in
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
-PRECISION = 256
+PRECISION = 256  # bits: enough for the sign of what cancels at the extreme sample points
+_BITS_A_DIGIT = 8  # over twice log2(10), since a double root halves the digits
+_HALVINGS = 60  # beyond those for the digits, to narrow the widest bracket to 1
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,7 +45,7 @@ def crossings(
     signed = [
         (p, sign)
         for p in sorted(points)
-        if (sign := sign_of(evaluate(expr, {x: p}, PRECISION + 8 * digits)))
+        if (sign := sign_of(evaluate(expr, {x: p}, PRECISION + _BITS_A_DIGIT * digits)))
     ]
     return [
         _narrow(expr, x, low, high, sign, digits)
@@ -55,8 +57,8 @@ def crossings(
 def _narrow(
     expr: sp.Expr, x: sp.Symbol, low: Fraction, high: Fraction, sign: int, digits: int
 ) -> tuple[Fraction, Fraction]:
-    precision = PRECISION + 8 * digits
-    for _ in range(8 * digits + 60):
+    precision = PRECISION + _BITS_A_DIGIT * digits
+    for _ in range(_BITS_A_DIGIT * digits + _HALVINGS):
         middle = simplest(low + (high - low) / 4, high - (high - low) / 4)
         if (high - low) * 10**digits <= 1 and (middle * 10**digits).denominator > 1:
             break

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import sympy as sp
 
-from lossproof.algebra import normal, ranges, symbolic
+from lossproof.algebra import normal, ranges
 from lossproof.algebra.box import (
     NEGATIVE,
     NONNEGATIVE,
@@ -27,7 +27,9 @@ from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
 
-MAX_CELLS = 120
+MAX_CELLS = 120  # of one subdivision: a longer proof is no use to a reader
+_SUBDIVIDING = 3  # the least depth that subdivides, since any other proof reads better
+_PARTS_A_STEP = 100  # in interval arithmetic, which is far cheaper than algebra
 
 
 class Search(Prover):
@@ -104,7 +106,7 @@ class Search(Prover):
 
     def _regroup(self, goal: Goal, by_score: bool = False) -> Iterator[Sign]:
         for parts in rewrites.regroupings(goal.expr, goal.box, by_score) if _is_prime(goal) else ():
-            self.spend(1 + symbolic.size(goal.expr) // 12)
+            self.spend_on(goal.expr)
             with contextlib.suppress(Undecided):
                 yield self._sum(goal, parts)
 
@@ -191,7 +193,7 @@ class Search(Prover):
 
     def _subdivide(self, goal: Goal) -> Iterator[Sign]:
         """Halve the domain until interval arithmetic, or an easy rule in a tail, decides."""
-        if goal.depth < 3 or len(goal.box) != 1:
+        if goal.depth < _SUBDIVIDING or len(goal.box) != 1:
             return
         ((x, domain),) = goal.box.items()
         pending, found = [domain], {}
@@ -199,7 +201,7 @@ class Search(Prover):
             cell = max(pending, key=rewrites.is_tail)  # a tail is the likeliest to fail
             pending.remove(cell)
             box = goal.box.where(x, cell)
-            self.spend(1 + symbolic.size(goal.expr) // 100)
+            self.spend_on(goal.expr, _PARTS_A_STEP)
             try:
                 if not goal.accepts(ranges.signs(goal.expr, box)) and not rewrites.is_tail(cell):
                     raise Undecided
