@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 from lossproof.facts import Facts
 from lossproof.program.kernelset import Program, Result
@@ -68,9 +69,9 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         {key(result): tree(t) for result, t in stored["trees"]},
         stored["convex"],
         stored["smooth"],
-        Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),  # type: ignore[arg-type]
+        Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),
     )
 
 
-def _tuples(data: object) -> object:
+def _tuples(data: Any) -> Any:  # what JSON held, of whatever type its field has
     return tuple(map(_tuples, data)) if isinstance(data, list) else data

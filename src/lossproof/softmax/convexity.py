@@ -46,9 +46,8 @@ class Convexity:
             raise Rejected("the evidence does not show the verdict")
 
     def to_json(self) -> Json:
-        return as_json(
-            {name: getattr(self, name) for name in ("verdict", "strict", "proof", "flat")}
-        )
+        names = ("verdict", "strict", "proof", "flat")
+        return {name: as_json(getattr(self, name)) for name in names}
 
 
 def _forms() -> tuple[sp.Expr, sp.Expr]:

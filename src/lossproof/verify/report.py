@@ -105,5 +105,5 @@ class Report:
             | {"status": str(k.status), "error": finite(k.error), "bound": finite(k.bound)}
             for name, k in self.kernels.items()
         }
-        about = {"error": self.refusal} if self.refusal else {"notes": list(self._notes())}
-        return {"ok": self.ok, "kernels": kernels} | about
+        about: Json = {"error": self.refusal} if self.refusal else {"notes": list(self._notes())}
+        return {"ok": self.ok, "kernels": kernels, **about}
