@@ -37,6 +37,8 @@ def test_every_step_of_the_catalogue_is_proved(name):
         ("y*log(y/mu) - y + mu", {"mu": "softplus(z)"}, "y >= 0"),
         ("z*asinh(z) - sqrt(1 + z^2) + log2(1 + z^2)", {}, ()),
         ("log(z - 10^9)", {}, ()),
+        ("where((z - y)/z < y, z, z/(z - 1))", {}, "y >= 0"),
+        ("min(max(2 + z, (z - 1)^3), z)", {}, ()),
         ("where(abs(z - 7) < 10^-9, z^2, exp(z))", {}, ()),
     ],
 )
@@ -88,6 +90,7 @@ def test_an_identity_needs_its_signs(left, right, assume):
         ("sqrt(1 - tanh(z)^2)", "1 - tanh(z)"),
         ("sqrt(cosh(z)^2 - 1)", "sinh(z)"),
         ("abs(z - tanh(z))", "z - tanh(z)"),
+        ("z + abs((z + 1)^2 - z^2 - 2*z - 1)", "2*z"),
         ("pi", "3.14159265358979323846264338327950288419716939937510"),
     ],
 )

@@ -76,6 +76,7 @@ RIGHT = [
     claim("where(z == 0, 1, sinh(z)/z)", gradient="where(z == 0, 0, cosh(z)/z - sinh(z)/z^2)"),
     claim("abs(sigmoid(z) - y)", gradient="sign(p-y)*p*(1-p)", let={"p": "sigmoid(z)"}),
     claim("where(z^3 - 2*z > 2, z, a)", gradient="where(z^3 - 2*z > 2, 1, 0)"),
+    claim("min(z*tanh(z), 1)", gradient="where(z*tanh(z) < 1, tanh(z) + z/cosh(z)^2, 0)"),
     claim("asinh(z)", value="log(z + sqrt(z^2+1))"),
     claim("atan(exp(z))", value="pi/2 - atan(exp(-z))"),
     claim("exp(eta) - k*eta", gradient="dL/deta = exp(eta) - k", scores="eta", labels="k"),

@@ -17,9 +17,22 @@ import sympy as sp
 from flint import arb
 
 from lossproof.algebra import normal, ranges, sampling, symbolic
-from lossproof.algebra.box import ANY, NONZERO, Box, Signs, Undecided, exact, fraction, is_finite
+from lossproof.algebra.box import (
+    ANY,
+    NEGATIVE,
+    NONZERO,
+    POSITIVE,
+    ZERO,
+    Box,
+    Signs,
+    Undecided,
+    exact,
+    fraction,
+    is_finite,
+)
 from lossproof.formula.domain import Domain
 from lossproof.formula.functions import EVEN, FUNCTIONS, heads, undone
+from lossproof.formula.linear import is_feasible
 
 Result = TypeVar("Result")
 
@@ -28,7 +41,7 @@ _SHARP = 60  # bits, a few more than a float has
 _RUN = 20  # what each run of a calculation costs beside its signs, in parts of expressions
 _MOST_FORKS = 40  # on the way to one cell. Huber's loss takes two.
 _INTEGRALS = heads(lambda row: row.is_integral)
-_POSITIVE, _SHARE = Domain(Fraction(0)), Domain(Fraction(0), Fraction(1))
+_RAY, _SHARE = Domain(Fraction(0)), Domain(Fraction(0), Fraction(1))
 
 
 class Fork(Exception):
@@ -57,6 +70,7 @@ class Cell:
     box: Box
     place: Mapping[sp.Symbol, sp.Expr]
     facts: tuple[tuple[sp.Expr, int], ...] = ()  # what could not be solved; they may hold nowhere
+    choices: Mapping[sp.Basic, int] = field(default_factory=dict)
     depth: int = 0
     allowance: Allowance = field(default_factory=Allowance)  # shared by all that `explore` takes
 
@@ -70,9 +84,15 @@ class Cell:
 
     @property
     def is_empty(self) -> bool:
-        """Whether a fact is plainly false."""
-        plain = ((fact, sign) for fact, sign in self.facts if not fact.has(sp.frac))
-        return any(sign not in ranges.signs(fact, self.box) for fact, sign in plain)
+        """Whether the facts are plainly false, alone or together."""
+        if any(sign not in ranges.signs(fact, self.box) for fact, sign in self.facts):
+            return True
+        bounds = ((s * x, bool(sign)) for x, sign in self.facts for s in ([sign] if sign else (1, -1)))
+        return bool(self.facts[1:]) and not is_feasible(bounds)
+
+    @property
+    def has_an_equation(self) -> bool:
+        return any(not sign for _, sign in self.facts)
 
     def sign(self, expr: sp.Expr) -> int:
         """Of an expression that is smooth on the cell."""
@@ -97,9 +117,18 @@ class Cell:
         if normal.same(a, b, self.box):
             return True
         self.fork_on_values(sp.Tuple(a, b))
-        # Logarithms and arctangents have laws that the normal form lacks, but their slopes do not.
         x, gap = self.box.score, a - b
-        if self.facts or not (gap.has(x) and gap.has(*_INTEGRALS) and self.box[x].is_interval):
+        if self.has_an_equation:
+            factors = (normal.factors(form, self.box) for form in (gap, normal.unfold(gap)))
+            return any(
+                n > 0 and self._known(base) == 0 for found in factors for base, n in found[1:]
+            )
+        # Logarithms and arctangents have laws that the normal form lacks, but their slopes do not.
+        if (
+            self.facts
+            or self.choices
+            or not (gap.has(x) and gap.has(*_INTEGRALS) and self.box[x].is_interval)
+        ):
             return False
         if not normal.same(symbolic.derivative(gap, x), sp.S.Zero, self.box):
             return False
@@ -113,7 +142,7 @@ class Cell:
         if expr.is_number and not ranges.evaluate(expr, {}).contains_integer():
             return False
         number, rest = expr.as_coeff_Add(rational=True)
-        return self._supposed(sp.frac(rest + number % 1, evaluate=False), frozenset({0, 1})) == 0
+        return bool(self.choice(rest + number % 1, (False, True)))
 
     def fork_on_values(self, expr: sp.Basic) -> None:
         """Take a symbol of `expr` value by value, if one has finitely many."""
@@ -131,6 +160,8 @@ class Cell:
         # The score first, so that the others keep their coordinates. A fact should keep its own.
         in_facts = sp.Tuple(*(fact for fact, _ in self.facts)).free_symbols
         for x in sorted(filter(factor.has, self.box), key=in_facts.__contains__):
+            if x in in_facts and symbolic.derivative(factor, x).has(x):
+                continue  # a root in a fact would make it ever longer
             if (found := self._solved(factor, x)) is not None:
                 return found
         for root in sp.ordered(p for p in factor.atoms(sp.Pow) if p.exp == sp.S.Half):
@@ -147,22 +178,37 @@ class Cell:
         return self._supposed(factor, possible)
 
     def _known(self, factor: sp.Expr) -> int | None:
+        """Its sign, if it is a fact's expression times something of a plain sign."""
         for known, sign in self.facts:
-            for side in (1, -1):
-                if known == factor if known.has(sp.frac) else self._is(known, side * factor):
-                    return side * sign
+            if known.free_symbols >= factor.free_symbols and known != 0:
+                with contextlib.suppress(Undecided):
+                    rest = normal.factor(known / factor, self.box)
+                    sides = ranges.signs(rest, self.box)
+                    if sides in (POSITIVE, NEGATIVE) and not any(
+                        symbolic.open_conditions(rest, self.box)
+                    ):
+                        return sign * min(sides)
         return None
 
     def _supposed(self, factor: sp.Expr, possible: Signs) -> int:
         if (known := self._known(factor)) is not None:
             return known
+        zeros = (known for known, sign in self.facts if not sign)
+        if any(_have_no_common_root(factor, zero) for zero in zeros):
+            possible -= ZERO
         raise Fork(
             replace(self, facts=(*self.facts, (factor, sign)), depth=self.depth + 1)
             for sign in sorted(possible)
         )
 
-    def _is(self, a: sp.Expr, b: sp.Expr) -> bool:
-        return not b.has(sp.frac) and normal.same(a, b, self.box)
+    def choice(self, question: sp.Basic, answers: Iterable[int]) -> int:
+        """Where nothing decides a question, each answer gets a cell."""
+        if question not in self.choices:
+            raise Fork(
+                replace(self, choices={**self.choices, question: answer}, depth=self.depth + 1)
+                for answer in answers
+            )
+        return self.choices[question]
 
     def _solved(self, total: sp.Expr, x: sp.Symbol) -> int | None:
         """The sign of `total`, if it is linear in x or in one part that holds x, or quadratic."""
@@ -231,7 +277,7 @@ class Cell:
         around = (
             self._moved(x, root + (exact(end) - root) * x, _SHARE)
             if is_finite(end)
-            else self._moved(x, root + side * x, _POSITIVE)
+            else self._moved(x, root + side * x, _RAY)
             for side, end in ends.items()
         )
         raise Fork([*around, self._moved(x, root)])
@@ -251,9 +297,21 @@ class Cell:
             Box(domains, self.box.score, self.box.label),
             {s: place.xreplace({x: value}) for s, place in self.place.items()},
             tuple((known.xreplace({x: value}), sign) for known, sign in self.facts),
+            {question.xreplace({x: value}): answer for question, answer in self.choices.items()},
             self.depth + 1,
             self.allowance,
         )
+
+
+def _have_no_common_root(a: sp.Expr, b: sp.Expr) -> bool:
+    symbols = a.free_symbols | b.free_symbols
+    if len(symbols) != 1 or not all(p.is_polynomial(*symbols) for p in (a, b)):
+        return False
+    first, second = (sp.Poly(p, *symbols) for p in (a, b))
+    return (
+        all(p.domain.is_QQ or p.domain.is_ZZ for p in (first, second))
+        and first.gcd(second).is_ground
+    )
 
 
 def _can_undo(part: sp.Expr, x: sp.Symbol) -> bool:

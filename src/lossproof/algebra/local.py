@@ -10,12 +10,13 @@ import sympy as sp
 from sympy.logic.boolalg import BooleanFunction
 
 from lossproof.algebra import limits, symbolic
-from lossproof.algebra.box import SIGNS, Box, Undecided, exact, is_finite
+from lossproof.algebra.box import ANY, SIGNS, Box, Undecided, exact, is_finite
 from lossproof.algebra.cells import Cell
 from lossproof.algebra.symbolic import Undefined
 from lossproof.formula.domain import REALS
 from lossproof.formula.functions import FUNCTIONS, PARTIAL, opened
 from lossproof.formula.pieces import substitute
+from lossproof.formula.signature import HIGHEST_ORDER
 
 _FREE = sp.Dummy("z", real=True)  # the score, while it moves and all else stays in the cell
 _FLATTEST = 8  # the highest order of a zero whose sign on each side is looked for
@@ -116,9 +117,12 @@ class Beside(At):
 
     def sign(self, expr: sp.Expr) -> int:
         """What tends to 0 has the sign that its slope gives it."""
+        question = sp.Tuple(expr, self._side)
         for order in range(_FLATTEST):
             if not expr.has(_FREE):
                 return self._side**order * super().sign(expr)
+            if order > HIGHEST_ORDER and self.cell.has_an_equation:
+                return self.cell.choice(question, ANY)  # supposing further zeros would never end
             if (end := self.limit(self._real(expr))).is_infinite:
                 return self._side**order * (1 if end > 0 else -1)
             if sign := self.cell.sign(end):

@@ -79,20 +79,30 @@ def equal_on(
     return all(holds for _, holds in explore(task, cells, _BUDGET))
 
 
+class _Border(Exception):
+    """Each point of the cell is an isolated zero, as where two pieces meet."""
+
+
+class _OffBorders(local.Beside):
+    def sign(self, expr: sp.Expr) -> int:
+        self.is_at_a_border = False
+        if (sign := super().sign(expr)) and self.is_at_a_border:
+            raise _Border
+        return sign
+
+
 def _equal_on(a: sp.Expr, b: sp.Expr, inside: sp.Basic, cell: Cell) -> bool:
-    """A border between pieces is left out. Elsewhere `b` must have a value if `a` has one."""
-    beside = local.Beside(cell, 1)
+    """Borders are left out. Elsewhere `b` must have a value if `a` has one."""
+    beside, left = _OffBorders(cell, 1), None
     try:
         if not beside.holds(inside):
             return True
         left = beside(a)
-    except symbolic.Undefined:
+        return cell.same(beside.limit(left), beside.limit(beside(b)))
+    except _Border:
         return True
-    try:
-        right = beside(b)
     except symbolic.Undefined:
-        return beside.is_at_a_border
-    return beside.is_at_a_border or cell.same(beside.limit(left), beside.limit(right))
+        return left is None
 
 
 def _is_ever_real(expr: sp.Expr, box: Box) -> bool:

@@ -134,9 +134,7 @@ class Judgement:
 
 
 def _keeps(facts: Iterable[tuple[sp.Expr, int]], point: sampling.Values) -> bool:
-    signs = (
-        (ranges.sign_of(ranges.evaluate(x, point)), sign) for x, sign in facts if not x.has(sp.frac)
-    )
+    signs = ((ranges.sign_of(ranges.evaluate(x, point)), sign) for x, sign in facts)
     return all(found in (sign, None) for found, sign in signs)
 
 
