@@ -87,7 +87,9 @@ class Cell:
         """Whether the facts are plainly false, alone or together."""
         if any(sign not in ranges.signs(fact, self.box) for fact, sign in self.facts):
             return True
-        bounds = ((s * x, bool(sign)) for x, sign in self.facts for s in ([sign] if sign else (1, -1)))
+        bounds = (
+            (s * x, bool(sign)) for x, sign in self.facts for s in ([sign] if sign else (1, -1))
+        )
         return bool(self.facts[1:]) and not is_feasible(bounds)
 
     @property

@@ -24,6 +24,7 @@ from lossproof.formula.pieces import KINKS, leaves, split, substitute
 
 _POINTS_A_CELL = 2
 _SHORT = 12  # the length of a term or a factor that a reader takes in at once, such as p(1 - p)
+_PARTLY = Slip.BRANCH, "It is right in one part of the domain and wrong in another."
 _UNDEFINED = (
     Slip.UNDEFINED,
     "It has no value where the truth has one. Look for a division by 0, or the logarithm or root "
@@ -48,7 +49,7 @@ class Explanation:
         wrong, right = self._wide(with_value), self._wide(self.judgement.equal)
         undefined = [_UNDEFINED] * math.isnan(example.returned)
         if not wrong:
-            return undefined or [slips.AT_POINTS]
+            return undefined or [slips.AT_POINTS] * (not self._wide(self.judgement.doubtful))
         return self._where_it_has_a_value(wrong, right) + undefined
 
     def _where_it_has_a_value(self, wrong: list[Cell], right: list[Cell]) -> list[Diagnosis]:
@@ -67,8 +68,8 @@ class Explanation:
             return self._by_label(wrong)
         if found := self._first(wrong):
             slip, text = found
-            return [slips.PARTLY, (slip, f"Where it is wrong, {text[0].lower()}{text[1:]}")]
-        return [slips.PARTLY]
+            return [_PARTLY, (slip, f"Where it is wrong, {text[0].lower()}{text[1:]}")]
+        return [_PARTLY]
 
     def _wide(self, cells: Iterable[Cell]) -> list[Cell]:
         """Those in which the score still ranges over an interval."""
