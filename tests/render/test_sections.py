@@ -160,6 +160,7 @@ def test_a_network_s_gradient_reads_as_the_chain_rule_gives_it():
     [
         ("huber", None, ["if |z − y| ≤ δ", "1 if |z − y| < δ", "There is no ℓ″(z) at z = y − δ"]),
         ("abs(z-y)", None, ["There is no ℓ′(z) or ℓ″(z) at z = y."]),
+        ("abs(z)*(1+y)", BINARY, ["or ℓ″(z) at z = 0."]),
         ("a*abs(z)", None, ["In general there is no ℓ′(z)"]),
         ("max(0, 1-y*z)", "y in {-1, 1}", ["at z = −1 for y = −1 or z = 1 for y = 1"]),
     ],
@@ -197,3 +198,9 @@ def test_only_what_is_proved_is_called_proved(logistic, monkeypatch):
     monkeypatch.setattr(identities, "equal", lambda *_, **__: False)
     text = told(lp.derive("log(3+z^2)"), "gradient")
     assert "Each step is proved" not in text and "chain rule (checked numerically)" in text
+
+
+def test_a_nested_link_keeps_its_name():
+    d = lp.derive(CROSS_ENTROPY, {"p": "sigmoid(u)", "u": "theta*z"}, BINARY)
+    text = told(d, "link,cases")
+    assert "only through p(z)" in text and "not found" not in text

@@ -83,7 +83,7 @@ class Rules:
             return "power rule", sp.Mul(n, base ** (n - 1), slope(base))
         (u,) = expr.args
         if isinstance(expr, sp.Abs):
-            return "|u|′ = sign(u) u′", sign(u) * slope(u)
+            return "the slope of an absolute value is a sign", sign(u) * slope(u)
         if isinstance(expr, sp.sign):
             return "sign is piecewise constant", sp.S.Zero
         row = FUNCTIONS[expr.func]

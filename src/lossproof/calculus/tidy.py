@@ -71,11 +71,13 @@ class Tidier:
             yield (expr := best)
 
     def _solved(self, expr: sp.Expr) -> Iterator[sp.Expr]:
-        """With each inverse put in, but for z = (η - b)/w, which has no value at w = 0."""
+        """With each inverse put in. z = (η - b)/w has no value at w = 0, so it may only cancel."""
         for part, value in self._inverses:
             below = sp.Mul.make_args(sp.denom(value)) if part.is_Symbol else ()
             if all(factor.is_number or factor.has(*self.opened) for factor in below):
                 yield in_terms_of(expr, part, value)
+            elif all(_divides(factor, expr) for factor in sp.Mul.make_args(sp.numer(value))):
+                yield expr * part / value
 
     @functools.cached_property
     def _meanings(self) -> dict[sp.Symbol, sp.Expr]:
@@ -216,6 +218,11 @@ def _size(expr: sp.Expr) -> float:
         for factor, _ in ring.whole.factors()[1]
         for powers in factor.monoms()
     )
+
+
+def _divides(factor: sp.Expr, expr: sp.Expr) -> bool:
+    shares_symbols = factor.free_symbols <= expr.free_symbols
+    return bool(factor.is_number or (shares_symbols and _size(expr / factor) < _size(expr)))
 
 
 def _atoms_on_top(expr: sp.Expr) -> bool:

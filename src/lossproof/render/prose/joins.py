@@ -20,13 +20,18 @@ from lossproof.render.prose.wording import Parts, equal, listed, phrase, say
 
 @dataclass(frozen=True)
 class Jump:
-    """At `place`, the derivative of `order` is the first whose two one-sided limits are unlike."""
+    """At `point`, the derivative of `order` is the first whose two one-sided limits are unlike."""
 
-    place: Parts
+    point: sp.Basic  # such as z = 1
+    label: Parts  # " for y = 1", where labels are taken one by one
     order: int
     left: sp.Expr
     right: sp.Expr
     is_certain: bool  # that they differ, whatever the parameters
+
+    @property
+    def place(self) -> Parts:
+        return [self.point, *self.label]
 
 
 class Joins:
@@ -34,6 +39,7 @@ class Joins:
 
     def __init__(self, formula: Formula) -> None:
         self.score, self.jumps, self.is_complete = formula.score, list[Jump](), True
+        self._labels = len(formula.label_values)
         if not any(kink.has(formula.score) for kink in formula.expr.atoms(*KINKS)):
             return
         box = Box.around(formula)
@@ -57,9 +63,9 @@ class Joins:
             so = "does not exist there" if jump.is_certain else "exists there only if they agree"
             template = f"At {{}}, {{}} tends to {{}}, so {{}} {so}."
             yield say(template, jump.place, self._name(jump.order), sides, name)
-        if earlier := [jump.place for jump in self.jumps if max(jump.order, 1) < order]:
+        if earlier := [jump for jump in self.jumps if max(jump.order, 1) < order]:
             template = "Where there is no {}, at {}, there is no {} either."
-            yield say(template, self._name(order - 1), listed(earlier, "or"), name)
+            yield say(template, self._name(order - 1), self._places(earlier), name)
         if not self.is_complete:
             yield say("Whether {} exists where two pieces meet was not established.", name)
 
@@ -68,7 +74,13 @@ class Joins:
             if found := [jump for jump in self.jumps if max(jump.order, 1) == order]:
                 names = listed(([self._name(n)] for n in range(order, HIGHEST_ORDER + 1)), "or")
                 lead = "There" if all(jump.is_certain for jump in found) else "In general there"
-                yield say("{} is no {} at {}.", lead, names, listed((j.place for j in found), "or"))
+                yield say("{} is no {} at {}.", lead, names, self._places(found))
+
+    def _places(self, jumps: list[Jump]) -> Parts:
+        """A point that every label has is named once."""
+        points = [jump.point for jump in jumps]
+        places = ((j.point,) if points.count(j.point) == self._labels else j.place for j in jumps)
+        return listed(map(list, dict.fromkeys(map(tuple, places))), "or")
 
     def _name(self, order: int) -> sp.Expr:
         return ELL(self.score).diff(self.score, order)
@@ -86,7 +98,7 @@ def _jumps(shape: Shape, given: dict[sp.Symbol, sp.Rational]) -> Iterator[Jump]:
             if infinite or not normal.same(left, right, box):
                 label = [part for y, value in given.items() for part in (" for ", equal(y, value))]
                 certain = infinite or normal.evident(left - right, box) <= NONZERO
-                yield Jump([equal(z, below.high), *label], order, left, right, certain)
+                yield Jump(equal(z, below.high), label, order, left, right, certain)
                 orders.add(order)
                 break
             sides = {side: symbolic.derivative(x, z) for side, x in sides.items()}

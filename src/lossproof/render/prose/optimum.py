@@ -17,6 +17,8 @@ from lossproof.prove.search.shape import Tails, tails
 from lossproof.render.prose import wording
 from lossproof.render.prose.wording import Parts, equal, listed, number, phrase, relation, say
 
+_MAX_SPELLED_OUT = 2  # cases; with more, the sentence cannot be followed
+
 
 class _Model:
     """The notation of the linear model. It avoids every name that the formula uses."""
@@ -121,7 +123,9 @@ def _bounded_tails(found: list[Tails], strict: bool, model: _Model) -> Iterator[
             " If one does, there is no minimum: a strictly convex loss never reaches a finite "
             "limit, so the cost keeps falling along it."
         )
-    yield say(template, model.v, model.moves, listed(moves, "or"))
+    is_short = len(found) <= _MAX_SPELLED_OUT
+    ways_out = listed(moves, "or") if is_short else ["the table has them"]
+    yield say(template, model.v, model.moves, ways_out)
     penalty = "With an L2 penalty on the weights, only the intercept can grow without bound"
     if _are_two_labels(found, model) and len(up) == len(down) == 1 and up != down:
         template = (

@@ -94,7 +94,7 @@ def _cases(formula: Formula, box: Box) -> list[sp.Expr]:
 def _name(formula: Formula, inner: sp.Expr) -> sp.FunctionClass:
     if not formula.has_label:
         return ELL
-    named = (s.name for s, value in formula.definitions.items() if value == inner)
+    named = (s.name for s, value in reversed(formula.meanings.items()) if value == inner)
     return sp.Function(next(named, _free_name(formula, "h", "link")))
 
 
@@ -199,8 +199,12 @@ def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Blo
         limits = ("not found" if value is None else value for value in shape.limits)
         rows.append((label, text, *limits, DIRECTIONS.get(shape.direction or frozenset(), "")))
     ends = (wording.towards(box.score, end) for end in shapes[0].ends)
-    yield say("Putting each label into the formula gives its two cases, and their limits.")
-    yield Table((spelled(box.label), "loss", *ends, f"in {spelled(box.score)}"), tuple(rows[::-1]))
+    header = (spelled(box.label), "loss", *ends, f"in {spelled(box.score)}")
+    has_limits = any(value is not None for shape in shapes for value in shape.limits)
+    kept = len(header) if has_limits else 2  # they may turn on a parameter's sign
+    more = ", and their limits" if has_limits else ""
+    yield say("Putting each label into the formula gives its two cases{}.", more)
+    yield Table(header[:kept], tuple(row[:kept] for row in reversed(rows)))
 
     a, b = formula.label_values
     weights = (b - box.label) / (b - a), (box.label - a) / (b - a)
