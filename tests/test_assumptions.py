@@ -235,6 +235,12 @@ def test_a_binomial_is_fitted_and_predicts_its_mean(binomial):
         lp.Regressor(binomial, loss_params={"n": 9}).fit(X, y)
 
 
+def test_rows_of_all_and_of_none_are_seen_to_be_separated(binomial):
+    X = np.linspace(-1, 1, 20)[:, None]
+    with pytest.raises(lp.SeparationError):
+        lp.Regressor(binomial, loss_params={"n": 7}, C=np.inf).fit(X, 7.0 * (X[:, 0] > 0))
+
+
 @settings(derandomize=True, max_examples=40, database=None, deadline=None)
 @given(
     y=testing.labels(BINOMIAL[0], let=BINOMIAL[1], assume=BINOMIAL[2]),

@@ -28,6 +28,8 @@ class Facts:
 
     # Labels from, to, and the direction of the score in which their loss falls for ever.
     escapes: tuple[tuple[float, float, int], ...] = ()
+    # Likewise for a label on the edge of a relation, as y = n is: a sum of multiples of parameters.
+    edge_escapes: tuple[tuple[tuple[tuple[float, str | None], ...], int], ...] = ()
 
     # As a classifier, with the two labels that are declared or else with `implied`.
     implied: tuple[float, ...] = ()

@@ -101,6 +101,9 @@ class BoundLoss(Meaning):
         directions = np.zeros(np.shape(y))
         for least, greatest, direction in self.facts.escapes:
             directions[(least <= y) & (y <= greatest)] = direction
+        for terms, direction in self.facts.edge_escapes:
+            edge = sum(c * self.parameters[name] if name else c for c, name in terms)
+            directions[y == edge] = direction
         return directions
 
     @property

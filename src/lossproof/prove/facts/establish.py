@@ -9,8 +9,9 @@ import sympy as sp
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import ZERO, Box, Undecided, cut, fraction, is_finite
 from lossproof.facts import Argument, Facts, Link
+from lossproof.formula import relations
 from lossproof.formula.functions import sigmoid
-from lossproof.formula.pieces import leaves
+from lossproof.formula.pieces import leaves, root
 from lossproof.formula.reading import Formula
 from lossproof.prove import partition
 from lossproof.prove.composition import restrict
@@ -43,6 +44,7 @@ def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
         factor=family.factor,
         shape=family.shape,
         escapes=() if link == "identity" else tuple(_escapes(loss, y, found, box)),
+        edge_escapes=() if link == "identity" else tuple(_edge_escapes(loss, y, box)),
     )
 
 
@@ -86,10 +88,25 @@ def _escapes(
         marks += [fraction(end) for end in ends if end is not None and end.is_Rational]
     for cell in cut(box[y], filter(is_finite, marks)):
         with contextlib.suppress(Undecided):
-            part, within = restrict(loss, y, cell, box), box.where(y, cell)
-            if part is None or not (way := claims.direction(part, within)):
-                continue
-            shapes = [claims.shape_of(*case) for case in claims.cases(part, within)]
-            end = 0 if way > 0 else -1
-            if all(s.ends[end].is_infinite and s.slopes[end].signs != ZERO for s in shapes):
-                yield (*cell.float_limits(), -way)
+            part = restrict(loss, y, cell, box)
+            if part is not None and (way := _way_down(part, box.where(y, cell))):
+                yield (*cell.float_limits(), way)
+
+
+def _edge_escapes(
+    loss: sp.Expr, y: sp.Symbol, box: Box
+) -> Iterator[tuple[tuple[tuple[float, str | None], ...], int]]:
+    for tie in (tie for tie in box.relations if tie.rel_op == "<=" and tie.has(y)):
+        edge = root(relations.gap(tie), y)
+        with contextlib.suppress(Undecided):
+            if way := _way_down(symbolic.substitute(loss, {y: edge}, box), box):
+                yield tuple(relations.summands(edge)), way
+
+
+def _way_down(loss: sp.Expr, box: Box) -> int:
+    """The direction of the score in which `loss` falls for ever, or 0."""
+    if not (way := claims.direction(loss, box)):
+        return 0
+    shapes = [claims.shape_of(*case) for case in claims.cases(loss, box)]
+    end = 0 if way > 0 else -1
+    return -way * all(s.ends[end].is_infinite and s.slopes[end].signs != ZERO for s in shapes)

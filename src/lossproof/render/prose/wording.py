@@ -127,10 +127,11 @@ def within(x: sp.Expr, domain: Domain) -> Parts:
         return listed(([equal(x, number(value))] for value in domain.values), "or")
     ends = number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
     span = [whole_numbers(x, domain)] if domain.is_whole else between(x, *ends)
-    holes = [[relation(x, "!=", number(hole))] for hole in domain.holes]
-    if holes and span[0] != "all ":
-        return phrase("{} with {}", span, listed(holes))
-    return listed(holes) if holes else span
+    if not domain.holes:
+        return span
+    first, *rest = map(number, domain.holes)
+    holes = [x, " ∉ ", Listed(first, *rest)] if rest else [relation(x, "!=", first)]
+    return holes if span[0] == "all " else phrase("{} with {}", span, holes)
 
 
 class Listed(sp.Set):
