@@ -176,3 +176,17 @@ def test_a_random_formula_is_right(text, scores):
             allowed = max(report[name].bound * 2.0**-52 * scale, np.finfo(float).tiny)
             assert abs(computed - truth[order]) <= allowed, (text, name, z)
     assume(judged)
+
+
+@pytest.mark.parametrize(
+    ("text", "point", "slope"),
+    [
+        ("min(abs(z), z*y)", {"z": 0, "y": 0.5}, 0.5),
+        ("max(a*z, 0) - max(-y*z, 0)", {"z": 0, "y": 2, "a": 2}, 2),
+        ("max(abs(z-y), a*(z-y)) + min(z-y, 0)*2", {"z": 3, "y": 3, "a": 1}, 1),
+    ],
+)
+def test_corners_that_share_a_root_and_cancel_leave_the_true_slope(text, point, slope):
+    d = lp.derive(text)
+    assert d.compile().gradient(**point) == slope
+    assert d.gradient.subs({d.symbols[name]: x for name, x in point.items()}) == slope

@@ -12,6 +12,7 @@ from lossproof.errors import FormulaError
 from lossproof.formula.linear import is_feasible
 
 MAX_PIECES = 64
+_SMALL_DEGREE = 4  # up to which a polynomial is quick to multiply out and to factor
 _CORNERS = (sp.Abs, sp.Max, sp.Min)
 _SIGNS = {sp.Lt: {-1}, sp.Le: {-1, 0}, sp.Gt: {1}, sp.Ge: {0, 1}, sp.Eq: {0}, sp.Ne: {-1, 1}}
 KINKS = (*_CORNERS, sp.Piecewise)
@@ -103,11 +104,48 @@ def _branch(kink: sp.Expr, known: Known) -> sp.Basic:
         rival = kink.args[1]
         test = sp.Ge(then, rival) if isinstance(kink, sp.Max) else sp.Le(then, rival)
         then = kink.func(then, *kink.args[2:], evaluate=False)
+    if isinstance(kink, _CORNERS) and test.is_Relational:
+        test = _past_a_shared_root(test, known)
     relations = sorted(test.atoms(Relational), key=sp.default_sort_key)
     test = test.xreplace({r: known[_key(r)] for r in relations if _key(r) in known})
     if test in (sp.true, sp.false):
         return then if test else otherwise
     return next(r for r in relations if _key(r) not in known)
+
+
+def _past_a_shared_root(test: Relational, known: Known) -> sp.Basic:
+    """A corner's test, put so that it takes the side that an earlier one took at a shared root.
+
+    With z >= 0 known, y z >= z must become y >= 1. Else z = 0 would be a piece of its own, with a
+    slope that is neither side's.
+    """
+    for earlier, holds in known.items():
+        has_side = isinstance(earlier, sp.Ge) and holds and known.get(earlier.strict, True)
+        if has_side and (cofactors := _cofactors(test.gts - test.lts, earlier.lhs)):
+            ours, theirs = cofactors
+            vanishes = sp.false if earlier.strict in known else sp.Eq(theirs, 0)
+            if vanishes.is_Relational and _key(vanishes) not in known:
+                return vanishes  # to be decided first
+            if not (vanishes.is_Relational and known[_key(vanishes)]):
+                return sp.Ge(ours * theirs, 0)
+    return test
+
+
+@functools.lru_cache(maxsize=1024)
+def _cofactors(a: sp.Expr, b: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """What two small polynomials have beside their common factor, unless that is only a number."""
+    if not all(p.is_polynomial() and _degree(p) <= _SMALL_DEGREE for p in (a, b)):
+        return None
+    common, ours, theirs = sp.cofactors(a, b)
+    return None if common.is_number or (ours * theirs).is_number else (ours, theirs)
+
+
+def _degree(polynomial: sp.Expr) -> int:
+    """At most. It is found without multiplying out."""
+    if polynomial.is_Pow and polynomial.exp.is_Integer:
+        return int(polynomial.exp) * _degree(polynomial.base)
+    degrees = [_degree(arg) for arg in polynomial.args] or [int(polynomial.is_Symbol)]
+    return sum(degrees) if polynomial.is_Mul else max(degrees)
 
 
 def _beside_the_tie(kink: sp.Expr, relation: Relational, known: Known) -> Known:
