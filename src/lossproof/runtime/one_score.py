@@ -1,6 +1,7 @@
 """Runs the program of a loss of one score."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -17,7 +18,8 @@ from lossproof.runtime.compiled import Kernels
 from lossproof.runtime.schedule import Schedule
 
 _ALONE = 40_000  # rows that one thread does sooner than it could share them
-_BLOCK = 32_768  # rows at a time: few enough for the cache, and enough to hide each call's cost
+_BLOCK = 65_536  # rows at a time: few enough for the cache, and enough to hide each call's cost
+_KEPT = 64  # kernels bound to values of the parameters: binding takes as long as 1,000 rows
 
 BlockKernel = Callable[..., list[Array]]  # of the inputs that are arrays, and of where results go
 
@@ -36,6 +38,7 @@ class ScoreKernels(Kernels):
         self._rows = (*recipe.scores, *recipe.labels[: self.HAS_LABEL])
         self._check_relations = getattr(module, "_check_relations", None)
         self._schedule = functools.cache(self._make_schedule)
+        self._bound = functools.lru_cache(_KEPT)(self._bind)
 
     def check(self, y: ArrayLike, /, **parameters: float) -> None:
         inputs = self._parameters(parameters) | dict.fromkeys(self._rows[1:], y)
@@ -47,7 +50,7 @@ class ScoreKernels(Kernels):
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
         names = self._rows[: 1 if outputs == "prediction" else None]
         numbers = {name: np.float64(parameters[name]) for name in self.PARAMETERS}
-        kernel, several = self._bound(outputs, names, numbers), "_" in outputs
+        kernel, several = self._bound(outputs, names, tuple(numbers.items())), "_" in outputs
         return lambda *rows: kernel(rows) if several else kernel(rows)[0]
 
     def _parameters(self, given: dict) -> dict:
@@ -71,16 +74,16 @@ class ScoreKernels(Kernels):
                 names, arrays = (*names, name), [*arrays, value]
             else:
                 numbers[name] = value[()]
-        kernel = self._bound(outputs, names, numbers)
+        kernel = self._bound(outputs, names, tuple(numbers.items()))
 
         def run(block: Sequence[Array], out: Sequence[Array] = ()) -> list[Array]:
             block = list(map(checked, names, block))
             if self._check_relations:
                 self._check_relations(numbers | dict(zip(names, block, strict=True)))
             results = kernel(block, out)
-            if np.count_nonzero(missing := np.isnan(block[0])):
+            if math.isnan(_least(block[0])):
                 for result in results:
-                    result[missing] = np.nan
+                    result[np.isnan(block[0])] = np.nan
             return results
 
         whole = np.broadcast(*arrays)
@@ -120,14 +123,14 @@ class ScoreKernels(Kernels):
             roots = wide.flattened([wide.narrowed(widened[root]) for root in roots])
         return Schedule(roots, arrays, [name for name in self.PARAMETERS if name not in arrays])
 
-    def _bound(
-        self, outputs: str, arrays: tuple[str, ...], numbers: dict[str, np.float64]
+    def _bind(
+        self, outputs: str, arrays: tuple[str, ...], numbers: tuple[tuple[str, np.float64], ...]
     ) -> BlockKernel:
         """The kernel for these values of the parameters. Extreme rows are done again, wide."""
-        reach, values = self.program.reach, list(numbers.values())
+        reach, values = self.program.reach, [x for _, x in numbers]
         limited = [(i, reach[name]) for i, name in enumerate(arrays) if name in reach]
         always = any(
-            _is_extreme(np.asarray(x), *reach[name]) for name, x in numbers.items() if name in reach
+            _is_extreme(np.asarray(x), *reach[name]) for name, x in numbers if name in reach
         )
         schedule = self._schedule(outputs, arrays, always)
         prepared = schedule.prepare(values)
@@ -136,7 +139,8 @@ class ScoreKernels(Kernels):
         def kernel(block: Sequence[Array], out: Sequence[Array] = ()) -> list[Array]:
             results = schedule.run(prepared, block, out)
             for i, limits in () if always else limited:
-                if np.count_nonzero(rows := _is_extreme(block[i], *limits)):
+                if _may_be_extreme(block[i], *limits):
+                    rows = _is_extreme(block[i], *limits)
                     slow = self._schedule(outputs, arrays, True)
                     again = slow.run(slow.prepare(values), [x[rows] for x in block])
                     for result, right in zip(results, again, strict=True):
@@ -144,3 +148,14 @@ class ScoreKernels(Kernels):
             return results
 
         return kernel
+
+
+def _least(x: Array) -> float:
+    """NaN if x holds one. It is quicker than any test that writes a mask."""
+    return np.minimum.reduce(x, None, initial=math.inf)
+
+
+def _may_be_extreme(x: Array, low: float, high: float, least: float) -> bool:
+    if least:
+        return bool(np.count_nonzero(_is_extreme(x, low, high, least)))
+    return not (low <= _least(x) and np.maximum.reduce(x, None, initial=-math.inf) <= high)
