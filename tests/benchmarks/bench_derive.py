@@ -66,7 +66,7 @@ def rows():
     for case, (loss, options) in LOSSES.items():
         expr = elementary(lp.derive(loss, **options).formula)
         mine, theirs = best_of(1, ours, loss, options), best_of(1, simplified, expr)
-        yield f"derive {case}", mine, "SymPy diff and simplify", theirs, "ours has checked steps"
+        yield f"derive {case}", mine, "SymPy diff and simplify", theirs, "ours has proved steps"
 
     with tempfile.TemporaryDirectory() as folder:
         # Both sides run from bytecode, as installed packages do, and ours from its warm cache.

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from sklearn._loss import HalfMultinomialLoss
 
-from lossproof.kernels import softmax
+from lossproof.loading import kernels_for
 
 jax.config.update("jax_enable_x64", True)
 SHAPES = [(10_000, 3), (1_000_000, 3), (10_000, 10), (400_000, 10), (1_000, 100), (50_000, 100)]
@@ -35,7 +35,7 @@ def compare(kernel, cython, jitted, z, y):
     """Our time, and each peer's at its best thread count with its input in the form it wants."""
     loss = getattr(HalfMultinomialLoss(n_classes=z.shape[1]), cython)
     floats, on_device = y.astype(float), jax.device_put((z, y))
-    ours = getattr(softmax, kernel)
+    ours = getattr(kernels_for("softmax"), kernel)
     for mine, theirs in zip(ours(z, y), jitted(*on_device), strict=True):
         np.testing.assert_allclose(mine, theirs, atol=1e-12)
     peers = {
