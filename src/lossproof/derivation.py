@@ -18,7 +18,7 @@ from lossproof.guard import lazy
 from lossproof.json_types import Json
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.handout import ERRORS, PLOT, Handout, Parts
-from lossproof.render.textbook import Roles
+from lossproof.render.ordering import Roles
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:

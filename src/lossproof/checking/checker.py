@@ -32,7 +32,7 @@ from lossproof.formula.typography import name_of
 from lossproof.guard import exact_work
 from lossproof.loading import LossLike
 from lossproof.program.kernelset import DERIVATIVES
-from lossproof.render.textbook import Roles
+from lossproof.render.ordering import Roles
 from lossproof.runtime import Kernels
 
 Checked: TypeAlias = "Callable[..., object] | Written | None"  # a function, or a claim

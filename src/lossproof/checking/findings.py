@@ -9,7 +9,7 @@ import sympy as sp
 
 from lossproof.document import Block, Section, Table, Text
 from lossproof.render.markdown import markdown
-from lossproof.render.textbook import Roles, printing
+from lossproof.render.ordering import Roles, printing
 
 # A function can only be tested. The other three are said of a formula.
 Outcome = Literal["tested", "proved", "refuted", "unknown"]

@@ -17,8 +17,8 @@ from lossproof.render.folder import write_folder
 from lossproof.render.latex import latex, latex_fragment
 from lossproof.render.latex_math import latex_math
 from lossproof.render.markdown import markdown
+from lossproof.render.ordering import Roles, printing
 from lossproof.render.terminal import terminal
-from lossproof.render.textbook import Roles, printing
 from lossproof.render.unicode_math import unicode_math
 from lossproof.runtime import Kernels
 

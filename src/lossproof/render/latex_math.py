@@ -10,7 +10,8 @@ from sympy.printing.latex import LatexPrinter
 
 from lossproof.calculus.lettering import ACCENTS, GREEK, LETTERS, SUBSCRIPTS, lettering
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.textbook import Textbook, cases, is_in_the_score, looks_like_a_call
+from lossproof.render.ordering import cases, is_in_the_score
+from lossproof.render.textbook import Textbook, looks_like_a_call
 from lossproof.render.unicode_math import SUPERSCRIPTS
 
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}

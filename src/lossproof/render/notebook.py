@@ -10,8 +10,8 @@ import sympy as sp
 from lossproof.document import Block, Chain, Move, Step, Text
 from lossproof.prove import convexity
 from lossproof.render.markdown import markdown_blocks
+from lossproof.render.ordering import Roles, printing
 from lossproof.render.prose import verdict
-from lossproof.render.textbook import Roles, printing
 from lossproof.verify import report
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import assert_never
 from sympy import Basic, Piecewise, true
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
-from lossproof.render.textbook import cases
+from lossproof.render.ordering import cases
 from lossproof.render.unicode_math import RELATIONS, unicode_math
 
 _GLUE = "\xa0"  # a space at which a line is not broken

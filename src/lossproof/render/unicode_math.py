@@ -7,7 +7,8 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from lossproof.calculus.lettering import SUBSCRIPTS, in_unicode, script
-from lossproof.render.textbook import Textbook, cases, is_in_the_score, looks_like_a_call
+from lossproof.render.ordering import cases, is_in_the_score
+from lossproof.render.textbook import Textbook, looks_like_a_call
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
 SUPERSCRIPTS = dict(zip("0123456789+−Tnz", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵀⁿᶻ", strict=True))
