@@ -82,8 +82,9 @@ class ScoreKernels(Kernels):
                 self._check_relations(numbers | dict(zip(names, block, strict=True)))
             results = kernel(block, out)
             if math.isnan(_least(block[0])):
+                missing = np.isnan(block[0])
                 for result in results:
-                    result[np.isnan(block[0])] = np.nan
+                    result[missing] = np.nan
             return results
 
         whole = np.broadcast(*arrays)
