@@ -258,6 +258,7 @@ class Derivation(Handout):
         f = self.understood
         return {
             "formula": f.text,
+            **({"density": True} if f.recipe.density else {}),
             "let": f.let,
             "assume": list(f.assume),
             "scores": list(f.recipe.scores),

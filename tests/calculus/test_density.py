@@ -137,3 +137,8 @@ def test_the_kernels_hold_where_the_density_underflows():
 def test_what_is_no_density_is_refused(density, cause):
     with pytest.raises(FormulaError, match=cause):
         loss_of(*density)
+
+
+def test_the_json_says_that_its_formula_is_a_density():
+    assert lp.derive(POISSON, MU, COUNTS, density=True).to_json(sections="gradient")["density"]
+    assert "density" not in lp.derive("poisson").to_json(sections="gradient")
