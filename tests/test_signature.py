@@ -76,7 +76,9 @@ def test_results_can_be_differentiated_in_their_own_symbols():
     [
         ("z^2", {"scores": ["eta"]}, "does not depend on the score eta"),
         ("z^2", {"labels": ["t"]}, "label t does not occur"),
-        ("(a - b)^2", {"scores": ["a", "b"]}, "one score"),
+        ("a + b + c + d + f + g + h", {"scores": [*"abcdfgh"]}, "at most 6 scores"),
+        ("(a - y)^2", {"scores": ["a", "a"]}, "named twice"),
+        ("focal", {"scores": ["z", "gamma"]}, "one name for each score"),
         ("(a - y)^2", {"scores": "a", "labels": "a"}, "both the score and the label"),
         ("focal", {"scores": "gamma"}, "already uses the name gamma"),
         ("e^z", {"scores": "e"}, "already has a meaning"),

@@ -17,6 +17,7 @@ from lossproof.formula.recipe import Recipe
 from lossproof.formula.relations import among
 from lossproof.guard import exact_work
 from lossproof.program import graph
+from lossproof.program.guards import guards_of
 from lossproof.program.kernelset import Program
 from lossproof.program.lowering import lowered
 from lossproof.prove.convexity import Verdict, decide, is_smooth
@@ -24,7 +25,7 @@ from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
-from lossproof.runtime.one_score import ScoreKernels
+from lossproof.runtime.scores import ScoreKernels
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.reach import find_reach
@@ -93,7 +94,8 @@ def _assemble(
     reach = {}
     if any(attempt.needs_wide for attempt in attempts):
         reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
-    program = Program(graphs, reach, trees, convex, is_smooth(formula), establish(formula, link))
+    smooth, facts = is_smooth(formula), establish(formula, link)
+    program = Program(graphs, reach, trees, convex, smooth, facts, guards=guards_of(formula, {}))
     kernels = _kernels(formula, program, module_source(formula, lowered(program)))
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
     return Compiled(formula, program, Report(reports), kernels)

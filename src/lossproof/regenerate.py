@@ -1,12 +1,12 @@
 """Writes the catalogue's modules again: `python -m lossproof.regenerate`."""
 
+import dataclasses
 from pathlib import Path
 
 from lossproof.compiling import compile_formula
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
 from lossproof.formula.reading import read
 from lossproof.program import storage
-from lossproof.program.kernelset import Program
 from lossproof.program.lowering import lowered
 from lossproof.softmax import module as softmax
 
@@ -20,7 +20,7 @@ def source(name: str) -> str:
 def program(name: str) -> str:
     """What the runtime needs of a catalogue loss, as JSON."""
     lower = lowered(compile_formula(read(name)).program)
-    return storage.dumps(Program(lower.graphs, lower.reach)) + "\n"
+    return storage.dumps(dataclasses.replace(lower, trees={})) + "\n"
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import re
 
 from lossproof.formula.functions import elementary
 from lossproof.formula.reading import Formula
-from lossproof.program.kernelset import Program
+from lossproof.program.kernelset import Program, Result, kernel_of
 from lossproof.program.meaning import MEANINGS, meaning
 from lossproof.program.nodes import Node, Series, walk
 from lossproof.runtime.compiled import is_reserved
@@ -91,6 +91,12 @@ class Names:
         is_form = noun.startswith(("if_", "unless_"))
         return noun if noun.startswith("is_") or (others and not is_form) else f"{only}_{noun}"
 
+    def of_result(self, result: Result) -> str:
+        """With several scores, as in hessian_mu_u."""
+        if isinstance(result, str) or len(result) == 1:
+            return kernel_of(result)
+        return "_".join([kernel_of(result), *map(str, self._formula.signature.variables(result))])
+
     def is_the_users(self, x: Node) -> bool:
         return self._words[x] in map(identifier, self._defined.values())
 
@@ -106,7 +112,7 @@ class Names:
             return identifier(x.data) if x.op == "var" else _NUMBERS.get(x.data, "")
         if own := self._by_meaning(x):
             return own
-        score, label = (identifier(s.name) for s in (self._formula.score, self._formula.label))
+        score, label = (identifier(s.name) for s in (self._formula.scores[0], self._formula.label))
         words = [self._words[arg] for arg in x.args]
         match x.op, words, [arg.op for arg in x.args]:
             case "mul", _, _ if {*words} in ({score, label}, {score, "sign"}):

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from lossproof.formula.recipe import LABEL, SCORE, Recipe
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -10,6 +12,13 @@ class Entry:
     formula: str
     assume: tuple[str, ...] = ()
     let: dict[str, str] = field(default_factory=dict)
+    scores: tuple[str, ...] = (SCORE,)
+    labels: tuple[str, ...] = (LABEL,)
+    prediction: str | None = None
+
+    def recipe(self, name: str) -> Recipe:
+        written = self.formula, tuple(self.let.items()), self.assume
+        return Recipe(name, self.title, *written, self.scores, self.labels, self.prediction)
 
 
 _CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"

@@ -74,14 +74,24 @@ class Formula:
         return self.recipe.assume
 
     @property
+    def scores(self) -> tuple[sp.Symbol, ...]:
+        return self.signature.scores
+
+    @property
+    def labels(self) -> tuple[sp.Symbol, ...]:
+        """Those that occur."""
+        return tuple(s for s in self.signature.labels if s in self.domains)
+
+    @property
     def score(self) -> sp.Symbol:
-        (score,) = self.signature.scores
+        """The only one. Of a loss with several, take `in_score` first."""
+        (score,) = self.scores
         return score
 
     @property
     def label(self) -> sp.Symbol:
-        (label,) = self.signature.labels
-        return label
+        """The response. Further labels, such as a censoring flag, say how it was observed."""
+        return self.signature.labels[0]
 
     @property
     def parameters(self) -> tuple[sp.Symbol, ...]:
@@ -105,6 +115,14 @@ class Formula:
         """Each defined name in the symbols of the signature alone."""
         return {name: elementary(x, PARTIAL) for name, x in put_in(self.definitions).items()}
 
+    def in_score(self, score: sp.Symbol) -> "Formula":
+        """The same loss as one of `score` alone, with the other scores as parameters."""
+        parameters = (*(s for s in self.scores if s != score), *self.parameters)
+        signature = Signature((score,), self.signature.labels, parameters)
+        domains = {s: self.domains[s] for s in (score, *self.labels, *parameters)}
+        recipe = self.recipe._replace(scores=(score.name,))
+        return replace(self, recipe=recipe, signature=signature, domains=domains)
+
 
 def put_in(definitions: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
     """Each definition, with the earlier ones put in."""
@@ -127,9 +145,8 @@ def read(
     """Read a catalogue name, a formula or a SymPy expression. A name is amended by the rest."""
     text = as_text(loss)
     if entry := CATALOGUE.get(name := canonical(text) or CUSTOM):
-        recipe = Recipe(name, entry.title, entry.formula, tuple(entry.let.items()), entry.assume)
         return amend(
-            recipe,
+            entry.recipe(name),
             let,
             assume,
             scores=scores,
@@ -152,8 +169,8 @@ def read(
         density,
     )
     formula = follow(transcribed(recipe, own, arguments_of(let, scores, labels)))
-    if labels and not formula.has_label:
-        raise FormulaError(f"The label {formula.label} does not occur in the formula.")
+    if labels and (missing := [s for s in formula.signature.labels if s not in formula.labels]):
+        raise FormulaError(f"The label {missing[0]} does not occur in the formula.")
     return formula
 
 
@@ -167,7 +184,7 @@ def amend(
     prediction: "Written | None" = None,
     density: bool = False,
 ) -> Formula:
-    """Rename the score and the label. Then replace definitions and domains, symbol by symbol."""
+    """Rename the scores and the labels. Then replace definitions and domains, symbol by symbol."""
     if density and not recipe.density:
         raise FormulaError(f"{recipe.text} is a loss already. Write the density as a formula.")
     recipe = renamed(

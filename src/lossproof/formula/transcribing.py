@@ -1,4 +1,4 @@
-"""What a user typed, as a recipe: in plain spelling, with the score and the label named."""
+"""What a user typed, as a recipe: in plain spelling, with the scores and the labels named."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,7 @@ from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import plain
 from lossproof.formula.printing import as_text
 from lossproof.formula.recipe import LABEL, SCORE, Recipe
+from lossproof.formula.sizes import MAX_NAMED
 from lossproof.formula.spelling import NAME, RESERVED, spelled
 from lossproof.formula.typography import name_of, typeset
 from lossproof.formula.vocabulary import Vocabulary
@@ -34,11 +35,13 @@ def pairs(texts: dict[sp.Symbol, str]) -> tuple[tuple[str, str], ...]:
 
 
 def role(given: Names, part: str) -> tuple[str, ...]:
-    """The names given for the score or the label."""
-    names = _listed(given)
-    if len(names) > 1:
-        raise FormulaError(f"A loss has one {part}, but {len(names)} were named.")
-    return tuple(_definable(name, f"be the {part}").name for name in names)
+    """The names given for the scores or the labels."""
+    names = tuple(_definable(name, f"be the {part}").name for name in _listed(given))
+    if len(names) > (most := MAX_NAMED[part]):
+        raise FormulaError(f"A loss has at most {most} {part}s, but {len(names)} were named.")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise FormulaError(f"The {part} {twice[0]} is named twice.")
+    return names
 
 
 def texts_of(recipe: Recipe) -> list[str]:
@@ -93,6 +96,12 @@ def transcribed(
 
 
 def renamed(recipe: Recipe, scores: tuple[str, ...], labels: tuple[str, ...]) -> Recipe:
+    for part, old, new in (("score", recipe.scores, scores), ("label", recipe.labels, labels)):
+        if len(old) != len(new):
+            raise FormulaError(
+                f"Give one name for each {part} of this loss: it has {', '.join(old)}. "
+                f"For other {part}s, write the loss as a formula."
+            )
     changes = dict(zip((*recipe.scores, *recipe.labels), (*scores, *labels), strict=True))
     if all(old == new for old, new in changes.items()):
         return recipe

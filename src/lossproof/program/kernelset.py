@@ -23,10 +23,17 @@ class Program:
     convex: bool | None = None
     smooth: bool = False
     facts: Facts = field(default_factory=Facts)
+    # Where the whole domain could not be served, the part that is. An input beyond it is refused.
+    ranges: dict[str, Reach] = field(default_factory=dict)
+    # Tests that an accepted row passes, for back ends that check rows as they compute them.
+    guards: tuple[Node, ...] = ()
+
+    def results(self, kernels: Iterable[str]) -> list[Result]:
+        """Those of these kernels, such as "value" and "gradient", in order."""
+        return [key for name in kernels for key in self.graphs if kernel_of(key) == name]
 
     def roots(self, kernels: Iterable[str]) -> list[Node]:
-        """The graphs of these kernels, such as "value" and "gradient", in order."""
-        return [x for name in kernels for key, x in self.graphs.items() if kernel_of(key) == name]
+        return [self.graphs[key] for key in self.results(kernels)]
 
     @property
     def kernels(self) -> list[str]:
@@ -35,3 +42,17 @@ class Program:
 
 def kernel_of(result: Result) -> str:
     return result if isinstance(result, str) else DERIVATIVES[sum(result)]
+
+
+def places(result: Result) -> list[tuple[int, ...]]:
+    """Where a result stands in its row of the kernel's array: a mixed term stands twice."""
+    if isinstance(result, str) or len(result) == 1:
+        return [()]
+    scores = tuple(i for i, times in enumerate(result) for _ in range(times))
+    return list(dict.fromkeys([scores, scores[::-1]]))
+
+
+def described(name: str, limits: Reach) -> str:
+    low, high, least = limits
+    ends = f"|{name}| <= {high:g}" if low == -high else f"{low:g} <= {name} <= {high:g}"
+    return f"{ends}, and {name} = 0 or |{name}| >= {least:g}" if least else ends

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lossproof.program.formats import Array, Mask
 
@@ -20,3 +21,11 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
     """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
     outside = (x < low) | (x > high)
     return outside | ((np.abs(x) < least) & (x != 0)) if least else outside
+
+
+def _columns(values: ArrayLike, names: tuple[str, ...]) -> dict[str, Array]:
+    """Each entry of the last axis, by its name."""
+    x = np.asarray(values, dtype=np.float64)
+    if x.shape[-1:] != (len(names),):
+        raise ValueError(f"Expected a column for each of {', '.join(names)}, not shape {x.shape}.")
+    return {name: x[..., i] for i, name in enumerate(names)}

@@ -13,7 +13,7 @@ from lossproof.program.tree import Switch, Tree, regions, switches
 
 def dumps(program: Program, write: Callable[..., str] = str) -> str:
     """`write` spells an exact constant."""
-    roots = list(program.graphs.values())
+    roots = [*program.graphs.values(), *program.guards]
     for each in program.trees.values():
         roots += [form for _, form in regions(each)] + [s.condition for s in switches(each)]
     places = {x: i for i, x in enumerate(walk(roots))}
@@ -33,6 +33,8 @@ def dumps(program: Program, write: Callable[..., str] = str) -> str:
             "nodes": list(map(entry, places)),
             "graphs": [(result, places[x]) for result, x in program.graphs.items()],
             "reach": program.reach,
+            "ranges": program.ranges,
+            "guards": [places[x] for x in program.guards],
             "trees": [(result, tree(t)) for result, t in program.trees.items()],
             "convex": program.convex,
             "smooth": program.smooth,
@@ -70,6 +72,8 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         stored["convex"],
         stored["smooth"],
         Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),
+        {name: tuple(limits) for name, limits in stored["ranges"].items()},
+        tuple(nodes[i] for i in stored["guards"]),
     )
 
 

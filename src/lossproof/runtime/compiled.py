@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.facts import Facts
@@ -51,6 +52,7 @@ class Kernels(ABC):
         self.NAME, self.FORMULA = recipe.name, recipe.text
         self.LET, self.ASSUME = dict(recipe.let), recipe.assume
         self.HAS_LABEL = recipe.labels[0] in self.LIMITS
+        self.SCORE_NAMES, self.LABEL_NAMES = recipe.scores, recipe.labels if self.HAS_LABEL else ()
         self.PARAMETERS = tuple(s for s in self.LIMITS if s not in recipe.scores + recipe.labels)
         self.facts = Facts(**getattr(module, "FACTS", {}))
         self.THREADS = min(pool.cores(), MOST_THREADS)  # for long arrays; 1 is none
@@ -62,11 +64,18 @@ class Kernels(ABC):
     def standalone(self, name: str) -> Callable:
         """The module's own function, taking each symbol by the formula's name for it."""
         function = getattr(self.module, name)
-        if not any(map(is_reserved, self.LIMITS)):
+        groups = self.SCORE_NAMES, self.LABEL_NAMES
+        has_columns = any(group[1:] for group in groups)
+        if not (has_columns or any(map(is_reserved, self.LIMITS))):
             return function
 
         @functools.wraps(function)
-        def respelled(*args: object, **named: object) -> object:
+        def respelled(*args: ArrayLike, **named: ArrayLike) -> object:
+            for group in groups[len(args) :] if has_columns else ():
+                if columns := [named.pop(name) for name in group if name in named]:
+                    args += (
+                        np.stack(np.broadcast_arrays(*columns), -1) if group[1:] else columns[0],
+                    )
             ours = {key for key in self.LIMITS if is_reserved(key)}
             return function(*args, **{key + "_" * (key in ours): x for key, x in named.items()})
 
@@ -95,15 +104,18 @@ class Kernels(ABC):
         return self.LIMITS[self.recipe.labels[0]]
 
     def value(self, /, *rows: ArrayLike, **named: ArrayLike) -> Array:
-        """The loss of each row. Scores and labels go by place or by name, parameters by name."""
+        """The loss of each row. Scores and labels go by place or by name, parameters by name.
+
+        By place, several scores are the columns of one array, and so are several labels.
+        """
         return self._evaluate("value", rows, named)[0]
 
     def gradient(self, /, *rows: ArrayLike, **named: ArrayLike) -> Array:
-        """Its first derivative in the score."""
+        """Its first derivative in each score."""
         return self._evaluate("gradient", rows, named)[0]
 
     def hessian(self, /, *rows: ArrayLike, **named: ArrayLike) -> Array:
-        """Its second derivative in the score."""
+        """Its second derivatives in the scores."""
         return self._evaluate("hessian", rows, named)[0]
 
     def value_gradient_hessian(self, /, *rows: ArrayLike, **named: ArrayLike) -> tuple[Array, ...]:
@@ -124,7 +136,10 @@ class Kernels(ABC):
 
     @abstractmethod
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
-        """The kernels `outputs`, such as "value_gradient", for one block of checked rows."""
+        """The kernels `outputs`, such as "value_gradient", for one block of checked rows.
+
+        It takes an array for each score and label, and gives one for each distinct result.
+        """
 
     @abstractmethod
     def _evaluate(

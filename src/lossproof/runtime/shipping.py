@@ -13,7 +13,7 @@ from lossproof.program import storage
 from lossproof.program.formats import Array
 from lossproof.runtime import pool
 from lossproof.runtime.compiled import Kernels
-from lossproof.runtime.one_score import ScoreKernels
+from lossproof.runtime.scores import ScoreKernels
 
 FOLDER = resources.files("lossproof.kernels")
 
@@ -26,9 +26,8 @@ def shipped(name: str) -> Kernels:
     if not (entry := CATALOGUE.get(name)):
         recipe = Recipe(name, name, module.FORMULA, tuple(module.LET.items()), module.ASSUME)
         return SoftmaxKernels(module, source, recipe, remake)
-    recipe = Recipe(name, entry.title, entry.formula, tuple(entry.let.items()), entry.assume)
     program = storage.loads((FOLDER / f"{name}.json").read_text("utf-8"))
-    return ScoreKernels(module, source, recipe, remake, program)
+    return ScoreKernels(module, source, entry.recipe(name), remake, program)
 
 
 class SoftmaxKernels(Kernels):

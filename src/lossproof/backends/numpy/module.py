@@ -17,11 +17,13 @@ from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.printing import as_text
 from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
-from lossproof.program.kernelset import DERIVATIVES, Program
+from lossproof.program.kernelset import DERIVATIVES, Program, Reach, described, places
 from lossproof.program.nodes import walk
 
 # The arguments and variables of the training functions, which give way to the formula's own names.
-TRAINING_NAMES = ("X", "w", "b", "alpha", "iterations", "dw", "db", "losses", "shares", "greater")
+TRAINING_NAMES = (
+    *("X", "w", "b", "alpha", "iterations", "dw", "db", "losses", "shares", "greater", "terms"),
+)
 
 
 def module_source(formula: Formula, program: Program) -> str:
@@ -29,16 +31,19 @@ def module_source(formula: Formula, program: Program) -> str:
     names, predicts = Names(formula, program), "prediction" in program.kernels
 
     def function(name: str, kernels: Sequence[str], is_wide: bool = False) -> str:
-        unused = identifier(formula.label.name) if kernels[0] == "prediction" else None
-        arguments = (f"{symbol}: Array" for symbol in names.symbols if symbol != unused)
+        unused = formula.labels if kernels[0] == "prediction" else ()
+        arguments = (f"{identifier(s.name)}: Array" for s in formula.domains if s not in unused)
         statements = textwrap.indent(body(program, kernels, names, is_wide), "    ")
         return f"{listed(f'def _{name}(', arguments, ') -> list:')}\n{statements}"
 
     kernels = [function(name, [name]) for name in program.kernels]
     kernels.append(function("all", DERIVATIVES))
-    helpers = excerpt(
-        primitives, ["_polynomial"] * bool(names.tables) + ["_is_extreme"] * bool(program.reach)
-    )
+    needs = {
+        "_polynomial": names.tables,
+        "_is_extreme": program.reach or program.ranges,
+        "_columns": formula.scores[1:] or formula.labels[1:],
+    }
+    helpers = excerpt(primitives, [name for name, is_needed in needs.items() if is_needed])
     wide_kernels, wide_helpers = [], ""
     if program.reach:
         wide_kernels = [function("wide_all", DERIVATIVES, is_wide=True)]
@@ -48,22 +53,32 @@ def module_source(formula: Formula, program: Program) -> str:
         calls = (x.data.__name__ for x in steps if x.op == "call")
         wide_helpers = excerpt(unbounded, ["_rounded", *calls])
     taken = set(names.symbols)
+    scores, labels = (tuple(s.name for s in group) for group in (formula.scores, formula.labels))
+    z = fresh("scores", taken) if scores[1:] else identifier(scores[0])
+    y = fresh("labels", taken) if labels[1:] else identifier(formula.label.name)
     loss = formula.text if formula.density is None else as_text(formula.written)
     statement = [loss, *(f"{name} = {text}" for name, text in formula.recipe.let)]
     return TEMPLATES.get_template("backends/numpy/module.py.jinja").render(
         formula=formula,
         statement=[line for text in (*statement, *formula.assume) for line in _wrap(text)],
         identifier=identifier,
+        z=z,
+        y=y,
+        score_names=scores,
+        label_names=labels,
+        counts={name: len(program.results([name])) for name in program.kernels},
+        upper=_upper_triangle(program) if scores[1:] else None,
         own={name: fresh(name, taken) for name in TRAINING_NAMES},
-        intercept="float",
+        intercept="Array" if scores[1:] else "float",
         penalty="l2_penalty" if "l2" in taken else "l2",
-        limits={s.name: domain.float_limits() for s, domain in formula.domains.items()},
+        limits={s.name: _limits(d, program.ranges.get(s.name)) for s, d in formula.domains.items()},
+        ranges={name: (described(name, r), r) for name, r in program.ranges.items()},
         parameter_names=tuple(s.name for s in formula.parameters),
         labels=tuple(map(float, formula.label_values)),
         domains={
             s.name: _domain_test(s.name, domain)
             for s, domain in formula.domains.items()
-            if s != formula.score or domain != REALS
+            if s not in formula.scores or domain != REALS
         },
         relations=dict(map(_relation_test, formula.relations)),
         convex=program.convex,
@@ -82,6 +97,20 @@ def module_source(formula: Formula, program: Program) -> str:
         helpers=helpers,
         wide_helpers=wide_helpers,
     )
+
+
+def _limits(domain: Domain, served: Reach | None) -> tuple[float, float]:
+    low, high = domain.float_limits()
+    return (max(low, served[0]), min(high, served[1])) if served else (low, high)
+
+
+def _upper_triangle(program: Program) -> list[list[int]]:
+    """For each entry of the Hessian, which of its distinct terms it is."""
+    terms = {
+        place: i for i, key in enumerate(program.results(["hessian"])) for place in places(key)
+    }
+    size = range(len(program.results(["gradient"])))
+    return [[terms[row, column] for column in size] for row in size]
 
 
 def _wrap(text: str) -> list[str]:

@@ -23,7 +23,7 @@ def body(program: Program, kernels: Sequence[str], names: Names, is_wide: bool =
     plain = program.roots(kernels)
     steps = wide.widened(plain) if is_wide else {x: x for x in walk(plain)}
     writer = _Writer(names, {step: x for x, step in steps.items()})
-    results = {steps[x]: name for x, name in reversed(list(zip(plain, kernels, strict=True)))}
+    results = {steps[program.graphs[r]]: names.of_result(r) for r in program.results(kernels)[::-1]}
     tests = (switch for tree in program.trees.values() for switch in switches(tree))
     notes = {} if is_wide else {test.condition: f"Split: {test.reason}." for test in tests}
     roots = [wide.narrowed(steps[x]) if is_wide else x for x in plain]
@@ -52,7 +52,8 @@ def body(program: Program, kernels: Sequence[str], names: Names, is_wide: bool =
             comments.get(name, ""), WIDTH - 4, initial_indent="# ", subsequent_indent="# "
         )
         lines.append(_fitted(name, value, values[name]))
-    return "\n".join([*lines, f"return [{SpellingPrinter().stringify(returned, ', ')}]"])
+    last = listed("return [", map(SpellingPrinter().doprint, returned), "]", 4)
+    return "\n".join([*lines, textwrap.dedent("    " + last)])
 
 
 def _fitted(name: str, text: str, value: sp.Expr) -> str:

@@ -1,4 +1,4 @@
-"""Runs the program of a loss of one score."""
+"""Runs the program of a loss of one score, or of a few."""
 
 import functools
 import math
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from lossproof.formula.recipe import Recipe
 from lossproof.program import wide
 from lossproof.program.formats import Array
-from lossproof.program.kernelset import Program
-from lossproof.program.primitives import _is_extreme
+from lossproof.program.kernelset import Program, Result, kernel_of, places
+from lossproof.program.primitives import _columns, _is_extreme
 from lossproof.runtime import pool
 from lossproof.runtime.compiled import Kernels
 from lossproof.runtime.schedule import Schedule
@@ -35,22 +35,23 @@ class ScoreKernels(Kernels):
     ) -> None:
         super().__init__(module, source, recipe, remake)
         self.program = program
-        self._rows = (*recipe.scores, *recipe.labels[: self.HAS_LABEL])
+        self._rows = (*self.SCORE_NAMES, *self.LABEL_NAMES)
         self._check_relations = getattr(module, "_check_relations", None)
         self._schedule = functools.cache(self._make_schedule)
         self._bound = functools.lru_cache(_KEPT)(self._bind)
 
     def check(self, y: ArrayLike, /, **parameters: float) -> None:
-        inputs = self._parameters(parameters) | dict.fromkeys(self._rows[1:], y)
+        inputs = self._parameters(parameters) | _by_name(self.LABEL_NAMES, y)
         for name, x in inputs.items():
             self.module._checked(name, x)
         if self._check_relations:
             self._check_relations(inputs)
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
-        names = self._rows[: 1 if outputs == "prediction" else None]
+        names = self.SCORE_NAMES if outputs == "prediction" else self._rows
         numbers = {name: np.float64(parameters[name]) for name in self.PARAMETERS}
-        kernel, several = self._bound(outputs, names, tuple(numbers.items())), "_" in outputs
+        kernel = self._bound(outputs, names, tuple(numbers.items()))
+        several = len(self.program.results(outputs.split("_"))) > 1
         return lambda *rows: kernel(rows) if several else kernel(rows)[0]
 
     def _parameters(self, given: dict) -> dict:
@@ -64,11 +65,8 @@ class ScoreKernels(Kernels):
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:
-        names, checked = self._rows[: 1 if outputs == "prediction" else None], self.module._checked
-        rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
-        if len(rows) != len(names):
-            raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
-        arrays, numbers = list(map(np.asarray, rows)), {}
+        columns, checked = self._columns(outputs, rows, named), self.module._checked
+        names, arrays, numbers = tuple(columns), list(map(np.asarray, columns.values())), {}
         for name, x in self._parameters(named).items() if named or self.PARAMETERS else ():
             if (value := checked(name, x)).ndim:
                 names, arrays = (*names, name), [*arrays, value]
@@ -81,18 +79,49 @@ class ScoreKernels(Kernels):
             if self._check_relations:
                 self._check_relations(numbers | dict(zip(names, block, strict=True)))
             results = kernel(block, out)
-            if math.isnan(_least(block[0])):
-                missing = np.isnan(block[0])
-                for result in results:
-                    result[missing] = np.nan
+            for score in block[: len(self.SCORE_NAMES)]:
+                if math.isnan(_least(score)):
+                    missing = np.isnan(score)
+                    for result in results:
+                        result[missing] = np.nan
             return results
 
-        whole = np.broadcast(*arrays)
+        whole, keys = np.broadcast(*arrays), self.program.results(outputs.split("_"))
         if whole.size > _ALONE:
-            return self._in_blocks(run, arrays, outputs.count("_") + 1, whole.size)
-        shape = whole.shape or (1,)
-        results = run([x if x.shape == shape else np.full(shape, x) for x in arrays])
-        return tuple(results) if whole.ndim else tuple(x[0] for x in results)
+            results = self._in_blocks(run, arrays, len(keys), whole.size)
+        else:
+            shape = whole.shape or (1,)
+            block = run([x if x.shape == shape else np.full(shape, x) for x in arrays])
+            results = tuple(block) if whole.ndim else tuple(x[0] for x in block)
+        return (
+            self._stacked(dict(zip(keys, results, strict=True)))
+            if self.SCORE_NAMES[1:]
+            else results
+        )
+
+    def _columns(
+        self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
+    ) -> dict[str, ArrayLike]:
+        """Each score and label. Those that go by name are taken out of `named`."""
+        labelled = self.HAS_LABEL and outputs != "prediction"
+        groups = (self.SCORE_NAMES, self.LABEL_NAMES)[: 1 + labelled]
+        columns: dict[str, ArrayLike] = {}
+        for group, x in zip(groups, rows, strict=False):
+            columns |= _by_name(group, x)
+        left = [name for group in groups[len(rows) :] for name in group]
+        if len(rows) > len(groups) or not named.keys() >= {*left}:
+            expected = (f"[{', '.join(g)}]" if g[1:] else g[0] for g in groups)
+            raise TypeError(f"Expected {' and '.join(expected)}, then any parameters by name.")
+        return columns | {name: named.pop(name) for name in left}
+
+    def _stacked(self, results: dict[Result, Array]) -> tuple[Array, ...]:
+        """One array for each kernel, with the scores on its last axes."""
+        stacks: dict[str, Array] = {}
+        for key, x in results.items():
+            for place in places(key):
+                shape = (*x.shape, *[len(self.SCORE_NAMES)] * len(place))
+                stacks.setdefault(kernel_of(key), np.empty(shape, order="F")).T[place] = x.T
+        return tuple(x[()] for x in stacks.values())
 
     def _in_blocks(
         self, run: BlockKernel, arrays: list[np.ndarray], count: int, size: int
@@ -149,6 +178,10 @@ class ScoreKernels(Kernels):
             return results
 
         return kernel
+
+
+def _by_name(names: tuple[str, ...], x: ArrayLike) -> dict[str, ArrayLike]:
+    return {**_columns(x, names)} if names[1:] else dict.fromkeys(names, x)
 
 
 def _least(x: Array) -> float:
