@@ -1,6 +1,7 @@
-"""Writes the catalogue's modules again: `python -m lossproof.regenerate`."""
+"""Writes the catalogue's modules again: `python -m lossproof.regenerate [NAME ...]`."""
 
 import dataclasses
+import sys
 from pathlib import Path
 
 from lossproof.compiling import compile_formula
@@ -24,7 +25,7 @@ def program(name: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in (*CATALOGUE, SOFTMAX):
+    for name in sys.argv[1:] or (*CATALOGUE, SOFTMAX):
         (FOLDER / f"{name}.py").write_text(source(name), "utf-8")
         if name != SOFTMAX:
             (FOLDER / f"{name}.json").write_text(program(name), "utf-8")
