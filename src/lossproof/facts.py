@@ -15,6 +15,8 @@ class Facts:
 
     A generated module stores the fields that are not at their default, as `FACTS`. So a field is
     a Python literal: None, a bool, a number, a string, or a tuple of those.
+
+    Of several scores only `predicts` and `link` are established, and the link is to the first.
     """
 
     predicts: Predicted | None = None  # what the module's `prediction` is

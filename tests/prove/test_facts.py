@@ -2,6 +2,7 @@
 
 import pytest
 
+from lossproof.facts import Facts
 from lossproof.formula.reading import read
 from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
@@ -105,3 +106,22 @@ def test_labels_whose_loss_falls_for_ever(loss, assume, directions):
 def test_labels_orientation_and_boundary(loss, assume, expected):
     found = facts(loss, assume)
     assert (found.implied, found.rising, found.boundary, found.has_probabilities) == expected
+
+
+def test_no_fact_takes_a_further_label_for_a_parameter():
+    def of(loss, assume, labels):
+        formula = read(loss, assume=assume, labels=labels)
+        return establish(formula, prediction(formula))
+
+    weighted = ("n*(exp(z) - y*z)", ["y >= 0", "n > 0"])
+    assert of(*weighted, ["y"]).family == "Poisson"
+    assert (of(*weighted, ["y", "n"]).family, of(*weighted, ["y", "n"]).link) == (None, "log")
+    trials = ("n*softplus(z) - y*z", ["0 <= y <= n", "n > 0"])
+    assert of(*trials, ["y"]).edge_escapes
+    assert not of(*trials, ["y", "n"]).edge_escapes
+    assert of("n*(z-y)^2", "n > 0", ["y", "n"]).depends_on is None
+
+
+def test_several_scores_have_a_link_and_no_family():
+    formula = read("log(s) + (y-z)^2/(2*s^2)", assume="s > 0", scores=["z", "s"])
+    assert establish(formula, prediction(formula)) == Facts("mean", "identity")

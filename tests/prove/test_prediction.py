@@ -119,3 +119,33 @@ def test_squared_hinge_predicts_a_clipped_line():
         1,
         1,
     ]
+
+
+@pytest.mark.parametrize(
+    ("loss", "assume", "expected"),
+    [
+        ("u + (y-z)^2/(2*exp(2*u))", None, ("z", "mean")),
+        ("(u*y-z)^2/2 - log(u)", "u > 0", ("z/u", "mean")),
+        ("(y+exp(u))*log(exp(u)+exp(z)) - y*z - u*exp(u)", "y >= 0", ("exp(z)", "mean")),
+        ("u + abs(y-z)*exp(-u)", None, ("z", "best label")),
+        ("-log(exp(-(y-z)^2) + exp(-(y-u)^2))", None, None),
+        ("-where(y == 0, log(exp(u) + exp(-exp(z))), y*z - exp(z)) + softplus(u)", "y >= 0", None),
+    ],
+)
+def test_the_first_of_several_scores_predicts_only_for_the_whole(loss, assume, expected):
+    found = derived(read(loss, assume=assume, scores=["z", "u"]))
+    assert found == (expected and (parse(expected[0]), expected[1]))
+
+
+@pytest.mark.parametrize(
+    ("loss", "assume", "expected"),
+    [
+        ("d*(y-z)^2", "d > 0", ("z", "mean")),
+        ("d*(y-z)^2", "d in {0, 1}", ("z", "best label")),
+        ("d*exp(z) - y*z", ["y >= 0", "d > 0"], None),
+        ("y*exp(-z) + d*z", ["y > 0", "d in {0, 1}"], None),
+    ],
+)
+def test_a_prediction_holds_no_further_label(loss, assume, expected):
+    found = derived(read(loss, assume=assume, labels=["y", "d"]))
+    assert found == (expected and (parse(expected[0]), expected[1]))

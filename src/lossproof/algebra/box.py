@@ -39,7 +39,8 @@ class Box(Mapping[sp.Symbol, Domain]):
 
     It also knows its `score`, which is the first symbol unless another is named, and its `label`.
     Every box that is made from it keeps them, whether or not it still holds them.
-    `relations` between its symbols, such as a < b, cut corners off it.
+    `relations` between its symbols, such as a < b, cut corners off it. A loss of several scores
+    names the `further` ones too.
     """
 
     def __init__(
@@ -48,16 +49,19 @@ class Box(Mapping[sp.Symbol, Domain]):
         score: sp.Symbol | None = None,
         label: sp.Symbol | None = None,
         relations: Relations = (),
+        further: tuple[sp.Symbol, ...] = (),
     ) -> None:
         self._domains, self.relations = dict(domains), relations
         self.score: sp.Symbol = score or next(iter(domains), None)
         self.label: sp.Symbol = label
+        self.further = further
         self._hash = hash((frozenset(self._domains.items()), relations))
         self._is_plain = not (relations or any(d.holes or d.is_whole for d in domains.values()))
 
     @classmethod
     def around(cls, formula: Formula) -> "Box":
-        return cls(formula.domains, formula.score, formula.label, formula.relations)
+        first, *further = formula.scores
+        return cls(formula.domains, first, formula.label, formula.relations, tuple(further))
 
     def __getitem__(self, symbol: sp.Symbol) -> Domain:
         return self._domains[symbol]
@@ -76,11 +80,15 @@ class Box(Mapping[sp.Symbol, Domain]):
 
     def __reduce__(self) -> tuple:
         """A hash does not outlive its process."""
-        return Box, (self._domains, self.score, self.label, self.relations)
+        return Box, (self._domains, self.score, self.label, self.relations, self.further)
 
     def __repr__(self) -> str:
         domains = (domain.describe(s.name) for s, domain in self.items())
         return ", ".join((*domains, *map(ties.spelled, self.relations)))
+
+    @property
+    def scores(self) -> tuple[sp.Symbol, ...]:
+        return (self.score, *self.further)
 
     @property
     def score_domain(self) -> Domain:
@@ -91,10 +99,13 @@ class Box(Mapping[sp.Symbol, Domain]):
         domains = self._domains | {symbol: domain}
         if self.is_tied(symbol) and (found := ties.projected(domains, self.relations, domains)):
             domains = found[0] | {symbol: domain}
-        return Box(domains, self.score, self.label, self.relations)
+        return Box(domains, self.score, self.label, self.relations, self.further)
 
     def of(self, expr: sp.Basic) -> "Box":
-        """The part of the box that `expr` depends on, filled in between whole numbers."""
+        """The part of the box that `expr` depends on, filled in between whole numbers.
+
+        It serves to find signs, to which `further` scores are symbols like any other.
+        """
         used = expr.free_symbols
         if not self._is_plain:
             return _shadow(self, frozenset(used))
@@ -126,7 +137,7 @@ class Box(Mapping[sp.Symbol, Domain]):
     def fresh(self, *names: str) -> sp.Symbol:
         """A symbol that is not in the box, with one of `names` if possible."""
         numbered = (f"{names[0]}_{n}" for n in range(1, len(self) + 4))
-        taken = {*self, self.score, self.label}
+        taken = {*self, *self.scores, self.label}
         return next(s for n in (*names, *numbered) if (s := sp.Symbol(n, real=True)) not in taken)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -79,6 +80,8 @@ class Convexity:
 
 def decide(formula: Formula) -> Convexity:
     """No verdict but "unknown" is given until the checker has accepted its evidence."""
+    if formula.scores[1:]:
+        return Convexity(Verdict.UNKNOWN, formula.expr, Box.around(formula), has_gap=True)
     found = _decide(formula.expr, Box.around(formula))
     if (obstacle := open_gap(formula)) is None:
         return found
@@ -89,9 +92,9 @@ def decide(formula: Formula) -> Convexity:
 
 def open_gap(formula: Formula) -> Obstacle | None:
     """What is left to show, if a part that cancelled may have no value inside the domain."""
-    score, ends = formula.score, formula.domains[formula.score]
-    box = Box.around(formula).where(score, Domain(ends.low, ends.high))
-    for gap in formula.gaps:
+    for score, gap in itertools.product(formula.scores, formula.gaps):
+        ends = formula.domains[score]
+        box = Box.around(formula.in_score(score)).where(score, Domain(ends.low, ends.high))
         obstacle = next(_doubts(gap, box), None) if gap.has(score) else None
         if obstacle and not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box):
             return obstacle
@@ -151,6 +154,7 @@ def _checked(convexity: Convexity) -> Convexity | None:
 
 
 def is_smooth(formula: Formula) -> bool:
-    """True only if the value and the gradient are shown to be continuous in z."""
-    proof = Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, Box.around(formula))
-    return proof is not None and open_gap(formula) is None
+    """True only if the value and the gradient are shown to be continuous in each score."""
+    boxes = (Box.around(formula.in_score(score)) for score in formula.scores)
+    proofs = (Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, box) for box in boxes)
+    return all(proofs) and open_gap(formula) is None

@@ -49,8 +49,9 @@ def total(calculus: Calculus) -> Total:
 
 
 def information(calculus: Calculus) -> Information | None:
-    if total(calculus) == "refuted":
-        return None
+    whole = total(calculus)
+    if whole == "refuted" or (whole == "assumed" and calculus.formula.labels[1:]):
+        return None  # a further label, such as a censoring flag, may be random too
     meanings = calculus.formula.meanings
     for argument in (_fixed_hessian, _finite_sum, _fixed_square, _zero_means):
         with contextlib.suppress(Undecided):

@@ -76,6 +76,8 @@ class _Cost:
         y: Sequence[float],
         parameters: Mapping[str, float],
     ) -> None:
+        if formula.scores[1:] or formula.labels[1:]:
+            raise LossproofError("Minima are enclosed only for a loss of one score and one label.")
         z = self.score = formula.score
         box, tape, self.rows = Box.around(formula), Tape(), []
         for feature, label in zip(x, y, strict=True):

@@ -156,3 +156,20 @@ def rises_away(expr: sp.Expr, start: sp.Symbol, box: Box) -> bool:
         if signs is None or -1 in signs:
             return False
     return True
+
+
+def is_steady(loss: sp.Expr, y: sp.Symbol, speed: sp.Expr, box: Box) -> bool:
+    """Whether the slope stays the same as the score grows at the rate 1 and y at `speed`."""
+    z = box.score
+
+    def changes_by(expr: sp.Expr, *rates: sp.Expr) -> bool:
+        change = symbolic.derivative(expr, z) + speed * symbolic.derivative(expr, y)
+        return any(normal.same(change, rate, box) for rate in rates)
+
+    with contextlib.suppress(Undecided):
+        return all(
+            changes_by(symbolic.derivative(leaf, z), sp.S.Zero)
+            and all(changes_by(t.lhs - t.rhs, sp.S.Zero, t.lhs - t.rhs) for t in tests)
+            for tests, leaf in leaves(partition.tree_of(loss))
+        )
+    return False

@@ -11,9 +11,8 @@ from lossproof.algebra.box import ZERO, Box, Undecided, cut, fraction, is_finite
 from lossproof.facts import Argument, Facts, Link
 from lossproof.formula import relations
 from lossproof.formula.functions import sigmoid
-from lossproof.formula.pieces import leaves, root
+from lossproof.formula.pieces import root
 from lossproof.formula.reading import Formula
-from lossproof.prove import partition
 from lossproof.prove.composition import restrict
 from lossproof.prove.facts import claims
 from lossproof.prove.facts.likelihood import likelihood
@@ -23,28 +22,35 @@ from lossproof.prove.facts.prediction import Prediction, at_labels, derived
 
 def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
     """`prediction` is the one that the module will offer, be it derived or the user's own."""
-    found = derived(formula)
-    offered = None if prediction is None else found
-    if formula.prediction is not None:
-        offered = Prediction(formula.prediction, "given")
+    offered = None if prediction is None else Prediction(prediction, "given")
+    found = None if formula.prediction is not None and formula.scores[1:] else derived(formula)
+    if offered and formula.prediction is None:
+        offered = found
+    predicts = offered.kind if offered else None
     if not formula.has_label:
-        return Facts(offered.kind if offered else None)
-    loss, z, y = formula.expr, formula.score, formula.label
-    box = claims.natural(loss, Box.around(formula), z)
+        return Facts(predicts)
+    loss, z, y = formula.expr, formula.scores[0], formula.label
+    box = claims.natural(loss, Box.around(formula.in_score(z)), z)
     links: dict[Link, sp.Expr] = {"identity": z, "log": sp.exp(z), "logit": sigmoid(z)}
     link = next((k for k, m in links.items() if found and normal.same(found.expr, m, box)), None)
-    motions: dict[Argument, sp.Expr] = {"z - y": sp.S.One, "y / exp(z)": y}
+    if formula.scores[1:]:
+        return Facts(predicts, link)
+    further = {label.name for label in formula.labels[1:]}  # which a fact cannot name
+    motions: dict[Argument, sp.Expr] = {} if further else {"z - y": sp.S.One, "y / exp(z)": y}
     family = _likelihood(loss, y, found, box) if found else Facts()
+    if further & {name for name, _ in (*family.factor, *family.shape)}:
+        family = Facts()
+    edges = () if link == "identity" else _edge_escapes(loss, y, box)
     return dataclasses.replace(
         as_classifier(formula, offered, box),
-        predicts=offered.kind if offered else None,
+        predicts=predicts,
         link=link,
-        depends_on=next((name for name, k in motions.items() if _is_steady(loss, y, k, box)), None),
+        depends_on=next((a for a, k in motions.items() if claims.is_steady(loss, y, k, box)), None),
         family=family.family,
         factor=family.factor,
         shape=family.shape,
         escapes=() if link == "identity" else tuple(_escapes(loss, y, found, box)),
-        edge_escapes=() if link == "identity" else tuple(_edge_escapes(loss, y, box)),
+        edge_escapes=tuple(e for e in edges if further.isdisjoint(name for _, name in e[0])),
     )
 
 
@@ -59,23 +65,6 @@ def _likelihood(loss: sp.Expr, y: sp.Symbol, found: Prediction, box: Box) -> Fac
         if (slope := claims.only_slope(loss, box)) is not None:
             return likelihood(slope, y, found.expr, box)
     return Facts()
-
-
-def _is_steady(loss: sp.Expr, y: sp.Symbol, speed: sp.Expr, box: Box) -> bool:
-    """Whether the slope stays the same as the score grows at the rate 1 and y at `speed`."""
-    z = box.score
-
-    def changes_by(expr: sp.Expr, *rates: sp.Expr) -> bool:
-        change = symbolic.derivative(expr, z) + speed * symbolic.derivative(expr, y)
-        return any(normal.same(change, rate, box) for rate in rates)
-
-    with contextlib.suppress(Undecided):
-        return all(
-            changes_by(symbolic.derivative(leaf, z), sp.S.Zero)
-            and all(changes_by(t.lhs - t.rhs, sp.S.Zero, t.lhs - t.rhs) for t in tests)
-            for tests, leaf in leaves(partition.tree_of(loss))
-        )
-    return False
 
 
 def _escapes(

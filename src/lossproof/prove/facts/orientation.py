@@ -17,7 +17,7 @@ from lossproof.prove.facts.prediction import Prediction, at_labels
 
 def implied_labels(formula: Formula) -> tuple[int, ...]:
     """0 and 1, unless y = 0 favours neither sign of the score, as in a loss of y z or z - y."""
-    if not formula.has_label or formula.label_values:
+    if not formula.has_label or formula.label_values or formula.scores[1:]:
         return ()
     box, pair = Box.around(formula), (-1, 1)
     with contextlib.suppress(Undecided):

@@ -31,7 +31,7 @@ _SOFT = Domain(Fraction(0), Fraction(1), True, True)
 
 
 class Prediction(NamedTuple):
-    expr: sp.Expr  # in the score and the parameters
+    expr: sp.Expr  # in the scores and the parameters
     kind: Predicted
 
 
@@ -43,13 +43,37 @@ def prediction(formula: Formula) -> sp.Expr | None:
 
 
 def derived(formula: Formula) -> Prediction | None:
-    """None unless every score is proved to minimise the loss at what it predicts."""
+    """None unless every score is proved to minimise the loss at what it predicts.
+
+    Of several scores that is the first, whatever the others are.
+    """
     if not formula.has_label:
         return None
-    if (labels := formula.domains[formula.label]).is_whole:  # a mean lies between them
-        formula = replace(formula, domains=formula.domains | {formula.label: labels.hull})
-    is_convex = decide(formula).verdict is Verdict.CONVEX
-    return _derived(formula.expr, formula.label, Box.around(formula), is_convex)
+    first, y = formula.in_score(formula.scores[0]), formula.label
+    if (labels := first.domains[y]).is_whole:  # a mean lies between them
+        first = replace(first, domains=first.domains | {y: labels.hull})
+    box = Box.around(first)
+    found = _derived(formula.expr, y, box, decide(first).verdict is Verdict.CONVEX)
+    if found is None or not (formula.scores[1:] or formula.labels[1:]):
+        return found
+    return _of_the_whole(found, formula, box)
+
+
+def _of_the_whole(found: Prediction, formula: Formula, box: Box) -> Prediction | None:
+    """`found`, unless it speaks only for some rows, or for one part of a mixture."""
+    loss, (y, *further) = formula.expr, formula.labels
+    if found.expr.has(*further):
+        return None
+    flags = [label for label in further if box[label].values]
+    slope = claims.only_slope(loss, box)
+    if found.kind != "best label" and not (flags and (slope is None or slope.has(*flags))):
+        return found
+    # The first score must shift the whole distribution of the label, or else scale it.
+    with contextlib.suppress(Undecided):
+        speeds = symbolic.derivative(found.expr, box.score), y
+        if any(claims.is_steady(loss, y, speed, box) for speed in speeds):
+            return Prediction(found.expr, "best label")
+    return None
 
 
 @functools.lru_cache(maxsize=64)
