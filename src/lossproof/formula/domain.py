@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, overload
 
+from lossproof.formats import FLOAT64, Format
+
 if TYPE_CHECKING:
     from lossproof.program.formats import Array, Mask
 
@@ -102,16 +104,19 @@ class Domain:
             return Domain.of(kept) if kept else None
         return Domain(low, high, low != -math.inf, high != math.inf, holes=holes, is_whole=True)
 
-    def float_limits(self) -> tuple[float, float]:
-        """The least and the greatest float64 inside. A closed end is its nearest float."""
-        return self._float_limits
+    def float_limits(self, format: Format = FLOAT64) -> tuple[float, float]:
+        """The least and the greatest float inside. A closed end is its nearest float."""
+        return self._float_limits if format is FLOAT64 else self._limits_in(format)
 
     @functools.cached_property  # a sampler asks for them at every point
     def _float_limits(self) -> tuple[float, float]:
-        low, high = float(self.low), float(self.high)
+        return self._limits_in(FLOAT64)
+
+    def _limits_in(self, format: Format) -> tuple[float, float]:
+        low, high = format.nearest(float(self.low)), format.nearest(float(self.high))
         return (
-            low if self.low_closed else math.nextafter(low, math.inf),
-            high if self.high_closed else math.nextafter(high, -math.inf),
+            low if self.low_closed and math.isfinite(low) else format.beside(low, 1),
+            high if self.high_closed and math.isfinite(high) else format.beside(high, -1),
         )
 
     @overload

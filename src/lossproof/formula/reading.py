@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from lossproof.errors import FormulaError, UnusedName
+from lossproof.formats import FLOAT64, Format
 from lossproof.formula import sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
@@ -52,6 +53,7 @@ class Formula:
     relations: tuple[sp.Rel, ...] = ()  # assumptions that tie symbols together, such as a < b
     density: sp.Expr | None = None  # as written, where the loss is minus its logarithm
     dropped: sp.Expr = sp.S.One  # a factor of the density, such as 1/y!, that the loss leaves out
+    format: Format = FLOAT64  # that its code is to compute in
 
     @property
     def name(self) -> str:

@@ -1,15 +1,16 @@
 """Graphs at fixed points, with every intermediate result kept, for the search to look at."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from lossproof.program import unbounded
-from lossproof.program.formats import Array, Mask
+from lossproof.program.formats import FLOAT64, Array, Format, Mask, nearest
 from lossproof.program.graph import rounded
 from lossproof.program.nodes import Node, walk
-from lossproof.program.operations import BY_FUNCTION, OPERATIONS
+from lossproof.program.operations import BY_FUNCTION, OPERATIONS, gives
 
 
 class Wide(np.lib.mixins.NDArrayOperatorsMixin):
@@ -32,8 +33,12 @@ class Wide(np.lib.mixins.NDArrayOperatorsMixin):
     def pair(self) -> unbounded.Wide:
         return self.m, self.e
 
-    def rounded(self) -> Array:
-        return unbounded._rounded(self.pair)
+    def rounded(self, format: Format = FLOAT64) -> Array:
+        if format is FLOAT64:
+            return unbounded._rounded(self.pair)
+        x = unbounded._plain(self.pair)
+        just_over = abs(x) < math.ldexp(unbounded._JUST_OVER.rule(format), format.max_exponent + 1)
+        return nearest(np.where(just_over, x.clip(-format.largest, format.largest), x), format)
 
     def __array__(self, dtype: type | None = None, copy: bool | None = None) -> Array:
         return np.asarray(unbounded._plain(self.pair))
@@ -57,20 +62,32 @@ Number = TypeVar("Number", Wide, Array)
 
 
 class Evaluator(Generic[Number]):
-    """In plain or in wide numbers. A node that graphs share is evaluated once."""
+    """In plain or in wide numbers. A node that graphs share is evaluated once.
+
+    In a shorter format than float64, each result is rounded to it, as an ideal target's would be.
+    """
 
     def __init__(
-        self, columns: Mapping[str, Array], number: Callable[[Array | float], Number]
+        self,
+        columns: Mapping[str, Array],
+        number: Callable[[Array | float], Number],
+        format: Format = FLOAT64,
     ) -> None:
-        self.columns = columns
+        self.columns, self.format = columns, format
         self.number: Callable[[Array | float], Number] = number
         self.values: dict[Node, Number] = {}
 
     def __call__(self, root: Node) -> Number:
         with np.errstate(all="ignore"):
             for x in walk([root], stop=self.values.__contains__):
-                self.values[x] = self._evaluate(x, [self.values[arg] for arg in x.args])
+                value = self._evaluate(x, [self.values[arg] for arg in x.args])
+                self.values[x] = value if self.format is FLOAT64 else self._shortened(x, value)
         return self.values[root]
+
+    def _shortened(self, x: Node, value: Number) -> Number:
+        if isinstance(value, Wide):
+            return Wide(nearest(value.m, self.format), nearest(value.e, self.format))
+        return nearest(value, self.format) if gives(x.op) == "number" else value
 
     def _evaluate(self, x: Node, args: list[Number]) -> Number:
         if not x.args:

@@ -1,43 +1,19 @@
-"""The number format that programs compute in."""
-
-import math
-from dataclasses import dataclass
+"""The arrays that programs compute with."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lossproof.formats import FLOAT32 as FLOAT32
+from lossproof.formats import FLOAT64 as FLOAT64
+from lossproof.formats import Format as Format
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class Format:
-    """A binary IEEE 754 format."""
-
-    digits: int  # of the significand
-    max_exponent: int  # every finite number is below 2 to this power
-
-    @property
-    def epsilon(self) -> float:
-        """The gap between 1 and the next number."""
-        return 2.0 ** (1 - self.digits)
-
-    @property
-    def unit(self) -> float:
-        """The greatest relative error of one rounding."""
-        return self.epsilon / 2
-
-    @property
-    def largest(self) -> float:
-        return math.ldexp(1 - self.unit, self.max_exponent)
-
-    @property
-    def smallest_normal(self) -> float:
-        return 2.0 ** (2 - self.max_exponent)
-
-    @property
-    def smallest(self) -> float:
-        return self.smallest_normal * self.epsilon
-
-
-FLOAT64 = Format(53, 1024)
+def nearest(x: Array, format: Format) -> Array:
+    """Rounded to `format`, and still held in float64."""
+    if format is FLOAT64:
+        return x
+    with np.errstate(all="ignore"):
+        return np.asarray(x).astype(format.name).astype(np.float64)

@@ -3,25 +3,33 @@
 A generated module carries a copy of the functions that it calls. `wide.flattened` traces them.
 """
 
+import math
+
 import numpy as np
 
-from lossproof.program.formats import FLOAT64, Array, Mask
+from lossproof.formats import FLOAT32, FLOAT64, ByFormat
+from lossproof.program.formats import Array, Mask
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 
-_LARGEST = FLOAT64.largest
-_OVERFLOW = FLOAT64.max_exponent + 1  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5 + 4 * FLOAT64.epsilon  # a mantissa that a few roundings could have pushed there
-_NORMAL = FLOAT64.max_exponent - 4  # below this exponent in size, a number fits with all its digits
-_VANISHING = 2 * FLOAT64.max_exponent  # a shift that takes any mantissa to 0 or to infinity
-_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
-_EXP_LIMIT = 1e308  # up to which the exponent of exp(x) is finite
+_SPLIT_LN2 = {
+    FLOAT64: (0.6931471803691238, 1.9082149292705877e-10),
+    FLOAT32: (0.693359375, -0.00021219444005469057),
+}
+
+_LARGEST = ByFormat(lambda f: f.largest)
+_OVERFLOW = ByFormat(lambda f: f.max_exponent + 1)  # the least exponent beyond the format
+_JUST_OVER = ByFormat(lambda f: 0.5 + 4 * f.epsilon)  # a mantissa that only roundings pushed there
+_NORMAL = ByFormat(lambda f: f.max_exponent - 4)  # below this exponent in size, all digits fit
+_VANISHING = ByFormat(lambda f: 2 * f.max_exponent)  # a shift that takes a mantissa to 0 or inf
+_EXP_FITS = ByFormat(lambda f: -math.log(f.smallest_normal) // 1)  # below it, exp(+-x) is normal
+_EXP_LIMIT = ByFormat(lambda f: f.largest / 2)  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
-_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
-_LN2_TAIL = 1.9082149292705877e-10
-_HEAD = 2.0**26  # a power rounded to this grid, times a moderate exponent, is exact
-_MODERATE_POWER = 500.0  # up to which a mantissa's power fits
-_MODERATE_EXPONENT = 1e5  # up to which its product with a power's head is exact
+_LN2_HEAD = ByFormat(lambda f: _SPLIT_LN2[f][0])  # its first bits, so that k times it is exact
+_LN2_TAIL = ByFormat(lambda f: _SPLIT_LN2[f][1])
+_HEAD = ByFormat(lambda f: 2 ** (f.digits // 3))  # the grid that a power's head is rounded to
+_MODERATE_POWER = ByFormat(lambda f: f.max_exponent // 2)  # up to which a mantissa's power fits
+_MODERATE_EXPONENT = ByFormat(lambda f: 2 ** (f.digits // 2 - 2))  # up to which e * head is exact
 
 
 def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from lossproof.formats import FLOAT64, ByFormat, Format
 from lossproof.program import unbounded
 from lossproof.program.nodes import Node, literal, node, walk, with_args
 from lossproof.program.operations import BY_FUNCTION, OPERATIONS, gives
@@ -31,14 +32,18 @@ def narrowed(x: Node) -> Node:
     return _call(unbounded._rounded, x)
 
 
-def flattened(roots: Sequence[Node]) -> list[Node]:
+def flattened(roots: Sequence[Node], format: Format = FLOAT64) -> list[Node]:
     """With each call replaced by its own steps, which rest on `frexp` and `ldexp`."""
     done: dict[Node, _Traced] = {}
     for x in walk(roots):
         args = [done[arg] for arg in x.args]
         is_call = x.op == "call"
         done[x] = x.data(*args) if is_call else _Traced(with_args(x, map(_node, args)))
-    return [_node(done[root]) for root in roots]
+    traced, settled = [_node(done[root]) for root in roots], dict[Node, Node]()
+    for x in walk(traced):
+        own = literal(x.data(format)) if x.op == "rule" else None
+        settled[x] = own or with_args(x, (settled[arg] for arg in x.args))
+    return [settled[x] for x in traced]
 
 
 def _call(function: Callable, *args: Node) -> Node:
@@ -78,4 +83,6 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def _node(x: _Traced | float) -> Node:
+    if isinstance(x, ByFormat):
+        return node("rule", data=x.rule)
     return x.node if isinstance(x, _Traced) else literal(x)
