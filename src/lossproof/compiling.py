@@ -12,9 +12,11 @@ from lossproof.backends.numpy.module import load_source, module_source
 from lossproof.calculus.density import expanded
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
+from lossproof.facts import Facts
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.formula.relations import among
+from lossproof.formula.signature import HIGHEST_ORDER
 from lossproof.guard import exact_work
 from lossproof.program import graph
 from lossproof.program.guards import guards_of
@@ -68,9 +70,12 @@ def kernels_of(recipe: Recipe) -> Kernels:
 def build(formula: Formula, progress: Progress) -> Compiled:
     loss = Attempt(formula, progress)
     progress("Deciding convexity")
-    convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
-    if (link := prediction(formula)) is not None:
-        domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
+    convex, link = None, formula.prediction
+    if _is_provable(formula):
+        convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
+        link = prediction(formula)
+    if link is not None:
+        domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
         relations = among(formula.relations, domains)
         unlabelled = dataclasses.replace(formula, expr=link, domains=domains, relations=relations)
         try:
@@ -83,18 +88,24 @@ def build(formula: Formula, progress: Progress) -> Compiled:
     return _assemble(formula, [loss], convex)
 
 
+def _is_provable(formula: Formula) -> bool:
+    return not (formula.scores[1:] or formula.labels[1:])
+
+
 def _assemble(
     formula: Formula, attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
 ) -> Compiled:
     trees = {key: x for a in attempts for key, x in zip(a.results, a.plan.trees, strict=True)}
     graphs = {key: x for a in attempts for key, x in zip(a.results, a.plan.graphs, strict=True)}
-    hessian = formula.signature.indices[-1]
-    if convex and not graph.is_nonnegative(graphs[hessian]):
-        graphs[hessian] = graph.node("max", graphs[hessian], graph.ZERO)
+    for index in formula.signature.indices if convex else ():
+        if HIGHEST_ORDER in index and not graph.is_nonnegative(graphs[index]):  # on the diagonal
+            graphs[index] = graph.node("max", graphs[index], graph.ZERO)
     reach = {}
     if any(attempt.needs_wide for attempt in attempts):
         reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
-    smooth, facts = is_smooth(formula), establish(formula, link)
+    smooth, facts = False, Facts(None if link is None else "given")
+    if _is_provable(formula):
+        smooth, facts = is_smooth(formula), establish(formula, link)
     program = Program(graphs, reach, trees, convex, smooth, facts, guards=guards_of(formula, {}))
     kernels = _kernels(formula, program, module_source(formula, lowered(program)))
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}

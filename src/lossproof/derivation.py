@@ -95,7 +95,7 @@ class Derivation(Handout):
     def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
         self.understood = expanded(understood)
         self.name, self.title = understood.name, understood.title
-        self.roles = Roles(understood.score.name, understood.label.name)
+        self.roles = Roles(understood.scores[0].name, understood.label.name)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
 
     def __reduce__(self) -> tuple:

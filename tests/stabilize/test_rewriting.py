@@ -36,7 +36,9 @@ def test_every_offer_has_the_formulas_value(text, z):
     formula = read(text)
     truth, judge = Oracle(formula).at({"z": z}).values, Judge({"z": np.array([z])})
     offers = list(
-        Candidates(formula.expr, 3, Variables(formula.signature)).near({Z: z}, lambda order: True)
+        Candidates(formula.expr, formula.signature.indices, Variables(formula.signature)).near(
+            {Z: z}, lambda order: True
+        )
     )
     for order in range(3):
         values = [judge.floats(offer.forms[order])[0] for offer in offers if offer.forms[order]]

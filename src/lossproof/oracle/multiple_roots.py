@@ -16,18 +16,21 @@ _NEARBY = np.arange(-2048, 2049)  # ulps by which a label or parameter is moved
 _CLOSEST = 3  # points kept of those
 _VANISHING = 2.0**-30  # of the score: a Newton step this short means a root at the same place
 _APART = 100  # times larger there than at a root, which is within an ulp
+_FASTER = 2.5  # for twice the step: a simple root gives 2, and a double one 4
 _STEEPEST = 2.0**200  # for twice the step: more than any power, so an exponential and no root
 
 
 def root_points(oracle: Oracle, points: list[Point]) -> list[Point]:
-    """Beside each root of a derivative that the derivative before it shares."""
+    """Beside each root of a derivative at which some result vanishes faster than a line does."""
     found: list[Point] = []
-    for order in range(1, oracle.orders):
-        multiple = simple = 0
-        for start in _brackets(oracle, order, points):
-            root = _bisect(oracle, order, *start)
-            if _is_multiple(oracle, root):
-                found += [root, *_closer(oracle, root)]
+    for order, index in enumerate(oracle.indices):
+        if len(scores := set(oracle.signature.variables(index))) != 1:
+            continue
+        name, multiple, simple = scores.pop().name, 0, 0
+        for start in _brackets(oracle, order, name, points):
+            root = _bisect(oracle, order, name, *start)
+            if _is_multiple(oracle, name, root):
+                found += [root, *_closer(oracle, name, root)]
                 multiple += 1
             else:
                 simple += 1
@@ -36,13 +39,14 @@ def root_points(oracle: Oracle, points: list[Point]) -> list[Point]:
     return [point for point in found if oracle.covers(point)]
 
 
-def _brackets(oracle: Oracle, order: int, points: list[Point]) -> Iterator[tuple[Point, float]]:
+def _brackets(
+    oracle: Oracle, order: int, name: str, points: list[Point]
+) -> Iterator[tuple[Point, float]]:
     """A point, and another score at which the derivative has the other sign."""
-    name = oracle.score.name
     scores = sorted(point[name] for point in points)
     ladder = [scores[0], scores[-1], *scores[len(scores) // 32 :: len(scores) // 8 + 1]]
     starts = {tuple(x for n, x in point.items() if n != name): point for point in points}
-    for point in list(starts.values())[:_STARTS]:
+    for point in list(starts.values())[: _STARTS // len(oracle.signature.scores)]:
         sides = {_sign(oracle, order, point | {name: score}): score for score in ladder}
         if -1 in sides and 1 in sides:
             yield point | {name: sides[-1]}, sides[1]
@@ -53,8 +57,7 @@ def _sign(oracle: Oracle, order: int, point: Point) -> int:
     return (ball > 0) - (ball < 0)
 
 
-def _bisect(oracle: Oracle, order: int, negative: Point, positive: float) -> Point:
-    name = oracle.score.name
+def _bisect(oracle: Oracle, order: int, name: str, negative: Point, positive: float) -> Point:
     low, high = _rank(negative[name]), _rank(positive)
     while abs(high - low) > 1:
         middle = (low + high) // 2
@@ -72,31 +75,31 @@ def _unrank(rank: int) -> float:
     return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
 
 
-def _is_multiple(oracle: Oracle, root: Point) -> bool:
-    """Whether the value or the gradient vanishes here, and the derivative after it does too."""
-    name, ulps = oracle.score.name, int(_VANISHING / np.finfo(float).eps)
+def _is_multiple(oracle: Oracle, name: str, root: Point) -> bool:
+    """Whether a result vanishes here, and more than doubles with twice the distance."""
+    ulps = int(_VANISHING / np.finfo(float).eps)
     beside, further = _moved(root, name, ulps), _moved(root, name, 2 * ulps)
     if not (root[name] and oracle.covers(further)):
         return False
     here, there, beyond = (oracle.at(point).balls for point in (root, beside, further))
-    vanishes = [
-        _APART * abs(a) < abs(b) and abs(c) < _STEEPEST * abs(b)
+    return any(
+        _APART * abs(a) < abs(b) and _FASTER * abs(b) < abs(c) < _STEEPEST * abs(b)
         for a, b, c in zip(here, there, beyond, strict=True)
-    ]
-    return vanishes[1] and (vanishes[0] or vanishes[2])
+    )
 
 
-def _closer(oracle: Oracle, root: Point) -> Iterator[Point]:
+def _closer(oracle: Oracle, name: str, root: Point) -> Iterator[Point]:
     """Another input is moved by some ulps, until the root lies within a sliver of a float."""
-    name = oracle.score.name
+    names = [[z.name for z in oracle.signature.variables(index)] for index in oracle.indices]
+    first, second = names.index([name]), names.index([name, name])
 
     def step(point: Point) -> float:
         """Newton's, which is linear in each input beside a root of any multiplicity."""
-        _, gradient, hessian = oracle.at(point).balls
-        return 0.0 if gradient.is_zero() else float(gradient / hessian)
+        balls = oracle.at(point).balls
+        return 0.0 if balls[first].is_zero() else float(balls[first] / balls[second])
 
     yield from (_moved(root, name, ulps) for ulps in (-2, -1, 1, 3, -6, 12))
-    for other in (x.name for x in oracle.movable if x != oracle.score):
+    for other in (x.name for x in oracle.movable if x.name != name):
         here, along, across = map(step, (root, _moved(root, name, 1), _moved(root, other, 1)))
         with np.errstate(all="ignore"):
             ulps = (here + _NEARBY * (across - here)) / (here - along)

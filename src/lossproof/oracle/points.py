@@ -1,5 +1,6 @@
 """Float64 points that probe a formula: every binade, the overflow thresholds, joins and roots."""
 
+import functools
 import math
 import random
 import sys
@@ -23,6 +24,8 @@ _FLOATS = Domain(-Fraction(_HUGE), Fraction(_HUGE), True, True)
 _MOST_ATTEMPTS = 1000  # at one point; rounding spoils a few that lie on an edge
 _BY_AN_END, _BY_AN_EDGE = 0.15, 0.3  # shares of the draws: formulas cancel by holes and relations
 _HUGGING = 0.4  # of the points by an edge, the share whose distance is a fraction of its size
+_SHUFFLED = 0.3  # the share of the points whose scores are drawn in any order
+_ORDINARY = 0.4  # the share of plain values for a score that others follow: not all may be wild
 _SPECIAL = (0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0, 5e-324, sys.float_info.min, 1e-300, 1e300, _HUGE)
 # Where exp(exp x), exp(x^2), 1 + exp(-x), exp(2x), exp(x), exp(x/2) and x^2 leave float64.
 _THRESHOLDS = (6.6, 18.5, 27.0, 37.5, 363.0, 709.5, 727.0, 745.0, 1440.0, 1.6e154, 2e-162, _HUGE)
@@ -36,31 +39,47 @@ def draw(formula: Formula, count: int, seed: int) -> list[Point]:
 
 class _Sampler:
     def __init__(self, formula: Formula, rng: random.Random) -> None:
-        self.rng, self.domains, self.z = rng, formula.domains, formula.score
+        self.rng, self.domains, self.scores = rng, formula.domains, formula.scores
         parts = sp.Tuple(
             formula.expr, *(x for x in formula.gaps if x.free_symbols <= {*self.domains})
         )
         numbers = {float(n) for n in parts.atoms(sp.Rational)}
         self.numbers = sorted({abs(n) for n in numbers} | {1.0})
-        self.lines = sorted(set(_lines(parts, self.z)), key=sp.default_sort_key)
+        self.lines = {
+            z: sorted(set(_lines(parts, z)), key=sp.default_sort_key) for z in self.scores
+        }
+        exponents = [power.exp for power in parts.atoms(sp.exp)]
+        self.logarithms = {
+            z for z in self.scores if any(u.free_symbols == {z} for u in exponents)
+        }  # of a scale or a shape
         self.assumed = formula.assumed
         odd = (domain.holes or domain.is_whole for domain in self.domains.values())
         self.is_plain = not (formula.relations or any(odd))  # so that no draw can fall outside
 
     def point(self) -> Point:
         for _ in range(_MOST_ATTEMPTS):
-            if (others := self.others()) is not None:
-                z = self.inside(self.domains[self.z], lambda: self.score(others))
-                point = {s.name: others.get(s, z) for s in self.domains}
+            tame = self.rng.random() < 0.45
+            if (found := self.others(tame)) is not None:
+                for z in self.order():
+                    propose = functools.partial(self.score, z, found, tame)
+                    found[z] = self.inside(self.domains[z], propose)
+                point = {s.name: found[s] for s in self.domains}
                 if self.is_plain or self.assumed.admits(point):
                     return point
         said = ", ".join(self.assumed.described())
         raise FormulaError(f"No float64 values were found that meet all of {said}.")
 
-    def others(self) -> dict[sp.Symbol, float] | None:
+    def order(self) -> list[sp.Symbol]:
+        """A score is placed by those before it. Most often the first, a location, comes last."""
+        order = list(reversed(self.scores))
+        if order[1:] and self.rng.random() < _SHUFFLED:
+            self.rng.shuffle(order)
+        return order
+
+    def others(self, tame: bool) -> dict[sp.Symbol, float] | None:
         """The label and the parameters, each in the room that those before it leave."""
-        tame, relations = self.rng.random() < 0.45, self.assumed.relations
-        symbols, found = [s for s in self.domains if s != self.z], dict[sp.Symbol, float]()
+        relations = self.assumed.relations
+        symbols, found = [s for s in self.domains if s not in self.scores], dict[sp.Symbol, float]()
         if relations:  # so that each symbol is by turns the one that meets the edge
             self.rng.shuffle(symbols)
         for s in symbols:
@@ -131,23 +150,27 @@ class _Sampler:
             return self.signed(self.rng.choice(_THRESHOLDS) * (1.03 - 0.06 * self.rng.random()))
         return self.signed(self.extreme())
 
-    def score(self, others: dict[sp.Symbol, float]) -> float:
+    def score(self, z: sp.Symbol, others: dict[sp.Symbol, float], tame: bool) -> float:
         """An offset from a place where something happens, in a unit that the formula might use."""
         rng, offset = self.rng, self.offset()
-        sizes = [abs(x) for s, x in others.items() if x and not self.domains[s].values]
+        if len(others) + 1 < len(self.domains) and (tame or rng.random() < _ORDINARY):
+            return self.signed(self.binade(-3, 3))
+        logs = {s: math.exp(x) for s, x in others.items() if s in self.logarithms and abs(x) < 700}
+        sizes = [abs(x) for s, x in (others | logs).items() if x and not self.domains[s].values]
+        lines = [line for line in self.lines[z] if sp.Tuple(*line).free_symbols <= others.keys()]
         u = rng.random()
         if u < (0.3 if sizes else 0.75):
             return offset
         size, second = (rng.choice(sizes or [n for n in self.numbers if n]) for _ in range(2))
         unit = rng.choice([1.0, 1.0, size, size, 1 / size, math.sqrt(size)])
-        if self.lines and rng.random() < 0.5:
-            root, slope = rng.choice(self.lines)
+        if lines and rng.random() < 0.5:
+            root, slope = rng.choice(lines)
             balls = {s: arb(x) for s, x in others.items()}
             anchor = float(enclose(root, balls))
             unit = rng.choice([unit, float(1 / enclose(slope, balls))])
         elif rng.random() < 0.6:
-            logs = math.log(size) + rng.choice([0, 0, 1, -1]) * math.log(second)
-            anchor, unit = self.signed(logs), rng.choice([1.0, 1.0, 1.0, unit])
+            log = math.log(size) + rng.choice([0, 0, 1, -1]) * math.log(second)
+            anchor, unit = self.signed(log), rng.choice([1.0, 1.0, 1.0, unit])
         else:
             anchor = self.signed(rng.choice([0.0, 0.0, size, size, 1 / size]))
         step = anchor * self.signed(self.binade(-53, 0)) if rng.random() < 0.25 else offset * unit

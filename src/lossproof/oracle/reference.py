@@ -39,7 +39,6 @@ class Oracle:
             formula.expr if expr is None else expr, formula.domains, formula.relations
         )
         self.continuous = [s for s, domain in formula.domains.items() if not domain.values]
-        self.score = formula.score
         gaps = formula.gaps if expr is None else ()
         self._gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self.covers = formula.assumed.admits
@@ -125,7 +124,7 @@ class _Spelling:
 class _Smooth:
     def __init__(self, expr: sp.Expr, oracle: Oracle) -> None:
         self.expr, self.oracle, self.orders = expr, oracle, oracle.orders
-        self.variables = [x for x in oracle.continuous if expr.has(x)] or [oracle.score]
+        self.variables = [x for x in oracle.continuous if expr.has(x)] or oracle.continuous[:1]
         self.main = _Spelling(rearrange(expr), oracle, self.variables)
 
     @functools.cached_property

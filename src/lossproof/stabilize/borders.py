@@ -23,6 +23,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
     names = [s.name for s in formula.domains]
     ranks = _reorder(np.array([[p[name] for p in points] for name in names]).view(np.int64))
     free = np.array([[not domain.is_discrete] for domain in formula.domains.values()])
+    is_score = np.array([[s in formula.scores] for s in formula.domains])
     done: set[tuple] = set()
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
@@ -37,8 +38,8 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
             done.add((path, tree.condition))
             count = min(side.sum(), (~side).sum(), 4 * _PAIRS)
             inside, outside = at[:, side][:, :count], at[:, ~side][:, :count]
-            moved = free & ((np.arange(len(names))[:, None] == 0) | (np.arange(count) % 2 == 1))
-            outside = np.where(moved, outside, inside)  # in z alone, or in every free symbol
+            moved = free & (is_score | (np.arange(count) % 2 == 1))
+            outside = np.where(moved, outside, inside)  # in the scores alone, or in every symbol
             crossing = np.flatnonzero(~holds(tree.condition, outside))[:_PAIRS]
             inside, outside = inside[:, crossing], outside[:, crossing]
             for _ in range(_STEPS if len(crossing) else 0):

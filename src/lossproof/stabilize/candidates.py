@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import sympy as sp
@@ -12,7 +13,7 @@ from lossproof import effort
 from lossproof.algebra.box import Undecided
 from lossproof.formula.functions import FUNCTIONS, elementary, opened
 from lossproof.formula.pieces import KINKS, substitute
-from lossproof.formula.signature import Signature
+from lossproof.formula.signature import Index, Signature
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 from lossproof.program import graph
@@ -24,7 +25,6 @@ from lossproof.stabilize.field import Field, Logs
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
-_RESIDUAL = sp.Dummy("r", real=True)
 
 
 @dataclass(frozen=True)
@@ -35,59 +35,81 @@ class Offer:
     features: list[Node]
 
 
+@functools.cache
+def _residual(place: int) -> sp.Dummy:
+    return sp.Dummy("r", real=True, dummy_index=place)
+
+
 @dataclass(frozen=True)
 class Variables:
-    """The score, perhaps shifted: a loss of z - y is rewritten in that one variable."""
+    """Each score, perhaps shifted: a loss of z - y is rewritten in that one variable."""
 
     signature: Signature
-    shift: sp.Expr = sp.S.Zero
+    shifts: tuple[sp.Expr, ...] = ()  # of the first scores; each may hold the scores after its own
 
     @classmethod
     def simplest(cls, expr: sp.Expr, signature: Signature) -> "Variables":
-        (z,), shifts = signature.scores, {sp.S.Zero}
-        for part in expr.atoms(sp.Add):
-            rest, linear = part.as_independent(z, as_Add=True)
-            if linear != 0 and (slope := linear / z).is_Rational and not rest.has(*KINKS):
-                shifts |= {rest / slope, *(term / slope for term in sp.Add.make_args(rest))}
-        options = (cls(signature, s) for s in sorted(shifts, key=sp.default_sort_key))
-        usable = [v for v in options if direct(v.shifted, graph.inputs(signature))]
-        return min(usable, key=lambda v: (sp.count_ops(v.rewrite(expr)), v.shift != 0))
+        best = cls(signature)
+        for place in range(len(signature.scores)):
+            r, shifts = _residual(place), {sp.S.Zero}
+            for part in best.rewrite(expr).atoms(sp.Add):
+                rest, linear = part.as_independent(r, as_Add=True)
+                if linear != 0 and (slope := linear / r).is_Rational and not rest.has(*KINKS):
+                    shifts |= {rest / slope, *(term / slope for term in sp.Add.make_args(rest))}
+            later = {_residual(i): z for i, z in enumerate(signature.scores) if i > place}
+            named = sp.ordered((s.xreplace(later) for s in shifts), sp.default_sort_key)
+            options = [
+                cls(signature, (*best.shifts, s))
+                for s in named
+                if direct(s, graph.inputs(signature))
+            ]
+            best = min(options, key=lambda v: (sp.count_ops(v.rewrite(expr)), v.shifts[-1] != 0))
+        return best
 
     @property
-    def shifted(self) -> sp.Expr:
-        return self.signature.scores[0] + self.shift
+    def shifted(self) -> dict[sp.Dummy, sp.Expr]:
+        """What each variable stands for."""
+        pairs = itertools.zip_longest(self.signature.scores, self.shifts, fillvalue=0)
+        return {_residual(place): z + shift for place, (z, shift) in enumerate(pairs)}
 
     def rewrite(self, expr: sp.Basic) -> sp.Basic:
-        return substitute(expr, {self.signature.scores[0]: _RESIDUAL - self.shift})
+        for z, (r, shifted) in zip(self.signature.scores, self.shifted.items(), strict=True):
+            expr = substitute(expr, {z: r - (shifted - z)})
+        return expr
 
     @property
-    def node(self) -> Node:
-        shifted = direct(self.shifted, graph.inputs(self.signature))
-        assert shifted is not None
-        return shifted
+    def nodes(self) -> dict[sp.Dummy, Node]:
+        inputs = graph.inputs(self.signature)
+        return {r: x for r, shifted in self.shifted.items() if (x := direct(shifted, inputs))}
 
     def direct(self, expr: sp.Expr) -> Node | None:
-        return direct(expr, graph.inputs(self.signature) | {_RESIDUAL: self.node})
+        return direct(expr, graph.inputs(self.signature) | self.nodes)
 
-    def derivatives(self, expr: sp.Expr, count: int) -> list[sp.Expr]:
-        found = [self.rewrite(expr)]
-        while len(found) < count:
-            effort.spend(_PART_COST * _sizes(found[-1])[1])
-            found.append(found[-1].diff(_RESIDUAL))
-        return found
+    def derivatives(self, expr: sp.Expr, indices: Sequence[Index]) -> list[sp.Expr]:
+        @functools.cache
+        def derivative(scores: tuple[sp.Symbol, ...]) -> sp.Expr:
+            if not scores:
+                return self.rewrite(expr)
+            lower = derivative(scores[:-1])
+            rates = {r: x.diff(scores[-1]) for r, x in self.shifted.items() if lower.has(r)}
+            effort.spend(_PART_COST * sum(_sizes(lower, r)[1] for r in rates if rates[r] != 0))
+            return sp.Add(*(self.rewrite(k) * lower.diff(r) for r, k in rates.items() if k != 0))
+
+        return [derivative(self.signature.variables(index)) for index in indices]
 
     def leaves(self, point: Mapping[sp.Symbol, float]) -> dict[sp.Symbol, tuple[Node, arb]]:
         balls, inputs = {s: arb(x) for s, x in point.items()}, graph.inputs(self.signature)
-        residual = self.node, enclose(self.shifted, balls, _GUIDE_PRECISION)
-        return {s: (inputs[s], x) for s, x in balls.items()} | {_RESIDUAL: residual}
+        return {s: (inputs[s], x) for s, x in balls.items()} | {
+            r: (x, enclose(self.shifted[r], balls, _GUIDE_PRECISION)) for r, x in self.nodes.items()
+        }
 
 
 @functools.lru_cache(maxsize=4096)
-def _sizes(expr: sp.Expr) -> tuple[int, int]:
-    """How many parts `expr` has, and about how many its derivative will."""
-    parts = [_sizes(arg) for arg in expr.args]
+def _sizes(expr: sp.Expr, x: sp.Symbol) -> tuple[int, int]:
+    """How many parts `expr` has, and about how many its derivative in `x` will."""
+    parts = [_sizes(arg, x) for arg in expr.args]
     size, slopes = 1 + sum(n for n, _ in parts), [n for _, n in parts if n]
-    return size, int(expr is _RESIDUAL) + sum(slopes) + (0 if expr.is_Add else size * len(slopes))
+    return size, int(expr == x) + sum(slopes) + (0 if expr.is_Add else size * len(slopes))
 
 
 def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
@@ -122,17 +144,16 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
 
 
 class Candidates:
-    def __init__(self, expr: sp.Expr, count: int, variables: Variables) -> None:
-        self.spellings = {
-            v: v.derivatives(expr, count) for v in (variables, Variables(variables.signature))
-        }
+    def __init__(self, expr: sp.Expr, indices: Sequence[Index], variables: Variables) -> None:
+        unshifted = [Variables(variables.signature)] * any(s != 0 for s in variables.shifts)
+        self.spellings = {v: v.derivatives(expr, indices) for v in (variables, *unshifted)}
         self.work = 0
 
     def as_written(self) -> Offer:
         variables, exprs = next(iter(self.spellings.items()))
         forms = [variables.direct(_joined_powers(_with_tanh(e))) for e in exprs]
         powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
-        return Offer(forms, [variables.node, *(x.args[0] for x in powers)])
+        return Offer(forms, [*variables.nodes.values(), *(x.args[0] for x in powers)])
 
     def asymptotic(self, point: Mapping[sp.Symbol, float]) -> Offer:
         variables, exprs = next(iter(self.spellings.items()))
@@ -183,7 +204,7 @@ def _over_one_exponential(expr: sp.Expr, pick: int) -> sp.Expr:
     changes = {}
     for u in scaled:
         rest = sp.expand(u - scaled[pick])
-        if rest.has(_RESIDUAL) and rest.free_symbols < u.free_symbols:
+        if rest.atoms(sp.Dummy) and rest.free_symbols < u.free_symbols:
             changes[sp.exp(u)] = sp.Mul(sp.exp(scaled[pick]), sp.exp(rest))
     return expr.xreplace(changes)
 

@@ -102,11 +102,11 @@ class Planner:
 
     def _solve(self, piece: sp.Expr) -> list[Tree]:
         if piece not in self._searches:
-            shared = self.variables.shift.free_symbols <= piece.free_symbols
+            shared = all(s.free_symbols <= piece.free_symbols for s in self.variables.shifts)
             variables = (
                 self.variables if shared else Variables.simplest(piece, self.formula.signature)
             )
-            self._searches[piece] = FormSearch(piece, variables, self.oracle.orders)
+            self._searches[piece] = FormSearch(piece, variables, self.oracle.indices)
         if piece not in self.rows:  # as a rule, because its conditions contradict each other
             written = self._searches[piece].candidates.as_written().forms
             return [form or _NOT_A_NUMBER for form in written]
@@ -139,15 +139,17 @@ class Planner:
 
     def _sides(self, gap: sp.Expr) -> tuple[Node, Node]:
         """a and b with a - b = gap. In z - y - delta, it is z - y that must be formed first."""
-        z, inputs = self.formula.score, graph.inputs(self.formula.signature)
+        scores, inputs = self.formula.scores, graph.inputs(self.formula.signature)
+        z = next(filter(gap.has, scores), scores[0])
         if gap.diff(z).could_extract_minus_sign():
             return self._sides(-gap)[::-1]
         if not gap.is_polynomial() or gap.diff(z).has(z):
             return Planner(self.formula, gap).plan().graphs[0], graph.ZERO
-        if gap == self.variables.shifted:
-            return self.variables.node, graph.ZERO
+        for r, shifted in self.variables.shifted.items():
+            if gap == shifted:
+                return self.variables.nodes[r], graph.ZERO
         plain = sp.expand(gap) if gap.count(z) > 1 else gap
-        rest, rowwise = plain.as_independent(z, self.formula.label, as_Add=True)
+        rest, rowwise = plain.as_independent(*scores, *self.formula.labels, as_Add=True)
         left, right = direct(rowwise, inputs), direct(-rest, inputs)
         assert left and right
         return left, right
@@ -155,6 +157,8 @@ class Planner:
 
 def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
     """The two labels, if swapping them seems only to turn z into -z. Verification covers both."""
+    if formula.scores[1:]:
+        return None
     z, y, labels = formula.score.name, formula.label.name, formula.label_values
     scores = formula.domains[formula.score]
     if len(labels) != 2 or labels[1] - labels[0] not in (1, 2) or not labels[0].is_Integer:

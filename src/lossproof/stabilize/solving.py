@@ -1,7 +1,7 @@
 """Forms and regions for one smooth piece: rewrite where the sample shows a need, then choose."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lossproof import effort
 from lossproof.formula.parse import symbol
+from lossproof.formula.signature import Index
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
@@ -50,10 +51,11 @@ def _is_manageable(form: Node) -> bool:
 class FormSearch:
     """Keeps its forms from one call of `trees` to the next, as the sample grows."""
 
-    def __init__(self, expr: sp.Expr, variables: Variables, orders: int) -> None:
-        self.candidates, self.score_node = Candidates(expr, orders, variables), variables.node
+    def __init__(self, expr: sp.Expr, variables: Variables, indices: Sequence[Index]) -> None:
+        self.candidates = Candidates(expr, indices, variables)
+        self.score_nodes = list(variables.nodes.values())
         self.one_variable = len(variables.rewrite(expr).free_symbols) <= 1
-        self.scores: list[dict[Node, Array]] = [{} for _ in range(orders)]
+        self.scores: list[dict[Node, Array]] = [{} for _ in indices]
         self.features: dict[Node, None] = {}
         self.guides: list[int] = []
 
@@ -82,7 +84,7 @@ class FormSearch:
     def _start(self) -> None:
         """The formula as written, and forms made on each side of zero."""
         self._accept(self.candidates.as_written())
-        x, size = self.score_node, graph.call("abs", self.score_node)
+        x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
         for side in (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
                 for offer in itertools.islice(self._offers(self._tamest(rows)), 2):
@@ -157,7 +159,7 @@ class FormSearch:
         cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
         usual = ~self.sample.beside_root
         features = [
-            x for x in cheapest if x is self.score_node or not self.judge.is_noisy(x, usual)
+            x for x in cheapest if x in self.score_nodes or not self.judge.is_noisy(x, usual)
         ]
         if self.one_variable:
             features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]

@@ -67,7 +67,7 @@ def _options(formula: Formula) -> Iterator[tuple[str, int]]:
     free = [s for s, domain in formula.domains.items() if not domain.values]
     for place, pattern in enumerate(_NARROWINGS):
         yield from ((pattern.format(s), place) for s in free)
-    others = [s for s in free if s != formula.score]
+    others = [s for s in free if s not in formula.scores]
     for place, pattern in enumerate(_ORDERS):
         yield from ((pattern.format(*pair), place) for pair in itertools.permutations(others, 2))
     divisors = [p.base for p in formula.expr.atoms(sp.Pow) if p.exp.is_negative]

@@ -1,6 +1,7 @@
 """Planning and testing in turn, until a plan holds on points that it has never seen."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
-from lossproof.program.kernelset import Program, Result, kernel_of
+from lossproof.program.kernelset import Program, Result, kernel_of, places
 from lossproof.runtime import Array, Kernels
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
@@ -66,25 +67,28 @@ class Attempt:
 
     def verify(self, program: Program, kernels: Kernels) -> dict[str, KernelReport]:
         """Measure the runtime and the module itself, and prove what can be proved of them."""
-        reference, names = self.reference, list(map(kernel_of, self.results))
-        reports, failed = {}, np.zeros(len(reference.points), dtype=bool)
-        for order, name in enumerate(names):
-            computed = reference.run(getattr(kernels, name))
-            errors = reference.errors(order, computed, ACCEPTED)
-            alone = reference.run(kernels.standalone(name))
-            if not np.array_equal(alone, computed, equal_nan=True):
-                errors = np.maximum(errors, reference.errors(order, alone, ACCEPTED))
-            reports[name] = reference.report(order, errors)
+        reference, failed = self.reference, np.zeros(len(self.reference.points), dtype=bool)
+        names = dict.fromkeys(map(kernel_of, self.results))
+        runs = {
+            name: [reference.run(f) for f in (getattr(kernels, name), kernels.standalone(name))]
+            for name in names
+        }
+        found: dict[Result, KernelReport] = {}
+        for order, result in enumerate(self.results):
+            entries = (x[:, *place] for x in runs[kernel_of(result)] for place in places(result))
+            distinct = {x.tobytes(): x for x in entries}.values()
+            errors = np.max([reference.errors(order, x, ACCEPTED) for x in distinct], axis=0)
+            found[result] = reference.report(order, errors)
             failed |= errors > ACCEPTED
         if failed.any():
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
-            raise AccuracyError(message, Report(reports, message))
+            raise AccuracyError(message, Report(_by_kernel(found), message))
         if not program.reach:  # the analysis is of plain float64
-            for name, result, index in zip(names, self.results, self.oracle.indices, strict=True):
+            for result, index in zip(self.results, self.oracle.indices, strict=True):
                 proved = proved_error(self.formula, self.expr, index, program.graphs[result])
-                reports[name] = dataclasses.replace(reports[name], proved=proved)
-        return reports
+                found[result] = dataclasses.replace(found[result], proved=proved)
+        return _by_kernel(found)
 
     def _refer(self, points: list[Point]) -> None:
         self.reference = Reference(self.oracle, points)
@@ -108,3 +112,16 @@ class Attempt:
         inputs = {graph.inputs(self.formula.signature)[s] for s in self.oracle.continuous}
         readers = [x for x in graph.walk(self.plan.graphs) if inputs & set(x.args)]
         return len(inputs) == 1 or (len(readers) == 1 and readers[0].op in ("add", "sub"))
+
+
+def _by_kernel(reports: dict[Result, KernelReport]) -> dict[str, KernelReport]:
+    """The worst of each kernel's entries. It is proved only if all of them are."""
+    joined = {}
+    for name, results in itertools.groupby(reports, kernel_of):
+        entries = [reports[result] for result in results]
+        bounds = [entry.proved for entry in entries if entry.proved is not None]
+        joined[name] = dataclasses.replace(
+            max(entries, key=lambda entry: entry.error),
+            proved=max(bounds) if len(bounds) == len(entries) else None,
+        )
+    return joined

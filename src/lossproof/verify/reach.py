@@ -45,7 +45,7 @@ def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dic
         if not found.any():
             return reach
         spoiled = {name: np.append(x, drawn[name][found]) for name, x in spoiled.items()}
-    return {formula.score.name: _NOTHING}
+    return {formula.scores[0].name: _NOTHING}
 
 
 def _with_margin(reach: Reach) -> Reach:
