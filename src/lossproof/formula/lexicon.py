@@ -6,7 +6,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from lossproof.errors import FormulaError
-from lossproof.formula import functions, sizes
+from lossproof.formula import functions, sizes, vectors
 from lossproof.formula.spelling import spelled
 
 FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
@@ -17,6 +17,7 @@ FUNCTIONS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "sqrt": sp.sqrt,
     "abs": lambda x: sp.Abs(x, evaluate=x.is_number),
     "sign": lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
+    **vectors.HEADS,
 }
 EXTREMES = {"max": sp.Max, "min": sp.Min}
 COUNTING = {  # these can be read, but not compiled
@@ -39,12 +40,15 @@ _SYNONYMS = {
     "min": "minimum",
     "lgamma": "loggamma gammaln",
     "binomial": "binom",
+    "logsumexp": "lse",
+    "log_softmax": "logsoftmax",
 }
 SYNONYMS = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
 SHORTHANDS = {  # each is written out as it is read
     "relu": "max({0}, 0)",
     "sech": "(1/cosh({0}))",
     "logsigmoid": "log(sigmoid({0}))",
+    "log_softmax": "log(softmax({0}))",
     "heaviside": "((1 + sign({0}))/2)",
     "pow": "(({0})^({1}))",
     "clip": "min(max({0}, {1}), {2})",
@@ -65,7 +69,7 @@ SYMPY_FORMS = ("Piecewise", "Eq", "Ne")
 # Before an operand these are surely functions, and so no factors of a product.
 UNSUPPORTED = (
     *("sin", "cos", "tan", "cot", "sec", "csc", "coth", "csch", "arcsin", "arccos", "lg"),
-    *("floor", "ceil", "digamma", "softmax", "logsumexp", "mod", "not"),
+    *("floor", "ceil", "digamma", "mod", "not"),
 )
 
 

@@ -52,7 +52,7 @@ def plain(text: str, words: Vocabulary, domains: Mapping[sp.Symbol, Domain] | No
     """
     speller = Speller(text, is_latex(text))
     with pointing(text):
-        found = speller.value(_tree(words.sorted_out(text, typeset(text).tokens), text)).text
+        found = speller.value(_tree(words.sorted_out(text, words.sums.tokens(text)), text)).text
         for place, test in speller.unfinished if domains is not None else ():
             if not covers(_Reader({}, True).condition(_plain_tree(test), 0), domains or {}):
                 place.fail(
@@ -173,7 +173,7 @@ class _Reader:
         args = [self.value(argument, depth) for argument in arguments]
         if name in EXTREMES:
             if len(args) < 2:
-                head.fail(f"{name} takes two or more arguments.")
+                head.fail(f"{name} takes two or more arguments. Over classes, use logsumexp.")
             return EXTREMES[name](*args, evaluate=all(arg.is_number for arg in args))
         if len(args) != 1 + (name == "binomial"):
             head.fail(f"{name} takes {'two arguments' if name == 'binomial' else 'one argument'}.")

@@ -10,7 +10,7 @@ import sympy as sp
 
 from lossproof.errors import FormulaError, UnusedName
 from lossproof.formats import FLOAT64, Format
-from lossproof.formula import sizes
+from lossproof.formula import classes, sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
@@ -32,6 +32,7 @@ from lossproof.formula.transcribing import (
     texts_of,
     transcribed,
 )
+from lossproof.formula.vectors import K, OverClasses, folded
 from lossproof.formula.vocabulary import Vocabulary
 from lossproof.guard import exact_work
 
@@ -47,7 +48,7 @@ class Formula:
     written: sp.Expr  # in the names that `definitions` gives
     definitions: dict[sp.Symbol, sp.Expr]  # each uses only those before it
     expr: sp.Expr  # in the symbols of the signature alone
-    domains: dict[sp.Symbol, Domain]  # the scores, the labels that occur, then the parameters
+    domains: dict[sp.Symbol, Domain]  # the scores, the labels that occur, the parameters, any K
     prediction: sp.Expr | None = None  # the user's own, in the scores and the parameters
     gaps: tuple[sp.Expr, ...] = ()  # parts that SymPy cancelled, but that must have a value too
     relations: tuple[sp.Rel, ...] = ()  # assumptions that tie symbols together, such as a < b
@@ -102,6 +103,15 @@ class Formula:
     @property
     def has_label(self) -> bool:
         return self.label in self.domains
+
+    @property
+    def over_classes(self) -> bool:
+        return self.signature.over_classes
+
+    @property
+    def takes_class_numbers(self) -> bool:
+        """Then the label's entries are 0, but for one 1. Otherwise they are a row of numbers."""
+        return self.over_classes and self.domains.get(self.label) == classes.ONE_HOT
 
     @property
     def label_values(self) -> tuple[sp.Rational, ...]:
@@ -238,7 +248,8 @@ def follow(recipe: Recipe) -> Formula:
                 f"{name} is both a symbol and a function here. For a product, write {name}*(...)."
             )
     _require_used(texts, used, "is defined")
-    _require_used(sorted(declared, key=str), used | {*labels}, "has an assumption")
+    counted = {K} - texts.keys() if expr.has(OverClasses) else set()
+    _require_used(sorted(declared, key=str), used | {*labels} | counted, "has an assumption")
     if clash := declared & texts.keys():
         raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
 
@@ -246,11 +257,16 @@ def follow(recipe: Recipe) -> Formula:
     symbols = expr.free_symbols.union(*(gap.free_symbols for gap in gaps if gap.has(*scores)))
     if len(symbols) > sizes.MAX_SYMBOLS:
         raise FormulaError(f"The formula has more than {sizes.MAX_SYMBOLS} symbols.")
-    parameters = tuple(sorted(symbols - {*scores, *labels}, key=lambda s: s.name))
-    signature = Signature(scores, labels, parameters)
+    parameters = tuple(sorted(symbols - {*scores, *labels, *counted}, key=lambda s: s.name))
+    signature = Signature(scores, labels, parameters, expr.has(OverClasses))
     inputs = [s for s in (*scores, *labels, *parameters) if s in symbols]
+    if signature.over_classes:
+        expr, gaps = classes.checked(expr, signature, recipe), ()
+        assumed, inputs = classes.assumed_of(expr, signature, assumed), [*inputs, K]
+        narrowing = classes.stated(assumed, inputs, labels[0])
+    else:
+        narrowing = assumed.about(inputs)
     domains, relations = assumed.settled(inputs, signature)
-    narrowing = assumed.about(inputs)
     kept = {*narrowing.symbols, *texts}
     words = Vocabulary(texts_of(recipe), recipe.scores, recipe.labels, {s.name for s in kept})
     doubtful = {*map(symbol, words.doubtful), *shadowed} - kept
@@ -261,7 +277,7 @@ def follow(recipe: Recipe) -> Formula:
     )
     prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
     if prediction is not None:
-        _require_of_scores(prediction, signature)
+        _require_of_scores(prediction := folded(prediction), signature)
     gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
     formula = Formula(
         settled, signature, written, defined, expr, domains, prediction, gaps, relations
@@ -291,7 +307,10 @@ def _shadowed(declared: Iterable[sp.Symbol]) -> Meanings:
 
 
 def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
-    if strange := prediction.free_symbols - {*signature.scores, *signature.parameters}:
+    if prediction.has(OverClasses) and not signature.over_classes:
+        raise FormulaError("The prediction is over classes, but the loss is not.")
+    known = {*signature.scores, *signature.parameters, *[K] * signature.over_classes}
+    if strange := prediction.free_symbols - known:
         raise FormulaError(
             "The prediction may use the score and the loss's parameters, "
             f"but not {min(map(str, strange))}."

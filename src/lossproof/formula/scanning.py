@@ -69,6 +69,7 @@ _SPELLINGS = {
     ("STOP", "."): ".",
     ("DOTS", "..."): r"... \dots \ldots \cdots \dotsc",
     ("WORD", "inf"): r"∞ \infty",
+    ("WORD", "Σ"): "∑",
     ("BAR", "|"): r"| ∣ ‖ ∥ \| \vert \Vert \mid",
     ("FRACTION", "/"): r"\frac \dfrac \tfrac \cfrac \nicefrac",
     ("OVER", "/"): r"\over",
@@ -109,7 +110,7 @@ _PATTERNS = {
     "wide": r"~|\\[,;:> ]|\\(?:q?quad|enspace|thinspace)(?![A-Za-z])|\\hspace\{[^{}]*\}",
     "space": rf"\s+|\$|\\[][()]|{_LAYOUT}|\\(?:label|tag)\{{[^{{}}]*\}}"
     r"|\\(?:displaystyle|textstyle|nonumber|notag)(?![A-Za-z])|\\(?:left|right)\s*\.",
-    "nothing": r"\\!|\{\}",
+    "nothing": r"\\!|\{\}|\\(?:no)?limits(?![A-Za-z])",
     "sized": rf"\{{\s*\\[bB]igg?[lrm]?\s*(?:{_DELIMITER})\s*\}}|{_SIZE}\s*(?:{_DELIMITER})",
     "upright": rf"(?:\\(?:{_UPRIGHT})\s*\{{|\{{\\rm\s)\s*[A-Za-z](?:\w|\\_)*[\s.,:]*\}}",
     "font": rf"\\(?:{_UPRIGHT}|math(?:bf|bb|bbm|ds|cal|scr)|boldsymbol|vec|bm|rm|bf)(?![A-Za-z])",

@@ -16,6 +16,7 @@ class Signature:
     scores: tuple[sp.Symbol, ...]
     labels: tuple[sp.Symbol, ...]  # named even where the formula does not use them
     parameters: tuple[sp.Symbol, ...]
+    over_classes: bool = False  # then the one score and the label have an entry for each class
 
     @property
     def indices(self) -> tuple[Index, ...]:

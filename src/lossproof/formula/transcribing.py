@@ -68,14 +68,16 @@ def transcribed(
     assumed = Assumed.read(typed.assume)
     declared = {*whole, *dict(typed.let), *(s.name for s in assumed.symbols)}
     vocabulary = functools.partial(
-        Vocabulary, texts_of(typed), declared=declared, arguments=arguments
+        Vocabulary, texts_of(typed), declared=declared, arguments=arguments, defined=dict(typed.let)
     )
     scores, labels = typed.scores, typed.labels
+    if (sums := vocabulary(scores, labels or [LABEL]).sums).is_over_classes:
+        typed = typed._replace(let=tuple((sums.unindexed(name), text) for name, text in typed.let))
     if not (scores and labels):
         words = vocabulary(scores, labels or [LABEL])
         texts = [typed.text, *dict(typed.let).values()]
         drafts = [plain(text, words) for text in texts]
-        free = symbols_in(drafts) - dict(typed.let).keys()
+        free = symbols_in(drafts) - {*dict(typed.let), *["K"] * sums.is_over_classes}
         # In a program's notation a y_i beside z has always been a parameter.
         may_differ = words.is_in_print or not (scores or SCORE in free)
         labels = labels or (label_among(free | declared) if may_differ else LABEL,)

@@ -20,6 +20,7 @@ from lossproof.formula.lexicon import (
 from lossproof.formula.recipe import LABEL, SCORE
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token, is_latex
 from lossproof.formula.spelling import GREEK, RESERVED, spelled
+from lossproof.formula.summation import OVER_ROWS, Summation
 from lossproof.formula.typography import (
     ROW_INDICES,
     Tokens,
@@ -46,6 +47,7 @@ class Vocabulary:
     """Of the `texts` of one loss. A name in `declared` is one symbol.
 
     `arguments` holds the x of a name declared as f(x). Without `scores`, any symbol may be one.
+    Over classes, the `defined` names may have an entry for each, as the score and the label do.
     """
 
     def __init__(
@@ -55,12 +57,17 @@ class Vocabulary:
         labels: Collection[str] = (LABEL,),
         declared: Collection[str] = (),
         arguments: Mapping[str, tuple[str, ...]] | None = None,
+        defined: Collection[str] = (),
     ) -> None:
         self.texts, self.scores, self.arguments = texts, {*scores}, arguments or {}
         self.roles = {*(scores or [SCORE]), *labels}
         self.declared = {*declared, *self.roles}
+        vectors = {*self.roles, *defined} if scores else None
+        self.sums = Summation(texts, min(labels, default=LABEL), vectors, self.declared)
+        if self.sums.is_over_classes:
+            self.declared |= {"K", *map(self.sums.unindexed, defined)}
         self._readings = functools.cache(self._find_readings)
-        self.alone = {name for text in texts for name in self._alone(typeset(text).tokens)}
+        self.alone = {name for text in texts for name in self._alone(self.sums.tokens(text))}
         left = {word.name for text in texts for word in words_in(typeset(text).left[1:])}
         self.is_in_print = any(is_latex(t) or _omits_signs(typeset(t).tokens) for t in texts)
         self.known = (self.declared | self.alone | left | {*CONSTANTS}) - {*RESERVED}
@@ -197,6 +204,8 @@ class _Sorter:
         )
         if name in self.words.declared and name not in RESERVED:
             return None
+        if called == "sum" and not self.words.sums.is_over_classes:
+            called = None
         if name in LETTER_FUNCTIONS and not _is_bracket(operand):
             return None
         if name in LETTER_FUNCTIONS:
@@ -336,7 +345,7 @@ def _if_one_symbol(name: str) -> str:
 def _unknown_function(word: Token) -> NoReturn:
     name = word.name
     if _stem(name) in _SUMS:
-        word.fail("Write the loss of one row, with no sum or product over the rows.")
+        word.fail(OVER_ROWS)
     if name in ("top", "intercal"):
         word.fail("Write the loss in the score z, in place of a product of vectors.")
     if close := difflib.get_close_matches(name.lower(), CALLABLE, n=1, cutoff=_TYPO):
