@@ -32,7 +32,7 @@ OVER_ROWS = (
 class _Sign(NamedTuple):
     """A summation sign with its scripts."""
 
-    index: str  # empty if it has none
+    letter: str  # its index, or empty if it has none
     limit: str  # the upper one, without any "- 1"
     skipped: str  # the y of k ≠ y
     length: int  # in tokens
@@ -53,10 +53,10 @@ class Summation:
         places = [rest for text in texts for rest in _suffixes(typeset(text).tokens)]
         signs = [(sign, rest[sign.length :]) for rest in places if (sign := self._sign(rest))]
         self.is_over_classes = any(map(self._calls_on_a_vector, places)) or any(
-            sign.index not in ROW_INDICES or sign.limit in _COUNTS or rest[0].name in ("e", "exp")
+            sign.letter not in ROW_INDICES or sign.limit in _COUNTS or rest[0].name in ("e", "exp")
             for sign, rest in signs
         )
-        self.indices = {*_INDICES, *(sign.index for sign, _ in signs)} - {""}
+        self.indices = {*_INDICES, *(sign.letter for sign, _ in signs)} - {""}
         self.counts = {sign.limit for sign, _ in signs} - {"", *declared}
 
     def unindexed(self, name: str) -> str:
@@ -102,7 +102,7 @@ class Summation:
         while tokens:
             token, rest = tokens[0], tokens[1:]
             if sign := self._sign(tokens):
-                term, rest = self._extent(tokens[sign.length :], sign.index)
+                term, rest = self._extent(tokens[sign.length :], sign.letter)
                 done += self._sum(token, sign, term, bound)
             elif done and (script := self._script(tokens, done[-1])):
                 index, rest = script
@@ -132,7 +132,7 @@ class Summation:
         end, *later = (*ends, stop)
         for start, last in zip((end, *later), later, strict=False):
             term = tokens[start:last]
-            if any((s := self._sign(rest)) and s.index == index for rest in _suffixes(term)):
+            if any((s := self._sign(rest)) and s.letter == index for rest in _suffixes(term)):
                 break
             if index and any(word.name.endswith(f"_{index}") for word in words_in(term)):
                 end = last
@@ -140,15 +140,13 @@ class Summation:
 
     def _sum(self, word: Token, sign: _Sign, term: Tokens, bound: tuple[str, ...]) -> Tokens:
         is_inner = bound or term[0].name in ("e", "exp")
-        if sign.index in ROW_INDICES and sign.limit not in ("", *_COUNTS) and not is_inner:
+        if sign.letter in ROW_INDICES and sign.limit not in ("", *_COUNTS) and not is_inner:
             word.fail(OVER_ROWS)
         if sign.limit and not sign.limit.isalpha():
             word.fail("A sum runs over all K classes, for any K. Write K as its upper limit.")
-        inside = (*self._level(term, (*bound, sign.index)),)
+        inside = (*self._level(term, (*bound, sign.letter)),)
         if sign.skipped and self._index(sign.skipped) != self.label:
-            word.fail(
-                f"A sum may leave out only the labelled class, with k ≠ {self.label}."
-            )
+            word.fail(f"A sum may leave out only the labelled class, with k ≠ {self.label}.")
         if sign.skipped:
             one, minus = _made(word, "NUMBER", "1"), _made(word, "SIGN", "-")
             others = _bracket((one, minus, _made(word, "WORD", self.label)))
