@@ -8,6 +8,7 @@ from lossproof.formula.reading import Formula
 from lossproof.program.kernelset import Program, Result, kernel_of
 from lossproof.program.meaning import MEANINGS, meaning
 from lossproof.program.nodes import Node, Series, walk
+from lossproof.program.operations import OF_A_SERIES
 from lossproof.runtime.compiled import is_reserved
 
 _LONGEST = 24  # characters in a name that is built from others
@@ -23,7 +24,8 @@ _PATTERNS = {
     "equal": "{}_is_{}",
     "neg": "neg_{}",
     "not": "not_{}",
-    **{f: f + "_{}" for f in ("abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "arctan")},
+    **{f: f + "_{}" for f in ("abs", "sqrt", "exp", "expm1", "log", "log1p")},
+    **{f: f + "_{}" for f in ("tanh", "arctan", "sin", "cos")},
 }
 _KINDS = {
     "exp": "exponential",
@@ -33,6 +35,9 @@ _KINDS = {
     "sqrt": "root",
     "power": "raised",
     "arctan": "angle",
+    "sin": "sine",
+    "cos": "cosine",
+    "chord": "slope",
     "less": "is_below",
     "equal": "is_equal",
 }
@@ -78,7 +83,7 @@ class Names:
             self._words[x] = word if len(word := self._describe(x)) <= _LONGEST else ""
             for arg, part in zip(x.args, self._parts(x), strict=False):
                 self._purposes.setdefault(arg, part)
-            if x.op == "series" and x.data not in self.tables:
+            if x.op in OF_A_SERIES and x.data not in self.tables:
                 stem = "_" + re.sub(r"\W", "_", x.data.name, flags=re.ASCII).upper()
                 self.tables[x.data] = fresh(stem, {*self.tables.values()})
 

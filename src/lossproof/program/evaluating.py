@@ -10,7 +10,7 @@ from lossproof.program import unbounded
 from lossproof.program.formats import FLOAT64, Array, Format, Mask, nearest
 from lossproof.program.graph import rounded
 from lossproof.program.nodes import Node, walk
-from lossproof.program.operations import BY_FUNCTION, OPERATIONS, gives
+from lossproof.program.operations import BY_FUNCTION, OF_A_SERIES, OPERATIONS, gives
 
 
 class Wide(np.lib.mixins.NDArrayOperatorsMixin):
@@ -93,6 +93,6 @@ class Evaluator(Generic[Number]):
         if not x.args:
             return self.number(self.columns[x.data] if x.op == "var" else rounded(x.data))
         compute: Callable = np.where if x.op == "where" else OPERATIONS[x.op].compute
-        if x.op == "series":
-            return self.number(compute(np.asarray(args[0]), x.data.coefficients))
+        if x.op in OF_A_SERIES:
+            return self.number(compute(*map(np.asarray, args), x.data.coefficients))
         return self.number(compute(*args)) if x.op == "indicator" else compute(*args)

@@ -12,7 +12,7 @@ from lossproof.program.nodes import Series as Series
 from lossproof.program.nodes import node as node
 from lossproof.program.nodes import variable
 from lossproof.program.nodes import walk as walk
-from lossproof.program.operations import OPERATIONS
+from lossproof.program.operations import OF_A_SERIES, OPERATIONS
 
 MOST_COPIES = 4  # up to this power, multiplying is quicker than `power` and as accurate
 _EXACT_GRID = 2**40  # an exponent is split on it, since 0.3 rounded would cost 200 ulp at 1e300
@@ -98,7 +98,7 @@ def call(op: str, x: Node, data: Hashable = None) -> Node:
         return size if size.op in ("abs", "const", "exp", "sqrt") else node(op, size)
     if OPERATIONS[op].is_odd and sign < 0:
         return neg(node(op, size))
-    return node(op, x, data=data)
+    return node(op, size if op == "cos" else x, data=data)
 
 
 def power(base: Node, exponent: sp.Rational) -> Node:
@@ -144,7 +144,7 @@ def _rebuild(x: Node, args: list[Node]) -> Node:
             return product([const(a_sign * b_sign), node(x.op, a, b)])
         case "less" if args[0].op == "neg" or (args[1].op == "neg" and args[0] is ZERO):
             return less(neg(args[1]), neg(args[0]))
-    return call(x.op, args[0], x.data) if len(args) == 1 else node(x.op, *args)
+    return call(x.op, args[0], x.data) if len(args) == 1 else node(x.op, *args, data=x.data)
 
 
 def substitute(root: Node, changes: Mapping[Node, Node]) -> Node:
@@ -158,9 +158,9 @@ def substitute(root: Node, changes: Mapping[Node, Node]) -> Node:
 
 def cost(*roots: Node) -> float:
     """About how long the graph takes per row, in additions."""
-    work = frozenset().union(*map(_work, roots))
     return sum(
-        2 * len(x.data.coefficients) if x.op == "series" else OPERATIONS[x.op].cost for x in work
+        2 * len(x.args) * len(x.data.coefficients) if x.op in OF_A_SERIES else OPERATIONS[x.op].cost
+        for x in frozenset().union(*map(_work, roots))
     )
 
 

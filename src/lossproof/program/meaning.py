@@ -25,6 +25,8 @@ MEANINGS: dict[str, Callable[..., sp.Basic]] = {
     "exp": sp.exp,
     "log": sp.log,
     "tanh": sp.tanh,
+    "sin": sp.sin,
+    "cos": sp.cos,
     "arctan": sp.atan,
 }
 OPERATIONS_FOR = {head: op for op, head in MEANINGS.items()}

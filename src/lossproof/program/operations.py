@@ -53,6 +53,8 @@ OPERATIONS: dict[str, Operation] = {
     "log1p": Operation(np.log1p, unbounded._log1p, _CALL),
     "tanh": Operation(np.tanh, unbounded._tanh, _CALL, is_odd=True),
     "arctan": Operation(np.arctan, unbounded._arctan, _CALL, is_odd=True),
+    "sin": Operation(np.sin, unbounded._sin, 2 * _CALL, is_odd=True),
+    "cos": Operation(np.cos, unbounded._cos, 2 * _CALL),
     "less": Operation(np.less, unbounded._less, gives="test", is_nonnegative=True),
     "equal": Operation(np.equal, unbounded._equal, gives="test", is_nonnegative=True),
     "where": Operation(_where, unbounded._choose, cost=6),
@@ -60,6 +62,7 @@ OPERATIONS: dict[str, Operation] = {
     "not": Operation(np.invert, gives="test", is_nonnegative=True),
     "indicator": Operation(lambda test: test.astype(np.float64), is_nonnegative=True),
     "series": Operation(primitives._polynomial),  # its coefficients are the node's data
+    "chord": Operation(primitives._chord),  # a series' slope between two points
     # These occur only once wide arithmetic has been flattened.
     "and": Operation(np.bitwise_and, gives="test"),
     "or": Operation(np.bitwise_or, gives="test"),
@@ -68,6 +71,7 @@ OPERATIONS: dict[str, Operation] = {
     "integer": Operation(lambda x: x.astype(np.int32), gives="integer"),
     **{f.__name__: Operation(f) for f in (np.ldexp, np.copysign, np.floor, np.rint, np.exp2)},
 }
+OF_A_SERIES = ("series", "chord")  # their data is a Series
 BY_FUNCTION = {operation.compute: name for name, operation in OPERATIONS.items()}
 
 

@@ -17,6 +17,15 @@ def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     return total + coefficients[-1]
 
 
+def _chord(a: Array, b: Array, coefficients: Sequence[float]) -> Array:
+    """(p(a) - p(b)) / (a - b) for the polynomial p, with no subtraction, so also at a = b."""
+    value, slope = coefficients[0] * a + coefficients[1], coefficients[0] * b
+    for coefficient in coefficients[2:-1]:
+        slope = (slope + value) * b
+        value = value * a + coefficient
+    return slope + value
+
+
 def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
     """Where x is outside [low, high], or is not 0 and yet smaller than `least`."""
     outside = (x < low) | (x > high)

@@ -10,6 +10,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from lossproof.formats import FLOAT64, Format
 from lossproof.program import graph
 from lossproof.program.nodes import Node, Series, node, walk, with_args
+from lossproof.program.operations import OF_A_SERIES
 
 _SHARE = 1 / 16  # of one rounding, which the terms dropped from a polynomial may add up to
 _FEWEST = 3  # terms, which Horner's rule needs
@@ -24,8 +25,8 @@ def shortened(form: Node, format: Format) -> Node:
     done: dict[Node, Node] = {}
     for x in walk([form]):
         args = [done[arg] for arg in x.args]
-        if x.op == "series":
-            done[x] = node("series", *args, data=_economised(x.data, format))
+        if x.op in OF_A_SERIES:
+            done[x] = node(x.op, *args, data=_economised(x.data, format))
         elif x.op == "power" and (exponent := graph.number(args[1])) is not None:
             done[x] = _split_power(args[0], exponent, format)
         else:

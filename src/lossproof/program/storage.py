@@ -8,6 +8,7 @@ from typing import Any
 from lossproof.facts import Facts
 from lossproof.program.kernelset import Program, Result
 from lossproof.program.nodes import Node, Series, node, walk
+from lossproof.program.operations import OF_A_SERIES
 from lossproof.program.tree import Switch, Tree, regions, switches
 
 
@@ -17,7 +18,10 @@ def dumps(program: Program, write: Callable[..., str] = str) -> str:
     for each in program.trees.values():
         roots += [form for _, form in regions(each)] + [s.condition for s in switches(each)]
     places = {x: i for i, x in enumerate(walk(roots))}
-    writers: Mapping[str, Callable] = {"const": write, "series": dataclasses.astuple}
+    writers: Mapping[str, Callable] = {
+        "const": write,
+        **dict.fromkeys(OF_A_SERIES, dataclasses.astuple),
+    }
 
     def entry(x: Node) -> list:
         data = writers[x.op](x.data) if x.op in writers else x.data
@@ -50,7 +54,7 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
     stored = json.loads(text)
     readers: Mapping[str, Callable] = {
         "const": read,
-        "series": lambda data: Series(*_tuples(data)),
+        **dict.fromkeys(OF_A_SERIES, lambda data: Series(*_tuples(data))),
     }
     nodes: list[Node] = []
     for op, args, data, rowwise in stored["nodes"]:

@@ -145,3 +145,11 @@ def _tanh(x: Wide) -> Wide:
 
 def _arctan(x: Wide) -> Wide:
     return _like_x_near_zero(np.arctan, x)
+
+
+def _sin(x: Wide) -> Wide:
+    return _choose(x[1] < -_NORMAL, x, _wide(np.sin(_within(_plain(x), _LARGEST))))
+
+
+def _cos(x: Wide) -> Wide:
+    return _wide(np.cos(_within(_plain(x), _LARGEST)))

@@ -7,7 +7,7 @@ import numpy as np
 from lossproof.formats import FLOAT64, ByFormat, Format
 from lossproof.program import unbounded
 from lossproof.program.nodes import Node, literal, node, walk, with_args
-from lossproof.program.operations import BY_FUNCTION, OPERATIONS, gives
+from lossproof.program.operations import BY_FUNCTION, OF_A_SERIES, OPERATIONS, gives
 
 
 def widened(roots: Sequence[Node]) -> dict[Node, Node]:
@@ -22,7 +22,7 @@ def widened(roots: Sequence[Node]) -> dict[Node, Node]:
         elif x.op == "not":
             done[x] = with_args(x, args)
         else:
-            plain = [_call(unbounded._plain, *args)] if x.op == "series" else args
+            plain = [_call(unbounded._plain, a) for a in args] if x.op in OF_A_SERIES else args
             done[x] = _call(unbounded._wide, with_args(x, plain))
     return done
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossproof.program.formats import Array
 from lossproof.program.nodes import Node, walk
-from lossproof.program.operations import OPERATIONS, gives
+from lossproof.program.operations import OF_A_SERIES, OPERATIONS, gives
 
 Registers = list[Array | np.float64 | None]
 Call = tuple[Callable, Callable[[Registers], Sequence], int, bool]  # f, its arguments, where, ufunc
@@ -89,7 +89,7 @@ class Schedule:
 
 def _call(x: Node, places: dict[Node, int], into: bool) -> Call:
     compute, first = OPERATIONS[x.op].compute, places[x.args[0]]
-    if x.op == "series":
+    if x.op in OF_A_SERIES:
         compute = functools.partial(compute, coefficients=x.data.coefficients)
     picked = [places[arg] for arg in x.args] if len(x.args) > 1 else [slice(first, first + 1)]
     return compute, operator.itemgetter(*picked), places[x], into and isinstance(compute, np.ufunc)
