@@ -52,7 +52,8 @@ def excerpt(module: ModuleType, names: Iterable[str] | None = None) -> str:
     while waiting:
         if (name := waiting.pop()) in defined and name not in needed:
             needed.add(name)
-            waiting += [n.id for n in ast.walk(defined[name]) if isinstance(n, ast.Name)]
+            if not isinstance(getattr(module, name), int | float):  # which is written as its value
+                waiting += [n.id for n in ast.walk(defined[name]) if isinstance(n, ast.Name)]
     constants, functions = [], []
     for name, statement in ((n, s) for n, s in defined.items() if n in needed):
         text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
