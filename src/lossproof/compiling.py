@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import sympy as sp
 
 from lossproof import cache
-from lossproof.backends.numpy.module import load_source, module_source
+from lossproof.backends.numpy.module import module_source
+from lossproof.backends.source import load_source
 from lossproof.calculus.density import expanded
 from lossproof.document import Section
 from lossproof.errors import AccuracyError

@@ -4,6 +4,9 @@ import ast
 import functools
 import inspect
 import json
+import linecache
+import textwrap
+import zlib
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -33,6 +36,11 @@ def listed(opening: str, items: Iterable[str], closing: str, indent: int = 0) ->
     if len(line := f"{margin}    {', '.join(items)}") <= WIDTH:
         return f"{opening}\n{line}\n{margin}{closing}"
     return "\n".join([opening, *(f"{margin}    {item}," for item in items), margin + closing])
+
+
+def wrapped(text: str) -> list[str]:
+    """Lines that fit when they are indented once."""
+    return textwrap.wrap(text, WIDTH - 4)
 
 
 TEMPLATES = jinja2.Environment(
@@ -74,3 +82,12 @@ def _definitions(module: ModuleType) -> dict[str, ast.stmt]:
             case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
                 found[name] = statement
     return found
+
+
+def load_source(name: str, source: str) -> ModuleType:
+    """Run source that a back end has just written."""
+    module = ModuleType(name)
+    filename = f"<lossproof {name} {zlib.crc32(source.encode()):08x}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    exec(compile(source, filename, "exec"), vars(module))
+    return module

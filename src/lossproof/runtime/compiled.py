@@ -18,7 +18,7 @@ from lossproof.runtime import pool
 
 MOST_THREADS = 8  # beyond this, memory and the GIL leave nothing to gain
 _USED_BY_MODULES = {
-    "np",
+    *("np", "torch", "jax", "jnp"),
     "float",
     "len",
     "range",

@@ -1,20 +1,15 @@
 """A stand-alone Python module for a formula's kernels."""
 
 import dataclasses
-import linecache
 import textwrap
-import zlib
 from collections.abc import Sequence
-from types import ModuleType
-
-import sympy as sp
 
 from lossproof.backends.names import Names, fresh, identifier
-from lossproof.backends.numpy.printer import body
-from lossproof.backends.source import TEMPLATES, WIDTH, excerpt, listed
-from lossproof.formula import relations
-from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.printing import as_text
+from lossproof.backends.numpy.spellings import spell
+from lossproof.backends.preamble import domain_tests, relation_tests, statement
+from lossproof.backends.source import TEMPLATES, excerpt, listed, wrapped
+from lossproof.backends.statements import body
+from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
 from lossproof.program.kernelset import DERIVATIVES, Program, Reach, described, places
@@ -33,7 +28,7 @@ def module_source(formula: Formula, program: Program) -> str:
     def function(name: str, kernels: Sequence[str], is_wide: bool = False) -> str:
         unused = formula.labels if kernels[0] == "prediction" else ()
         arguments = (f"{identifier(s.name)}: Array" for s in formula.domains if s not in unused)
-        statements = textwrap.indent(body(program, kernels, names, is_wide), "    ")
+        statements = textwrap.indent(body(program, kernels, names, spell, is_wide), "    ")
         return f"{listed(f'def _{name}(', arguments, ') -> list:')}\n{statements}"
 
     kernels = [function(name, [name]) for name in program.kernels]
@@ -56,11 +51,9 @@ def module_source(formula: Formula, program: Program) -> str:
     scores, labels = (tuple(s.name for s in group) for group in (formula.scores, formula.labels))
     z = fresh("scores", taken) if scores[1:] else identifier(scores[0])
     y = fresh("labels", taken) if labels[1:] else identifier(formula.label.name)
-    loss = formula.text if formula.density is None else as_text(formula.written)
-    statement = [loss, *(f"{name} = {text}" for name, text in formula.recipe.let)]
     return TEMPLATES.get_template("backends/numpy/module.py.jinja").render(
         formula=formula,
-        statement=[line for text in (*statement, *formula.assume) for line in _wrap(text)],
+        statement=statement(formula),
         identifier=identifier,
         z=z,
         y=y,
@@ -75,12 +68,8 @@ def module_source(formula: Formula, program: Program) -> str:
         ranges={name: (described(name, r), r) for name, r in program.ranges.items()},
         parameter_names=tuple(s.name for s in formula.parameters),
         labels=tuple(map(float, formula.label_values)),
-        domains={
-            s.name: _domain_test(s.name, domain)
-            for s, domain in formula.domains.items()
-            if s not in formula.scores or domain != REALS
-        },
-        relations=dict(map(_relation_test, formula.relations)),
+        domains=domain_tests(formula, "np"),
+        relations=relation_tests(formula),
         convex=program.convex,
         smooth=program.smooth,
         facts=program.facts,
@@ -93,7 +82,7 @@ def module_source(formula: Formula, program: Program) -> str:
         predicts=predicts,
         kernels=kernels,
         wide_kernels=wide_kernels,
-        tables=[(name, _wrap(s.about), s.coefficients) for s, name in names.tables.items()],
+        tables=[(name, wrapped(s.about), s.coefficients) for s, name in names.tables.items()],
         helpers=helpers,
         wide_helpers=wide_helpers,
     )
@@ -111,46 +100,3 @@ def _upper_triangle(program: Program) -> list[list[int]]:
     }
     size = range(len(program.results(["gradient"])))
     return [[terms[row, column] for column in size] for row in size]
-
-
-def _wrap(text: str) -> list[str]:
-    return textwrap.wrap(text, WIDTH - 4)
-
-
-def _domain_test(name: str, domain: Domain) -> tuple[str, str]:
-    """The domain in words, and as a test of the array x."""
-    if domain.values:
-        return domain.describe(name), " | ".join(f"(x == {float(v)!r})" for v in domain.values)
-    if domain == REALS:
-        return "finite numbers", "np.isfinite(x)"
-    tests = [
-        f"x >{'=' * domain.low_closed} {float(domain.low)!r}",
-        f"x <{'=' * domain.high_closed} {float(domain.high)!r}",
-        *(f"x != {float(hole)!r}" for hole in domain.holes),
-        *["x == np.floor(x)"] * domain.is_whole,
-    ]
-    return domain.describe(name), " & ".join(f"({t})" for t in tests).replace("inf", "np.inf")
-
-
-def _relation_test(tie: sp.Rel) -> tuple[str, tuple[tuple[str, ...], str]]:
-    """The relation in words, then its symbols and a function of them that tests it."""
-
-    def total(side: sp.Expr) -> str:
-        terms = (
-            f"{c!r} * ".removeprefix("1.0 * ") + identifier(name) if name else repr(c)
-            for c, name in relations.summands(side)
-        )
-        return " + ".join(terms)
-
-    names = tuple(sorted(s.name for s in tie.free_symbols))
-    test = f"{total(tie.lhs)} {tie.rel_op} {total(tie.rhs)}"
-    return relations.spelled(tie), (names, f"lambda {', '.join(map(identifier, names))}: {test}")
-
-
-def load_source(name: str, source: str) -> ModuleType:
-    """Run source that `module_source` has just written."""
-    module = ModuleType(name)
-    filename = f"<lossproof {name} {zlib.crc32(source.encode()):08x}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    exec(compile(source, filename, "exec"), vars(module))
-    return module

@@ -1,34 +1,10 @@
-"""How NumPy spells each operation, and the printer that lambdify writes them with."""
-
-import enum
-import functools
+"""How NumPy spells each operation that is not one of Python's operators."""
 
 import sympy as sp
-from sympy.printing.numpy import NumPyPrinter
 
+from lossproof.backends.spelling import applied, spelled
+from lossproof.program.nodes import Node
 
-class Binding(enum.IntEnum):
-    """How tightly a spelling holds together, and how tightly its operands must."""
-
-    COMPARISON = enum.auto()
-    SUM = enum.auto()
-    PRODUCT = enum.auto()
-    UNARY = enum.auto()
-    ATOM = enum.auto()
-
-
-OPERATORS = {
-    "less": ("{} < {}", Binding.COMPARISON),
-    "greater": ("{} > {}", Binding.COMPARISON),  # for `less` with the number first
-    "equal": ("{} == {}", Binding.COMPARISON),
-    "add": ("{} + {}", Binding.SUM),
-    "sub": ("{} - {}", Binding.SUM),
-    "mul": ("{} * {}", Binding.PRODUCT),
-    "div": ("{} / {}", Binding.PRODUCT),
-    "neg": ("-{}", Binding.PRODUCT),
-    "not": ("~{}", Binding.UNARY),
-    "indicator": ("{}.astype(np.float64)", Binding.ATOM),
-}
 FUNCTIONS = {
     "min": "np.minimum",
     "max": "np.maximum",
@@ -46,26 +22,7 @@ FUNCTIONS = {
 }
 
 
-class Spelled(sp.Function):
-    """SymPy knows nothing of it, so it can neither distribute nor reassociate."""
-
-
-@functools.cache
-def spelled(name: str) -> type[Spelled]:
-    """`name` is an operator's, or that of the Python function to call."""
-    return type(name, (Spelled,), {})
-
-
-class SpellingPrinter(NumPyPrinter):
-    def _print(self, expr: sp.Basic, **settings: object) -> str:
-        if not isinstance(expr, Spelled):
-            return repr(float(expr)) if expr.is_Float else super()._print(expr, **settings)
-        if (name := type(expr).__name__) not in OPERATORS:
-            return f"{name}({self.stringify(expr.args, ', ')})"
-        pattern, binding = OPERATORS[name]
-        # A second operand must bind more tightly, since the order of operations matters.
-        return pattern.format(*(self._operand(x, binding + i) for i, x in enumerate(expr.args)))
-
-    def _operand(self, expr: sp.Basic, least: int) -> str:
-        _, binding = OPERATORS.get(type(expr).__name__, ("", Binding.ATOM))
-        return self._print(expr) if binding >= least else f"({self._print(expr)})"
+def spell(x: Node, args: list[sp.Expr]) -> sp.Expr:
+    if x.op == "indicator":
+        return spelled(".astype")(*args, sp.Symbol("np.float64"))
+    return applied(x, args, FUNCTIONS)

@@ -9,7 +9,8 @@ import sympy as sp
 from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
 from lossproof.backends.names import Names
-from lossproof.backends.numpy.printer import body
+from lossproof.backends.numpy.spellings import spell
+from lossproof.backends.statements import body
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
@@ -53,7 +54,7 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
         yield Table(("Kernel", "Region", "Form"), tuple(rows))
     yield Text("The generated kernel does these operations, which its regions and results share.")
     lower = lowered(program)
-    yield Code(body(lower, DERIVATIVES, Names(formula, lower)))
+    yield Code(body(lower, DERIVATIVES, Names(formula, lower), spell))
     if program.reach:
         yield Text(
             "For inputs so extreme that a step could overflow or underflow, the "

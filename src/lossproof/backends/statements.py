@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import sympy as sp
 
 from lossproof.backends.names import Names, fresh, identifier
-from lossproof.backends.numpy.spellings import FUNCTIONS, OPERATORS, SpellingPrinter, spelled
 from lossproof.backends.source import WIDTH, listed
+from lossproof.backends.spelling import OPERATORS, Spell, SpellingPrinter, spelled
 from lossproof.program import wide
 from lossproof.program.kernelset import Program
 from lossproof.program.nodes import Node, walk
@@ -18,11 +18,13 @@ from lossproof.program.tree import switches
 _LONGEST = 71  # characters in one expression before a part of it gets a name
 
 
-def body(program: Program, kernels: Sequence[str], names: Names, is_wide: bool = False) -> str:
+def body(
+    program: Program, kernels: Sequence[str], names: Names, spell: Spell, is_wide: bool = False
+) -> str:
     """The statements that compute `kernels` together, and return them."""
     plain = program.roots(kernels)
     steps = wide.widened(plain) if is_wide else {x: x for x in walk(plain)}
-    writer = _Writer(names, {step: x for x, step in steps.items()})
+    writer = _Writer(names, spell, {step: x for x, step in steps.items()})
     results = {steps[program.graphs[r]]: names.of_result(r) for r in program.results(kernels)[::-1]}
     tests = (switch for tree in program.trees.values() for switch in switches(tree))
     notes = {} if is_wide else {test.condition: f"Split: {test.reason}." for test in tests}
@@ -60,7 +62,7 @@ def _fitted(name: str, text: str, value: sp.Expr) -> str:
     """The assignment, over several lines if it is long. It will be indented once."""
     if len(line := f"{name} = {text}") <= WIDTH - 4:
         return line
-    if (function := type(value).__name__) in OPERATORS:
+    if (function := type(value).__name__) in OPERATORS or function.startswith("."):
         return f"{name} = (\n    {text}\n)"
     call = listed(f"{name} = {function}(", map(SpellingPrinter().doprint, value.args), ")", 4)
     return textwrap.dedent("    " + call)
@@ -69,10 +71,11 @@ def _fitted(name: str, text: str, value: sp.Expr) -> str:
 class _Writer:
     """Keeps an expression for each step, and the assignments that those rest on."""
 
-    def __init__(self, names: Names, origins: dict[Node, Node]) -> None:
+    def __init__(self, names: Names, spell: Spell, origins: dict[Node, Node]) -> None:
         self.exprs: dict[Node, sp.Expr] = {}
         self.assignments: list[tuple[sp.Symbol, sp.Expr]] = []
-        self._names, self._origins, self._taken = names, origins, {"np", *names.symbols}
+        self._names, self._spell, self._origins = names, spell, origins
+        self._taken = {*names.symbols}
 
     def write(self, x: Node) -> None:
         self.exprs[x] = self._expression(x)
@@ -100,10 +103,8 @@ class _Writer:
                 return sp.Symbol(identifier(x.data))
             case "number":
                 return sp.Float(x.data, 17)
-            case "call":
-                return spelled(x.data.__name__)(*args)
             case "less" if x.args[0].op == "number":
                 return spelled("greater")(*reversed(args))
             case "series":
                 args.append(sp.Symbol(self._names.tables[x.data]))
-        return spelled(FUNCTIONS.get(x.op, x.op))(*args)
+        return self._spell(x, args)

@@ -1,0 +1,61 @@
+"""What a module says of its formula, whatever the target: its statement, and its domain's tests."""
+
+import sympy as sp
+
+from lossproof.backends.names import identifier
+from lossproof.backends.source import wrapped
+from lossproof.formula import relations
+from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.printing import as_text
+from lossproof.formula.reading import Formula
+
+
+def statement(formula: Formula) -> list[str]:
+    """The loss, its definitions and its assumptions, as lines of a docstring."""
+    loss = formula.text if formula.density is None else as_text(formula.written)
+    definitions = (f"{name} = {text}" for name, text in formula.recipe.let)
+    return [line for text in (loss, *definitions, *formula.assume) for line in wrapped(text)]
+
+
+def domain_tests(formula: Formula, library: str) -> dict[str, tuple[str, str]]:
+    """By each input's name. A score that may be any number has none, so it may be NaN too."""
+    return {
+        s.name: _domain_test(s.name, domain, library)
+        for s, domain in formula.domains.items()
+        if s not in formula.scores or domain != REALS
+    }
+
+
+def relation_tests(formula: Formula) -> dict[str, tuple[tuple[str, ...], str]]:
+    return dict(map(_relation_test, formula.relations))
+
+
+def _domain_test(name: str, domain: Domain, library: str) -> tuple[str, str]:
+    """The domain in words, and as a test of the array x."""
+    if domain.values:
+        return domain.describe(name), " | ".join(f"(x == {float(v)!r})" for v in domain.values)
+    if domain == REALS:
+        return "finite numbers", f"{library}.isfinite(x)"
+    tests = [
+        f"x >{'=' * domain.low_closed} {float(domain.low)!r}",
+        f"x <{'=' * domain.high_closed} {float(domain.high)!r}",
+        *(f"x != {float(hole)!r}" for hole in domain.holes),
+        *[f"x == {library}.floor(x)"] * domain.is_whole,
+    ]
+    joined = " & ".join(f"({test})" for test in tests)
+    return domain.describe(name), joined.replace("inf", f"{library}.inf")
+
+
+def _relation_test(tie: sp.Rel) -> tuple[str, tuple[tuple[str, ...], str]]:
+    """The relation in words, then its symbols and a function of them that tests it."""
+
+    def total(side: sp.Expr) -> str:
+        terms = (
+            f"{c!r} * ".removeprefix("1.0 * ") + identifier(name) if name else repr(c)
+            for c, name in relations.summands(side)
+        )
+        return " + ".join(terms)
+
+    names = tuple(sorted(s.name for s in tie.free_symbols))
+    test = f"{total(tie.lhs)} {tie.rel_op} {total(tie.rhs)}"
+    return relations.spelled(tie), (names, f"lambda {', '.join(map(identifier, names))}: {test}")
