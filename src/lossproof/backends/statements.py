@@ -13,6 +13,7 @@ from lossproof.backends.spelling import OPERATORS, Spell, SpellingPrinter, spell
 from lossproof.program import wide
 from lossproof.program.kernelset import Program
 from lossproof.program.nodes import Node, walk
+from lossproof.program.operations import OF_A_SERIES
 from lossproof.program.tree import switches
 
 _LONGEST = 71  # characters in one expression before a part of it gets a name
@@ -105,6 +106,6 @@ class _Writer:
                 return sp.Float(x.data, 17)
             case "less" if x.args[0].op == "number":
                 return spelled("greater")(*reversed(args))
-            case "series":
+            case op if op in OF_A_SERIES:
                 args.append(sp.Symbol(self._names.tables[x.data]))
         return self._spell(x, args)

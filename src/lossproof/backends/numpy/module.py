@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from lossproof.backends.names import Names, fresh, identifier
-from lossproof.backends.numpy.spellings import spell
+from lossproof.backends.numpy.spellings import FUNCTIONS, spell
 from lossproof.backends.preamble import domain_tests, relation_tests, statement
 from lossproof.backends.source import TEMPLATES, excerpt, listed, wrapped
 from lossproof.backends.statements import body
@@ -14,6 +14,7 @@ from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
 from lossproof.program.kernelset import DERIVATIVES, Program, Reach, described, places
 from lossproof.program.nodes import walk
+from lossproof.program.operations import OF_A_SERIES
 
 # The arguments and variables of the training functions, which give way to the formula's own names.
 TRAINING_NAMES = (
@@ -33,8 +34,9 @@ def module_source(formula: Formula, program: Program) -> str:
 
     kernels = [function(name, [name]) for name in program.kernels]
     kernels.append(function("all", DERIVATIVES))
+    used = {x.op for x in walk(program.graphs.values())}
     needs = {
-        "_polynomial": names.tables,
+        **{FUNCTIONS[op]: op in used for op in OF_A_SERIES},
         "_is_extreme": program.reach or program.ranges,
         "_columns": formula.scores[1:] or formula.labels[1:],
     }

@@ -17,8 +17,11 @@ FUNCTIONS = {
     "log1p": "np.log1p",
     "tanh": "np.tanh",
     "arctan": "np.arctan",
+    "sin": "np.sin",
+    "cos": "np.cos",
     "where": "np.where",
     "series": "_polynomial",
+    "chord": "_chord",
 }
 
 
