@@ -49,7 +49,7 @@ def store(formula: Formula, program: Program, report: Report, source: str) -> No
 
 def _path(formula: Formula) -> Path:
     folder = os.environ.get("LOSSPROOF_CACHE") or platformdirs.user_cache_dir("lossproof")
-    return Path(folder, _digest(_version(), repr(formula.recipe))[:32])
+    return Path(folder, _digest(_version(), repr(formula.recipe), formula.format.name)[:32])
 
 
 @functools.cache

@@ -14,7 +14,7 @@ _MOST_ROOTS = 24
 _PATIENCE = 6  # simple roots in a row, after which no multiple one is expected
 _NEARBY = np.arange(-2048, 2049)  # ulps by which a label or parameter is moved
 _CLOSEST = 3  # points kept of those
-_VANISHING = 2.0**-30  # of the score: a Newton step this short means a root at the same place
+_VANISHING = 0.42  # of the digits: a Newton step within them means a root at the same place
 _APART = 100  # times larger there than at a root, which is within an ulp
 _FASTER = 2.5  # for twice the step: a simple root gives 2, and a double one 4
 _STEEPEST = 2.0**200  # for twice the step: more than any power, so an exponential and no root
@@ -63,7 +63,7 @@ def _bisect(oracle: Oracle, order: int, name: str, negative: Point, positive: fl
         middle = (low + high) // 2
         is_below = _sign(oracle, order, negative | {name: _unrank(middle)}) < 0
         low, high = (middle, high) if is_below else (low, middle)
-    return negative | {name: _unrank(high)}
+    return negative | {name: oracle.format.nearest(_unrank(high))}
 
 
 def _rank(x: float) -> int:
@@ -77,8 +77,8 @@ def _unrank(rank: int) -> float:
 
 def _is_multiple(oracle: Oracle, name: str, root: Point) -> bool:
     """Whether a result vanishes here, and more than doubles with twice the distance."""
-    ulps = int(_VANISHING / np.finfo(float).eps)
-    beside, further = _moved(root, name, ulps), _moved(root, name, 2 * ulps)
+    ulps = 2 ** int(_VANISHING * oracle.format.digits)
+    beside, further = _moved(oracle, root, name, ulps), _moved(oracle, root, name, 2 * ulps)
     if not (root[name] and oracle.covers(further)):
         return False
     here, there, beyond = (oracle.at(point).balls for point in (root, beside, further))
@@ -98,16 +98,21 @@ def _closer(oracle: Oracle, name: str, root: Point) -> Iterator[Point]:
         balls = oracle.at(point).balls
         return 0.0 if balls[first].is_zero() else float(balls[first] / balls[second])
 
-    yield from (_moved(root, name, ulps) for ulps in (-2, -1, 1, 3, -6, 12))
+    yield from (_moved(oracle, root, name, ulps) for ulps in (-2, -1, 1, 3, -6, 12))
     for other in (x.name for x in oracle.movable if x.name != name):
-        here, along, across = map(step, (root, _moved(root, name, 1), _moved(root, other, 1)))
+        here, along, across = map(
+            step, (root, _moved(oracle, root, name, 1), _moved(oracle, root, other, 1))
+        )
         with np.errstate(all="ignore"):
             ulps = (here + _NEARBY * (across - here)) / (here - along)
             misses = abs(ulps - np.rint(ulps))
         for i in np.argsort(misses, kind="stable")[:_CLOSEST]:
-            if abs(ulps[i]) < 1 / _VANISHING:
-                yield _moved(_moved(root, other, int(_NEARBY[i])), name, round(ulps[i]))
+            if abs(ulps[i]) < 2 ** ((1 - _VANISHING) * oracle.format.digits):
+                yield _moved(
+                    oracle, _moved(oracle, root, other, int(_NEARBY[i])), name, round(ulps[i])
+                )
 
 
-def _moved(point: Point, name: str, ulps: int) -> Point:
-    return point | {name: point[name] + ulps * math.ulp(point[name])}
+def _moved(oracle: Oracle, point: Point, name: str, ulps: int) -> Point:
+    format = oracle.format
+    return point | {name: format.nearest(point[name] + ulps * format.ulp(point[name]))}

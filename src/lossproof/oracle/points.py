@@ -1,9 +1,8 @@
-"""Float64 points that probe a formula: every binade, the overflow thresholds, joins and roots."""
+"""Points that probe a formula: every binade, the overflow thresholds, joins and roots."""
 
 import functools
 import math
 import random
-import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
@@ -12,6 +11,7 @@ from flint import arb
 from sympy.core.relational import Relational
 
 from lossproof.errors import FormulaError
+from lossproof.formats import FLOAT32, FLOAT64
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.formula.relations import room
@@ -19,16 +19,18 @@ from lossproof.oracle.balls import enclose
 
 Point = dict[str, float]
 
-_HUGE = sys.float_info.max
-_FLOATS = Domain(-Fraction(_HUGE), Fraction(_HUGE), True, True)
 _MOST_ATTEMPTS = 1000  # at one point; rounding spoils a few that lie on an edge
 _BY_AN_END, _BY_AN_EDGE = 0.15, 0.3  # shares of the draws: formulas cancel by holes and relations
 _HUGGING = 0.4  # of the points by an edge, the share whose distance is a fraction of its size
 _SHUFFLED = 0.3  # the share of the points whose scores are drawn in any order
 _ORDINARY = 0.4  # the share of plain values for a score that others follow: not all may be wild
-_SPECIAL = (0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0, 5e-324, sys.float_info.min, 1e-300, 1e300, _HUGE)
-# Where exp(exp x), exp(x^2), 1 + exp(-x), exp(2x), exp(x), exp(x/2) and x^2 leave float64.
-_THRESHOLDS = (6.6, 18.5, 27.0, 37.5, 363.0, 709.5, 727.0, 745.0, 1440.0, 1.6e154, 2e-162, _HUGE)
+_USUAL = (0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0)
+_SPECIAL = {FLOAT64: (1e-300, 1e300), FLOAT32: (1e-35, 1e35)}
+# Where exp(exp x), exp(x^2), 1 + exp(-x), exp(2x), exp(x), exp(x/2) and x^2 leave the format.
+_THRESHOLDS = {
+    FLOAT64: (6.6, 18.5, 27.0, 37.5, 363.0, 709.5, 727.0, 745.0, 1440.0, 1.6e154, 2e-162),
+    FLOAT32: (4.6, 8.5, 9.8, 17.0, 46.0, 88.5, 96.0, 104.0, 185.0, 2.2e19, 4e-23),
+}
 
 
 def draw(formula: Formula, count: int, seed: int) -> list[Point]:
@@ -40,6 +42,11 @@ def draw(formula: Formula, count: int, seed: int) -> list[Point]:
 class _Sampler:
     def __init__(self, formula: Formula, rng: random.Random) -> None:
         self.rng, self.domains, self.scores = rng, formula.domains, formula.scores
+        self.format = format = formula.format
+        self.floats = Domain(-Fraction(format.largest), Fraction(format.largest), True, True)
+        least = format.smallest, format.smallest_normal
+        self.special = (*_USUAL, *least, *_SPECIAL[format], format.largest)
+        self.thresholds = (*_THRESHOLDS[format], format.largest)
         parts = sp.Tuple(
             formula.expr, *(x for x in formula.gaps if x.free_symbols <= {*self.domains})
         )
@@ -67,7 +74,7 @@ class _Sampler:
                 if self.is_plain or self.assumed.admits(point):
                     return point
         said = ", ".join(self.assumed.described())
-        raise FormulaError(f"No float64 values were found that meet all of {said}.")
+        raise FormulaError(f"No {self.format.name} values were found that meet all of {said}.")
 
     def order(self) -> list[sp.Symbol]:
         """A score is placed by those before it. Most often the first, a location, comes last."""
@@ -84,7 +91,7 @@ class _Sampler:
             self.rng.shuffle(symbols)
         for s in symbols:
             left = room(s, self.domains, relations, found) if relations else self.domains[s]
-            if not (left := left and (left.intersect(_FLOATS) if relations else left)):
+            if not (left := left and (left.intersect(self.floats) if relations else left)):
                 return None
             found[s] = self.inside(left, lambda: self.other(tame, found))
         return found
@@ -92,11 +99,14 @@ class _Sampler:
     def inside(self, domain: Domain, propose: Callable[[], float]) -> float:
         """A proposal, or that distance from an end or a hole, once one falls inside the domain."""
         if domain.values:
-            return float(self.rng.choice(domain.values))
-        low, high = domain.float_limits()
-        ends = [(end, side) for end, side in ((low, 1), (high, -1)) if abs(end) < _HUGE]
+            return self.format.nearest(float(self.rng.choice(domain.values)))
+        format = self.format
+        low, high = domain.float_limits(format)
+        ends = [(end, side) for end, side in ((low, 1), (high, -1)) if abs(end) < format.largest]
         ends += [
-            (math.nextafter(x, side * math.inf), side) for x in domain.holes for side in (1, -1)
+            (format.beside(format.nearest(float(x)), side), side)
+            for x in domain.holes
+            for side in (1, -1)
         ]
         by_an_end = _BY_AN_END if self.is_plain else _BY_AN_EDGE
         for _ in range(20):
@@ -104,13 +114,13 @@ class _Sampler:
             if ends and (self.rng.random() < by_an_end or not low <= x <= high):
                 end, side = self.rng.choice(ends)
                 if not self.is_plain and end and self.rng.random() < _HUGGING:
-                    x = end * self.binade(-60, 0)
+                    x = end * self.binade(-format.digits - 7, 0)
                 x = end + side * abs(x)
             if domain.is_whole and math.isfinite(x):
                 x = float(round(x))
-            if domain.holds(x):
+            if domain.holds(x := format.nearest(x)) and math.isfinite(x):
                 return x
-        return low / 2 + high / 2
+        return format.nearest(low / 2 + high / 2)
 
     def binade(self, low: int, high: int) -> float:
         return math.ldexp(1 + self.rng.random(), self.rng.randrange(low, high))
@@ -121,12 +131,12 @@ class _Sampler:
     def extreme(self) -> float:
         u = self.rng.random()
         if u < 0.3:
-            return self.binade(-70, 70)
+            return self.binade(-self.format.digits - 17, self.format.digits + 17)
         if u < 0.65:
-            return self.binade(-1074, 1024)
+            return self.binade(self.format.least_exponent, self.format.max_exponent)
         if u < 0.85:
-            return self.rng.choice(_SPECIAL)
-        return self.rng.choice(_THRESHOLDS) * (1 - self.rng.random() ** 3 / 4)
+            return self.rng.choice(self.special)
+        return self.rng.choice(self.thresholds) * (1 - self.rng.random() ** 3 / 4)
 
     def other(self, tame: bool, earlier: dict[sp.Symbol, float]) -> float:
         """A label or a parameter."""
@@ -137,7 +147,7 @@ class _Sampler:
             return self.signed(self.binade(-4, 4) if u < 0.85 else self.binade(-12, 12))
         if u < 0.4:
             near = self.rng.choice([*self.numbers, *earlier.values()])
-            return self.signed(near) * (1 + self.signed(self.binade(-52, 0)))
+            return self.signed(near) * (1 + self.signed(self.binade(1 - self.format.digits, 0)))
         return self.signed(self.extreme())
 
     def offset(self) -> float:
@@ -147,7 +157,7 @@ class _Sampler:
         if u < 0.55:
             return self.signed(self.binade(-12, 12))
         if u < 0.65:
-            return self.signed(self.rng.choice(_THRESHOLDS) * (1.03 - 0.06 * self.rng.random()))
+            return self.signed(self.rng.choice(self.thresholds) * (1.03 - 0.06 * self.rng.random()))
         return self.signed(self.extreme())
 
     def score(self, z: sp.Symbol, others: dict[sp.Symbol, float], tame: bool) -> float:
@@ -173,8 +183,9 @@ class _Sampler:
             anchor, unit = self.signed(log), rng.choice([1.0, 1.0, 1.0, unit])
         else:
             anchor = self.signed(rng.choice([0.0, 0.0, size, size, 1 / size]))
-        step = anchor * self.signed(self.binade(-53, 0)) if rng.random() < 0.25 else offset * unit
-        return anchor + step
+        if rng.random() < 0.25:
+            return anchor + anchor * self.signed(self.binade(-self.format.digits, 0))
+        return anchor + offset * unit
 
 
 def _lines(expr: sp.Expr, z: sp.Symbol) -> Iterator[tuple[sp.Expr, sp.Expr]]:

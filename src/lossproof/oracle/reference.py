@@ -1,4 +1,4 @@
-"""The true value, gradient and Hessian at a float64 point, and the error that each is allowed."""
+"""The true value, gradient and Hessian at a point, and the error that each is allowed."""
 
 import functools
 import math
@@ -9,6 +9,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof import effort
+from lossproof.formats import Format
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import Split
 from lossproof.formula.reading import Formula
@@ -32,7 +33,7 @@ class Oracle:
     """Evaluates `formula` and its derivatives, in the order of `indices`, or else `expr` alone."""
 
     def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
-        self.signature = formula.signature
+        self.signature, self.format = formula.signature, formula.format
         self.indices = self.signature.indices[: None if expr is None else 1]
         self.orders = len(self.indices)
         self.tree = cases(
@@ -61,7 +62,7 @@ class Oracle:
 
 
 class Truth:
-    """`values` are rounded to float64, and NaN where undefined or unresolved."""
+    """`values` are rounded to the format, and NaN where undefined or unresolved."""
 
     def __init__(self, oracle: Oracle, balls: Balls) -> None:
         effort.spend(_POINT_COST)
@@ -70,7 +71,7 @@ class Truth:
         self.balls, self._form = self.piece.values(balls)
         if oracle.has_gap(balls):
             self.balls = [NAN] * oracle.orders
-        self.values = tuple(map(_rounded, self.balls))
+        self.values = tuple(_rounded(ball, oracle.format) for ball in self.balls)
 
     def residuals(self) -> tuple[float, ...]:
         """What rounding dropped from each value, so that errors below one ulp can be measured."""
@@ -85,12 +86,13 @@ class Truth:
     def allowances(self) -> list[arb]:
         """The tolerances as balls, since one may lie beyond float64."""
         scales = self.piece.scales(self.point, self.balls, self._form)
-        return [(scale * (ALLOWED * EPSILON)).max(arb(FORGIVEN)).mid() for scale in scales]
+        share, forgiven = ALLOWED * self.oracle.format.epsilon, self.oracle.format.smallest_normal
+        return [(scale * share).max(arb(forgiven)).mid() for scale in scales]
 
     def neighbours(self) -> Iterator["Truth"]:
         """The truth across any join that lies within rounding of this point."""
         for x in self.oracle.movable if isinstance(self.oracle.tree, Split) else ():
-            for step in (-4 * EPSILON, 4 * EPSILON):
+            for step in (-4 * self.oracle.format.epsilon, 4 * self.oracle.format.epsilon):
                 moved = {**self.point, x.name: (self.point[x.name] * (1 + step)).mid()}
                 if self.oracle.piece(moved) is not self.piece:
                     yield Truth(self.oracle, moved)
@@ -197,5 +199,5 @@ def _resolved(ball: arb) -> bool:
     )
 
 
-def _rounded(ball: arb) -> float:
-    return float(ball) if not ball.is_nan() else math.nan
+def _rounded(ball: arb, format: Format) -> float:
+    return format.nearest(float(ball)) if not ball.is_nan() else math.nan

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
 from lossproof.program.evaluating import Evaluator, Wide
+from lossproof.program.formats import nearest
 from lossproof.program.graph import Node
 from lossproof.program.tree import Switch, Tree
 
@@ -28,7 +29,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
         columns = dict(zip(names, _reorder(at).view(float), strict=True))
-        return np.broadcast_to(Evaluator(columns, Wide)(condition), at.shape[1])
+        return np.broadcast_to(Evaluator(columns, Wide, formula.format)(condition), at.shape[1])
 
     def visit(tree: Tree, at: Ranks, path: tuple) -> Iterator[Ranks]:
         if not isinstance(tree, Switch):
@@ -53,7 +54,8 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
         yield from visit(tree.then, at[:, side], (*path, tree.condition, True))
         yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
 
-    found = (_reorder(at).view(float).T.tolist() for tree in trees for at in visit(tree, ranks, ()))
+    ends = (_reorder(at).view(float) for tree in trees for at in visit(tree, ranks, ()))
+    found = (nearest(x, formula.format).T.tolist() for x in ends)
     borders = (dict(zip(names, row, strict=True)) for rows in found for row in rows)
     return list(filter(formula.assumed.admits, borders))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossproof import effort
 from lossproof.program.evaluating import Evaluator, Wide
-from lossproof.program.formats import FLOAT64, Array, Mask
+from lossproof.program.formats import FLOAT64, Array, Format, Mask
 from lossproof.program.graph import Node, walk
 from lossproof.program.primitives import _polynomial
 
@@ -24,37 +24,40 @@ _HOPELESS = 1e150  # errors stop here, so that their squares stay finite
 # An error seen beyond this many times the estimate, plus the slack, is no rounding: the form is
 # wrong there. Anything less is taken as luck, and left out of the score.
 _UNLUCKY, _SLACK = 1.5, 0.3
-_NOISE = 2.0**50  # an error, in units, that leaves three bits at most
+_FEW_BITS = 3  # a result with no more that are right is noise
 _NOISY_SHARE = 0.03  # of the points: a few always lie on a sum's root
-_ROUNDED_EXPONENT, _SMALLER_EXPONENT = 2.0**48, 2.0**40  # near 2^53, and far below it
+_NEARLY, _FAR_BELOW = 2.0**-5, 2.0**-13  # of the size from which whole numbers are rounded
 _NEAR_ONE = 1e-3  # a base this close to 1 needs a huge exponent to underflow
 _NEAR_POLE = 0.1  # of the way to log1p's pole: an error that reaches so far is not linear
 
 
-def _exponents_cancel(a: Wide, b: Wide, result: Wide) -> Mask:
-    """Past 2^53 an exponent is rounded, so a quotient of two such numbers is right only by luck."""
-    return (np.minimum(abs(a.e), abs(b.e)) > _ROUNDED_EXPONENT) & (
-        abs(result.e) < _SMALLER_EXPONENT
-    )
+def _exponents_cancel(a: Wide, b: Wide, result: Wide, format: Format) -> Mask:
+    """A huge exponent is rounded, so a quotient of two such numbers is right only by luck."""
+    smaller, rounded = np.minimum(abs(a.e), abs(b.e)), 2.0**format.digits
+    return (smaller > _NEARLY * rounded) & (abs(result.e) < _FAR_BELOW * rounded)
 
 
 class Judge:
-    def __init__(self, columns: Mapping[str, Array]) -> None:
-        self.count = len(next(iter(columns.values())))
-        self.wide, self.plain = Evaluator(columns, Wide), Evaluator(columns, np.asarray)
+    def __init__(self, columns: Mapping[str, Array], format: Format = FLOAT64) -> None:
+        self.count, self.format = len(next(iter(columns.values()))), format
+        self.wide = Evaluator(columns, Wide, format)
+        self.plain = Evaluator(columns, np.asarray, format)
+        self._noise = 2.0 ** (format.digits - _FEW_BITS)
         self._errors: dict[Node, Array] = {}
 
     def floats(self, x: Node) -> Array:
         with np.errstate(all="ignore"):
-            return np.broadcast_to(Wide.of(self.wide(x)).rounded(), self.count)
+            return np.broadcast_to(Wide.of(self.wide(x)).rounded(self.format), self.count)
 
     def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
         """The expected worst error at each point, as a share of what is allowed there."""
         got = self.floats(form)
         with np.errstate(all="ignore"):
             self._estimate(form)
-            expected = _SPREAD * FLOAT64.unit * self._errors[form] * (abs(got) / tolerance)
-            same = (got == truth) | (got == np.clip(truth, -FLOAT64.largest, FLOAT64.largest))
+            expected = _SPREAD * self.format.unit * self._errors[form] * (abs(got) / tolerance)
+            same = (got == truth) | (
+                got == np.clip(truth, -self.format.largest, self.format.largest)
+            )
             seen = np.where(same, 0.0, abs(got - truth) / tolerance)
             expected = np.where(got == 0, np.where(self._rests_on_luck(form), np.inf, 0), expected)
             expected = np.where(np.isinf(truth) | np.isinf(tolerance), 0.0, expected)
@@ -65,7 +68,7 @@ class Judge:
             np.isnan(truth), 0.0, np.where(np.isnan(score) | np.isnan(seen), np.inf, score)
         )
 
-    def leaves_float64(self, form: Node, tolerance: Array) -> Array:
+    def leaves_format(self, form: Node, tolerance: Array) -> Array:
         """Where overflow or underflow on the way spoils the result."""
         wide, plain = self.floats(form), self.plain(form)
         with np.errstate(all="ignore"):
@@ -84,7 +87,7 @@ class Judge:
         with np.errstate(all="ignore"):
             self._estimate(feature)
             sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
-            return any(np.mean(rows & (self._error(x) > _NOISE)) > _NOISY_SHARE for x in sums)
+            return any(np.mean(rows & (self._error(x) > self._noise)) > _NOISY_SHARE for x in sums)
 
     def rounding(self, x: Node) -> Array:
         """The estimated relative error of `x`, in units."""
@@ -99,7 +102,7 @@ class Judge:
             if x.op == "power":
                 base, exponent = (np.asarray(self.wide.values[arg]) for arg in x.args)
                 found |= (abs(base - 1) < _NEAR_ONE) & (
-                    abs(exponent) * self._errors[x.args[0]] > _NOISE
+                    abs(exponent) * self._errors[x.args[0]] > self._noise
                 )
         return found
 
@@ -138,7 +141,9 @@ class Judge:
                 repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
                 exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
                 own = np.where(
-                    _exponents_cancel(args[0], args[1], value), _HOPELESS, float(not exact)
+                    _exponents_cancel(args[0], args[1], value, self.format),
+                    _HOPELESS,
+                    float(not exact),
                 )
                 return combined(own, errors[0], errors[1] * (_REPEATED if repeated else 1))
             case "sqrt":
@@ -162,7 +167,7 @@ class Judge:
                 condition = 1 / size(value)
             case "log1p":
                 reach = (
-                    errors[0] * FLOAT64.unit * np.asarray(-args[0] / (args[0] + 1.0))
+                    errors[0] * self.format.unit * np.asarray(-args[0] / (args[0] + 1.0))
                 )  # towards -1
                 condition = np.where(
                     reach > _NEAR_POLE, np.inf, size(args[0] / (args[0] + 1.0) / value)

@@ -1,4 +1,4 @@
-"""From a formula to one float64 graph for each of its kernels."""
+"""From a formula to one graph for each of its kernels."""
 
 import dataclasses
 import math
@@ -114,7 +114,13 @@ class Planner:
         columns = {s.name: np.array([p[s.name] for p in points]) for s in self.formula.domains}
         beside_root = np.array([point in self._roots for point in points])
         return self._searches[piece].trees(
-            Sample(columns, np.transpose(truth), np.transpose(tolerance), beside_root)
+            Sample(
+                columns,
+                np.transpose(truth),
+                np.transpose(tolerance),
+                beside_root,
+                self.formula.format,
+            )
         )
 
     def _assemble(self, pieces: Pieces, order: int, solved: dict[sp.Expr, list[Tree]]) -> Tree:

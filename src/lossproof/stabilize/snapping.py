@@ -8,12 +8,10 @@ import numpy as np
 import sympy as sp
 
 from lossproof.program import graph
-from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Node
 from lossproof.stabilize.estimate import Judge
 
-_NOISE = sp.Rational(FLOAT64.unit)  # of a sum, as a share of the size of its terms
-_SNAP = 4 * _NOISE  # above the noise, and well below what the bound allows
+_SNAP = 4  # roundings of a sum's terms: above the noise, and well below what the bound allows
 _FASTER = sp.Rational(5, 2)  # twice the residual gives 2 times as much at a simple root, else 4
 
 
@@ -21,25 +19,26 @@ def snapped(form: Node, roots: Judge) -> Node:
     """`form`, with each residual of a multiple root among `roots` taken as 0 within its noise."""
     sums = (x for x in graph.walk([form]) if x.op in ("add", "sub") and x.rowwise)
     for x in reversed([x for x in sums if _is_residual(x, form, roots)]):
-        form = graph.substitute(form, {x: graph.node("where", _is_noise(x), graph.ZERO, x)})
+        form = graph.substitute(form, {x: graph.node("where", _is_noise(x, roots), graph.ZERO, x)})
     return form
 
 
 def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
     """Whether `x` is only noise at some root, where `form` overflows or outgrows `x`."""
     # One rounding before the sum does no harm: at the nearest float, it leaves exactly 0.
-    lost = roots.wide(_is_noise(x)) & (sum(map(roots.rounding, x.args)) > 1)
+    lost = roots.wide(_is_noise(x, roots)) & (sum(map(roots.rounding, x.args)) > 1)
     if not lost.any():
         return False
+    unit = sp.Rational(roots.format.unit)
     once, twice = (
-        graph.call("abs", graph.substitute(form, {x: _share(n * _NOISE, x)})) for n in (1, 2)
+        graph.call("abs", graph.substitute(form, {x: _share(n * unit, x)})) for n in (1, 2)
     )
     is_faster = graph.less(graph.product([graph.const(_FASTER), once]), twice)
     return bool((lost & (roots.wide(is_faster) | np.isinf(roots.floats(once)))).any())
 
 
-def _is_noise(x: Node) -> Node:
-    return graph.less(graph.call("abs", x), _share(_SNAP, x))
+def _is_noise(x: Node, roots: Judge) -> Node:
+    return graph.less(graph.call("abs", x), _share(_SNAP * sp.Rational(roots.format.unit), x))
 
 
 def _share(share: sp.Rational, x: Node) -> Node:

@@ -9,11 +9,13 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from lossproof import effort
+from lossproof.formats import Format
 from lossproof.formula.parse import symbol
 from lossproof.formula.signature import Index
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
+from lossproof.program.shortening import shortened
 from lossproof.program.tree import Tree
 from lossproof.runtime import Array
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
@@ -41,6 +43,7 @@ class Sample:
     truth: Array
     tolerance: Array
     beside_root: NDArray[np.bool_]  # which points are beside a multiple root
+    format: Format
 
 
 def _is_manageable(form: Node) -> bool:
@@ -60,8 +63,9 @@ class FormSearch:
         self.guides: list[int] = []
 
     def trees(self, sample: Sample) -> list[Tree]:
-        self.sample, self.judge = sample, Judge(sample.columns)
-        self.roots = Judge({name: x[sample.beside_root] for name, x in sample.columns.items()})
+        self.sample, self.judge = sample, Judge(sample.columns, sample.format)
+        beside_root = {name: x[sample.beside_root] for name, x in sample.columns.items()}
+        self.roots = Judge(beside_root, sample.format)
         inputs = np.array(list(sample.columns.values()))
         self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * (inputs == 0).any(
             axis=0
@@ -128,6 +132,7 @@ class FormSearch:
 
     def _accept(self, offer: Offer) -> None:
         for order, form in enumerate(offer.forms):
+            form = form and shortened(form, self.sample.format)
             if form and form not in self.scores[order] and _is_manageable(form):
                 form = snapped(form, self.roots) if self.roots.count else form
                 self.scores[order][form] = self._score(order, form)
@@ -171,7 +176,7 @@ class FormSearch:
             scores = scores or {graph.ZERO: np.full(self.judge.count, np.inf)}
             penalties = np.array([penalty(score) for score in scores.values()]).T
             if self.one_variable:  # prefer forms that never need wide numbers
-                wide = np.array([self.judge.leaves_float64(x, tolerance) for x in scores])
+                wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
                 penalties += _NEEDS_WIDE * wide.T
             tree, excess = Grower(self.judge, list(scores), penalties, conditions, shared).grow()
             trees.append(tree)

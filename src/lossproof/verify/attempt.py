@@ -9,12 +9,14 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from lossproof.errors import AccuracyError
+from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.kernelset import Program, Result, kernel_of, places
+from lossproof.program.primitives import _is_extreme
 from lossproof.runtime import Array, Kernels
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
@@ -54,7 +56,7 @@ class Attempt:
             points = draw(formula, _POINTS * min(len(self.oracle.continuous), 3), seed)
             borders = border_points(self.plan.trees, points, formula)
             self._refer(points + borders + root_points(self.oracle, points))
-            judge = Judge(self.reference.columns)
+            judge = Judge(self.reference.columns, formula.format)
             errors = self._errors(map(judge.floats, self.plan.graphs))
             if errors.max() <= PROMISED:
                 break
@@ -62,20 +64,16 @@ class Attempt:
         plain = (np.broadcast_to(judge.plain(x), judge.count) for x in self.plan.graphs)
         spoiled = self._errors(plain) > np.maximum(errors, PROMISED)
         self.spoiled = {name: x[spoiled] for name, x in self.reference.columns.items()}
-        # With several inputs, the corners where plain float64 fails can be too thin to sample.
+        # With several inputs, the corners where plain arithmetic fails can be too thin to sample.
         self.needs_wide = spoiled.any() or not self._has_one_input()
 
     def verify(self, program: Program, kernels: Kernels) -> dict[str, KernelReport]:
         """Measure the runtime and the module itself, and prove what can be proved of them."""
         reference, failed = self.reference, np.zeros(len(self.reference.points), dtype=bool)
-        names = dict.fromkeys(map(kernel_of, self.results))
-        runs = {
-            name: [reference.run(f) for f in (getattr(kernels, name), kernels.standalone(name))]
-            for name in names
-        }
+        is_float64 = self.formula.format is FLOAT64
+        computed = self._run(kernels) if is_float64 else self._simulated(program)
         found: dict[Result, KernelReport] = {}
-        for order, result in enumerate(self.results):
-            entries = (x[:, *place] for x in runs[kernel_of(result)] for place in places(result))
+        for order, (result, entries) in enumerate(zip(self.results, computed, strict=True)):
             distinct = {x.tobytes(): x for x in entries}.values()
             errors = np.max([reference.errors(order, x, ACCEPTED) for x in distinct], axis=0)
             found[result] = reference.report(order, errors)
@@ -84,11 +82,29 @@ class Attempt:
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
             raise AccuracyError(message, Report(_by_kernel(found), message))
-        if not program.reach:  # the analysis is of plain float64
+        if is_float64 and not program.reach:  # the analysis is of plain float64
             for result, index in zip(self.results, self.oracle.indices, strict=True):
                 proved = proved_error(self.formula, self.expr, index, program.graphs[result])
                 found[result] = dataclasses.replace(found[result], proved=proved)
         return _by_kernel(found)
+
+    def _run(self, kernels: Kernels) -> Iterator[list[Array]]:
+        """Each result, from the runtime and from the module, wherever it stands in their arrays."""
+        for name, results in itertools.groupby(self.results, kernel_of):
+            runs = list(map(self.reference.run, (getattr(kernels, name), kernels.standalone(name))))
+            yield from ([x[:, *place] for x in runs for place in places(r)] for r in results)
+
+    def _simulated(self, program: Program) -> Iterator[list[Array]]:
+        """As a target would compute each result if its functions rounded correctly."""
+        columns = self.reference.columns
+        judge, is_far = (
+            Judge(columns, self.formula.format),
+            np.zeros(len(self.reference.points), bool),
+        )
+        for name in program.reach.keys() & columns.keys():
+            is_far |= _is_extreme(columns[name], *program.reach[name])
+        for x in (program.graphs[result] for result in self.results):
+            yield [np.where(is_far, judge.floats(x), judge.plain(x))]
 
     def _refer(self, points: list[Point]) -> None:
         self.reference = Reference(self.oracle, points)

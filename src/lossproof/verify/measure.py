@@ -8,7 +8,7 @@ import numpy as np
 from flint import arb
 
 from lossproof.oracle.points import Point
-from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle, Truth
+from lossproof.oracle.reference import ALLOWED, Oracle, Truth
 from lossproof.program.formats import Array, Mask
 from lossproof.verify.report import KernelReport
 
@@ -19,7 +19,7 @@ class Reference:
     """The truth at fixed points, for the value and each derivative that the oracle has."""
 
     def __init__(self, oracle: Oracle, points: list[Point]) -> None:
-        self.points = points
+        self.points, self.format = points, oracle.format
         self.columns = {name: np.array([p[name] for p in points]) for name in points[0]}
         self.truths = [oracle.at(point) for point in points]
         self.values = np.array([truth.values for truth in self.truths]).T
@@ -47,7 +47,8 @@ class Reference:
         truth = self.values[order]
         with np.errstate(all="ignore"):
             gap = np.where(computed == truth, 0.0, computed - truth) - self._residuals[order]
-            errors = abs(gap) / np.maximum(EPSILON * abs(truth), FORGIVEN / ALLOWED)
+            least = self.format.smallest_normal / ALLOWED
+            errors = abs(gap) / np.maximum(self.format.epsilon * abs(truth), least)
         errors = np.where(self.exempt[order], 0.0, np.where(np.isnan(errors), np.inf, errors))
         worst = 0.0
         for row in np.argsort(-errors, kind="stable"):

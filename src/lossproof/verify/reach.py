@@ -12,21 +12,26 @@ from lossproof.formula import relations
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
-from lossproof.formula.signature import Signature
 from lossproof.program.evaluating import Evaluator, Wide
-from lossproof.program.formats import FLOAT64, Array, Mask
+from lossproof.program.formats import FLOAT32, FLOAT64, Array, Format, Mask, nearest
 from lossproof.program.kernelset import Reach
 from lossproof.program.nodes import Node
 from lossproof.program.primitives import _is_extreme
 
 # Each limit that may be chosen, with the further one up to which it must then be found safe.
-_CEILINGS = {8.0: 8.1, 64.0: 65.0, 700.0: 705.0, 1e6: 1e8, 1e16: 1e20, 1e30: 1e40}
-_FLOORS = {1e-3: 1e-4, 1e-9: 1e-11, 1e-30: 1e-40, 0.0: 0.0}
+_CEILINGS = {
+    FLOAT64: {8.0: 8.1, 64.0: 65.0, 700.0: 705.0, 1e6: 1e8, 1e16: 1e20, 1e30: 1e40},
+    FLOAT32: {4.0: 4.1, 20.0: 21.0, 80.0: 82.0, 1e3: 4e3, 1e6: 1e7, 1e12: 1e14},
+}
+_FLOORS = {
+    FLOAT64: {1e-3: 1e-4, 1e-9: 1e-11, 1e-30: 1e-40, 0.0: 0.0},
+    FLOAT32: {1e-3: 1e-4, 1e-7: 1e-8, 1e-15: 1e-17, 0.0: 0.0},
+}
 _NOTHING = (1.0, -1.0, 0.0)  # the reach that sends every row the wide way
 _POINTS = 8000  # drawn inside each proposal
 _ROUNDS = 12  # proposals; most formulas need one or two
 _MOVED = 0.15  # the share of them that goes to each edge
-_AGREEMENT = 4 * FLOAT64.epsilon  # the two exps differ in the last bit beyond 708
+_AGREEMENT = 4  # in ε: the two exps differ in the last bit where the plain one nears its end
 
 Columns = dict[str, Array]
 
@@ -35,12 +40,12 @@ def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dic
     """The widest limits that hold no spoiled point, of those given or of many drawn inside."""
     domains = {s.name: domain for s, domain in formula.domains.items()}
     free = [name for name, domain in domains.items() if not domain.values]
-    rng = np.random.default_rng(0)
+    rng, format = np.random.default_rng(0), formula.format
     for _ in range(_ROUNDS):
-        if not (reach := _widest(free, formula.signature, spoiled)):
+        if not (reach := _widest(free, formula, spoiled)):
             break
-        drawn = _by_the_edges(formula, _draw(domains, reach, rng), rng)
-        found = _is_spoiled(roots, drawn) & _is_inside(reach, drawn)
+        drawn = _by_the_edges(formula, _draw(domains, reach, rng, format), rng)
+        found = _is_spoiled(roots, drawn, format) & _is_inside(reach, drawn, format)
         found &= is_assumed(formula.assumed, drawn)
         if not found.any():
             return reach
@@ -48,23 +53,24 @@ def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dic
     return {formula.scores[0].name: _NOTHING}
 
 
-def _with_margin(reach: Reach) -> Reach:
+def _with_margin(reach: Reach, format: Format) -> Reach:
     low, high, least = reach
-    return -_CEILINGS[-low], _CEILINGS[high], _FLOORS[least]
+    return -_CEILINGS[format][-low], _CEILINGS[format][high], _FLOORS[format][least]
 
 
-def _is_inside(reach: Mapping[str, Reach], points: Columns) -> Mask:
+def _is_inside(reach: Mapping[str, Reach], points: Columns, format: Format) -> Mask:
     return ~np.any(
-        [_is_extreme(points[name], *_with_margin(r)) for name, r in reach.items()], axis=0
+        [_is_extreme(points[name], *_with_margin(r, format)) for name, r in reach.items()], axis=0
     )
 
 
-def _widest(names: list[str], signature: Signature, spoiled: Columns) -> dict[str, Reach]:
+def _widest(names: list[str], formula: Formula, spoiled: Columns) -> dict[str, Reach]:
     """Each limit is let out a step at a time, in turn, so that none takes all the room."""
-    floors = itertools.chain(_FLOORS, itertools.repeat(0.0))
-    first, second, *steps = [(-c, c, floor) for c, floor in zip(_CEILINGS, floors, strict=False)]
+    signature, format = formula.signature, formula.format
+    limits = itertools.zip_longest(_CEILINGS[format], _FLOORS[format], fillvalue=0.0)
+    first, second, *steps = [(-ceiling, ceiling, floor) for ceiling, floor in limits]
     reach = dict.fromkeys(names, first)
-    if _is_inside(reach, spoiled).any():
+    if _is_inside(reach, spoiled, format).any():
         return {}
     labels = [s.name for s in signature.labels if s.name in names]
     turns = [  # a label in the billions is more usual than a score in the hundreds
@@ -77,12 +83,15 @@ def _widest(names: list[str], signature: Signature, spoiled: Columns) -> dict[st
         low, high, least = (step[i] if i == side else x for i, x in enumerate(reach[name]))
         is_needless = not least and name in map(str, signature.parameters)  # it is tested only once
         wider = reach | {name: (low, high, least)}
-        reach = reach if is_needless or _is_inside(wider, spoiled).any() else wider
+        reach = reach if is_needless or _is_inside(wider, spoiled, format).any() else wider
     return reach
 
 
 def _draw(
-    domains: Mapping[str, Domain], reach: Mapping[str, Reach], rng: np.random.Generator
+    domains: Mapping[str, Domain],
+    reach: Mapping[str, Reach],
+    rng: np.random.Generator,
+    format: Format,
 ) -> Columns:
     """Mostly at the corners, where trouble starts, and at sizes spread over every binade."""
     drawn: Columns = {}
@@ -90,8 +99,8 @@ def _draw(
         if domain.values:
             drawn[name] = rng.choice(list(map(float, domain.values)), _POINTS)
             continue
-        low, high, least = _with_margin(reach[name])
-        end, floor = rng.choice([low, high], _POINTS), least or FLOAT64.smallest
+        low, high, least = _with_margin(reach[name], format)
+        end, floor = rng.choice([low, high], _POINTS), least or format.smallest
         share, side = rng.random(_POINTS), np.sign(end)
 
         def spread(small: float, large: np.ndarray | float, share: Array = share) -> Array:
@@ -104,11 +113,11 @@ def _draw(
             np.zeros(_POINTS),
             *[side * spread(floor, abs(end))] * 2,
             side * spread(1 / 16, np.minimum(abs(end), 1024.0)),  # where exponentials give out
-            *(other * (1 + side * spread(FLOAT64.epsilon, 1.0)) for other in [*drawn.values()][:1]),
+            *(other * (1 + side * spread(format.epsilon, 1.0)) for other in [*drawn.values()][:1]),
         ]
         x, (first, last) = (
             np.choose(rng.integers(len(kinds), size=_POINTS), kinds),
-            domain.float_limits(),
+            domain.float_limits(format),
         )
         within = max(first, low) + share * (min(last, high) - max(first, low))
         mirrored = np.where((first <= -x) & (-x <= last), -x, np.where(share < 0.5, x, within))
@@ -122,7 +131,7 @@ def _by_the_edges(formula: Formula, drawn: Columns, rng: np.random.Generator) ->
 
     def move(name: str, edge: Array | float) -> None:
         offset = np.ldexp(
-            rng.choice([-1.0, 1.0], _POINTS), -rng.integers(0, FLOAT64.digits, _POINTS)
+            rng.choice([-1.0, 1.0], _POINTS), -rng.integers(0, formula.format.digits, _POINTS)
         )
         drawn[name] = np.where(rng.random(_POINTS) < _MOVED, edge * (1 + offset), drawn[name])
 
@@ -135,7 +144,8 @@ def _by_the_edges(formula: Formula, drawn: Columns, rng: np.random.Generator) ->
             rest = sum(c * (drawn[other] if other else 1) for c, other in terms if other != name)
             move(name, -rest / slope)
     whole = (s.name for s, domain in formula.domains.items() if domain.is_whole)
-    return drawn | {name: np.rint(drawn[name]) for name in whole}
+    drawn |= {name: np.rint(drawn[name]) for name in whole}
+    return {name: nearest(x, formula.format) for name, x in drawn.items()}
 
 
 @np.errstate(all="ignore")
@@ -146,13 +156,15 @@ def is_assumed(assumed: Assumed, points: Columns) -> Mask:
     return np.all([*inside, *related], axis=0)
 
 
-def _is_spoiled(roots: Sequence[Node], points: Columns) -> Mask:
-    plain, wide = Evaluator(points, np.asarray), Evaluator(points, Wide)
+def _is_spoiled(roots: Sequence[Node], points: Columns, format: Format) -> Mask:
+    plain, wide = Evaluator(points, np.asarray, format), Evaluator(points, Wide, format)
     spoiled = np.zeros(_POINTS, dtype=bool)
     with np.errstate(all="ignore"):
         for root in roots:
-            got, right = plain(root), wide(root).rounded()
-            allowed = np.maximum(_AGREEMENT * abs(right), FLOAT64.smallest_normal / 2)
+            got, right = plain(root), wide(root).rounded(format)
+            allowed = np.maximum(
+                _AGREEMENT * format.epsilon * abs(right), format.smallest_normal / 2
+            )
             close = (abs(got - right) <= allowed) & np.isfinite(right)
             spoiled |= ~(close | (got == right) | np.isnan(right))
     return spoiled
