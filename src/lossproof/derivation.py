@@ -28,6 +28,18 @@ if TYPE_CHECKING:
     from lossproof.softmax.derivation import SoftmaxDerivation
     from lossproof.verify.report import Report
 
+_OF_ONE = (
+    "plot",
+    "link",
+    "likelihood",
+    "cases",
+    "prediction",
+    "boundary",
+    "cost",
+    "information",
+    "minimum",
+)
+
 
 @overload
 def derive(loss: Literal["softmax"]) -> "SoftmaxDerivation": ...  # type: ignore[overload-overlap]
@@ -95,7 +107,7 @@ class Derivation(Handout):
     def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
         self.understood = expanded(understood)
         self.name, self.title = understood.name, understood.title
-        self.roles = Roles(understood.scores[0].name, understood.label.name)
+        self.roles = Roles.of(understood.scores, understood.signature.labels)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
 
     def __reduce__(self) -> tuple:
@@ -116,7 +128,7 @@ class Derivation(Handout):
 
     @property
     def formula(self) -> sp.Expr:
-        """The loss in z, y and the parameters."""
+        """The loss in the scores, the labels and the parameters."""
         return self._theirs(self.understood.expr)
 
     @property
@@ -126,12 +138,12 @@ class Derivation(Handout):
 
     @lazy
     def gradient(self) -> sp.Expr:
-        """Its derivative in z."""
+        """Its derivative in the score. For several scores, a column matrix."""
         return self._theirs(self._calculus.public(1))
 
     @lazy
     def hessian(self) -> sp.Expr:
-        """Its second derivative in z."""
+        """Its second derivative in the score. For several scores, a square matrix."""
         return self._theirs(self._calculus.public(2))
 
     @property
@@ -178,7 +190,7 @@ class Derivation(Handout):
         )
 
         formula, density = self.understood, self.understood.recipe.density
-        return {
+        parts: Parts = {
             "formula": lambda: [derivatives.formula_section(self._calculus)],
             "results": lambda: [Section("Results", tuple(self._results(chosen)))],
             "plot": self._plot,
@@ -195,12 +207,13 @@ class Derivation(Handout):
             "minimum": lambda: optimum.sections(formula, self.convexity),
             "code": self._code,
         }
+        return {n: part for n, part in parts.items() if not (formula.scores[1:] and n in _OF_ONE)}
 
     def _built(self, chosen: list[str]) -> list[Section]:
         from lossproof.render.prose.notation import with_functions_defined
 
         defined = self._calculus.atoms if "formula" in chosen else []
-        return with_functions_defined(super()._built(chosen), defined, self.understood.score)
+        return with_functions_defined(super()._built(chosen), defined, self._calculus.argument)
 
     def _results(self, chosen: Collection[str]) -> Iterator[Block]:
         from lossproof.render.prose import derivatives, prediction, verdict

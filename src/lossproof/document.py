@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sympy import Basic, Expr, Function, true
+from sympy import Basic, Expr, Function, Symbol, true
 
 ELL = Function("ell")  # the loss
+LOSS = Symbol("ell", real=True)  # and its name without the scores
 
 # How an equation is known: exactly; at some points; or not at all, being real at none of them.
 Status = Literal["proved", "checked", "unchecked"]

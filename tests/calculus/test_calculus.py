@@ -104,7 +104,9 @@ def test_atoms_are_recognised_by_what_they_equal(text, atom):
 )
 def test_forms_are_no_longer_than_the_textbook_s(name, gradient, hessian):
     calculus = Calculus(read(name))
-    for ours, textbook in zip(calculus.slopes, map(parse, (gradient, hessian)), strict=True):
+    for ours, textbook in zip(
+        calculus.slopes.values(), map(parse, (gradient, hessian)), strict=True
+    ):
         assert calculus.points.agree(ours, textbook)
         assert length(ours) <= length(textbook) + 0.5
 

@@ -24,7 +24,9 @@ def test_results_in_nested_names_are_no_longer_than_the_textbook_s(row):
     let = dict(pair.split("=", 1) for pair in let.split("; ") if pair)
     formula = read(text, let, [claim for claim in assume.split("; ") if claim])
     calculus = Calculus(formula)
-    for ours, theirs in zip(calculus.slopes, map(parse, filter(None, textbook)), strict=False):
+    for ours, theirs in zip(
+        calculus.slopes.values(), map(parse, filter(None, textbook)), strict=False
+    ):
         assert calculus.points.agree(ours, theirs)
         assert length(ours) <= length(theirs) + 0.5
     for order in (1, 2):  # by finite differences, and without the names

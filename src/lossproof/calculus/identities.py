@@ -32,6 +32,7 @@ def justified(
     """`chain` with the status of each step, where `where` holds. A refuted step raises."""
     names = {**points.names, **meanings}
     steps, before = [], _opened(chain.start, meanings)
+    box = _along(before, points.box)
     for step in chain.steps:
         after = _opened(step.result, meanings)
         agrees = points.agree(before, after, where)
@@ -39,13 +40,19 @@ def justified(
             raise WrongStep(f"{step.rule}: {before} is not {step.result}")
         # No point may fall on a narrow piece, whose formula most often holds beyond it.
         status: Status = "checked" if agrees or points.agree(before, after) else "unchecked"
-        if equal(before, after, points.box, names, where) and (
-            status == "checked" or _is_ever_real(_opened(after, names), points.box)
+        if equal(before, after, box, names, where) and (
+            status == "checked" or _is_ever_real(_opened(after, names), box)
         ):
             status = "proved"
         steps.append(dataclasses.replace(step, status=status))
         before = after
     return Chain(chain.start, tuple(steps))
+
+
+def _along(start: sp.Expr, box: Box) -> Box:
+    """`box`, with the score in which `start` is differentiated as its score."""
+    score, *_ = *(d.variables[-1] for d in sp.ordered(start.atoms(sp.Derivative))), box.score
+    return Box(box, score, box.label, box.relations)
 
 
 def equal(

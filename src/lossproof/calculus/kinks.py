@@ -11,6 +11,7 @@ from lossproof.calculus.bases import multiple
 from lossproof.calculus.rational import primitive
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import leaves, split
+from lossproof.formula.reading import Formula
 
 Branch = tuple[sp.Basic, sp.Expr]  # a condition and a value
 
@@ -68,6 +69,12 @@ def join_signs(expr: sp.Expr) -> sp.Expr:
     if not expr.has(sign):
         return expr
     return expr.replace(lambda e: e.is_Mul and any(isinstance(f, sign) for f in e.args), join)
+
+
+def bends_in(formula: Formula) -> list[sp.Basic]:
+    """The corners and the comparisons that move with a score."""
+    found = formula.expr.atoms(sp.Abs, sp.Max, sp.Min, sp.Rel)
+    return [bend for bend in found if bend.has(*formula.scores)]
 
 
 def branches(

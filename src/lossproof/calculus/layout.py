@@ -86,7 +86,6 @@ class Layout:
 
     def _sums(self, ratio: Ratio) -> Iterator[sp.Expr]:
         """`ratio` collected by each generator in turn."""
-        y = self.points.label
         top, bottom = ratio.above, ratio.below
         if len(top) < (3 if bottom.is_one() else 2) or len(top) > _MAX_COLLECTED:
             return
@@ -100,7 +99,7 @@ class Layout:
             by_power, x = splits[i], self.ring.context.gen(i)
             if len(by_power) == 1 or len(collect(bottom, i)) > 1:
                 continue
-            if self.ring.generators[i] == y and sorted(by_power) == [0, 1]:
+            if (y := self.ring.generators[i]) in self.points.labels and sorted(by_power) == [0, 1]:
                 one, zero = (Ratio(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
                 yield times(y, self.best(one)) + times(1 - y, self.best(zero))
             yield sp.Add(*(self.best(Ratio(p * x**n, bottom)) for n, p in by_power.items()))
@@ -150,7 +149,7 @@ class Layout:
 
         def weight(powers: tuple[int, ...]) -> float:
             parts = [g for g, n in zip(self.ring.generators, powers, strict=False) if n]
-            moves = any(g.has(self.points.score, *self.points.names) for g in parts)
+            moves = any(g.has(*self.points.scores, *self.points.names) for g in parts)
             return _CONSTANT_VOTE if not parts else _MOVING_VOTE if moves else 1.0
 
         votes = sum(weight(powers) * (1 if c > 0 else -1) for powers, c in polynomial.terms())

@@ -11,11 +11,11 @@ import sympy as sp
 
 from lossproof.algebra import ranges
 from lossproof.algebra.box import POSITIVE
+from lossproof.calculus.kinks import bends_in
 from lossproof.calculus.layout import length
 from lossproof.calculus.steps import Calculus
 from lossproof.document import ELL, Chain, Step
 from lossproof.formula.domain import REALS
-from lossproof.formula.pieces import KINKS
 
 MAX_SHOWN = 24  # the length of a result that is written out again for row i
 
@@ -45,8 +45,7 @@ class Lift:
     def __init__(self, calculus: Calculus) -> None:
         self.calculus = calculus
         formula = calculus.formula
-        bends = (k for k in formula.expr.atoms(*KINKS) if not isinstance(k, sp.Piecewise))
-        self.has_kinks = sp.Tuple(*bends, *formula.expr.atoms(sp.Rel)).has(formula.score)
+        self.has_kinks = bool(bends_in(formula))
         self._taken = {s.name for s in (formula.label, *formula.domains, *formula.definitions)}
         self.m, self.n = (sp.Symbol(self.free(*names), positive=True) for names in ("mM", "nN"))
         self.i, self.j, self.k = (
@@ -88,7 +87,7 @@ class Lift:
 
     def slope(self, order: int) -> sp.Expr:
         """For row i: written out if it is short, and otherwise by name."""
-        found = self.calculus.slopes[order - 1]
+        found = self.calculus.result(order)
         return self.in_row(found) if is_short(found) else ELL(self.z).diff(self.z, order)
 
     def chain(self, *weights: sp.Indexed) -> Chain:
@@ -112,13 +111,13 @@ class Lift:
 
     def gradient(self, factor: sp.Expr) -> sp.MatrixExpr:
         """Of `factor` times the sum of the losses."""
-        slope = self.calculus.slopes[0]
+        slope = self.calculus.result(1)
         if is_short(slope):
             return self.summed(slope, factor)
         return matrix_product(factor, self.X.T, self.g)
 
     def hessian(self, factor: sp.Expr) -> sp.MatrixExpr:
-        curvature = self.calculus.slopes[1]
+        curvature = self.calculus.result(2)
         if curvature == 0:
             return sp.ZeroMatrix(self.n + 1, self.n + 1)
         if curvature.has(*self.by_row):
@@ -137,7 +136,7 @@ class Lift:
     def squares(self) -> Squares | None:
         """None unless the cost is that of least squares."""
         calculus, z = self.calculus, self.calculus.formula.score
-        slope, scale = calculus.in_z
+        slope, scale = calculus.in_scores.values()
         if self.has_kinks or calculus.formula.domains[z] != REALS:
             return None
         if scale.has(*self.by_row) or ranges.signs(scale, calculus.points.box) != POSITIVE:

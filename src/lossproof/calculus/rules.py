@@ -10,6 +10,7 @@ from lossproof.document import Step
 from lossproof.formula.functions import FUNCTIONS
 
 Slope = Callable[[sp.Expr], sp.Expr]
+CONSTANT = "it does not depend on"
 
 
 class Rules:
@@ -34,7 +35,7 @@ class Rules:
         line = self._linear(expr, self.pending)
         finished = all(d.expr.is_Symbol for d in line.atoms(sp.Derivative))
         if line != self.pending(expr) and (finished or (line.is_Add and expr.is_Add)):
-            constant = f"it does not depend on {spelled(self.score)}"
+            constant = f"{CONSTANT} {spelled(self.score)}"
             yield Step("linearity" if self.moves(expr) else constant, line)
         while waiting := [d for d in line.atoms(sp.Derivative) if not d.expr.is_Symbol]:
             applied = {

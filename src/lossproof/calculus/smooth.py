@@ -1,7 +1,7 @@
 """The steps that differentiate a smooth expression in the user's names."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
@@ -28,42 +28,50 @@ MAX_LINE = 160  # the length of a line that is still worth reading
 
 
 class Smooth:
-    """Differentiates under one set of definitions, in which no kink moves with the score."""
+    """Differentiates under the names of `points`, in which no kink moves with a score."""
 
-    def __init__(
-        self, box: Box, definitions: Mapping[sp.Symbol, sp.Expr], shared: "Smooth | None" = None
-    ) -> None:
+    def __init__(self, points: Points, shared: "Smooth | None" = None) -> None:
         self._shared = shared  # works out the slopes that must hold on every piece
-        self.points = Points(box, definitions)
-        self.tidy = Tidier(self.points)
-        self.definitions = {name: self.tidy.recognise(x) for name, x in definitions.items()}
-        self.rules = Rules(box.score, self.tidy.opened)
-        self._name_chains: dict[sp.Symbol, Chain] = {}
+        self.points, self.tidy = points, Tidier(points)
+        self.definitions = {name: self.tidy.recognise(x) for name, x in points.names.items()}
+        self.rules = {
+            z: Rules(z, [name for name, value in self.tidy.opened.items() if value.has(z)])
+            for z in points.scores
+        }
+        self._name_chains: dict[sp.Derivative, Chain] = {}
 
     @property
-    def name_chains(self) -> dict[sp.Symbol, Chain]:
-        """The derivative of each name that has been needed, from the innermost outwards."""
-        return {n: self._name_chains[n] for n in self.definitions if n in self._name_chains}
+    def name_chains(self) -> dict[sp.Derivative, Chain]:
+        """Each derivative of a name that has been needed, from the innermost name outwards."""
+        slopes = (rules.pending(n) for n in self.definitions for rules in self.rules.values())
+        return {slope: self._name_chains[slope] for slope in slopes if slope in self._name_chains}
 
-    def differentiate(self, expr: sp.Expr, why: str, own: sp.Symbol | None = None) -> list[Step]:
+    def differentiate(
+        self, expr: sp.Expr, z: sp.Symbol, why: str, own: sp.Symbol | None = None
+    ) -> list[Step]:
         """From d/dz of `expr` to its shortest form. That of the name `own` is best in that name."""
-        pending, z = self.rules.pending, self.points.score
-        rewritten = self.expansion(expr)
+        pending, rewritten = self.rules[z].pending, self.expansion(expr)
         steps = [Step(why, pending(expr)), *(Step(s.rule, pending(s.result)) for s in rewritten)]
-        steps += _readable(self.rules, rewritten[-1].result if rewritten else expr)
+        steps += _readable(self.rules[z], rewritten[-1].result if rewritten else expr)
         line = steps[-1].result
         if used := [name for name in self.tidy.opened if line.has(pending(name))]:
-            line = _joined_powers(line.xreplace({pending(n): self._slope(n) for n in used}))
-            steps.append(Step(f"substitute {spelled(*used, form='d{}/d' + spelled(z))}", line))
+            line = _joined_powers(line.xreplace({pending(n): self._slope(n, z) for n in used}))
+            d = "∂" if self.points.scores[1:] else "d"
+            steps.append(
+                Step(f"substitute {spelled(*used, form=d + '{}/' + d + spelled(z))}", line)
+            )
 
         def cost(form: sp.Expr) -> tuple[float, bool]:
             return round(length(form), 6), own not in form.free_symbols
 
         if cost(short := self.tidy(line)) < cost(line):
-            steps.append(Step(simplification(line, short, z), line := short))
+            steps.append(Step(simplification(line, short, self.definitions), line := short))
         if (short := min((line, *self.tidy.on_labels(line)), key=cost)) != line:
             steps.append(Step("the same for every label", short))
         return steps
+
+    def moves(self, expr: sp.Expr) -> bool:
+        return any(rules.moves(expr) for rules in self.rules.values())
 
     def expansion(self, expr: sp.Expr) -> list[Step]:
         """The steps that take apart each logarithm of a product or a power, even a named one."""
@@ -71,7 +79,7 @@ class Smooth:
         while names := self._logged_products(expr):
             values = {name: self.definitions[name] for name in names}
             steps.append(Step(f"definition of {spelled(*names)}", expr := expr.xreplace(values)))
-        expanded = expand_logs(expr, self.rules.moves, self._is_nonnegative)
+        expanded = expand_logs(expr, self.moves, self._is_nonnegative)
         if expanded == expr:
             return []
         return [*steps, Step("logarithms of products and powers", expanded)]
@@ -91,15 +99,16 @@ class Smooth:
         known = meaning.free_symbols <= self.points.box.keys()
         return known and ranges.signs(meaning, self.points.box) <= NONNEGATIVE
 
-    def _slope(self, name: sp.Symbol) -> sp.Expr:
+    def _slope(self, name: sp.Symbol, z: sp.Symbol) -> sp.Expr:
+        slope = self.rules[z].pending(name)
         if self._shared and name in self._shared.definitions:
-            self._shared._slope(name)
+            self._shared._slope(name, z)
             self._name_chains |= self._shared.name_chains
-        elif name not in self._name_chains:
+        elif slope not in self._name_chains:
             why = f"definition of {spelled(name)}"
-            steps = self.differentiate(self.definitions[name], why, name)
-            self._name_chains[name] = Chain(self.rules.pending(name), tuple(steps))
-        return self._name_chains[name].steps[-1].result
+            steps = self.differentiate(self.definitions[name], z, why, name)
+            self._name_chains[slope] = Chain(slope, tuple(steps))
+        return self._name_chains[slope].steps[-1].result
 
 
 @functools.cache
@@ -122,10 +131,10 @@ def lemma(head: sp.FunctionClass, z: sp.Symbol) -> Chain:
     return justified(Chain(rules.pending(head(z)), tuple(steps)), points)
 
 
-def simplification(before: sp.Expr, after: sp.Expr, z: sp.Symbol) -> str:
+def simplification(before: sp.Expr, after: sp.Expr, names: Iterable[sp.Symbol]) -> str:
     """The rule to cite for a tidying."""
     new = [name for atom, name in ATOMS.items() if after.has(atom) and not before.has(atom)]
-    new += sorted(spelled(s) for s in after.free_symbols - before.free_symbols - {z})
+    new += sorted(spelled(s) for s in (after.free_symbols - before.free_symbols) & {*names})
     if new:
         return f"definition of {' and '.join(new)}"
     return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"

@@ -30,12 +30,12 @@ class Tidier:
 
     def __init__(self, points: Points) -> None:
         self.points = points
-        self.opened: dict[sp.Symbol, sp.Expr] = {}  # each name that varies with z, in z
+        self.opened: dict[sp.Symbol, sp.Expr] = {}  # each name that moves, in the scores
         self._written: dict[sp.Symbol, sp.Expr] = {}  # and in the names before it
         self._layouts: dict[sp.Expr, sp.Expr] = {}
         self._recognised: dict[sp.Expr, sp.Expr] = {}
         for name, value in points.names.items():
-            if value.has(points.score, *self.opened):
+            if value.has(*points.scores, *self.opened):
                 self.opened[name] = self.recognise(substitute(value, self.opened))
                 self._written[name] = self.recognise(value)
 
@@ -93,7 +93,7 @@ class Tidier:
         found = []
         for name in self._written:
             for value in dict.fromkeys((self._written[name], self._meanings[name])):
-                moving = sp.ordered(value.free_symbols & {self.points.score, *self.opened})
+                moving = sp.ordered(value.free_symbols & {*self.points.scores, *self.opened})
                 found += [root for x in moving for root in roots(value - name, x)]
         return list(dict.fromkeys(found))
 
@@ -115,8 +115,11 @@ class Tidier:
         return expr
 
     def on_labels(self, expr: sp.Expr) -> Iterator[sp.Expr]:
-        """Forms that equal `expr` only at the label's few values, such as 1 for y² with y = ±1."""
-        y = self.points.label
+        """Forms that equal `expr` only at a label's few values, such as 1 for y² with y = ±1."""
+        for y in self.points.labels:
+            yield from self._on_label(expr, y)
+
+    def _on_label(self, expr: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
         labels = [sp.Rational(v) for v in self.points.box.get(y, REALS).values]
         fixed = {n: x for n, x in put_in(self.points.names).items() if x.free_symbols == {y}}
 
@@ -152,13 +155,16 @@ class Tidier:
     def _is_residual(self, total: sp.Expr) -> bool:
         """As `_is_sealed`, with p - y as one thing too."""
         letters = [term.as_coeff_Mul()[1] for term in total.args]
-        is_gap = self.points.label in letters and all(x.is_Symbol for x in letters)
+        is_gap = all(x.is_Symbol for x in letters) and not {*letters}.isdisjoint(self.points.labels)
         return is_gap or self._is_sealed(total)
 
     def _is_sealed(self, total: sp.Expr) -> bool:
         """Whether a sum reads as one thing, as z - y and 1 - τ do."""
-        moving = [term for term in total.args if term.has(self.points.score, *self.opened)]
-        return not moving or (len(moving) == 1 and self.points.score in sp.Mul.make_args(moving[0]))
+        scores = {*self.points.scores}
+        moving = [term for term in total.args if term.has(*scores, *self.opened)]
+        if len(moving) == 1:
+            return not scores.isdisjoint(sp.Mul.make_args(moving[0]))
+        return all(term.as_coeff_Mul()[1] in scores for term in moving)
 
     def recognise(self, expr: sp.Expr) -> sp.Expr:
         """`expr` with sigmoid, softplus and Φ for the parts that equal them, however spelled."""

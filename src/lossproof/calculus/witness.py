@@ -12,6 +12,7 @@ from flint import arb, fmpq
 from lossproof.algebra.box import Box
 from lossproof.algebra.sampling import generic_point
 from lossproof.formula.functions import Atom
+from lossproof.formula.reading import Formula
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import holds
 
@@ -104,10 +105,23 @@ def _definition(atom: sp.FunctionClass) -> sp.Expr:
 class Points:
     """The same points on every run and machine. `names` are worked out from their definitions."""
 
-    def __init__(self, box: Box, names: Mapping[sp.Symbol, sp.Expr] | None = None) -> None:
+    def __init__(
+        self,
+        box: Box,
+        names: Mapping[sp.Symbol, sp.Expr] | None = None,
+        labels: tuple[sp.Symbol, ...] = (),
+    ) -> None:
         self.box, self.names = box, names or {}
-        self.score, self.label = box.score, box.label
+        self.scores, self.labels = box.scores, labels or (box.label,)
         self._pool: list[Point] = []
+
+    @classmethod
+    def around(cls, formula: Formula) -> "Points":
+        return cls(Box.around(formula), formula.definitions, formula.signature.labels)
+
+    def named(self, names: Mapping[sp.Symbol, sp.Expr]) -> "Points":
+        """The same points, with these names in place of its own."""
+        return type(self)(self.box, names, self.labels)
 
     def __iter__(self) -> Iterator[Point]:
         for index in range(_POOL):

@@ -28,7 +28,7 @@ class Answers:
 
     def textbook(self, order: int) -> sp.Expr:
         """The derivative of `order`, in the user's names."""
-        return ordinary(self._calculus.slopes[order - 1]) if order else self.formula.written
+        return ordinary(self._calculus.result(order)) if order else self.formula.written
 
     def pieces(self, order: int) -> list[sp.Expr]:
         whole = self.textbook(order)

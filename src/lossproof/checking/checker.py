@@ -120,7 +120,7 @@ class Checker:
         found = {n: self._examine(call, n, strict) for n, call in calls.items()}
         found |= {n: self._judge(claim, n) for n, claim in claims.items()}
         findings = {DERIVATIVES[n]: found[n] for n in sorted(found)}
-        roles = Roles(self.formula.score.name, self.formula.label.name)
+        roles = Roles.of(self.formula.scores, self.formula.signature.labels)
         return CheckReport(self._heading(bool(calls)), findings, roles)
 
     def is_objective(self, function: Callable) -> bool:

@@ -68,14 +68,17 @@ def _probabilities(formula: Formula, box: Box) -> list[sp.Expr]:
 
 def _fixed_hessian(calculus: Calculus) -> Information | None:
     formula = calculus.formula
-    if calculus.in_z[1].has(formula.label) or only_slope(formula.expr, calculus.points.box) is None:
+    if (
+        calculus.public(2).has(formula.label)
+        or only_slope(formula.expr, calculus.points.box) is None
+    ):
         return None
-    return Information(calculus.slopes[1], "fixed Hessian")
+    return Information(calculus.result(2), "fixed Hessian")
 
 
 def _fixed_square(calculus: Calculus) -> Information | None:
     """As for Laplace's density, whose kink rules out the Hessian."""
-    square = calculus.in_z[0] ** 2
+    square = calculus.in_scores[calculus.scores] ** 2
     if square.has(calculus.formula.label) or calculus.formula.expr.has(sp.Piecewise):
         return None
     return Information(Tidier(calculus.points)(square), "fixed square")

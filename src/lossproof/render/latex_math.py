@@ -10,7 +10,7 @@ from sympy.printing.latex import LatexPrinter
 
 from lossproof.calculus.lettering import ACCENTS, GREEK, LETTERS, SUBSCRIPTS, lettering
 from lossproof.render.latex_lines import break_lines, width
-from lossproof.render.ordering import cases, is_in_the_score
+from lossproof.render.ordering import cases
 from lossproof.render.textbook import Textbook, looks_like_a_call
 from lossproof.render.unicode_math import SUPERSCRIPTS
 
@@ -87,8 +87,9 @@ def with_names(rule: str, plain: Callable[[str], str]) -> str:
 
     def word(text: str) -> str | None:
         apart = unicodedata.normalize("NFD", text)
-        is_name = re.fullmatch(f"{name}|d{name}/d{name}", apart) and len(apart) > 1
-        return f"${re.sub(name, maths, apart).strip()}$" if is_name else None
+        is_name = re.fullmatch(f"{name}|[d∂]{name}/[d∂]{name}", apart) and len(apart) > 1
+        written = re.sub(name, maths, apart).replace("∂", r"\partial ")
+        return f"${written.strip()}$" if is_name else None
 
     runs = itertools.groupby(re.split("([ ,]+)", rule), word)
     return "".join(name or plain("".join(words)) for name, words in runs)
@@ -106,7 +107,7 @@ def _signs(name: str) -> str:
 
 
 class _LatexPrinter(Textbook, LatexPrinter):
-    MINUS, PRIME, RELATIONS = "-", "'", RELATIONS
+    MINUS, PRIME, PARTIAL, RELATIONS = "-", "'", r"\partial", RELATIONS
     room: float
 
     def _brackets(self, text: str) -> str:
@@ -161,11 +162,10 @@ class _LatexPrinter(Textbook, LatexPrinter):
         head = _MARKED.get(mark, "{}").format(word(stem, "mathrm" if upright else "mathit"))
         return head + (f"_{{{small}}}" if small else "")
 
-    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
         def power(base: str, n: sp.Expr) -> str:
             return base if n == 1 else f"{base}^{{{n}}}"
 
-        d = "d" if is_in_the_score(variables) else r"\partial"
         below = r" \, ".join(power(f"{d} {self._print(x)}", n) for x, n in variables)
         return rf"\frac{{{power(d, sum(n for _, n in variables))} {top}}}{{{below}}}"
 
@@ -212,6 +212,15 @@ class _LatexPrinter(Textbook, LatexPrinter):
             values = break_lines(latex_math(value, room), room)
             cells = [f"{line} &" for line in values[:-1]] + [f"{values[-1]} & {conditions[0]}"]
             cells += [rf"& \quad {line}" for line in conditions[1:]]
-            rows += [cell.replace(r"\frac", r"\dfrac") for cell in cells]
-        gap = r" \\[1.5ex] " if any(r"\dfrac" in row for row in rows) else r" \\ "
-        return rf"\begin{{cases}} {gap.join(rows)} \end{{cases}}"
+            rows += cells
+        return _rows("cases", rows)
+
+    def _print_MatrixBase(self, expr: sp.Matrix) -> str:
+        return _rows("pmatrix", [" & ".join(map(self._print, row)) for row in expr.tolist()])
+
+
+def _rows(environment: str, rows: list[str]) -> str:
+    """With fractions at their full size."""
+    rows = [row.replace(r"\frac", r"\dfrac") for row in rows]
+    gap = r" \\[1.5ex] " if any(r"\dfrac" in row for row in rows) else r" \\ "
+    return rf"\begin{{{environment}}} {gap.join(rows)} \end{{{environment}}}"

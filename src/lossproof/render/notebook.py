@@ -27,8 +27,7 @@ def shown(kind: Callable[..., Shown], plain: "DataclassInstance") -> Shown:
 
 class Convexity(convexity.Convexity):
     def _repr_markdown_(self) -> str:
-        label = self.box.label
-        with printing(Roles(self.box.score.name, label.name if label else "")):
+        with printing(Roles.of(self.box.scores, [self.box.label])):
             return markdown_blocks(verdict.section(self).blocks)
 
 

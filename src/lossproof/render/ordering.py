@@ -17,10 +17,14 @@ _EVEN: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == EVEN), 
 
 
 class Roles(NamedTuple):
-    """The names of the score and the label, which decide the order of terms and factors."""
+    """The names of the scores and the labels, which decide the order of terms and factors."""
 
-    score: str = SCORE
-    label: str = LABEL
+    scores: tuple[str, ...] = (SCORE,)
+    labels: tuple[str, ...] = (LABEL,)
+
+    @classmethod
+    def of(cls, scores: Iterable[sp.Symbol], labels: Iterable[sp.Symbol]) -> "Roles":
+        return cls(tuple(map(str, scores)), tuple(map(str, labels)))
 
 
 ROLES = ContextVar("roles", default=Roles())  # noqa: B039 (it is a tuple)
@@ -35,9 +39,21 @@ def printing(roles: Roles) -> Iterator[None]:
         ROLES.reset(token)
 
 
-def is_in_the_score(variables: list[tuple[sp.Expr, sp.Expr]]) -> bool:
-    """Whether a derivative is in the score alone, and so an ordinary one."""
-    return [str(x) for x, _ in variables] == [ROLES.get().score]
+def is_ordinary(slope: sp.Derivative) -> bool:
+    """Whether a derivative is in the only score, or is that of a function of one variable."""
+    names, scores = tuple({str(x) for x in slope.variables}), ROLES.get().scores
+    is_alone = slope.expr.free_symbols == {*slope.variables} and names[0] not in scores
+    return len(names) == 1 and (names == scores or is_alone)
+
+
+def ordered_variables(slope: sp.Derivative) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Each with its count. Scores come in the user's order."""
+    places = {name: place for place, name in enumerate(ROLES.get().scores)}
+    return sorted(slope.variable_count, key=lambda pair: places.get(str(_letter(pair[0])), 0))
+
+
+def _letter(x: sp.Expr) -> sp.Expr:
+    return x.base.label if x.is_Indexed else x
 
 
 def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
@@ -62,7 +78,7 @@ def cases(expr: sp.Piecewise) -> list[tuple[sp.Expr, sp.Basic]]:
 
 
 def _has_score(expr: sp.Expr) -> bool:
-    return any(s.name == ROLES.get().score for s in expr.atoms(sp.Symbol))
+    return any(s.name in ROLES.get().scores for s in expr.atoms(sp.Symbol))
 
 
 def is_negative(term: sp.Basic) -> bool:
@@ -78,7 +94,7 @@ def _factor_place(factor: sp.Expr) -> tuple:
     ranks = (
         factor.is_Number,
         factor.is_number,
-        names == {ROLES.get().label} and (base.is_Add or letter),
+        len(names) == 1 and names <= {*ROLES.get().labels} and (base.is_Add or letter),
         letter and names <= GREEK.keys() - {"mu"},
         letter and "x" not in names,
         base.is_Add and not _has_score(base) and names <= GREEK.keys() - {"mu"},
@@ -111,10 +127,8 @@ def ordered_factors(factors: list[sp.Expr]) -> list[sp.Expr]:
 
 def _is_residual(factor: sp.Expr) -> bool:
     letters = [term.as_coeff_Mul()[1] for term in factor.args] if factor.is_Add else []
-    names = [
-        x.base.name if x.is_Indexed else x.name for x in letters if x.is_Symbol or x.is_Indexed
-    ]
-    return len(names) == len(letters) == 2 and ROLES.get().label in names
+    names = [_letter(x).name for x in letters if x.is_Symbol or x.is_Indexed]
+    return len(names) == len(letters) == 2 and not {*names}.isdisjoint(ROLES.get().labels)
 
 
 def factors_of(product: sp.Expr) -> Iterable[sp.Expr]:

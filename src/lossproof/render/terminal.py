@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import assert_never
 
-from sympy import Basic, Piecewise, true
+from sympy import Basic, MatrixBase, Piecewise, true
 
 from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
 from lossproof.render.ordering import cases
@@ -67,8 +67,10 @@ def _block(block: Block, columns: int) -> str:
 
 
 def _display(expr: Basic, columns: int, lead: str) -> list[str]:
-    """`expr` after `lead`, with each of its cases on a line of its own."""
+    """`expr` after `lead`, with each of its cases or rows on a line of its own."""
     indent = " " * len(lead)
+    if isinstance(expr, MatrixBase) and len(lead + (rows := _matrix(expr))[0]) <= columns:
+        return [lead + rows[0], *(indent + row for row in rows[1:])]
     if not isinstance(expr, Piecewise):
         return _wrap(_inline(expr), columns, lead, indent + "  ")
     values = [_inline(value) for value, _ in cases(expr)]
@@ -80,6 +82,14 @@ def _display(expr: Basic, columns: int, lead: str) -> list[str]:
     braces = "⎧" + "⎪" * (len(lines) - 2) + "⎩"
     leads = [lead, *[indent] * len(lines)]
     return [f"{a}{brace} {line}" for a, brace, line in zip(leads, braces, lines, strict=False)]
+
+
+def _matrix(matrix: MatrixBase) -> list[str]:
+    rows = [list(map(_inline, row)) for row in matrix.tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = ["⎡⎤", *["⎢⎥"] * (len(rows) - 2), "⎣⎦"]
+    lines = ("   ".join(map(str.ljust, row, widths)) for row in rows)
+    return [f"{side[0]} {line} {side[1]}" for side, line in zip(sides, lines, strict=True)]
 
 
 def _chain(chain: Chain, columns: int) -> str:

@@ -10,7 +10,14 @@ from lossproof.calculus.lettering import LETTERS
 from lossproof.formula.functions import Atom, printed
 from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
 from lossproof.formula.spelling import spelled
-from lossproof.render.ordering import factors_of, is_negative, ordered_factors, ordered_terms
+from lossproof.render.ordering import (
+    factors_of,
+    is_negative,
+    is_ordinary,
+    ordered_factors,
+    ordered_terms,
+    ordered_variables,
+)
 
 _OPERATORS = (sp.Derivative, sp.Sum, sp.Product, sp.Limit, sp.Integral)  # act on all to the right
 
@@ -50,6 +57,7 @@ class Textbook(Printer):
 
     MINUS: str
     PRIME: str
+    PARTIAL: str
     RELATIONS: dict[str, str]
 
     def _brackets(self, text: str) -> str:
@@ -70,7 +78,7 @@ class Textbook(Printer):
     def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
         raise NotImplementedError
 
-    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
         raise NotImplementedError
 
     def _print(self, expr: object, **options: object) -> str:
@@ -209,11 +217,16 @@ class Textbook(Printer):
         return f"{nabla if order == 1 else self._raised(nabla, order)} {self._factor(inner)}"
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:
-        inner, variables = expr.expr, list(expr.variable_count)
+        inner, variables = expr.expr, ordered_variables(expr)
+        d = "d" if is_ordinary(expr) else self.PARTIAL
         if _is_primed(expr):
             return self._print_Function(inner, expr.derivative_count)
+        if isinstance(inner, AppliedUndef) and d != "d" and all(x.is_symbol for x in inner.args):
+            return self._slope(self._name(inner.name), variables, d)  # ∂ℓ/∂μ, without (μ, u)
         if inner.is_Symbol or isinstance(inner, sp.Indexed):
-            return self._slope(self._print(inner), variables)
+            return self._slope(self._print(inner), variables, d)
         text = self._print(inner)
         bare = isinstance(inner, sp.Function) and not isinstance(inner, sp.Piecewise)
-        return self._product([self._slope("", variables), text if bare else self._brackets(text)])
+        return self._product(
+            [self._slope("", variables, d), text if bare else self._brackets(text)]
+        )

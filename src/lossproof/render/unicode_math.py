@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from lossproof.calculus.lettering import SUBSCRIPTS, in_unicode, script
-from lossproof.render.ordering import cases, is_in_the_score
+from lossproof.render.ordering import cases
 from lossproof.render.textbook import Textbook, looks_like_a_call
 
 RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "->": "→", "<=>": "⇔"}
@@ -26,7 +26,7 @@ def _outside_brackets(text: str) -> str:
 
 class _UnicodePrinter(Textbook, StrPrinter):
     printmethod = "_unicode"
-    MINUS, PRIME, RELATIONS = "−", "′", RELATIONS
+    MINUS, PRIME, PARTIAL, RELATIONS = "−", "′", "∂", RELATIONS
 
     def doprint(self, expr: sp.Basic) -> str:
         return str(self._print(expr)).replace("′′′", "‴").replace("′′", "″")
@@ -66,11 +66,10 @@ class _UnicodePrinter(Textbook, StrPrinter):
     def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
         return in_unicode(name, "".join(map(self._print, indices)))
 
-    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]]) -> str:
+    def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
         def power(base: str, n: sp.Expr) -> str:
             return base if n == 1 else self._raised(base, sp.sympify(n))
 
-        d = "d" if is_in_the_score(variables) else "∂"
         below = "".join(power(d + self._print(x), n) for x, n in variables)
         return f"{power(d, sum(n for _, n in variables))}{top}/{below}"
 

@@ -54,7 +54,7 @@ def _matrix_forms(lift: Lift) -> Iterator[Block]:
     gradient, hessian = lift.gradient(1 / lift.m), lift.hessian(1 / lift.m)
     words = "Collect the {} in the matrix {}, whose first column is all ones."
     parts = phrase(words, lift.x[lift.i, lift.j], lift.X)
-    curvature = lift.calculus.slopes[1]
+    curvature = lift.calculus.result(2)
     diagonal = Diagonal(curvature if is_short(curvature) else lift.slope(2), lift.m)
     shown = sp.Tuple(gradient, *[diagonal] * (hessian.has(lift.D) and is_short(curvature)))
     if names := [[name] for name in lift.by_row if shown.has(name)]:

@@ -8,25 +8,23 @@ import sympy as sp
 from lossproof.calculus.kinks import assemble
 from lossproof.calculus.layout import length
 from lossproof.calculus.lettering import spelled
+from lossproof.calculus.rules import CONSTANT
 from lossproof.calculus.smooth import ATOMS, MAX_LINE
-from lossproof.calculus.steps import Calculus, Case, at_label
+from lossproof.calculus.steps import Calculus, Case, Entry, at_label
 from lossproof.calculus.witness import DIGITS, POINTS
-from lossproof.document import ELL, Block, Chain, Section, Step, Text
+from lossproof.document import LOSS, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.domain import Domain
 from lossproof.render.prose.joins import Joins
 from lossproof.render.prose.likelihood import from_density
 from lossproof.render.prose.notation import definitions
-from lossproof.render.prose.wording import equal, listed, say, within
+from lossproof.render.prose.wording import Parts, equal, listed, phrase, say, within
+from lossproof.render.unicode_math import unicode_math
 
 _NAMES = "gradient", "Hessian"
 _MARKS = {"proved": "", "checked": " (checked numerically)", "unchecked": " (not checked)"}
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
-
-
-def slope(z: sp.Symbol, order: int) -> sp.Expr:
-    """The name of the loss's derivative."""
-    return ELL(z).diff(z, order)
+_MAX_MATRIX = 76  # letters in a row of a matrix that leaves room for its name on a line
 
 
 def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
@@ -61,14 +59,14 @@ def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
 
 def formula_section(calculus: Calculus) -> Section:
     """The formula as it was understood."""
-    formula, z = calculus.formula, calculus.formula.score
+    formula = calculus.formula
 
     def understood(left: sp.Basic, written: sp.Expr, recognised: sp.Expr) -> Chain:
         new = [name for atom, name in ATOMS.items() if recognised.has(atom) > written.has(atom)]
         again = [Step(f"definition of {' and '.join(new)}", recognised)] if new else []
         return Chain(left, (Step("", written), *again))
 
-    blocks: list[Block] = [understood(ELL(z), formula.written, calculus.loss)]
+    blocks: list[Block] = [understood(calculus.name_of(), formula.written, calculus.loss)]
     if formula.density is not None:
         blocks[:0] = from_density(calculus)
     if formula.definitions:
@@ -80,36 +78,53 @@ def formula_section(calculus: Calculus) -> Section:
         for x, domain in formula.domains.items()
     )
     domains = listed([*memberships, *([tie] for tie in formula.relations)])
-    roles = [
-        "The score is ",
-        z,
-        *([" and the label is ", formula.label] if formula.has_label else []),
-    ]
-    sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, z)]
+    roles = _role("The score", formula.scores) + _role(" and the label", formula.labels)
+    sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, calculus.argument)]
     return Section("The formula", (*blocks, Text(*sentences)))
+
+
+def _role(noun: str, symbols: tuple[sp.Symbol, ...]) -> Parts:
+    verb = "s are " if symbols[1:] else " is "
+    return [noun + verb, *listed([s] for s in symbols)] if symbols else []
 
 
 def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
     for order, name in enumerate(_NAMES, 1):
-        whole = _whole(calculus, joins, order)
-        yield from equation(slope(calculus.formula.score, order), whole, name)
+        if matrix := _as_matrix(calculus, order, name):
+            yield matrix
+            continue
+        entries = calculus.entries(order)
+        zeros = [e for e in entries if calculus.slopes[e] == 0 and entries[1:]]
+        for entry in (e for e in entries if e not in zeros):
+            yield from equation(calculus.name_of(entry), _whole(calculus, joins, entry), name)
+        if zeros:
+            yield say(f"The {name}'s other entries are 0.")
 
 
-def _whole(calculus: Calculus, joins: Joins, order: int) -> sp.Expr:
+def _as_matrix(calculus: Calculus, order: int, note: str = "") -> Chain | None:
+    """For several scores, if it fits on the page."""
+    matrix = calculus.result(order)
+    if not calculus.scores[1:] or matrix.has(sp.Piecewise):
+        return None
+    width = sum(max(len(unicode_math(x)) + 3 for x in column) for column in matrix.T.tolist())
+    return Chain(Nabla(LOSS, order), (Step(note, matrix),)) if width <= _MAX_MATRIX else None
+
+
+def _whole(calculus: Calculus, joins: Joins, entry: Entry) -> sp.Expr:
     """A derivative, with no value where its pieces meet unless it is shown to have one."""
-    whole = calculus.slopes[order - 1]
-    if joins.is_smooth(order) or not isinstance(whole, sp.Piecewise):
+    whole = calculus.slopes[entry]
+    if joins.is_smooth(len(entry)) or not isinstance(whole, sp.Piecewise):
         return whole
-    inside = [(calculus.inside(case), case.slope(order - 1)) for case in calculus.cases]
+    inside = [(calculus.inside(case), case.slope(entry)) for case in calculus.cases]
     return assemble(inside, otherwise=False)
 
 
 def section(calculus: Calculus, joins: Joins, order: int, chosen: Collection[str]) -> Section:
     """The gradient (`order` 1) or the Hessian, which derives its own parts if it stands alone."""
-    parts = calculus.parts(order - 1)
+    parts = calculus.parts(order)
     if order > 1 and "gradient" not in chosen:
-        parts = calculus.parts(0) + parts
-    blocks = [*_derivative(calculus, parts, order - 1), *joins.explained(order)]
+        parts = calculus.parts(1) + parts
+    blocks = [*_derivative(calculus, parts, order), *joins.explained(order)]
     if order > 1 or "hessian" not in chosen:
         blocks.append(_standing(calculus))
     return Section("Hessian" if order > 1 else "Gradient", tuple(blocks))
@@ -144,49 +159,66 @@ def _printable(chains: Iterable[Chain]) -> Iterator[Block]:
 
 
 def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
-    z, y = calculus.formula.score, calculus.formula.label
-    whole, in_z = calculus.slopes[order], calculus.in_z[order]
-    *chains, last = case.work[order]
     if len(calculus.cases) > 1:
         yield Text("Where ", calculus.inside(case), ":")
-    elif (names := [n for n in calculus.names if whole.has(n)]) and _is_repeated(calculus, order):
-        again = Chain(last.start, (Step(f"definition of {spelled(*names)}", in_z),))
-        proved = [s for s in calculus.justified(again, sp.true).steps if s.status == "proved"]
-        last = Chain(last.start, (*last.steps, *proved))
-    if not order:
+    if order == 1:
         yield from _printable(calculus.own_parts(case))
-    if case.expansion and not order:
+    if case.expansion and order == 1:
         yield Text("Expand the logarithm first, so that no product has to be differentiated:")
         yield from _printable([case.expansion])
-    if chains and not order:
-        split = equal(ELL(z), y * at_label(1)(z) + (1 - y) * at_label(0)(z))
-        yield say("The loss has the form {}, so take one label at a time.", split)
-    yield from _printable([*chains, last])
+    if (y := case.flag) and order == 1:
+        one, zero = (calculus.name_of((), at_label(n)) for n in (1, 0))
+        what = phrase("value of {}", y) if calculus.formula.labels[1:] else "label"
+        split = equal(calculus.name_of(), y * one + (1 - y) * zero)
+        yield say("The loss has the form {}, so take one {} at a time.", split, what)
+    zeros = []
+    for entry in calculus.entries(order):
+        *chains, last = case.work[entry]
+        for chain in (*chains, _in_scores(calculus, entry, last)):
+            if calculus.scores[1:] and _is_plainly_zero(chain):
+                zeros.append([equal(chain.start, 0)])
+            else:
+                yield from _printable([chain])
+    if zeros:
+        yield say("What does not depend on a score has the slope 0 in it, so {}.", listed(zeros))
+
+
+def _is_plainly_zero(chain: Chain) -> bool:
+    return chain.steps[-1].result == 0 and chain.steps[-1].rule.startswith(CONSTANT)
+
+
+def _in_scores(calculus: Calculus, entry: Entry, chain: Chain) -> Chain:
+    """With its result given again without the user's names, if it stays about as short."""
+    names = [name for name in calculus.names if calculus.slopes[entry].has(name)]
+    if calculus.cases[1:] or calculus.scores[1:] or not names:
+        return chain
+    named, plain = calculus.slopes[entry], calculus.in_scores[entry]
+    if length(plain) > min(_MAX_REPEATED, length(named) + _MAX_GROWTH):
+        return chain
+    again = Chain(chain.start, (Step(f"definition of {spelled(*names)}", plain),))
+    proved = [s for s in calculus.justified(again, sp.true).steps if s.status == "proved"]
+    return Chain(chain.start, (*chain.steps, *proved))
 
 
 def _is_direct(calculus: Calculus) -> bool:
-    return not any(case.expansion or len(case.work[0]) > 1 for case in calculus.cases)
-
-
-def _is_repeated(calculus: Calculus, order: int) -> bool:
-    """Whether a result is given again without the user's names: only if it stays about as short."""
-    named, plain = length(calculus.slopes[order]), length(calculus.in_z[order])
-    return plain <= min(_MAX_REPEATED, named + _MAX_GROWTH)
+    return not any(case.expansion or case.flag for case in calculus.cases)
 
 
 def _derivative(calculus: Calculus, parts: list[Chain], order: int) -> Iterator[Block]:
-    whole = calculus.slopes[order]
     if parts:
         yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
         yield from _printable(parts)
         yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
-    if len(calculus.cases) > 1 and not order:
+    if len(calculus.cases) > 1 and order == 1:
         yield Text("The formula is differentiated inside each of its pieces.")
+    if calculus.scores[1:] and order > 1:
+        yield Text("The order of two derivatives does not matter, so each mixed one is taken once.")
     for case in calculus.cases:
         yield from _case(calculus, case, order)
-    if len(calculus.cases) > 1 and not whole.has(sp.Piecewise):
-        yield Text(
-            "So every piece gives ",
-            sp.Eq(slope(calculus.formula.score, order + 1), whole, evaluate=False),
-            ".",
-        )
+    shared = [e for e in calculus.entries(order) if not calculus.slopes[e].has(sp.Piecewise)]
+    if matrix := _as_matrix(calculus, order):
+        yield say("In the order {}, these make", sp.Tuple(*calculus.scores))
+        yield matrix
+    elif len(calculus.cases) > 1 and shared:
+        results = ([equal(calculus.name_of(e), calculus.slopes[e])] for e in shared)
+        yield say("So every piece gives {}.", listed(results))

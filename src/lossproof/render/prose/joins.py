@@ -10,8 +10,8 @@ import sympy as sp
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NONZERO, Box, Undecided
 from lossproof.algebra.limits import limit
-from lossproof.document import ELL, Text
-from lossproof.formula.pieces import KINKS
+from lossproof.calculus.kinks import bends_in
+from lossproof.document import ELL, LOSS, Nabla, Text
 from lossproof.formula.reading import Formula
 from lossproof.formula.signature import HIGHEST_ORDER
 from lossproof.prove.search.shape import Shape
@@ -22,6 +22,7 @@ from lossproof.render.prose.wording import Parts, equal, listed, phrase, say
 class Jump:
     """At `point`, the derivative of `order` is the first whose two one-sided limits are unlike."""
 
+    score: sp.Symbol  # along which it is seen
     point: sp.Basic  # such as z = 1
     label: Parts  # " for y = 1", where labels are taken one by one
     order: int
@@ -38,18 +39,27 @@ class Joins:
     """`jumps` are those found. `is_complete` says that the formula has no others."""
 
     def __init__(self, formula: Formula) -> None:
-        self.score, self.jumps, self.is_complete = formula.score, list[Jump](), True
-        self._labels = len(formula.label_values)
-        if not any(kink.has(formula.score) for kink in formula.expr.atoms(*KINKS)):
-            return
-        box = Box.around(formula)
-        for given in [{formula.label: y} for y in formula.label_values] or [{}]:
+        self.scores, self.jumps = formula.scores, list[Jump]()
+        values = {y: formula.domains[y].values for y in formula.labels if formula.domains[y].values}
+        choices = itertools.product(*values.values())
+        labels = [dict(zip(values, map(sp.Rational, choice), strict=True)) for choice in choices]
+        self._labels = len(labels) if values else 0
+        unseen = bends_in(formula)
+        for z in self.scores:  # a border that is crossed along one score needs no other
+            if any(bend.has(z) for bend in unseen) and self._along(formula.in_score(z), labels):
+                unseen = [bend for bend in unseen if not bend.has(z)]
+        self.is_complete = not unseen
+
+    def _along(self, formula: Formula, labels: list[dict[sp.Symbol, sp.Rational]]) -> bool:
+        """Adds the jumps in the one score of `formula`, and says whether those are all."""
+        box, is_complete = Box.around(formula), True
+        for given in labels:
             try:
-                self.jumps += _jumps(
-                    Shape(symbolic.substitute(formula.expr, given, box), box), given
-                )
+                shape = Shape(symbolic.substitute(formula.expr, given, box), box)
+                self.jumps += _jumps(shape, given)
             except Undecided:
-                self.is_complete = False
+                is_complete = False
+        return is_complete
 
     def is_smooth(self, order: int) -> bool:
         """Whether the derivative of `order` is shown to exist where the pieces meet."""
@@ -62,7 +72,8 @@ class Joins:
             sides = phrase("{} from the left and to {} from the right", jump.left, jump.right)
             so = "does not exist there" if jump.is_certain else "exists there only if they agree"
             template = f"At {{}}, {{}} tends to {{}}, so {{}} {so}."
-            yield say(template, jump.place, self._name(jump.order), sides, name)
+            along = ELL(*self.scores).diff(jump.score, jump.order)
+            yield say(template, jump.place, along, sides, name)
         if earlier := [jump for jump in self.jumps if max(jump.order, 1) < order]:
             template = "Where there is no {}, at {}, there is no {} either."
             yield say(template, self._name(order - 1), self._places(earlier), name)
@@ -83,11 +94,13 @@ class Joins:
         return listed(map(list, dict.fromkeys(map(tuple, places))), "or")
 
     def _name(self, order: int) -> sp.Expr:
-        return ELL(self.score).diff(self.score, order)
+        (z, *others), loss = self.scores, ELL(*self.scores)
+        return Nabla(LOSS, order) if others else loss.diff(z, order)
 
 
 def _jumps(shape: Shape, given: dict[sp.Symbol, sp.Rational]) -> Iterator[Jump]:
     box, z, orders = shape.box, shape.box.score, set()
+    label = phrase(" for {}", listed([equal(*y)] for y in given.items())) if given else []
     if not shape.pieces:
         raise Undecided
     for below, above in itertools.pairwise(shape.pieces):
@@ -96,9 +109,11 @@ def _jumps(shape: Shape, given: dict[sp.Symbol, sp.Rational]) -> Iterator[Jump]:
             left, right = (_plain(limit(x, z, below.high, s, box), box) for s, x in sides.items())
             infinite = bool(left.is_infinite or right.is_infinite)
             if infinite or not normal.same(left, right, box):
-                label = [part for y, value in given.items() for part in (" for ", equal(y, value))]
+                label = (
+                    phrase(" for {}", listed([equal(*y)] for y in given.items())) if given else []
+                )
                 certain = infinite or normal.evident(left - right, box) <= NONZERO
-                yield Jump(equal(z, below.high), label, order, left, right, certain)
+                yield Jump(z, equal(z, below.high), label, order, left, right, certain)
                 orders.add(order)
                 break
             sides = {side: symbolic.derivative(x, z) for side, x in sides.items()}

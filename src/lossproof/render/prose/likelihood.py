@@ -89,7 +89,7 @@ def _likelihood(n: _Notation) -> Iterator[Block]:
 
 
 def _score_function(n: _Notation) -> Iterator[Block]:
-    slope = n.calculus.slopes[0]
+    slope = n.calculus.result(1)
     rise = Tidier(n.calculus.points)(-slope)
     form = n.summed(rise, sp.S.One) if is_short(slope) else n.gradient(sp.S.NegativeOne)
     yield Text("In statistics, the gradient of the log-likelihood is called the score function:")
@@ -154,7 +154,7 @@ def _step(n: _Notation, found: Information) -> Iterator[Block]:
     words = "Fisher scoring is Newton's method with {} in place of minus the Hessian of {}."
     yield Text(*say(words, n.F, sp.log(n.L)).parts, " Here the two are equal." * is_newton)
     response = [Step("", n.z - n.in_row(n.slopes[0]) / n.in_row(n.info))]
-    move = Tidier(n.calculus.points)(-n.calculus.slopes[0] / found.value)
+    move = Tidier(n.calculus.points)(-n.calculus.result(1) / found.value)
     if is_short(move):
         move = sp.together(move) if move.is_Add else move  # (y - μ)/μ, not y/μ - 1
         response.append(Step("the results above", n.z + n.in_row(move)))

@@ -51,7 +51,7 @@ def _probability(calculus: Calculus, named: sp.Expr) -> Iterator[Block]:
     )
     balance = equal((1 - share) * low + share * high, 0)
     yield say(template, equal(y, formula.label_values[1]), share, z, balance)
-    gradient, opened = calculus.slopes[0], put_in(calculus.definitions)
+    gradient, opened = calculus.result(1), put_in(calculus.definitions)
     plain = not any(opened[name].has(y) for name in gradient.free_symbols & opened.keys())
     if plain and length(gradient) < _MAX_QUOTED and not gradient.has(sp.Piecewise):
         tidy = calculus.cases[0].smooth.tidy
