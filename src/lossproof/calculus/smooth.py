@@ -57,9 +57,8 @@ class Smooth:
         if used := [name for name in self.tidy.opened if line.has(pending(name))]:
             line = _joined_powers(line.xreplace({pending(n): self._slope(n, z) for n in used}))
             d = "∂" if self.points.scores[1:] else "d"
-            steps.append(
-                Step(f"substitute {spelled(*used, form=d + '{}/' + d + spelled(z))}", line)
-            )
+            slopes = spelled(*used, form=f"{d}{{}}/{d}{spelled(z)}")
+            steps.append(Step(f"substitute {slopes}", line))
 
         def cost(form: sp.Expr) -> tuple[float, bool]:
             return round(length(form), 6), own not in form.free_symbols

@@ -198,6 +198,7 @@ class Calculus:
             loss = steps[-1].result
         flag = next((y for y in self.formula.labels if self._is_flag(y, loss, smooth)), None)
         meanings = {}
+        work: Work
         if flag is None:
             work = {entry: (chain,) for entry, chain in self._entries(ELL, loss, smooth).items()}
         else:

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import Assume, Density, Label, Let, Loss, Prediction, Score, definitions
+from lossproof.cli.options import (
+    Assume,
+    Density,
+    Labels,
+    Let,
+    Loss,
+    Prediction,
+    Scores,
+    definitions,
+    names,
+)
 from lossproof.cli.progress import progress
 from lossproof.formula.catalogue import CATALOGUE
 
@@ -37,8 +47,8 @@ def derive(
     loss: Loss,
     let: Let = None,
     assume: Assume = None,
-    score: Score = None,
-    label: Label = None,
+    scores: Scores = None,
+    labels: Labels = None,
     prediction: Prediction = None,
     density: Density = False,
     form: Annotated[Printing, typer.Option("--format", help="How to print it.")] = Printing.text,
@@ -72,8 +82,8 @@ def derive(
             loss,
             let=definitions(let),
             assume=assume,
-            scores=score,
-            labels=label,
+            scores=names(scores),
+            labels=names(labels),
             prediction=prediction,
             density=density,
         )

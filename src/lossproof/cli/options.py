@@ -1,6 +1,7 @@
 """The arguments and options that every command with a formula shares."""
 
 import math
+import re
 from typing import Annotated
 
 import typer
@@ -23,6 +24,14 @@ Assume = Annotated[
     typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
 ]
 Score = Annotated[str | None, typer.Option(metavar="NAME", help="The score's name, if not z.")]
+Scores = Annotated[
+    list[str] | None,
+    typer.Option("--score", metavar="NAMES", help="The scores, if not z, between commas."),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="NAMES", help="The labels, if not y: the response first."),
+]
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="The label's name, if not y.")]
 Prediction = Annotated[
     str | None,
@@ -47,6 +56,13 @@ def definitions(let: list[str] | None) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise FormulaError(f"{name} is defined twice.")
     return found
+
+
+def names(options: list[str] | None) -> list[str] | None:
+    """The `--score` or the `--label` options. A comma inside brackets belongs to its name."""
+    if not options:
+        return None
+    return [name.strip() for text in options for name in re.split(r",(?![^({]*[)}])", text)]
 
 
 def parameters(settings: list[str] | None) -> dict[str, float]:

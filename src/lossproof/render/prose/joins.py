@@ -109,9 +109,6 @@ def _jumps(shape: Shape, given: dict[sp.Symbol, sp.Rational]) -> Iterator[Jump]:
             left, right = (_plain(limit(x, z, below.high, s, box), box) for s, x in sides.items())
             infinite = bool(left.is_infinite or right.is_infinite)
             if infinite or not normal.same(left, right, box):
-                label = (
-                    phrase(" for {}", listed([equal(*y)] for y in given.items())) if given else []
-                )
                 certain = infinite or normal.evident(left - right, box) <= NONZERO
                 yield Jump(z, equal(z, below.high), label, order, left, right, certain)
                 orders.add(order)
