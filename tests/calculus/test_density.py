@@ -31,6 +31,8 @@ DENSITIES = {
         stats.nbinom(A, A / (A + MEAN)),
     ),
     "gamma": ("y^(a-1) e^(-y/mu)/(Γ(a) mu^a)", MU, BOTH_POSITIVE, stats.gamma(A, scale=MEAN)),
+    "shape": ("y^(mu-1) e^(-y)/Γ(mu)", MU, "y > 0", stats.gamma(MEAN)),
+    "ratio": ("y^(mu-1) (1+y)^(-mu-a)/B(mu, a)", MU, BOTH_POSITIVE, stats.betaprime(MEAN, A)),
     "t": ("Γ((a+1)/2)/(Γ(a/2) sqrt(a π)) (1+(y-z)^2/a)^(-(a+1)/2)", None, "a > 0", stats.t(A, Z)),
     "geometric": ("p*(1-p)^(y-1)", P, "y >= 1", stats.geom(CHANCE)),
     "normal": ("exp(-(y-z)^2/(2*a^2))/sqrt(2*pi*a^2)", None, None, stats.norm(Z, A)),
@@ -129,8 +131,6 @@ def test_the_kernels_hold_where_the_density_underflows():
         (("z^y*(1-z)^(1-y)", None, "y in {0, 1}"), "never negative"),
         (("-exp(-(y-z)^2)",), "never negative"),
         (("where(y >= 0, exp(-y/mu)/mu, 0)", MU), "is 0 where y < 0"),
-        (("y^(mu-1) e^(-y)/Γ(mu)", MU, "y > 0"), "free of the score"),
-        (("where(z > 0, 1/y!, 1) mu^y", MU, COUNTS), "the score decides which factor applies"),
         (("logistic",), "is a loss already"),
     ],
 )

@@ -1,12 +1,19 @@
 """Each row of the table, against mpmath."""
 
+import functools
+
 import mpmath
 import numpy as np
 import pytest
 import sympy as sp
 
 import lossproof as lp
-from lossproof.formula.functions import EVEN, FUNCTIONS, opened
+from lossproof.formula.functions import EVEN, FUNCTIONS, POLYGAMMAS, opened
+
+
+def of_positives(function):
+    return lambda x: function(x) if x > 0 else None
+
 
 X = sp.Symbol("x", real=True)
 TRUTH = {
@@ -15,13 +22,19 @@ TRUTH = {
         for name in ["exp", "log", "atan", "erf", "erfc", "sinh", "cosh", "tanh"]
     },
     **{name: getattr(mpmath, name) for name in ["asinh", "acosh", "atanh", "log10", "sigmoid"]},
+    **{name: getattr(mpmath, name) for name in ["sin", "cos", "tan", "cot", "asin", "acos"]},
+    **{f.__name__: of_positives(functools.partial(mpmath.psi, f.order)) for f in POLYGAMMAS[1:]},
+    "lgamma": of_positives(mpmath.loggamma),
+    "gamma": of_positives(mpmath.gamma),
+    "factorial": lambda x: of_positives(mpmath.gamma)(x + 1),
     "log2": lambda x: mpmath.log(x, 2),
     "logit": lambda x: mpmath.log(x) - mpmath.log1p(-x),
     "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
     "Phi": mpmath.ncdf,
     "phi": mpmath.npdf,
 }
-rows = pytest.mark.parametrize("head", FUNCTIONS, ids=lambda head: head.__name__)
+HEADS = [head for head in FUNCTIONS if head is not POLYGAMMAS[-1]]  # whose slope has no row
+rows = pytest.mark.parametrize("head", HEADS, ids=lambda head: head.__name__)
 
 
 @pytest.fixture(autouse=True)
@@ -46,19 +59,20 @@ def close(a, b, digits=25):
 @rows
 def test_a_row_is_true(head):
     row, f = FUNCTIONS[head], TRUTH[head.__name__]
-    assert (len(inside(f)) < 8) == (row.is_partial or head is sp.log)
+    has_gaps = len(inside(f)) < 8 or head in (sp.tan, sp.cot)
+    assert has_gaps == (row.is_partial or row.needs_positive)
     for x in inside(f):
         slope = mpmath.diff(f, x)
         assert close(at(opened(head, X), x), f(x))
         assert close(at(row.slope(X), x), slope)
         assert row.values.low <= float(f(x)) <= row.values.high
-        assert slope * row.direction * (x if row.mirror == EVEN else 1) > 0
+        assert not row.direction or slope * row.direction * (x if row.mirror == EVEN else 1) > 0
         assert not row.inverse or close(at(row.inverse(X), f(x)), x)
         assert not row.mirror or close(f(-x), row.mirror[0] + row.mirror[1] * f(x))
     assert not row.exact or f(row.exact[0]) == float(row.exact[1])
 
 
-@pytest.mark.parametrize("head", [head for head, row in FUNCTIONS.items() if not row.definition])
+@pytest.mark.parametrize("head", [head for head, row in FUNCTIONS.items() if row.series])
 def test_a_primitive_function_has_its_series_and_its_tail(head):
     row, f, x = FUNCTIONS[head], TRUTH[head.__name__], mpmath.mpf("0.1")
     terms = (

@@ -57,6 +57,12 @@ $\ell(z) = \dfrac12\big(z-y\big)^2$.  ⟶  (z-y)^2/2
 1 if z < 0 else 2 if z < 1 else 3  ⟶  where(z<0, 1, where(z<1, 2, 3))
 Piecewise((1, (z < 0) | Eq(y, 1)), (Abs(z), True))  ⟶  where(z<0 or y==1, 1, abs(z))
 \binom{n}{y}/y! + Γ(y) - lgamma(n)  ⟶  binomial(n, y)/factorial(y) + Gamma(y) - lgamma(n)
+\mathrm{B}(z, y) + \beta z  ⟶  Gamma(z)*Gamma(y)/Gamma(z+y) + beta*z
+beta*betaln(z, y-1)  ⟶  beta*(lgamma(z) + lgamma(y-1) - lgamma(z+y-1))
+\log\Gamma(z) + ψ(z) - ψ′(z+y) + ψ₂(z)  ⟶  lgamma(z) + digamma(z) - trigamma(z+y) + polygamma2(z)
+\psi^{(1)}(z) + polygamma(3, z)  ⟶  trigamma(z) + polygamma3(z)
+ψ + ψ(z - y)  ⟶  psi + psi*(z-y)
+\sin z \cos 2z - κ\cos^2(z-y) + \sin^{-1} z  ⟶  sin(z)*cos(2*z) - kappa*cos(z-y)^2 + asin(z)
 """
 
 REFUSALS = r"""
@@ -85,7 +91,7 @@ z^{(k)}  ⟶  index or a power
 \epsilon z + \varepsilon  ⟶  one symbol here
 f(z - y)  ⟶  Unknown function 'f'
 S(-z)  ⟶  Unknown function 'S'
-sin z  ⟶  Unknown function 'sin'
+floor z  ⟶  Unknown function 'floor'
 \Phi^{-1}(z)  ⟶  an inverse
 \sum_i (y_i - z_i)^2  ⟶  one row
 \sigma(w^T x)  ⟶  product of vectors
@@ -95,7 +101,8 @@ p^2, \text{ where } p = 2z  ⟶  definitions with `let`
 y = z^2 + y  ⟶  both sides
 L(\eta) = z\eta  ⟶  Name the score
 exp(-yf)  ⟶  it holds yf
-z + \Gamma(y)  ⟶  not supported yet
+polygamma(y, z)  ⟶  a whole n from 0 to 4
+z + lgamma(-1)  ⟶  not a real number
 z + log2(0)  ⟶  not a real number
 z + 999!  ⟶  too large
 """

@@ -319,7 +319,8 @@ def _have_no_common_root(a: sp.Expr, b: sp.Expr) -> bool:
 def _can_undo(part: sp.Expr, x: sp.Symbol) -> bool:
     if part.is_Pow:
         return not part.exp.has(x)
-    return part.func in FUNCTIONS and FUNCTIONS[part.func].mirror != EVEN
+    row = FUNCTIONS.get(part.func)
+    return bool(row and row.direction and row.mirror != EVEN)
 
 
 @functools.lru_cache(maxsize=4096)

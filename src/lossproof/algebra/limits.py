@@ -14,7 +14,7 @@ import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, NONZERO, POSITIVE, ZERO, Box, Undecided
-from lossproof.formula.functions import FUNCTIONS, series_of
+from lossproof.formula.functions import FUNCTIONS, OF_POSITIVES, Polygamma, series_of
 
 LENGTHS = (2, 4, 7)  # how many terms are kept, on each try
 STEPS = 20_000  # for each try, spent on coefficients according to their size
@@ -33,7 +33,9 @@ def value_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr, box: Box) -> sp.Expr:
     if expr.is_Atom:
         return point if expr == x else expr
     args = [value_at(arg, x, point, box) for arg in expr.args]
-    if isinstance(expr, sp.log) or (expr.is_Pow and not (expr.exp.is_Integer and expr.exp > 0)):
+    if isinstance(expr, OF_POSITIVES) or (
+        expr.is_Pow and not (expr.exp.is_Integer and expr.exp > 0)
+    ):
         signs = normal.evident(args[0], box)
         if signs == ZERO and expr.is_Pow and args[1] != 0:
             return symbolic.power(sp.S.Zero, args[1], box)
@@ -203,6 +205,8 @@ class _Expander:
             return self.add(*args) if expr.is_Add else functools.reduce(self.times, args)
         if isinstance(expr, sp.exp | sp.log):  # the scales themselves are made of these
             return self.exp(*args) if isinstance(expr, sp.exp) else self.log(*args)
+        if isinstance(expr, Polygamma):
+            return self.polygamma(expr.func, *args)
         return self.far(expr.func, *args) if self.is_large(*args) else self.near(expr.func, *args)
 
     def power(self, a: _Expansion, n: sp.Expr) -> _Expansion:
@@ -231,6 +235,26 @@ class _Expander:
             raise Undecided
         rest = self.taylor(lambda k: _coefficient(sp.log, k - 1) if k else sp.log(c), small)
         return self.add(rest, *(_Expansion([(_as_scale(b), weight)]) for b, weight in scale))
+
+    def polygamma(self, function: type[Polygamma], a: _Expansion) -> _Expansion:
+        """By Stirling's series far out, and beside its pole by one step of its recurrence."""
+        x, (scale, c) = self.x, self.lead(a)
+        if self.sign(c) < 0:
+            raise Undecided
+        if (size := self.compare(scale, _ONE)) == 0:
+            return self.near(function, a)
+        if size < 0:
+            pole = sp.log(x).diff(x, function.order + 1)
+            return self.add(
+                self.expand(-pole, a), self.near(function, self.add(a, _constant(sp.S.One)))
+            )
+        terms = (
+            sp.bernoulli(2 * k) / (2 * k * (2 * k - 1)) * x ** (1 - 2 * k)
+            for k in range(1, self.length)
+        )
+        stirling = (x - sp.S.Half) * sp.log(x) - x + sp.log(2 * sp.pi) / 2 + sp.Add(*terms)
+        rest = self.scale((scale, -2 * self.length - function.order))
+        return self.add(self.expand(stirling.diff(x, function.order + 1), a), _Expansion([], rest))
 
     def far(self, function: type[sp.Function], a: _Expansion) -> _Expansion:
         if not (tail := FUNCTIONS[function].tail):

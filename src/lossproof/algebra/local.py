@@ -14,7 +14,7 @@ from lossproof.algebra.box import ANY, SIGNS, Box, Undecided, exact, is_finite
 from lossproof.algebra.cells import Cell
 from lossproof.algebra.symbolic import Undefined
 from lossproof.formula.domain import REALS
-from lossproof.formula.functions import FUNCTIONS, PARTIAL, opened
+from lossproof.formula.functions import FUNCTIONS, OF_POSITIVES, PARTIAL, opened
 from lossproof.formula.pieces import substitute
 from lossproof.formula.signature import HIGHEST_ORDER
 
@@ -79,6 +79,8 @@ class At:
             return symbolic.power(sp.E, first, self.box)
         if isinstance(expr, sp.log) and self.sign(first) <= 0:
             return self._log_of_zero(expr)
+        if isinstance(expr, OF_POSITIVES) and self.sign(first) <= 0:
+            raise Undefined
         if expr.func not in FUNCTIONS:
             raise Undecided
         return symbolic.call(expr.func, [first])

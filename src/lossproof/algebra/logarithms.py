@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import sympy as sp
 
+from lossproof.formula.functions import logarithm
+
 Test = Callable[[sp.Expr], bool]
 
 
@@ -28,7 +30,7 @@ def expand_logs(expr: sp.Expr, is_wanted: Test, is_nonnegative: Test) -> sp.Expr
         if isinstance(factor, sp.exp):
             return factor.exp
         if not factor.is_Pow:
-            return sp.log(factor)
+            return logarithm(factor)
         return sp.Add(*(_times(factor.exp, t) for t in sp.Add.make_args(of_product(factor.base))))
 
     def is_compound(part: sp.Basic) -> bool:

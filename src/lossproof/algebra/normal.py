@@ -14,21 +14,22 @@ from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Signs, Undecided
 from lossproof.algebra.ratio import Ratio, rational
 from lossproof.algebra.ring import Parts, Power, Ring, added, is_compound, multiplied
 from lossproof.algebra.symbolic import MAX_NESTING, bounded, nesting
-from lossproof.formula.functions import FUNCTIONS, Atom, heads, opened
+from lossproof.formula.functions import FUNCTIONS, Atom, Polygamma, heads, opened
 from lossproof.formula.pieces import KINKS
 
 _DEFINED = heads(lambda row: row.definition)
+_MOST_STEPS = 4  # of the recurrence that takes lgamma(x + 1) to lgamma(x)
 
 
 @functools.lru_cache(maxsize=4096)
 def unfold(expr: sp.Expr) -> sp.Expr:
-    """`expr` in exp, log, erf and atan alone."""
+    """`expr` in the primitive functions alone."""
     if expr.is_Atom:
         return expr
     if nesting(expr) > MAX_NESTING:
         raise Undecided
     args = tuple(map(unfold, expr.args))
-    if isinstance(expr, Atom):  # whose definition may hold another defined function
+    if isinstance(expr, Atom) and isinstance(expr, _DEFINED):  # which may hold another such
         return unfold(opened(expr.func, *args))
     if isinstance(expr, _DEFINED):
         return bounded(opened(expr.func, *args))
@@ -112,8 +113,19 @@ def _function(expr: sp.Expr, box: Box) -> Parts:
     mirror = expr.func in FUNCTIONS and FUNCTIONS[expr.func].mirror
     if mirror and inner.could_extract_minus_sign():
         return _parts(mirror[0] + mirror[1] * expr.func(-inner), box)
+    if isinstance(expr, Polygamma) and (step := _recurrence(expr.order, inner, box)) is not None:
+        return _parts(expr.func(inner - 1) + step, box)
     tidied = expr.func(inner)
     return Power(tidied) if tidied.func is expr.func else _parts(tidied, box)
+
+
+def _recurrence(order: int, x: sp.Expr, box: Box) -> sp.Expr | None:
+    """What a polygamma gains from x - 1 to x, if x is something positive plus a small number."""
+    if not 1 <= x.as_coeff_Add()[0] <= _MOST_STEPS or ranges.signs(x - 1, box) != POSITIVE:
+        return None
+    return (
+        sp.log(x - 1) if order < 0 else (-1) ** order * sp.factorial(order) / (x - 1) ** (order + 1)
+    )
 
 
 def _tidy(expr: sp.Expr, box: Box) -> sp.Expr:

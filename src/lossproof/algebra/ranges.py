@@ -14,7 +14,7 @@ from flint import arb, fmpq
 from lossproof.algebra.box import Box, Signs, is_finite, signs_in
 from lossproof.formula import relations
 from lossproof.formula.domain import REALS, Bound, Domain
-from lossproof.formula.functions import EVEN, FUNCTIONS
+from lossproof.formula.functions import EVEN, FUNCTIONS, digamma, lgamma
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
@@ -178,22 +178,37 @@ def _power(base: Domain, exponent: Domain) -> Domain:
 
 
 def _image(function: type[sp.Function], a: Domain) -> Domain:
-    """Each function of the table is strictly monotone, or is even and so on either side of 0."""
     row = FUNCTIONS[function]
-    a = _within(a, _POSITIVE) if function is sp.log else _size(a) if row.mirror == EVEN else a
-    known: dict[Bound, Bound] = {row.exact[0]: row.direction * row.exact[1]} if row.exact else {}
+    a = _within(a, _POSITIVE) if row.needs_positive else _size(a) if row.mirror == EVEN else a
+    if row.direction:
+        return _monotone_image(function, a, row.direction)
+    if function is lgamma:
+        slopes = signs_in(_image(digamma, a))
+        return _monotone_image(lgamma, a, min(slopes)) if len(slopes) == 1 else row.values
+    if row.is_partial or not (is_finite(a.low) and is_finite(a.high)):
+        return row.values
+    with working_precision(PRECISION):  # sine or cosine
+        whole = {_X: ball(a.low).union(ball(a.high))}
+    if direction := sign_of(enclose(row.slope(_X), whole)):
+        return _monotone_image(function, a, direction)
+    return _within(_closed(*ends(enclose(function(_X), whole))), row.values)
+
+
+def _monotone_image(function: type[sp.Function], a: Domain, direction: int) -> Domain:
+    row = FUNCTIONS[function]
+    known: dict[Bound, Bound] = {row.exact[0]: direction * row.exact[1]} if row.exact else {}
 
     def bound(x: Bound, side: int) -> Bound:
         """Of the function turned so that it rises."""
         if x in known or not is_finite(x):
             return known.get(x, x)
-        return ends(evaluate(row.direction * function(_X), {_X: x}))[side]
+        return ends(evaluate(direction * function(_X), {_X: x}))[side]
 
     result = _interval(bound(a.low, 0), bound(a.high, 1), a.low_closed, a.high_closed)
-    result = _within(result, row.values if row.direction > 0 else _negate(row.values))
+    result = _within(result, row.values if direction > 0 else _negate(row.values))
     for x, y in known.items():  # rounding must not carry an end across the exact value
         if a.low > x:
             result = _within(result, Domain(low=y))
         if a.high < x:
             result = _within(result, Domain(high=y))
-    return result if row.direction > 0 else _negate(result)
+    return result if direction > 0 else _negate(result)

@@ -55,7 +55,8 @@ def is_compound(base: sp.Expr) -> bool:
 class Ring:
     """One variable for each family of powers in `parts`.
 
-    Given `read`, which takes an expression apart, it also knows that sqrt(f)^2 is f.
+    Given `read`, which takes an expression apart, it also knows that sqrt(f)^2 is f, and that
+    sin^2 + cos^2 is 1.
     """
 
     def __init__(self, parts: Parts, read: Callable[[sp.Expr], Parts] | None = None) -> None:
@@ -76,6 +77,11 @@ class Ring:
                 under, n = self.ratio(read(base)), steps[base, unit].denominator
                 if under.below.is_one() and n <= MAX_DEGREE:
                     self._relations.insert(0, self._variables[base, unit] ** n - under.above)
+            if read and isinstance(base, sp.sin) and (sp.cos(*base.args), unit) in steps:
+                pair = (base, unit), (sp.cos(*base.args), unit)
+                if all(unit * steps[key] == 1 for key in pair):
+                    sine, cosine = (self._variables[key] for key in pair)
+                    self._relations.insert(0, sine**2 + cosine**2 - 1)
 
     def _step(self, family: Power, multiples: set[Fraction]) -> Fraction:
         """The multiple that the family's variable stands for."""

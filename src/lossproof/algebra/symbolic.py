@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NONZERO, POSITIVE, Box, Signs, Undecided
 from lossproof.formula import sizes
-from lossproof.formula.functions import FUNCTIONS, Atom
+from lossproof.formula.functions import FUNCTIONS, OF_POSITIVES, Atom
 from lossproof.formula.pieces import KINKS
 
 MAX_SIZE = 5000
@@ -42,7 +42,7 @@ def substitute(expr: sp.Basic, values: Mapping[sp.Symbol, sp.Expr], box: Box) ->
         return power(args[0], args[1], box)
     if isinstance(expr, sp.exp):
         return power(sp.E, args[0], box)
-    if isinstance(expr, sp.log) and 1 not in ranges.signs(args[0], box):
+    if isinstance(expr, OF_POSITIVES) and 1 not in ranges.signs(args[0], box):
         raise Undefined
     return call(expr.func, args)
 
@@ -127,7 +127,7 @@ def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
 def conditions(expr: sp.Expr) -> tuple[tuple[sp.Expr, Signs], ...]:
     """The signs under which `expr`, which has no kinks, is analytic. Inner parts come first."""
     found = [condition for arg in expr.args for condition in conditions(arg)]
-    if isinstance(expr, sp.log) or (expr.is_Pow and not expr.exp.is_Integer):
+    if isinstance(expr, OF_POSITIVES) or (expr.is_Pow and not expr.exp.is_Integer):
         found.append((expr.args[0], POSITIVE))
     elif expr.is_Pow and expr.exp < 0:
         found.append((expr.base, NONZERO))

@@ -16,13 +16,12 @@ from lossproof.algebra.logarithms import expand_logs
 from lossproof.algebra.sampling import points_in
 from lossproof.errors import FormulaError
 from lossproof.formula import gaps
-from lossproof.formula.functions import PARTIAL, elementary, phi
-from lossproof.formula.lexicon import COUNTING
+from lossproof.formula.functions import PARTIAL, elementary, in_factorials, lgamma, phi
 from lossproof.formula.pieces import substitute
-from lossproof.formula.reading import Formula, compilable, put_in
+from lossproof.formula.reading import Formula, put_in, without_binomials
 from lossproof.guard import exact_work
 
-_NO_CODE = tuple(COUNTING.values())  # these cannot be compiled yet
+_COUNTING = (sp.factorial, sp.gamma, sp.binomial, lgamma)
 
 
 class _Case(NamedTuple):
@@ -38,7 +37,8 @@ def expanded(formula: Formula) -> Formula:
     if formula.density is None:
         return formula
     with exact_work():
-        return compilable(_negative_log(dataclasses.replace(formula, written=formula.density)))
+        loss = _negative_log(dataclasses.replace(formula, written=formula.density))
+        return without_binomials(loss)
 
 
 def _negative_log(density: Formula) -> Formula:
@@ -51,25 +51,28 @@ def _negative_log(density: Formula) -> Formula:
     cases = reader.cases()
     reader.require_nonnegative(sp.Piecewise(*((c.kept, c.condition) for c in cases)))
     written = sp.Piecewise(*((reader.loss(c.kept), c.condition) for c in cases))
-    expr = _exponentials_apart(reader.meaning(written), density.score)
-    if not (expr.has(density.score) and expr.has(density.label)):
-        raise FormulaError(
-            f"No factor of the density ties the label {density.label} to the score "
-            f"{density.score}, so there is nothing to fit."
-        )
+    expr = _exponentials_apart(reader.meaning(written), density.scores)
+    for score in density.scores:
+        if not (expr.has(score) and expr.has(density.label)):
+            raise FormulaError(
+                f"No factor of the density ties the label {density.label} to the score {score}, "
+                "so there is nothing to fit."
+            )
     used = set(written.free_symbols)
     for name, value in reversed(density.definitions.items()):
         used |= value.free_symbols if name in used else set()
     unused = put_in({s: value for s, value in density.definitions.items() if s not in used})
+    dropped = sp.Piecewise(*((c.dropped, c.condition) for c in cases))
+    waived = {need for x in reader.meaning(dropped).atoms(lgamma) for need in gaps.needs(x)}
     needs = [*density.gaps, *gaps.needs(reader.meaning(density.written))]
     return dataclasses.replace(
         density,
         written=written,
         definitions={s: value for s, value in density.definitions.items() if s in used},
         expr=expr,
-        gaps=gaps.lost(filter(reader.may_fail, needs), expr),
+        gaps=gaps.lost((x for x in needs if x not in waived and reader.may_fail(x)), expr),
         density=substitute(density.written, unused),
-        dropped=substitute(sp.Piecewise(*((c.dropped, c.condition) for c in cases)), unused),
+        dropped=substitute(dropped, unused),
     )
 
 
@@ -79,10 +82,10 @@ def log_dropped(formula: Formula) -> sp.Expr:
     def log(factor: sp.Expr) -> sp.Expr:
         if isinstance(factor, sp.Piecewise):
             return sp.Piecewise(*((log(value), test) for value, test in factor.args))
-        factor = factor.rewrite(sp.gamma).replace(sp.gamma, lambda x: sp.exp(sp.loggamma(x)))
         return expand_logs(sp.log(factor), lambda _: True, lambda _: False)
 
-    return log(elementary(substitute(formula.dropped, formula.meanings)))
+    factor = in_factorials(substitute(formula.dropped, formula.meanings))
+    return log(elementary(elementary(factor, PARTIAL)))
 
 
 class _Density:
@@ -92,7 +95,7 @@ class _Density:
         self.formula, self.box, self.meanings = formula, Box.around(formula), formula.meanings
 
     def meaning(self, expr: sp.Expr) -> sp.Expr:
-        return elementary(substitute(expr, self.meanings), PARTIAL)
+        return elementary(in_factorials(substitute(expr, self.meanings)), PARTIAL)
 
     def signs(self, expr: sp.Expr) -> Signs:
         return ranges.signs(self.meaning(expr), self.box)
@@ -100,7 +103,7 @@ class _Density:
     def cases(self) -> list[_Case]:
         hiding: dict[sp.Symbol, sp.Expr] = {}
         for name, value in self.formula.definitions.items():
-            if (value := substitute(value, hiding)).has(*_NO_CODE):
+            if (value := substitute(value, hiding)).has(*_COUNTING):
                 hiding[name] = value
         found = []
         for value, condition in self._branches(substitute(self.formula.written, hiding), sp.true):
@@ -111,12 +114,9 @@ class _Density:
                 )
             found.append(_Case(*self._factored(value), condition))
         if len({case.dropped for case in found}) > 1 and any(
-            self.meaning(case.condition).has(self.formula.score) for case in found
-        ):
-            raise FormulaError(
-                "Factorials and gamma functions are supported only in a factor that is free of "
-                "the score, but here the score decides which factor applies."
-            )
+            self.meaning(case.condition).has(*self.formula.scores) for case in found
+        ):  # a score decides which factor applies, so none is a constant
+            found = [_Case(c.kept * c.dropped, sp.S.One, c.condition) for c in found]
         return [*found[:-1], found[-1]._replace(condition=sp.true)]
 
     def _branches(self, expr: sp.Expr, within: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Basic]]:
@@ -144,23 +144,19 @@ class _Density:
         return any(_may_hold(condition, self.box.where(y, c)) for c in cut(self.box[y], marks))
 
     def _factored(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        """What stays of `expr`, and the factor without the score that cannot be compiled."""
-        if not expr.has(*_NO_CODE):
+        """What stays of `expr`, and the factor without a score that only counts or normalises."""
+        if not expr.has(*_COUNTING):
             return expr, sp.S.One
-        kept, dropped = [], []
+        kept: list[sp.Expr] = []
+        dropped: list[sp.Expr] = []
         for factor in _factors(expr):
             meaning = self.meaning(factor)
-            if not factor.has(*_NO_CODE):
+            if not factor.has(*_COUNTING):
                 kept.append(factor)
-            elif not meaning.has(*_NO_CODE):  # such as Γ(ν/2), with ν defined as a number
+            elif not meaning.has(*_COUNTING):  # such as Γ(ν/2), with ν defined as a number
                 kept.append(meaning)
-            elif not meaning.has(self.formula.score):
-                dropped.append(factor)
             else:
-                raise FormulaError(
-                    f"The factor {factor} cannot be compiled yet. Factorials and gamma functions "
-                    "are supported only in a factor that is free of the score."
-                )
+                (kept if meaning.has(*self.formula.scores) else dropped).append(factor)
         return sp.Mul(*kept), sp.Mul(*dropped)
 
     def require_nonnegative(self, kept: sp.Expr) -> None:
@@ -178,12 +174,12 @@ class _Density:
 
     def may_fail(self, need: sp.Expr) -> bool:
         """Whether a root, quotient or logarithm may lack a value. Cases keep their own."""
-        if need.has(sp.Piecewise, *_NO_CODE):
+        if need.has(sp.Piecewise, *_COUNTING):
             return False
         return self.signs(need.args[0]) != POSITIVE
 
     def loss(self, product: sp.Expr) -> sp.Expr:
-        product = self._opened(product)
+        product = self._opened(in_factorials(product))
         number, rest = product.as_independent(*product.free_symbols, as_Add=False)
         bases = {power.base for power in rest.atoms(sp.Pow) if not power.exp.is_Integer}
         log = expand_logs(
@@ -191,7 +187,7 @@ class _Density:
             lambda _: True,
             lambda base: base in bases or self.signs(base) <= NONNEGATIVE,
         )
-        return _collected(-log - _log_of_number(abs(number)), self.formula.score)
+        return _collected(-log - _log_of_number(abs(number)), self.formula.scores)
 
     def _opened(self, product: sp.Expr) -> sp.Expr:
         """With each factor written out that hides an exponential or a power of the label."""
@@ -209,12 +205,12 @@ class _Density:
         return sp.Mul(*factors)
 
 
-def _collected(total: sp.Expr, z: sp.Symbol) -> sp.Expr:
-    """With one term for each logarithm, and one for the score."""
+def _collected(total: sp.Expr, scores: tuple[sp.Symbol, ...]) -> sp.Expr:
+    """With one term for each logarithm, and one for each score."""
     multiples: dict[sp.Expr, list[sp.Expr]] = {}
     for term in sp.Add.make_args(total):
         factors = sp.Mul.make_args(term)
-        unit = next((f for f in factors if f == z or isinstance(f, sp.log)), term)
+        unit = next((f for f in factors if f in scores or isinstance(f, sp.log)), term)
         multiples.setdefault(unit, []).append(term)
     return sp.Add(
         *(
@@ -224,11 +220,11 @@ def _collected(total: sp.Expr, z: sp.Symbol) -> sp.Expr:
     )
 
 
-def _exponentials_apart(expr: sp.Expr, z: sp.Symbol) -> sp.Expr:
+def _exponentials_apart(expr: sp.Expr, scores: tuple[sp.Symbol, ...]) -> sp.Expr:
     """(y e^-z)^k as y^k e^(-kz), for which the stabiliser finds accurate forms."""
 
     def apart(power: sp.Pow) -> sp.Expr:
-        rest, growth = power.base.as_independent(z, as_Add=False)
+        rest, growth = power.base.as_independent(*scores, as_Add=False)
         is_split = isinstance(growth, sp.exp)
         return rest**power.exp * sp.exp(power.exp * growth.exp) if is_split else power
 
@@ -255,11 +251,11 @@ def _may_hold(condition: sp.Basic, box: Box) -> bool:
 def _factors(expr: sp.Expr) -> Iterator[sp.Expr]:
     """With what the terms of a mixture share taken out, and exp(a - lgamma(b)) taken apart."""
     for factor in sp.Mul.make_args(expr):
-        if factor.is_Add and factor.has(*_NO_CODE):
+        if factor.is_Add and factor.has(*_COUNTING):
             shared = sp.Mul(*set.intersection(*(set(_factors(t)) for t in factor.args)))
             yield from (*sp.Mul.make_args(shared), sp.Add(*(t / shared for t in factor.args)))
         elif isinstance(factor, sp.exp):
-            yield from map(sp.exp, factor.exp.as_independent(*_NO_CODE, as_Add=True))
+            yield from map(sp.exp, factor.exp.as_independent(*_COUNTING, as_Add=True))
         else:
             yield factor
 

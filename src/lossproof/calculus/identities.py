@@ -13,6 +13,7 @@ from lossproof.algebra.cells import Cell, explore
 from lossproof.calculus.witness import Points
 from lossproof.document import Chain, Status
 from lossproof.formula.domain import Domain
+from lossproof.formula.functions import elementary, in_factorials, lgamma
 from lossproof.formula.pieces import KINKS, substitute
 
 Meanings = Mapping[sp.Expr, sp.Expr]  # of names, and of functions such as ℓ(z)
@@ -131,11 +132,14 @@ def _opened(expr: sp.Basic, names: Meanings) -> sp.Basic:
 
 def _without_counts(expr: sp.Basic, box: Box) -> tuple[sp.Basic, Box]:
     """Each factorial, or the like, that does not move with the score as a positive unknown."""
-    expr = expr.replace(sp.loggamma, lambda x: sp.log(sp.gamma(x)))
-    counts = {c: sp.Dummy(real=True) for c in expr.atoms(*_COUNTS) if not c.has(box.score)}
+    expr = expr.replace(lgamma, lambda x: sp.log(sp.gamma(x)))
+    moving = {box.score, *(x for slope in expr.atoms(sp.Derivative) for x in slope.variables)}
+    counts = {
+        c: sp.Dummy(real=True) for c in expr.atoms(*_COUNTS) if c.free_symbols.isdisjoint(moving)
+    }
     for unknown in counts.values():
         box = box.where(unknown, Domain(low=0))
-    return _opened(expr, counts), box
+    return elementary(in_factorials(_opened(expr, counts)), _COUNTS), box
 
 
 @functools.lru_cache(maxsize=1024)

@@ -20,9 +20,10 @@ from lossproof.formula.functions import FUNCTIONS, Atom, Phi, opened, printed
 from lossproof.formula.reading import put_in
 
 ATOMS = {head: printed(head) for head in FUNCTIONS if issubclass(head, Atom)}
-# Those whose slopes are derived. That of Φ is φ by definition, and erfc is as basic as erf.
+# The slope of Φ is φ by definition, and the others are as basic as what defines them here.
+_BASIC = (Phi, sp.erfc, sp.gamma, sp.factorial, sp.asin, sp.acos)
 DERIVED: list[sp.FunctionClass] = [
-    h for h, row in FUNCTIONS.items() if row.definition and h not in (Phi, sp.erfc)
+    h for h, row in FUNCTIONS.items() if row.definition and h not in _BASIC
 ]
 MAX_LINE = 160  # the length of a line that is still worth reading
 

@@ -7,14 +7,14 @@ import math
 from collections.abc import Iterator, Mapping
 
 import sympy as sp
-from flint import arb, fmpq
+from flint import arb, ctx, fmpq
 
 from lossproof.algebra.box import Box
 from lossproof.algebra.sampling import generic_point
-from lossproof.formula.functions import Atom
+from lossproof.formula.functions import PARTIAL, Atom, Polygamma
 from lossproof.formula.reading import Formula
 from lossproof.guard import working_precision
-from lossproof.oracle.balls import holds
+from lossproof.oracle.balls import enclose, holds
 
 PRECISION = 512
 DIGITS = 30  # to which the two sides of a step must agree
@@ -88,6 +88,8 @@ class Point:
         if expr.is_Pow:  # Arb's own power fails on a ball round 0
             whole = expr.exp.is_Integer and expr.exp.p > 0
             return math.prod([first] * expr.exp.p, start=arb(1)) if whole else first ** rest[0]
+        if isinstance(expr, Polygamma) or expr.func in PARTIAL:
+            return enclose(expr.func(_X), {_X: first}, ctx.prec)
         if isinstance(expr, Atom):
             return Point({_X: first}, {})._ball(_definition(expr.func))
         if isinstance(expr, sp.Abs | sp.sign):

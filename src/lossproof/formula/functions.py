@@ -1,7 +1,8 @@
 """The table of smooth functions. All that is known of each stands in its row.
 
-exp, log, atan and erf are primitive. Any other function has a definition in those, from which its
-series and its asymptotics follow. The oracle keeps a table of its own.
+exp, log, atan, erf, sin, cos, and lgamma with its derivatives are primitive. Any other function has
+a definition in those, from which its series and its asymptotics follow. The oracle keeps a table of
+its own.
 """
 
 import math
@@ -12,7 +13,9 @@ from fractions import Fraction
 import sympy as sp
 from sympy.printing.printer import Printer
 
+from lossproof.errors import FormulaError
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.sizes import MAX_FACTORIAL
 
 Rule = Callable[[sp.Expr], sp.Expr]
 
@@ -46,8 +49,9 @@ class Function:
     slope: Rule  # in the form that a textbook prints
     definition: Rule | None = None
     is_partial: bool = False  # undefined somewhere, so that only a hand-out keeps it folded
+    needs_positive: bool = False  # whether it is primitive, and has values only to the right of 0
     values: Domain = REALS  # holds its range
-    direction: int = 1  # strictly rising or falling; for an even function, to the right of 0
+    direction: int = 1  # strictly rising or falling, or else 0; if it is even, to the right of 0
     exact: tuple[int, Fraction] | None = None  # one argument, and the value there
     mirror: tuple[int, int] | None = None  # (c, s) with f(-x) = c + s f(x)
     inverse: Rule | None = None
@@ -94,11 +98,45 @@ class Atom(sp.Function):
     def _latex(self, printer: Printer, exp: str | None = None) -> str:
         """So that a notebook shows σ."""
         name = "sigma" if isinstance(self, sigmoid) else printed(self.func).replace("log_", "log")
-        name = {"φ": "varphi", "Φ": "Phi"}.get(name, name)
+        name = {"φ": "varphi", "Φ": "Phi"}.get(name, name).replace("ψ", "psi")
         call = printer._print_Function(sp.Function(name)(*self.args))
         return f"{call}^{{{exp}}}" if exp else str(call)
 
     _numpycode = _mpmathcode = _pythoncode = _as_definition  # so that users can lambdify results
+
+
+class Polygamma(Atom):
+    """lgamma, whose `order` is -1, or a derivative of it. SymPy's take that as an argument."""
+
+    order: int
+
+    @classmethod
+    def eval(cls, x: sp.Expr) -> sp.Expr | None:
+        if x.is_number and x.is_extended_nonpositive:
+            return sp.nan
+        is_known = cls.order < 0 and (2 * x).is_Integer and x <= MAX_FACTORIAL + 1
+        return sp.log(sp.gamma(x)) if is_known else None
+
+    @classmethod
+    def definition(cls, x: sp.Expr) -> sp.Expr:
+        """In SymPy's functions, for numbers and for lambdify."""
+        if cls.order < 0:
+            return sp.loggamma(x, evaluate=False)
+        return sp.polygamma(cls.order, x, evaluate=False)
+
+    def _eval_rewrite(self, rule: object, args: tuple[sp.Expr], **hints: object) -> sp.Expr:
+        return self.func(*args)
+
+    def _eval_is_real(self) -> bool:
+        return True  # wherever it has a value, so that SymPy reads log Γ(x) as lgamma(x)
+
+    def _eval_is_extended_positive(self) -> None:
+        return None
+
+
+def polygamma(order: int) -> type[Polygamma]:
+    """lgamma for -1, digamma for 0, and so on."""
+    return POLYGAMMAS[order + 1]
 
 
 def _atom(name: str) -> type[Atom]:
@@ -110,6 +148,45 @@ _0, _1 = Fraction(0), Fraction(1)
 _POSITIVE, _UNIT, _SIGNED_UNIT = Domain(_0), Domain(_0, _1), Domain(-_1, _1)
 _HALF_PI = Fraction("1.5707963267949")  # rounded up
 _PEAK = Fraction(2, 5)  # above that of the normal density
+_LEAST_LGAMMA = Fraction("-0.12148629053585")  # rounded down
+_WAVE = Domain(-_1, _1, True, True)
+_HIGHEST_POLYGAMMA = 16  # expansions and proofs differentiate a Hessian several times more
+_NAMED = {-1: "lgamma", 0: "digamma", 1: "trigamma"}
+
+POLYGAMMAS: tuple[type[Polygamma], ...] = tuple(
+    type(_NAMED.get(n, f"polygamma{n}"), (Polygamma,), {"__module__": __name__, "order": n})
+    for n in range(-1, _HIGHEST_POLYGAMMA + 1)
+)
+globals().update({head.__name__: head for head in POLYGAMMAS})  # where a pickle looks for them
+lgamma, digamma, trigamma = POLYGAMMAS[:3]
+
+
+def _polygamma_row(order: int) -> Function:
+    """From trigamma on, each keeps one sign and tends to 0, and the next has the other sign."""
+    slope = POLYGAMMAS[order + 2] if order < _HIGHEST_POLYGAMMA else _beyond_the_table
+    return Function(
+        slope=slope,
+        needs_positive=True,
+        values=_POSITIVE if order % 2 else Domain(high=_0) if order else REALS,
+        direction=(-1) ** order,
+        printed=f"ψ_{order}" if order else "ψ",
+    )
+
+
+def _beyond_the_table(x: sp.Expr) -> sp.Expr:
+    raise FormulaError(f"Derivatives of digamma are known up to order {_HIGHEST_POLYGAMMA}.")
+
+
+def _wave(name: str, first: int) -> Taylor:
+    def coefficient(j: int) -> Fraction:
+        return (-_1) ** j / math.factorial(2 * j + first)
+
+    return Taylor(name, f"{name}(x)", coefficient, first, 2, (1, 2))
+
+
+def _arcsine(x: sp.Expr) -> sp.Expr:
+    """By the half angle, so that it has a value at both ends."""
+    return 2 * sp.atan(x / (1 + sp.sqrt(1 - x**2)))
 
 
 def _bell(x: sp.Expr) -> sp.Expr:
@@ -126,6 +203,7 @@ FUNCTIONS: dict[type[sp.Function], Function] = {
     ),
     sp.log: Function(
         slope=lambda x: 1 / x,
+        needs_positive=True,
         exact=(1, _0),
         inverse=sp.exp,
         is_integral=True,
@@ -160,6 +238,63 @@ FUNCTIONS: dict[type[sp.Function], Function] = {
             lambda x: sp.exp(-(x**2)) / x,
             lambda k: -sp.factorial2(2 * k - 1) / (-2) ** k / sp.sqrt(sp.pi),
         ),
+    ),
+    sp.sin: Function(
+        slope=sp.cos, values=_WAVE, direction=0, exact=(0, _0), mirror=ODD, series=_wave("sin", 1)
+    ),
+    sp.cos: Function(
+        slope=lambda x: -sp.sin(x),
+        values=_WAVE,
+        direction=0,
+        exact=(0, _1),
+        mirror=EVEN,
+        series=_wave("cos", 0),
+    ),
+    lgamma: Function(slope=digamma, needs_positive=True, values=Domain(_LEAST_LGAMMA), direction=0),
+    **{head: _polygamma_row(head.order) for head in POLYGAMMAS[1:]},
+    sp.gamma: Function(
+        slope=lambda x: sp.gamma(x) * digamma(x),
+        definition=lambda x: sp.exp(lgamma(x)),
+        is_partial=True,
+        values=_POSITIVE,
+        direction=0,
+        printed="Γ",
+        rule="Γ′ = Γ ψ",
+    ),
+    sp.factorial: Function(
+        slope=lambda x: sp.factorial(x) * digamma(x + 1),
+        definition=lambda x: sp.exp(lgamma(x + 1)),
+        is_partial=True,
+        values=_POSITIVE,
+        direction=0,
+    ),
+    sp.tan: Function(
+        slope=lambda x: 1 + sp.tan(x) ** 2,
+        definition=lambda x: sp.sin(x) / sp.cos(x),
+        is_partial=True,
+        direction=0,
+        mirror=ODD,
+    ),
+    sp.cot: Function(
+        slope=lambda x: -1 - sp.cot(x) ** 2,
+        definition=lambda x: sp.cos(x) / sp.sin(x),
+        is_partial=True,
+        direction=0,
+        mirror=ODD,
+    ),
+    sp.asin: Function(
+        slope=lambda x: 1 / sp.sqrt(1 - x**2),
+        definition=_arcsine,
+        is_partial=True,
+        mirror=ODD,
+        printed="arcsin",
+    ),
+    sp.acos: Function(
+        slope=lambda x: -1 / sp.sqrt(1 - x**2),
+        definition=lambda x: sp.pi / 2 - _arcsine(x),
+        is_partial=True,
+        direction=-1,
+        printed="arccos",
     ),
     sp.erfc: Function(
         slope=lambda x: -_bell(x),
@@ -300,5 +435,17 @@ def elementary(expr: sp.Expr, kinds: type | tuple[type, ...] = Atom) -> sp.Expr:
     return expr.replace(lambda e: isinstance(e, kinds), lambda e: opened(e.func, *e.args))
 
 
+def in_factorials(expr: sp.Expr) -> sp.Expr:
+    """A binomial coefficient has two arguments, and so no row of its own."""
+    return expr.replace(
+        sp.binomial, lambda n, k: sp.factorial(n) / (sp.factorial(k) * sp.factorial(n - k))
+    )
+
+
+def logarithm(x: sp.Expr) -> sp.Expr:
+    return lgamma(*x.args) if isinstance(x, sp.gamma) else sp.log(x)
+
+
+OF_POSITIVES = heads(lambda row: row.needs_positive)
 PARTIAL = heads(lambda row: row.is_partial)
 WITH_A_ROOT = heads(lambda row: row.root is not None)

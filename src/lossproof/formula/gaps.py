@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
+from lossproof.formula.functions import OF_POSITIVES
+
 
 def of_logarithm(x: sp.Expr) -> list[sp.Expr]:
     return [] if x.is_number or x.is_positive else [sp.log(x, evaluate=False)]
@@ -32,7 +34,7 @@ def needs(expr: sp.Basic) -> Iterator[sp.Expr]:
         return
     for arg in expr.args:
         yield from needs(arg)
-    if isinstance(expr, sp.log):
+    if isinstance(expr, OF_POSITIVES):
         yield from of_logarithm(*expr.args)
     elif isinstance(expr, sp.Pow):
         yield from of_power(*expr.args)

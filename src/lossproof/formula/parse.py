@@ -14,14 +14,15 @@ from lossproof.formula import functions, gaps, sizes
 from lossproof.formula.coverage import covers
 from lossproof.formula.domain import Domain
 from lossproof.formula.grammar import Part, Phrase, parts, trees
-from lossproof.formula.lexicon import CALLABLE, CONSTANTS, COUNTING, EXTREMES, FUNCTIONS, symbol
+from lossproof.formula.lexicon import CALLABLE, CONSTANTS, EXTREMES, FUNCTIONS, NAMES, symbol
 from lossproof.formula.scanning import is_latex
 from lossproof.formula.speller import Speller
 from lossproof.formula.spelling import RESERVED, pointing
 from lossproof.formula.typography import Tokens, typeset
 from lossproof.formula.vocabulary import Vocabulary
 
-_PARTIAL = {head.__name__: head for head in functions.PARTIAL}
+_PARTIAL = {NAMES[head]: head for head in functions.PARTIAL}
+_COUNTING = {"factorial": sp.factorial, "Gamma": sp.gamma, "binomial": sp.binomial}
 _OPERATORS = {
     "+": operator.add,
     "-": operator.sub,
@@ -177,10 +178,8 @@ class _Reader:
             return EXTREMES[name](*args, evaluate=all(arg.is_number for arg in args))
         if len(args) != 1 + (name == "binomial"):
             head.fail(f"{name} takes {'two arguments' if name == 'binomial' else 'one argument'}.")
-        if name in COUNTING:
-            if any(arg.is_number and abs(arg) > sizes.MAX_FACTORIAL for arg in args):
-                head.fail(sizes.TOO_LARGE)
-            return COUNTING[name](*args, evaluate=all(arg.is_number for arg in args))
+        if name in _COUNTING:
+            return self.counted(head, args)
         if name in ("exp", "expm1") and (problem := sizes.power_problem(sp.E, args[0])):
             head.fail(problem)
         if name == "sqrt":
@@ -190,7 +189,18 @@ class _Reader:
         elif name in _PARTIAL and not self.folded:
             self.needs += gaps.needs(result := functions.opened(_PARTIAL[name], args[0]))
             return result
-        return FUNCTIONS[name](args[0])
+        result = FUNCTIONS[name](args[0])
+        self.needs += gaps.needs(result) if isinstance(result, functions.Polygamma) else ()
+        return result
+
+    def counted(self, head: Part, args: list[sp.Expr]) -> sp.Expr:
+        if any(arg.is_number and abs(arg) > sizes.MAX_FACTORIAL for arg in args):
+            head.fail(sizes.TOO_LARGE)
+        result = _COUNTING[head.text](*args, evaluate=all(arg.is_number for arg in args))
+        if not self.folded:
+            result = functions.elementary(functions.in_factorials(result), functions.PARTIAL)
+            self.needs += gaps.needs(result)
+        return result
 
     def condition(self, part: Part, depth: int) -> sp.Basic:
         if depth > sizes.MAX_DEPTH:

@@ -6,7 +6,7 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from lossproof.errors import FormulaError
-from lossproof.formula.lexicon import COUNTING, symbol
+from lossproof.formula.lexicon import NAMES, symbol
 from lossproof.formula.spelling import RESERVED
 
 # What Python makes of \alpha, \beta, \frac, \vert, \tanh or \right in a string that is not raw
@@ -41,8 +41,7 @@ class FormulaPrinter(StrPrinter):
     _print_Max = _print_Min = _print_Abs
 
     def _print_Function(self, expr: sp.Function) -> str:
-        names = {head: name for name, head in COUNTING.items()}
-        return f"{names.get(expr.func, expr.func.__name__)}({self.stringify(expr.args, ', ')})"
+        return f"{NAMES.get(expr.func, expr.func.__name__)}({self.stringify(expr.args, ', ')})"
 
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
         *cases, (last, otherwise) = expr.args

@@ -15,8 +15,8 @@ from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.functions import PARTIAL, elementary
-from lossproof.formula.lexicon import CALLABLE, COUNTING, symbol
+from lossproof.formula.functions import PARTIAL, elementary, in_factorials
+from lossproof.formula.lexicon import CALLABLE, symbol
 from lossproof.formula.parse import Meanings, Parsed, as_written, parse_with
 from lossproof.formula.printing import as_text
 from lossproof.formula.recipe import CUSTOM, Recipe
@@ -125,7 +125,10 @@ class Formula:
     @property
     def meanings(self) -> dict[sp.Symbol, sp.Expr]:
         """Each defined name in the symbols of the signature alone."""
-        return {name: elementary(x, PARTIAL) for name, x in put_in(self.definitions).items()}
+        return {
+            name: elementary(in_factorials(x), PARTIAL)
+            for name, x in put_in(self.definitions).items()
+        }
 
     def in_score(self, score: sp.Symbol) -> "Formula":
         """The same loss as one of `score` alone, with the other scores as parameters."""
@@ -284,16 +287,13 @@ def follow(recipe: Recipe) -> Formula:
     )
     if recipe.density:  # `calculus.density.expanded` takes the logarithm apart
         return replace(formula, written=-sp.log(written), expr=-sp.log(expr), density=written)
-    return compilable(formula)
+    return without_binomials(formula)
 
 
-def compilable(formula: Formula) -> Formula:
-    if formula.expr.has(*COUNTING.values()):
-        raise FormulaError(
-            "Factorials, Γ and binomial coefficients are not supported yet, except as factors of a "
-            "density that are free of the score. Leave out any term that is free of the score."
-        )
-    return formula
+def without_binomials(formula: Formula) -> Formula:
+    """Only a density keeps them, since it may drop them whole."""
+    definitions = {name: in_factorials(value) for name, value in formula.definitions.items()}
+    return replace(formula, written=in_factorials(formula.written), definitions=definitions)
 
 
 def _own_names(*given: object) -> set[str]:

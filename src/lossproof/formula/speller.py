@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from lossproof.formula import sizes
 from lossproof.formula.grammar import Part, Phrase, first, parts
-from lossproof.formula.lexicon import INVERSES, SHORTHANDS
+from lossproof.formula.lexicon import CIRCULAR, INVERSES, ORDERS, SHORTHANDS
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token
 from lossproof.formula.spelling import RESERVED
 
@@ -297,13 +297,20 @@ class Speller:
 
     def _function(self, head: Token, power: list[Part], arguments: list[str]) -> Plain:
         name, exponent = head.text, "".join(self.value(p).at(Precedence.ATOM) for p in power)
+        if name == "digamma" and re.fullmatch(r"\(+\d\)+", exponent):  # ψ⁽¹⁾
+            name, arguments, exponent = "polygamma", [exponent.strip("()"), *arguments], ""
+        if name == "polygamma":
+            order, *arguments = arguments
+            if order not in map(str, range(len(ORDERS))):
+                head.fail(f"Write polygamma(n, x) with a whole n from 0 to {len(ORDERS) - 1}.")
+            name = ORDERS[int(order)]
         if exponent == "(-1)" and name in INVERSES:
             name, exponent = INVERSES[name], ""
         elif exponent.startswith(("(-", "((")):
             head.fail("This may be a power, an inverse or a derivative. Write it out.")
         text = f"{name}({', '.join(arguments)})"
         if name in SHORTHANDS:
-            if len(arguments) != (count := SHORTHANDS[name].count("{")):
+            if len(arguments) != (count := len({*re.findall(r"{\d}", SHORTHANDS[name])})):
                 head.fail(f"{name} takes {count} argument{'s' * (count > 1)}.")
             text = SHORTHANDS[name].format(*arguments)
         elif name.startswith("log_"):
@@ -351,7 +358,7 @@ def _ends_argument(name: str, after: Token) -> bool:
     """log p log q and sinh z cosh z are products, but log p σ(z) may be one logarithm."""
     if after.kind not in _CALLS:
         return False
-    return _is_log(after.text) or (not _is_log(name) and after.text in RESERVED)
+    return _is_log(after.text) or (not _is_log(name) and after.text in (*RESERVED, *CIRCULAR))
 
 
 def _is_log(name: str) -> bool:

@@ -10,10 +10,12 @@ from typing import NoReturn
 
 from lossproof.formula import sizes
 from lossproof.formula.lexicon import (
+    BETAS,
     CALLABLE,
     CONSTANTS,
     LETTER_FUNCTIONS,
     OFTEN_FUNCTIONS,
+    PSIS,
     UNSUPPORTED,
     function_called,
 )
@@ -197,11 +199,9 @@ class _Sorter:
 
     def _function(self, word: Token, rest: list[Token]) -> Token | None:
         name, operand = word.name, _operand(rest)
-        called = (
-            name
-            if self._base(word, rest) or (name == "tan" and _is_inverse(rest))
-            else function_called(name)
-        )
+        called = name if self._base(word, rest) else function_called(name)
+        if special := self._letter_as_function(name, rest):
+            return Token("FUNCTION", special, word.column, word.gap, word.style)
         if name in self.words.declared and name not in RESERVED:
             return None
         if called == "sum" and not self.words.sums.is_over_classes:
@@ -219,6 +219,18 @@ class _Sorter:
         is_call = operand is not None and operand.kind == "GROUP" and operand.text != "||"
         kind = "FUNCTION" if is_call else "OPERATOR"
         return Token(kind, called or name, word.column, word.gap, word.style)
+
+    def _letter_as_function(self, name: str, rest: list[Token]) -> str | None:
+        """B(a, b) and ψ(a), where no product and no number such as ψ(x) can be meant."""
+        bracket, words = _operand(rest), self.words
+        if not (bracket and _is_bracket(bracket)) or name in words.arguments:
+            return None
+        if _are_features(inside := names_in(bracket), words):
+            return None
+        if name in BETAS and any(token.kind == "COMMA" for token in bracket.inside):
+            return None if name in words.declared and _of_scores(inside, words) else "Beta"
+        has_order = _is_power(rest) and [token.text for token in rest[1].inside] == ["()"]  # ψ⁽¹⁾
+        return None if name in (words.declared if has_order else words.known) else PSIS.get(name)
 
     def _require_no_number(self, word: Token, rest: list[Token]) -> None:
         """σ²(y - z) may be a variance times a bracket."""
@@ -261,12 +273,10 @@ class _Sorter:
                 f"another name for this, or write a product as {name}*(...)."
             )
         is_letter = len(stem.rstrip("0123456789")) == 1 or stem in (*GREEK, "ell")
-        if inside and (is_letter or name in words.declared):
-            is_of_features = _stem(inside[0]) in "xX" and not (words.alone | words.declared) & {
-                *inside
-            }
-            if is_of_features or (name in words.declared - words.roles and _of(inside, words)):
-                return True
+        if (is_letter or name in words.declared) and _are_features(inside, words):
+            return True
+        if name in words.declared - words.roles and _of_scores(inside, words):
+            return True
         is_often = stem in OFTEN_FUNCTIONS or word.text in ("gamma", "beta", "zeta")
         is_often |= is_condition(bracket) and stem in ("delta", "p")
         signs = [t for t in bracket.inside[1:] if t.kind in ("SIGN", "RELATION")]
@@ -286,9 +296,14 @@ class _Sorter:
         return stem if is_row and stem in self.words.declared else word.name
 
 
-def _of(names: tuple[str, ...], words: Vocabulary) -> bool:
+def _are_features(names: tuple[str, ...], words: Vocabulary) -> bool:
+    """Whether these are the x of an f(x), which occurs nowhere else."""
+    return bool(names) and _stem(names[0]) in "xX" and not (words.alone | words.declared) & {*names}
+
+
+def _of_scores(names: tuple[str, ...], words: Vocabulary) -> bool:
     """Whether p(z) only says what the defined p depends on."""
-    return {*map(_stem, names)} <= (words.scores or {SCORE})
+    return bool(names) and {*map(_stem, names)} <= (words.scores or {SCORE})
 
 
 def _stem(name: str) -> str:

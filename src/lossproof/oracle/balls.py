@@ -1,18 +1,22 @@
 """Expressions as straight-line programs over Arb balls, with their own derivatives."""
 
 import functools
+import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 
 import sympy as sp
-from flint import arb, ctx, fmpq
+from flint import arb, arb_series, ctx, fmpq
 
 from lossproof import effort
-from lossproof.formula.functions import PARTIAL, Atom, opened
+from lossproof.formula.functions import PARTIAL, POLYGAMMAS, Atom, Polygamma, opened
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
 
 NAN = arb.nan()
+_USUAL_TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
+_NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
 
 
 class Tighter(sp.Function):
@@ -52,6 +56,24 @@ def _expm1(x: arb) -> arb:
     return _exp(x) - 1 if x > 1e4 else x.expm1()
 
 
+def _polygamma(order: int, x: arb) -> arb:
+    """Only to the right of 0."""
+    if not (x.is_finite() and x > 0):
+        return NAN
+    if order < 0:
+        return x.lgamma()
+    if order + 1 >= _USUAL_TERMS or x.rel_accuracy_bits() < _NARROW:
+        sign = (-1) ** (order + 1)
+        return sign * math.factorial(order) * arb(order + 1).zeta(x) if order else x.digamma()
+    return _lgamma_series(x.mid(), x.rad(), ctx.prec)[order + 1] * math.factorial(order + 1)
+
+
+@functools.lru_cache(maxsize=64)
+def _lgamma_series(middle: arb, radius: arb, precision: int) -> arb_series:
+    """One call gives several orders for about the price of one."""
+    return arb_series([arb(middle, radius), 1], prec=_USUAL_TERMS).lgamma()
+
+
 _OPERATIONS: dict[str, Callable[..., arb]] = {
     "add": operator.add,
     "mul": operator.mul,
@@ -63,6 +85,8 @@ _OPERATIONS: dict[str, Callable[..., arb]] = {
     "expm1": _expm1,
     **{f: _finite(getattr(arb, f)) for f in ("log", "log1p")},
     **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "asinh", "atan", "erf")},
+    **{f: _finite(getattr(arb, f)) for f in ("sin", "cos")},
+    **{f.__name__: functools.partial(_polygamma, f.order) for f in POLYGAMMAS},
 }
 
 _X = sp.Dummy(real=True)
@@ -77,6 +101,9 @@ _SLOPES = {
     "tanh": sp.cosh(_X) ** -2,
     "asinh": (1 + _X**2) ** -sp.S.Half,
     "atan": 1 / (1 + _X**2),
+    "sin": sp.cos(_X),
+    "cos": -sp.sin(_X),
+    **{f.__name__: following(_X) for f, following in itertools.pairwise(POLYGAMMAS)},
     "erf": 2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
     "erfc": -2 * sp.exp(-(_X**2)) / sp.sqrt(sp.pi),
 }
@@ -127,7 +154,7 @@ class Tape:
             return x
         if expr.is_Atom:
             return self._line(expr)
-        if isinstance(expr, Atom) or expr.func in PARTIAL:
+        if (isinstance(expr, Atom) and not isinstance(expr, Polygamma)) or expr.func in PARTIAL:
             return self.record(opened(expr.func, *expr.args))
         args = [self.record(arg, x) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:
