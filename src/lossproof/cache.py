@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -29,27 +30,49 @@ def load(formula: Formula) -> tuple[Program, Report, str] | None:
         measured, stored = text.split("\n")
         program = storage.loads(stored, parse)
         if seal == _digest(text, source := module_source(formula, lowered(program))):
-            reports = json.loads(measured)["report"]
-            return program, Report({name: KernelReport(**k) for name, k in reports.items()}), source
+            return program, _report(measured), source
     return None
 
 
 def store(formula: Formula, program: Program, report: Report, source: str) -> None:
-    measured = json.dumps({"report": dataclasses.asdict(report)["kernels"]})
-    text = f"{measured}\n{storage.dumps(program, as_text)}"
-    path = _path(formula)
+    text = f"{_written(report)}\n{storage.dumps(program, as_text)}"
+    _write(_path(formula), f"{_digest(text, source)}\n{text}")
+
+
+def remembered(verify: Callable[[], Report], formula: Formula, *setting: str) -> Report:
+    """What `verify` found before in this same setting: a module's source and what runs it."""
+    path = _path(formula, *setting)
+    with contextlib.suppress(Exception):
+        seal, text = path.read_text("utf-8").split("\n")
+        if seal == _digest(text):
+            return _report(text)
+    text = _written(report := verify())
+    _write(path, f"{_digest(text)}\n{text}")
+    return report
+
+
+def _written(report: Report) -> str:
+    return json.dumps({"report": dataclasses.asdict(report)})
+
+
+def _report(text: str) -> Report:
+    fields = json.loads(text)["report"]
+    kernels = {name: KernelReport(**k) for name, k in fields.pop("kernels").items()}
+    return Report(kernels, **fields)
+
+
+def _write(path: Path, text: str) -> None:
     with contextlib.suppress(OSError):  # without a cache, it only takes longer next time
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (draft := Path(folder, path.name)).write_text(
-                f"{_digest(text, source)}\n{text}", "utf-8"
-            )
+            (draft := Path(folder, path.name)).write_text(text, "utf-8")
             draft.replace(path)
 
 
-def _path(formula: Formula) -> Path:
+def _path(formula: Formula, *setting: str) -> Path:
     folder = os.environ.get("LOSSPROOF_CACHE") or platformdirs.user_cache_dir("lossproof")
-    return Path(folder, _digest(_version(), repr(formula.recipe), formula.format.name)[:32])
+    key = _digest(_version(), repr(formula.recipe), formula.format.name, *setting)
+    return Path(folder, key[:32])
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from lossproof.formula import relations
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.printing import as_text
 from lossproof.formula.reading import Formula
+from lossproof.program.kernelset import Program, places
 
 
 def statement(formula: Formula) -> list[str]:
@@ -15,6 +16,18 @@ def statement(formula: Formula) -> list[str]:
     loss = formula.text if formula.density is None else as_text(formula.written)
     definitions = (f"{name} = {text}" for name, text in formula.recipe.let)
     return [line for text in (loss, *definitions, *formula.assume) for line in wrapped(text)]
+
+
+def predicted(formula: Formula, program: Program) -> str:
+    """The docstring of the function `prediction`, or nothing where there is none."""
+    y, greatest = formula.label, float(max(formula.label_values, default=1))
+    return {
+        None: "",
+        "probability": f"The probability that {y} is {greatest:g}.",
+        "mean": f"The mean of {y}.",
+        "best label": f"The {y} for which each score is the best.",
+        "given": "The prediction that was given with the loss.",
+    }[program.facts.predicts if "prediction" in program.kernels else None]
 
 
 def domain_tests(formula: Formula, library: str) -> dict[str, tuple[str, str]]:
@@ -28,6 +41,15 @@ def domain_tests(formula: Formula, library: str) -> dict[str, tuple[str, str]]:
 
 def relation_tests(formula: Formula) -> dict[str, tuple[tuple[str, ...], str]]:
     return dict(map(_relation_test, formula.relations))
+
+
+def upper_triangle(program: Program) -> list[list[int]]:
+    """For each entry of the Hessian, which of its distinct terms it is."""
+    terms = {
+        place: i for i, key in enumerate(program.results(["hessian"])) for place in places(key)
+    }
+    size = range(len(program.results(["gradient"])))
+    return [[terms[row, column] for column in size] for row in size]
 
 
 def _domain_test(name: str, domain: Domain, library: str) -> tuple[str, str]:

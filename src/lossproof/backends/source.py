@@ -51,6 +51,9 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(literal=literal, entries=entries, listed=listed)
+TEMPLATES.filters.update(
+    annotated=lambda name, kind: f"{name}: {kind}", prefixed=lambda name, prefix: prefix + name
+)
 
 
 def excerpt(module: ModuleType, names: Iterable[str] | None = None) -> str:

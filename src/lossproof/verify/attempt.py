@@ -17,6 +17,7 @@ from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.kernelset import Program, Result, kernel_of, places
 from lossproof.program.primitives import _is_extreme
+from lossproof.program.tree import Tree
 from lossproof.runtime import Array, Kernels
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
@@ -53,9 +54,7 @@ class Attempt:
             )
             self.plan = planner.plan()
             progress("Verifying against Arb")
-            points = draw(formula, _POINTS * min(len(self.oracle.continuous), 3), seed)
-            borders = border_points(self.plan.trees, points, formula)
-            self._refer(points + borders + root_points(self.oracle, points))
+            self._refer(probing_points(formula, self.oracle, self.plan.trees, seed))
             judge = Judge(self.reference.columns, formula.format)
             errors = self._errors(map(judge.floats, self.plan.graphs))
             if errors.max() <= PROMISED:
@@ -74,19 +73,18 @@ class Attempt:
         computed = self._run(kernels) if is_float64 else self._simulated(program)
         found: dict[Result, KernelReport] = {}
         for order, (result, entries) in enumerate(zip(self.results, computed, strict=True)):
-            distinct = {x.tobytes(): x for x in entries}.values()
-            errors = np.max([reference.errors(order, x, ACCEPTED) for x in distinct], axis=0)
+            errors = reference.worst_errors(order, entries)
             found[result] = reference.report(order, errors)
             failed |= errors > ACCEPTED
         if failed.any():
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
-            raise AccuracyError(message, Report(_by_kernel(found), message))
+            raise AccuracyError(message, Report(by_kernel(found), message))
         if is_float64 and not program.reach:  # the analysis is of plain float64
             for result, index in zip(self.results, self.oracle.indices, strict=True):
                 proved = proved_error(self.formula, self.expr, index, program.graphs[result])
                 found[result] = dataclasses.replace(found[result], proved=proved)
-        return _by_kernel(found)
+        return by_kernel(found)
 
     def _run(self, kernels: Kernels) -> Iterator[list[Array]]:
         """Each result, from the runtime and from the module, wherever it stands in their arrays."""
@@ -130,7 +128,13 @@ class Attempt:
         return len(inputs) == 1 or (len(readers) == 1 and readers[0].op in ("add", "sub"))
 
 
-def _by_kernel(reports: dict[Result, KernelReport]) -> dict[str, KernelReport]:
+def probing_points(formula: Formula, oracle: Oracle, trees: list[Tree], seed: int) -> list[Point]:
+    """From all over the domain, from both sides of each switch, and from beside double roots."""
+    points = draw(formula, _POINTS * min(len(oracle.continuous), 3), seed)
+    return points + border_points(trees, points, formula) + root_points(oracle, points)
+
+
+def by_kernel(reports: dict[Result, KernelReport]) -> dict[str, KernelReport]:
     """The worst of each kernel's entries. It is proved only if all of them are."""
     joined = {}
     for name, results in itertools.groupby(reports, kernel_of):

@@ -10,7 +10,7 @@ from flint import arb
 from lossproof.oracle.points import Point
 from lossproof.oracle.reference import ALLOWED, Oracle, Truth
 from lossproof.program.formats import Array, Mask
-from lossproof.verify.report import KernelReport
+from lossproof.verify.report import ACCEPTED, KernelReport
 
 Results = TypeVar("Results")
 
@@ -57,6 +57,11 @@ class Reference:
             errors[row] = error_at(self.truths[row], order, float(computed[row]))
             worst = max(worst, errors[row])
         return errors
+
+    def worst_errors(self, order: int, routes: Iterable[Array]) -> Array:
+        """At each point, over several ways to compute one result."""
+        distinct = {x.tobytes(): x for x in routes}.values()
+        return np.max([self.errors(order, x, ACCEPTED) for x in distinct], axis=0)
 
     def report(self, order: int, errors: Array) -> KernelReport:
         worst = int(np.argmax(errors))

@@ -15,7 +15,10 @@ ACCEPTED = 1e-12 / EPSILON
 ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
 
 # So that `print` works whatever the stream's encoding is.
-_IN_ASCII = str.maketrans({"ε": "eps", "Σ": "sum of", "∂": "d", "⁻": "^-", "⁵": "5", "²": "2"})
+_IN_ASCII = str.maketrans("⁵²³", "523") | str.maketrans(
+    {"ε": "eps", "Σ": "sum of", "∂": "d", "⁻": "^-"}
+)
+_EPSILONS = {"float64": "2⁻⁵²", "float32": "2⁻²³"}
 
 
 class Status(enum.StrEnum):
@@ -59,10 +62,12 @@ class KernelReport:
 class Report:
     kernels: dict[str, KernelReport]
     refusal: str | None = None  # why no code is given
+    dtype: str = "float64"
+    setting: str | None = None  # where the code was run, if not in NumPy
 
     @property
     def ok(self) -> bool:
-        """Whether every kernel is within 1e-12. Each one's `bound` says how much better it is."""
+        """Whether every kernel is within 4,500 ε, 1e-12 in float64. Its `bound` says more."""
         return self.refusal is None and all(
             k.status != Status.FAILED for k in self.kernels.values()
         )
@@ -80,7 +85,10 @@ class Report:
         return text.translate(_IN_ASCII)
 
     def _notes(self) -> Iterator[str]:
-        yield "Errors are in units of ε (|f| + Σ |x ∂f/∂x|), over continuous inputs x; ε is 2⁻⁵²."
+        unit = "ε (|f| + Σ |x ∂f/∂x|), over continuous inputs x"
+        yield f"Errors are in units of {unit}; ε is {_EPSILONS[self.dtype]}."
+        if self.setting:
+            yield self.setting
         if any(k.status == Status.PROVED for k in self.kernels.values()):
             yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
         if any(k.status == Status.MEASURED for k in self.kernels.values()):

@@ -6,13 +6,19 @@ from collections.abc import Sequence
 
 from lossproof.backends.names import Names, fresh, identifier
 from lossproof.backends.numpy.spellings import FUNCTIONS, spell
-from lossproof.backends.preamble import domain_tests, relation_tests, statement
+from lossproof.backends.preamble import (
+    domain_tests,
+    predicted,
+    relation_tests,
+    statement,
+    upper_triangle,
+)
 from lossproof.backends.source import TEMPLATES, excerpt, listed, wrapped
 from lossproof.backends.statements import body
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.program import primitives, unbounded, wide
-from lossproof.program.kernelset import DERIVATIVES, Program, Reach, described, places
+from lossproof.program.kernelset import DERIVATIVES, Program, Reach, described
 from lossproof.program.nodes import walk
 from lossproof.program.operations import OF_A_SERIES
 
@@ -62,7 +68,7 @@ def module_source(formula: Formula, program: Program) -> str:
         score_names=scores,
         label_names=labels,
         counts={name: len(program.results([name])) for name in program.kernels},
-        upper=_upper_triangle(program) if scores[1:] else None,
+        upper=upper_triangle(program) if scores[1:] else None,
         own={name: fresh(name, taken) for name in TRAINING_NAMES},
         intercept="Array" if scores[1:] else "float",
         penalty="l2_penalty" if "l2" in taken else "l2",
@@ -81,7 +87,7 @@ def module_source(formula: Formula, program: Program) -> str:
             if (value := getattr(program.facts, field.name)) != field.default
         },
         reach=program.reach,
-        predicts=predicts,
+        predicts=predicted(formula, program),
         kernels=kernels,
         wide_kernels=wide_kernels,
         tables=[(name, wrapped(s.about), s.coefficients) for s, name in names.tables.items()],
@@ -93,12 +99,3 @@ def module_source(formula: Formula, program: Program) -> str:
 def _limits(domain: Domain, served: Reach | None) -> tuple[float, float]:
     low, high = domain.float_limits()
     return (max(low, served[0]), min(high, served[1])) if served else (low, high)
-
-
-def _upper_triangle(program: Program) -> list[list[int]]:
-    """For each entry of the Hessian, which of its distinct terms it is."""
-    terms = {
-        place: i for i, key in enumerate(program.results(["hessian"])) for place in places(key)
-    }
-    size = range(len(program.results(["gradient"])))
-    return [[terms[row, column] for column in size] for row in size]
