@@ -17,6 +17,10 @@ class Format:
     max_exponent: int  # every finite number is below 2 to this power
 
     @property
+    def bits(self) -> int:
+        return 8 * struct.calcsize(self.code)
+
+    @property
     def epsilon(self) -> float:
         """The gap between 1 and the next number."""
         return 2.0 ** (1 - self.digits)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from lossproof.formats import FLOAT64, ByFormat, Format
+from lossproof.formats import FLOAT64, Format
 from lossproof.program import unbounded
 from lossproof.program.nodes import Node, literal, node, walk, with_args
-from lossproof.program.operations import BY_FUNCTION, OF_A_SERIES, OPERATIONS, gives
+from lossproof.program.operations import OF_A_SERIES, OPERATIONS, gives
+from lossproof.program.tracing import Traced, node_of
 
 
 def widened(roots: Sequence[Node]) -> dict[Node, Node]:
@@ -34,12 +33,12 @@ def narrowed(x: Node) -> Node:
 
 def flattened(roots: Sequence[Node], format: Format = FLOAT64) -> list[Node]:
     """With each call replaced by its own steps, which rest on `frexp` and `ldexp`."""
-    done: dict[Node, _Traced] = {}
+    done: dict[Node, Traced] = {}
     for x in walk(roots):
         args = [done[arg] for arg in x.args]
         is_call = x.op == "call"
-        done[x] = x.data(*args) if is_call else _Traced(with_args(x, map(_node, args)))
-    traced, settled = [_node(done[root]) for root in roots], dict[Node, Node]()
+        done[x] = x.data(*args) if is_call else Traced(with_args(x, map(node_of, args)))
+    traced, settled = [node_of(done[root]) for root in roots], dict[Node, Node]()
     for x in walk(traced):
         own = literal(x.data(format)) if x.op == "rule" else None
         settled[x] = own or with_args(x, (settled[arg] for arg in x.args))
@@ -52,37 +51,3 @@ def _call(function: Callable, *args: Node) -> Node:
 
 def _as_number(plain: Node, wide: Node) -> Node:
     return _call(unbounded._wide, node("indicator", wide)) if gives(plain.op) == "test" else wide
-
-
-class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands in for an array, and records what NumPy is asked to do with it."""
-
-    def __init__(self, x: Node) -> None:
-        self.node = x
-
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: "_Traced | float"
-    ) -> "_Traced | tuple[_Traced, ...]":
-        args = list(map(_node, inputs))
-        match ufunc:
-            case np.frexp:
-                return _Traced(node("mantissa", *args)), _Traced(node("exponent", *args))
-            case np.greater:
-                return _Traced(node("less", *args[::-1]))
-            case np.not_equal:
-                return _Traced(node("not", node("equal", *args)))
-        return _Traced(node(BY_FUNCTION[ufunc], *args))
-
-    def __array_function__(
-        self, function: Callable, types: tuple, args: tuple, kwargs: dict
-    ) -> "_Traced":
-        return _Traced(node("where", *map(_node, args))) if function is np.where else NotImplemented
-
-    def astype(self, kind: type[np.integer]) -> "_Traced":
-        return _Traced(node("integer", self.node))
-
-
-def _node(x: _Traced | float) -> Node:
-    if isinstance(x, ByFormat):
-        return node("rule", data=x.rule)
-    return x.node if isinstance(x, _Traced) else literal(x)

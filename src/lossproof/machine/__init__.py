@@ -1,0 +1,1 @@
+"""Graphs as vector machine code, through LLVM. Nothing here imports SymPy."""
