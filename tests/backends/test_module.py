@@ -12,6 +12,7 @@ import pytest
 
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.loading import kernels_for
+from lossproof.runtime import shipped
 
 LOGISTIC, FOCAL = kernels_for("logistic"), kernels_for("focal")
 
@@ -104,8 +105,9 @@ def test_gradient_descent_reaches_the_optimum():
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
-def test_the_runtime_gives_the_modules_own_bits(name):
-    kernels, rng = kernels_for(name), np.random.default_rng(0)
+def test_without_machine_code_the_runtime_gives_the_modules_own_bits(name, monkeypatch):
+    monkeypatch.setenv("LOSSPROOF_DISABLE_CPU_FEATURES", "fma")
+    kernels, rng = shipped.__wrapped__(name), np.random.default_rng(0)
     z = rng.standard_normal(50_000) * 10.0 ** rng.integers(-300, 300, 50_000).clip(-1, None)
     z[::2] = rng.normal(0, 5, 25_000)
     y = rng.choice(kernels.LABELS or [0.5, 3.0, 1e-300, 1e300], len(z))

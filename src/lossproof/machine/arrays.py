@@ -5,12 +5,14 @@ Asking for an array's address in Python takes longer than a thousand rows of a s
 
 import ctypes
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from lossproof.formats import Format
 from lossproof.machine.assembly import Function, Integer
 from lossproof.machine.processor import Unavailable
+from lossproof.machine.spellings import SCALARS
 
 _WORD, _HEAD = 8, object.__basicsize__
 # Where each field is, in bytes. These are part of NumPy's and CPython's binary interfaces.
@@ -33,6 +35,15 @@ def _check_layout() -> None:
         raise Unavailable("This Python lays out its objects in an unknown way.")
 
 
+class Column(NamedTuple):
+    code: Function
+    first: str  # its address
+    stride: str
+
+    def at(self, row: Integer) -> str:
+        return self.code.at(self.first, self.code.integer("mul", row, self.stride))
+
+
 class Operands:
     """The items of a tuple that a function was given."""
 
@@ -45,9 +56,21 @@ class Operands:
     def __getitem__(self, index: Integer) -> str:
         return self._code.item("ptr", self._items, index)
 
-    def number(self, x: str) -> str:
-        """A float's value, as a double."""
-        return self._field("double", x, _FLOAT)
+    def numbers(self, places: range, status: int) -> str:
+        """These items in an array of the format. Return `status` unless each is a float."""
+        code, scalar = self._code, SCALARS[self._format]
+        array = code.space(scalar, len(places))
+        for i, place in enumerate(places):
+            self._require_type(x := self[place], float, status)
+            number = self._field("double", x, _FLOAT)
+            if scalar != "double":
+                number = code.let(f"fptrunc double {number} to {scalar}")
+            code.store(scalar, number, code.at(array, i, scalar))
+        return array
+
+    def column(self, array: str, start: Integer) -> Column:
+        whole = Column(self._code, self.data(array), self.stride(array))
+        return whole._replace(first=whole.at(start))
 
     def data(self, array: str) -> str:
         return self._field("ptr", array, _DATA)
@@ -58,13 +81,13 @@ class Operands:
     def stride(self, array: str, axis: int = 0) -> str:
         return self._code.item("i64", self._field("ptr", array, _STRIDES), axis)
 
-    def require_type(self, x: str, kind: type, status: int) -> None:
+    def _require_type(self, x: str, kind: type, status: int) -> None:
         self._code.require(self._is("i64", x, _TYPE, id(kind)), status)
 
     def require_array(self, x: str, dimensions: int, status: int) -> None:
         """Return `status` unless x is a plain array of the format."""
         code = self._code
-        self.require_type(x, np.ndarray, status)
+        self._require_type(x, np.ndarray, status)
         dtype = self._field("ptr", x, _DTYPE)
         code.require(self._is("i32", x, _DIMENSIONS, dimensions), status)
         code.require(self._is("i8", dtype, _LETTER, ord(self._format.code[-1])), status)

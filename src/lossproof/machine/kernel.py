@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
-from lossproof.machine.arrays import Operands
 from lossproof.machine.assembly import Function
+from lossproof.machine.entry import DONE, UNUSUAL, entry
 from lossproof.machine.functions import expanded
 from lossproof.machine.processor import Library, Unavailable, host
 from lossproof.machine.screening import is_usual
@@ -14,12 +14,7 @@ from lossproof.machine.spellings import Value, Vectors
 from lossproof.program.kernelset import Program, Result
 from lossproof.program.nodes import Node, variable, walk, with_args
 
-# What a run returns. An unusual row fails a guard, is beyond the reach or has a NaN score: its
-# results are those of plain arithmetic, for the caller to mend. Unfit operands are left untouched.
-DONE, UNUSUAL, UNFIT = range(3)
-
 _MOST_RESULTS = 63  # a bit each
-_STAGED = 256  # rows at a time, of a column whose entries do not lie side by side
 
 
 class Kernel:
@@ -49,23 +44,31 @@ class Kernel:
             raise Unavailable(f"Machine code gives at most {_MOST_RESULTS} results.")
         self.results, self.format, self.lanes = list(results), format, host().lanes(format)
         inputs = {name: variable(name, name in columns) for name in (*columns, *numbers)}
-        graphs = [*map(program.graphs.__getitem__, results), is_usual(program, inputs, scores, format)]
+        graphs = [
+            *map(program.graphs.__getitem__, results),
+            is_usual(program, inputs, scores, format),
+        ]
         roots = expanded(_rebound(graphs, inputs), format)
         self._columns, self._numbers = [inputs[s] for s in columns], [inputs[s] for s in numbers]
         self.cost = regions.cost([x for x in walk(roots) if x.args and x.rowwise])
-        self.source = self._block(roots) + self._rows()
+        self.source = self._block(roots) + entry(format, len(columns), len(numbers), len(results))
         self.library = Library(self.source, host())
         self.run = self.library.function("rows", ctypes.py_object, ctypes.c_int64)
 
     def wanted(self, results: Sequence[Result]) -> int:
-        """Their outputs go in the kernel's own order."""
-        return sum(1 << self.results.index(result) for result in results)
+        """The bits for these, which must come in the kernel's own order."""
+        bits = 0
+        for result in results:
+            bits |= 1 << self.results.index(result, bits.bit_length())
+        return bits
 
     def _block(self, roots: list[Node]) -> str:
         code = Function("block", "ptr %numbers, ptr %arrays, i64 %rows, i64 %wanted")
         single, vectors = Vectors(code, self.format, 1), Vectors(code, self.format, self.lanes)
         scalar, count = single.scalar, len(self._columns)
-        given = {x: single.load(code.at("%numbers", i, scalar)) for i, x in enumerate(self._numbers)}
+        given = {
+            x: single.load(code.at("%numbers", i, scalar)) for i, x in enumerate(self._numbers)
+        }
         read = [*roots, *(arg for x in walk(roots) if x.rowwise for arg in x.args)]
         shared = [x for x in dict.fromkeys(read) if not x.rowwise and x.op != "number"]
         once = dict(zip(shared, regions.write(single, shared, given), strict=True))
@@ -86,68 +89,6 @@ class Kernel:
                 with code.when(is_wanted):
                     vectors.store(result, code.at(output, row, scalar))
         return code.returning(code.choose(unusual.get(), "i64", UNUSUAL, DONE))
-
-    def _rows(self) -> str:
-        """Strided columns and the last few rows go through a copy, so that all meet the same code."""
-        code = Function("rows", "ptr %operands, i64 %wanted")
-        operands, size = Operands(code, "%operands", self.format), self.format.bits // 8
-        scalar, inputs = Vectors(code, self.format, 1).scalar, len(self._columns)
-        most = inputs + len(self.results)
-        outputs = code.let("call i64 @llvm.ctpop(i64 %wanted)")
-        count = code.integer("add", inputs, outputs)
-        given = code.integer("add", count, len(self._numbers))
-        code.require(code.integer("icmp eq", operands.count, given), UNFIT)
-        code.require(code.integer("icmp ult", "%wanted", 1 << len(self.results)), UNFIT)
-        numbers = code.space(scalar, len(self._numbers))
-        for i in range(len(self._numbers)):
-            operands.require_type(x := operands[inputs + i], float, UNFIT)
-            number = operands.number(x)
-            rounded = number if scalar == "double" else code.let(f"fptrunc double {number} to float")
-            code.store(scalar, rounded, code.at(numbers, i, scalar))
-
-        def array(i: str) -> str:
-            skipped = code.choose(code.integer("icmp slt", i, inputs), "i64", 0, len(self._numbers))
-            return operands[code.integer("add", i, skipped)]
-
-        longest = code.cell("i64", 2**62)
-        with code.loop(0, count) as i:
-            operands.require_array(x := array(i), 1, UNFIT)
-            lengths = operands.length(x), operands.length(operands[0])
-            code.require(code.integer("icmp eq", *lengths), UNFIT)
-            with code.when(code.integer("icmp ne", operands.stride(x), size)):
-                longest.set(_STAGED)
-        rows, status, step = operands.length(operands[0]), code.cell("i64", DONE), code.cell("i64", 0)
-        table, stage = code.space("ptr", most), code.space(scalar, most * _STAGED)
-        with code.loop(0, rows, step) as start:
-            left = code.integer("smin", code.integer("sub", rows, start), longest.get())
-            whole = code.integer("and", left, -self.lanes)
-            is_tail = code.integer("icmp eq", whole, 0)
-            step.set(taken := code.choose(is_tail, "i64", left, whole))
-            padded, last = code.integer("smax", whole, self.lanes), code.integer("sub", taken, 1)
-
-            def locate(i: str) -> tuple[str, str, str, str]:
-                """Where a column's rows start, their stride, its copy and whether that is needed."""
-                stride = operands.stride(x := array(i))
-                first = code.at(operands.data(x), code.integer("mul", start, stride))
-                is_copied = code.let(f"or i1 {is_tail}, {code.integer('icmp ne', stride, size)}")
-                return first, stride, code.at(stage, code.integer("mul", i, _STAGED), scalar), is_copied
-
-            with code.loop(0, count) as i:
-                first, stride, copy, is_copied = locate(i)
-                code.store("ptr", code.choose(is_copied, "ptr", copy, first), code.at(table, i, "ptr"))
-                is_input = code.integer("icmp slt", i, inputs)
-                with code.when(is_copied), code.when(is_input), code.loop(0, padded) as row:
-                    offset = code.integer("mul", code.integer("smin", row, last), stride)
-                    entry = code.load(scalar, code.at(first, offset))
-                    code.store(scalar, entry, code.at(copy, row, scalar))
-            call = f"call i64 @block(ptr {numbers}, ptr {table}, i64 {padded}, i64 %wanted)"
-            status.update("or", code.let(call))
-            with code.loop(inputs, count) as i:
-                first, stride, copy, is_copied = locate(i)
-                with code.when(is_copied), code.loop(0, taken) as row:
-                    target = code.at(first, code.integer("mul", row, stride))
-                    code.store(scalar, code.item(scalar, copy, row), target)
-        return code.returning(status.get())
 
 
 def _rebound(roots: Sequence[Node], inputs: dict[str, Node]) -> list[Node]:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from lossproof.formats import Format
 
-_INTERLEAVED = int(os.environ.get("IL", 4))  # registers a step: one's result is awaited while the others are worked on
+_INTERLEAVED = int(
+    os.environ.get("IL", 4)
+)  # registers a step: one's result is awaited while the others are worked on
 
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):  # so that no child inherits a compiler in mid-work
@@ -71,11 +73,11 @@ class Library:
 
         with _lock:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                processor.name, processor.features, opt=int(os.environ.get("OPT", 1)), jit=True
+                processor.name, processor.features, opt=1, jit=True
             )
             module = llvm.parse_assembly(source)
             module.verify()
-            # The text is already in the order and width wanted. Only cells need to become registers.
+            # The text is already as wide as it should be. Only its cells must become registers.
             passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
             tuning = llvm.create_pipeline_tuning_options()

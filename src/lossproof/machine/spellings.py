@@ -3,13 +3,14 @@
 import struct
 from typing import Literal, NamedTuple
 
-from lossproof.formats import Format
+from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.machine.assembly import Function
 from lossproof.machine.processor import Unavailable
 
 # A test is kept as a mask, of all ones or all zeros. LLVM would pack a vector of flags into bytes
 # at every branch, which costs more than the test did.
 Kind = Literal["number", "bits", "mask", "flag"]
+SCALARS = {FLOAT64: "double", FLOAT32: "float"}
 
 
 class Spelling(NamedTuple):
@@ -44,7 +45,9 @@ SPELLINGS = {
     "copysign": _call("copysign", 2),
     "less": Spelling("fcmp olt {number} {0}, {1}", gives="flag"),
     "equal": Spelling("fcmp oeq {number} {0}, {1}", gives="flag"),
-    "where": Spelling("select {flag} {0}, {number} {1}, {number} {2}", ("flag", "number", "number")),
+    "where": Spelling(
+        "select {flag} {0}, {number} {1}, {number} {2}", ("flag", "number", "number")
+    ),
     "indicator": Spelling("bitcast {number} {0} to {number}"),
     "not": _integer("xor {mask} {0}, splat ({integer} -1)", "mask"),
     "and": _integer("and {mask} {0}, {1}", "mask"),
@@ -62,7 +65,10 @@ _CONVERSIONS: dict[tuple[Kind, Kind], str] = {
     ("bits", "number"): "bitcast {bits} {0} to {number}",
     ("flag", "mask"): "sext {flag} {0} to {mask}",
     ("mask", "flag"): "icmp slt {mask} {0}, zeroinitializer",
-    ("mask", "number"): "and {mask} {0}, splat ({integer} {one})\nbitcast {mask} {last} to {number}",
+    (
+        "mask",
+        "number",
+    ): "and {mask} {0}, {one}\nbitcast {bits} {last} to {number}",
 }
 
 
@@ -82,11 +88,15 @@ class Vectors:
 
     def __init__(self, function: Function, format: Format, lanes: int) -> None:
         self.function, self.format, self.lanes = function, format, lanes
-        self.scalar, integer = {32: "float", 64: "double"}[format.bits], f"i{format.bits}"
+        self.scalar, integer = SCALARS[format], f"i{format.bits}"
         elements = {"number": self.scalar, "bits": integer, "mask": integer, "flag": "i1"}
         self.types = {kind: f"<{lanes} x {element}>" for kind, element in elements.items()}
         one = int.from_bytes(struct.pack(format.code, 1), "little")
-        self._words = self.types | {"integer": integer, "fraction": format.digits - 1, "one": one}
+        self._words = self.types | {
+            "integer": integer,
+            "fraction": format.digits - 1,
+            "one": f"splat ({integer} {one})",
+        }
 
     def apply(self, op: str, *args: Value) -> Value:
         steps, takes, gives, _ = spelling(op)

@@ -31,7 +31,9 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(
         self, function: Callable, types: tuple, args: tuple, kwargs: dict
     ) -> "Traced":
-        return Traced(node("where", *map(node_of, args))) if function is np.where else NotImplemented
+        return (
+            Traced(node("where", *map(node_of, args))) if function is np.where else NotImplemented
+        )
 
     def astype(self, kind: type[np.integer]) -> "Traced":
         return Traced(node("integer", self.node))

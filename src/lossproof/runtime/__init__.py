@@ -1,4 +1,4 @@
-"""Runs compiled programs, in place and on threads. Nothing here imports SymPy."""
+"""Runs compiled programs, as machine code and on threads. Nothing here imports SymPy."""
 
 from lossproof.program.formats import Array
 from lossproof.runtime.compiled import Kernels

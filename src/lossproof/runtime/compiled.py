@@ -30,7 +30,7 @@ _USED_BY_MODULES = {
 
 
 class Kernels(ABC):
-    """A generated module with its source, and the same kernels run in place and on threads.
+    """A generated module with its source, and the same kernels as machine code and on threads.
 
     Each public name of the module is an attribute too.
     """
@@ -148,7 +148,7 @@ class Kernels(ABC):
 
     @property
     def _threads(self) -> int:
-        return min(self.THREADS, pool.cores())
+        return min(self.THREADS, pool.allowed())
 
 
 def is_reserved(name: str) -> bool:
