@@ -26,7 +26,8 @@ def compiled(graph, format):
 
 def run(graph, format, x, p=0):
     x, p = np.broadcast_arrays(np.asarray(x, format.name), np.asarray(p, format.name))
-    assert compiled(graph, format).run((x, p, found := np.empty(len(x), format.name)), 1) != UNFIT
+    found = np.empty(len(x), format.name)
+    assert compiled(graph, format).run((x, p, found), 1) != UNFIT
     return found
 
 

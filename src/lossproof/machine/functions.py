@@ -154,13 +154,13 @@ class Functions:
         exponent_rest = _fma(p, rest, _fma(p, rough, -exponent))
         size = self.exp(exponent, _where(abs(exponent) < -self._lowest, exponent_rest, 0.0))
         is_whole = p == np.floor(p)
-        signed = _where(is_whole & _is_odd(p), np.copysign(size, x), size)
+        signed = _where(is_whole & _is_odd(p), applied("copysign", size, x), size)
         return _where((p == 0) | (x == 1), 1.0, _where((x < 0) & ~is_whole, math.nan, signed))
 
     def tanh(self, x: Traced) -> Traced:
         k, head = self._reduced(_at_most(abs(x + x), self._room * _LN2))
         grown = self._expm1_from_parts(k, head, self._two_to(k))
-        return np.copysign(grown / (grown + 2), x)
+        return applied("copysign", grown / (grown + 2), x)
 
     def arctan(self, x: Traced) -> Traced:
         """By the difference from 0, π/4 or π/2, whose tangent is at most 1/2."""
@@ -172,7 +172,7 @@ class Functions:
         t, share = by_size(size, size - 1, -1.0) / by_size(1.0, size + 1, size), by_size(0, 0.5, 1)
         square, rest = t * t, share * self._constants.half_pi_rest[0]
         rest = _fma(t * square, _horner(square, self._constants.arctan), rest)
-        return np.copysign(_fma(share, math.pi / 2, t + rest), x)
+        return applied("copysign", _fma(share, math.pi / 2, t + rest), x)
 
     def sin(self, x: Traced, quarters: int = 0) -> Traced:
         """Of x and that many quarter turns. An angle is reduced to within its own ulp."""

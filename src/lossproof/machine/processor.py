@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 from lossproof.formats import Format
 
-_INTERLEAVED = int(
-    os.environ.get("IL", 4)
-)  # registers a step: one's result is awaited while the others are worked on
+_INTERLEAVED = 4  # registers a step: while one's result is awaited, the others are worked on
 
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):  # so that no child inherits a compiler in mid-work

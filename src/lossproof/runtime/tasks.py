@@ -64,7 +64,7 @@ class Task:
     def _stacks(self, shape: tuple[int, ...]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         """An array for each kernel, with the scores on its last axes, and each result's part."""
         axes = {kernel_of(key): (len(self._scores),) * len(at) for key, at in self._places}
-        stacks = {name: np.empty(shape + more, order="F") for name, more in axes.items()}
+        stacks: dict = {name: np.empty(shape + more, order="F") for name, more in axes.items()}
         parts = tuple([stacks[kernel_of(key)][..., *at] for key, at in self._places])
         return tuple(stacks.values()), parts
 
