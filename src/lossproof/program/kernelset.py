@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from lossproof.facts import Facts
 from lossproof.program.nodes import Node
 from lossproof.program.tree import Tree
 
-# A result is keyed by how often it is differentiated in each score.
-Result = tuple[int, ...] | Literal["prediction"]
+# A result is keyed by how often it is differentiated in each score, or else by its name. Over
+# classes those are value, gradient, diagonal, hessian, and left_r and right_r for r from 0: off its
+# diagonal, the Hessian is the sum of their outer products. For "far", see `classes.far`.
+Result = tuple[int, ...] | str
 DERIVATIVES = ("value", "gradient", "hessian")
 Reach = tuple[float, float, float]  # the least and greatest value, and the least size other than 0
 
@@ -41,7 +42,7 @@ class Program:
 
 
 def kernel_of(result: Result) -> str:
-    return result if isinstance(result, str) else DERIVATIVES[sum(result)]
+    return result.partition("_")[0] if isinstance(result, str) else DERIVATIVES[sum(result)]
 
 
 def places(result: Result) -> list[tuple[int, ...]]:

@@ -28,29 +28,35 @@ class Node:
     args: tuple["Node", ...]
     data: Any  # as `op` says: a name, a SymPy number, a float or a Series
     rowwise: bool  # False if it is one number for all rows
-    order: tuple[bool, int, int]  # the same in every process
+    order: tuple[int, int, int]  # the same in every process
+    classwise: bool = False  # whether a row has one number for each class
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else str(self.data)
 
 
+_REDUCTIONS = ("total", "greatest", "at_label")  # from a number for each class to one a row
 _NODES: weakref.WeakValueDictionary[tuple, Node] = weakref.WeakValueDictionary()
 
 
-def node(op: str, *args: Node, data: Hashable = None, rowwise: bool = False) -> Node:
+def node(
+    op: str, *args: Node, data: Hashable = None, rowwise: bool = False, classwise: bool = False
+) -> Node:
     """The node as given, with no simplification."""
-    if (found := _NODES.get(key := (op, args, data, rowwise))) is None:
+    if (found := _NODES.get(key := (op, args, data, rowwise, classwise))) is None:
         rowwise = rowwise or any(arg.rowwise for arg in args)
+        classwise = classwise or (op not in _REDUCTIONS and any(arg.classwise for arg in args))
         depth = max((arg.order[1] + 1 for arg in args), default=int(op == "var"))
         digest = zlib.crc32(
             f"{op}{[arg.order for arg in args]}{getattr(data, 'name', data)}".encode()
         )
-        found = _NODES.setdefault(key, Node(op, args, data, rowwise, (rowwise, depth, digest)))
+        order = 2 if classwise else rowwise, depth, digest  # what varies least comes first
+        found = _NODES.setdefault(key, Node(op, args, data, rowwise, order, classwise))
     return found
 
 
-def variable(name: str, rowwise: bool) -> Node:
-    return node("var", data=name, rowwise=rowwise)
+def variable(name: str, rowwise: bool, classwise: bool = False) -> Node:
+    return node("var", data=name, rowwise=rowwise, classwise=classwise)
 
 
 def literal(value: float) -> Node:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from lossproof.program import primitives, unbounded
+from lossproof.program import primitives, reductions, unbounded
 from lossproof.program.formats import Array, Mask
 
 _FEW_ROWS = 500  # np.where is quicker than bit masks up to about here
@@ -15,7 +15,7 @@ _CALL = 4  # the cost of a vectorised exp, log or the like
 
 @dataclass(frozen=True)
 class Operation:
-    compute: Callable[..., np.ndarray]  # what it means on arrays; a ufunc may be given `out`
+    compute: Callable  # what it means on arrays; a ufunc may be given `out`
     wide: Callable[..., unbounded.Wide | Mask] | None = None  # the same with an unbounded exponent
     cost: float = 1  # time a row, in additions
     gives: Literal["number", "test", "integer"] = "number"
@@ -63,6 +63,14 @@ OPERATIONS: dict[str, Operation] = {
     "indicator": Operation(lambda test: test.astype(np.float64), is_nonnegative=True),
     "series": Operation(primitives._polynomial),  # its coefficients are the node's data
     "chord": Operation(primitives._chord),  # a series' slope between two points
+    # Over classes. `classes.widened_step` has their wide forms.
+    "total": Operation(reductions._total),
+    "greatest": Operation(reductions._greatest),
+    "label": Operation(reductions._label, gives="test"),  # of y and z: whether a class is y
+    "at_label": Operation(reductions._at_label),
+    "with_label": Operation(reductions._with_label),  # of x, the label, and the entry to put there
+    "across": Operation(reductions._across),
+    "with_diagonal": Operation(reductions._with_diagonal),
     # These occur only once wide arithmetic has been flattened.
     "and": Operation(np.bitwise_and, gives="test"),
     "or": Operation(np.bitwise_or, gives="test"),

@@ -25,7 +25,8 @@ def dumps(program: Program, write: Callable[..., str] = str) -> str:
 
     def entry(x: Node) -> list:
         data = writers[x.op](x.data) if x.op in writers else x.data
-        return [x.op, [places[arg] for arg in x.args], data, x.op == "var" and x.rowwise]
+        varies = [x.op == "var" and x.rowwise, *[True] * (x.op == "var" and x.classwise)]
+        return [x.op, [places[arg] for arg in x.args], data, *varies]
 
     def tree(t: Tree) -> list | int:
         if isinstance(t, Switch):
@@ -57,9 +58,10 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         **dict.fromkeys(OF_A_SERIES, lambda data: Series(*_tuples(data))),
     }
     nodes: list[Node] = []
-    for op, args, data, rowwise in stored["nodes"]:
+    for op, args, data, rowwise, *classwise in stored["nodes"]:
         data = readers[op](data) if op in readers else data
-        nodes.append(node(op, *(nodes[i] for i in args), data=data, rowwise=rowwise))
+        operands = (nodes[i] for i in args)
+        nodes.append(node(op, *operands, data=data, rowwise=rowwise, classwise=any(classwise)))
 
     def tree(t: list | int) -> Tree:
         if isinstance(t, list):
@@ -67,7 +69,7 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         return nodes[t]
 
     def key(result: list[int] | str) -> Result:
-        return "prediction" if result == "prediction" else tuple(map(int, result))
+        return result if isinstance(result, str) else tuple(map(int, result))
 
     return Program(
         {key(result): nodes[i] for result, i in stored["graphs"]},

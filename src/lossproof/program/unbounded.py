@@ -30,6 +30,8 @@ _LN2_TAIL = ByFormat(lambda f: _SPLIT_LN2[f][1])
 _HEAD = ByFormat(lambda f: 2 ** (f.digits // 3))  # the grid that a power's head is rounded to
 _MODERATE_POWER = ByFormat(lambda f: f.max_exponent // 2)  # up to which a mantissa's power fits
 _MODERATE_EXPONENT = ByFormat(lambda f: 2 ** (f.digits // 2 - 2))  # up to which e * head is exact
+_RULED_OUT = 4096.0  # the exponent that stands in for a score of -inf: beyond any product of inputs
+_RANKS = 2.0**20  # beyond the size of a score's exponent
 
 
 def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
@@ -153,3 +155,29 @@ def _sin(x: Wide) -> Wide:
 
 def _cos(x: Wide) -> Wide:
     return _wide(np.cos(_within(_plain(x), _LARGEST)))
+
+
+def _score(x: Array) -> Wide:
+    """A finite number stands in for -inf, so that each result comes out as its limit."""
+    return _choose(x < -_LARGEST, (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
+
+
+def _mantissa(x: Wide) -> Array:
+    return x[0]
+
+
+def _exponent(x: Wide) -> Array:
+    return x[1]
+
+
+def _rank(x: Wide) -> Array:
+    """Of two numbers the greater has the higher rank, or else the greater mantissa."""
+    return np.copysign(_within(x[1], _RANKS) + _RANKS, x[0])
+
+
+def _rival(x: Wide, rank: Array) -> Array:
+    return np.where(_rank(x) == rank, x[0], -1.0)
+
+
+def _ranked(mantissa: Array, rank: Array) -> Wide:
+    return _wide(mantissa, np.abs(rank) - _RANKS)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from lossproof.formats import FLOAT64, Format
 from lossproof.program import unbounded
+from lossproof.program.classes import widened_step
 from lossproof.program.nodes import Node, literal, node, walk, with_args
 from lossproof.program.operations import OF_A_SERIES, OPERATIONS, gives
 from lossproof.program.tracing import Traced, node_of
@@ -14,11 +15,13 @@ def widened(roots: Sequence[Node]) -> dict[Node, Node]:
     done: dict[Node, Node] = {}
     for x in walk(roots):
         args = [done[arg] for arg in x.args]
-        if x.args and (function := OPERATIONS[x.op].wide):
+        if step := widened_step(x, args):
+            done[x] = step
+        elif x.args and (function := OPERATIONS[x.op].wide):
             if x.op != "where":  # a test that is used as a number
                 args = [_as_number(*pair) for pair in zip(x.args, args, strict=True)]
             done[x] = _call(function, *args)
-        elif x.op == "not":
+        elif x.op in ("not", "and", "or"):
             done[x] = with_args(x, args)
         else:
             plain = [_call(unbounded._plain, a) for a in args] if x.op in OF_A_SERIES else args
