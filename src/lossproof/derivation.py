@@ -28,17 +28,7 @@ if TYPE_CHECKING:
     from lossproof.softmax.derivation import SoftmaxDerivation
     from lossproof.verify.report import Report
 
-_OF_ONE = (
-    "plot",
-    "link",
-    "likelihood",
-    "cases",
-    "prediction",
-    "boundary",
-    "cost",
-    "information",
-    "minimum",
-)
+_OF_ONE = ("link", "boundary")  # sections that only a loss of one score has
 
 
 @overload
@@ -227,6 +217,9 @@ class Derivation(Handout):
 
     def _plot(self) -> list[Section]:
         figure = Figure(PLOT, "The function and its two derivatives.")
+        if self.understood.scores[1:]:
+            caption = "The loss and its two derivatives along each score, with the others fixed."
+            figure = Figure(PLOT, caption, is_tall=True)
         return [] if isinstance(self._outcome, AccuracyError) else [Section("Plot", (figure,))]
 
     def _code(self) -> list[Section]:

@@ -83,6 +83,7 @@ class Figure:
 
     file: str
     caption: str
+    is_tall: bool = False  # then it may take most of a page
 
 
 Block = Text | Chain | Table | Code | Figure

@@ -29,6 +29,11 @@ DENSITIES = {  # each with its labels, or the marks of its integral
 }
 
 
+def information_in(calculus):
+    (found,) = information(calculus).values()
+    return found.value
+
+
 def calculus_of(*density):
     return Calculus(expanded(read(*density, density=True)))
 
@@ -48,7 +53,7 @@ def test_the_information_is_the_variance_of_the_slope(name, small_model):
         return chance(score, y) * slope(score, y) ** 2
 
     true = sum(map(term, labels)) if isinstance(labels, range) else mpmath.quad(term, labels)
-    found = model.function(information(calculus).value)(score, 0)
+    found = model.function(information_in(calculus))(score, 0)
     assert float(found) == pytest.approx(float(true), rel=1e-9)
 
 
@@ -57,7 +62,7 @@ def test_the_reweighted_fit_is_a_step_of_fisher_scoring(name, small_model):
     calculus = calculus_of(*DENSITIES[name][0])
     sections = [*cost.sections(calculus), *likelihood.scoring(calculus)]
     model = small_model(Lift(calculus), sections, labels=(0, 1, 1, 0))
-    X, weights = model.X, model.rows(information(calculus).value)
+    X, weights = model.X, model.rows(information_in(calculus))
     score = -len(X) * model.slopes(0)[0]
     shown = {start.name: form for start, form in model.shown.items() if start.is_Matrix}
     assert model.value(shown["U"]) == pytest.approx(score)
@@ -103,4 +108,4 @@ def test_a_formula_that_cannot_add_up_to_one_has_no_fisher_information(density):
 def test_a_kink_is_not_passed_over():
     found = information(calculus_of("exp(-abs(y-z) - (y-z)^2)"))
     assert found is None  # the Hessian is 2 on both sides, but that is not its mean
-    assert information(calculus_of("exp(-abs(y-z))/2")).value == sp.S.One
+    assert information_in(calculus_of("exp(-abs(y-z))/2")) == sp.S.One

@@ -1,7 +1,7 @@
-"""From one score to a linear model's cost over m rows.
+"""From the scores of a row to a linear model's cost over m rows.
 
 The chain rule gives each entry as a sum over the rows, whatever the loss, and a matrix product is
-such a sum by definition. So all that a particular loss brings is its two derivatives in the score.
+such a sum by definition. So all that a particular loss brings is its two derivatives in the scores.
 """
 
 import itertools
@@ -13,7 +13,8 @@ from lossproof.algebra import ranges
 from lossproof.algebra.box import POSITIVE
 from lossproof.calculus.kinks import bends_in
 from lossproof.calculus.layout import length
-from lossproof.calculus.steps import Calculus
+from lossproof.calculus.rules import partial
+from lossproof.calculus.steps import Calculus, Entry
 from lossproof.document import ELL, Chain, Step
 from lossproof.formula.domain import REALS
 
@@ -32,6 +33,12 @@ class Diagonal(sp.MatrixExpr):
     shape = property(lambda self: (self.args[1], self.args[1]))
 
 
+class Part(sp.MatrixExpr):
+    """Part(D, a, b) is the matrix of the kind of D that belongs to the scores a and b."""
+
+    shape = property(lambda self: self.args[0].shape)
+
+
 class Squares(NamedTuple):
     """A loss whose slope is `scale` (z - `target`), where neither depends on the score z."""
 
@@ -46,7 +53,7 @@ class Lift:
         self.calculus = calculus
         formula = calculus.formula
         self.has_kinks = bool(bends_in(formula))
-        self._taken = {s.name for s in (formula.label, *formula.domains, *formula.definitions)}
+        self._taken = {s.name for s in (formula.label, *formula.domains, *calculus.definitions)}
         self.m, self.n = (sp.Symbol(self.free(*names), positive=True) for names in ("mM", "nN"))
         self.i, self.j, self.k = (
             sp.Symbol(self.free(*names), integer=True) for names in ("is", "jt", "kl")
@@ -59,12 +66,13 @@ class Lift:
         self.g = sp.MatrixSymbol(self.free("g", "r"), self.m, 1)
         self.weights = sp.MatrixSymbol(self.w.name, self.n + 1, 1)
         self.penalised = sp.MatrixSymbol(self.free("I_0", "R"), self.n + 1, self.n + 1)
-        rows = (formula.score, formula.label)
+        rows = (*formula.scores, *formula.signature.labels)
         rows += tuple(name for name, value in formula.meanings.items() if value.has(*rows))
         self.by_row = {s: sp.IndexedBase(s.name, real=True)[self.i] for s in rows}
-        self.z = self.by_row[formula.score]
+        self.z = self.by_row[formula.scores[0]]
+        self.loss = self.in_row(calculus.name_of())
         self.linear = sp.Sum(self.x[self.i, self.k] * self.w[self.k], (self.k, 0, self.n))
-        self.cost = self.mean(ELL(self.z))
+        self.cost = self.mean(self.loss)
         self.penalty = (
             self.strength / (2 * self.m) * sp.Sum(self.w[self.k] ** 2, (self.k, 1, self.n))
         )
@@ -143,6 +151,57 @@ class Lift:
             return None
         target = sp.expand_mul(z - slope / scale)
         return None if target.has(z) or not is_short(target) else Squares(scale, target)
+
+
+class Blocks(Lift):
+    """Several scores, each with weights of its own. The Hessian has a block for each pair."""
+
+    def __init__(self, calculus: Calculus) -> None:
+        super().__init__(calculus)
+        self.features = Part(sp.MatrixSymbol(self.x.name, self.n + 1, 1), self.i)
+
+    def part(self, matrix: sp.MatrixSymbol, entry: Entry) -> Part:
+        return Part(matrix, *map(self.calculus.subscript, entry))
+
+    def score(self, z: sp.Symbol) -> sp.MatrixExpr:
+        """That of row i, from its features."""
+        return sp.MatMul(self.features.T, self.part(self.weights, (z,)))
+
+    def by_weights(self, cost: sp.Expr, entry: Entry) -> sp.Derivative:
+        """The derivative of `cost` in the weights of these scores."""
+        return partial(cost, *(self.w[self.calculus.subscript(z)] for z in entry))
+
+    def shown(self, entry: Entry) -> sp.Expr:
+        """The loss's derivative: written out if it is short, and otherwise by name."""
+        found = self.calculus.slopes[entry]
+        return found if is_short(found) else self.calculus.name_of(entry)
+
+    def block(self, entry: Entry, factor: sp.Expr) -> sp.MatrixExpr:
+        """Of the derivative of `factor` times the sum of the losses."""
+        if (slope := self.calculus.slopes[entry]) == 0:
+            return sp.ZeroMatrix(self.n + 1, self.n + 1)
+        if entry[1:]:
+            return matrix_product(factor, self.X.T, self.part(self.D, entry), self.X)
+        column = Column(slope, self.m) if is_short(slope) else self.part(self.g, entry)
+        return matrix_product(factor, self.X.T, column)
+
+    def through_scores(self, entry: Entry) -> Chain:
+        """The derivative of the cost in the weights of one score or of two."""
+        features = sp.MatMul(self.features, *[self.features.T] * (len(entry) - 1))
+        term = sp.Mul(self.in_row(self.calculus.name_of(entry)), features, evaluate=False)
+        steps = (
+            Step("chain rule", self.mean(sp.UnevaluatedExpr(term))),
+            Step("a matrix product", self.block(entry, 1 / self.m)),
+        )
+        return Chain(self.by_weights(self.J, entry), steps)
+
+    def penalised_block(self, entry: Entry) -> sp.MatrixExpr:
+        """With the penalty on the weights of every score. It adds nothing to a mixed block."""
+        same = self.calculus.same(*entry) if entry[1:] else sp.S.One
+        weights = [] if entry[1:] else [self.part(self.weights, entry)]
+        extra = sp.MatMul(same * self.strength / self.m, self.penalised, *weights)
+        plain = self.block(entry, 1 / self.m)
+        return extra if plain.is_ZeroMatrix else sp.MatAdd(plain, extra)
 
 
 def is_short(expr: sp.Expr) -> bool:

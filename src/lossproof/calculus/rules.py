@@ -13,6 +13,12 @@ Slope = Callable[[sp.Expr], sp.Expr]
 CONSTANT = "it does not depend on"
 
 
+def partial(expr: sp.Expr, *variables: sp.Expr) -> sp.Derivative:
+    """A derivative that SymPy leaves as it is written."""
+    counts = (sp.Tuple(x, variables.count(x)) for x in dict.fromkeys(variables))
+    return sp.Expr.__new__(sp.Derivative, expr, *counts)
+
+
 class Rules:
     """Differentiates in `score`. The `names` vary with it, and their slopes are left open."""
 
@@ -23,7 +29,7 @@ class Rules:
 
     def pending(self, expr: sp.Expr) -> sp.Derivative:
         """The derivative of `expr`, not yet carried out."""
-        return sp.Expr.__new__(sp.Derivative, expr, sp.Tuple(self.score, 1))
+        return partial(expr, self.score)
 
     def moves(self, expr: sp.Expr) -> bool:
         if expr not in self._moves:

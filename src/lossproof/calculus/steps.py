@@ -71,6 +71,11 @@ class Calculus:
             for entry in self.entries(1, 2)
         }
 
+    @property
+    def has_blocks(self) -> bool:
+        """Whether a row has more than one score."""
+        return self.formula.over_classes or bool(self.scores[1:])
+
     def entries(self, *orders: int) -> list[Entry]:
         """Of the gradient (`order` 1) or the Hessian."""
         return [e for n in orders for e in itertools.combinations_with_replacement(self.scores, n)]
@@ -78,6 +83,14 @@ class Calculus:
     def name_of(self, entry: Entry = (), function: sp.FunctionClass = ELL) -> sp.Expr:
         """Such as ℓ(z) or ℓ″(z)."""
         return function(*self.scores).diff(*entry) if entry else function(*self.scores)
+
+    def subscript(self, score: sp.Expr) -> sp.Expr:
+        """What marks the weights, or the like, that belong to `score`."""
+        return score
+
+    def same(self, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+        """1 if the two are the same score, and else 0."""
+        return sp.Integer(a == b)
 
     def arranged(self, values: Mapping[Entry, sp.Expr], order: int) -> sp.Expr:
         """The one entry of that order, or for several scores a column or a square matrix."""

@@ -1,10 +1,12 @@
-"""Fisher's information in the score, E[l'^2], where an exact argument gives it.
+"""Fisher's information in the scores, E[l_a l_b], where an exact argument gives it.
 
-Each argument needs a density whose total does not change with the score, on labels that do not
-either. Then E[l'] = 0, and for a smooth loss E[l'^2] = E[l''].
+Each argument needs a density whose total does not change with the scores, on labels that do not
+either. Then E[l_a] = 0, and for a smooth loss E[l_a l_b] = E[l_ab].
 """
 
 import contextlib
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,17 +14,19 @@ import sympy as sp
 
 from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import NONZERO, Box, Undecided
-from lossproof.calculus.steps import Calculus
-from lossproof.calculus.tidy import Tidier
-from lossproof.document import ELL
+from lossproof.calculus.identities import equal
+from lossproof.calculus.kinks import bends_in, ordinary
+from lossproof.calculus.layout import length
+from lossproof.calculus.steps import Calculus, Entry
 from lossproof.formula.domain import REALS
 from lossproof.formula.functions import PARTIAL, elementary
-from lossproof.formula.pieces import substitute
+from lossproof.formula.pieces import leaves, split, substitute
 from lossproof.formula.reading import Formula
 from lossproof.prove.facts.claims import only_slope
 from lossproof.prove.facts.prediction import at_labels
 
 Total = Literal["proved", "assumed", "refuted"]
+_MAX_SEARCHED = 60  # the length of an entry whose mean may still have a closed form
 
 
 @dataclass(frozen=True)
@@ -44,20 +48,28 @@ def total(calculus: Calculus) -> Total:
                 return "proved"
             if calculus.points.agree(whole, sp.S.One) is False:
                 return "refuted"
-    signs = ranges.signs(calculus.public(1), box)  # a slope of one sign cannot average to 0
-    return "assumed" if signs >= NONZERO else "refuted"
+    signs = (ranges.signs(ordinary(calculus.in_scores[e]), box) for e in calculus.entries(1))
+    is_balanced = all(found >= NONZERO for found in signs)  # one sign cannot average to 0
+    return "assumed" if is_balanced else "refuted"
 
 
-def information(calculus: Calculus) -> Information | None:
+def information(calculus: Calculus) -> dict[Entry, Information]:
+    """The entries of the upper triangle that are found."""
     whole = total(calculus)
     if whole == "refuted" or (whole == "assumed" and calculus.formula.labels[1:]):
-        return None  # a further label, such as a censoring flag, may be random too
-    meanings = calculus.formula.meanings
-    for argument in (_fixed_hessian, _finite_sum, _fixed_square, _zero_means):
+        return {}  # a further label, such as a censoring flag, may be random too
+    found = {e: one for e in calculus.entries(2) if (one := _entry(calculus, e))}
+    diagonal = (one.value for (a, b), one in found.items() if a == b)
+    meanings, box = calculus.formula.meanings, calculus.points.box
+    is_density = all(1 in ranges.signs(value.xreplace(meanings), box) for value in diagonal)
+    return found if is_density else {}
+
+
+def _entry(calculus: Calculus, entry: Entry) -> Information | None:
+    for argument in (_fixed_hessian, _finite_sum, _fixed_square, _multiple_of_a_slope, _zero_means):
         with contextlib.suppress(Undecided):
-            if found := argument(calculus):
-                signs = ranges.signs(found.value.xreplace(meanings), calculus.points.box)
-                return found if 1 in signs else None  # else the formula is no density
+            if found := argument(calculus, entry):
+                return found
     return None
 
 
@@ -66,53 +78,90 @@ def _probabilities(formula: Formula, box: Box) -> list[sp.Expr]:
     return at_labels(density, formula.label, formula.label_values, box)
 
 
-def _fixed_hessian(calculus: Calculus) -> Information | None:
-    formula = calculus.formula
-    if (
-        calculus.public(2).has(formula.label)
-        or only_slope(formula.expr, calculus.points.box) is None
-    ):
+def _is_regular(calculus: Calculus, entry: Entry) -> bool:
+    """Whether the slope in one of the two scores has no jump along the other."""
+    formula, bends = calculus.formula, sp.Tuple(*bends_in(calculus.formula))
+    return not all(map(bends.has, entry)) or all(
+        only_slope(formula.expr, Box.around(formula.in_score(z))) is not None for z in entry
+    )
+
+
+def _fixed_hessian(calculus: Calculus, entry: Entry) -> Information | None:
+    if calculus.in_scores[entry].has(calculus.formula.label) or not _is_regular(calculus, entry):
         return None
-    return Information(calculus.result(2), "fixed Hessian")
+    return Information(calculus.slopes[entry], "fixed Hessian")
 
 
-def _fixed_square(calculus: Calculus) -> Information | None:
+def _fixed_square(calculus: Calculus, entry: Entry) -> Information | None:
     """As for Laplace's density, whose kink rules out the Hessian."""
-    square = calculus.in_scores[calculus.scores] ** 2
+    square = sp.Mul(*(calculus.in_scores[z,] for z in entry))
     if square.has(calculus.formula.label) or calculus.formula.expr.has(sp.Piecewise):
         return None
-    return Information(Tidier(calculus.points)(square), "fixed square")
+    return Information(calculus.tidy(square), "fixed square")
 
 
-def _finite_sum(calculus: Calculus) -> Information | None:
-    formula, box = calculus.formula, calculus.points.box
+def _finite_sum(calculus: Calculus, entry: Entry) -> Information | None:
+    formula, box, tidy = calculus.formula, calculus.points.box, calculus.tidy
     if not formula.label_values:
         return None
-    terms = [symbolic.derivative(p, formula.score) ** 2 / p for p in _probabilities(formula, box)]
-    tidy = Tidier(calculus.points)
+    chances = _probabilities(formula, box)
+    terms = (sp.Mul(*(symbolic.derivative(p, z) for z in entry)) / p for p in chances)
     return Information(tidy(tidy.recognise(sp.Add(*terms))), "finite sum")
 
 
-def _zero_means(calculus: Calculus) -> Information | None:
+def _multiple_of_a_slope(calculus: Calculus, entry: Entry) -> Information | None:
+    """As the mixed term of a location and a scale is, even across a kink."""
+    if len({*entry}) == 1 or not _is_regular(calculus, entry):
+        return None
+    for slope in ((z,) for z in entry if calculus.slopes[z,] != 0):
+        ratio = calculus.tidy(calculus.slopes[entry] / calculus.slopes[slope])
+        if not ratio.xreplace(calculus.formula.meanings).has(calculus.formula.label):
+            return Information(sp.S.Zero, "zero means", ((ratio, calculus.name_of(slope)),))
+    return None
+
+
+def _zero_means(calculus: Calculus, entry: Entry) -> Information | None:
     """The Hessian as a term without the label, plus multiples of quantities whose mean is 0.
 
-    The slope is enough in an exponential family. Student's t needs both of the others.
+    The multiples are found on one piece of the loss, and then proved for the whole.
     """
-    formula, box = calculus.formula, calculus.points.box
-    z, y = formula.score, formula.label
-    if (slope := only_slope(formula.expr, box)) is None:
+    formula, box, tidy = calculus.formula, calculus.points.box, calculus.tidy
+    if length(calculus.slopes[entry]) > _MAX_SEARCHED or not _is_regular(calculus, entry):
         return None
-    hessian, tidy = symbolic.derivative(slope, z), Tidier(calculus.points)
-    first, second = ELL(z).diff(z), ELL(z).diff(z, 2)
-    choices = [[first], [first**2 - second]]
-    if box[y] == REALS and normal.same(hessian, -symbolic.derivative(slope, y), box):
-        choices.append([first**2 - second, 1 + (y - z) * first])  # the latter by parts
-    for zeros in choices:
-        parts = [zero.xreplace({first: slope, second: hessian}) for zero in zeros]
+    piece = max((leaf for _, leaf in leaves(split(formula.expr))), key=_generality)
+    entries = (*calculus.entries(1), entry)
+    slopes = {calculus.name_of(e): functools.reduce(symbolic.derivative, e, piece) for e in entries}
+    everywhere = {calculus.name_of(e): calculus.in_scores[e] for e in entries}
+    hessian = calculus.name_of(entry)
+    for zeros in _zeros(calculus, entry, piece):
         with contextlib.suppress(Undecided):
-            value, *multiples = map(tidy, map(tidy.recognise, _combination(hessian, parts, box)))
-            return Information(value, "zero means", tuple(zip(multiples, zeros, strict=True)))
+            found = _combination(slopes[hessian], [zero.xreplace(slopes) for zero in zeros], box)
+            gap = hessian - sp.Add(*map(sp.Mul, found, (1, *zeros)))
+            if piece == formula.expr or equal(gap.xreplace(everywhere), sp.S.Zero, box):
+                value, *multiples = map(tidy, map(tidy.recognise, found))
+                return Information(value, "zero means", tuple(zip(multiples, zeros, strict=True)))
     return None
+
+
+def _generality(piece: sp.Expr) -> int:
+    return len(piece.free_symbols)
+
+
+def _zeros(calculus: Calculus, entry: Entry, loss: sp.Expr) -> Iterator[list[sp.Expr]]:
+    """Sets of quantities with mean 0. Slopes serve an exponential family, but not Student's t."""
+    box, y = calculus.points.box, calculus.formula.label
+    first, second = (calculus.name_of((z,)) for z in entry)
+    slopes, spread = list(dict.fromkeys((first, second))), first * second - calculus.name_of(entry)
+    yield from ([slope] for slope in slopes)
+    if calculus.scores[1:]:
+        yield [calculus.name_of(e) for e in calculus.entries(1)]
+    yield [spread]
+    slope = symbolic.derivative(loss, z := entry[0])
+    shifted = symbolic.derivative(slope, z), -symbolic.derivative(slope, y)
+    if first == second and box[y] == REALS and normal.same(*shifted, box):
+        yield [spread, 1 + (y - z) * first]  # the latter by parts
+    if calculus.scores[1:]:
+        yield from ([spread, slope] for slope in slopes)
 
 
 def _combination(target: sp.Expr, parts: list[sp.Expr], box: Box) -> list[sp.Expr]:

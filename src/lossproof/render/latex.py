@@ -110,10 +110,11 @@ def _block(block: Block) -> str:
             return _table(block)
         case Code(source):
             return _code(source)
-        case Figure(file, caption):
+        case Figure(file, caption, is_tall):
+            size = f"width=\\linewidth,height={20 if is_tall else 9}cm,keepaspectratio"
             return (
                 "\\begin{center}\\begin{minipage}{\\linewidth}\\centering\n"
-                f"\\includegraphics[width=\\linewidth,height=9cm,keepaspectratio]{{{file}}}\\par\n"
+                f"\\includegraphics[{size}]{{{file}}}\\par\n"
                 f"\\small {escape(caption)}\n\\end{{minipage}}\\end{{center}}"
             )
     assert_never(block)

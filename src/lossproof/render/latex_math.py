@@ -108,6 +108,7 @@ def _signs(name: str) -> str:
 
 class _LatexPrinter(Textbook, LatexPrinter):
     MINUS, PRIME, PARTIAL, RELATIONS = "-", "'", r"\partial", RELATIONS
+    TRANSPOSED = r"^{\top}"
     room: float
 
     def _brackets(self, text: str) -> str:
@@ -179,11 +180,6 @@ class _LatexPrinter(Textbook, LatexPrinter):
 
     def _print_Abs(self, expr: sp.Abs) -> str:
         return rf"\left\lvert {self._print(expr.args[0])}\right\rvert "
-
-    def _print_Transpose(self, expr: sp.Transpose) -> str:
-        text = self._print(expr.arg)
-        bare = isinstance(expr.arg, sp.MatrixSymbol)
-        return (text if bare else self._brackets(text)) + r"^{\top}"
 
     def _print_Sum(self, expr: sp.Sum) -> str:
         signs = (r"\sum_{{{}={}}}^{{{}}}".format(*map(self._print, span)) for span in expr.limits)

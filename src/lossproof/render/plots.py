@@ -1,16 +1,16 @@
 """The pictures in a derivation, as PNG images."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lossproof.algebra import sampling
-from lossproof.algebra.box import Box
+from lossproof.calculus.density import expanded
 from lossproof.calculus.lettering import in_unicode
 from lossproof.formula.reading import follow
+from lossproof.render.slices import Slice, slices
 from lossproof.runtime import Array, Kernels
 
 _TITLES = ("value", "gradient", "Hessian")
@@ -19,6 +19,8 @@ _BROKEN = 19  # the height, in powers of ten, at which a result that is no numbe
 _REACHES = (6, 4, 3, 2, 1.5)  # of the window in z: a fast-growing loss needs a narrower one
 _TALLEST = 25  # a curve that passes this flattens the others
 _JUMP = 20  # a rise that is this many times those beside it is a jump
+_HEAD, _ROW, _FOOT = 0.64, 2.26, 0.46  # inches: above all panels, for a row, and below its axes
+_LINE, _HANDLE = 100, 8  # letters across the picture, and those that a legend's line stands for
 
 
 def png(figure: Figure) -> bytes:
@@ -27,28 +29,38 @@ def png(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def _panels(score: str, shared: bool = False) -> tuple[Figure, list[Axes]]:
-    """Fixed margins, since an automatic layout draws everything twice."""
-    figure = Figure(figsize=(8.4, 2.9))
-    margins = {"left": 0.1, "right": 0.985, "bottom": 0.16, "top": 0.78, "wspace": 0.26}
-    panels = list(figure.subplots(1, 3, gridspec_kw=margins, sharey=shared))
-    for axes, title in zip(panels, _TITLES, strict=True):
+def _panels(scores: Sequence[str], shared: bool = False) -> tuple[Figure, list[list[Axes]]]:
+    """A row for each score. Margins are fixed, since an automatic layout draws everything twice."""
+    figure = Figure(figsize=(8.4, height := _HEAD + _ROW * len(scores)))
+    margins = {"left": 0.1, "right": 0.985, "wspace": 0.26, "hspace": _FOOT / (_ROW - _FOOT)}
+    margins |= {"bottom": _FOOT / height, "top": 1 - _HEAD / height}
+    rows = figure.subplots(len(scores), 3, gridspec_kw=margins, sharey=shared, squeeze=False)
+    for axes, title in zip(rows[0], _TITLES, strict=True):
         axes.set_title(title, fontsize=11, y=1.0)
-        axes.set_xlabel(in_unicode(score), style="italic")
-        axes.tick_params(labelsize=9)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="0.92")
-    return figure, panels
+    for score, row in zip(scores, rows, strict=True):
+        for axes in row:
+            axes.set_xlabel(in_unicode(score), style="italic")
+            axes.tick_params(labelsize=9)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(color="0.92")
+    return figure, list(map(list, rows))
 
 
-def _legend(figure: Figure, axes: Axes, setting: dict[str, float]) -> None:
+def _equations(setting: Mapping[str, float]) -> str:
+    return ", ".join(f"{in_unicode(name)} = {x:g}" for name, x in setting.items())
+
+
+def _legend(figure: Figure, axes: Axes, setting: Mapping[str, float]) -> None:
+    """What is fixed stands at the right, or under a legend that takes the whole line."""
     handles, labels = axes.get_legend_handles_labels()
+    text = _equations(setting)
+    is_long = len(text) + sum(len(label) + _HANDLE for label in labels) > _LINE
     if handles:
-        figure.legend(
-            handles, labels, loc="upper left", ncols=len(labels), frameon=False, markerscale=3
-        )
-    text = ", ".join(f"{in_unicode(name)} = {x:g}" for name, x in setting.items())
-    figure.text(0.985, 0.93, text, ha="right", va="center", color="0.3")
+        size = "small" if is_long else None
+        style = {"frameon": False, "markerscale": 3, "fontsize": size}
+        figure.legend(handles, labels, loc="upper left", ncols=len(labels), **style)
+    top = 1 - (0.38 if is_long else 0.2) / figure.get_figheight()
+    figure.text(0.985, top, text, ha="right", va="center", color="0.3")
 
 
 def _window(limits: tuple[float, float], centre: float, reach: float) -> Array:
@@ -67,31 +79,34 @@ def _without_risers(curve: Array) -> Array:
 
 
 def function_plot(k: Kernels) -> bytes:
-    return curves_plot(k.all, Box.around(follow(k.recipe)))
+    return slices_plot(slices(expanded(follow(k.recipe)), k))
 
 
-def curves_plot(kernels: Callable[..., Sequence[Array]], box: Box) -> bytes:
-    """The value and both derivatives, for a few labels and typical parameters."""
-    setting = {s.name: sampling.plain(s, box)[0] for s in box if s not in (box.score, box.label)}
-    labels: list[tuple[float, ...]] = [()]
-    is_continuous = box.label in box and not box[box.label].values
-    if box.label in box:
-        chosen = sorted(sampling.plain(box.label, box)[: 2 if is_continuous else len(_COLOURS)])
-        labels = [(y,) for y in chosen]
-    for reach in _REACHES:
-        z = _window(box.score_domain.float_limits(), float(is_continuous), reach)
-        curves = [kernels(z, *label, **setting) for label in labels]
-        if not np.any(np.abs(curves) > _TALLEST):
-            break
-    figure, panels = _panels(box.score.name)
-    with np.errstate(all="ignore"):
-        for n, (label, three) in enumerate(zip(labels, curves, strict=True)):
-            for axes, curve in zip(panels, three, strict=True):
-                name = f"{in_unicode(box.label.name)} = {label[0]:g}" if label else None
-                shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
-                axes.plot(z, shown, "--" if n % 2 else "-", color=_COLOURS[n], label=name)
-    _legend(figure, panels[0], setting)
+def slices_plot(rows: Sequence[Sequence[Slice]]) -> bytes:
+    """The value and both derivatives along each score, for a few labels and typical parameters."""
+    figure, panels = _panels([row[0].formula.score.name for row in rows])
+    for row, three in zip(rows, panels, strict=True):
+        for n, (one, (z, curves)) in enumerate(zip(row, _curves(row), strict=True)):
+            for axes, curve in zip(three, curves, strict=True):
+                with np.errstate(all="ignore"):
+                    shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
+                style, name = "--" if n % 2 else "-", _equations(one.labels) or None
+                axes.plot(z, shown, style, color=_COLOURS[n], label=name)
+    fixed = {n: x for row in rows[::-1] for n, x in row[0].fixed.items() if n not in row[0].labels}
+    _legend(figure, panels[0][0], fixed)
     return png(figure)
+
+
+def _curves(row: Sequence[Slice]) -> list[tuple[Array, Sequence[Array]]]:
+    """On the widest window in which none is too tall. It is centred near a continuous label."""
+    formula = row[0].formula
+    centre = float(formula.has_label and not formula.label_values)
+    for reach in _REACHES:
+        windows = [_window(one.limits, centre, reach) for one in row]
+        curves = [one(z) for one, z in zip(row, windows, strict=True)]
+        if not any(np.any(np.abs(three) > _TALLEST) for three in curves):
+            break
+    return list(zip(windows, curves, strict=True))
 
 
 def error_plot(
@@ -102,7 +117,7 @@ def error_plot(
     setting: dict[str, float],
 ) -> bytes:
     """Errors in units of ε for each kernel. Infinite and NaN results are drawn along the top."""
-    figure, panels = _panels(score, shared=True)
+    figure, (panels,) = _panels([score], shared=True)
     styles = (
         ("plain formula", naive, _COLOURS[1], 4),
         ("generated code", generated, _COLOURS[0], 2),

@@ -7,6 +7,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
 from lossproof.calculus.lettering import LETTERS
+from lossproof.calculus.lift import Column, Part
 from lossproof.formula.functions import Atom, printed
 from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
 from lossproof.formula.spelling import spelled
@@ -58,6 +59,7 @@ class Textbook(Printer):
     MINUS: str
     PRIME: str
     PARTIAL: str
+    TRANSPOSED: str
     RELATIONS: dict[str, str]
 
     def _brackets(self, text: str) -> str:
@@ -199,7 +201,21 @@ class Textbook(Printer):
 
     def _print_Column(self, expr: sp.MatrixExpr) -> str:
         entry = expr.args[0]
-        return self._print(entry) if entry.is_Symbol or entry.is_Function else self._whole(entry)
+        return self._print(entry) if entry.is_symbol or entry.is_Function else self._whole(entry)
+
+    def _print_Part(self, expr: sp.MatrixExpr) -> str:
+        return self._name(expr.args[0].name, expr.args[1:])
+
+    def _print_UnevaluatedExpr(self, expr: sp.Expr) -> str:
+        return self._print(expr.args[0])
+
+    def _print_ZeroMatrix(self, expr: sp.MatrixExpr) -> str:
+        return "0"
+
+    def _print_Transpose(self, expr: sp.Transpose) -> str:
+        text = self._print(expr.arg)
+        is_bare = isinstance(expr.arg, sp.MatrixSymbol | Part | Column)
+        return (text if is_bare else self._brackets(text)) + self.TRANSPOSED
 
     def _print_Diagonal(self, expr: sp.MatrixExpr) -> str:
         return self._name("diag", upright=True) + self._whole(expr.args[0])

@@ -27,6 +27,7 @@ def _outside_brackets(text: str) -> str:
 class _UnicodePrinter(Textbook, StrPrinter):
     printmethod = "_unicode"
     MINUS, PRIME, PARTIAL, RELATIONS = "−", "′", "∂", RELATIONS
+    TRANSPOSED = "ᵀ"
 
     def doprint(self, expr: sp.Basic) -> str:
         return str(self._print(expr)).replace("′′′", "‴").replace("′′", "″")
@@ -113,10 +114,6 @@ class _UnicodePrinter(Textbook, StrPrinter):
         inner, x, target, side = expr.args
         mark = "" if target.is_infinite else {"+": "⁺", "-": "⁻"}.get(str(side), "")
         return f"lim({self._print(x)} → {self._print(target)}{mark}) {self._factor(inner)}"
-
-    def _print_Transpose(self, expr: sp.Transpose) -> str:
-        text = self._print(expr.arg)
-        return (text if isinstance(expr.arg, sp.MatrixSymbol) else f"({text})") + "ᵀ"
 
     def _print_MatrixBase(self, expr: sp.Matrix) -> str:
         return "[" + "; ".join(", ".join(map(self._print, row)) for row in expr.tolist()) + "]"

@@ -1,12 +1,10 @@
 """What `derive("softmax")` returns."""
 
-import functools
 from collections.abc import Collection
 
 import sympy as sp
 
 from lossproof import runtime
-from lossproof.algebra.box import Box
 from lossproof.document import Figure, Move, Section, moves
 from lossproof.formula.reading import read
 from lossproof.guard import lazy
@@ -15,6 +13,7 @@ from lossproof.kernels import softmax as shipped
 from lossproof.render import notebook
 from lossproof.render.handout import ERRORS, PLOT, Handout, Parts
 from lossproof.render.markdown import markdown_blocks
+from lossproof.render.slices import slices
 from lossproof.runtime import Kernels
 from lossproof.softmax import convexity, explain, measure, module, slopes
 from lossproof.softmax.notation import K, S, definition, ell, j, k, p, y, z
@@ -125,6 +124,6 @@ class SoftmaxDerivation(Handout):
         from lossproof.render import plots
 
         if file == PLOT:
-            along = functools.partial(measure.along_first_score, shipped)
-            return plots.curves_plot(along, Box.around(read("logistic")))
+            formula = read("-sum(y*log(softmax(z)))")
+            return plots.slices_plot(slices(formula, self.compile()))
         return plots.error_plot(**vars(measure.error_curves(shipped)))

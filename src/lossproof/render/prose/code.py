@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from lossproof.algebra import sampling
-from lossproof.algebra.box import Box
 from lossproof.backends.names import Names
 from lossproof.backends.numpy.spellings import spell
 from lossproof.backends.statements import body
+from lossproof.calculus.lettering import spelled
 from lossproof.document import Block, Code, Section, Table, Text
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula
+from lossproof.formula.signature import Index
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.graph import Node
@@ -22,11 +22,13 @@ from lossproof.program.kernelset import DERIVATIVES, Program, kernel_of
 from lossproof.program.lowering import lowered
 from lossproof.program.meaning import MEANINGS, meaning
 from lossproof.program.tree import regions
+from lossproof.render.slices import slices
 from lossproof.runtime import Array, Kernels
 from lossproof.verify.measure import Reference
 from lossproof.verify.report import Report
 
 _LONGEST_FORM = 16  # operations; a longer one is read more easily as code
+_SPECIAL = sp.erf, sp.erfc, sp.loggamma, sp.polygamma  # which NumPy lacks
 
 
 def sections(formula: Formula, program: Program, report: Report) -> list[Section]:
@@ -38,7 +40,7 @@ def sections(formula: Formula, program: Program, report: Report) -> list[Section
 
 def _forms(formula: Formula, program: Program) -> Iterator[Block]:
     found = [
-        (kernel_of(index), *region)
+        (_named(formula, index), *region)
         for index in formula.signature.indices
         for region in regions(program.trees[index])
     ]
@@ -62,6 +64,12 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
         )
 
 
+def _named(formula: Formula, index: Index) -> str:
+    """Such as "hessian", or "hessian in μ and u"."""
+    scores = dict.fromkeys(formula.signature.variables(index)) if formula.scores[1:] else ()
+    return f"{kernel_of(index)} in {spelled(*scores)}" if scores else kernel_of(index)
+
+
 def _is_short(root: Node) -> bool:
     operations = [x.op for x in graph.walk([root]) if x.args]
     return len(operations) <= _LONGEST_FORM and set(operations) <= MEANINGS.keys()
@@ -79,14 +87,14 @@ class ErrorCurves:
 
 
 def error_curves(formula: Formula, kernels: Kernels) -> ErrorCurves:
-    box = Box.around(formula)
-    setting = {
-        s.name: sampling.plain(s, box)[-1 if box[s].values else 0] for s in box if s != box.score
-    }
-    low, high = kernels.score_limits
+    """Along the first score."""
+    row = slices(formula, kernels)[0]
+    one = row[-1 if formula.label_values and not formula.over_classes else 0]
+    (low, high), score = one.limits, one.formula.score.name
     z = np.linspace(max(low, min(high, 50) - 100), min(high, max(low, -50) + 100), 402)[1:-1]
-    reference = Reference(Oracle(formula), [{formula.score.name: float(x)} | setting for x in z])
-    computed = list(reference.run(kernels.all)), _naive(formula, reference.columns)
+    points = [{score: float(x)} | one.fixed for x in z]
+    reference = Reference(Oracle(one.formula), points)
+    computed = one(z), _naive(one.formula, reference.columns)
     generated, naive = (
         {
             name: reference.errors(order, results[order], exact_above=0.0)
@@ -94,7 +102,7 @@ def error_curves(formula: Formula, kernels: Kernels) -> ErrorCurves:
         }
         for results in computed
     )
-    return ErrorCurves(z, formula.score.name, setting, generated, naive)
+    return ErrorCurves(z, score, one.labels | one.fixed, generated, naive)
 
 
 def _naive(formula: Formula, columns: dict[str, Array]) -> list[Array]:
@@ -104,10 +112,10 @@ def _naive(formula: Formula, columns: dict[str, Array]) -> list[Array]:
         sp.Piecewise(*((piece.diff(formula.score, order), test) for piece, test in pieces))
         for order in range(3)
     ]
-    modules = ["scipy", "numpy"] if any(e.has(sp.erf, sp.erfc) for e in exprs) else "numpy"
+    modules = ["scipy", "numpy"] if sp.Tuple(*exprs).has(*_SPECIAL) else "numpy"
     with np.errstate(all="ignore"):
         results = sp.lambdify(list(formula.domains), exprs, modules, dummify=True)(
-            *columns.values()
+            *(columns[s.name] for s in formula.domains)
         )
     return [
         np.broadcast_to(np.asarray(x, dtype=float), len(columns[formula.score.name]))

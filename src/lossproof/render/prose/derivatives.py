@@ -17,14 +17,12 @@ from lossproof.formula.domain import Domain
 from lossproof.render.prose.joins import Joins
 from lossproof.render.prose.likelihood import from_density
 from lossproof.render.prose.notation import definitions
-from lossproof.render.prose.wording import Parts, equal, listed, phrase, say, within
-from lossproof.render.unicode_math import unicode_math
+from lossproof.render.prose.wording import Parts, equal, fits, listed, phrase, say, within
 
 _NAMES = "gradient", "Hessian"
 _MARKS = {"proved": "", "checked": " (checked numerically)", "unchecked": " (not checked)"}
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
-_MAX_MATRIX = 76  # letters in a row of a matrix that leaves room for its name on a line
 
 
 def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
@@ -78,7 +76,8 @@ def formula_section(calculus: Calculus) -> Section:
         for x, domain in formula.domains.items()
     )
     domains = listed([*memberships, *([tie] for tie in formula.relations)])
-    roles = _role("The score", formula.scores) + _role(" and the label", formula.labels)
+    joint = ", and" if formula.scores[1:] else " and"
+    roles = _role("The score", formula.scores) + _role(f"{joint} the label", formula.labels)
     sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, calculus.argument)]
     return Section("The formula", (*blocks, Text(*sentences)))
 
@@ -104,10 +103,8 @@ def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
 def _as_matrix(calculus: Calculus, order: int, note: str = "") -> Chain | None:
     """For several scores, if it fits on the page."""
     matrix = calculus.result(order)
-    if not calculus.scores[1:] or matrix.has(sp.Piecewise):
-        return None
-    width = sum(max(len(unicode_math(x)) + 3 for x in column) for column in matrix.T.tolist())
-    return Chain(Nabla(LOSS, order), (Step(note, matrix),)) if width <= _MAX_MATRIX else None
+    is_shown = calculus.scores[1:] and fits(matrix)
+    return Chain(Nabla(LOSS, order), (Step(note, matrix),)) if is_shown else None
 
 
 def _whole(calculus: Calculus, joins: Joins, entry: Entry) -> sp.Expr:

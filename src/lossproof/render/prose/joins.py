@@ -15,7 +15,7 @@ from lossproof.document import ELL, LOSS, Nabla, Text
 from lossproof.formula.reading import Formula
 from lossproof.formula.signature import HIGHEST_ORDER
 from lossproof.prove.search.shape import Shape
-from lossproof.render.prose.wording import Parts, equal, listed, phrase, say
+from lossproof.render.prose.wording import Parts, equal, label_settings, listed, phrase, say
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,8 @@ class Joins:
 
     def __init__(self, formula: Formula) -> None:
         self.scores, self.jumps = formula.scores, list[Jump]()
-        values = {y: formula.domains[y].values for y in formula.labels if formula.domains[y].values}
-        choices = itertools.product(*values.values())
-        labels = [dict(zip(values, map(sp.Rational, choice), strict=True)) for choice in choices]
-        self._labels = len(labels) if values else 0
+        labels = label_settings(formula)
+        self._labels = len(labels) if labels[0] else 0
         unseen = bends_in(formula)
         for z in self.scores:  # a border that is crossed along one score needs no other
             if any(bend.has(z) for bend in unseen) and self._along(formula.in_score(z), labels):

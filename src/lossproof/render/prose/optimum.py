@@ -17,6 +17,7 @@ from lossproof.prove.search.shape import Tails, tails
 from lossproof.render.prose import wording
 from lossproof.render.prose.wording import Parts, equal, listed, number, phrase, relation, say
 
+_TITLE = "The minimum of the cost"
 _MAX_SPELLED_OUT = 2  # cases; with more, the sentence cannot be followed
 
 
@@ -40,10 +41,26 @@ class _Model:
 
 
 def sections(formula: Formula, convexity: Convexity) -> Iterator[Section]:
-    if convexity.verdict is Verdict.CONVEX and formula.has_label:
-        model = _Model(formula)
-        blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
-        yield Section("The minimum of the cost", (*blocks, _uniqueness(convexity, model)))
+    if convexity.verdict is not Verdict.CONVEX or not formula.has_label:
+        return
+    if formula.scores[1:] or formula.over_classes:
+        yield Section(_TITLE, tuple(_of_several(convexity)))
+        return
+    model = _Model(formula)
+    blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
+    yield Section(_TITLE, (*blocks, _uniqueness(convexity, model)))
+
+
+def _of_several(convexity: Convexity) -> Iterator[Block]:
+    yield say(
+        "The scores are linear in the weights, so each row's loss is convex in the weights, and so "
+        "is their mean, the cost. Every local minimum is global."
+    )
+    if convexity.strict:
+        yield say(
+            "The loss is strictly convex, so there is at most one minimum if the features, with "
+            "the column of ones, are independent."
+        )
 
 
 def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:

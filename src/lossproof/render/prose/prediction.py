@@ -9,8 +9,8 @@ from lossproof.calculus.lettering import spelled
 from lossproof.calculus.smooth import MAX_LINE
 from lossproof.calculus.steps import Calculus, at_label
 from lossproof.document import Block, Chain, Section, Step, Text
-from lossproof.formula.reading import put_in
-from lossproof.prove.facts.prediction import derived
+from lossproof.formula.reading import Formula, put_in
+from lossproof.prove.facts.prediction import Prediction, derived
 from lossproof.render.prose.derivatives import equation
 from lossproof.render.prose.wording import equal, listed, predicted, say
 
@@ -35,15 +35,24 @@ def sections(calculus: Calculus, prediction: sp.Expr | None) -> list[Section]:
     formula, named = calculus.formula, calculus.named(prediction)
     found = derived(formula) if formula.prediction is None else None
     if found and found.kind == "probability":
-        return [Section("Prediction", tuple(_probability(calculus, named)))]
-    why = say(_WHY[found.kind if found else "given"], formula.score)
-    return [Section("Prediction", (why, *equation(predicted(formula), named)))]
+        return [Section("Prediction", (*_held(formula, found), *_probability(calculus, named)))]
+    why = say(_WHY[found.kind if found else "given"], formula.scores[0])
+    if formula.scores[1:] and not found:
+        why = Text("This prediction was given, not derived:")
+    return [
+        Section("Prediction", (*_held(formula, found), why, *equation(predicted(formula), named)))
+    ]
+
+
+def _held(formula: Formula, found: Prediction | None) -> Iterator[Block]:
+    if found and (others := [[z] for z in formula.scores[1:]]):
+        yield say("Hold {} fixed, at any value.", listed(others))
 
 
 def _probability(calculus: Calculus, named: sp.Expr) -> Iterator[Block]:
     formula = calculus.formula
-    z, y, share = formula.score, formula.label, predicted(formula)
-    slopes = {label: at_label(label)(z).diff(z) for label in formula.label_values}
+    z, y, share = formula.scores[0], formula.label, predicted(formula)
+    slopes = {label: calculus.name_of((z,), at_label(label)) for label in formula.label_values}
     low, high = slopes.values()
     template = (
         "Let {} have probability {}, and let a subscript give the label. The expected loss is "
@@ -51,7 +60,7 @@ def _probability(calculus: Calculus, named: sp.Expr) -> Iterator[Block]:
     )
     balance = equal((1 - share) * low + share * high, 0)
     yield say(template, equal(y, formula.label_values[1]), share, z, balance)
-    gradient, opened = calculus.result(1), put_in(calculus.definitions)
+    gradient, opened = calculus.slopes[z,], put_in(calculus.definitions)
     plain = not any(opened[name].has(y) for name in gradient.free_symbols & opened.keys())
     if plain and length(gradient) < _MAX_QUOTED and not gradient.has(sp.Piecewise):
         tidy = calculus.cases[0].smooth.tidy

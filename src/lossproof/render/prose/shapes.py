@@ -10,8 +10,8 @@ from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
 from lossproof.calculus.lettering import spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.functions import sigmoid
-from lossproof.formula.pieces import KINKS
-from lossproof.formula.reading import Formula
+from lossproof.formula.pieces import KINKS, substitute
+from lossproof.formula.reading import Formula, put_in
 from lossproof.prove.convexity import open_gap
 from lossproof.prove.facts.prediction import derived
 from lossproof.prove.partition import Chart
@@ -19,7 +19,17 @@ from lossproof.prove.search.shape import Shape, link
 from lossproof.render.prose import wording
 from lossproof.render.prose.limits import Approach
 from lossproof.render.prose.narrate import Narrator
-from lossproof.render.prose.wording import DIRECTIONS, equal, listed, phrase, relation, say
+from lossproof.render.prose.wording import (
+    DIRECTIONS,
+    equal,
+    label_settings,
+    listed,
+    phrase,
+    relation,
+    say,
+)
+
+_MAX_CASES = 8  # rows of a table that is still taken in at a glance
 
 
 def link_sections(formula: Formula) -> Iterator[Section]:
@@ -39,8 +49,23 @@ def link_sections(formula: Formula) -> Iterator[Section]:
 
 def case_sections(formula: Formula) -> Iterator[Section]:
     box = Box.around(formula)
-    if (cases := _cases(formula, box)) and not open_gap(formula):
+    if formula.scores[1:] or formula.labels[1:]:
+        yield from _label_by_label(formula)
+    elif (cases := _cases(formula, box)) and not open_gap(formula):
         yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
+
+
+def _label_by_label(formula: Formula) -> Iterator[Section]:
+    """The loss at each value of the labels that have few."""
+    settings, names = label_settings(formula), wording.names_in(formula)
+    if not 1 < len(settings) <= _MAX_CASES:
+        return
+    flags, opened = settings[0].keys(), put_in(formula.definitions)
+    loss = substitute(formula.written, {n: x for n, x in opened.items() if x.has(*flags)})
+    with contextlib.suppress(Undecided):
+        rows = tuple((*at.values(), symbolic.substitute(loss, at, names)) for at in settings)
+        words = say("Putting each value of {} into the formula gives", listed([y] for y in flags))
+        yield Section("The cases", (words, Table((*map(spelled, flags), "loss"), rows)))
 
 
 def boundary_sections(formula: Formula) -> Iterator[Section]:

@@ -1,5 +1,6 @@
 """Notation and small phrases for the sections that print proofs."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
@@ -22,9 +23,11 @@ from lossproof.calculus.lettering import spelled
 from lossproof.document import Chain, Step, Text
 from lossproof.formula.domain import REALS, Bound, Domain
 from lossproof.formula.reading import Formula
+from lossproof.render.unicode_math import unicode_math
 
 Parts = list[str | sp.Basic]
 
+_MAX_MATRIX = 76  # letters in a row of a matrix that leaves room for its name on a line
 DIRECTIONS = {
     POSITIVE: "strictly increasing",
     NONNEGATIVE: "non-decreasing",
@@ -37,9 +40,16 @@ def names_in(formula: Formula) -> Box:
     """Each of the user's names, which a proof's own notation must avoid."""
     return Box(
         dict.fromkeys(formula.definitions, REALS) | dict(formula.domains),
-        formula.score,
+        formula.scores[0],
         formula.label,
     )
+
+
+def label_settings(formula: Formula) -> list[dict[sp.Symbol, sp.Rational]]:
+    """Each choice of values for the labels that have finitely many."""
+    values = {y: formula.domains[y].values for y in formula.labels if formula.domains[y].values}
+    choices = itertools.product(*values.values())
+    return [dict(zip(values, map(sp.Rational, choice), strict=True)) for choice in choices]
 
 
 def predicted(formula: Formula) -> sp.Symbol:
@@ -68,6 +78,12 @@ def conclusion(why: str, signs: Signs) -> Step:
 
 def display(name: sp.Basic, value: sp.Expr) -> Chain:
     return Chain(name, (Step("", value),))
+
+
+def fits(matrix: sp.MatrixBase) -> bool:
+    """Whether it can be displayed whole."""
+    width = sum(max(len(unicode_math(x)) + 3 for x in column) for column in matrix.T.tolist())
+    return width <= _MAX_MATRIX and not matrix.has(sp.Piecewise)
 
 
 def number(x: Bound) -> sp.Expr:
