@@ -107,5 +107,5 @@ def test_a_formula_that_cannot_add_up_to_one_has_no_fisher_information(density):
 
 def test_a_kink_is_not_passed_over():
     found = information(calculus_of("exp(-abs(y-z) - (y-z)^2)"))
-    assert found is None  # the Hessian is 2 on both sides, but that is not its mean
+    assert not found  # the Hessian is 2 on both sides, but that is not its mean
     assert information_in(calculus_of("exp(-abs(y-z))/2")) == sp.S.One

@@ -91,8 +91,8 @@ def _normal(expr: sp.Expr, found: list[sp.Expr]) -> Iterator[sp.Expr]:
         rule, result = {}, expr
         for part, argument in scaled.items():
             u = side * _unsigned(argument)
-            below = Phi(u) if u == argument else 1 - Phi(u)
-            forms = {Phi: below, phi: phi(u), sp.erf: 2 * below - 1, sp.erfc: 2 - 2 * below}
+            below, bell = Phi(u) if u == argument else 1 - Phi(u), phi(side * u)
+            forms = {Phi: below, phi: bell, sp.erf: 2 * below - 1, sp.erfc: 2 - 2 * below}
             rule[part] = forms[type(part)]
-            result = in_terms_of(result, sp.exp(-(u**2) / 2), sp.sqrt(2 * sp.pi) * phi(u))
+            result = in_terms_of(result, sp.exp(-(u**2) / 2), sp.sqrt(2 * sp.pi) * bell)
         yield replace_parts(result, rule)

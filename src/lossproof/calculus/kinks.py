@@ -156,7 +156,9 @@ def _region(conditions: Iterable[sp.Rel], box: Box, names: Iterable[sp.Symbol]) 
             relation = (">" if scale > 0 else "<") + "=" * closed
             ranges[quantity] = after
             deciding[quantity, relation[0]] = sp.Rel(left, -right, relation, evaluate=False)
-    return sp.And(*kept, *deciding.values())
+    fixed = {test.lhs for test in kept if isinstance(test, sp.Eq) and test.rhs.is_number}
+    implied = [t for t in kept if isinstance(t, sp.Ne) and t.lhs in fixed and t.rhs.is_number]
+    return sp.And(*(test for test in kept if test not in implied), *deciding.values())
 
 
 def assemble(found: list[Branch], otherwise: bool = True) -> sp.Expr:

@@ -7,12 +7,13 @@ from fractions import Fraction
 import sympy as sp
 
 from lossproof.algebra.ratio import Poly, Ratio, collect, rational
-from lossproof.calculus.rational import WrittenRing
+from lossproof.calculus.rational import WrittenRing, primitive
 from lossproof.calculus.witness import Points
 from lossproof.formula.functions import Atom
 
 BUDGET = 60  # ratios for which several layouts are compared; the rest are only factored
 _MAX_COLLECTED = 80  # terms; collecting more takes seconds, and leaves a result too long to read
+_MANY_FUNCTIONS = 3  # fewer are laid out as well one at a time
 
 # What each mark adds to a length, where a letter counts 1. Only their order matters much: each is
 # tuned so that the catalogue's derivatives come out in the textbook's form.
@@ -73,7 +74,8 @@ class Layout:
     def best(self, ratio: Ratio) -> sp.Expr:
         key = (str(ratio.above), str(ratio.below))
         if key not in self._known:
-            self._known[key] = min((self._product(ratio), *self._sums(ratio)), key=length)
+            layouts = (self._product(ratio), *self._sums(ratio), *self._by_functions(ratio))
+            self._known[key] = min(layouts, key=length)
         return self._known[key]
 
     def _sum(self, polynomial: Poly) -> sp.Expr:
@@ -103,6 +105,23 @@ class Layout:
                 one, zero = (Ratio(p, bottom) for p in (by_power[0] + by_power[1], by_power[0]))
                 yield times(y, self.best(one)) + times(1 - y, self.best(zero))
             yield sp.Add(*(self.best(Ratio(p * x**n, bottom)) for n, p in by_power.items()))
+
+    def _by_functions(self, ratio: Ratio) -> Iterator[sp.Expr]:
+        """Logarithms and the like, gathered by their multiples: r(ψ(r) - ψ(y + r)) + r²(...)."""
+        generators, top = self.ring.generators, ratio.above
+        places = [i for i, g in enumerate(generators) if g.is_Function and top.degrees()[i] > 0]
+        if len(places) < _MANY_FUNCTIONS or len(top) > _MAX_COLLECTED:
+            return
+        terms = {sp.S.One: top}
+        for i in places:
+            split = ((f, collect(p, i)) for f, p in terms.items())
+            terms = {f * generators[i] ** n: p for f, parts in split for n, p in parts.items()}
+        groups: dict[sp.Expr, sp.Expr] = {}
+        for function, polynomial in terms.items():
+            number, multiple = primitive(self._product(Ratio(polynomial, ratio.below)))
+            groups[multiple] = groups.get(multiple, 0) + number * function
+        shared = functools.reduce(_common, groups)
+        yield times(shared, sp.Add(*(times(m / shared, total) for m, total in groups.items())))
 
     def _product(self, ratio: Ratio) -> sp.Expr:
         if ratio.above.is_zero():
@@ -154,6 +173,13 @@ class Layout:
 
         votes = sum(weight(powers) * (1 if c > 0 else -1) for powers, c in polynomial.terms())
         return -1 if votes < 0 else 1
+
+
+def _common(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """The factors that stand above the bar in both."""
+    first, second = (x.as_powers_dict() for x in (a, b))
+    whole = (x for x, n in first.items() if sp.S(n).is_Integer and sp.S(second[x]).is_Integer)
+    return sp.Mul(*(x ** max(min(first[x], second[x]), 0) for x in whole))
 
 
 def _factors(ratio: Ratio) -> tuple[Fraction, Factors]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 import sympy as sp
 
 from lossproof.calculus.kinks import sign
-from lossproof.calculus.lettering import spelled
+from lossproof.calculus.lettering import in_unicode, spelled
 from lossproof.document import Step
-from lossproof.formula.functions import FUNCTIONS
+from lossproof.formula.functions import FUNCTIONS, printed
 
 Slope = Callable[[sp.Expr], sp.Expr]
 CONSTANT = "it does not depend on"
@@ -94,7 +94,7 @@ class Rules:
         if isinstance(expr, sp.sign):
             return "sign is piecewise constant", sp.S.Zero
         row = FUNCTIONS[expr.func]
-        plain = row.rule or f"derivative of {expr.func.__name__}"
+        plain = row.rule or f"derivative of {in_unicode(printed(expr.func))}"
         return plain if u == self.score else "chain rule", row.slope(u) * slope(u)
 
 

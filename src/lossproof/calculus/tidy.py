@@ -9,7 +9,7 @@ import sympy as sp
 
 from lossproof.algebra.box import Undecided
 from lossproof.algebra.ratio import rational
-from lossproof.calculus.bases import in_terms_of, parts, rewritings
+from lossproof.calculus.bases import in_terms_of, multiple, parts, rewritings
 from lossproof.calculus.kinks import join_signs, sign
 from lossproof.calculus.layout import Layout, length, times
 from lossproof.calculus.rational import WrittenRing, primitive, roots
@@ -23,6 +23,7 @@ MAX_LENGTH = 1500  # of what is tidied at all
 _MAX_REWRITTEN = 200  # length of what is tried in other bases
 _MAX_ATOM = 50  # length of what may be σ or Φ in another spelling
 _SLACK = 1.5  # a view this much larger than the least, multiplied out, may yet be the shortest
+_UNFAMILIAR = 1.6  # how much longer a form seems if it leaves the user's notation
 
 
 class Tidier:
@@ -42,10 +43,18 @@ class Tidier:
     def __call__(self, expr: sp.Expr) -> sp.Expr:
         if expr.is_Atom or length(expr) > MAX_LENGTH:
             return expr
-        best = min(self._candidates(join_signs(expr)), key=length)
+        best = min(self._candidates(join_signs(expr)), key=lambda form: self._cost(form, expr))
         if best.has(sign) or any(not p.exp.is_Integer for p in best.atoms(sp.Pow)):
             best = min(best, self._laid_out(best), key=length)  # squares of roots and signs go
         return best if self.points.agree(expr, best) is not False else expr
+
+    def _cost(self, form: sp.Expr, given: sp.Expr) -> float:
+        """A form must be far shorter to write e^z or tanh in place of σ, or Φ(w) for Φ(-w)."""
+        linked = [x.args[0] for x in self.opened.values() if isinstance(x, sigmoid)]
+        is_foreign = any(multiple(power.exp, z) for power in form.atoms(sp.exp) for z in linked)
+        is_foreign |= given.has(sigmoid) and form.has(sp.tanh) and not given.has(sp.tanh)
+        is_turned = any(given.has(Phi(-f.args[0])) for f in form.atoms(Phi) - given.atoms(Phi))
+        return length(form) * (_UNFAMILIAR if is_foreign or is_turned else 1)
 
     def _candidates(self, expr: sp.Expr) -> Iterator[sp.Expr]:
         views = [folded := self._folded(expr), expr]
@@ -148,7 +157,7 @@ class Tidier:
             for sealed in {frozenset(filter(seal, totals)): seal for seal in seals}.values():
                 with contextlib.suppress(Undecided):
                     ring = WrittenRing(expr, sealed)
-                    found.append(join_signs(Layout(ring, self.points).best(ring.whole)))
+                    found.append(_flat(join_signs(Layout(ring, self.points).best(ring.whole))))
             self._layouts[expr] = min(found, key=length, default=expr)
         return self._layouts[expr]
 
@@ -203,6 +212,18 @@ def across_labels(y: sp.Symbol, values: dict[sp.Rational, sp.Expr]) -> sp.Expr |
     weight = sp.expand((rational(found[0]) * (b - y) + y - a) / (b - a))
     number, weight = primitive(weight)
     return times(number, weight, second)
+
+
+def _flat(expr: sp.Expr) -> sp.Expr:
+    """a - b - c for a - (b + c). But 1 - p stays whole."""
+
+    def opened(term: sp.Expr) -> sp.Expr:
+        number, rest = term.as_coeff_Mul()
+        return -rest if number == -1 and rest.is_Add and rest.args[0] != 1 else term
+
+    if expr.is_Add:
+        return sp.Add(*(opened(_flat(term)) for term in expr.args))
+    return times(*map(_flat, expr.args)) if expr.is_Mul else expr
 
 
 def _outside_functions(expr: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:

@@ -54,7 +54,7 @@ _MARKED = {mark: rf"\{mark}{{{{{{}}}}}}" for mark in ACCENTS} | {
     "star": "{{{}^{{*}}}}",
 }
 _NOT_IN_THE_FONT = "ĦħĸĿŀŉŦŧ"  # of the Latin letters up to ž
-_OPERATOR_NAMES = ("log", "exp", "sinh", "cosh", "tanh", "arctan", "max", "min")
+_OPERATOR_NAMES = re.compile("log|exp|max|min|cot|(arc)?(sin|cos|tan)|(sin|cos|tan)h")
 
 
 def escape(text: str) -> str:
@@ -119,7 +119,8 @@ class _LatexPrinter(Textbook, LatexPrinter):
     def _product(self, factors: list[str]) -> str:
         text = factors[0]
         for before, factor in itertools.pairwise(factors):
-            runs_on = before.startswith(r"\log ") and not factor.startswith(r"\log")
+            is_bare_log = re.match(r"\\log (?!\\Gamma)", before) is not None
+            runs_on = is_bare_log and not factor.startswith(r"\log")
             runs_on |= looks_like_a_call(before, factor)
             digits = re.match(r"\d", factor) or (text[-1].isdigit() and factor.startswith(r"\frac"))
             text += (r" \cdot " if digits or runs_on else r" \, ") + factor
@@ -154,7 +155,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
                 return _signs(text)
             return rf"\{font}{{{escape(text)}}}"
 
-        if upright and name in _OPERATOR_NAMES:
+        if upright and _OPERATOR_NAMES.fullmatch(name):
             return "\\" + name
         stem, mark, subscript = lettering(name)
         words = list(subscript) if re.fullmatch("[ijkl]{0,2}", subscript) else [subscript]

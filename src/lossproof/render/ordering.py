@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from lossproof.calculus.lettering import GREEK
-from lossproof.formula.functions import EVEN, ODD, Atom, heads
+from lossproof.formula.functions import EVEN, ODD, Atom, Polygamma, heads, lgamma
 from lossproof.formula.recipe import LABEL, SCORE
 
 _ODD: tuple[type[sp.Function], ...] = (*heads(lambda row: row.mirror == ODD), sp.sign)
@@ -98,10 +98,10 @@ def _factor_place(factor: sp.Expr) -> tuple:
         letter and names <= GREEK.keys() - {"mu"},
         letter and "x" not in names,
         base.is_Add and not _has_score(base) and names <= GREEK.keys() - {"mu"},
-        isinstance(base, Atom | sp.exp),
+        isinstance(base, Atom | sp.exp) and not isinstance(base, Polygamma),
         base.is_Add and factor.is_Pow and not factor.exp.is_Rational,
         base.is_Add,
-        not (letter or isinstance(base, sp.log)),
+        not (letter or isinstance(base, sp.log | lgamma)),
         not letter,
         True,
     )

@@ -77,7 +77,7 @@ def _display(expr: Basic, columns: int, lead: str) -> list[str]:
     widest = max((len(value) for value in values if len(value) < columns / 2), default=0)
     lines = []
     for value, (_, test) in zip(values, cases(expr), strict=True):
-        when = "otherwise" if test == true else f"if {_inline(test)}"
+        when = "otherwise" if test == true else f"if{_GLUE}{_inline(test)}"
         lines += _wrap(f"{value.ljust(widest)}   {when}", columns - len(lead) - 2, "", "  ")
     braces = "⎧" + "⎪" * (len(lines) - 2) + "⎩"
     leads = [lead, *[indent] * len(lines)]

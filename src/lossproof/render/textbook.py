@@ -8,7 +8,7 @@ from sympy.printing.printer import Printer
 
 from lossproof.calculus.lettering import LETTERS
 from lossproof.calculus.lift import Column, Part
-from lossproof.formula.functions import Atom, printed
+from lossproof.formula.functions import Atom, lgamma, printed
 from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
 from lossproof.formula.spelling import spelled
 from lossproof.render.ordering import (
@@ -86,6 +86,9 @@ class Textbook(Printer):
     def _print(self, expr: object, **options: object) -> str:
         if isinstance(expr, sp.Expr) and not expr.is_Mul and list(factors_of(expr)) != [expr]:
             return self._print_Mul(expr)
+        if isinstance(expr, lgamma):
+            head = f"{self._name('log', upright=True)} {self._name('Gamma')}"
+            return head + self._whole(expr.args[0])
         if isinstance(expr, Atom):  # its own methods are for SymPy's printers
             return self._print_Function(expr)
         return str(super()._print(expr, **options))
@@ -157,7 +160,7 @@ class Textbook(Printer):
             (base.is_Atom and not base.is_Number)
             or (base.is_Integer and base >= 0)
             or isinstance(base, sp.Indexed | sp.Function | sp.MatrixSymbol | sp.Max | sp.Min)
-        ) and not (isinstance(base, sp.exp | sp.log) or is_negative(base))
+        ) and not (isinstance(base, sp.exp | sp.log | lgamma) or is_negative(base))
         text = self._print(base)
         return self._raised(text if bare else self._brackets(text), exponent)
 

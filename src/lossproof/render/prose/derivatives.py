@@ -94,8 +94,9 @@ def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
             continue
         entries = calculus.entries(order)
         zeros = [e for e in entries if calculus.slopes[e] == 0 and entries[1:]]
-        for entry in (e for e in entries if e not in zeros):
-            yield from equation(calculus.name_of(entry), _whole(calculus, joins, entry), name)
+        for place, entry in enumerate(e for e in entries if e not in zeros):
+            note = "" if place else name
+            yield from equation(calculus.name_of(entry), _whole(calculus, joins, entry), note)
         if zeros:
             yield say(f"The {name}'s other entries are 0.")
 

@@ -4,19 +4,27 @@ from collections.abc import Collection, Iterable, Iterator
 
 import sympy as sp
 
+from lossproof.calculus.rules import partial
 from lossproof.calculus.smooth import ATOMS
 from lossproof.document import Block, Chain, Section, Table, Text
-from lossproof.formula.functions import Phi, phi
+from lossproof.formula.functions import POLYGAMMAS, Phi, Polygamma, phi, polygamma
 from lossproof.render.prose.wording import Parts, equal, listed, phrase
 
 
 def definitions(atoms: Collection[sp.FunctionClass], z: sp.Symbol) -> Parts:
     """Sentences that define `atoms`, each after a space."""
-    defined = [[equal(a(z), a.definition(z))] for a in atoms if a is not Phi]
+    defined = [[equal(a(z), a.definition(z))] for a in atoms if a not in (Phi, *POLYGAMMAS)]
     sentences = phrase(" As usual, {}.", listed(defined)) if defined else []
     if Phi in atoms:
         template = " The standard normal distribution function is {}, with slope {}."
         sentences += phrase(template, Phi(z), phi(z))
+    highest = max((a.order for a in atoms if issubclass(a, Polygamma)), default=-1)
+    for order, name in enumerate(("digamma", "trigamma")[: highest + 1]):
+        slope = equal(polygamma(order)(z), partial(polygamma(order - 1)(z), z))
+        sentences += phrase(f" The {name} function is {{}}.", slope)
+    if highest > 1:
+        template = " Each further one, up to {}, is the slope of the one before."
+        sentences += phrase(template, polygamma(highest)(z))
     return sentences
 
 
@@ -31,7 +39,7 @@ def with_functions_defined(
         new = [atom for atom in ATOMS if atom not in known and used.has(atom)]
         known.update(new)
         first, *rest = definitions(new, z) or [""]
-        note = [Text(str(first).lstrip(), *rest)] if new else []
+        note = [Text(str(first).lstrip(), *rest)] if first else []
         found.append(Section(section.title, (*section.blocks, *note)))
     return found
 
