@@ -210,14 +210,15 @@ class _LatexPrinter(Textbook, LatexPrinter):
             cells = [f"{line} &" for line in values[:-1]] + [f"{values[-1]} & {conditions[0]}"]
             cells += [rf"& \quad {line}" for line in conditions[1:]]
             rows += cells
-        return _rows("cases", rows)
+        return _rows("cases", rows, "1.5ex")
 
     def _print_MatrixBase(self, expr: sp.Matrix) -> str:
-        return _rows("pmatrix", [" & ".join(map(self._print, row)) for row in expr.tolist()])
+        rows = [" & ".join(map(self._print, row)) for row in expr.tolist()]
+        return _rows("pmatrix", rows, "2.5ex")
 
 
-def _rows(environment: str, rows: list[str]) -> str:
-    """With fractions at their full size."""
+def _rows(environment: str, rows: list[str], space: str) -> str:
+    """With fractions at their full size, and then with `space` between the rows."""
     rows = [row.replace(r"\frac", r"\dfrac") for row in rows]
-    gap = r" \\[1.5ex] " if any(r"\dfrac" in row for row in rows) else r" \\ "
+    gap = rf" \\[{space}] " if any(r"\dfrac" in row for row in rows) else r" \\ "
     return rf"\begin{{{environment}}} {gap.join(rows)} \end{{{environment}}}"

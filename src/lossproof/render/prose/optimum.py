@@ -7,6 +7,7 @@ import sympy as sp
 
 from lossproof.algebra import ranges
 from lossproof.algebra.box import Box
+from lossproof.calculus.lettering import spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
@@ -80,7 +81,7 @@ def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
     along = sp.Derivative(ELL(z_i + t * u_i), t, 2)
     term = bent.xreplace({move: u_i, curvature: sp.Derivative(ELL(z_i), z_i, 2)})
     steps = (
-        Step(f"at {t} = 0", model.mean(along)),
+        Step(f"at {spelled(t)} = 0", model.mean(along)),
         Step("chain rule, twice", model.mean(term)),
         wording.conclusion("each term is a square times ℓ″, which is at least 0", signs),
     )
