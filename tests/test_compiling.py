@@ -91,12 +91,12 @@ def test_verification_sees_a_small_slip(factor, accepted):
     slipped = graph.product([graph.const(sp.Rational(factor)), gradient])
     attempt.plan = dataclasses.replace(attempt.plan, graphs=[value, slipped, hessian])
     if accepted:
-        report = _assemble(formula, [attempt], None).report
+        report = _assemble([attempt], None).report
         assert (report["gradient"].status, report["gradient"].bound) == ("measured", 512)
         assert "missed by: gradient" in str(report)
     else:
         with pytest.raises(lp.AccuracyError, match="accurate to 1e-12"):
-            _assemble(formula, [attempt], None)
+            _assemble([attempt], None)
 
 
 def test_a_root_of_a_quotient():

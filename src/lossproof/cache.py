@@ -58,7 +58,8 @@ def _written(report: Report) -> str:
 def _report(text: str) -> Report:
     fields = json.loads(text)["report"]
     kernels = {name: KernelReport(**k) for name, k in fields.pop("kernels").items()}
-    return Report(kernels, **fields)
+    ranges = {name: tuple(limits) for name, limits in fields.pop("ranges").items()}
+    return Report(kernels, ranges=ranges, **fields)
 
 
 def _write(path: Path, text: str) -> None:

@@ -13,7 +13,6 @@ from lossproof.backends.source import load_source
 from lossproof.calculus.density import expanded
 from lossproof.document import Section
 from lossproof.errors import AccuracyError
-from lossproof.facts import Facts
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.formula.relations import among
@@ -56,6 +55,7 @@ def compile_formula(formula: Formula, progress: Progress | None = None) -> Compi
     with exact_work(), refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
+            formula = dataclasses.replace(formula, ranges=program.ranges)
             return Compiled(formula, program, report, _kernels(formula, program, source))
         compiled = build(formula, progress or (lambda message: None))
         cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
@@ -71,31 +71,29 @@ def kernels_of(recipe: Recipe) -> Kernels:
 def build(formula: Formula, progress: Progress) -> Compiled:
     loss = Attempt(formula, progress)
     progress("Deciding convexity")
-    convex, link = None, formula.prediction
-    if _is_provable(formula):
-        convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
-        link = prediction(formula)
-    if link is not None:
+    convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
+    if (link := prediction(formula)) is not None:
         domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
         relations = among(formula.relations, domains)
-        unlabelled = dataclasses.replace(formula, expr=link, domains=domains, relations=relations)
+        unlabelled = dataclasses.replace(
+            loss.formula, expr=link, domains=domains, relations=relations
+        )
         try:
             with refusing_long_work():  # with a limit of its own
                 predicted = Attempt(unlabelled, progress, link)
-            return _assemble(formula, [loss, predicted], convex, link)
+            if (ranges := predicted.formula.ranges) != loss.formula.ranges:
+                return build(dataclasses.replace(formula, ranges=ranges), progress)
+            return _assemble([loss, predicted], convex, link)
         except AccuracyError:
             if formula.prediction is not None:
                 raise  # without a derived one the loss is still of use, and `predict` says so
-    return _assemble(formula, [loss], convex)
-
-
-def _is_provable(formula: Formula) -> bool:
-    return not (formula.scores[1:] or formula.labels[1:])
+    return _assemble([loss], convex)
 
 
 def _assemble(
-    formula: Formula, attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
+    attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
 ) -> Compiled:
+    formula, ranges = attempts[0].formula, dict(attempts[0].formula.ranges)
     trees = {key: x for a in attempts for key, x in zip(a.results, a.plan.trees, strict=True)}
     graphs = {key: x for a in attempts for key, x in zip(a.results, a.plan.graphs, strict=True)}
     for index in formula.signature.indices if convex else ():
@@ -104,13 +102,11 @@ def _assemble(
     reach = {}
     if any(attempt.needs_wide for attempt in attempts):
         reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
-    smooth, facts = False, Facts(None if link is None else "given")
-    if _is_provable(formula):
-        smooth, facts = is_smooth(formula), establish(formula, link)
-    program = Program(graphs, reach, trees, convex, smooth, facts, guards=guards_of(formula, {}))
+    smooth, facts, guards = is_smooth(formula), establish(formula, link), guards_of(formula, ranges)
+    program = Program(graphs, reach, trees, convex, smooth, facts, ranges, guards)
     kernels = _kernels(formula, program, module_source(formula, lowered(program)))
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
-    return Compiled(formula, program, Report(reports), kernels)
+    return Compiled(formula, program, Report(reports, ranges=ranges), kernels)
 
 
 def _kernels(formula: Formula, program: Program, source: str) -> Kernels:

@@ -4,7 +4,7 @@ import difflib
 import graphlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
@@ -55,6 +55,8 @@ class Formula:
     density: sp.Expr | None = None  # as written, where the loss is minus its logarithm
     dropped: sp.Expr = sp.S.One  # a factor of the density, such as 1/y!, that the loss leaves out
     format: Format = FLOAT64  # that its code is to compute in
+    # Where that code serves only a part of a domain: the least and greatest value, and least size.
+    ranges: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sympy as sp
 from flint import arb, arb_series, ctx, fmpq
@@ -17,6 +17,9 @@ from lossproof.guard import working_precision
 NAN = arb.nan()
 _USUAL_TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
 _NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
+_BLOCK = 256  # points at a time: few enough that their balls stay in the processor's cache
+
+Row = tuple[arb, ...]
 
 
 class Tighter(sp.Function):
@@ -190,18 +193,44 @@ class Tape:
             return self._add(self._mul(self._mul(b, lower), da), in_exponent)
         return self._line(name, da, db)
 
-    def program(self, outputs: Iterable[int]) -> Callable[[Mapping[str, arb]], list[arb]]:
-        """A function from each symbol's ball, by name, to the balls of `outputs`."""
-        outputs = list(outputs)
+    def _needed(self, outputs: list[int]) -> tuple[list[tuple[int, str]], list[tuple]]:
+        """The lines that `outputs` rest on: each symbol's with its name, then each operation's."""
         needed = set(outputs)
         for line in range(max(outputs), -1, -1):
             if line in needed:
                 needed.update(self.lines[line][1:])
         used: list[tuple] = [(line, *self.lines[line]) for line in sorted(needed)]
         inputs = [(line, leaf.name) for line, leaf, *args in used if not args and leaf.is_Symbol]
-        steps: list[tuple] = [
-            (i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args
+        return inputs, [(i, _OPERATIONS[op], *args, None)[:4] for i, op, *args in used if args]
+
+    def table(self, outputs: list[int]) -> Callable[[Sequence[Mapping[str, arb]]], list[Row]]:
+        """As `program`, for many points. Each line is done for all at once, which is quicker."""
+        inputs, steps = self._needed(outputs)
+
+        def run(points: Sequence[Mapping[str, arb]]) -> list[Row]:
+            effort.spend(len(points) * len(steps) * _line_cost(ctx.prec))
+            fixed = self._start()
+            columns = {line: [point[name] for point in points] for line, name in inputs}
+
+            def column(line: int) -> list[arb]:
+                return columns.get(line) or [fixed[line]] * len(points)
+
+            for line, operation, a, b in steps:
+                if a in columns or b in columns:
+                    args = (column(a),) if b is None else (column(a), column(b))
+                    columns[line] = list(map(operation, *args))
+                else:
+                    fixed[line] = operation(*(fixed[x] for x in (a, b) if x is not None))
+            return list(zip(*map(column, outputs), strict=True))
+
+        return lambda points: [
+            row for i in range(0, len(points), _BLOCK) for row in run(points[i : i + _BLOCK])
         ]
+
+    def program(self, outputs: Iterable[int]) -> Callable[[Mapping[str, arb]], list[arb]]:
+        """A function from each symbol's ball, by name, to the balls of `outputs`."""
+        outputs = list(outputs)
+        inputs, steps = self._needed(outputs)
 
         def run(point: Mapping[str, arb]) -> list[arb]:
             effort.spend(len(steps) * _line_cost(ctx.prec))

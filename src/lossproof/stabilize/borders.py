@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
-from lossproof.oracle.points import Point
+from lossproof.oracle.points import Point, admitted
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import nearest
 from lossproof.program.graph import Node
@@ -54,10 +54,9 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
         yield from visit(tree.then, at[:, side], (*path, tree.condition, True))
         yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
 
-    ends = (_reorder(at).view(float) for tree in trees for at in visit(tree, ranks, ()))
-    found = (nearest(x, formula.format).T.tolist() for x in ends)
-    borders = (dict(zip(names, row, strict=True)) for rows in found for row in rows)
-    return list(filter(formula.assumed.admits, borders))
+    ends = [ranks[:, :0], *(at for tree in trees for at in visit(tree, ranks, ()))]
+    found = nearest(_reorder(np.hstack(ends)).view(float), formula.format)
+    return admitted(formula, dict(zip(names, found, strict=True)))
 
 
 def _reorder(bits: Ranks) -> Ranks:

@@ -1,30 +1,33 @@
 """From a formula to one graph for each of its kernels."""
 
 import dataclasses
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import sympy as sp
 
 from lossproof.formula.cases import at_value
 from lossproof.formula.pieces import Pieces, Split, leaves
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
-from lossproof.oracle.points import Point, draw
-from lossproof.oracle.reference import Oracle
+from lossproof.oracle.points import Point, admitted, columns_of, draw, is_within
+from lossproof.oracle.reference import Oracle, Truth
 from lossproof.program import graph
+from lossproof.program.formats import Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.candidates import Variables, direct
-from lossproof.stabilize.solving import FormSearch, Sample
+from lossproof.stabilize.narrowing import narrowed
+from lossproof.stabilize.sample import Sample
+from lossproof.stabilize.solving import FormSearch
 
 _REVISIONS = 3  # of a plan, each with points from the borders of the last
 _POINTS = 1000  # to choose forms by, for each continuous symbol up to three
+_REFRESHED = 4  # one part in this many of them, at least, is drawn anew for a narrower range
+_FIRST_OWN_SEED = 100  # lower ones are for verification
 _MIRROR_POINTS = 60  # only to propose the symmetry: verification covers both labels
-_NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
 _FROM_THE_FORMULA = "the formula has a case here"
 
 
@@ -37,25 +40,31 @@ class Plan:
 
 
 class Planner:
-    """Plans `formula` and two derivatives, or else `expr` alone on the same domains."""
+    """Plans what `oracle` evaluates. Where it must, it narrows the ranges of its `formula`."""
 
-    def __init__(self, formula: Formula, expr: sp.Expr | None = None) -> None:
-        self.mirror = _mirror(formula) if expr is None else None
+    def __init__(self, formula: Formula, oracle: Oracle) -> None:
+        self.mirror = _mirror(formula, oracle) if oracle.orders > 1 else None
         if self.mirror is not None:
             domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
             lower = at_value(formula.expr, formula.label, formula.label_values[0])
             formula = dataclasses.replace(formula, expr=lower, domains=domains)
-        self.formula, self.oracle = formula, Oracle(formula, expr)
-        self.variables = Variables.simplest(
-            formula.expr if expr is None else expr, formula.signature
-        )
-        self.rows: dict[sp.Expr, list[tuple[Point, tuple[float, ...], tuple[float, ...]]]] = {}
-        self._searches: dict[sp.Expr, FormSearch] = {}
+            oracle = Oracle(formula)
+        self.formula, self.oracle = formula, oracle
+        self.variables = Variables.simplest(oracle.expr, formula.signature)
+        pieces = dict.fromkeys(piece for _, piece in leaves(oracle.tree))
+        self._searches = {piece: self._search(piece) for piece in pieces}
         self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
-        free = len(self.oracle.continuous)
-        points = draw(formula, _POINTS * min(free, 3), seed=0)
-        self._roots = root_points(self.oracle, points)
-        self._learn(points + self._roots)
+        self._size = _POINTS * min(len(oracle.continuous), 3)
+        points = draw(formula, self._size, seed=0)
+        self._learn(points)
+        if roots := root_points(oracle, points):
+            self._learn(admitted(self.formula, columns_of(roots)), beside_root=True)
+
+    def _search(self, piece: sp.Expr) -> FormSearch:
+        variables, formula = self.variables, self.formula
+        if not all(shift.free_symbols <= piece.free_symbols for shift in variables.shifts):
+            variables = Variables.simplest(piece, formula.signature)
+        return FormSearch(piece, variables, self.oracle.indices, formula.format)
 
     def learn(self, points: list[Point]) -> None:
         """Take points where a plan failed into the sample."""
@@ -63,29 +72,45 @@ class Planner:
             z, y = self.formula.score.name, self.formula.label.name
             signs = [1 if point[y] == self.mirror[0] else -1 for point in points]
             points = [
-                point | {z: sign * point[z]} for point, sign in zip(points, signs, strict=True)
+                {name: sign * x if name == z else x for name, x in point.items() if name != y}
+                for point, sign in zip(points, signs, strict=True)
             ]
         self._learn(points)
 
-    def _learn(self, points: list[Point]) -> None:
-        for point in points:
-            truth = self.oracle.at(point)
-            if not math.isnan(truth.values[0]):
-                # Beside a root, the bound may allow 0 for a value beyond float64. Any form will do.
-                values = tuple(
-                    math.nan if math.isinf(x) and abs(ball) < allowed else x
-                    for x, ball, allowed in zip(
-                        truth.values, truth.balls, truth.allowances, strict=True
-                    )
-                )
-                row = point, values, truth.tolerances()
-                self.rows.setdefault(truth.piece.expr, []).append(row)
+    def _learn(self, points: list[Point], beside_root: bool = False) -> None:
+        groups: dict[sp.Expr, list[tuple[Point, Truth]]] = {}
+        unresolved = []
+        for point, truth in zip(points, self.oracle.over(points), strict=True):
+            if truth.balls[0].is_nan():
+                unresolved.append(point)
+            else:
+                groups.setdefault(truth.piece.expr, []).append((point, truth))
+        for piece, pairs in groups.items():
+            chosen, truths = [p for p, _ in pairs], [t for _, t in pairs]
+            self._searches[piece].add(Sample.of(self.formula, chosen, truths, beside_root))
+        self.narrow(unresolved)
+
+    def narrow(self, failures: list[Point], fully: bool = False) -> bool:
+        """Leave out what can be of these points, and say whether that was any."""
+        self.formula, wider = narrowed(self.formula, failures, fully), self.formula
+        if self.formula is wider:
+            return False
+        for search in self._sampled():
+            search.keep(is_within(self.formula.ranges, search.sample.columns()))
+        missing = max(self._size - len(self._points()), self._size // _REFRESHED)
+        self._learn(draw(self.formula, missing, seed=_FIRST_OWN_SEED + len(self._points())))
+        return True
+
+    def _sampled(self) -> list[FormSearch]:
+        return [search for search in self._searches.values() if search.is_sampled]
+
+    def _points(self) -> list[Point]:
+        return [point for search in self._sampled() for point in search.sample.points]
 
     def plan(self) -> Plan:
         trees = self._trees()
         for _ in range(_REVISIONS):
-            points = [point for rows in self.rows.values() for point, _, _ in rows]
-            self._learn(border_points(trees, points, self.formula))
+            self._learn(border_points(trees, self._points(), self.formula))
             trees, earlier = self._trees(), trees
             if trees == earlier:
                 break
@@ -96,32 +121,22 @@ class Planner:
         return plan if self.mirror is None else _mirrored(plan, self.mirror, self.formula)
 
     def _trees(self) -> list[Tree]:
-        pieces = dict.fromkeys(piece for _, piece in leaves(self.oracle.tree))
-        solved = {piece: self._solve(piece) for piece in pieces}
+        while self._narrows(FormSearch.explore) or self._narrows(FormSearch.choose):
+            pass
+        solved = {piece: search.trees() for piece, search in self._searches.items()}
         return [self._assemble(self.oracle.tree, k, solved) for k in range(self.oracle.orders)]
 
-    def _solve(self, piece: sp.Expr) -> list[Tree]:
-        if piece not in self._searches:
-            shared = all(s.free_symbols <= piece.free_symbols for s in self.variables.shifts)
-            variables = (
-                self.variables if shared else Variables.simplest(piece, self.formula.signature)
-            )
-            self._searches[piece] = FormSearch(piece, variables, self.oracle.indices)
-        if piece not in self.rows:  # as a rule, because its conditions contradict each other
-            written = self._searches[piece].candidates.as_written().forms
-            return [form or _NOT_A_NUMBER for form in written]
-        points, truth, tolerance = zip(*self.rows[piece], strict=True)
-        columns = {s.name: np.array([p[s.name] for p in points]) for s in self.formula.domains}
-        beside_root = np.array([point in self._roots for point in points])
-        return self._searches[piece].trees(
-            Sample(
-                columns,
-                np.transpose(truth),
-                np.transpose(tolerance),
-                beside_root,
-                self.formula.format,
-            )
+    def _narrows(self, stage: Callable[[FormSearch], Mask]) -> bool:
+        """Take each piece through `stage`, and leave out what then goes wrong."""
+        wrong = [(search.sample, stage(search)) for search in self._sampled()]
+        cliffs = [sample.survey(rows & ~sample.is_usual) for sample, rows in wrong]
+        # A cliff that reaches into the usual range is there to stay.
+        stays = any((sample.is_on_a_cliff & sample.is_usual).any() for sample, _ in wrong)
+        failing = (
+            sample.points[rows & ~steep if stays else rows | steep]
+            for (sample, rows), steep in zip(wrong, cliffs, strict=True)
         )
+        return self.narrow([point for points in failing for point in points])
 
     def _assemble(self, pieces: Pieces, order: int, solved: dict[sp.Expr, list[Tree]]) -> Tree:
         if not isinstance(pieces, Split):
@@ -150,7 +165,7 @@ class Planner:
         if gap.diff(z).could_extract_minus_sign():
             return self._sides(-gap)[::-1]
         if not gap.is_polynomial() or gap.diff(z).has(z):
-            return Planner(self.formula, gap).plan().graphs[0], graph.ZERO
+            return Planner(self.formula, Oracle(self.formula, gap)).plan().graphs[0], graph.ZERO
         for r, shifted in self.variables.shifted.items():
             if gap == shifted:
                 return self.variables.nodes[r], graph.ZERO
@@ -161,7 +176,7 @@ class Planner:
         return left, right
 
 
-def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
+def _mirror(formula: Formula, oracle: Oracle) -> tuple[sp.Rational, ...] | None:
     """The two labels, if swapping them seems only to turn z into -z. Verification covers both."""
     if formula.scores[1:]:
         return None
@@ -171,7 +186,7 @@ def _mirror(formula: Formula) -> tuple[sp.Rational, ...] | None:
         return None
     if scores.low != -scores.high or any(tie.has(formula.label) for tie in formula.relations):
         return None
-    oracle, points = Oracle(formula), draw(formula, _MIRROR_POINTS, seed=0)
+    points = draw(formula, _MIRROR_POINTS, seed=0)
     for point in [points[0] | {z: float(whole)} for whole in range(-2, 3)] + points:
         value, gradient, hessian = oracle.at(point | {y: labels[0]}).values
         if oracle.at(point | {z: -point[z], y: labels[1]}).values != (value, -gradient, hessian):

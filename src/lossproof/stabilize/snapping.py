@@ -30,9 +30,8 @@ def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
     if not lost.any():
         return False
     unit = sp.Rational(roots.format.unit)
-    once, twice = (
-        graph.call("abs", graph.substitute(form, {x: _share(n * unit, x)})) for n in (1, 2)
-    )
+    here, *beside = (graph.substitute(form, {x: _share(n * unit, x)}) for n in (0, 1, 2))
+    once, twice = (graph.call("abs", graph.sub(there, here)) for there in beside)
     is_faster = graph.less(graph.product([graph.const(_FASTER), once]), twice)
     return bool((lost & (roots.wide(is_faster) | np.isinf(roots.floats(once)))).any())
 

@@ -1,29 +1,29 @@
 """Forms and regions for one smooth piece: rewrite where the sample shows a need, then choose."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 
 from lossproof import effort
 from lossproof.formats import Format
 from lossproof.formula.parse import symbol
 from lossproof.formula.signature import Index
 from lossproof.program import graph
+from lossproof.program.formats import Array, Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened
-from lossproof.program.tree import Tree
-from lossproof.runtime import Array
+from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, conditions_on, penalty
+from lossproof.stabilize.sample import Sample
 from lossproof.stabilize.snapping import snapped
 
 _GUIDES = 36  # points at which forms are made, at most
+_IN_VAIN = 3  # unusual points that forms were made for in vain, after which the rest are given up
 _MOST_WORK = 120_000  # terms handled in making them
 _FEATURES = 48  # the cheapest, on which regions may be drawn: each gives 32 conditions
 _RECHOICES = 3  # of the regions, each after more forms
@@ -33,17 +33,7 @@ _URGENCIES = [1.0, NEAR_MISS, 3, 1e3]  # scores; from the third on, a miss is gr
 _KEPT_FOR_GRAVE = 3  # lesser misses get one part in this many of the effort
 _NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one operation's price
 _LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations: past them, code is neither fast nor readable
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Points, with the truth and the tolerance there: a row for each derivative."""
-
-    columns: dict[str, Array]
-    truth: Array
-    tolerance: Array
-    beside_root: NDArray[np.bool_]  # which points are beside a multiple root
-    format: Format
+_NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
 
 
 def _is_manageable(form: Node) -> bool:
@@ -52,38 +42,88 @@ def _is_manageable(form: Node) -> bool:
 
 
 class FormSearch:
-    """Keeps its forms from one call of `trees` to the next, as the sample grows."""
+    """Keeps its forms and trees as the sample grows, and mends only the results that miss."""
 
-    def __init__(self, expr: sp.Expr, variables: Variables, indices: Sequence[Index]) -> None:
-        self.candidates = Candidates(expr, indices, variables)
-        self.score_nodes = list(variables.nodes.values())
+    def __init__(
+        self, expr: sp.Expr, variables: Variables, indices: Sequence[Index], format: Format
+    ) -> None:
+        self.format, self.score_nodes = format, list(variables.nodes.values())
         self.one_variable = len(variables.rewrite(expr).free_symbols) <= 1
-        self.scores: list[dict[Node, Array]] = [{} for _ in indices]
+        self.results = variables.derivatives(expr, indices)
+        distinct: dict[sp.Expr, int] = {}  # of several scores, many are 0 or another's opposite
+        for order, result in enumerate(self.results):
+            if (result != 0 or not order) and -result not in distinct:
+                distinct.setdefault(result, order)
+        self.distinct, self.orders = list(distinct), list(distinct.values())
+        self.candidates = Candidates(expr, [indices[k] for k in self.orders], variables)
+        self.forms: list[dict[Node, None]] = [{} for _ in distinct]
         self.features: dict[Node, None] = {}
-        self.guides: list[int] = []
+        self.chosen: dict[int, Tree] = {}
+        self.scores: dict[int, dict[Node, Array]] = {}  # of the results that have no tree yet
+        self.sample: Sample
+        self.guides = self.in_vain = 0
 
-    def trees(self, sample: Sample) -> list[Tree]:
-        self.sample, self.judge = sample, Judge(sample.columns, sample.format)
-        beside_root = {name: x[sample.beside_root] for name, x in sample.columns.items()}
-        self.roots = Judge(beside_root, sample.format)
-        inputs = np.array(list(sample.columns.values()))
-        self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * (inputs == 0).any(
-            axis=0
-        )
+    @property
+    def is_sampled(self) -> bool:
+        return hasattr(self, "sample")
+
+    def add(self, sample: Sample) -> None:
+        """More points. A tree that does not serve them is given up."""
+        judge = Judge(sample.columns(), self.format)
+        for k, tree in list(self.chosen.items()):
+            if _by_region(tree, judge, self._scorer(judge, sample, k)).max() > 1:
+                del self.chosen[k]
+        self.sample, self.scores = self.sample + sample if self.is_sampled else sample, {}
+
+    def keep(self, rows: Mask) -> None:
+        self.sample, self.scores, self.chosen = self.sample[rows], {}, {}
+        self.in_vain = 0
+        if not rows.any():
+            del self.sample
+
+    def trees(self) -> list[Tree]:
+        """For every result. Without points, which as a rule means never, each is as written."""
+        found = [self.chosen[k] for k in sorted(self.chosen)] or [
+            form or _NOT_A_NUMBER for form in self.candidates.as_written().forms
+        ]
+        trees = dict(zip(self.distinct, found, strict=True)) | {sp.S.Zero: graph.ZERO}
+        return [trees.get(result) or _negated(trees[-result]) for result in self.results]
+
+    def explore(self) -> Mask:
+        """Make forms where they are needed. Gives the points at which all of them are wrong."""
+        waiting = [k for k in range(len(self.forms)) if k not in self.chosen]
+        wrong = np.zeros(len(self.sample.points), dtype=bool)
+        if self.scores or not waiting:
+            return wrong
+        columns, is_beside_root = self.sample.columns(), self.sample.is_beside_root
+        self.judge = Judge(columns, self.format)
+        self.roots = Judge({name: x[is_beside_root] for name, x in columns.items()}, self.format)
+        inputs = np.array(list(columns.values()))
+        has_zero = (inputs == 0).any(axis=0)
+        self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * has_zero
+        self.scores = {k: {x: self._score(k, x) for x in self.forms[k]} for k in waiting}
         if not self.features:
             self._start()
-        else:
-            self.scores = [
-                {x: self._score(k, x) for x in forms} for k, forms in enumerate(self.scores)
-            ]
         while self._rewrite_for(self._best_scores()):
             pass
-        trees, excess = self._choose()
+        for k, forms in self.scores.items():
+            wrong |= np.all([self._is_wrong(k, self.judge.floats(x)) for x in forms], axis=0)
+        return wrong
+
+    def choose(self) -> Mask:
+        """Give each result its regions. Gives the points at which some result is wrong."""
+        wrong = np.zeros(len(self.sample.points), dtype=bool)
+        excesses = {k: self._grow(k) for k in self.scores}
         for _ in range(_RECHOICES):  # each point has a good form, but no simple region has them all
-            if not self._rewrite_for(excess, exhaustive=True):
+            missing = [k for k, excess in excesses.items() if excess.max() > 1]
+            worst = np.max([wrong, *excesses.values()], axis=0)
+            if not missing or not self._rewrite_for(worst, missing):
                 break
-            trees, excess = self._choose()
-        return trees
+            excesses |= {k: self._grow(k) for k in missing}
+        for k in excesses:
+            wrong |= self._is_wrong(k, _by_region(self.chosen[k], self.judge, self.judge.floats))
+        self.scores = {}
+        return wrong
 
     def _start(self) -> None:
         """The formula as written, and forms made on each side of zero."""
@@ -91,7 +131,8 @@ class FormSearch:
         x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
         for side in (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
-                for offer in itertools.islice(self._offers(self._tamest(rows)), 2):
+                offers = self._offers(self._tamest(rows), _MOST_WORK, anyway=self.scores)
+                for offer in itertools.islice(offers, 2):
                     self._accept(offer)
                     changes = {x: size if side > 0 else graph.neg(size)}  # in case it is even
                     self._accept(
@@ -104,82 +145,118 @@ class FormSearch:
                 self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
 
     def _point(self, row: int) -> dict[sp.Symbol, float]:
-        return {symbol(name): x[row] for name, x in self.sample.columns.items()}
+        return {symbol(name): x for name, x in self.sample.points[row].items()}
 
     def _tamest(self, rows: np.ndarray) -> int:
         return int(rows[np.argmin(self.wildness[rows])])
 
-    def _offers(
-        self, row: int, budget: int = _MOST_WORK, exhaustive: bool = True
-    ) -> Iterator[Offer]:
-        """Until each derivative has a good form at `row`, or else all that there are."""
+    def _offers(self, row: int, budget: int, anyway: Collection[int]) -> Iterator[Offer]:
+        """Until each result has a good form at `row`. For those named `anyway`, all there are."""
 
-        def is_unserved(order: int) -> bool:
-            return all(score[row] > COMFORTABLE for score in self.scores[order].values())
+        def is_needed(k: int) -> bool:
+            forms = self.scores.get(k)
+            return k in anyway or (
+                forms is not None and all(score[row] > COMFORTABLE for score in forms.values())
+            )
 
-        def wanted(order: int) -> bool:
-            return self.candidates.work < budget and (exhaustive or is_unserved(order))
+        def is_wanted(k: int) -> bool:
+            return self.candidates.work < budget and is_needed(k)
 
-        for offer in self.candidates.near(self._point(row), wanted):
-            yield offer
-            if effort.is_half_spent():
+        needed = set(filter(is_needed, self.scores))
+        for offer in self.candidates.near(self._point(row), is_wanted):
+            forms = [form if k in needed else None for k, form in enumerate(offer.forms)]
+            yield Offer(forms, offer.features)
+            if effort.is_half_spent() or not any(map(is_needed, needed)):
                 return
-            if not (exhaustive or any(map(is_unserved, range(len(self.scores))))):
-                return
 
-    def _score(self, order: int, form: Node) -> Array:
-        return self.judge.score(form, self.sample.truth[order], self.sample.tolerance[order])
+    def _scorer(self, judge: Judge, sample: Sample, k: int) -> Callable[[Node], Array]:
+        order = self.orders[k]
+        return lambda form: judge.score(form, sample.values[order], sample.tolerances[order])
+
+    def _score(self, k: int, form: Node) -> Array:
+        return self._scorer(self.judge, self.sample, k)(form)
+
+    @np.errstate(all="ignore")
+    def _is_wrong(self, k: int, computed: Array) -> Mask:
+        order, largest = self.orders[k], self.format.largest
+        truth, tolerance = self.sample.values[order], self.sample.tolerances[order]
+        is_near = (computed == truth) | (abs(computed - truth.clip(-largest, largest)) <= tolerance)
+        return ~(is_near | np.isnan(truth))
 
     def _accept(self, offer: Offer) -> None:
-        for order, form in enumerate(offer.forms):
-            form = form and shortened(form, self.sample.format)
-            if form and form not in self.scores[order] and _is_manageable(form):
+        for k, form in enumerate(offer.forms):
+            form = form and shortened(form, self.format)
+            if form and form not in self.forms[k] and _is_manageable(form):
                 form = snapped(form, self.roots) if self.roots.count else form
-                self.scores[order][form] = self._score(order, form)
+                self.forms[k][form], self.scores[k][form] = None, self._score(k, form)
         self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
 
     def _best_scores(self) -> Array:
-        """For each point, the score of the derivative that is served worst."""
+        """For each point, the score of the result that is served worst."""
         nothing = np.full(self.judge.count, np.inf)
-        return np.max([np.min([nothing, *forms.values()], axis=0) for forms in self.scores], axis=0)
+        best = [np.min([nothing, *forms.values()], axis=0) for forms in self.scores.values()]
+        return np.max(best, axis=0)
 
-    def _rewrite_for(self, need: Array, exhaustive: bool = False) -> bool:
+    def _rewrite_for(self, need: Array, anyway: Collection[int] = ()) -> bool:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
-        urgency = np.searchsorted(_URGENCIES, need)
-        urgency[self.guides] = 0
+        sample, urgency = self.sample, np.searchsorted(_URGENCIES, need)
+        urgency[sample.has_guided | sample.is_on_a_cliff] = 0
+        if self.in_vain >= _IN_VAIN:
+            urgency[~sample.is_usual] = 0
         is_grave = urgency.max() >= 3
         guides, budget = (
             limit if is_grave else limit // _KEPT_FOR_GRAVE for limit in (_GUIDES, _MOST_WORK)
         )
-        if len(self.guides) >= guides or not urgency.any() or effort.is_half_spent():
+        if self.guides >= guides or not urgency.any() or effort.is_half_spent():
             return False
-        if urgency.max() == 1 and sum(self._best_scores()[self.guides] > 1) >= 2:
+        if urgency.max() == 1 and sum(self._best_scores()[sample.has_guided] > 1) >= 2:
             return False  # near misses, of a kind that rewriting has not helped
-        self.guides.append(row := self._tamest(np.flatnonzero(urgency == urgency.max())))
-        for offer in self._offers(row, budget, exhaustive):
+        row = self._tamest(np.flatnonzero(urgency == urgency.max()))
+        sample.has_guided[row] = True
+        if sample.survey(np.arange(len(need)) == row)[row]:
+            return True
+        self.guides += 1
+        for offer in self._offers(row, budget, anyway):
             self._accept(offer)
+        self.in_vain += not sample.is_usual[row] and self._best_scores()[row] > NEAR_MISS
         return True
 
-    def _choose(self) -> tuple[list[Tree], Array]:
+    def _grow(self, k: int) -> Array:
+        """Choose a tree. Gives by how much each point is served worse than by its best form."""
+        scores = self.scores[k] or {graph.ZERO: np.full(self.judge.count, np.inf)}
+        table = np.array(list(scores.values()))
+        is_hopeless = self.sample.survey(table.min(axis=0) > NEAR_MISS)
+        penalties = penalty(np.where(is_hopeless, 0, table)).T
+        if self.one_variable:  # prefer forms that never need wide numbers
+            tolerance = self.sample.tolerances[self.orders[k]]
+            wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
+            penalties += _NEEDS_WIDE * wide.T
+        shared: list[Node] = []
+        for earlier in sorted(i for i in self.chosen if i < k):
+            shared.append(merge(self.chosen[earlier], shared))
+        grower = Grower(self.judge, list(scores), penalties, self._conditions(), shared)
+        self.chosen[k], excess = grower.grow()
+        return excess
+
+    def _conditions(self) -> list[Node]:
         cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
-        usual = ~self.sample.beside_root
+        usual = ~self.sample.is_beside_root
         features = [
             x for x in cheapest if x in self.score_nodes or not self.judge.is_noisy(x, usual)
         ]
         if self.one_variable:
             features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
-        conditions = conditions_on(features)
-        trees: list[Tree] = []
-        shared: list[Node] = []
-        worst = np.zeros(self.judge.count)
-        for scores, tolerance in zip(self.scores, self.sample.tolerance, strict=True):
-            scores = scores or {graph.ZERO: np.full(self.judge.count, np.inf)}
-            penalties = np.array([penalty(score) for score in scores.values()]).T
-            if self.one_variable:  # prefer forms that never need wide numbers
-                wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
-                penalties += _NEEDS_WIDE * wide.T
-            tree, excess = Grower(self.judge, list(scores), penalties, conditions, shared).grow()
-            trees.append(tree)
-            shared.append(merge(tree, shared))
-            worst = np.maximum(worst, excess)
-        return trees, worst
+        return conditions_on(features)
+
+
+def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], Array]) -> Array:
+    if not isinstance(tree, Switch):
+        return of_form(tree)
+    sides = (_by_region(side, judge, of_form) for side in (tree.then, tree.otherwise))
+    return np.where(judge.wide(tree.condition), *sides)
+
+
+def _negated(tree: Tree) -> Tree:
+    if not isinstance(tree, Switch):
+        return graph.neg(tree)
+    return Switch(tree.condition, _negated(tree.then), _negated(tree.otherwise), tree.reason)

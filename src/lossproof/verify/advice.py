@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,8 +12,7 @@ from lossproof.errors import AccuracyError
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.pieces import root
 from lossproof.formula.reading import Formula
-from lossproof.oracle.points import Point
-from lossproof.verify.reach import is_assumed
+from lossproof.oracle.points import Point, columns_of, is_assumed, oddness
 from lossproof.verify.report import Report
 
 # From the mildest to the most drastic.
@@ -30,7 +28,6 @@ _MOST_OFFERED = 6  # assumptions: a longer list is no advice
 _DRASTIC = 0.96  # the merit kept for each place down the list
 _CUSHION = 0.3  # the share of the passes that any narrowing is taken to lose, so that none is free
 _STRAYS = 0.05  # the share of the passes that may break an order which the formula needs
-_CHARACTERS_A_BINADE = 4  # in how plain a number looks
 
 
 @contextlib.contextmanager
@@ -48,7 +45,7 @@ def refusing_long_work() -> Iterator[None]:
 
 def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[Point]) -> str:
     """`trouble` completes a sentence that ends with the plainest of the failing points."""
-    place = ", ".join(f"{name} = {x!r}" for name, x in min(failures, key=_oddness).items())
+    place = ", ".join(f"{name} = {x!r}" for name, x in min(failures, key=oddness).items())
     narrowed = _narrow(formula, failures, passes)
     if not narrowed:
         return f"{trouble} at {place}. Narrow the domain to leave out such inputs, with `assume`."
@@ -56,10 +53,6 @@ def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[
     return (
         f"{trouble} at {place}. Narrow the domain: try {options}, or in Python assume={narrowed!r}."
     )
-
-
-def _oddness(point: Point) -> float:
-    return sum(abs(math.frexp(x)[1]) + len(repr(x)) / _CHARACTERS_A_BINADE for x in point.values())
 
 
 def _options(formula: Formula) -> Iterator[tuple[str, int]]:
@@ -82,7 +75,7 @@ def _narrow(formula: Formula, failures: list[Point], passes: list[Point]) -> lis
     places = dict(_options(formula))
     points = [*failures, *passes]
     failing, passing = set(range(len(failures))), set(range(len(failures), len(points)))
-    columns = {name: np.array([point[name] for point in points]) for name in points[0]}
+    columns = columns_of(points)
     options = {text: Assumed.read(text) for text in places}
     kept = {text: {*np.flatnonzero(is_assumed(x, columns)).tolist()} for text, x in options.items()}
 

@@ -6,28 +6,31 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 
 from lossproof.errors import AccuracyError
 from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
-from lossproof.oracle.points import Point, draw
+from lossproof.oracle.points import Point, admitted, columns_of, draw
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
+from lossproof.program.formats import Mask
 from lossproof.program.kernelset import Program, Result, kernel_of, places
 from lossproof.program.primitives import _is_extreme
 from lossproof.program.tree import Tree
 from lossproof.runtime import Array, Kernels
 from lossproof.stabilize.borders import border_points
 from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.narrowing import is_usual, narrowed
 from lossproof.stabilize.plan import Planner
 from lossproof.verify.advice import refusal
 from lossproof.verify.measure import Reference
 from lossproof.verify.proof import proved_error
+from lossproof.verify.reach import is_spoiled
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
 _ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
+_NARROWINGS = 2  # further rounds, in which only the range gives way
 _GLANCE = 200  # points: enough to meet most places where a formula is undefined
 _POINTS = 3000  # for each continuous symbol, up to three
 _LESSONS = 300  # misses fed back in one round
@@ -39,29 +42,26 @@ class Attempt:
     def __init__(
         self, formula: Formula, progress: Callable[[str], None], expr: sp.Expr | None = None
     ) -> None:
-        self.formula, self.expr = formula, formula.expr if expr is None else expr
+        self.formula, self.oracle = formula, Oracle(formula, expr)
         self.results: Sequence[Result] = (
             formula.signature.indices if expr is None else ["prediction"]
         )
-        self.oracle = Oracle(formula, expr)
-        self._refer(
-            draw(formula, _GLANCE, seed=_ROUNDS + 1)
-        )  # an undefined formula is refused before any long work
-        planner = Planner(formula, expr)
-        for seed in range(1, _ROUNDS + 1):
-            progress(
-                "Choosing stable forms" if seed == 1 else "Refining the forms where they missed"
-            )
+        self._glance()
+        planner = Planner(self.formula, self.oracle)
+        for seed in range(1, _ROUNDS + _NARROWINGS + 1):
+            progress("Mending the forms that missed" if seed > 1 else "Choosing stable forms")
             self.plan = planner.plan()
+            self.formula = dataclasses.replace(formula, ranges=planner.formula.ranges)
             progress("Verifying against Arb")
-            self._refer(probing_points(formula, self.oracle, self.plan.trees, seed))
+            self._refer(probing_points(self.formula, self.oracle, self.plan.trees, seed))
             judge = Judge(self.reference.columns, formula.format)
-            errors = self._errors(map(judge.floats, self.plan.graphs))
-            if errors.max() <= PROMISED:
+            misses = self._misses(list(map(judge.floats, self.plan.graphs)))
+            if misses and seed < _ROUNDS:
+                planner.learn(misses[:_LESSONS])
+            elif seed == _ROUNDS + _NARROWINGS or not planner.narrow(misses, fully=True):
                 break
-            planner.learn(self._points(errors > PROMISED)[:_LESSONS])
-        plain = (np.broadcast_to(judge.plain(x), judge.count) for x in self.plan.graphs)
-        spoiled = self._errors(plain) > np.maximum(errors, PROMISED)
+        self._require_resolved(self.reference.unresolved)
+        spoiled = is_spoiled(self.plan.graphs, judge.plain, judge.wide)
         self.spoiled = {name: x[spoiled] for name, x in self.reference.columns.items()}
         # With several inputs, the corners where plain arithmetic fails can be too thin to sample.
         self.needs_wide = spoiled.any() or not self._has_one_input()
@@ -82,7 +82,7 @@ class Attempt:
             raise AccuracyError(message, Report(by_kernel(found), message))
         if is_float64 and not program.reach:  # the analysis is of plain float64
             for result, index in zip(self.results, self.oracle.indices, strict=True):
-                proved = proved_error(self.formula, self.expr, index, program.graphs[result])
+                proved = proved_error(self.formula, self.oracle.expr, index, program.graphs[result])
                 found[result] = dataclasses.replace(found[result], proved=proved)
         return by_kernel(found)
 
@@ -104,22 +104,36 @@ class Attempt:
         for x in (program.graphs[result] for result in self.results):
             yield [np.where(is_far, judge.floats(x), judge.plain(x))]
 
+    def _glance(self) -> None:
+        """Before any long work, refuse what is undefined and leave out what no oracle can reach."""
+        for seed in itertools.count(_ROUNDS + _NARROWINGS + 1):
+            self._refer(draw(self.formula, _GLANCE, seed))
+            wider = self.formula
+            self.formula = narrowed(wider, self._points(self.reference.unresolved))
+            if self.formula is wider:
+                return
+
     def _refer(self, points: list[Point]) -> None:
         self.reference = Reference(self.oracle, points)
         if (unresolved := self.reference.unresolved).any():
+            self._require_resolved(unresolved & is_usual(self.formula, points))
+
+    def _require_resolved(self, unresolved: Mask) -> None:
+        if unresolved.any():
             trouble = "The formula is undefined, or beyond what can be evaluated,"
-            message = refusal(
-                self.formula, trouble, self._points(unresolved), self._points(~unresolved)
-            )
+            failures, passes = (self._points(x) for x in (unresolved, ~self.reference.unresolved))
+            message = refusal(self.formula, trouble, failures, passes)
             raise AccuracyError(message, Report({}, message))
 
-    def _points(self, rows: NDArray[np.bool_]) -> list[Point]:
-        return [self.reference.points[row] for row in np.flatnonzero(rows)]
+    def _misses(self, results: list[Array]) -> list[Point]:
+        """With any cliffs, unless they reach into the usual range, where they are there to stay."""
+        reference = self.reference
+        errors = [reference.errors(order, x, PROMISED) for order, x in enumerate(results)]
+        stay = is_usual(self.formula, self._points(reference.cliffs)).any()
+        return self._points((np.max(errors, axis=0) > PROMISED) | (reference.cliffs & ~stay))
 
-    def _errors(self, results: Iterator[Array]) -> Array:
-        return np.max(
-            [self.reference.errors(order, x, PROMISED) for order, x in enumerate(results)], axis=0
-        )
+    def _points(self, rows: Mask) -> list[Point]:
+        return [self.reference.points[row] for row in np.flatnonzero(rows)]
 
     def _has_one_input(self) -> bool:
         """Whether the kernels are functions of one number, such as z or z - y."""
@@ -131,7 +145,9 @@ class Attempt:
 def probing_points(formula: Formula, oracle: Oracle, trees: list[Tree], seed: int) -> list[Point]:
     """From all over the domain, from both sides of each switch, and from beside double roots."""
     points = draw(formula, _POINTS * min(len(oracle.continuous), 3), seed)
-    return points + border_points(trees, points, formula) + root_points(oracle, points)
+    points += border_points(trees, points, formula)
+    roots = root_points(oracle, points)
+    return points + (admitted(formula, columns_of(roots)) if roots else [])
 
 
 def by_kernel(reports: dict[Result, KernelReport]) -> dict[str, KernelReport]:

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lossproof.formula import relations
-from lossproof.formula.assumptions import Assumed
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
+from lossproof.oracle.points import Columns, is_accepted
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import FLOAT32, FLOAT64, Array, Format, Mask, nearest
 from lossproof.program.kernelset import Reach
@@ -33,8 +33,6 @@ _ROUNDS = 12  # proposals; most formulas need one or two
 _MOVED = 0.15  # the share of them that goes to each edge
 _AGREEMENT = 4  # in ε: the two exps differ in the last bit where the plain one nears its end
 
-Columns = dict[str, Array]
-
 
 def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dict[str, Reach]:
     """The widest limits that hold no spoiled point, of those given or of many drawn inside."""
@@ -45,8 +43,9 @@ def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dic
         if not (reach := _widest(free, formula, spoiled)):
             break
         drawn = _by_the_edges(formula, _draw(domains, reach, rng, format), rng)
-        found = _is_spoiled(roots, drawn, format) & _is_inside(reach, drawn, format)
-        found &= is_assumed(formula.assumed, drawn)
+        plain, wide = Evaluator(drawn, np.asarray, format), Evaluator(drawn, Wide, format)
+        found = is_spoiled(roots, plain, wide) & _is_inside(reach, drawn, format)
+        found &= is_accepted(formula, drawn)
         if not found.any():
             return reach
         spoiled = {name: np.append(x, drawn[name][found]) for name, x in spoiled.items()}
@@ -148,17 +147,8 @@ def _by_the_edges(formula: Formula, drawn: Columns, rng: np.random.Generator) ->
     return {name: nearest(x, formula.format) for name, x in drawn.items()}
 
 
-@np.errstate(all="ignore")
-def is_assumed(assumed: Assumed, points: Columns) -> Mask:
-    """Which points generated code would accept."""
-    inside = [domain.holds(points[s.name]) for s, domain in assumed.domains.items()]
-    related = (np.asarray(relations.passes(tie, points)) for tie in assumed.relations)
-    return np.all([*inside, *related], axis=0)
-
-
-def _is_spoiled(roots: Sequence[Node], points: Columns, format: Format) -> Mask:
-    plain, wide = Evaluator(points, np.asarray, format), Evaluator(points, Wide, format)
-    spoiled = np.zeros(_POINTS, dtype=bool)
+def is_spoiled(roots: Sequence[Node], plain: Evaluator[Array], wide: Evaluator[Wide]) -> Mask:
+    format, spoiled = wide.format, np.zeros(len(next(iter(wide.columns.values()))), dtype=bool)
     with np.errstate(all="ignore"):
         for root in roots:
             got, right = plain(root), wide(root).rounded(format)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from lossproof.document import Block, Table, Text
 from lossproof.json_types import Json, JsonValue
 from lossproof.oracle.reference import ALLOWED, EPSILON
+from lossproof.program.kernelset import Reach, described
 
 PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
 ACCEPTED = 1e-12 / EPSILON
@@ -27,6 +28,13 @@ class Status(enum.StrEnum):
     FAILED = "failed"
 
 
+def _place(point: Mapping[str, JsonValue]) -> str:
+    return ", ".join(
+        f"{name} = {x:.6g}" if isinstance(x, float) else f"{name} = {x}"
+        for name, x in point.items()
+    )
+
+
 @dataclass(frozen=True)
 class KernelReport:
     """The worst measured `error`, `where` it was, on how many `points`, and any `proved` bound."""
@@ -35,6 +43,7 @@ class KernelReport:
     where: Mapping[str, JsonValue]
     points: int
     proved: float | None = None
+    cliff: Mapping[str, float] | None = None  # a point where an input's rounding excused an error
 
     @property
     def status(self) -> Status:
@@ -52,10 +61,7 @@ class KernelReport:
 
     @property
     def place(self) -> str:
-        return ", ".join(
-            f"{name} = {x:.6g}" if isinstance(x, float) else f"{name} = {x}"
-            for name, x in self.where.items()
-        )
+        return _place(self.where)
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class Report:
     refusal: str | None = None  # why no code is given
     dtype: str = "float64"
     setting: str | None = None  # where the code was run, if not in NumPy
+    ranges: Mapping[str, Reach] = dataclasses.field(default_factory=dict)  # if any was narrowed
 
     @property
     def ok(self) -> bool:
@@ -89,6 +96,14 @@ class Report:
         yield f"Errors are in units of {unit}; ε is {_EPSILONS[self.dtype]}."
         if self.setting:
             yield self.setting
+        if self.ranges:
+            served = "; ".join(described(name, limits) for name, limits in self.ranges.items())
+            yield f"The range is narrowed to {served}. An input beyond it raises ValueError."
+        if cliff := next((k.cliff for k in self.kernels.values() if k.cliff), None):
+            yield (
+                f"The formula has cliffs, as at {_place(cliff)}, where the last bit of an input "
+                "decides the result. There it is right only for inputs within rounding."
+            )
         if any(k.status == Status.PROVED for k in self.kernels.values()):
             yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
         if any(k.status == Status.MEASURED for k in self.kernels.values()):
@@ -114,4 +129,9 @@ class Report:
             for name, k in self.kernels.items()
         }
         about: Json = {"error": self.refusal} if self.refusal else {"notes": list(self._notes())}
+        if self.ranges:
+            about["ranges"] = {
+                name: {"low": finite(low), "high": finite(high), "least_size": least}
+                for name, (low, high, least) in self.ranges.items()
+            }
         return {"ok": self.ok, "kernels": kernels, **about}
