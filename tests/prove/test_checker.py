@@ -12,7 +12,7 @@ from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 from lossproof.prove.checker import Rejected
 from lossproof.prove.convexity import Verdict, decide
-from lossproof.prove.evidence import Join, Piece, Proof, Reason, Rule, Sign
+from lossproof.prove.evidence import Join, Minor, Piece, Proof, Reason, Rule, Sign
 
 Z, Y = symbol("z"), symbol("y")
 PROVED = [
@@ -32,11 +32,18 @@ PROVED = [
     ("where(z == 1, 5, z^2)", "z in [0, 1]"),
     ("z^2 + (n-y)*log((n-y)*(1 + exp(z)))", "y <= n"),
     ("z^2*(exp(b) - exp(a))", "a < b"),
+    ("lgamma(z) - z*log(z)", "z > 0"),
+    ("(k*y-z)^2/2 - log(k)", "k > 0"),
+    ("abs(z-k) + sqrt(z^2 + k^2) - log(exp(z)/(1 + exp(k)))",),
+    ("-log(1 + min(z, k))", "z > 0", "k > 0"),
+    ("lgamma(z) + lgamma(k) - lgamma(z+k) + abs(z-k)", "z > 0", "k > 0"),
+    ("-sum(softmax(y)*log(softmax(z)))",),
+    ("1/sum(y*softmax(z))^2 + sum(max(0, z - z_y))",),
 ]
 
 
 def decided(text, *assume):
-    return decide(read(text, assume=assume))
+    return decide(read(text, assume=assume, scores=["z", "k"] if "k" in text else None))
 
 
 def damages(node):
@@ -53,12 +60,14 @@ def damages(node):
             yield replace(node, guards=())
         if node.domains:
             yield replace(node, domains=node.domains[1:], premises=node.premises[1:])
+        if node.bound is not None:
+            yield replace(node, bound=node.bound + 1)
         if node.side:
             yield replace(node, side=-node.side)
         if node.meaning is not None:
             yield replace(node, meaning=2 * node.meaning + 1)
     if isinstance(node, Piece):
-        yield replace(node, curvature=None)
+        yield replace(node, curvature=None, minors=node.minors[:-1])
         yield replace(node, expr=node.expr + 1)
         yield from [replace(node, tests=node.tests[1:])] if node.tests else ()
         yield from [replace(node, guards=node.guards[1:])] if node.guards else ()
@@ -69,6 +78,12 @@ def damages(node):
     if isinstance(node, Proof):
         yield replace(node, expr=-node.expr)
         yield from [] if node.strict else [replace(node, strict=True)]
+        if node.sign:
+            yield replace(node, sign=None)
+        if node.meaning is not None:
+            yield replace(node, meaning=node.meaning + Z**2)
+        if node.reason in (Reason.HESSIAN, Reason.THROUGH, Reason.TOTAL):
+            yield Proof(node.expr, Reason.AFFINE)
         if node.parts:
             yield replace(node, parts=node.parts[1:], domains=node.domains[1:])
             yield replace(node, parts=(None, *node.parts[1:]))
@@ -83,7 +98,7 @@ def tampered(node):
     if isinstance(node, tuple):
         for i, item in enumerate(node):
             yield from ((*node[:i], changed, *node[i + 1 :]) for changed in tampered(item))
-    elif isinstance(node, Sign | Piece | Join | Proof):
+    elif isinstance(node, Sign | Minor | Piece | Join | Proof):
         yield from damages(node)
         for field in dataclasses.fields(node):
             changes = tampered(getattr(node, field.name))
@@ -93,7 +108,7 @@ def tampered(node):
 def steps(node):
     if isinstance(node, Sign | Proof):
         yield node.rule if isinstance(node, Sign) else node.reason
-    if isinstance(node, Sign | Piece | Join | Proof):
+    if isinstance(node, Sign | Minor | Piece | Join | Proof):
         node = tuple(vars(node).values())
     if isinstance(node, tuple):
         yield from (step for item in node for step in steps(item))

@@ -26,6 +26,7 @@ RELATIONS = {
     NONNEGATIVE: ">=",
     POSITIVE: ">",
 }
+SHARES = Domain(Fraction(0), Fraction(1))
 SIGNS = {relation: signs for signs, relation in RELATIONS.items()}
 _MOST_PARTS = 64  # into which != may cut a box for interval arithmetic
 
@@ -100,6 +101,10 @@ class Box(Mapping[sp.Symbol, Domain]):
         if self.is_tied(symbol) and (found := ties.projected(domains, self.relations, domains)):
             domains = found[0] | {symbol: domain}
         return Box(domains, self.score, self.label, self.relations, self.further)
+
+    def in_score(self, score: sp.Symbol) -> "Box":
+        """With `score` first, and the other scores as parameters."""
+        return Box({score: self[score]} | self._domains, score, self.label, self.relations)
 
     def of(self, expr: sp.Basic) -> "Box":
         """The part of the box that `expr` depends on, filled in between whole numbers.

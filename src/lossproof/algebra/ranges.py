@@ -12,7 +12,8 @@ import sympy as sp
 from flint import arb, fmpq
 
 from lossproof.algebra.box import Box, Signs, is_finite, signs_in
-from lossproof.formula import relations
+from lossproof.formula import relations, vectors
+from lossproof.formula.classes import COUNTS
 from lossproof.formula.domain import REALS, Bound, Domain
 from lossproof.formula.functions import EVEN, FUNCTIONS, digamma, lgamma
 from lossproof.guard import working_precision
@@ -90,6 +91,10 @@ def span(expr: sp.Expr, box: Box) -> Domain:
         return _closed(max(a.low for a in args), max(a.high for a in args))
     if isinstance(expr, sp.Min):
         return _closed(min(a.low for a in args), min(a.high for a in args))
+    if isinstance(expr, vectors.softmax):
+        return Domain(_O, _I)
+    if isinstance(expr, vectors.total):  # so many times the mean of its terms
+        return _multiply(COUNTS.hull, args[0])
     if isinstance(expr, sp.Abs):
         return _size(args[0])
     return _image(expr.func, args[0]) if expr.func in FUNCTIONS else REALS

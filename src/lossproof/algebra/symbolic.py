@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.algebra import ranges
 from lossproof.algebra.box import NONZERO, POSITIVE, Box, Signs, Undecided
 from lossproof.formula import sizes
-from lossproof.formula.functions import FUNCTIONS, OF_POSITIVES, Atom
+from lossproof.formula.functions import FUNCTIONS, OF_POSITIVES, Atom, Polygamma
 from lossproof.formula.pieces import KINKS
 
 MAX_SIZE = 5000
@@ -121,6 +121,17 @@ def _derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         slope = sp.Mul(exponent, base ** (exponent - 1), derivative(base, x))
         return slope + expr * sp.log(base) * derivative(exponent, x) if exponent.has(x) else slope
     return FUNCTIONS[expr.func].slope(args[0]) * derivative(args[0], x)
+
+
+def between_bounds(call: Polygamma, share: sp.Symbol) -> tuple[sp.Expr, ...]:
+    """What a derivative of lgamma equals for some `share` between 0 and 1, in two ways.
+
+    By Binet's integral, log x - 1/(2x) - ψ(x) lies between 0 and either of 1/(2x) and 1/(12x²),
+    and so does each derivative between theirs. The first is close near 0, and the second far out.
+    """
+    x = sp.Dummy(real=True)
+    forms = (sp.log(x) - 1 / (2 * x) - share * rest for rest in (1 / (2 * x), 1 / (12 * x**2)))
+    return tuple(form.diff(x, call.order).xreplace({x: call.args[0]}) for form in forms)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,28 +1,32 @@
-"""The verdict on convexity in z, for all labels and parameters in their domains."""
+"""The verdict on convexity in the scores, for all labels and parameters in their domains."""
 
 import contextlib
 import dataclasses
 import enum
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import sympy as sp
 
 from lossproof.algebra import ranges
-from lossproof.algebra.box import ANY, NONNEGATIVE, NONZERO, POSITIVE, Box
+from lossproof.algebra.box import ANY, NONNEGATIVE, NONZERO, POSITIVE, Box, Undecided
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
+from lossproof.formula.vectors import K, OverClasses
 from lossproof.guard import exact_work, lazy
 from lossproof.json_types import Json
-from lossproof.prove import checker
+from lossproof.prove import checker, classes
 from lossproof.prove.evidence import Obstacle, Proof, Region, Witness, as_json
-from lossproof.prove.search import intervals, refute
+from lossproof.prove.search import directions, intervals, refute
 from lossproof.prove.search.certify import EASY, HARD, Aim, Certifier
+from lossproof.prove.search.joint import JointCertifier, is_joint, strictly
 
 STEPS = 3000  # of search for a proof: a few seconds at worst
 SMOOTH_STEPS = 600  # fewer, since smoothness asks nothing of the second derivative
+_COUNTS = 2  # values of K at which a witness is sought: much shows first with three classes
 
 
 class Verdict(enum.StrEnum):
@@ -43,12 +47,23 @@ class Convexity:
     witness: Witness | None = None
     flat: Witness | None = field(default=None, repr=False)  # shows that it is not strict
     obstacle: Obstacle | None = None
-    has_gap: bool = field(default=False, repr=False)  # one that `expr` no longer shows
+    gaps: tuple[sp.Expr, ...] = field(default=(), repr=False)  # open, and no longer in `expr`
+
+    @lazy
+    def by_score(self) -> dict[str, "Convexity"]:
+        """The verdict in each score alone, for all values of the others. Empty over classes."""
+        if not self.box.further:
+            return {} if self.expr.has(OverClasses) else {self.box.score.name: self}
+        boxes = map(self.box.in_score, self.box.scores)
+        found = {box.score.name: _judge(self.expr, box, self.gaps) for box in boxes}
+        whole = dataclasses.replace(self, strict=self.strict or None, flat=None)
+        unknown = (name for name, each in found.items() if each.verdict is Verdict.UNKNOWN)
+        return found | dict.fromkeys(unknown if self.proof else (), whole)
 
     @lazy
     def regions(self) -> tuple[Region, ...]:
         """Intervals of z on which it is proved convex all the same, at the witness's parameters."""
-        if self.proof or self.has_gap:
+        if self.proof or self.gaps or is_joint(self.expr, self.box):
             return ()
         values = self.witness.values if self.witness else next(refute.settings(self.expr, self.box))
         return tuple(intervals.convex_regions(self.expr, self.box, values))
@@ -75,28 +90,42 @@ class Convexity:
         evidence = {name: getattr(self, name) for name in ("proof", "witness", "flat", "obstacle")}
         evidence["regions"] = self.regions
         found = {name: as_json(item) for name, item in evidence.items() if item}
+        if self.box.further:
+            found["by_score"] = {
+                name: {"verdict": str(each.verdict)} if each.box.further else each.to_json()
+                for name, each in self.by_score.items()
+            }
         return {"verdict": str(self.verdict), "strict": self.strict, **found}
 
 
 def decide(formula: Formula) -> Convexity:
     """No verdict but "unknown" is given until the checker has accepted its evidence."""
-    if formula.scores[1:]:
-        return Convexity(Verdict.UNKNOWN, formula.expr, Box.around(formula), has_gap=True)
-    found = _decide(formula.expr, Box.around(formula))
-    if (obstacle := open_gap(formula)) is None:
+    return _judge(formula.expr, Box.around(formula), formula.gaps)
+
+
+def _judge(expr: sp.Expr, box: Box, gaps: tuple[sp.Expr, ...]) -> Convexity:
+    found = _decide(expr, box)
+    if (obstacle := _open_gap(gaps, box)) is None:
         return found
-    if found.witness and _is_defined_at(found.witness, formula):
-        return dataclasses.replace(found, has_gap=True)
-    return Convexity(Verdict.UNKNOWN, found.expr, found.box, obstacle=obstacle, has_gap=True)
+    if found.witness and _is_defined_at(found.witness, gaps, box):
+        return dataclasses.replace(found, gaps=gaps)
+    return Convexity(Verdict.UNKNOWN, expr, box, obstacle=obstacle, gaps=gaps)
 
 
 def open_gap(formula: Formula) -> Obstacle | None:
     """What is left to show, if a part that cancelled may have no value inside the domain."""
-    for score, gap in itertools.product(formula.scores, formula.gaps):
-        ends = formula.domains[score]
-        box = Box.around(formula.in_score(score)).where(score, Domain(ends.low, ends.high))
-        obstacle = next(_doubts(gap, box), None) if gap.has(score) else None
-        if obstacle and not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box):
+    return _open_gap(formula.gaps, Box.around(formula))
+
+
+def _open_gap(gaps: tuple[sp.Expr, ...], whole: Box) -> Obstacle | None:
+    for z in whole.scores:
+        whole = whole.where(z, Domain(whole[z].low, whole[z].high))
+    for z, gap in itertools.product(whole.scores, gaps):
+        box = whole.in_score(z)
+        obstacle = next(_doubts(gap, box), None) if gap.has(z) else None
+        if obstacle and (
+            gap.has(OverClasses) or not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box)
+        ):
             return obstacle
     return None
 
@@ -115,35 +144,74 @@ def _doubts(gap: sp.Expr, box: Box) -> Iterator[Obstacle]:
             yield Obstacle("smooth", base, need, box.of(base))
 
 
-def _is_defined_at(witness: Witness, formula: Formula) -> bool:
-    points = [witness.values | {formula.score: score} for score in witness.points]
+def _is_defined_at(witness: Witness, gaps: tuple[sp.Expr, ...], box: Box) -> bool:
+    points = [witness.at(step, box.score) for step in witness.points]
     return all(
         gap.free_symbols <= point.keys() and ranges.evaluate(gap, point).is_finite()
-        for gap in formula.gaps
+        for gap in gaps
         for point in points
     )
 
 
 @functools.lru_cache(maxsize=64)
 def _decide(expr: sp.Expr, box: Box) -> Convexity:
-    certifier = Certifier(STEPS)
+    certifier = (JointCertifier if is_joint(expr, box) else Certifier)(STEPS)
 
     def candidates() -> Iterator[Proof | Witness | None]:
-        yield refute.glance(expr, box)
+        yield from _found(_glance, expr, box)
         yield certifier.run(expr, box, EASY)
-        yield refute.hunt(expr, box, certifier.obstacle)
+        yield from _found(functools.partial(_hunt, obstacle=certifier.obstacle), expr, box)
         yield certifier.run(expr, box, HARD)
 
     for evidence in filter(None, candidates()):
         if isinstance(evidence, Witness):
             found = Convexity(Verdict.NOT_CONVEX, expr, box, False, witness=evidence)
         else:
-            flat = None if evidence.strict else refute.straight(expr, box)
-            strict = evidence.strict or (False if flat else None)
-            found = Convexity(Verdict.CONVEX, expr, box, strict, evidence, flat=flat)
+            found = _with_strictness(evidence, box)
         if _checked(found):
             return found
     return Convexity(Verdict.UNKNOWN, expr, box, obstacle=certifier.obstacle)
+
+
+def _with_strictness(proof: Proof, box: Box) -> Convexity:
+    expr = proof.expr
+    flat = None if proof.strict else next(_found(_straight, expr, box), None)
+    if box.further and not (proof.strict or flat):
+        proof = strictly(expr, box) or proof
+    strict = proof.strict or (False if flat else None)
+    return Convexity(Verdict.CONVEX, expr, box, strict, proof, flat=flat)
+
+
+Look = Callable[[sp.Expr, Box], Iterable[Witness | None]]
+
+
+def _found(look: Look, expr: sp.Expr, box: Box) -> Iterator[Witness]:
+    """What `look` finds. Over classes it looks at the sums written out, for a few small K."""
+    if not expr.has(OverClasses):
+        yield from filter(None, look(expr, box))
+        return
+    for count in [n for n in range(classes.MAX_WRITTEN + 1) if n in box[K]][:_COUNTS]:
+        with contextlib.suppress(Undecided):
+            for found in filter(None, look(*classes.written_out(expr, box, count))):
+                yield dataclasses.replace(found, values={K: Fraction(count)} | found.values)
+
+
+def _glance(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
+    return directions.glance(expr, box) if box.further else [refute.glance(expr, box)]
+
+
+def _straight(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
+    return [(directions if box.further else refute).straight(expr, box)]
+
+
+def _hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Witness | None]:
+    if not box.further:
+        yield refute.hunt(expr, box, obstacle)
+        return
+    yield from directions.hunt(expr, box)
+    for z in box.scores:
+        if witness := _decide(expr, box.in_score(z)).witness:
+            yield directions.in_all_scores(witness, z, box)
 
 
 def _checked(convexity: Convexity) -> Convexity | None:
@@ -155,6 +223,16 @@ def _checked(convexity: Convexity) -> Convexity | None:
 
 def is_smooth(formula: Formula) -> bool:
     """True only if the value and the gradient are shown to be continuous in each score."""
-    boxes = (Box.around(formula.in_score(score)) for score in formula.scores)
-    proofs = (Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(formula.expr, box) for box in boxes)
-    return all(proofs) and open_gap(formula) is None
+    expr, box = formula.expr, Box.around(formula)
+    parts = (expr, *(head.args[0] for head in sp.ordered(expr.atoms(OverClasses))))
+    return all(_is_smooth(part, box) for part in parts) and open_gap(formula) is None
+
+
+def _is_smooth(expr: sp.Expr, box: Box) -> bool:
+    """A sum over classes is smooth if its term is, and then counts as one more score."""
+    scores = list(box.scores)
+    for head in dict.fromkeys(classes.outermost(expr)):
+        w = box.fresh("w")
+        expr, box = classes.replaced(expr, {head: w}), box.where(w, ranges.span(head, box))
+        scores += [w] * head.has(box.score)
+    return all(Certifier(SMOOTH_STEPS, Aim.SMOOTH).run(expr, box.in_score(z)) for z in scores)

@@ -26,6 +26,7 @@ class Rule(enum.StrEnum):
     RENAME = "change of variable"
     SPLIT = "cases"
     MONOTONE = "monotone from one end"
+    BOUNDS = "bounds on a polygamma"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,16 @@ class Sign:
     domains: tuple[Domain, ...] = ()  # of a split
     meaning: sp.Expr | None = None  # of the new symbol
     side: int = 0  # a monotone function is followed up from its low end (1), or down (-1)
+    bound: sp.Expr | None = None  # what the polygamma `meaning` is, for some share `symbol`
     guards: tuple["Sign", ...] = ()  # smoothness, where interval arithmetic does not show it
+
+
+@dataclass(frozen=True)
+class Minor:
+    """The sign of the determinant of the Hessian in `scores` alone."""
+
+    scores: tuple[sp.Symbol, ...]
+    sign: Sign
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class Piece:
     guards: tuple[Sign, ...]  # one for each condition of smoothness
     curvature: Sign | None = None
     somewhere: tuple[sp.Expr, Sign] | None = None  # a place where the curvature is not 0
+    minors: tuple[Minor, ...] = ()  # in place of the curvature, for several scores
 
 
 @dataclass(frozen=True)
@@ -80,11 +91,22 @@ class Reason(enum.StrEnum):
     OUTER = "increasing convex function"
     WINDOW = "integral of a log-concave function"
     BRANCHES = "branches"  # chosen by the label and parameters alone
+    LOG_SUM = "log-sum-exp"
+    LOGARITHM = "logarithm of a product"
+    NORM = "norm"
+    BETA = "logarithm of a beta function"
+    AFFINE = "affine"
+    HESSIAN = "principal minors"
+    THROUGH = "convex function of one quantity"
+    NAMED = "name for a sum over classes"
+    TOTAL = "sum over classes"
+    LABELLED = "the labelled class"
+    SOFTMAX = "logarithm of a softmax"
 
 
 @dataclass(frozen=True)
 class Proof:
-    """`expr` is convex in z on the box that the step before hands down."""
+    """`expr` is convex in the scores on the box that the step before hands down."""
 
     expr: sp.Expr
     reason: Reason
@@ -92,7 +114,7 @@ class Proof:
     parts: tuple["Proof | None", ...] = ()  # None for a case in which the formula is undefined
     symbol: sp.Symbol | None = None
     domains: tuple[Domain, ...] = ()
-    sign: Sign | None = None  # of a constant
+    sign: Sign | None = None  # of a constant, or of an outer function's slope
     pieces: tuple[Piece, ...] = ()
     joins: tuple[Join, ...] = ()
     meaning: sp.Expr | None = None  # of a new symbol
@@ -105,11 +127,22 @@ class Witness:
 
     At one, the second derivative lies in `enclosure`. At three, the chord's height less the
     middle value does.
+
+    For several scores `values` holds them too, and is a point. Then `points` count steps from
+    there, each of which adds `direction` to the scores. Over classes `values` holds K, and a
+    score for each class. A class number is then 0, which stands for any.
     """
 
     values: dict[sp.Symbol, Fraction]
     points: tuple[Fraction, ...]
     enclosure: tuple[str, str]  # decimals, which may lie far outside float64
+    direction: dict[sp.Symbol, Fraction] | None = None
+
+    def at(self, step: Fraction, score: sp.Symbol) -> dict[sp.Symbol, Fraction]:
+        """Every symbol's value at one of `points`."""
+        if not self.direction:
+            return self.values | {score: step}
+        return self.values | {s: self.values[s] + step * v for s, v in self.direction.items()}
 
 
 @dataclass(frozen=True)

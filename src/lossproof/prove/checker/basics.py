@@ -17,6 +17,7 @@ from lossproof.algebra.box import (
 from lossproof.algebra.limits import limit
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS
+from lossproof.formula.vectors import OverClasses
 from lossproof.guard import working_precision
 from lossproof.oracle.balls import enclose
 
@@ -55,7 +56,7 @@ def require_equal(a: sp.Expr, b: sp.Expr, box: Box) -> None:
 
 
 def slope(expr: sp.Expr, x: sp.Symbol, order: int = 1) -> sp.Expr:
-    require(not expr.has(*KINKS), "only smooth expressions are differentiated")
+    require(not expr.has(*KINKS, OverClasses), "only smooth expressions are differentiated")
     return expr.diff(x, order, simplify=False)
 
 

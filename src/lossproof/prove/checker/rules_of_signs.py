@@ -8,6 +8,7 @@ from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import (
     NONNEGATIVE,
     NONZERO,
+    SHARES,
     ZERO,
     Box,
     Signs,
@@ -18,8 +19,9 @@ from lossproof.algebra.box import (
     raised,
     times,
 )
-from lossproof.formula.functions import FUNCTIONS, WITH_A_ROOT
+from lossproof.formula.functions import FUNCTIONS, POLYGAMMAS, WITH_A_ROOT
 from lossproof.formula.pieces import KINKS
+from lossproof.formula.vectors import OverClasses
 from lossproof.prove.checker.basics import (
     Rejected,
     finite_limit,
@@ -47,6 +49,7 @@ def require_sign(proof: Sign | None, expr: sp.Expr, signs: Signs, box: Box) -> N
 @functools.lru_cache(maxsize=4096)
 def _shown(proof: Sign, box: Box) -> Signs:
     require(proof.expr.free_symbols <= box.keys(), "a symbol has no domain")
+    require(not proof.expr.has(OverClasses), "a sign is of one class's entry only")
     needs = list(symbolic.open_conditions(proof.expr, box))
     require(len(needs) == len(proof.guards), "an expression is not shown to be smooth")
     for guard, (part, signs) in zip(proof.guards, needs, strict=True):
@@ -81,6 +84,10 @@ def _follows(proof: Sign, box: Box) -> Signs:
             signs = _shown(inner, box.where(x, ranges.span(meaning, box)).of(inner.expr))
             require_equal(inner.expr.xreplace({x: meaning}), expr, box)
             return signs
+        case Rule.BOUNDS, (inner,) if x not in box and isinstance(proof.meaning, POLYGAMMAS[1:]):
+            require(proof.bound in symbolic.between_bounds(proof.meaning, x), "an unknown bound")
+            bounded = expr.xreplace({proof.meaning: proof.bound})
+            return check_sign(inner, bounded, box.where(x, SHARES))
         case Rule.SPLIT, _ if x in box and len(premises) == len(proof.domains):
             require_cover(proof.domains, box[x])
             for domain in proof.domains:

@@ -27,7 +27,7 @@ def establish(formula: Formula, prediction: sp.Expr | None) -> Facts:
     if offered and formula.prediction is None:
         offered = found
     predicts = offered.kind if offered else None
-    if not formula.has_label:
+    if not formula.has_label or formula.over_classes:
         return Facts(predicts)
     loss, z, y = formula.expr, formula.scores[0], formula.label
     box = claims.natural(loss, Box.around(formula.in_score(z)), z)

@@ -47,7 +47,7 @@ def derived(formula: Formula) -> Prediction | None:
 
     Of several scores that is the first, whatever the others are.
     """
-    if not formula.has_label:
+    if not formula.has_label or formula.over_classes:
         return None
     first, y = formula.in_score(formula.scores[0]), formula.label
     if (labels := first.domains[y]).is_whole:  # a mean lies between them

@@ -26,7 +26,8 @@ from lossproof.algebra.symbolic import Undefined
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS, Split
 from lossproof.prove import partition
-from lossproof.prove.composition import in_gap, operands, restrict
+from lossproof.prove.classes import can_split
+from lossproof.prove.composition import RULES, in_gap, is_strict, restrict
 from lossproof.prove.evidence import Join, Obstacle, Piece, Proof, Reason, Sign
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import rewrites, roots, samples
@@ -58,7 +59,7 @@ class Certifier:
 
     def prove(self, expr: sp.Expr, box: Box) -> Proof:
         self.search.spend(1 + symbolic.size(expr) // 20)
-        if not expr.has(box.score):
+        if not expr.has(*box.scores):
             return Proof(expr, Reason.CONSTANT, sign=self.search.smooth(expr, box, self.depth))
         labels = [s for s, domain in box.of(expr).items() if domain.values]
         if labels and (self.depth or _bends_with(labels[0], expr, box)):
@@ -89,8 +90,13 @@ class Certifier:
                 yield Proof(expr, Reason.CASES, part.strict, (part,), z, (REALS,))
 
     def composed(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
-        with contextlib.suppress(Undecided):
-            yield self.by_composition(expr, box)
+        if expr.is_Mul or expr.is_Add:
+            with contextlib.suppress(Undecided):
+                yield self.by_weight(expr, box) if expr.is_Mul else self.by_terms(expr, box)
+        for reason, rule in RULES.items() if self.convex else ():
+            with contextlib.suppress(Undecided):
+                if parts := tuple(self.prove(part, box) for part in rule(expr, box)):
+                    yield Proof(expr, reason, is_strict(reason, parts), parts)
 
     def in_gaps(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
         """With a symbol for the gap of a relation, whose edge can then be a case of its own."""
@@ -102,7 +108,7 @@ class Certifier:
     def divided(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         """By cases of the first label or parameter that has any."""
         blamed = obstacle.expr.free_symbols if obstacle else set()
-        others = [s for s in box.of(expr) if s != box.score]
+        others = [s for s in box.of(expr) if s not in box.scores and can_split(expr, s, box)]
         for x in sorted(others, key=lambda s: (not box[s].values, s not in blamed)):
             domain = box[x]
             marks = [0, domain.low, domain.high, *roots.landmarks(expr, x, box)]
@@ -122,28 +128,21 @@ class Certifier:
         strict = all(part.strict for part in parts if part)
         return Proof(expr, Reason.CASES, strict, tuple(parts), x, domains)
 
-    def by_composition(self, expr: sp.Expr, box: Box) -> Proof:
-        if expr.is_Mul and not isinstance(-expr, sp.log):
-            weight, rest = expr.as_independent(box.score, as_Add=False)
-            if -1 in samples.seen(weight, box):
-                weight, rest = -weight, -rest
-            if weight == 1:
-                raise Undecided
-            sign = self.search.show(weight, NONNEGATIVE, box, self.depth)
-            part = self.prove(rest, box)
-            return Proof(
-                expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign
-            )
-        if expr.is_Add:
-            kinked = [term for term in expr.args if term.has(*KINKS)]
-            terms = [*kinked, expr - sp.Add(*kinked)] if kinked else expr.args
-            parts = tuple(self.prove(term, box) for term in terms if term != 0)
-            return Proof(expr, Reason.SUM, any(part.strict for part in parts), parts)
-        if not self.convex:
+    def by_weight(self, expr: sp.Expr, box: Box) -> Proof:
+        weight, rest = expr.as_independent(*box.scores, as_Add=False)
+        if -1 in samples.seen(weight, box):
+            weight, rest = -weight, -rest
+        if weight == 1:
             raise Undecided
-        reason, inner = operands(expr, box)
-        parts = tuple(self.prove(part, box) for part in inner)
-        return Proof(expr, reason, all(part.strict for part in parts), parts)
+        sign = self.search.show(weight, NONNEGATIVE, box, self.depth)
+        part = self.prove(rest, box)
+        return Proof(expr, Reason.MULTIPLE, part.strict and 0 not in sign.signs, (part,), sign=sign)
+
+    def by_terms(self, expr: sp.Expr, box: Box) -> Proof:
+        kinked = [term for term in expr.args if term.has(*KINKS)]
+        terms = [*kinked, expr - sp.Add(*kinked)] if kinked else expr.args
+        parts = tuple(self.prove(term, box) for term in terms if term != 0)
+        return Proof(expr, Reason.SUM, any(part.strict for part in parts), parts)
 
     def show(self, topic: str, expr: sp.Expr, signs: Signs, box: Box) -> Sign:
         try:
@@ -229,12 +228,12 @@ class Certifier:
         piece = dataclasses.replace(piece, curvature=weak)
         if weak.signs != NONNEGATIVE:
             return piece
-        strict = _positive(second, chart.box)
+        strict = positive(second, chart.box)
         if strict and _length(strict) <= 2 * _length(weak) + 4:
             return dataclasses.replace(piece, curvature=strict)
         for place in _places(second, chart):
             with contextlib.suppress(Undecided):
-                if found := _positive(chart.at(second, place), chart.box):
+                if found := positive(chart.at(second, place), chart.box):
                     return dataclasses.replace(piece, somewhere=(place, found))
         return dataclasses.replace(piece, curvature=strict or weak)
 
@@ -258,7 +257,7 @@ def _places(second: sp.Expr, chart: Chart) -> Iterator[sp.Expr]:
             yield from () if any(symbolic.open_conditions(zero, chart.box)) else [zero + 1]
 
 
-def _positive(expr: sp.Expr, box: Box) -> Sign | None:
+def positive(expr: sp.Expr, box: Box) -> Sign | None:
     """With a budget of its own, so that the search for strictness cannot cost the verdict."""
     with contextlib.suppress(Undecided, OutOfSteps):
         return Search(STRICT_STEPS).show(expr, POSITIVE, box, 2)

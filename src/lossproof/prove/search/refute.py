@@ -194,7 +194,7 @@ def _round(mark: Fraction, distance: Fraction) -> Fraction:
     return samples.simplest(mark - distance / 10, mark + distance / 10)
 
 
-def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
+def choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
     """Values for a label or parameter: one that a textbook might take, then ends and extremes."""
     if (domain := box[symbol]).values:
         return list(sampling.values_in(domain))
@@ -211,16 +211,16 @@ def _choices(symbol: sp.Symbol, expr: sp.Expr, box: Box) -> list[Fraction]:
 def settings(expr: sp.Expr, box: Box) -> Iterator[Values]:
     """Values for all symbols but z, the plainest first."""
     symbols = [s for s in box if s != box.score]
-    choices = [_choices(s, expr, box) for s in symbols]
+    options = [choices(s, expr, box) for s in symbols]
 
     def with_total(total: int, i: int) -> Iterator[Values]:
         if i == len(symbols):
             yield from [{}] if total == 0 else []
-        elif total <= sum(len(c) - 1 for c in choices[i:]):
-            for n, value in enumerate(choices[i][: total + 1]):
+        elif total <= sum(len(c) - 1 for c in options[i:]):
+            for n, value in enumerate(options[i][: total + 1]):
                 yield from ({symbols[i]: value} | rest for rest in with_total(total - n, i + 1))
 
-    plain = (v for total in range(sum(map(len, choices)) + 1) for v in with_total(total, 0))
+    plain = (v for total in range(sum(map(len, options)) + 1) for v in with_total(total, 0))
     return _inside(plain, box)
 
 
@@ -283,7 +283,7 @@ def straight(expr: sp.Expr, box: Box) -> Witness | None:
 
 def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
     """Points of `box` at which `expr` has a sign that is not allowed, by trial and then descent."""
-    choices = {s: _choices(s, expr, box) for s in box}
+    options = {s: choices(s, expr, box) for s in box}
 
     def score(point: Values) -> arb:
         value = evaluate(expr, point, samples.PRECISION)
@@ -292,6 +292,6 @@ def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:
     for point in sorted(sampling.points_in(box), key=lambda p: score(p).mid())[:_DESCENTS]:
         for s in [*box, *box]:
             if not score(point) < 0:
-                moves = filter(box.holds, (point | {s: x} for x in choices[s]))
+                moves = filter(box.holds, (point | {s: x} for x in options[s]))
                 point = min(moves, key=lambda p: score(p).mid(), default=point)
         yield point

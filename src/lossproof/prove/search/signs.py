@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import sympy as sp
 
-from lossproof.algebra import normal, ranges
+from lossproof.algebra import normal, ranges, symbolic
 from lossproof.algebra.box import (
     NEGATIVE,
     NONNEGATIVE,
     NONZERO,
     POSITIVE,
+    SHARES,
     ZERO,
     Undecided,
     cut,
@@ -22,7 +24,7 @@ from lossproof.algebra.box import (
     times,
 )
 from lossproof.algebra.limits import limit
-from lossproof.formula.functions import FUNCTIONS, WITH_A_ROOT
+from lossproof.formula.functions import FUNCTIONS, POLYGAMMAS, WITH_A_ROOT
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import rewrites, roots, samples
 from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
@@ -43,6 +45,7 @@ class Search(Prover):
             self._termwise,
             self._labels,
             self._unfold,
+            self._bounds,
             self._polynomial,
             self._regroup,
             self._dominant,
@@ -96,6 +99,17 @@ class Search(Prover):
         if rewrites.gains_by_unfolding(goal.expr):
             opened = normal.unfold(goal.expr)
             yield self._product(goal, rewrites.signed_factors(opened, goal.box))
+
+    def _bounds(self, goal: Goal) -> Iterator[Sign]:
+        """In place of a polygamma, any number between its bounds."""
+        share = goal.box.fresh("theta")
+        step = functools.partial(Sign, goal.expr, rule=Rule.BOUNDS, symbol=share)
+        for call in itertools.islice(sp.ordered(goal.expr.atoms(*POLYGAMMAS[1:])), 1):
+            for bound in symbolic.between_bounds(call, share):
+                bounded, box = goal.expr.xreplace({call: bound}), goal.box.where(share, SHARES)
+                with contextlib.suppress(Undecided):
+                    proof = self.prove(goal.about(bounded, box=box))
+                    yield step(proof.signs, premises=(proof,), meaning=call, bound=bound)
 
     def _polynomial(self, goal: Goal) -> Iterator[Sign]:
         for x, domain in goal.box.items() if len(goal.box) == 1 else ():

@@ -8,7 +8,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from lossproof.algebra import ranges, symbolic
-from lossproof.algebra.box import Box, is_finite
+from lossproof.algebra.box import SHARES, Box, is_finite
 from lossproof.document import Block, Chain, Step
 from lossproof.formula.domain import REALS, Domain
 from lossproof.prove.evidence import Piece, Rule, Sign
@@ -38,8 +38,8 @@ class Narrator:
         self._lemmas: dict[tuple[Sign, Box], sp.Expr] = {}
         self._facts: set[tuple[sp.Expr, Domain]] = set()
 
-    def new_name(self, x: sp.Symbol) -> sp.Expr:
-        return sp.Function(f"g{next(self._numbers)}")(x)
+    def new_name(self, *symbols: sp.Symbol) -> sp.Expr:
+        return sp.Function(f"g{next(self._numbers)}")(*symbols)
 
     def place(self, piece: Piece, chart: Chart) -> Block:
         z = chart.box.score
@@ -56,6 +56,12 @@ class Narrator:
             yield say("Write {}.", equal(x, proof.meaning))
             wider = box.where(x, ranges.span(proof.meaning, box))
             yield from self.sign(name, proof.premises[0], wider)
+        elif proof.rule is Rule.BOUNDS:
+            if not stated and name != proof.expr:
+                yield display(name, proof.expr)
+            bound = equal(proof.meaning, proof.bound)
+            yield say("By Binet's formula, {} with {}.", bound, within(x, SHARES))
+            yield from self.lemma(proof.premises[0], box.where(x, SHARES))
         elif proof.rule in (Rule.SPLIT, Rule.MONOTONE):
             if not stated and name != proof.expr:
                 yield display(name, proof.expr)
@@ -74,7 +80,7 @@ class Narrator:
             return
         name = self._lemmas[key] = self.new_name(_variable(proof, box.score))
         yield say("It remains to show that {}, where", signed(name, proof.signs))
-        if proof.rule in (Rule.SPLIT, Rule.MONOTONE, Rule.RENAME):
+        if proof.rule in (Rule.SPLIT, Rule.MONOTONE, Rule.RENAME, Rule.BOUNDS):
             yield display(name, proof.expr)
             yield from self.sign(name, proof, box, stated=True)
         else:
