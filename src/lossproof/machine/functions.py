@@ -11,54 +11,33 @@ import numpy as np
 
 from lossproof.formats import Format
 from lossproof.machine.polynomials import CONSTANTS, Polynomial
+from lossproof.machine.spans import Spans
 from lossproof.program.nodes import Node, walk, with_args
 from lossproof.program.tracing import Traced, applied
 
 Number = Traced | float
 _LN2 = math.log(2)
 _SPLIT = 0.75  # a logarithm's argument is scaled to between this and twice this
+_FRACTION = 1.0001  # 1, and a little for the slack of spans
 _EIGHTH_TURN = 0.79  # and a little, for rounding
 
 
-def expanded(roots: Sequence[Node], format: Format) -> list[Node]:
+def expanded(roots: Sequence[Node], format: Format, spans: Spans) -> list[Node]:
     """The same graphs, with each of our functions written out."""
-    functions, done = Functions(format), dict[Node, Node]()
+    functions, done = Functions(format, spans), dict[Node, Node]()
     for x in walk(roots):
         args = [Traced(done[arg]) for arg in x.args]
         if x.op == "series":
             done[x] = _horner(args[0], x.data.coefficients).node
         elif x.op == "chord":
             done[x] = _chord(args[0], args[1], x.data.coefficients).node
-        elif function := getattr(functions, _special_case(x) or x.op, None):
+        elif function := getattr(functions, x.op, None):
             done[x] = function(*args).node
         else:
             done[x] = with_args(x, (arg.node for arg in args))
+        if done[x] is not x:
+            spans[done[x]] = spans[x]
     return [done[x] for x in roots]
-
-
-def _special_case(x: Node) -> str | None:
-    """A shorter function, where the graph shows that the argument suits it."""
-    if x.op in ("exp", "expm1") and _sign(x.args[0]) < 0:
-        return f"{x.op}_of_negative"
-    if x.op == "log1p" and _is_fraction(x.args[0]):
-        return "log1p_of_fraction"
-    return None
-
-
-def _sign(x: Node) -> int:
-    """1 or -1 if no value is on the other side of zero, or else 0."""
-    if x.op in ("abs", "exp", "sqrt") or (x.op == "mul" and x.args[0] is x.args[1]):
-        return 1
-    if x.op in ("mul", "div"):
-        return math.prod(map(_sign, x.args))
-    return -_sign(x.args[0]) if x.op == "neg" else int(np.sign(x.data)) if x.op == "number" else 0
-
-
-def _is_fraction(x: Node) -> bool:
-    """Whether it lies in [0, 1]."""
-    if x.op == "mul":
-        return all(map(_is_fraction, x.args))
-    return x.op == "exp" and _sign(x.args[0]) < 0
 
 
 def _fma(a: Number, b: Number, c: Number) -> Traced:
@@ -83,14 +62,6 @@ def _chord(a: Traced, b: Traced, coefficients: Polynomial) -> Traced:
     return slope + value
 
 
-def _at_most(x: Traced, limit: float) -> Traced:
-    return applied("min", x, limit)
-
-
-def _at_least(x: Traced, limit: float) -> Traced:
-    return applied("max", x, limit)
-
-
 def _is_odd(whole: Traced) -> Traced:
     return np.floor(0.5 * whole) != 0.5 * whole
 
@@ -98,8 +69,8 @@ def _is_odd(whole: Traced) -> Traced:
 class Functions:
     """Each public method replaces the operation of its name. NaN gives NaN."""
 
-    def __init__(self, format: Format) -> None:
-        self._format, self._constants = format, CONSTANTS[format]
+    def __init__(self, format: Format, spans: Spans) -> None:
+        self._format, self._constants, self._spans = format, CONSTANTS[format], spans
         self._bias = format.max_exponent - 1
         # Adding this rounds to a whole number k, and leaves the exponent of 2^k in the last bits.
         self._shifter = 1.5 / format.epsilon + self._bias
@@ -109,37 +80,39 @@ class Functions:
 
     def exp(self, x: Traced, rest: Traced | None = None) -> Traced:
         """Of x + rest. 2^k comes as two factors, so that each is a normal number."""
-        k, head = self._reduced(_at_most(x, self._highest))
-        half = _fma(k, 0.5, self._shifter)
-        other = self._two_to(k - (half - self._shifter))
-        return self._exp_from_parts(k, head, rest) * applied("shift_up", half) * other
-
-    def exp_of_negative(self, x: Traced) -> Traced:
-        k, head = self._reduced(x)
-        return self._exp_from_parts(k, head) * self._two_to(k, self._room) * 2.0**-self._room
+        power, k, head = self._reduced(x)
+        mantissa = self._exp_from_parts(k, head, rest)
+        if self._is_far_from_overflow(x):
+            return mantissa * power * 2.0**-self._room
+        half = applied("shift_up", _fma(k, 0.5, self._shifter))
+        return applied("add_bits", mantissa, applied("sub_bits", power, half)) * half
 
     def expm1(self, x: Traced) -> Traced:
-        k, head = self._reduced(_at_most(x, self._highest))
-        near = _at_most(k, self._room)
-        scale = self._two_to(_at_least(near, -self._room))
+        _, k, head = self._reduced(x)
+        if self._spans[x.node][1] < self._room * _LN2:
+            return self._expm1_from_parts(k, head, self._two_to(applied("max", k, -self._room)))
+        near = applied("min", k, self._room)
+        scale = self._two_to(applied("max", near, -self._room))
         return self._expm1_from_parts(k, head, scale) * self._two_to(k - near)
 
-    def expm1_of_negative(self, x: Traced) -> Traced:
-        k, head = self._reduced(x)
-        return self._expm1_from_parts(k, head, self._two_to(_at_least(k, -self._room)))
-
     def log(self, x: Traced) -> Traced:
-        return self._log_or_limit(x, self._log_from_parts(*self._log_parts(x)))
+        return self._log_or_limit(x, applied("log_from_parts", *self._log_parts(x)))
 
     def log1p(self, x: Traced) -> Traced:
         """x / 2^k + (1 / 2^k - 1) is exact, where 1 + x would not be."""
+        low, high = self._spans[x.node]
+        if low >= 0 and high <= _FRACTION:
+            return self._plus_log_rest(x, x, self._constants.log_to_2)
         power = self._nearest_power(1 + x)
         inverse = self._over(4.0, power)  # 4 / 2^k is always normal
         f = self._over(x, power) + _fma(inverse, 0.25, -1.0)
-        return self._log_or_limit(1 + x, self._log_from_parts(self._exponent(power), f))
+        return self._log_or_limit(1 + x, applied("log_from_parts", self._exponent(power), f))
 
-    def log1p_of_fraction(self, x: Traced) -> Traced:
-        return self._plus_log_rest(x, x, self._constants.log_to_2)
+    def log_from_parts(self, k: Traced, f: Traced) -> Traced:
+        """Of 2^k (1 + f)."""
+        rough = _fma(k, _LN2, f)
+        rest = _fma(k, self._constants.ln2_rest, _fma(k, _LN2, -rough) + f)
+        return rough + self._plus_log_rest(rest, f, self._constants.log)
 
     def power(self, x: Traced, p: Traced) -> Traced:
         """exp(p log |x|), with both the logarithm and the product in two parts."""
@@ -158,8 +131,7 @@ class Functions:
         return _where((p == 0) | (x == 1), 1.0, _where((x < 0) & ~is_whole, math.nan, signed))
 
     def tanh(self, x: Traced) -> Traced:
-        k, head = self._reduced(_at_most(abs(x + x), self._room * _LN2))
-        grown = self._expm1_from_parts(k, head, self._two_to(k))
+        grown = self.expm1(applied("min", abs(x + x), (self._room - 1) * _LN2))
         return applied("copysign", grown / (grown + 2), x)
 
     def arctan(self, x: Traced) -> Traced:
@@ -179,7 +151,7 @@ class Functions:
         k, r = np.rint(x * (2 / math.pi)), x
         for part in (math.pi / 2, *self._constants.half_pi_rest):
             r = _fma(k, -part, r)
-        r = _at_most(_at_least(r, -_EIGHTH_TURN), _EIGHTH_TURN)
+        r = self._within(r, -_EIGHTH_TURN, _EIGHTH_TURN)
         powers = range(2 * (self._format.digits // 8) + 4, 0, -2)  # enough for Taylor's series
         sines = tuple((-1) ** (n // 2) / math.factorial(n + 1) for n in powers)
         cosines = tuple((-1) ** (n // 2) / math.factorial(n) for n in powers)
@@ -191,14 +163,24 @@ class Functions:
     def cos(self, x: Traced) -> Traced:
         return self.sin(x, 1)
 
-    def _reduced(self, x: Traced) -> tuple[Traced, Traced]:
-        """A whole number k, and exactly x less k times the rounded log 2."""
-        x = _at_least(x, self._lowest)
-        k = _fma(x, 1 / _LN2, self._shifter) - self._shifter
-        return k, _fma(k, -_LN2, x)
+    def _within(self, x: Traced, low: float, high: float) -> Traced:
+        least, greatest = self._spans[x.node]
+        x = applied("max", x, low) if least < low else x
+        return applied("min", x, high) if greatest > high else x
 
-    def _two_to(self, k: Traced, more: int = 0) -> Traced:
-        return applied("shift_up", k + (self._shifter + more))
+    def _is_far_from_overflow(self, x: Traced) -> bool:
+        return self._spans[x.node][1] < (self._bias - self._room) * _LN2
+
+    def _reduced(self, x: Traced) -> tuple[Traced, Traced, Traced]:
+        """2^k, with `room` more where that fits; the whole number k; and exactly x - k _LN2."""
+        shifter = self._shifter + self._room * self._is_far_from_overflow(x)
+        x = self._within(x, self._lowest, self._highest)
+        shifted = _fma(x, 1 / _LN2, shifter)
+        k = shifted - shifter
+        return applied("shift_up", shifted), k, _fma(k, -_LN2, x)
+
+    def _two_to(self, k: Traced) -> Traced:
+        return applied("shift_up", k + self._shifter)
 
     def _exp_from_parts(self, k: Traced, head: Traced, rest: Traced | None = None) -> Traced:
         """exp(x) / 2^k."""
@@ -228,20 +210,17 @@ class Functions:
 
     def _log_parts(self, x: Traced) -> tuple[Traced, Traced]:
         """k and f with x = 2^k (1 + f)."""
-        is_tiny = x < self._format.smallest_normal
-        normal = _where(is_tiny, x * 2.0**self._room, x)
-        power = self._nearest_power(normal)
-        return _fma(is_tiny, -self._room, self._exponent(power)), self._over(normal, power) - 1
+        is_tiny, may_be_tiny = x < self._format.smallest_normal, not self._spans.is_normal(x.node)
+        normal = _where(is_tiny, x * 2.0**self._room, x) if may_be_tiny else x
+        k = self._exponent(power := self._nearest_power(normal))
+        return _fma(is_tiny, -self._room, k) if may_be_tiny else k, self._over(normal, power) - 1
 
     def _log_or_limit(self, x: Traced, log: Traced) -> Traced:
         """`log` where x is positive and finite."""
+        if self._spans.is_normal(x.node):
+            return log
         limit = _where(x == 0, -math.inf, _where(x < 0, math.nan, x))
         return _where((x > 0) & (x < math.inf), log, limit)
-
-    def _log_from_parts(self, k: Traced, f: Traced) -> Traced:
-        rough = _fma(k, _LN2, f)
-        rest = _fma(k, self._constants.ln2_rest, _fma(k, _LN2, -rough) + f)
-        return rough + self._plus_log_rest(rest, f, self._constants.log)
 
     def _plus_log_rest(self, total: Traced, f: Traced, series: Polynomial) -> Traced:
         """total + (log(1 + f) - f)."""

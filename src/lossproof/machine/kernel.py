@@ -1,18 +1,21 @@
 """Results for each row, in machine code. One kernel serves any choice among its results."""
 
 import ctypes
+import dataclasses
 from collections.abc import Sequence
 
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
 from lossproof.machine.assembly import Function
+from lossproof.machine.economies import with_fewer_divisions, with_shared_functions
 from lossproof.machine.entry import DONE, UNUSUAL, entry
 from lossproof.machine.functions import expanded
 from lossproof.machine.processor import Library, Unavailable, host
-from lossproof.machine.screening import is_usual
+from lossproof.machine.screening import Screen
+from lossproof.machine.spans import Spans
 from lossproof.machine.spellings import Value, Vectors
 from lossproof.program.kernelset import Program, Result
-from lossproof.program.nodes import Node, variable, walk, with_args
+from lossproof.program.nodes import Node, replaced, variable, walk
 
 _MOST_RESULTS = 63  # a bit each
 
@@ -44,12 +47,8 @@ class Kernel:
             raise Unavailable(f"Machine code gives at most {_MOST_RESULTS} results.")
         self.results, self.format, self.lanes = list(results), format, host().lanes(format)
         inputs = {name: variable(name, name in columns) for name in (*columns, *numbers)}
-        graphs = [
-            *map(program.graphs.__getitem__, results),
-            is_usual(program, inputs, scores, format),
-        ]
-        roots = expanded(_rebound(graphs, inputs), format)
         self._columns, self._numbers = [inputs[s] for s in columns], [inputs[s] for s in numbers]
+        roots = prepared(program, results, inputs, scores, format)
         self.cost = regions.cost([x for x in walk(roots) if x.args and x.rowwise])
         self.source = self._block(roots) + entry(format, len(columns), len(numbers), len(results))
         self.library = Library(self.source, host())
@@ -91,9 +90,23 @@ class Kernel:
         return code.returning(code.choose(unusual.get(), "i64", UNUSUAL, DONE))
 
 
-def _rebound(roots: Sequence[Node], inputs: dict[str, Node]) -> list[Node]:
-    """A parameter may come as a column, too."""
-    done: dict[Node, Node] = {}
-    for x in walk(roots):
-        done[x] = inputs[x.data] if x.op == "var" else with_args(x, (done[arg] for arg in x.args))
-    return [done[x] for x in roots]
+def prepared(
+    program: Program,
+    results: Sequence[Result],
+    inputs: dict[str, Node],
+    scores: Sequence[str],
+    format: Format,
+) -> list[Node]:
+    """The results in operations that have a spelling, and last the test for a usual row."""
+    graphs = [*map(program.graphs.__getitem__, results), *program.guards]
+    rebound = {x: inputs.get(x.data, x) for x in walk(graphs) if x.op == "var"}
+    graphs = replaced(graphs, rebound)  # a parameter may come as a column
+    guarded = dataclasses.replace(program, guards=tuple(graphs[len(results) :]))
+    screen = Screen(guarded, inputs, scores, format)
+    spans = Spans(screen.limits, format)
+    roots = with_fewer_divisions(graphs[: len(results)], spans)
+    for _ in range(
+        2
+    ):  # log and log1p are expanded in two stages, so that they can share the second
+        roots = expanded(with_shared_functions(roots), format, spans)
+    return [*roots, screen.test]

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from lossproof.machine.spellings import Value, Vectors, spelling
 from lossproof.program.nodes import Node, walk
 
-_WORTH_A_REGION = 8  # additions: less takes no longer than the test and the chance of a wrong guess
-_WORTH_A_BRANCH = 3
+_WORTH_A_BRANCH = 8  # additions: less takes no longer than the test and the chance of a wrong guess
 
 Side = tuple[Node, bool]  # a test, and whether it holds
 
@@ -30,7 +29,7 @@ def write(
     code, values = vectors.function, dict(known)
     values |= {x: vectors.constant(x.data) for x in walk(roots) if x.op == "number"}
     steps = list(walk(roots, stop=values.__contains__))
-    needs = _needs(steps, roots, len(wanted))
+    needs = _coarsened(steps, needs_of(steps, roots, len(wanted)))
 
     def compute(run: list[Node]) -> None:
         for x in run:
@@ -57,7 +56,7 @@ def cost(steps: Sequence[Node]) -> int:
     return sum(spelling(x.op).cost for x in steps)
 
 
-def _needs(steps: list[Node], roots: Sequence[Node], optional: int) -> dict[Node, Need]:
+def needs_of(steps: list[Node], roots: Sequence[Node], optional: int) -> dict[Node, Need]:
     """A step's sides are those that all its uses have in common."""
     needs: dict[Node, Need] = {}
 
@@ -66,16 +65,21 @@ def _needs(steps: list[Node], roots: Sequence[Node], optional: int) -> dict[Node
         needs[x] = Need(old.results | results, old.sides & sides)
 
     for i, root in enumerate(roots):
-        add(root, 1 << i if i < optional else -1, frozenset())
-    costs = Counter[Side]()
+        add(root, 1 << i if i < optional else (1 << optional) - 1, frozenset())
     for x in reversed(steps):
         results, sides = needs[x]
-        costs.update(dict.fromkeys(sides, cost([x])))
         for i, arg in enumerate(x.args):
             add(arg, results, sides | {(x.args[0], i == 1)} if x.op == "where" and i else sides)
-    costly = {side for side, total in costs.items() if total >= _WORTH_A_REGION}
-    every = (1 << optional) - 1
-    return {x: Need(needs[x].results & every, needs[x].sides & costly) for x in steps}
+    return needs
+
+
+def _coarsened(steps: list[Node], needs: dict[Node, Need]) -> dict[Node, Need]:
+    """Without the sides that too little rests on."""
+    costs = Counter[Side]()
+    for x in steps:
+        costs.update(dict.fromkeys(needs[x].sides, cost([x])))
+    costly = {side for side, total in costs.items() if total >= _WORTH_A_BRANCH}
+    return {x: Need(needs[x].results, needs[x].sides & costly) for x in steps}
 
 
 def _runs(steps: list[Node], needs: dict[Node, Need]) -> Iterator[tuple[Need, list[Node]]]:

@@ -2,7 +2,7 @@
 
 import weakref
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,3 +78,11 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda x: False) 
 
 def with_args(x: Node, args: Iterable[Node]) -> Node:
     return node(x.op, *args, data=x.data) if x.args else x
+
+
+def replaced(roots: Sequence[Node], changes: Mapping[Node, Node]) -> list[Node]:
+    """With no simplification."""
+    done = dict(changes)
+    for x in walk(roots, stop=changes.__contains__):
+        done[x] = with_args(x, (done[arg] for arg in x.args))
+    return [done[x] for x in roots]
