@@ -54,7 +54,7 @@ class Function:
     def space(self, kind: str, count: int = 1) -> str:
         """An array on the stack."""
         name = f"%v{next(self._numbers)}"
-        self._cells.append(f"{name} = alloca [{count} x {kind}], align 64")
+        self._cells.append(f"{name} = alloca {kind}, i64 {count}, align 64")
         return name
 
     def cell(self, kind: str, value: Integer) -> "Cell":

@@ -18,6 +18,7 @@ from lossproof.program.tracing import Traced, applied
 Number = Traced | float
 _LN2 = math.log(2)
 _SPLIT = 0.75  # a logarithm's argument is scaled to between this and twice this
+_LEADING = 4  # terms of a series that settle its rounding error
 _FRACTION = 1.0001  # 1, and a little for the slack of spans
 _EIGHTH_TURN = 0.79  # and a little, for rounding
 
@@ -28,7 +29,7 @@ def expanded(roots: Sequence[Node], format: Format, spans: Spans) -> list[Node]:
     for x in walk(roots):
         args = [Traced(done[arg]) for arg in x.args]
         if x.op == "series":
-            done[x] = _horner(args[0], x.data.coefficients).node
+            done[x] = _series(args[0], x.data.coefficients).node
         elif x.op == "chord":
             done[x] = _chord(args[0], args[1], x.data.coefficients).node
         elif function := getattr(functions, x.op, None):
@@ -48,11 +49,20 @@ def _where(test: Traced, a: Number, b: Number) -> Traced:
     return applied("where", test, a, b)
 
 
-def _horner(x: Traced, coefficients: Polynomial) -> Traced:
+def _horner(x: Traced, coefficients: Sequence[Number]) -> Traced:
     total = _fma(coefficients[0], x, coefficients[1])
     for coefficient in coefficients[2:]:
         total = _fma(total, x, coefficient)
     return total
+
+
+def _series(x: Traced, coefficients: Polynomial) -> Traced:
+    """A long one takes its small terms as two chains in x², which do not wait for each other."""
+    if len(coefficients) < 3 * _LEADING:
+        return _horner(x, coefficients)
+    small, square = coefficients[:-_LEADING], x * x
+    even, odd = (_horner(square, small[(len(small) + i) % 2 :: 2]) for i in (1, 0))
+    return _horner(x, (odd, even, *coefficients[-_LEADING:]))
 
 
 def _chord(a: Traced, b: Traced, coefficients: Polynomial) -> Traced:

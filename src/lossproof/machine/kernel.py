@@ -78,16 +78,16 @@ class Kernel:
             place.update("add", bit)
             wanted.append(code.integer("icmp ne", bit, 0))
             outputs.append(code.item("ptr", "%arrays", place.get()))
-        unusual = code.cell("i1", 0)
+        are_usual = code.cell("i1", 1)
         with code.loop(0, "%rows", self.lanes) as row:
             known: dict[Node, Value] = {x: vectors.spread(value) for x, value in once.items()}
             known |= {x: vectors.load(code.at(at, row, scalar)) for x, at in columns.items()}
             *results, usual = regions.write(vectors, roots, known, wanted)
-            unusual.update("or", vectors.any(vectors.apply("not", usual)))
+            are_usual.update("and", vectors.all(usual))
             for result, output, is_wanted in zip(results, outputs, wanted, strict=True):
                 with code.when(is_wanted):
                     vectors.store(result, code.at(output, row, scalar))
-        return code.returning(code.choose(unusual.get(), "i64", UNUSUAL, DONE))
+        return code.returning(code.choose(are_usual.get(), "i64", DONE, UNUSUAL))
 
 
 def prepared(
@@ -105,8 +105,6 @@ def prepared(
     screen = Screen(guarded, inputs, scores, format)
     spans = Spans(screen.limits, format)
     roots = with_fewer_divisions(graphs[: len(results)], spans)
-    for _ in range(
-        2
-    ):  # log and log1p are expanded in two stages, so that they can share the second
+    for _ in range(2):  # log and log1p expand in two stages, so that they can share the second
         roots = expanded(with_shared_functions(roots), format, spans)
     return [*roots, screen.test]

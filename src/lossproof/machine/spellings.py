@@ -30,6 +30,7 @@ def _integer(steps: str, kind: Kind) -> Spelling:
 
 
 _PICK = "select {flag} {last}, {number} {1}, {number} {0}"
+_ACROSS_LANES = "call {integer} @llvm.vector.reduce.{1}({mask} {0})\nicmp slt {integer} {last}, 0"
 SPELLINGS = {
     "add": Spelling("fadd {number} {0}, {1}"),
     "sub": Spelling("fsub {number} {0}, {1}"),
@@ -123,8 +124,10 @@ class Vectors:
 
     def any(self, test: Value) -> str:
         """An i1."""
-        steps = "call {integer} @llvm.vector.reduce.or({mask} {0})\nicmp slt {integer} {last}, 0"
-        return self._write(steps, test.name)
+        return self._write(_ACROSS_LANES, test.name, "or")
+
+    def all(self, test: Value) -> str:
+        return self._write(_ACROSS_LANES, test.name, "and")
 
     def _write(self, steps: str, *args: str) -> str:
         last = ""
