@@ -1,0 +1,107 @@
+"""Machine code for whole programs: against the module, on each processor, and in any layout."""
+
+import itertools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from lossproof.machine.entry import DONE, UNFIT, UNUSUAL
+from lossproof.machine.processor import Unavailable, host
+from lossproof.runtime import pool, shipped
+
+GIVEN = {"focal": {"gamma": 1.5}, "huber": {"delta": 1.5}, "negative_binomial": {"r": 1.5}}
+BRANCHING = ["cloglog", "log_cosh", "probit", *GIVEN]
+
+
+def rows(kernels, count=1001):
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal(count) * rng.choice([0.1, 3, 30], count)
+    return z, rng.choice(kernels.LABELS or [0.5, 3.0, 40.0], count)
+
+
+@pytest.mark.parametrize("name", BRANCHING)
+def test_machine_code_agrees_with_the_module(name):
+    kernels, given = shipped(name), GIVEN.get(name, {})
+    assert kernels.machine is not None
+    alone = kernels.module.value_gradient_hessian(*rows(kernels), **given)
+    np.testing.assert_allclose(kernels.all(*rows(kernels), **given), alone, rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("name", BRANCHING)
+def test_a_row_has_the_same_bits_whatever_is_beside_it_or_wanted_with_it(name):
+    kernels, given = shipped(name), GIVEN.get(name, {})
+    z, y = rows(kernels)
+    together = np.array(kernels.all(z, y, **given))
+    order = np.lexsort([z, y])  # so that whole vectors skip a region
+    np.testing.assert_array_equal(kernels.all(z[order], y[order], **given), together[:, order])
+    for i in range(40):
+        assert kernels.all(z[i], y[i], **given) == tuple(together[:, i])
+    for i, kernel in enumerate(("value", "gradient", "hessian")):
+        np.testing.assert_array_equal(getattr(kernels, kernel)(z, y, **given), together[i])
+
+
+def test_a_parameter_may_differ_from_row_to_row():
+    focal = shipped("focal")
+    (z, y), gamma = rows(focal, 50), np.linspace(0, 5, 50)
+    each = [focal.all(a, b, gamma=c) for a, b, c in zip(z, y, gamma, strict=True)]
+    np.testing.assert_array_equal(focal.all(z, y, gamma=gamma), np.transpose(each))
+    with pytest.raises(ValueError, match="gamma = -1"):
+        focal.all(z, y, gamma=gamma - 1)
+    with pytest.raises(ValueError, match="gamma = -1"):
+        focal.all([], [], gamma=-1)
+
+
+def test_a_kernel_writes_its_rows_and_nothing_beside_them():
+    kernel = shipped("squared").machine
+    for count, step in itertools.product([0, 1, kernel.lanes - 1, kernel.lanes, 531], [1, 3, -2]):
+        z, room = np.arange(3.0 * count)[::step][:count], np.full(3 * count + 2, -7.0)
+        slope = room[1:-1][::step][:count]
+        assert kernel.run((z, np.broadcast_to(1.0, count), slope), kernel.wanted([(1,)])) == DONE
+        np.testing.assert_array_equal(slope, z - 1)
+        assert np.count_nonzero(room != -7) == count
+
+
+def test_a_kernel_says_what_it_cannot_serve():
+    kernel, out = shipped("huber").machine, np.zeros(3)
+    z = np.ones(3)
+    unfit = [z[:2], z[None], list(z), z.astype("f4"), z.astype(">f8"), z.view(np.ma.MaskedArray)]
+    for operands in (*((z, y, 1.0, out) for y in unfit), (z, z, 1, out), (z, z, out)):
+        assert kernel.run(operands, 4) == UNFIT
+    assert not out.any()
+    for operands in ((z * np.nan, z, 1.0), (z * 1e200, z, 1.0), (z, z * np.inf, 1.0), (z, z, -1.0)):
+        assert kernel.run((*operands, out), 4) == UNUSUAL
+
+
+@pytest.mark.parametrize("feature", ["avx512", "avx2"])
+@pytest.mark.parametrize("name", ["cloglog", "log_cosh"])
+def test_every_processor_gives_the_same_bits(name, feature, monkeypatch):
+    expected = shipped(name).all(*rows(shipped(name)))
+    monkeypatch.setenv("LOSSPROOF_DISABLE_CPU_FEATURES", feature)
+    kernels = shipped.__wrapped__(name)
+    assert kernels.machine is not None and host().register_bytes <= 32
+    np.testing.assert_array_equal(kernels.all(*rows(kernels)), expected)
+
+
+def test_without_a_fused_multiply_add_there_is_no_machine_code(monkeypatch):
+    monkeypatch.setenv("LOSSPROOF_DISABLE_CPU_FEATURES", "FMA")
+    with pytest.raises(Unavailable):
+        host()
+    assert shipped.__wrapped__("logistic").machine is None
+
+
+def test_without_llvmlite_the_module_runs():
+    code = (
+        "import sys; sys.modules['llvmlite'] = None; from lossproof.runtime import shipped;"
+        "k = shipped('squared'); print(k.machine, k.gradient([3, 5], 1))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None [2. 4.]\n"
+
+
+def test_limits_on_threads_hold_for_ours(monkeypatch):
+    with threadpool_limits(1):
+        assert pool.allowed() == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert pool.allowed() == 1
