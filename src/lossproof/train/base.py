@@ -26,6 +26,8 @@ from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty
 from lossproof.train.rows import Data
+from lossproof.train.scores import Columns, fit_scores, used_columns
+from lossproof.train.several import ScoresLoss
 from lossproof.train.training import Progress, Settings, Solution
 
 if TYPE_CHECKING:
@@ -48,6 +50,9 @@ class LinearModel(BaseEstimator):
     labels: Names = None
     prediction: "Written | None" = None
     density: bool = False
+    columns: Columns = None
+    _pinned: tuple[int, ...] = ()
+    _unused: tuple[int, ...] = ()
     C: float
     l1_ratio: float
     fit_intercept: bool
@@ -65,7 +70,7 @@ class LinearModel(BaseEstimator):
         return None if np.inf == self.C else {0.0: "l2", 1.0: "l1"}.get(self.l1_ratio, "elasticnet")
 
     def predict_scores(self, X: Features, offset: Values = None) -> Array:
-        """The scores Xw + b + offset: one a row, or with more than two classes, one a class."""
+        """The scores Xw + b + offset: one a row, or a column for each score or class."""
         return self._scored(X, offset)
 
     def summary(
@@ -122,7 +127,7 @@ class LinearModel(BaseEstimator):
             check_is_fitted(self)
         return self
 
-    def _chosen(self, classify: bool) -> Loss:
+    def _chosen(self, classify: bool) -> Loss | ScoresLoss:
         _require("density", self.density, self.density in (False, True), "True or False")
         named = Keywords(
             scores=self.scores, labels=self.labels, prediction=self.prediction, density=self.density
@@ -157,18 +162,40 @@ class LinearModel(BaseEstimator):
             return chunks.assemble(self, cast("Lazy", X), y, weight, offset, reset)
         return inputs.assemble(inputs.features(self, X, reset), y, weight, offset)
 
+    @property
+    def _has_several_scores(self) -> bool:
+        return isinstance(self._fitted()._loss, ScoresLoss)
+
+    def _fit_values(self, rows: Data, loss: Loss | ScoresLoss, settings: Settings) -> Array:
+        """The coefficients, for rows whose labels are numbers in the loss's domain."""
+        names, scores = getattr(self, "feature_names_in_", None), loss.kernels.SCORE_NAMES
+        used = used_columns(self.columns, scores, rows.shape[1], names)
+        census = inputs.census_of_values(rows, loss.width)
+        self._loss = loss
+
+        def run() -> list[Solution]:
+            self._loss, solution = fit_scores(rows, loss, used, census, settings)
+            return [solution]
+
+        return self._run(rows, run, settings)
+
+    def _numeric(self, rows: Data, loss: Loss | ScoresLoss) -> Data:
+        rows = rows.map(partial(inputs.numeric, loss))
+        return rows.map(partial(inputs.with_offsets, loss.width)) if loss.width > 1 else rows
+
     def _run(self, rows: Data, fit: Callable[[], list[Solution]], settings: Settings) -> Array:
         """Fit, keep what the fit says of itself, and return the coefficients."""
         names = getattr(self, "feature_names_in_", None)
         try:
             solutions = fit()
         except SeparationError as error:
-            raise SeparationError(error.indices, names) from None
+            raise error.named(names) from None
         except NotFinite:
             rows.each(partial(inputs.require_finite, names=names))
             raise
         self._penalised, self._firth = any(settings.penalty), settings.firth
         self._has_intercept = settings.intercept
+        self._pinned, self._unused = solutions[0].pinned, solutions[0].unused
         self.identified_, self.cost_history_ = solutions[0].identified, solutions[0].history
         for other in solutions[1:]:
             length = max(len(self.cost_history_), len(other.history))
@@ -185,7 +212,9 @@ class LinearModel(BaseEstimator):
         self, X: Features, offset: Values, finish: Callable[[Array], NDArray] | None = None
     ) -> NDArray:
         """`finish` of the scores. It is lazy for a Dask X."""
-        score = partial(scoring.scored, self._fitted().coef_, self.intercept_, finish)
+        score = partial(
+            scoring.scored, self._fitted().coef_, self.intercept_, finish, self._has_several_scores
+        )
         if inputs.is_dask(X):
             from lossproof.train import chunks
 
@@ -196,6 +225,7 @@ class LinearModel(BaseEstimator):
     def _measure(
         self, metric: Callable[..., float], X: Features, y: Values, weight: Values, offset: Values
     ) -> float:
+        y = inputs.in_label_order(self._fitted()._loss.kernels.LABEL_NAMES, y)
         if inputs.is_dask(X, y, weight, offset):
             from lossproof.train import chunks
 
@@ -203,6 +233,8 @@ class LinearModel(BaseEstimator):
         else:
             predicted = self.predict(X, offset)
         inputs.require_unmasked(y, "y")
+        if self._loss.kernels.LABEL_NAMES[1:]:
+            y = np.asarray(y)[:, 0]
         return metric(
             y, predicted, sample_weight=inputs.vector(weight, len(predicted), "sample_weight")
         )
@@ -211,13 +243,15 @@ class LinearModel(BaseEstimator):
     def _inference(
         self, X: Features, y: Values, weight: Values, offset: Values, weigh_classes: bool
     ) -> Iterator[Inference]:
+        y = inputs.in_label_order(self._loss.kernels.LABEL_NAMES, y)
         rows = self._rows(X, y, weight, offset, reset=False)
         names = getattr(self, "feature_names_in_", None)
         with threads.borrowed(), np.errstate(all="ignore"):
             labelled, class_weights = self._labelled(rows, weigh_classes)
             coefficients = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
             held = np.flatnonzero(~np.append(self._has_intercept, self.identified_)).tolist()
-            fitted = Fitted(self._loss, coefficients, held, self._firth, class_weights)
+            places = (self._pinned, self._unused) if self._unused else None
+            fitted = Fitted(self._loss, coefficients, held, self._firth, class_weights, places)
             rows.each(partial(inputs.require_finite, names=names))
             yield Inference(fitted, labelled, Weights.of(rows))
 
@@ -229,7 +263,11 @@ class LinearModel(BaseEstimator):
         import pandas as pd
 
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.identified_))])
-        return pd.Index(["intercept"] * self._has_intercept + list(names), name="term")
+        if self._has_several_scores:
+            levels = [self._loss.kernels.SCORE_NAMES, ["intercept", *names]]
+            return pd.MultiIndex.from_product(levels, names=["score", "term"]).delete(self._unused)
+        every = pd.Index(["intercept", *names], name="term")
+        return every.delete(list(self._unused) or [0] * (not self._has_intercept))
 
 
 def _is_real(value: object) -> bool:

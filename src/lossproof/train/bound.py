@@ -65,22 +65,26 @@ class BoundLoss(Meaning):
         self.facts = kernels.facts
         self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
         self.low, self.high = kernels.score_limits
-        self.edges = _finite(kernels.score_limits)  # of the score's domain
+        limits = _finite(kernels.score_limits)
+        verified = kernels.program.ranges.get(kernels.SCORE_NAMES[0], ())[:2]
+        self.edges = tuple(x for x in limits if x not in verified)  # of the score's domain
+        self.is_limited = bool(limits)
+        self.has_further_labels = len(kernels.LABEL_NAMES) > 1
         self.label_edges = _finite(kernels.label_limits)
         self._kernel = functools.cache(lambda name: kernels.unchecked(name, **parameters))
 
     def targets(self, y: NDArray) -> Array:
         """y as the kernels take it."""
         y = y.astype(np.float64, copy=False)
-        if self.labels in ((), (0, 1)):
+        if self.labels in ((), (0, 1)) or self.has_further_labels:
             return y
         return np.where(y, self.labels[1], self.labels[0])
 
     def evaluate(self, outputs: str, z: Array, y: Array) -> tuple[Array, ...]:
         """The kernels `outputs`, such as "value_gradient". Scores outside the domain give NaN."""
-        if self.edges and len(z) and (z.min() < self.low or z.max() > self.high):
+        if self.is_limited and len(z) and (z.min() < self.low or z.max() > self.high):
             return tuple(np.full_like(z, np.nan) for _ in outputs.split("_"))
-        results = self._kernel(outputs)(z, y)
+        results = self._kernel(outputs)(z, *label_columns(y))
         return results if "_" in outputs else (results,)
 
     def value(self, z: Array, y: Array) -> Array:
@@ -94,7 +98,7 @@ class BoundLoss(Meaning):
 
     def inside(self, z: Array) -> Array:
         """The scores, with any that are outside the domain moved to its edge."""
-        return z.clip(self.low, self.high) if self.edges else z
+        return z.clip(self.low, self.high) if self.is_limited else z
 
     def escapes(self, y: Array) -> Array:
         """For each label, +1 or −1 if its loss falls for ever in that direction, else 0."""
@@ -130,10 +134,7 @@ class BoundLoss(Meaning):
     def predict(self, z: Array) -> Array:
         """The y that the score z stands for. Between two labels it is their mean."""
         if not self.predicts:
-            raise LossproofError(
-                f"No prediction is proved for {self.kernels.FORMULA!r}. Say what a score stands "
-                "for with prediction=, narrow the domains with assume=, or call predict_scores."
-            )
+            raise no_prediction(self.kernels)
         prediction = self._prediction(z)
         if self.facts.predicts != "probability" or self.pair == (0, 1):
             return prediction
@@ -177,7 +178,8 @@ class BoundLoss(Meaning):
         both = np.empty((len(z), 2))
         both[:, 1] = p
         np.subtract(1, p, out=both[:, 0])
-        if self.facts.predicts == "probability" and len(sure := np.flatnonzero(p > _NEARLY_SURE)):
+        is_own = self.facts.predicts == "probability" and not self.has_further_labels
+        if is_own and len(sure := np.flatnonzero(p > _NEARLY_SURE)):
             low, high = self.at_both_labels("gradient", z[sure])
             with np.errstate(all="ignore"):
                 both[sure, 0] = np.where(high == 0, 0, high / (high - low))
@@ -218,9 +220,23 @@ class BoundLoss(Meaning):
 
     def at_both_labels(self, output: str, z: Array) -> list[Array]:
         """At the lesser label and at the greater."""
+        if self.has_further_labels:
+            raise LossproofError("A row's class depends on its further labels. Use predict_scores.")
         z = z.clip(self.low, self.high)  # with no edges too, since a score may be infinite
         labels = self.pair or self.facts.implied
         return [self.evaluate(output, z, np.full_like(z, label))[0] for label in labels]
+
+
+def label_columns(y: Array) -> Array | tuple[Array]:
+    """An array for each label. The first is the response."""
+    return y.T if y.ndim > 1 else (y,)
+
+
+def no_prediction(kernels: Kernels) -> LossproofError:
+    return LossproofError(
+        f"No prediction is proved for {kernels.FORMULA!r}. Say what a score stands for with "
+        "prediction=, narrow the domains with assume=, or call predict_scores."
+    )
 
 
 def require_trainable(kernels: Kernels, parameters: dict[str, float], remedy: str = "") -> None:
@@ -235,7 +251,8 @@ def require_trainable(kernels: Kernels, parameters: dict[str, float], remedy: st
         raise LossproofError(
             f"The loss needs the parameters [{wanted}], but was given [{given}]. {remedy}".strip()
         )
-    check_domains(kernels, np.empty(0), parameters)
+    count = len(kernels.LABEL_NAMES)
+    check_domains(kernels, np.empty((0, count) if count > 1 else 0), parameters)
 
 
 def check_domains(kernels: Kernels, y: ArrayLike, parameters: dict[str, float]) -> None:

@@ -16,6 +16,7 @@ from lossproof.runtime import Kernels
 from lossproof.train.bound import not_for_classes, require_trainable
 from lossproof.train.families import value_of
 from lossproof.train.losses import Loss, Softmax
+from lossproof.train.several import ScoresLoss
 
 
 def choose(
@@ -25,7 +26,7 @@ def choose(
     parameters: Mapping[str, float] | None,
     classify: bool,
     **keywords: Unpack[Keywords],
-) -> Loss:
+) -> Loss | ScoresLoss:
     for name, mapping in (("let", let), ("loss_params", parameters)):
         if mapping is not None and not isinstance(mapping, Mapping):
             raise LossproofError(f"{name} must be a dict, not {type(mapping).__name__}.")
@@ -57,7 +58,7 @@ def _choose(
     assume: tuple[str, ...],
     scores: tuple[str, ...],
     labels: tuple[str, ...],
-) -> Loss:
+) -> Loss | ScoresLoss:
     name = canonical(str(loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)))
     named = Keywords(scores=scores, labels=labels, prediction=prediction, density=density)
     if isinstance(loss, str) and not name:  # a name with a value is no product
@@ -77,6 +78,10 @@ def _choose(
     parameters = {name: float(value) for name, value in given}
     example = ", ".join(f"{name!r}: ..." for name in kernels.PARAMETERS)
     require_trainable(kernels, parameters, f"Pass loss_params={{{example}}}.")
+    if kernels.SCORE_NAMES[1:]:
+        if classify and not kernels.LABELS:
+            raise not_for_classes(kernels)
+        return ScoresLoss(kernels, parameters)
     chosen = Loss(kernels, parameters)
     return Loss(chosen.kernels, parameters, _class_labels(chosen.kernels)) if classify else chosen
 

@@ -138,8 +138,8 @@ def independent(gram: Array, intercept: bool) -> bool:
     return cholesky(gram[first:, first:], _CLEARLY_INDEPENDENT) is not None
 
 
-def dependent(survey: Survey, intercept: bool) -> list[int]:
-    """The columns that earlier ones give to within rounding, counting the intercept as column 0."""
+def dependent(survey: Survey, among: tuple[int, ...]) -> list[int]:
+    """Those of these columns that earlier ones give to within rounding. The intercept is column 0."""
     rows, frame = uncentred(survey.rows, survey.frame)
     R = triangle(far_rows.tamed(rows)[0], attrgetter("weight"))
     length = lengths(R)
@@ -148,7 +148,7 @@ def dependent(survey: Survey, intercept: bool) -> list[int]:
     rounding += _DEPENDENT_SINGLE if survey.glimpse.X.dtype == np.float32 else _DEPENDENT
     basis, factor = np.zeros((2, len(length), len(length)))
     kept: list[int] = []
-    for j in range(0 if intercept else 1, len(length)):
+    for j in among:
         k, rest = len(kept), R[:, j] / length[j]
         for _ in range(2):  # Gram-Schmidt is orthogonal the second time
             shares = basis[:k, : len(R)].dot(rest)
@@ -160,7 +160,7 @@ def dependent(survey: Survey, intercept: bool) -> list[int]:
             kept.append(j)
         else:
             factor[:, k] = 0
-    return sorted(set(range(1, len(length))) - set(kept))
+    return sorted(set(among) - {0, *kept})
 
 
 def uncentred(rows: Data, frame: Frame) -> tuple[Data, Frame]:

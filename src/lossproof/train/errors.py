@@ -1,7 +1,7 @@
 """Why a fit or its summary was refused."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from lossproof.errors import LossproofError
 
@@ -44,6 +44,9 @@ class SeparationError(LossproofError):
         self.indices = tuple(map(int, indices))
         self.columns = tuple(f"x{j}" if names is None else str(names[j]) for j in self.indices)
 
+    def named(self, names: Sequence[str] | None) -> Self:
+        return type(self)(self.indices, names, *self.args[2:])
+
     @property
     def cause(self) -> str:
         shown = ", ".join(map(repr, self.columns[:_SHOWN]))
@@ -64,3 +67,31 @@ class SeparationError(LossproofError):
             f"{self.cause} Add a penalty (a finite C), use firth=True with the logistic loss, "
             "or drop or merge those columns."
         )
+
+
+class RunawayError(SeparationError):
+    """The optimum is at infinity. `scores` says for each score that runs off which way it goes."""
+
+    def __init__(
+        self, indices: Sequence[int], names: Sequence[str] | None, scores: Mapping[str, int]
+    ) -> None:
+        super().__init__(indices, names)
+        self.args, self.scores = (indices, names, scores), scores
+
+    @property
+    def cause(self) -> str:
+        if self.columns:
+            return f"{super().cause} They are those of {' and '.join(self.scores)}."
+        ends = (
+            f"{name} runs to {'-' if way < 0 else '+'}infinity" for name, way in self.scores.items()
+        )
+        return (
+            f"No optimum exists: the loss keeps falling as {' and '.join(ends)}. These data suit the "
+            "simpler model at that limit, such as one with no overdispersion, no excess zeros or no "
+            "noise."
+        )
+
+    def __str__(self) -> str:
+        if self.columns:
+            return f"{self.cause} Add a penalty (a finite C), or drop or merge those columns."
+        return f"{self.cause} Fit that model, or make the score a parameter."

@@ -16,7 +16,7 @@ from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array
-from lossproof.train import inputs, scoring
+from lossproof.train import inputs, ordinal, scoring
 from lossproof.train.base import LinearModel
 from lossproof.train.choosing import multinomial
 from lossproof.train.classes import (
@@ -30,7 +30,9 @@ from lossproof.train.errors import ConvergenceError, InferenceError, SeparationE
 from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data
-from lossproof.train.training import Progress, fit
+from lossproof.train.scores import Columns
+from lossproof.train.several import ScoresLoss
+from lossproof.train.training import Progress, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,6 +61,8 @@ class Classifier(ClassifierMixin, LinearModel):
     l1_ratio : the L1 share of the penalty.
     loss_params : values for the loss's other symbols, such as `{"gamma": 2}`.
     let, assume, scores, labels, prediction, density : as for `lossproof.derive`.
+    columns : for each score, "all" or the names or positions of its columns of X. By default the
+        first score has them all, and any other an intercept alone.
     class_weight : a dict from label to weight, or "balanced".
     firth : apply Firth's correction. It needs the logistic loss, two classes and `C=np.inf`.
     solver : "auto", or "gradient_descent" for exactly `max_iter` plain steps from zero.
@@ -87,6 +91,7 @@ class Classifier(ClassifierMixin, LinearModel):
         labels: Names = None,
         prediction: "Written | None" = None,
         density: bool = False,
+        columns: Columns = None,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         firth: bool = False,
@@ -97,7 +102,7 @@ class Classifier(ClassifierMixin, LinearModel):
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
         self.scores, self.labels = scores, labels
-        self.prediction, self.density = prediction, density
+        self.prediction, self.density, self.columns = prediction, density, columns
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.class_weight, self.firth = class_weight, firth
         self.solver, self.learning_rate = solver, learning_rate
@@ -116,7 +121,15 @@ class Classifier(ClassifierMixin, LinearModel):
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
         settings = self._settings(progress, self.firth)
         loss = self._chosen(classify=True)
+        y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
         rows = self._rows(X, y, sample_weight, offset, reset=True)
+        rows = rows.map(partial(inputs.require_labels, loss.kernels.LABEL_NAMES))
+        if isinstance(loss, ScoresLoss) or loss.has_further_labels:
+            return self._fit_as_values(rows, loss, ordinal.declared_order(y), settings)
+        if self.columns:
+            raise LossproofError(
+                "columns is for a loss of several scores. Select the columns of X."
+            )
         found = rows.labels.each(inputs.classes_in)
         self.classes_ = classes = found[0] if len(found) == 1 else np.unique(np.concatenate(found))
         if len(classes) < 2:
@@ -136,6 +149,30 @@ class Classifier(ClassifierMixin, LinearModel):
         coefficients = self._run(rows, partial(fit_classes, rows, loss, census, settings), settings)
         self.intercept_, self.coef_ = coefficients[:, 0].copy(), coefficients[:, 1:].copy()
         return self
+
+    def _fit_as_values(
+        self, rows: Data, loss: Loss | ScoresLoss, order: NDArray | None, settings: Settings
+    ) -> Self:
+        """For several scores or labels. Each class stands for one value of the first label."""
+        if self.firth:
+            raise LossproofError("firth=True needs the logistic loss, two classes and C=np.inf.")
+        values = loss.labels if isinstance(loss, Loss) else loss.kernels.LABELS
+        self.classes_ = ordinal.classes_of(rows, values, order)
+        self._loss, self._class_weights = loss, None
+        if self.class_weight is not None:
+            totals = ordinal.totals(self._as_values(rows, None), values)
+            self._class_weights = class_weights(self.class_weight, self.classes_, totals)
+        theta = self._fit_values(self._as_values(rows, self._class_weights), loss, settings)
+        self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
+        return self
+
+    def _as_values(self, rows: Data, factors: Array | None) -> Data:
+        loss = self._loss
+        assert isinstance(loss, Loss | ScoresLoss)
+        values = loss.labels if isinstance(loss, Loss) else loss.kernels.LABELS
+        return self._numeric(
+            rows.map(partial(ordinal.valued, self.classes_, values, factors)), loss
+        )
 
     def decision_function(self, X: Features, offset: Values = None) -> Array:
         """The scores, shifted and turned so that 0 is the boundary and more favours the class."""
@@ -162,6 +199,10 @@ class Classifier(ClassifierMixin, LinearModel):
         return self._measure(accuracy_score, X, y, sample_weight, offset)
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
+        if self._has_several_scores or self._loss.kernels.LABEL_NAMES[1:]:
+            if weigh_classes and self._class_weights is not None:
+                raise InferenceError("Pass the class weights as sample weights for errors.")
+            return self._as_values(rows, None), None
         if len(self.classes_) > 2 and not self._loss.joint:
             raise InferenceError(
                 "Each class was fitted against the rest, so there is no joint model. Use the "
@@ -183,7 +224,7 @@ class Classifier(ClassifierMixin, LinearModel):
     def _index(self) -> "pd.Index":
         import pandas as pd
 
-        if len(self.classes_) == 2:
+        if len(self.classes_) == 2 or self._has_several_scores:
             return super()._index()
         levels = [self.classes_[1:], super()._index()]
         return pd.MultiIndex.from_product(levels, names=["class", "term"])
@@ -195,7 +236,7 @@ class Regressor(RegressorMixin, LinearModel):
     The parameters and attributes are those of `Classifier`, less the ones about classes.
     """
 
-    _loss: Loss
+    _loss: Loss | ScoresLoss
 
     def __init__(
         self,
@@ -210,6 +251,7 @@ class Regressor(RegressorMixin, LinearModel):
         labels: Names = None,
         prediction: "Written | None" = None,
         density: bool = False,
+        columns: Columns = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         learning_rate: float | None = None,
@@ -218,7 +260,7 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> None:
         self.loss, self.loss_params, self.let, self.assume = loss, loss_params, let, assume
         self.scores, self.labels = scores, labels
-        self.prediction, self.density = prediction, density
+        self.prediction, self.density, self.columns = prediction, density, columns
         self.C, self.l1_ratio, self.fit_intercept = C, l1_ratio, fit_intercept
         self.solver, self.learning_rate = solver, learning_rate
         self.max_iter, self.tol = max_iter, tol
@@ -235,12 +277,14 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> Self:
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
         settings = self._settings(progress)
-        self._loss = loss = self._chosen(classify=False)
-        rows = self._rows(X, y, sample_weight, offset, reset=True)
-        rows = rows.map(partial(inputs.numeric, loss))
-        census = inputs.census_of_values(rows)
-        (theta,) = self._run(rows, lambda: [fit(rows, loss, census, settings)], settings)
-        self.intercept_, self.coef_ = float(theta[0]), theta[1:]
+        loss = self._chosen(classify=False)
+        y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
+        rows = self._numeric(self._rows(X, y, sample_weight, offset, reset=True), loss)
+        theta = self._fit_values(rows, loss, settings)
+        if loss.width > 1:
+            self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
+        else:
+            self.intercept_, self.coef_ = float(theta[0, 0]), theta[0, 1:]
         return self
 
     def predict(self, X: Features, offset: Values = None) -> Array:
@@ -260,6 +304,6 @@ class Regressor(RegressorMixin, LinearModel):
         return tags
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
-        rows = rows.map(partial(inputs.numeric, self._loss))
-        inputs.census_of_values(rows)  # which checks the weights and offset
+        rows = self._numeric(rows, self._loss)
+        inputs.census_of_values(rows, self._loss.width)  # which checks the weights and offset
         return rows, None

@@ -10,7 +10,8 @@ from scipy import special
 from lossproof.facts import Product
 from lossproof.formula.recipe import Recipe
 from lossproof.runtime import Array
-from lossproof.train.bound import BoundLoss
+from lossproof.train.bound import BoundLoss, label_columns
+from lossproof.train.several import BoundScores
 
 
 class Family(NamedTuple):
@@ -52,7 +53,7 @@ class Likelihood(NamedTuple):
 def recognise(loss: BoundLoss) -> Likelihood | None:
     """The likelihood's own `loss` predicts the mean, whatever prediction the user has given."""
     name = loss.facts.family
-    if name is None or (loss.pair and name != "Bernoulli"):
+    if name is None or loss.has_further_labels or (loss.pair and name != "Bernoulli"):
         return None
     if loss.facts.predicts == "given":
         from lossproof.compiling import kernels_of
@@ -76,10 +77,12 @@ def recognise(loss: BoundLoss) -> Likelihood | None:
     return Likelihood(loss, family, factor)
 
 
-def stated_log_density(loss: BoundLoss, z: Array, y: Array) -> Array:
-    """Of the formula that was given as a density, with the factor that its loss leaves out."""
+def stated_log_density(loss: BoundLoss | BoundScores, losses: Array, y: Array) -> Array:
+    """Minus the rows' `losses`. Of a density, with the factor that its loss leaves out."""
+    if not loss.kernels.recipe.density:
+        return -losses
     dropped = _log_dropped(loss.kernels.recipe, tuple(loss.parameters))
-    return dropped(y, *loss.parameters.values()) - loss.value(z, y)
+    return dropped(*label_columns(y), *loss.parameters.values()) - losses
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,7 +94,7 @@ def _log_dropped(recipe: Recipe, parameters: tuple[str, ...]) -> Callable[..., A
     from lossproof.formula.reading import follow
 
     formula = expanded(follow(recipe))
-    inputs = [formula.label, *map(symbol, parameters)]
+    inputs = [*formula.labels, *map(symbol, parameters)]
     return sp.lambdify(inputs, log_dropped(formula), "scipy", dummify=True)
 
 

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 from scipy import linalg, special
 
+from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.recipe import Recipe
 from lossproof.runtime import Array
 from lossproof.train import columns
-from lossproof.train.bound import BoundLoss
 from lossproof.train.errors import InferenceError, Remedy
 from lossproof.train.families import Likelihood, recognise, stated_log_density
 from lossproof.train.firth import Firth
 from lossproof.train.influence import Influence, products
-from lossproof.train.losses import AnyLoss
+from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty, Problem, in_each_score
 from lossproof.train.rows import Block, Data, Rows, recentre, total
+from lossproof.train.several import ScoresLoss
 from lossproof.train.windows import windowed
 
 if TYPE_CHECKING:
@@ -47,6 +49,8 @@ class Fitted(NamedTuple):
     held: list[int]  # columns that were not estimated; the intercept is column 0
     firth: bool
     class_weights: Array | None
+    # In place of `held`: places in θ that were not estimated, and those that the model lacks.
+    places: tuple[tuple[int, ...], tuple[int, ...]] | None = None
 
 
 class Errors(NamedTuple):
@@ -63,10 +67,12 @@ class Errors(NamedTuple):
 class Inference:
     def __init__(self, fitted: Fitted, rows: Data, weights: "Weights") -> None:
         loss, self.estimate = fitted.loss.against_first(fitted.coefficients)
-        survey = columns.survey(rows.map(_weighted), 0 not in fitted.held)
-        self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         stride = self.estimate.shape[1]
-        self.pinned = in_each_score(fitted.held, loss.width, stride)
+        held = (fitted.held, [j for j in fitted.held if not j])
+        places = fitted.places or (in_each_score(each, loss.width, stride) for each in held)
+        self.pinned, self.unused = map(list, places)
+        survey = columns.survey(rows.map(_weighted), 0 not in self.pinned)
+        self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         self.spare = weights.observations - (self.estimate.size - len(self.pinned))
         theta, uncentre = self.estimate.copy(), np.eye(stride)
         recentre(theta, survey.frame.centre)
@@ -88,7 +94,11 @@ class Inference:
         self.is_plain = fitted.class_weights is None and weights.whole
         self.is_model = self.is_likelihood and self.is_plain
         # The user's word for a likelihood. With no family to test it by, errors default to robust.
-        self.density = loss.scalar if loss.scalar and loss.scalar.kernels.recipe.density else None
+        recipe = loss.kernels.recipe
+        is_stated = recipe.density or recipe.scores[1:] or recipe.labels[1:]
+        self.density = loss if is_stated and isinstance(loss, Loss | ScoresLoss) else None
+        # Without that word, a formula of several scores is taken as one only where it is asked.
+        self.is_declared = recipe.density or (bool(is_stated) and _is_in_catalogue(recipe))
 
     def dispersion(self) -> float:
         """Pearson's estimate, for a family that has one, and for a row of the mean weight."""
@@ -119,18 +129,20 @@ class Inference:
         z, margin = estimate / error, special.stdtrit(freedom, (1 + level) / 2) * error
         p_value = 2 * special.stdtr(freedom, -np.abs(z))
         values = [estimate, error, z, p_value, estimate - margin, estimate + margin]
-        shown = (np.arange(len(z)) % self.estimate.shape[1] > 0) | (0 not in self.fitted.held)
+        shown = np.delete(np.arange(len(z)), self.unused)
         table = pd.DataFrame(np.column_stack(values)[shown], index, list(STATISTICS))
         table.attrs = {"errors": kind, "level": level, "observations": self.weights.observations}
         if np.isfinite(freedom).any():
             table.attrs["degrees_of_freedom"] = np.broadcast_to(freedom, len(z))[shown].tolist()
-        if self.is_plain and (self.is_likelihood or self.density):
+        if self.is_plain and (self.is_likelihood or self.is_declared):
             table.attrs["log_likelihood"] = self.log_likelihood(dispersion)
         if self.is_model:
             table.attrs["dispersion"] = dispersion
         return table
 
     def _errors(self, asked: str | None, dispersion: float) -> Errors:
+        if asked is None and self.is_declared and self.loss.width > 1 and self.is_plain:
+            return self._observed_unless_contradicted()
         if asked == "robust" or (asked is None and not self.is_model):
             return self._robust(asked)
         is_known = self.is_likelihood or (self.density and self.loss.smooth and asked == "observed")
@@ -157,10 +169,23 @@ class Inference:
         student = normal._replace(freedom=self.spare) if self.has_dispersion else normal
         return student if (student.width > _TOO_NARROW * normal.width).any() else normal
 
+    def _observed_unless_contradicted(self) -> Errors:
+        """The sandwich must be wider by enough to matter, and by more than chance makes it."""
+        robust = self._robust(None)
+        observed = self._errors("observed", 1.0)
+        chance = _SIGNIFICANT * self.influence.uncertainty(_definite(self.influence.root()))
+        ratio = robust.size / observed.size
+        return robust if ((ratio > _TOO_NARROW) & (1 - ratio**-2 > chance)).any() else observed
+
     def _robust(self, asked: str | None) -> Errors:
         """HC0 where it will do. Otherwise HC2 with Student's t, on an averaged Hessian."""
         loss, fit = self.loss, self.influence
-        classifies = not loss.scalar or bool(loss.scalar.pair)
+        classifies = loss.joint or bool(loss.scalar and loss.scalar.pair)
+        if not (classifies or loss.scalar or loss.smooth):
+            raise InferenceError(
+                "The loss has a corner and several scores, so there are no standard errors. "
+                "Use a smooth loss, or a bootstrap."
+            )
         if classifies and not loss.smooth:
             raise InferenceError(
                 "The loss has a corner and y only two values, so there are no standard errors. "
@@ -169,7 +194,7 @@ class Inference:
         if self.spare <= 0:
             raise InferenceError("Robust standard errors need more rows than coefficients.")
         root = fit.root() if loss.smooth else None
-        if self.is_likelihood and (asked or classifies):
+        if not loss.scalar or (self.is_likelihood and (asked or classifies)):
             errors = fit.errors(_definite(root))
             self._require_optimum(_definite(root), errors)
             return Errors("robust", errors)
@@ -300,9 +325,14 @@ def _log_density(
     return (block.weighted(likelihood.log_density(z, y, dispersion)).sum(),)
 
 
-def _stated(loss: BoundLoss, theta: Array, block: Block) -> tuple[float]:
-    z, y = block.scores(theta), loss.targets(block.y)
-    return (block.weighted(stated_log_density(loss, z, y)).sum(),)
+def _stated(loss: Loss | ScoresLoss, theta: Array, block: Block) -> tuple[float]:
+    y = loss.scalar.targets(block.y) if loss.scalar else block.y
+    return (block.weighted(stated_log_density(loss, *loss.at("value", theta, block), y)).sum(),)
+
+
+def _is_in_catalogue(recipe: Recipe) -> bool:
+    """Its losses of several scores or labels are likelihoods, with their constants."""
+    return recipe.name in CATALOGUE and recipe.let == CATALOGUE[recipe.name].recipe("").let
 
 
 def _information(likelihood: Likelihood, theta: Array, block: Block) -> Array:

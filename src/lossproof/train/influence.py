@@ -58,18 +58,18 @@ class Influence:
     def root(self) -> Array | None:
         """None unless the Hessian is positive definite."""
         problem = Problem(self.rows, self.loss, Penalty(), self.pinned)
-        basis = np.eye(problem.stride)
-        factor = cholesky(problem.hessian(self.theta), _WELL_CONDITIONED)
+        free, root = problem.free, np.zeros((problem.size, problem.size))
+        factor = cholesky(problem.hessian(self.theta)[np.ix_(free, free)], _WELL_CONDITIONED)
+        basis = np.eye(len(free))
         if factor is None:
-            basis = whitening.whitener(problem, self.theta)
-            f = partial(self.loss.hessian, self.theta)
-            (hessian,) = whitening.whitened_sum(self.rows, basis, f)
-            factor = cholesky(problem.completed(hessian), _SINGULAR)
+            middle, outer = whitening.whitened_hessian(problem, self.theta, ridged=False)
+            factor, basis = (
+                cholesky(middle, _SINGULAR),
+                whitening.inverse(outer[:, ::-1].T)[:, ::-1],
+            )
         if factor is None:
             return None
-        bases = np.kron(np.eye(self.loss.width), basis.T)
-        bases[self.pinned] = 0
-        root = solve_triangular(factor, bases, lower=True, check_finite=False)
+        root[np.ix_(free, free)] = solve_triangular(factor, basis, lower=True, check_finite=False)
         return root if np.isfinite(root).all() else None
 
     def unit_errors(self, root: Array) -> Array:
@@ -89,15 +89,21 @@ class Influence:
 
     def errors(self, root: Array) -> Array:
         """HC0. As a sum of squares, a small variance survives beside a vast one."""
-        (variances,) = self.rows.sum(partial(self._variances, self.spread(root)), np.float64)
+        (variances,) = self.rows.sum(partial(self._moments, 2, self.spread(root)), np.float64)
         return np.sqrt(variances) * self.unit_errors(root)
 
-    def _variances(self, spread: Array, block: Block) -> tuple[Array]:
+    def uncertainty(self, root: Array) -> Array:
+        """The standard error of each HC0 variance, as a share of it."""
+        sums = (partial(self._moments, power, self.spread(root)) for power in (2, 4))
+        squares, fourths = (self.rows.sum(f, np.float64)[0] for f in sums)
+        return np.sqrt(fourths) / squares
+
+    def _moments(self, power: int, spread: Array, block: Block) -> tuple[Array]:
         copies, each = self.observations(block)
         g = self.loss.basis.dot(np.atleast_2d(self.loss.derivatives(self.theta, block)[0])) * each
         by_score = (products(block.design, part) for part in np.hsplit(spread, len(g)))
         moves = (sum(map(np.multiply, parts, g)) for parts in zip(*by_score, strict=True))
-        return (np.concatenate([np.square(move).dot(copies) for move in moves]),)
+        return (np.concatenate([(move**power).dot(copies) for move in moves]),)
 
     def sandwich(self, root: Array) -> Sandwich:
         """For a loss of one score."""

@@ -17,10 +17,11 @@ from sklearn.utils.validation import validate_data
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
-from lossproof.train.bound import check_domains
+from lossproof.train.bound import check_domains, label_columns
 from lossproof.train.designs import Matrix
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Data, Rows, total
+from lossproof.train.several import ScoresLoss
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,7 +131,8 @@ def assemble(X: Matrix, y: Values, weight: Values, offset: Values) -> Rows:
     require_unmasked(y, "y")
     kind = getattr(y, "dtype", None)
     plain = isinstance(kind, np.dtype) and kind.kind != "c" and np.asarray(y).ndim == 1
-    labels = np.asarray(y) if plain else column_or_1d(y, warn=True)
+    is_table = not plain and np.ndim(y) == 2 and np.shape(y)[1] > 1  # of several labels
+    labels = np.asarray(y) if plain or is_table else column_or_1d(y, warn=True)
     weight, offset = vector(weight, n, "sample_weight"), vector(offset, n, "offset", tables=True)
     if len(labels) != n:
         check_consistent_length(X, labels)
@@ -176,7 +178,7 @@ def require_finite(rows: Rows, names: NDArray | None = None) -> None:
 
 def classes_in(rows: Rows) -> NDArray:
     """The distinct labels, in order."""
-    y = rows.y
+    y = label_columns(rows.y)[0]
     if y.dtype.kind in "biuf" and len(y):
         least, greatest = y.min(), y.max()
         whole = y.dtype.kind != "f" or (float(least).is_integer() and float(greatest).is_integer())
@@ -223,13 +225,44 @@ def reweighted(factors: Array, rows: Rows) -> Rows:
     return replace(rows, weight=weight)
 
 
-def numeric(loss: Loss, rows: Rows) -> Rows:
+def numeric(loss: Loss | ScoresLoss, rows: Rows) -> Rows:
     """With y as floats in the loss's domain."""
+    require_labels(loss.kernels.LABEL_NAMES, rows)
     y = _floats(rows.y, "y must hold numbers. For classes, use Classifier.")
     if not np.isfinite(y).all():
         raise LossproofError("y contains NaN or infinity. Drop those rows.")
     check_domains(loss.kernels, y, loss.parameters)
     return rows if y is rows.y else replace(rows, y=y)
+
+
+def require_labels(names: tuple[str, ...], rows: Rows) -> Rows:
+    if rows.y.shape[1:] != ((len(names),) if names[1:] else ()):
+        wanted = f"a column for each of {', '.join(names)}" if names[1:] else "one value a row"
+        raise LossproofError(f"y has shape {rows.y.shape}, but needs {wanted}.")
+    return rows
+
+
+def in_label_order(names: tuple[str, ...], y: Values) -> Values:
+    """A frame whose columns bear the labels' names is read by those."""
+    columns = list(getattr(y, "columns", ()))
+    if len(columns) != len(names) or not any(c in names for c in columns):
+        return y
+    if {*columns} == {*names}:
+        return y[list(names)]  # type: ignore[index, call-overload]
+    if misplaced := [c for c, name in zip(columns, names, strict=True) if c in names and c != name]:
+        raise LossproofError(
+            f"The labels are {list(names)}, but y has {misplaced[0]!r} in another place: {columns}."
+        )
+    return y
+
+
+def with_offsets(width: int, rows: Rows) -> Rows:
+    return rows if rows.offset is None else replace(rows, offset=offsets(rows.offset, width))
+
+
+def offsets(offset: Array, width: int) -> Array:
+    """A column for each of several scores. One offset a row goes to the first."""
+    return np.pad(offset[:, None], ((0, 0), (0, width - 1))) if offset.ndim == 1 < width else offset
 
 
 def census_of_classes(rows: Data, classes: int) -> Census:
@@ -250,19 +283,19 @@ def _count(classes: int, rows: Rows) -> tuple:
     return counts, weights, _sum(rows.offset, weight)
 
 
-def census_of_values(rows: Data) -> Census:
-    weight, y, offset, ends = total(rows.labels.each(_measure))
+def census_of_values(rows: Data, width: int = 1) -> Census:
+    weight, y, offset, ends = total(rows.labels.each(partial(_measure, width)))
     weight = _positive(weight)
     return Census(weight, y / weight, offset / weight, ends=np.array([min(ends), max(ends)]))
 
 
-def _measure(rows: Rows) -> tuple:
-    _require_offset_shape(rows, ())
-    y, weight = rows.y, rows.weight
+def _measure(width: int, rows: Rows) -> tuple:
+    _require_offset_shape(rows, (width,) if width > 1 else (), "scores")
+    y, weight = label_columns(rows.y)[0], rows.weight
     counted = y if weight is None or weight.all() else y[weight > 0]
     ends = [counted.min(), counted.max()] if len(counted) else []
     whole = len(y) if weight is None else weight.sum()
-    return whole, _sum(y, weight), _sum(rows.offset, weight), ends
+    return whole, _sum(y, weight), _sum(rows.offset if width == 1 else None, weight), ends
 
 
 def _sum(values: Array | None, weight: Array | None) -> float:
@@ -271,9 +304,9 @@ def _sum(values: Array | None, weight: Array | None) -> float:
     return values.sum() if weight is None else np.einsum("i,i", values, weight)
 
 
-def _require_offset_shape(rows: Rows, shape: tuple[int, ...]) -> None:
+def _require_offset_shape(rows: Rows, shape: tuple[int, ...], parts: str = "classes") -> None:
     if rows.offset is not None and rows.offset.shape[1:] != shape:
-        wanted = f"a column for each of the {shape[0]} classes" if shape else "one value a row"
+        wanted = f"a column for each of the {shape[0]} {parts}" if shape else "one value a row"
         raise LossproofError(f"offset has shape {rows.offset.shape}, but needs {wanted}.")
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
-from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning
+from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning, label_columns
 from lossproof.train.designs import Packed
+from lossproof.train.joint import Column, JointLoss
 from lossproof.train.rows import IDLE, Block
 
 # Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
@@ -20,12 +21,13 @@ _TILT = 1e-12  # of |z|, added to their costs so that a flat stretch is best whe
 
 
 class AnyLoss(Meaning, Protocol):
-    """A loss of one score, or of a score for each class. θ holds `width` coefficient vectors."""
+    """A loss of one score or more. θ holds `width` coefficient vectors."""
 
     kernels: Kernels
     basis: Array  # row k says how much of θ's vector k goes into each score
     width: int
     joint: bool  # whether there is a score for each class
+    shifts: bool  # whether only the differences of the scores matter
     convex: bool
     smooth: bool
 
@@ -38,9 +40,6 @@ class AnyLoss(Meaning, Protocol):
 
     def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
         """The same model with no redundant score, and its coefficients."""
-
-    def intercept(self, level: Array) -> Array:
-        """A good constant score, given each class's weight or a typical y."""
 
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         """The kernels `outputs` on a block."""
@@ -59,6 +58,13 @@ class AnyLoss(Meaning, Protocol):
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         """The Hessian's diagonal, with any negative curvature turned up."""
 
+
+class KnownLoss(AnyLoss, Protocol):
+    """One whose labels alone say where a fit should start, and which way scores can run off."""
+
+    def intercept(self, level: Array) -> Array:
+        """A good constant score, given each class's weight or a typical y."""
+
     def margins(self, block: Block) -> Array:
         """S, such that row i's loss never rises along a move Δz with all Σₖ S[c, k, i] Δzₖ ≥ 0."""
 
@@ -66,7 +72,7 @@ class AnyLoss(Meaning, Protocol):
 class Loss(BoundLoss):
     """A loss of one score, summed over blocks of rows."""
 
-    basis, width, joint = np.ones((1, 1)), 1, False
+    basis, width, joint, shifts = np.ones((1, 1)), 1, False, False
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
@@ -88,10 +94,15 @@ class Loss(BoundLoss):
         return self
 
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
-        if self.labels and not theta[-1] and block.offset is None and not theta[1:].any():
+        is_tabled = self.labels and not self.has_further_labels
+        if is_tabled and not theta[-1] and block.offset is None and not theta[1:].any():
             results = self._at_labels(outputs, theta[0])  # one score for all, as at the start
             return tuple(results.take(block.y, axis=-1))
-        return self.evaluate(outputs, block.scores(theta, self.idle), self.targets(block.y))
+        return self.evaluate(outputs, *self.along(theta, block))
+
+    def along(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        """The scores and the labels, as the kernels take them."""
+        return block.scores(theta, self.idle), self.targets(block.y)
 
     def _evaluate_labels(self, outputs: str, z: float) -> Array:
         return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
@@ -126,7 +137,7 @@ class Loss(BoundLoss):
 
     def margins(self, block: Block) -> Array:
         """A score that cannot escape must neither rise nor fall."""
-        escapes = self.escapes(self.targets(block.y))
+        escapes = self.escapes(label_columns(self.targets(block.y))[0])
         return np.array([np.where(escapes, escapes, 1), np.where(escapes, 0, -1)])[:, None] * 1.0
 
     def coefficients(self, theta: Array) -> Array:
@@ -167,26 +178,22 @@ def _restored(text: str, assume: tuple, let: tuple, parameters: tuple, labels: t
     return _remade(load(text, dict(let), assume), parameters, labels)
 
 
-class Softmax(BoundSoftmax):
+class Softmax(BoundSoftmax, JointLoss):
     """A loss of K scores, of which only the differences matter.
 
     The coefficients are fitted in `basis`. K − 1 orthonormal contrasts leave no flat direction and
     keep the L2 penalty as it is; the L1 penalty needs the classes' own coefficients.
     """
 
-    joint = convex = smooth = True
-    scalar = None
+    joint = shifts = convex = smooth = True
 
     def __init__(self, kernels: Kernels, basis: Array) -> None:
         super().__init__(kernels)
-        self.basis, self.width = basis, len(basis)
+        self.basis, self.width, self.spans = basis, len(basis), (True,) * len(basis)
         self._kernel: Callable[[str], Callable] = functools.cache(kernels.unchecked)
 
     def __reduce__(self) -> tuple:
         return Softmax, (self.kernels, self.basis)
-
-    def coefficients(self, theta: Array) -> Array:
-        return self.basis.T.dot(theta.reshape(self.width, -1))
 
     def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
         loss = Softmax(self.kernels, np.eye(len(coefficients))[1:])
@@ -200,35 +207,10 @@ class Softmax(BoundSoftmax):
         z = block.scores(self.coefficients(theta)).T
         return self._kernel(outputs)(z, block.y.astype(np.intp, copy=False))
 
-    def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        outputs = "value_gradient_prediction" if with_hessian else "value_gradient"
-        value, g, *p = self.at(outputs, theta, block)
-        gradient = self.basis.dot(block.design.pull(block.weighted(g.T))).ravel()
-        cost = block.weighted(value).sum()
-        if not p:
-            return cost, gradient
-        return cost, gradient, self._gram(p[0], block)
-
-    def hessian(self, theta: Array, block: Block) -> tuple[Array]:
-        return (self.sums(theta, True, block)[2],)
-
-    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
-        p = self.at("value_gradient_prediction", theta, block)[2]
-        columns = (block.weighted(self._column(p, k)).sum(axis=1) for k in range(self.width))
-        return (np.array(list(columns)),)
-
-    def _column(self, p: Array, k: int) -> Array:
-        """Column k of each row's Hessian, from the predictions."""
-        return self.basis.dot(self.kernels.hessian_product(p, self.basis[k]).T)
-
-    def _gram(self, p: Array, block: Block) -> Array:
-        """Σ Mᵢ ⊗ xᵢxᵢᵀ over the rows, where Mᵢ is the row's Hessian."""
-        design = block.design.packed(getattr(block.design, "dtype", np.float64))
-        gram = np.empty((self.width, design.stride) * 2)
-        for k in range(self.width):
-            for j, h in enumerate(block.weighted(self._column(p, k)[: k + 1])):
-                gram[j, :, k] = gram[k, :, j] = design.gram(h)
-        return gram.reshape(self.width * design.stride, -1)
+    def local(self, theta: Array, block: Block, with_hessian: bool) -> tuple[Array, Array, Column]:
+        value, g, *p = self.at("value_gradient" + "_prediction" * with_hessian, theta, block)
+        product = self.kernels.hessian_product
+        return value, g.T, lambda k: self.basis.dot(product(p[0], self.basis[k]).T)
 
     def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
         h = block.weighted(self.at("gradient_diagonal", theta, block)[1].T)

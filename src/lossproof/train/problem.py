@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossproof.runtime import Array
+from lossproof.train.designs import Indices
 from lossproof.train.losses import AnyLoss
 from lossproof.train.rows import Data
 
@@ -44,6 +45,10 @@ class Problem:
         penalised[:: self.stride] = 0
         self.l2 = penalty.l2 * penalised
         self.l1 = penalty.l1 * penalised if penalty.l1 else None
+
+    @property
+    def free(self) -> Indices:
+        return np.delete(np.arange(self.size), self.pinned)
 
     def at(self, theta: Array, with_hessian: bool = False) -> Iterate:
         f = partial(self.loss.sums, theta, with_hessian)

@@ -46,7 +46,7 @@ class Block(NamedTuple):
     weight: Array | None
     offset: Array | None
 
-    def scores(self, theta: Array, idle: float = IDLE) -> Array:
+    def scores(self, theta: Array, idle: float | Array = IDLE) -> Array:
         """A row that does not count gets the score `idle`, so that it stays in the domain."""
         z = self.design.scores(theta)
         if self.offset is not None:

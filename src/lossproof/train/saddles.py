@@ -28,8 +28,9 @@ def past_saddles(problem: Problem, result: Descent, descend: Callable[[Array], D
         if not result.converged or _curves_up(problem, result):
             break
         if side > 0:
-            unit = distance(problem, result.last, 0 * nudge).unit or 1
-            nudge = rng.standard_normal(problem.size) * _NUDGE * unit / usual_sizes(problem.rows)
+            unit = distance(problem, result.last, 0 * nudge).unit
+            sizes = _NUDGE * np.where(unit, unit, 1) / usual_sizes(problem.rows)
+            nudge = (rng.standard_normal((problem.loss.width, problem.stride)) * sizes).ravel()
             nudge[problem.pinned] = 0
         other = result
         with suppress(NotFinite):  # out of the domain

@@ -21,13 +21,19 @@ def scored(
     coef: Array,
     intercept: Array | float,
     finish: Callable[[Array], NDArray] | None,
+    first_offset: bool,
     X: Matrix,
     offset: ArrayLike | None,
 ) -> NDArray:
-    """`finish(X @ coef.T + intercept + offset)`. Many rows go in blocks, on threads."""
+    """`finish(X @ coef.T + intercept + offset)`. Many rows go in blocks, on threads.
+
+    With `first_offset`, one offset a row goes to the first of several scores.
+    """
     n = X.shape[0]
     offset = inputs.vector(offset, n, "offset", tables=True)
     w = coef[0] if coef.shape[:-1] == (1,) else coef.T
+    if offset is not None and first_offset:
+        offset = inputs.offsets(offset, len(coef))
     if offset is not None and offset.shape[1:] != w.shape[1:]:
         raise LossproofError(f"offset has shape {offset.shape}, not {(n, *w.shape[1:])}.")
 

@@ -18,7 +18,7 @@ from lossproof.train.curvature import by_matrix, cholesky
 from lossproof.train.descent import Descent
 from lossproof.train.errors import ConvergenceError, Remedy, SeparationError
 from lossproof.train.far_rows import tamed
-from lossproof.train.losses import AnyLoss
+from lossproof.train.losses import AnyLoss, KnownLoss
 from lossproof.train.problem import Problem
 from lossproof.train.rows import Block, Data, Frame, recentre
 
@@ -74,16 +74,16 @@ def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
     return ([np.abs(block.design.scores(theta)).max()],)
 
 
-def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
+def refuse_separation(problem: Problem, loss: KnownLoss, frame: Frame, theta: Array) -> None:
     """Raise SeparationError if the rows are separated. `theta` is where the fit has got to."""
     rows, theta = problem.rows, theta.reshape(-1, problem.stride).copy()
     rows, kept = uncentred(rows, frame)
     recentre(theta, kept.centre - frame.centre)
     if rows.is_sparse and not frame.distant:
-        alone = _separate_alone(rows, problem.loss)
+        alone = _separate_alone(rows, loss)
         if alone.any():
             raise SeparationError(np.flatnonzero(alone).tolist())
-    programme = _Programme(Problem(rows, problem.loss, problem.penalty, problem.pinned))
+    programme = _Programme(Problem(rows, loss, problem.penalty, problem.pinned), loss)
     hint: Array | None = theta * programme.scale
     while (direction := programme.direction(hint)) is not None:
         programme.settle(direction)
@@ -94,13 +94,13 @@ def refuse_separation(problem: Problem, frame: Frame, theta: Array) -> None:
         raise SeparationError(np.flatnonzero(programme.blamed[1:]).tolist())
 
 
-def _separate_alone(rows: Data, loss: AnyLoss) -> Mask:
+def _separate_alone(rows: Data, loss: KnownLoss) -> Mask:
     """Which sparse columns have margins of one sign. Rare words do, by the thousand."""
     signed, counted = rows.sum(partial(_count_signs, loss))
     return ((np.abs(signed) == counted) & (counted > 0)).any(axis=1)
 
 
-def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
+def _count_signs(loss: KnownLoss, block: Block) -> tuple[Array, Array]:
     entries = block.design.take(slice(None))[:, 1:].sign().T
     signs = np.einsum("cki,ks->cis", loss.margins(block), loss.basis, optimize=True).round()
     signs *= np.sign(block.weights())[:, None]
@@ -110,8 +110,8 @@ def _count_signs(loss: AnyLoss, block: Block) -> tuple[Array, Array]:
 class _Programme:
     """Directions are in units of each column's usual size."""
 
-    def __init__(self, problem: Problem) -> None:
-        (self.rows, self.scale), self.loss = tamed(problem.rows), problem.loss
+    def __init__(self, problem: Problem, loss: KnownLoss) -> None:
+        (self.rows, self.scale), self.loss = tamed(problem.rows), loss
         self.free = np.ones((self.loss.width, problem.stride), bool)
         self.free.ravel()[problem.pinned] = False
         self.blamed = np.arange(problem.stride) == 0  # the intercept comes free
@@ -196,7 +196,7 @@ class _Programme:
         return direction / np.abs(direction).sum() / self.scale
 
 
-def _signs(loss: AnyLoss, settled: list[Array], block: Block) -> Array:
+def _signs(loss: KnownLoss, settled: list[Array], block: Block) -> Array:
     """S, such that margin c of row i is Σₖ S[c, k, i] · (score k of row i)."""
     signs = loss.margins(block)
     if block.weight is not None:
@@ -210,13 +210,13 @@ def _margins(signs: Array, direction: Array, block: Block) -> Array:
     return np.einsum("cki,ki->ci", signs, block.design.scores(direction))
 
 
-def _gain(loss: AnyLoss, settled: list[Array], block: Block) -> tuple[Array]:
+def _gain(loss: KnownLoss, settled: list[Array], block: Block) -> tuple[Array]:
     """The sum of all margins, as a linear function of the direction."""
     return (block.design.pull(_signs(loss, settled, block).sum(axis=0)),)
 
 
 def _check(
-    loss: AnyLoss, settled: list[Array], direction: Array, count: int, block: Block
+    loss: KnownLoss, settled: list[Array], direction: Array, count: int, block: Block
 ) -> tuple[list, list]:
     """The greatest margin, and the `count` most negative with their inequalities."""
     signs = _signs(loss, settled, block)

@@ -10,27 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossproof.program.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train import stages
 from lossproof.train.descent import Descent, NotFinite, Watch, descend, start
-from lossproof.train.losses import Loss
+from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty, Problem
-from lossproof.train.rows import Block, Data
+from lossproof.train.rows import Block
 from lossproof.train.samples import quantile
+from lossproof.train.several import ScoresLoss
+from lossproof.train.softened import NARROWEST, Softening, rounding, softened
 
 _SHRINK, _BOLDEST_SHRINK = 4, 256  # from one window to the next; tuned for speed
 _ON_COURSE = 1  # steps: a window that needs no more was foreseen well
 _WINDOWS = 80  # 25 of the least shrinkage reach the last, and the rest allow for boosts
 _DENSE = stages.MAX_DENSE // 4  # each window takes many Hessians
 _LAST_WINDOW, _LAST_BARRIER = 1e-15, 1e-11  # of the first; any less is lost in rounding
-_NARROWEST = 16  # roundings of the row's score, so that the window's ends stay apart
 _RESOLVED = 256  # roundings in the last window, so that a row has a place within it
 _NEARLY_LAST = _SHRINK**4  # times the last level: a window from which the end can be foreseen
 _FLOOR = 1e-7  # of the slope, as curvature: it keeps a step finite when few rows are in the window
 _LAST_FLOOR = 1e-6  # the level below which that curvature stays as it is
-_BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
-_SECTIONS, _SECTION_ROUNDS = 32, 6  # which find a corner to nine digits of its window
 # A penalty is boosted while the rows use less than the first share of their corners' slopes. The
 # boost aims at the second, and is taken back beyond the third.
 _UNUSED, _USED, _SPENT = 1e-3, 1e-1, 0.5
@@ -41,66 +39,6 @@ _RADII = 4.0 ** np.arange(-250, 251)  # 1e-150 to 1e150, the sizes that data may
 # A window is solved this much closer than `tol`, since the next is extrapolated from it.
 _NEWTON_MARGIN, _DIAGONAL_MARGIN = 100, 10
 _NEWTON_STEPS, _STEPS_PER_COEFFICIENT, _DIAGONAL_STEPS = 100, 4, 5000  # limits for one window
-_OUTPUTS = ("value", "gradient", "hessian")
-
-
-class Softened(Loss):
-    """The mean of a loss over z ± radius, less `barrier` times the log of the way to each edge.
-
-    A row's window is kept wider than the rounding of its score at the coefficients `near`.
-    """
-
-    def __init__(
-        self, loss: Loss, radius: float, floor: float, barrier: float, near: Array | None
-    ) -> None:
-        super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.radius, self.barrier, self.near = loss, radius, barrier, near
-        self.floor, self.smooth = floor, False
-
-    def __reduce__(self) -> tuple:
-        return Softened, (self.loss, self.radius, self.floor, self.barrier, self.near)
-
-    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
-        z, y = block.scores(theta, self.idle), self.targets(block.y)
-        results: tuple[Array, ...]
-        if self.radius:
-            least = 0 if self.near is None else _NARROWEST * block.rounding(self.near)
-            results = self._averaged(z, y, np.maximum(self.radius, least))
-        else:
-            results = self.evaluate("value_gradient_hessian", z, y)
-        for edge in self.edges:
-            value, g, h = results
-            push = self.barrier / (z - edge)
-            results = value - self.barrier * np.log(abs(z - edge)), g - push, h + push / (z - edge)
-        return tuple(results[_OUTPUTS.index(name)] for name in outputs.split("_"))
-
-    def _averaged(self, z: Array, y: Array, radius: Array) -> tuple[Array, Array, Array]:
-        """The derivatives are differences of the loss's kernels."""
-        for edge in self.edges:
-            radius = np.minimum(radius, abs(z - edge) / 2)
-        a, left = self.evaluate("value_gradient", z - radius, y)
-        b, right = self.evaluate("value_gradient", z + radius, y)
-        turn = right - left
-        g = ((b - a) / (2 * radius)).clip(np.minimum(left, right), np.maximum(left, right))
-        rows = np.flatnonzero(abs(turn) > _BLURRED * abs(left))
-        blur = FLOAT64.epsilon * (abs(a) / radius)[rows]
-        if len(rows := rows[blur > _BLURRED * (abs(left[rows]) + abs(right[rows]))]):
-            blurred = (each[rows, None] for each in np.broadcast_arrays(z, y, radius, left, turn))
-            past = self._past_corner(*blurred)
-            g[rows] = left[rows] + turn[rows] * past
-        # The mean of the two tangents' envelope: exact for one corner between straight pieces.
-        value = (a + b) / 2 - radius * (g - left) * (right - g) / np.where(turn, turn, 1)
-        return value, g, turn / (2 * radius) + self.floor * abs(g)
-
-    def _past_corner(self, z: Array, y: Array, radius: Array, left: Array, turn: Array) -> Array:
-        """The share of each window in which the slope has turned, from the slopes alone."""
-        before, labels = np.zeros_like(z), np.repeat(y, _SECTIONS)
-        for depth in range(1, _SECTION_ROUNDS + 1):
-            shares = before + np.arange(1, _SECTIONS + 1) / _SECTIONS**depth
-            slopes = self.slope((z + radius * (2 * shares - 1)).ravel(), labels)
-            unturned = (slopes.reshape(shares.shape) - left) / turn < 0.5
-            before += unturned.sum(axis=1, keepdims=True) / _SECTIONS**depth
-        return 1 - before[:, 0]
 
 
 class _Window(NamedTuple):
@@ -122,7 +60,6 @@ class _Window(NamedTuple):
 
 def descend_softened(
     problem: Problem,
-    loss: Loss,
     block: Block,
     theta: Array,
     tol: float,
@@ -133,7 +70,8 @@ def descend_softened(
 
     `block` holds a few rows, which show the scale of the loss.
     """
-    rows, dense = problem.rows, problem.size <= _DENSE
+    rows, loss, dense = problem.rows, problem.loss, problem.size <= _DENSE
+    assert isinstance(loss, Loss | ScoresLoss)
     scale = radius = 0.0 if loss.smooth and loss.edges else _scale(loss, theta, block)
     barrier = _first_barrier(loss, theta, block)
     point = start(problem, theta)
@@ -143,15 +81,15 @@ def descend_softened(
         watch(point)
         near = point.theta if level * radius < _RESOLVED * coarsest else None
         floor = _FLOOR / max(level, _LAST_FLOOR) / (radius or 1)
-        softened = Softened(loss, level * radius, floor, level * barrier, near)
+        how = Softening(level * radius, floor, level * barrier, near)
         penalty = Penalty(*(boost * part for part in problem.penalty))
-        inner = Problem(rows, softened, penalty, problem.pinned)
+        inner = Problem(rows, softened(loss, how), penalty, problem.pinned)
         try:
             result = _solve(inner, path[-1].foresee(level), tol, scale)
         except NotFinite:  # the guess has left the domain
             result = _solve(inner, point.theta, tol, scale)
         point = problem.at(result.last.theta)  # an unseen last step could cross a corner
-        use = _usage(rows, softened, point.theta)
+        use = _usage(inner, how.radius, point.theta)
         coarsest = use.coarsest
         may_boost = problem.penalty_at(point.theta) and loss.convex and radius
         if may_boost and _boost(boost, use.most) != boost:
@@ -165,9 +103,9 @@ def descend_softened(
             resolved = _RESOLVED * use.finest / radius / min(max(use.most, _UNUSED), 1)
             last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
-            scale = _scale(loss, point.theta, block, softened.radius)
+            scale = _scale(loss, point.theta, block, how.radius)
             worth = use.slope * scale + problem.penalty_at(point.theta)
-            if use.curvature * softened.radius**2 <= tol * worth:
+            if use.curvature * how.radius**2 <= tol * worth:
                 return Descent(point.theta, result.converged, point, window)
         if level <= 2 * last:
             # Rounding may defeat the narrowest windows, which then have nothing to add.
@@ -198,16 +136,16 @@ class _Usage(NamedTuple):
     coarsest: float  # rounding of any score
 
 
-def _usage(rows: Data, loss: Softened, theta: Array) -> _Usage:
-    slope, curvature, *extremes = rows.sum(partial(_use, loss, theta))
+def _usage(problem: Problem, radius: float, theta: Array) -> _Usage:
+    slope, curvature, *extremes = problem.rows.sum(partial(_use, problem.loss, radius, theta))
     return _Usage(slope, curvature, max(extremes[0]), min(extremes[1]), max(extremes[2]))
 
 
-def _use(loss: Softened, theta: Array, block: Block) -> tuple:
-    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
-    use, rounding = g / h / loss.radius, block.rounding(theta)
-    finest = rounding.min(where=use < _AT_CORNER, initial=math.inf)
-    return g.sum(), h.sum(), [np.fmax.reduce(use, initial=0)], [finest], [rounding.max()]
+def _use(loss: AnyLoss, radius: float, theta: Array, block: Block) -> tuple:
+    g, h = (block.weighted(np.abs(np.atleast_2d(d)[0])) for d in loss.derivatives(theta, block))
+    use, noise = g / h / radius, rounding(loss, theta, block)
+    finest = noise.min(where=use < _AT_CORNER, initial=math.inf)
+    return g.sum(), h.sum(), [np.fmax.reduce(use, initial=0)], [finest], [noise.max()]
 
 
 def _boost(boost: float, use: float) -> float:
@@ -221,26 +159,25 @@ def _boost(boost: float, use: float) -> float:
     return max(1.0, boost * _USED) if use > _SPENT else boost
 
 
-def _scale(loss: Loss, theta: Array, block: Block, beyond: float = 0.0) -> float:
+def _scale(loss: Loss | ScoresLoss, theta: Array, block: Block, beyond: float = 0.0) -> float:
     """The median shift of a score that turns its slope, among the shifts greater than `beyond`."""
-    z, y = block.scores(theta, loss.idle), loss.targets(block.y)
+    z, y = loss.along(theta, block)
     low, high = np.zeros(len(z), int), np.full(len(z), len(_RADII) - 1)
     while (high - low > 1).any():
         middle = (low + high) // 2
-        left, right = (
-            loss.slope(loss.inside(z + shift), y) for shift in (-_RADII[middle], _RADII[middle])
-        )
+        ends = (z + side * _RADII[middle] for side in (-1, 1))
+        left, right = (loss.slope(end.clip(loss.low, loss.high), y) for end in ends)
         turned = np.sign(left) != np.sign(right)
         low, high = np.where(turned, low, middle), np.where(turned, middle, high)
-    least = np.maximum(beyond, _SHRINK * _NARROWEST * block.rounding(theta))
+    least = np.maximum(beyond, _SHRINK * NARROWEST * rounding(loss, theta, block))
     radii = _RADII[high[(low > 0) & (high < len(_RADII) - 1) & (_RADII[high] > least)]]
     return quantile(radii) if len(radii) else beyond or math.pi
 
 
-def _first_barrier(loss: Loss, theta: Array, block: Block) -> float:
+def _first_barrier(loss: Loss | ScoresLoss, theta: Array, block: Block) -> float:
     """About what a typical row would gain or lose by going to the edge."""
     if not loss.edges:
         return 0.0
-    z = block.scores(theta, loss.idle)
+    z, _ = loss.along(theta, block)
     stakes = np.abs(loss.at("gradient", theta, block)[0] * (z - loss.edges[0]))
     return float(np.median(stakes[stakes > 0])) if stakes.any() else 1.0

@@ -76,7 +76,7 @@ def ladder(problem: Problem, probe: Problem | None, tolerance: float, tol: float
     ):
         return [working_set(problem, tolerance)]
     is_ridge = penalty.l2 and not penalty.l1
-    if problem.loss.width > 1 and is_ridge and problem.stride < _MOST_KRONECKER_COLUMNS:
+    if problem.loss.joint and is_ridge and problem.stride < _MOST_KRONECKER_COLUMNS:
         stages.insert(0, kronecker(probe or problem, problem, tolerance))
         if stages[0].passes < _CHEAP_KRONECKER_PASSES:
             return stages

@@ -8,22 +8,22 @@ import numpy as np
 from lossproof.runtime import Array
 from lossproof.train.columns import Survey, gram, within_bulk
 from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss
+from lossproof.train.losses import KnownLoss
 from lossproof.train.rows import Rows
 
 
-def intercept(survey: Survey, loss: AnyLoss, census: Census) -> Array:
+def intercept(survey: Survey, loss: KnownLoss, census: Census) -> Array:
     return _constant_score(survey, loss, census) - _usual_offset(survey, loss, census)
 
 
-def inside(survey: Survey, loss: AnyLoss, census: Census) -> Array:
+def inside(survey: Survey, loss: KnownLoss, census: Census) -> Array:
     """For no intercept and scores that cannot be zero: the weights nearest to a constant score."""
     products = gram(survey.rows)
     weights = np.linalg.lstsq(np.nan_to_num(products[1:, 1:]), products[1:, 0])[0]
     return np.append(0.0, weights * _constant_score(survey, loss, census))
 
 
-def _constant_score(survey: Survey, loss: AnyLoss, census: Census) -> Array:
+def _constant_score(survey: Survey, loss: KnownLoss, census: Census) -> Array:
     level, scalar = census.level, loss.scalar
     if scalar and not scalar.labels and not scalar.kernels.LABELS:
         usual = within_bulk(level, survey.glimpse.y)
@@ -33,7 +33,7 @@ def _constant_score(survey: Survey, loss: AnyLoss, census: Census) -> Array:
     return loss.intercept(level)
 
 
-def _usual_offset(survey: Survey, loss: AnyLoss, census: Census) -> Array | float:
+def _usual_offset(survey: Survey, loss: KnownLoss, census: Census) -> Array | float:
     offset = survey.glimpse.offset
     if offset is None:
         return 0.0

@@ -25,7 +25,7 @@ class Distance(NamedTuple):
     loose_move: float  # the same, but a row whose own such unit is larger may move further
     imbalance: float  # the greatest entry of the gradient, as a share of the sizes of its terms
     worth: float  # about what the cost would be, less any constant and with no row far out
-    unit: float  # of the scores: the mean |slope| over the mean curvature
+    unit: Array  # the mean |slope| over the mean curvature: one for all scores, or one for each
 
 
 def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 0.0) -> Distance:
@@ -33,9 +33,9 @@ def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 
     theta, loss = point.theta, problem.loss
     f = partial(_measure, loss, theta, step, least_unit)
     terms, slope, curvature, moves, own_moves, loose = problem.rows.sum(f)
-    unit = max(slope / curvature if curvature else 0.0, least_unit)
-    move = max(max(moves) / unit if unit else 0.0, max(own_moves) / _OWN_UNIT)
-    worth = slope * unit / 2 + problem.penalty_at(theta)
+    unit = np.maximum(np.where(curvature, slope / curvature, 0), least_unit)
+    move = max(np.where(unit, np.max(moves, axis=0) / unit, 0).max(), max(own_moves) / _OWN_UNIT)
+    worth = (slope * unit).sum() / 2 + problem.penalty_at(theta)
     return Distance(move, max(loose), _imbalance(problem, point, terms), worth, unit)
 
 
@@ -76,11 +76,17 @@ def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block:
     sizes = block.design.absolute()
     rounding = block.rounding(loss.coefficients(theta), sizes)
     move = loss.coefficients(step)
-    if loss.joint:  # only the differences of scores matter
+    if loss.shifts:
         move = move - move.mean(axis=0)
     move = np.abs(block.design.scores(move)) - _ROUNDINGS * rounding
     move *= h > 0  # the others do not shape the step
-    units, slope, curvature = g / h + least_unit, g.sum(), h.sum()
+    axis = None if loss.joint else -1  # a mean and a scale have units of their own
+    units, slope, curvature = (
+        g / h + least_unit,
+        g.sum(axis, keepdims=True),
+        h.sum(axis, keepdims=True),
+    )
     own, loose = move / (units + rounding / FLOAT64.epsilon), move / (units + slope / curvature)
-    greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (move, own, loose))
-    return sizes.pull(g), slope, curvature, *greatest
+    moves = [np.fmax.reduce(move, axis, initial=0, keepdims=True)]
+    greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (own, loose))
+    return sizes.pull(g), slope, curvature, moves, *greatest

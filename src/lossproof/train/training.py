@@ -1,5 +1,6 @@
 """From rows and a loss to the optimum, or to the reason why there is none."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
@@ -18,9 +19,10 @@ from lossproof.train.descent import Descent, NotFinite, descend, gradient_descen
 from lossproof.train.errors import SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.losses import AnyLoss, Loss, Softmax
 from lossproof.train.problem import Iterate, Penalty, Problem, in_each_score
 from lossproof.train.rows import Data, Frame, Rows, recentre
+from lossproof.train.runaway import flat_way, refuse_runaway
 from lossproof.train.saddles import past_saddles
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_softened
@@ -56,6 +58,8 @@ class Settings(NamedTuple):
     max_iter: int | None
     tol: float
     progress: Progress | None
+    unused: tuple[int, ...] | None = None  # places in θ that stay 0, in place of `intercept`
+    start: Array | None = None  # the intercepts, where the labels alone do not give them
 
 
 class Solution(NamedTuple):
@@ -63,6 +67,8 @@ class Solution(NamedTuple):
     identified: Mask  # for each column
     history: Array  # the mean cost at each iteration
     converged: bool
+    pinned: tuple[int, ...] = ()  # places in θ that were not estimated
+    unused: tuple[int, ...] = ()  # those of them that the model does not have
 
 
 class Pilot(NamedTuple):
@@ -77,7 +83,8 @@ def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Soluti
     tiny = n * (p * loss.width) ** 2 < _UNTHREADED
     with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
         wide = p > max(_WIDE_RATIO * n, _WIDE_COLUMNS) and n <= stages.MAX_DENSE
-        ridge = l2 and not l1 and settings.solver == "auto"
+        ridge = l2 and not l1 and settings.solver == "auto" and not any(settings.unused or ())
+        ridge = ridge and (loss.joint or loss.scalar)
         if wide and ridge and isinstance(rows, Rows) and not rows.is_sparse:
             return _fit_in_row_space(rows, loss, census, settings)
         return _Trainer(rows, loss, census, settings).solve()
@@ -98,15 +105,21 @@ class _Trainer:
         self.survey = columns.survey(rows, settings.intercept and not self.plain, self.sample)
         self.penalised = any(settings.penalty)
         self.history: list[float] = []
-        self.dependent: list[int] = []
+        self.dependent: list[int] = []  # places in θ
+        self.stride = rows.shape[1] + 1
+        intercepts = in_each_score([] if settings.intercept else [0], loss.width, self.stride)
+        self.unused = intercepts if settings.unused is None else list(settings.unused)
+        self.known = loss if isinstance(loss, Loss | Softmax) and settings.start is None else None
         self.problem = self._problem(self.survey.rows)
         self.dense = self.problem.size <= stages.MAX_DENSE
-        self.may_diverge = not (self.penalised or settings.firth or self.plain)
+        self.may_diverge = not ((self.penalised and self.known) or settings.firth or self.plain)
         self.origin = np.zeros(self.problem.size)
-        if settings.intercept and not self.plain:
-            self.origin[:: self.problem.stride] = starts.intercept(self.survey, loss, census)
+        if settings.start is not None:
+            self.origin[:: self.stride] = settings.start
+        elif self.known and settings.intercept and not self.plain:
+            self.origin[:: self.stride] = starts.intercept(self.survey, self.known, census)
         elif not settings.intercept and loss.scalar and not loss.scalar.low < 0 < loss.scalar.high:
-            self.origin = starts.inside(self.survey, loss, census)
+            self.origin = starts.inside(self.survey, loss.scalar, census)
 
     def solve(self) -> Solution:
         self._refuse_constant_labels()
@@ -115,18 +128,19 @@ class _Trainer:
             self._fall_short(result)
         coefficients = self.loss.coefficients(result.theta)
         recentre(coefficients, -self.survey.frame.centre)
-        if self.loss.joint:
+        if self.loss.shifts:
             coefficients[:, 0] -= coefficients[:, 0].mean()
-        identified = np.ones(self.problem.stride, bool)
-        identified[self.dependent] = False
+        identified = np.ones(self.stride, bool)
+        identified[np.array(self.dependent, int) % self.stride] = False
         history = np.array(self.history) / self.census.weight
-        return Solution(coefficients, identified[1:], history, result.converged)
+        places = (
+            ((*self.unused, *self.dependent), tuple(self.unused)) if self.settings.unused else ()
+        )
+        return Solution(coefficients, identified[1:], history, result.converged, *places)
 
     def _problem(self, rows: Data) -> Problem:
-        stride, loss = rows.shape[1] + 1, self.loss
-        held = self.dependent if self.settings.intercept else [0, *self.dependent]
-        pinned = in_each_score(held, loss.width, stride)
-        if loss.joint and self.settings.penalty.l1 and not self.plain:
+        loss, pinned = self.loss, sorted([*self.unused, *self.dependent])
+        if loss.shifts and self.settings.penalty.l1 and not self.plain:
             pinned = pinned or [0]  # one intercept is redundant
         kind = Firth if self.settings.firth else Problem
         return kind(rows, loss, self.settings.penalty, pinned)
@@ -137,7 +151,7 @@ class _Trainer:
             cost = point.cost / self.census.weight
             self.settings.progress(f"Iteration {len(self.history)}: cost {cost:.10g}")
         if len(self.history) == _PATIENCE:
-            self._refuse_separation(point.theta)
+            self._refuse_separation(point)
 
     def _gradient_descent(self) -> Descent:
         rate, steps = self.settings.learning_rate, self.settings.max_iter or _GRADIENT_STEPS
@@ -146,7 +160,7 @@ class _Trainer:
 
     def _newton(self) -> Descent:
         scalar = self.loss.scalar
-        if scalar and not scalar.convex and scalar.is_of_residual:
+        if scalar and self.known and not scalar.convex and scalar.is_of_residual:
             self._start_near_the_median()
         pilot = self._pilot()
         gram = None if pilot or self.penalised or not self.dense else self._pin_dependent()
@@ -158,8 +172,12 @@ class _Trainer:
         if not self.loss.convex:
             result = past_saddles(self.problem, result, self._minimise)
         proved = pilot and result.converged
-        if self.may_diverge and not proved and self._suspect(self.problem, result, gram):
-            self._refuse_separation(result.theta)
+        if (
+            self.may_diverge
+            and not proved
+            and (not self.known or self._suspect(self.problem, result, gram))
+        ):
+            self._refuse_separation(result.last)
         return result
 
     def _minimise(self, origin: Array, pilot: Pilot | None = None) -> Descent:
@@ -173,18 +191,15 @@ class _Trainer:
             origin, theta = self._centre_on_a_heavy_row(origin, result.theta)
             result = result if theta is result.theta else self._descend(theta)
         if result and not self._is_final(result):
-            self._refuse_separation(result.theta)
+            self._refuse_separation(result.last)
             failures.refuse_unbounded(self.problem, result.last)
             with suppress(NotFinite):
                 result = self._descend_past_far_rows(origin) or result
         if result and (self._is_final(result) or not scalar or settings.firth):
             return result
         # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
-        assert scalar
         steps, rows = self._steps_left(_DIAGONAL_STEPS), self.survey.glimpsed()
-        return descend_softened(
-            self.problem, scalar, rows, origin, settings.tol, steps, self._watch
-        )
+        return descend_softened(self.problem, rows, origin, settings.tol, steps, self._watch)
 
     def _centre_on_a_heavy_row(self, origin: Array, theta: Array) -> tuple[Array, Array]:
         """At the centre, its rounding touches the intercept alone. Gives both points anew."""
@@ -267,7 +282,11 @@ class _Trainer:
             return None
         result = pilots.fit(sample, self.survey, self.origin, self._problem)
         # A sample with an optimum proves that all the rows have one.
-        if not result.converged or (gram is not None and self._suspect(sample, result, gram)):
+        if not result.converged:
+            return None
+        if not self.known and flat_way(sample, result.last, self.origin) is not None:
+            return None
+        if self.known and gram is not None and self._suspect(sample, result, gram):
             return None
         return Pilot(sample, result.theta)
 
@@ -276,7 +295,10 @@ class _Trainer:
         if not np.isfinite(gram.diagonal()).all():
             raise NotFinite("The squares of the features overflow. Keep them below about 1e150.")
         if not columns.independent(gram, self.settings.intercept):
-            self.dependent = columns.dependent(self.survey, self.settings.intercept)
+            among = functools.cache(functools.partial(columns.dependent, self.survey))
+            for start in range(0, self.problem.size, self.stride):
+                used = tuple(j for j in range(self.stride) if start + j not in self.unused)
+                self.dependent += [start + j for j in among(used)]
             self.origin[self.dependent] = 0
             self.problem = self._problem(self.survey.rows)
         return gram
@@ -289,15 +311,23 @@ class _Trainer:
         assert self.survey.probe is not None
         return self._problem(self.survey.probe)
 
-    def _refuse_separation(self, theta: Array) -> None:
-        if self.may_diverge:
+    def _refuse_separation(self, point: Iterate) -> None:
+        if self.may_diverge and self.known:
             self.may_diverge = False
-            refuse_separation(self.problem, self.survey.frame, theta)
+            refuse_separation(self.problem, self.known, self.survey.frame, point.theta)
+        elif self.may_diverge:
+            refuse_runaway(self.problem, point, self.origin, self.loss.kernels.SCORE_NAMES)
 
     def _refuse_constant_labels(self) -> None:
         """No penalty holds the intercept back, as when every count is zero."""
         ends, scalar = self.census.ends, self.loss.scalar
-        if ends is None or not scalar or self.plain or not self.settings.intercept:
+        if (
+            ends is None
+            or not scalar
+            or not self.known
+            or self.plain
+            or not self.settings.intercept
+        ):
             return
         directions = scalar.escapes(ends)
         if directions[0] == directions[1] != 0:

@@ -51,36 +51,45 @@ def lengths(R: Array) -> Array:
     return np.where(length > 0, length, 1)
 
 
-def whitener(problem: Problem, theta: Array) -> Array:
+def _whitener(problem: Problem, theta: Array) -> tuple[Array, Array]:
     """T, such that the Hessian is well conditioned in φ, where each score's θ is Tφ.
 
-    A pinned coefficient is zero exactly when the same entry of φ is, so the pins stay as they are.
+    Also the root of the ridge that it assumes: the penalty's, or enough to leave no zero.
     """
-    return _whitener(problem, theta)[0]
-
-
-def _whitener(problem: Problem, theta: Array) -> tuple[Array, Array]:
-    """T, and the root of the ridge that it assumes: the penalty's, or enough to leave no zero."""
     stride = problem.stride
     R = triangle(problem.rows, partial(_root_of_curvature, problem, theta))
     pins = np.bincount(np.array(problem.pinned, int) % stride, minlength=stride)
     R[:, pins == problem.loss.width] = 0
     floor = np.where(R.any(axis=0), _SINGULAR * lengths(R), problem.l2[:stride] == 0)
     ridge = np.hypot(floor, np.sqrt(problem.l2[:stride]))
-    # With the intercept last it mixes with nothing, so it can be pinned for one class alone.
     R = upper(np.vstack([R, np.diag(ridge)])[:, ::-1])
     return inverse(R[::-1, ::-1]), ridge
+
+
+def whitened_hessian(problem: Problem, theta: Array, ridged: bool) -> tuple[Array, Array]:
+    """M and R, with RᵀMR the Hessian in the coefficients that are not pinned.
+
+    M is well conditioned, and R is as accurate as QR gives it. With its columns reversed, R is
+    upper triangular.
+    """
+    (basis, ridge), each_score = _whitener(problem, theta), np.eye(problem.loss.width)
+    (hessian,) = whitened_sum(problem.rows, basis, partial(problem.loss.hessian, theta))
+    if ridged:
+        ridge = ridge[:, None] * basis
+        hessian = hessian + np.kron(each_score, ridge.T.dot(ridge))
+    # Reversed, this is triangular but for the pins, so QR leaves most of it as it is.
+    back = np.kron(each_score, inverse(basis))[::-1, problem.free[::-1]]
+    Q, R = linalg.qr(back, mode="economic", check_finite=False)
+    return Q.T.dot(hessian[::-1, ::-1]).dot(Q), R[:, ::-1]
 
 
 def hessian_factor(problem: Problem, theta: Array) -> Array:
     """The lower factor of the Hessian, made definite, as accurate as QR gives it."""
     problem.needed_qr = True
-    (basis, ridge), each_score = _whitener(problem, theta), np.eye(problem.loss.width)
-    (hessian,) = whitened_sum(problem.rows, basis, partial(problem.loss.hessian, theta))
-    ridge = ridge[:, None] * basis
-    hessian = problem.with_pins(hessian + np.kron(each_score, ridge.T.dot(ridge)))
-    back = inverse(basis)
-    return upper(problem.with_pins(definite(hessian)[1].T.dot(np.kron(each_score, back)))).T
+    middle, outer = whitened_hessian(problem, theta, ridged=True)
+    factor = np.eye(problem.size)
+    factor[np.ix_(problem.free, problem.free)] = upper(definite(middle)[1].T.dot(outer)).T
+    return factor
 
 
 def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:
@@ -89,7 +98,7 @@ def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:
 
 
 def whitened_sum(rows: Data, basis: Array, f: Callable[[Block], tuple]) -> tuple:
-    """`rows.sum(f)`, with gradients and Gram matrices in the φ of `whitener`. `f` still takes θ."""
+    """`rows.sum(f)`, with gradients and Gram matrices in the φ of `_whitener`. `f` still takes θ."""
     return rows.sum(partial(_whitened, basis, f), np.float64)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from lossproof.runtime import Array
+from lossproof.train.bound import label_columns
 from lossproof.train.influence import Influence, PerRow, Sandwich, squared_norms
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Block
@@ -77,7 +78,7 @@ def _is_discrete(fit: Influence) -> bool:
 def _curved_rows(fit: Influence, block: Block) -> tuple[list[Array], list[Array]]:
     h = block.weighted(fit.loss.derivatives(fit.theta, block)[1])
     inside = h > _TIE * h.max()
-    return [block.y[inside]], [h[inside]]
+    return [label_columns(block.y)[0][inside]], [h[inside]]
 
 
 def _covariance(fit: Influence, root: Array) -> Array:
@@ -128,5 +129,5 @@ def _turned(loss: Loss, theta: Array, block: Block) -> tuple[Array]:
     z, y = block.scores(theta)[every], loss.targets(block.y)[every]
     counted = block.weights()[every]
     ends = (loss.inside(np.add.outer(side * _RADII, z)) for side in (-1, 1))
-    below, above = (loss.slope(e.ravel(), np.tile(y, len(_RADII))) for e in ends)
+    below, above = (loss.slope(e.ravel(), np.tile(y.T, len(_RADII)).T) for e in ends)
     return (((below < 0) & (above > 0)).reshape(len(_RADII), -1).dot(counted),)

@@ -1,0 +1,86 @@
+"""Fitting several scores or labels: which columns each score gets, and where the fit starts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+
+from lossproof.errors import LossproofError
+from lossproof.formula.arguments import plain_name
+from lossproof.program.formats import Mask
+from lossproof.runtime import Array
+from lossproof.train import constants
+from lossproof.train.inputs import Census
+from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.rows import Data
+from lossproof.train.several import ScoresLoss
+from lossproof.train.training import Settings, Solution, fit
+
+Columns = Mapping[str, str | Iterable[str | int]] | None
+
+
+def used_columns(
+    chosen: Columns, scores: Sequence[str], count: int, names: Sequence[str] | None
+) -> Mask:
+    """A row for each score. By default the first gets every column, and the others none."""
+    if chosen is not None and not isinstance(chosen, Mapping):
+        raise LossproofError(
+            "columns is a dict from scores to their columns, such as {'u': 'all'}."
+        )
+    used = np.zeros((len(scores), count), bool)
+    used[0] = True
+    for score, given in (chosen or {}).items():
+        if (name := plain_name(str(score))) not in scores:
+            raise LossproofError(f"columns names {score!r}, but the scores are {list(scores)}.")
+        used[scores.index(name)] = _chosen(given, count, [] if names is None else list(names))
+    return used
+
+
+def _chosen(given: str | Iterable[str | int], count: int, names: list[str]) -> Mask:
+    if isinstance(given, str) and given == "all":
+        return np.ones(count, bool)
+    used = np.zeros(count, bool)
+    for column in [given] if isinstance(given, str | int) else given:
+        if (
+            isinstance(column, Integral)
+            and not isinstance(column, bool)
+            and -count <= column < count
+        ):
+            used[column] = True
+        elif isinstance(column, str) and column in names:
+            used[names.index(column)] = True
+        else:
+            known = f"one of {names}, " if names else "X has no names, so give "
+            raise LossproofError(
+                f"{column!r} in columns is no column of X: {known}a position below {count}, or 'all'."
+            )
+    return used
+
+
+def fit_scores(
+    rows: Data, loss: Loss | ScoresLoss, used: Mask, census: Census, settings: Settings
+) -> tuple[AnyLoss, Solution]:
+    """The loss as it was fitted, and the fit."""
+    free = np.column_stack([np.ones(len(used), bool), used])
+    free[0, 0] = settings.intercept
+    start = None
+    if isinstance(loss, ScoresLoss):
+        sample = constants.Sample.of(rows, loss.width)
+        start = constants.best(loss.value, sample, (loss.lows, loss.highs))
+        idle = (start + sample.offset.mean(axis=1))[:, None]
+        if (shift := constants.idle_shift(loss, start, sample)) is not None:
+            start, free[0, 0] = start - start[0] * shift, False
+        start[0] *= free[0, 0]
+        loss = ScoresLoss(loss.kernels, loss.parameters, tuple(used.any(axis=1).tolist()), idle)
+    elif loss.has_further_labels and settings.intercept:
+        limits = np.array(loss.low), np.array(loss.high)
+        start = constants.best(partial(_of_one, loss), constants.Sample.of(rows, 1), limits)
+    unused = tuple(np.flatnonzero(~free).tolist()) if loss.width > 1 or not used.all() else None
+    settings = settings._replace(intercept=bool(free[0, 0]), unused=unused, start=start)
+    return loss, fit(rows, loss, census, settings)
+
+
+def _of_one(loss: Loss, z: Array, y: Array) -> Array:
+    """Each row apart, since one that is outside the domain spoils a whole call."""
+    return np.where(loss.inside(z[0]) == z[0], loss.value(loss.inside(z[0]), y), np.nan)
