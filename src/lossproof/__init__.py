@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from lossproof.checking.checker import check
     from lossproof.derivation import derive
     from lossproof.train.boosting import objective
+    from lossproof.train.comparing import likelihood_ratio
     from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
     from lossproof.train.estimators import Classifier, Regressor
 
@@ -23,6 +24,7 @@ __all__ = [
     "SeparationError",
     "check",
     "derive",
+    "likelihood_ratio",
     "objective",
 ]
 
@@ -32,6 +34,7 @@ _HOMES = {
     "Classifier": "train.estimators",
     "Regressor": "train.estimators",
     "objective": "train.boosting",
+    "likelihood_ratio": "train.comparing",
     "SeparationError": "train.errors",
     "ConvergenceError": "train.errors",
     "InferenceError": "train.errors",

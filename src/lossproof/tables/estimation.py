@@ -21,6 +21,7 @@ from lossproof.train.choosing import choose, multinomial
 from lossproof.train.errors import InferenceError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor
 from lossproof.train.inference import STATISTICS, UPPER_95
+from lossproof.train.losses import Loss
 from lossproof.train.training import Progress
 
 
@@ -119,6 +120,8 @@ def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
     chosen = choose(
         loss.formula, parameters=loss.parameters, classify=classes > 0, **loss.arguments
     )
+    if not isinstance(chosen, Loss) or chosen.has_further_labels:
+        raise LossproofError("A loss of several scores or labels is fitted in Python only.")
     is_logistic = bool(classes and multinomial(chosen, classes))
     if classes > 2 and data.roles.offset:
         raise LossproofError("--offset needs one score, so two classes at most.")

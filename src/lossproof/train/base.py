@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -17,11 +18,13 @@ from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written
 from lossproof.loading import LossLike
 from lossproof.runtime import Array
-from lossproof.train import inputs, scoring, threads
+from lossproof.train import inputs, intervals, scoring, threads
 from lossproof.train.choosing import choose
+from lossproof.train.clusters import numbered
 from lossproof.train.descent import NotFinite
+from lossproof.train.designs import Indices
 from lossproof.train.errors import InferenceError, SeparationError
-from lossproof.train.inference import ERRORS, Fitted, Inference, Weights
+from lossproof.train.inference import ERRORS, Fitted, Inference
 from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty
@@ -29,6 +32,7 @@ from lossproof.train.rows import Data
 from lossproof.train.scores import Columns, fit_scores, used_columns
 from lossproof.train.several import ScoresLoss
 from lossproof.train.training import Progress, Settings, Solution
+from lossproof.train.weights import Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +85,7 @@ class LinearModel(BaseEstimator):
         offset: Values = None,
         *,
         errors: str | None = None,
+        clusters: Values = None,
         level: float = 0.95,
     ) -> "pd.DataFrame":
         """The coefficient table of an unpenalised fit, from the data that it was fitted to.
@@ -88,31 +93,68 @@ class LinearModel(BaseEstimator):
         The columns are estimate, std_error, z, p_value, lower and upper, and the intercept comes
         first. `errors` is "observed", "expected" or "robust". By default it is "observed" for a
         likelihood whose variance the data bear out, and otherwise "robust". Whole weights repeat
-        their rows, and any others are sampling weights. `attrs` says which errors these are, and
-        holds the log-likelihood where there is one.
+        their rows, and any others are sampling weights. `clusters` names each row's group, where
+        only groups are independent. `attrs` says which errors these are, and for a likelihood
+        holds its logarithm, the AIC and the deviances.
         """
-        check_is_fitted(self)
-        _require("errors", errors, errors is None or errors in ERRORS, f"one of {ERRORS}")
-        _require("level", level, isinstance(level, Real) and 0 < level < 1, "between 0 and 1")
-        if self._penalised:
-            raise InferenceError(
-                "A penalty biases the estimates, so standard errors would be invalid. "
-                "Fit with C=np.inf."
-            )
-        if self.optimum_ == "not reached":
-            raise InferenceError("Standard errors need an optimum. Fit with the default solver.")
-        with self._inference(X, y, sample_weight, offset, weigh_classes=True) as inference:
-            return inference.table(errors, level, self._index())
+        _require_level(level)
+        self._require_errors(errors, clusters)
+        with self._inference(X, y, sample_weight, offset, clusters) as (inference, codes):
+            return inference.table(errors, codes, level, self._index())
+
+    def covariance(
+        self,
+        X: Features,
+        y: Values,
+        sample_weight: Values = None,
+        offset: Values = None,
+        *,
+        errors: str | None = None,
+        clusters: Values = None,
+    ) -> "pd.DataFrame":
+        """The covariance of the estimates, for the same arguments as `summary`."""
+        self._require_errors(errors, clusters)
+        with self._inference(X, y, sample_weight, offset, clusters) as (inference, codes):
+            return inference.covariance(errors, codes, self._index())
+
+    def predict_interval(
+        self, X: Features, covariance: "pd.DataFrame", offset: Values = None, *, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """Each row's prediction, with the lower and upper end of its confidence interval.
+
+        `covariance` is what that method gave. For two classes the prediction is the second's
+        probability. The interval is for the prediction itself, not for a new label.
+        """
+        import pandas as pd
+
+        _require_level(level)
+        loss, index = self._fitted()._loss, self._index()
+        if not isinstance(loss, Loss | ScoresLoss) or len(getattr(self, "classes_", ())) > 2:
+            raise InferenceError("There are intervals for two classes, but not for more.")
+        if not (isinstance(covariance, pd.DataFrame) and covariance.index.equals(index)):
+            raise LossproofError("Pass what this model's `covariance` gave for its training data.")
+        size = loss.width * (self.n_features_in_ + 1)
+        shown = np.delete(np.arange(size), self._unused or [0] * (not self._has_intercept))
+        whole, lost = np.zeros((size, size)), np.isnan(covariance.to_numpy().diagonal())
+        if (lost & ~np.isin(shown, self._held)).any():
+            raise InferenceError("A coefficient has no standard error, so there are no intervals.")
+        whole[np.ix_(shown, shown)] = np.nan_to_num(covariance)
+        rows = inputs.features(self, X, reset=False)
+        z, predict = self.predict_scores(X, offset), self._expected
+        reach = special.stdtrit(covariance.attrs.get("degrees_of_freedom", np.inf), (1 + level) / 2)
+        found = intervals.ends(
+            predict, z, intervals.score_covariances(rows, whole, loss.width), reach
+        )
+        columns = {"prediction": predict(z), "lower": found[0], "upper": found[1]}
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def log_likelihood(
         self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
     ) -> float:
         """The log-likelihood of these rows, constants included, where the loss is one."""
         check_is_fitted(self)
-        with self._inference(X, y, sample_weight, offset, weigh_classes=False) as inference:
-            if not (inference.is_likelihood or inference.density):
-                raise InferenceError("This loss is not a known likelihood.")
-            return inference.log_likelihood(inference.dispersion())
+        with self._inference(X, y, sample_weight, offset, weigh_classes=False) as (inference, _):
+            return inference.goodness.log_likelihood
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -239,21 +281,53 @@ class LinearModel(BaseEstimator):
             y, predicted, sample_weight=inputs.vector(weight, len(predicted), "sample_weight")
         )
 
+    def _require_errors(self, errors: str | None, clusters: Values) -> None:
+        check_is_fitted(self)
+        _require("errors", errors, errors is None or errors in ERRORS, f"one of {ERRORS}")
+        if clusters is not None:
+            _require("errors", errors, errors in (None, "robust"), "left out, with clusters")
+        if self._penalised:
+            raise InferenceError(
+                "A penalty biases the estimates, so standard errors would be invalid. "
+                "Fit with C=np.inf."
+            )
+        if self.optimum_ == "not reached":
+            raise InferenceError("Standard errors need an optimum. Fit with the default solver.")
+
+    @property
+    def _held(self) -> list[int]:
+        """The places among a score's coefficients, or among all, that were not estimated."""
+        kept = np.append(self._has_intercept, self.identified_)
+        return list(self._pinned) or np.flatnonzero(~kept).tolist()
+
+    def _expected(self, z: Array) -> Array:
+        """The number that an interval is for."""
+        raise NotImplementedError
+
     @contextmanager
     def _inference(
-        self, X: Features, y: Values, weight: Values, offset: Values, weigh_classes: bool
-    ) -> Iterator[Inference]:
+        self,
+        X: Features,
+        y: Values,
+        weight: Values,
+        offset: Values,
+        clusters: Values = None,
+        weigh_classes: bool = True,
+    ) -> Iterator[tuple[Inference, Indices | None]]:
         y = inputs.in_label_order(self._loss.kernels.LABEL_NAMES, y)
         rows = self._rows(X, y, weight, offset, reset=False)
         names = getattr(self, "feature_names_in_", None)
         with threads.borrowed(), np.errstate(all="ignore"):
             labelled, class_weights = self._labelled(rows, weigh_classes)
             coefficients = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
-            held = np.flatnonzero(~np.append(self._has_intercept, self.identified_)).tolist()
             places = (self._pinned, self._unused) if self._unused else None
-            fitted = Fitted(self._loss, coefficients, held, self._firth, class_weights, places)
+            fitted = Fitted(
+                self._loss, coefficients, self._held, self._firth, class_weights, places
+            )
             rows.each(partial(inputs.require_finite, names=names))
-            yield Inference(fitted, labelled, Weights.of(rows))
+            codes = None if clusters is None else numbered(clusters, labelled)
+            weights = Weights.of(labelled if class_weights is None else rows, self._loss)
+            yield Inference(fitted, labelled, weights), codes
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
         """Rows as the fitted loss takes them, and any class weights."""
@@ -268,6 +342,10 @@ class LinearModel(BaseEstimator):
             return pd.MultiIndex.from_product(levels, names=["score", "term"]).delete(self._unused)
         every = pd.Index(["intercept", *names], name="term")
         return every.delete(list(self._unused) or [0] * (not self._has_intercept))
+
+
+def _require_level(level: float) -> None:
+    _require("level", level, isinstance(level, Real) and 0 < level < 1, "between 0 and 1")
 
 
 def _is_real(value: object) -> bool:

@@ -139,7 +139,7 @@ def independent(gram: Array, intercept: bool) -> bool:
 
 
 def dependent(survey: Survey, among: tuple[int, ...]) -> list[int]:
-    """Those of these columns that earlier ones give to within rounding. The intercept is column 0."""
+    """Those columns that earlier ones give to within rounding. The intercept is column 0."""
     rows, frame = uncentred(survey.rows, survey.frame)
     R = triangle(far_rows.tamed(rows)[0], attrgetter("weight"))
     length = lengths(R)

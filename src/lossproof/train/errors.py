@@ -86,9 +86,9 @@ class RunawayError(SeparationError):
             f"{name} runs to {'-' if way < 0 else '+'}infinity" for name, way in self.scores.items()
         )
         return (
-            f"No optimum exists: the loss keeps falling as {' and '.join(ends)}. These data suit the "
-            "simpler model at that limit, such as one with no overdispersion, no excess zeros or no "
-            "noise."
+            f"No optimum exists: the loss keeps falling as {' and '.join(ends)}. These data suit "
+            "the simpler model at that limit, such as one with no overdispersion, no excess zeros "
+            "or no noise."
         )
 
     def __str__(self) -> str:

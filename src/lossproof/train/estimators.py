@@ -166,6 +166,11 @@ class Classifier(ClassifierMixin, LinearModel):
         self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
         return self
 
+    def _expected(self, z: Array) -> Array:
+        if not self._loss.has_probabilities:
+            raise InferenceError("This loss gives no probabilities, so there are no intervals.")
+        return self._loss.probabilities(z)[:, 1]
+
     def _as_values(self, rows: Data, factors: Array | None) -> Data:
         loss = self._loss
         assert isinstance(loss, Loss | ScoresLoss)
@@ -296,6 +301,9 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> float:
         """R²."""
         return self._measure(r2_score, X, y, sample_weight, offset)
+
+    def _expected(self, z: Array) -> Array:
+        return self._loss.predict(z)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

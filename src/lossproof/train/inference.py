@@ -3,24 +3,26 @@
 By default they are the textbook's, unless these data show that the textbook's would mislead.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg, special
 
-from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.recipe import Recipe
 from lossproof.runtime import Array
-from lossproof.train import columns
+from lossproof.train import columns, whitening
+from lossproof.train.clusters import moves
+from lossproof.train.designs import Indices
 from lossproof.train.errors import InferenceError, Remedy
-from lossproof.train.families import Likelihood, recognise, stated_log_density
+from lossproof.train.families import Likelihood
 from lossproof.train.firth import Firth
+from lossproof.train.goodness import Goodness, squared_residuals
 from lossproof.train.influence import Influence, products
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Penalty, Problem, in_each_score
-from lossproof.train.rows import Block, Data, Rows, recentre, total
-from lossproof.train.several import ScoresLoss
+from lossproof.train.rows import Block, Data, recentre
+from lossproof.train.weights import Weights, counted
 from lossproof.train.windows import windowed
 
 if TYPE_CHECKING:
@@ -34,7 +36,6 @@ UPPER_95 = 0.975  # the quantile that ends a 95% interval
 _OFF_OPTIMUM = 0.02  # standard errors, too few to change what a table says
 _ROUNDING = 1e-12  # of the largest coefficient, which an exact fit allows in place of errors
 _FLAT = 1e-6  # of the slope at the estimate: with less left, the cost has stopped falling
-_LARGEST_COUNT = 2.0**53  # every float above it is whole
 # A 95% interval covers 92.5% if it should be wider by this factor, and 98.5% if narrower by that.
 _TOO_NARROW, _TOO_WIDE = 1.1, 0.8
 _FAR_TOO_NARROW = 1.3  # and 87% by this
@@ -56,6 +57,7 @@ class Fitted(NamedTuple):
 class Errors(NamedTuple):
     kind: str
     size: Array
+    products: Callable[[], Array]  # the covariance, but for a factor on each coefficient
     freedom: Array | float = np.inf  # the degrees of Student's t
 
     @property
@@ -65,13 +67,13 @@ class Errors(NamedTuple):
 
 
 class Inference:
-    def __init__(self, fitted: Fitted, rows: Data, weights: "Weights") -> None:
+    def __init__(self, fitted: Fitted, rows: Data, weights: Weights) -> None:
         loss, self.estimate = fitted.loss.against_first(fitted.coefficients)
         stride = self.estimate.shape[1]
         held = (fitted.held, [j for j in fitted.held if not j])
         places = fitted.places or (in_each_score(each, loss.width, stride) for each in held)
         self.pinned, self.unused = map(list, places)
-        survey = columns.survey(rows.map(_weighted), 0 not in self.pinned)
+        survey = columns.survey(rows.map(counted), 0 not in self.pinned)
         self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         self.spare = weights.observations - (self.estimate.size - len(self.pinned))
         theta, uncentre = self.estimate.copy(), np.eye(stride)
@@ -85,45 +87,21 @@ class Inference:
             self.theta,
             self.pinned,
             to_coefficients,
-            weights.whole,
+            weights.whole and not weights.trials,
             fitted.class_weights,
         )
-        self.likelihood = recognise(loss.scalar) if loss.scalar else None
-        self.is_likelihood = loss.joint or self.likelihood is not None
-        self.has_dispersion = self.likelihood is not None and self.likelihood.family.shape is None
+        self.goodness = fit = Goodness(self.rows, loss, self.theta, weights, self.spare)
+        self.likelihood, self.is_likelihood = fit.likelihood, fit.is_proved
+        self.has_dispersion = fit.has_dispersion
         self.is_plain = fitted.class_weights is None and weights.whole
         self.is_model = self.is_likelihood and self.is_plain
-        # The user's word for a likelihood. With no family to test it by, errors default to robust.
-        recipe = loss.kernels.recipe
-        is_stated = recipe.density or recipe.scores[1:] or recipe.labels[1:]
-        self.density = loss if is_stated and isinstance(loss, Loss | ScoresLoss) else None
-        # Without that word, a formula of several scores is taken as one only where it is asked.
-        self.is_declared = recipe.density or (bool(is_stated) and _is_in_catalogue(recipe))
 
-    def dispersion(self) -> float:
-        """Pearson's estimate, for a family that has one, and for a row of the mean weight."""
-        if not self.likelihood or not self.has_dispersion:
-            return 1.0
-        if self.spare <= 0:
-            raise InferenceError("There are no more rows than coefficients, so no error is left.")
-        squares = self.rows.sum(partial(_pearson, self.likelihood, self.theta))[0]
-        return float(squares / self.weights.mean / self.spare)
-
-    def log_likelihood(self, dispersion: float) -> float:
-        if self.likelihood is None and self.density:
-            return float(self.rows.sum(partial(_stated, self.density, self.theta))[0])
-        if self.likelihood is None:
-            return -Problem(self.rows, self.loss, Penalty()).at(self.theta).cost
-        if self.likelihood.family.name == "normal":  # an unknown variance is the most likely
-            dispersion *= self.spare / self.weights.observations
-        f = partial(_log_density, self.likelihood, self.theta, dispersion)
-        return float(self.rows.sum(f)[0])
-
-    def table(self, asked: str | None, level: float, index: "pd.Index") -> "pd.DataFrame":
+    def table(
+        self, asked: str | None, clusters: Indices | None, level: float, index: "pd.Index"
+    ) -> "pd.DataFrame":
         import pandas as pd
 
-        dispersion = self.dispersion()
-        kind, error, freedom = self._errors(asked, dispersion)
+        kind, error, _, freedom = self._chosen(asked, clusters)
         estimate = self.estimate.ravel().copy()
         estimate[self.pinned] = error[self.pinned] = np.nan
         z, margin = estimate / error, special.stdtrit(freedom, (1 + level) / 2) * error
@@ -134,19 +112,59 @@ class Inference:
         table.attrs = {"errors": kind, "level": level, "observations": self.weights.observations}
         if np.isfinite(freedom).any():
             table.attrs["degrees_of_freedom"] = np.broadcast_to(freedom, len(z))[shown].tolist()
-        if self.is_plain and (self.is_likelihood or self.is_declared):
-            table.attrs["log_likelihood"] = self.log_likelihood(dispersion)
+        if clusters is not None:
+            table.attrs["clusters"] = int(clusters.max() + 1)
+        if self.is_plain and (self.is_likelihood or self.goodness.is_declared):
+            estimated = len(z) - len(self.pinned)
+            table.attrs |= self.goodness.figures(estimated, 0 not in self.pinned)
+            table.attrs["labels"] = self.goodness.fingerprint
         if self.is_model:
-            table.attrs["dispersion"] = dispersion
+            table.attrs["dispersion"] = self.goodness.dispersion
+            if self._is_overdispersed():
+                table.attrs["overdispersed"] = True
         return table
 
+    def covariance(
+        self, asked: str | None, clusters: Indices | None, index: "pd.Index"
+    ) -> "pd.DataFrame":
+        """With the very errors of `table` on its diagonal."""
+        import pandas as pd
+
+        kind, error, products, freedom = self._chosen(asked, clusters)
+        error[self.pinned], matrix = np.nan, products()
+        factors = error / np.sqrt(matrix.diagonal())
+        shown = np.delete(np.arange(len(error)), self.unused)
+        table = pd.DataFrame((matrix * factors * factors[:, None])[shown][:, shown], index, index)
+        table.attrs = {"errors": kind, "degrees_of_freedom": float(np.nanmin(freedom))}
+        return table
+
+    def _chosen(self, asked: str | None, clusters: Indices | None) -> Errors:
+        if clusters is None:
+            return self._errors(asked, self.goodness.dispersion)
+        if not self.loss.smooth:
+            raise InferenceError("The loss has a corner, so it has no clustered errors.")
+        root = _definite(self.influence.root())
+        moved = moves(self.influence, root, clusters)
+        normal = Errors("clustered", whitening.lengths(moved), lambda: moved.T.dot(moved))
+        self._require_optimum(root, normal.size)
+        return _student_if_wider(normal, len(moved) - 1)
+
+    def _is_overdispersed(self) -> bool:
+        """Whether counts vary so much more than their means allow that intervals would mislead."""
+        if not (self.goodness.is_of_counts and self.spare > 0):
+            return False
+        pearson = self.goodness.pearson
+        is_rare = special.chdtrc(self.spare, pearson * self.spare) < special.ndtr(-_SIGNIFICANT)
+        return bool(is_rare and pearson > _FAR_TOO_NARROW**2)
+
     def _errors(self, asked: str | None, dispersion: float) -> Errors:
-        if asked is None and self.is_declared and self.loss.width > 1 and self.is_plain:
+        if asked is None and self.goodness.is_declared and self.loss.width > 1 and self.is_plain:
             return self._observed_unless_contradicted()
         if asked == "robust" or (asked is None and not self.is_model):
             return self._robust(asked)
-        is_known = self.is_likelihood or (self.density and self.loss.smooth and asked == "observed")
-        if not is_known and self.density:
+        is_stated = self.goodness.is_stated
+        is_known = self.is_likelihood or (is_stated and self.loss.smooth and asked == "observed")
+        if not is_known and is_stated:
             raise InferenceError(
                 f"There are no {asked} standard errors for this density.", _USE_ROBUST
             )
@@ -162,12 +180,12 @@ class Inference:
         root = _definite(fit.root())
         scale = dispersion * (likelihood.factor if likelihood else 1)
         scale *= self.weights.mean if self.has_dispersion else 1
-        normal = Errors(asked or "observed", fit.unit_errors(root) * np.sqrt(scale))
+        size = fit.unit_errors(root) * np.sqrt(scale)
+        normal = Errors(asked or "observed", size, partial(fit.unit_covariance, root))
         self._require_optimum(root, normal.size)
         if asked is None and self._variance_is_contradicted(root, dispersion):
             return self._robust(asked)
-        student = normal._replace(freedom=self.spare) if self.has_dispersion else normal
-        return student if (student.width > _TOO_NARROW * normal.width).any() else normal
+        return _student_if_wider(normal, self.spare) if self.has_dispersion else normal
 
     def _observed_unless_contradicted(self) -> Errors:
         """The sandwich must be wider by enough to matter, and by more than chance makes it."""
@@ -197,14 +215,18 @@ class Inference:
         if not loss.scalar or (self.is_likelihood and (asked or classifies)):
             errors = fit.errors(_definite(root))
             self._require_optimum(_definite(root), errors)
-            return Errors("robust", errors)
+            return Errors("robust", errors, partial(fit.covariance, _definite(root)))
         sandwich = None if root is None else fit.sandwich(root)
-        plain = sandwich and Errors("robust", sandwich.plain)
+        plain = sandwich and Errors(
+            "robust", sandwich.plain, partial(fit.covariance, _definite(root))
+        )
         well_carried = sandwich and (np.delete(sandwich.freedom, self.pinned) > _AMPLE).all()
         if not (self.is_likelihood or well_carried):
             root, sandwich = _definite(windowed(fit))
         root, sandwich = _definite(root), _definite(sandwich)
-        careful = Errors("robust", sandwich.corrected, sandwich.freedom)
+        careful = Errors(
+            "robust", sandwich.corrected, partial(fit.covariance, root), sandwich.freedom
+        )
         known = np.isfinite(sandwich.freedom)
         if not known.any():
             raise InferenceError(
@@ -226,6 +248,8 @@ class Inference:
         It is a weighted mean of the squared Pearson residuals, which the model says is 1.
         """
         likelihood = self.likelihood
+        if self.weights.trials:
+            return self._is_overdispersed()
         if not likelihood or likelihood.loss.pair:  # the mean of two labels fixes their variance
             return False
         f = partial(_residual_sums, likelihood, self.theta, dispersion, self.influence.spread(root))
@@ -257,32 +281,9 @@ class Inference:
             )
 
 
-class Weights(NamedTuple):
-    """The sample weights. If all are whole they repeat rows, and otherwise they only weigh them."""
-
-    given: bool
-    whole: bool
-    observations: float
-    mean: float  # of an observation
-
-    @classmethod
-    def of(cls, rows: Data) -> "Weights":
-        given, broken, count, weight = total(rows.labels.each(_weight_sums))
-        observations = float(count if broken else weight)
-        return cls(bool(given), not broken, observations, weight / observations)
-
-
-def _weighted(rows: Rows) -> Rows:
-    """Without the rows of no weight, whose values may be anything. No chunk is left empty."""
-    if rows.weight is None or rows.weight.all() or not rows.weight.any():
-        return rows
-    return rows.take(np.flatnonzero(rows.weight))
-
-
-def _weight_sums(rows: Rows) -> tuple[float, float, float, float]:
-    w = np.ones(len(rows.y)) if rows.weight is None else rows.weight
-    broken = (w != w.round()) | (w > _LARGEST_COUNT)
-    return (w > 1).sum(), broken.sum(), (w > 0).sum(), w.sum()
+def _student_if_wider(normal: Errors, freedom: float) -> Errors:
+    student = normal._replace(freedom=freedom)
+    return student if (student.width > _TOO_NARROW * normal.width).any() else normal
 
 
 def _definite(found: T | None) -> T:
@@ -295,44 +296,16 @@ def _definite(found: T | None) -> T:
     return found
 
 
-def _pearson(likelihood: Likelihood, theta: Array, block: Block) -> tuple[float]:
-    return (block.weighted(_squared_residuals(likelihood, theta, block)).sum(),)
-
-
-def _squared_residuals(likelihood: Likelihood, theta: Array, block: Block) -> Array:
-    """(y − mean)² over the variance, less its dispersion. The slope holds y − mean accurately."""
-    z, loss = block.scores(theta), likelihood.loss
-    g = loss.slope(z, loss.targets(block.y))
-    return np.where(g, g * g / (likelihood.information(z) * likelihood.factor), 0)
-
-
 def _residual_sums(
     likelihood: Likelihood, theta: Array, dispersion: float, spread: Array, block: Block
 ) -> tuple[Array, Array]:
     """For each coefficient Σw, Σw² and Σwu, where w is a row's part of its variance; Σu and Σu²."""
-    u = _squared_residuals(likelihood, theta, block) / dispersion
+    u = squared_residuals(likelihood, theta, block) / dispersion
     copies = block.weights()
     information = _information(likelihood, theta, block)
     parts = (np.square(a) * information for a in products(block.design, spread))
     sums = [np.array([w, w * w, w * u]).dot(copies).T for w in parts]
     return np.concatenate(sums), np.array([u, u * u]).dot(copies)
-
-
-def _log_density(
-    likelihood: Likelihood, theta: Array, dispersion: float, block: Block
-) -> tuple[float]:
-    z, y = block.scores(theta), likelihood.loss.targets(block.y)
-    return (block.weighted(likelihood.log_density(z, y, dispersion)).sum(),)
-
-
-def _stated(loss: Loss | ScoresLoss, theta: Array, block: Block) -> tuple[float]:
-    y = loss.scalar.targets(block.y) if loss.scalar else block.y
-    return (block.weighted(stated_log_density(loss, *loss.at("value", theta, block), y)).sum(),)
-
-
-def _is_in_catalogue(recipe: Recipe) -> bool:
-    """Its losses of several scores or labels are likelihoods, with their constants."""
-    return recipe.name in CATALOGUE and recipe.let == CATALOGUE[recipe.name].recipe("").let
 
 
 def _information(likelihood: Likelihood, theta: Array, block: Block) -> Array:

@@ -87,6 +87,26 @@ class Influence:
         each = ones if self.class_weights is None else self.class_weights[block.y]
         return (weight / each, each) if self.counts else (ones * (weight > 0), weight)
 
+    def slopes(self, block: Block) -> Array:
+        """Each row's, in each of θ's vectors."""
+        return self.loss.basis.dot(np.atleast_2d(self.loss.derivatives(self.theta, block)[0]))
+
+    def unit_covariance(self, root: Array) -> Array:
+        """H⁻¹ in the coefficients, scaled to a unit diagonal."""
+        factor = root.dot(self.to_coefficients.T) / self.unit_errors(root)
+        return factor.T.dot(factor)
+
+    def covariance(self, root: Array) -> Array:
+        """HC0, in units of `unit_errors`."""
+        return self.rows.sum(partial(self._products, self.spread(root)), np.float64)[0]
+
+    def _products(self, spread: Array, block: Block) -> tuple[Array]:
+        copies, each = self.observations(block)
+        g = self.slopes(block) * each * np.sqrt(copies)
+        by_score = map(block.design.scores, np.hsplit(spread, len(g)))
+        moves = np.sum(list(map(np.multiply, by_score, g)), axis=0)
+        return (moves.dot(moves.T),)
+
     def errors(self, root: Array) -> Array:
         """HC0. As a sum of squares, a small variance survives beside a vast one."""
         (variances,) = self.rows.sum(partial(self._moments, 2, self.spread(root)), np.float64)
@@ -100,7 +120,7 @@ class Influence:
 
     def _moments(self, power: int, spread: Array, block: Block) -> tuple[Array]:
         copies, each = self.observations(block)
-        g = self.loss.basis.dot(np.atleast_2d(self.loss.derivatives(self.theta, block)[0])) * each
+        g = self.slopes(block) * each
         by_score = (products(block.design, part) for part in np.hsplit(spread, len(g)))
         moves = (sum(map(np.multiply, parts, g)) for parts in zip(*by_score, strict=True))
         return (np.concatenate([(move**power).dot(copies) for move in moves]),)

@@ -131,7 +131,7 @@ def assemble(X: Matrix, y: Values, weight: Values, offset: Values) -> Rows:
     require_unmasked(y, "y")
     kind = getattr(y, "dtype", None)
     plain = isinstance(kind, np.dtype) and kind.kind != "c" and np.asarray(y).ndim == 1
-    is_table = not plain and np.ndim(y) == 2 and np.shape(y)[1] > 1  # of several labels
+    is_table = not plain and np.asarray(y).shape[1:] > (1,)  # of several labels
     labels = np.asarray(y) if plain or is_table else column_or_1d(y, warn=True)
     weight, offset = vector(weight, n, "sample_weight"), vector(offset, n, "offset", tables=True)
     if len(labels) != n:

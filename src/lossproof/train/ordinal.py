@@ -16,7 +16,11 @@ from lossproof.train.rows import Data, Rows
 def declared_order(y: inputs.Values) -> NDArray | None:
     """That of an ordered categorical."""
     kind = getattr(y, "dtype", None)
-    return np.asarray(kind.categories) if kind is not None and getattr(kind, "ordered", 0) else None
+    return (
+        np.asarray(kind.categories)
+        if kind is not None and getattr(kind, "ordered", False)
+        else None
+    )
 
 
 def classes_of(rows: Data, values: tuple[float, ...], order: NDArray | None) -> NDArray:

@@ -42,7 +42,7 @@ def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Seque
     ):
         return  # a minimum after all, or a direction that never mattered
     moving = np.flatnonzero(size > _MINOR * size.max())
-    running = {names[k]: int(np.sign(least[k] + greatest[k])) for k in moving}
+    running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
     in_all_rows = (least * greatest > _MINOR * size**2)[moving].all()
     used = np.flatnonzero(way.reshape(-1, problem.stride)[:, 1:].any(axis=0))
     raise RunawayError(() if in_all_rows else used.tolist(), None, running)

@@ -53,7 +53,8 @@ def _chosen(given: str | Iterable[str | int], count: int, names: list[str]) -> M
         else:
             known = f"one of {names}, " if names else "X has no names, so give "
             raise LossproofError(
-                f"{column!r} in columns is no column of X: {known}a position below {count}, or 'all'."
+                f"{column!r} in columns is no column of X: {known}"
+                f"a position below {count}, or 'all'."
             )
     return used
 
@@ -72,7 +73,7 @@ def fit_scores(
         if (shift := constants.idle_shift(loss, start, sample)) is not None:
             start, free[0, 0] = start - start[0] * shift, False
         start[0] *= free[0, 0]
-        loss = ScoresLoss(loss.kernels, loss.parameters, tuple(used.any(axis=1).tolist()), idle)
+        loss = ScoresLoss(loss.kernels, loss.parameters, tuple(map(any, used)), idle)
     elif loss.has_further_labels and settings.intercept:
         limits = np.array(loss.low), np.array(loss.high)
         start = constants.best(partial(_of_one, loss), constants.Sample.of(rows, 1), limits)

@@ -83,8 +83,7 @@ def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Soluti
     tiny = n * (p * loss.width) ** 2 < _UNTHREADED
     with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
         wide = p > max(_WIDE_RATIO * n, _WIDE_COLUMNS) and n <= stages.MAX_DENSE
-        ridge = l2 and not l1 and settings.solver == "auto" and not any(settings.unused or ())
-        ridge = ridge and (loss.joint or loss.scalar)
+        ridge = l2 and not l1 and settings.solver == "auto" and settings.unused is None
         if wide and ridge and isinstance(rows, Rows) and not rows.is_sparse:
             return _fit_in_row_space(rows, loss, census, settings)
         return _Trainer(rows, loss, census, settings).solve()

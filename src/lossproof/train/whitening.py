@@ -98,7 +98,7 @@ def _root_of_curvature(problem: Problem, theta: Array, block: Block) -> Array:
 
 
 def whitened_sum(rows: Data, basis: Array, f: Callable[[Block], tuple]) -> tuple:
-    """`rows.sum(f)`, with gradients and Gram matrices in the φ of `_whitener`. `f` still takes θ."""
+    """`rows.sum(f)`, with gradients and Gram matrices in φ, where θ is basis φ. `f` takes θ."""
     return rows.sum(partial(_whitened, basis, f), np.float64)
 
 
