@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import TYPE_CHECKING, TypeVar
 
 import dask
@@ -45,6 +45,11 @@ class Chunks:
     @property
     def labels(self) -> "Chunks":
         return replace(self, pairing=self.label_pairing, reads_x=False)
+
+    @property
+    def bare(self) -> "Chunks":
+        rows = self.labels.map(attrgetter("bare"))
+        return replace(rows, shape=(self.shape[0], 1), is_sparse=False, entries_per_row=1)
 
     def sum(self, f: Callable[[Block], tuple], dtype: type | None = None) -> tuple:
         def tree(chunks: list[tuple]) -> list[Delayed]:

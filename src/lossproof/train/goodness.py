@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from lossproof.formula.catalogue import CATALOGUE
+from lossproof.program.formats import halfway
 from lossproof.runtime import Array
 from lossproof.train import stages
 from lossproof.train.bound import label_columns
@@ -15,13 +16,12 @@ from lossproof.train.errors import InferenceError
 from lossproof.train.families import Likelihood, recognise, stated_log_density
 from lossproof.train.losses import AnyLoss, Loss
 from lossproof.train.problem import Penalty, Problem
-from lossproof.train.rows import Block, Data, Frame, Rows
+from lossproof.train.rows import Block, Data
 from lossproof.train.several import ScoresLoss
 from lossproof.train.weights import Weights
 
 _NULL_TOL, _NULL_STEPS = 1e-12, 100  # of the fit with an intercept alone
 _HALVINGS = 64  # of the floats between two scores, which leaves neighbours
-_SIGN_BITS = np.int64(2**63 - 1)
 
 
 class Goodness:
@@ -118,7 +118,7 @@ class Goodness:
     def _gain(self, has_intercept: bool) -> float | None:
         """In deviance, over a fit with the offsets and any intercept alone."""
         pinned = [j for j in range(2 * self.loss.width) if j % 2 or not has_intercept]
-        null = Problem(self.rows.labels.map(_without_columns), self.loss, Penalty(), pinned)
+        null = Problem(self.rows.bare, self.loss, Penalty(), pinned)
         theta = np.zeros(null.size)
         theta[::2] = self.theta.reshape(self.loss.width, -1)[:, 0]
         with suppress(NotFinite):
@@ -168,26 +168,15 @@ def _deviance(likelihood: Likelihood, theta: Array, block: Block) -> tuple[float
 
 def _searched(loss: Loss, theta: Array, block: Block) -> tuple[float]:
     """The deviance of a convex loss. Each row's best score is found by bisection over floats."""
-
-    def swapped(bits: Array) -> Array:
-        """Between a float's bits and its rank among floats."""
-        return np.where(bits < 0, bits ^ _SIGN_BITS, bits)
-
     z, y = loss.along(theta, block)
-    low, high = (swapped(np.full(len(z), end).view(np.int64)) for end in (loss.low, loss.high))
+    low, high = np.full(len(z), loss.low), np.full(len(z), loss.high)
     for _ in range(_HALVINGS):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        falls = loss.slope(swapped(middle).view(float), y) < 0
+        falls = loss.slope(middle := halfway(low, high), y) < 0
         low, high = np.where(falls, middle, low), np.where(falls, high, middle)
-    least = np.fmin(*(loss.value(swapped(end).view(float), y) for end in (low, high)))
+    least = np.fmin(loss.value(low, y), loss.value(high, y))
     return (2 * block.weighted(loss.value(z, y) - least).sum(),)
 
 
 def _moments(block: Block) -> tuple[Array]:
     y, weights = label_columns(block.y)[0].astype(float), block.weights()
     return (np.array([weights.sum(), weights.dot(np.abs(y)), weights.dot(y * y)]),)
-
-
-def _without_columns(rows: Rows) -> Rows:
-    X = np.broadcast_to(0.0, (len(rows.y), 1))
-    return Rows(X, rows.y, rows.weight, rows.offset, Frame(np.zeros(1)))

@@ -112,6 +112,10 @@ class Data(Protocol):
     def labels(self) -> "Data":
         """The same rows, for a pass that need not read X."""
 
+    @property
+    def bare(self) -> "Data":
+        """The same rows with one column of zeros for X, ready for a fit of intercepts alone."""
+
     def sum(self, f: Callable[[Block], tuple], dtype: type | None = None) -> tuple:
         """The sum of `f` over the blocks, item by item. Lists are joined.
 
@@ -142,13 +146,18 @@ class Rows:
         self.entries_per_row: float = self.X.size / max(self.shape[0], 1)
         self._blocks: dict[int, list[Block]] = {}
         self._whole: Block | None = None
-        if self.frame and not self.is_sparse and self.X.size <= SMALL:
+        if self.frame and not self.is_sparse and 0 < self.X.size <= SMALL:
             design = Packed(self.X, self.frame.centre)
             self._whole = Block(design, self.y, self.weight, self.offset)
 
     @property
     def labels(self) -> "Rows":
         return self
+
+    @property
+    def bare(self) -> "Rows":
+        X = np.broadcast_to(0.0, (len(self.y), 1))
+        return Rows(X, self.y, self.weight, self.offset, Frame(np.zeros(1)))
 
     def sum(
         self, f: Callable[[Block], tuple], dtype: type | None = None, threaded: bool = True

@@ -37,12 +37,10 @@ class Weights(NamedTuple):
 def _sums(is_share: bool, rows: Rows) -> tuple[float, ...]:
     w = np.ones(len(rows.y)) if rows.weight is None else rows.weight
     broken = (w != w.round()) | (w > _LARGEST_COUNT)
-    between = uncounted = 0
-    if is_share:
-        successes = w * rows.y
-        between = np.count_nonzero((successes.round() > 0) & (successes.round() < w))
-        uncounted = np.count_nonzero(np.abs(successes - successes.round()) > _ROUNDED)
-    return (w > 1).sum(), broken.sum(), (w > 0).sum(), w.sum(), between, uncounted
+    successes = w * rows.y if is_share else w[:0]
+    between = (successes.round() > 0) & (successes.round() < w[: len(successes)])
+    uncounted = np.abs(successes - successes.round()) > _ROUNDED
+    return (w > 1).sum(), broken.sum(), (w > 0).sum(), w.sum(), between.sum(), uncounted.sum()
 
 
 def counted(rows: Rows) -> Rows:
