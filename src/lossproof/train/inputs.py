@@ -245,7 +245,7 @@ def require_labels(names: tuple[str, ...], rows: Rows) -> Rows:
 def in_label_order(names: tuple[str, ...], y: Values) -> Values:
     """A frame whose columns bear the labels' names is read by those."""
     columns = list(getattr(y, "columns", ()))
-    if len(columns) != len(names) or not any(c in names for c in columns):
+    if not names[1:] or len(columns) != len(names):
         return y
     if {*columns} == {*names}:
         return y[list(names)]  # type: ignore[index, call-overload]
