@@ -1,5 +1,6 @@
 """The number formats that programs compute in."""
 
+import functools
 import math
 import struct
 from collections.abc import Callable
@@ -80,4 +81,8 @@ class ByFormat(float):
         return made
 
     def __neg__(self) -> "ByFormat":
+        return self._opposite
+
+    @functools.cached_property  # wide arithmetic asks for it at every step
+    def _opposite(self) -> "ByFormat":
         return ByFormat(lambda format: -self.rule(format))

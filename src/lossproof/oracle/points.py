@@ -1,6 +1,7 @@
 """Points that probe a formula: every binade, the overflow thresholds, joins and roots."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -258,8 +259,23 @@ def _lines_of(part: sp.Basic, z: sp.Symbol) -> Iterator[Line]:
     elif isinstance(part, sp.Max | sp.Min):
         gaps = [a - b for a, b in zip(part.args, part.args[1:], strict=False)]
     else:
-        gaps = [part] if part.is_Add or part.is_Mul else []
+        gaps = [part, *_exponents(part)] if part.is_Add or part.is_Mul else []
     for gap in (gap for gap in gaps if gap.has(z)):
         for line in {gap.replace(sp.Abs, lambda x, side=side: side * x) for side in (1, -1)}:
             if line.is_polynomial(z) and not (slope := line.diff(z)).has(z) and slope != 0:
                 yield -line.xreplace({z: sp.S.Zero}) / slope, slope
+
+
+def _exponents(part: sp.Basic) -> Iterator[sp.Expr]:
+    """What is 0 where the exponentials of a product cancel, or those of two terms are equal."""
+
+    def of(term: sp.Expr) -> list[sp.Expr]:
+        powers = (factor.as_base_exp() for factor in sp.Mul.make_args(term))
+        return [exponent * sp.log(base) for base, exponent in powers if not exponent.is_number]
+
+    if part.is_Mul and len(found := of(part)) > 1:
+        yield sp.Add(*found)
+    for first, second in itertools.pairwise(
+        filter(None, map(of, part.args)) if part.is_Add else ()
+    ):
+        yield sp.Add(*first) - sp.Add(*second)

@@ -1,6 +1,5 @@
 """All that a back end needs to know of a formula's kernels."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -57,5 +56,4 @@ def places(result: Result) -> list[tuple[int, ...]]:
 def described(name: str, limits: Reach) -> str:
     low, high, least = limits
     ends = f"|{name}| <= {high:g}" if low == -high else f"{low:g} <= {name} <= {high:g}"
-    small = f"{name} = 0 or |{name}| >= {least:g}"
-    return small if low == -high == -math.inf else f"{ends}, and {small}" if least else ends
+    return f"{ends}, and {name} = 0 or |{name}| >= {least:g}" if least else ends

@@ -13,14 +13,14 @@ from lossproof.program.graph import Node
 from lossproof.program.tree import Switch, Tree
 
 _PAIRS = 24  # for each switch
-_STEPS = 52  # of bisection over all floats, which ends some thousand floats from the border
+_PARTS, _STEPS = 16, 13  # of the search over all floats: it ends some thousand from the border
 _SIZE_BITS = np.int64(2**63 - 1)
 
 Ranks = NDArray[np.int64]  # floats by their place in order: a row a symbol, a column a point
 
 
 def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> list[Point]:
-    """Found by bisection between `points`."""
+    """Found on the way between two of `points`."""
     names = [s.name for s in formula.domains]
     ranks = _reorder(np.array([[p[name] for p in points] for name in names]).view(np.int64))
     free = np.array([[not domain.is_discrete] for domain in formula.domains.values()])
@@ -30,6 +30,16 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
         columns = dict(zip(names, _reorder(at).view(float), strict=True))
         return np.broadcast_to(Evaluator(columns, Wide, formula.format)(condition), at.shape[1])
+
+    def close_in(condition: Node, inside: Ranks, outside: Ranks) -> tuple[Ranks, Ranks]:
+        pairs = np.arange(inside.shape[1])
+        for _ in range(_STEPS):
+            stride = outside // _PARTS - inside // _PARTS
+            marks = np.dstack([*(inside + k * stride for k in range(_PARTS)), outside])
+            within = holds(condition, marks.reshape(len(names), -1)).reshape(len(pairs), -1)
+            first = np.argmin(within, axis=1)
+            inside, outside = marks[:, pairs, first - 1], marks[:, pairs, first]
+        return inside, outside
 
     def visit(tree: Tree, at: Ranks, path: tuple) -> Iterator[Ranks]:
         if not isinstance(tree, Switch):
@@ -42,15 +52,8 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
             moved = free & (is_score | (np.arange(count) % 2 == 1))
             outside = np.where(moved, outside, inside)  # in the scores alone, or in every symbol
             crossing = np.flatnonzero(~holds(tree.condition, outside))[:_PAIRS]
-            inside, outside = inside[:, crossing], outside[:, crossing]
-            for _ in range(_STEPS if len(crossing) else 0):
-                middle = (inside >> 1) + (outside >> 1) + (inside & outside & 1)
-                within = holds(tree.condition, middle)
-                inside, outside = (
-                    np.where(within, middle, inside),
-                    np.where(within, outside, middle),
-                )
-            yield from (inside, outside)
+            if len(crossing):
+                yield from close_in(tree.condition, inside[:, crossing], outside[:, crossing])
         yield from visit(tree.then, at[:, side], (*path, tree.condition, True))
         yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
 

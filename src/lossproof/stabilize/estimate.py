@@ -12,29 +12,18 @@ from lossproof import effort
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import FLOAT64, Array, Format, Mask
 from lossproof.program.graph import Node, walk
-from lossproof.program.primitives import _polynomial
+from lossproof.stabilize.conditioning import HOPELESS, SAME, Step, step
 
 _NODE_COST, _ROWS_A_STEP = 200, 8  # in steps of effort: a node's values and their errors
+_VISIT_COST = 50  # and following its error to the root
 _SPREAD = 2.0  # the worst of many roundings is about this many times the root of their squares
-_LIBRARY = 1.5  # the error of exp, log and the like, in units
-_CONSTANT = 0.7  # the error of a rounded constant, in units: a little over the mean
-_REPEATED = 1.7  # a factor's second use errs the same way, so counts about sqrt(3) times
-_SERIES = 1.2  # Horner's rule errs by about this times the sum of its terms' sizes
-_HOPELESS = 1e150  # errors stop here, so that their squares stay finite
 # An error seen beyond this many times the estimate, plus the slack, is no rounding: the form is
 # wrong there. Anything less is taken as luck, and left out of the score.
 _UNLUCKY, _SLACK = 1.5, 0.3
 _FEW_BITS = 3  # a result with no more that are right is noise
 _NOISY_SHARE = 0.03  # of the points: a few always lie on a sum's root
-_NEARLY, _FAR_BELOW = 2.0**-5, 2.0**-13  # of the size from which whole numbers are rounded
 _NEAR_ONE = 1e-3  # a base this close to 1 needs a huge exponent to underflow
-_NEAR_POLE = 0.1  # of the way to log1p's pole: an error that reaches so far is not linear
-
-
-def _exponents_cancel(a: Wide, b: Wide, result: Wide, format: Format) -> Mask:
-    """A huge exponent is rounded, so a quotient of two such numbers is right only by luck."""
-    smaller, rounded = np.minimum(abs(a.e), abs(b.e)), 2.0**format.digits
-    return (smaller > _NEARLY * rounded) & (abs(result.e) < _FAR_BELOW * rounded)
+_LOSSY = 6  # units of error in an exponential, from which a correction is worth its cost
 
 
 class Judge:
@@ -43,6 +32,7 @@ class Judge:
         self.wide = Evaluator(columns, Wide, format)
         self.plain = Evaluator(columns, np.asarray, format)
         self._noise = 2.0 ** (format.digits - _FEW_BITS)
+        self._steps: dict[Node, Step] = {}
         self._errors: dict[Node, Array] = {}
 
     def floats(self, x: Node) -> Array:
@@ -53,8 +43,7 @@ class Judge:
         """The expected worst error at each point, as a share of what is allowed there."""
         got = self.floats(form)
         with np.errstate(all="ignore"):
-            self._estimate(form)
-            expected = _SPREAD * self.format.unit * self._errors[form] * (abs(got) / tolerance)
+            expected = _SPREAD * self.format.unit * self.rounding(form) * (abs(got) / tolerance)
             same = (got == truth) | (
                 got == np.clip(truth, -self.format.largest, self.format.largest)
             )
@@ -84,16 +73,45 @@ class Judge:
 
     def is_noisy(self, feature: Node, rows: Mask) -> bool:
         """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""
-        with np.errstate(all="ignore"):
-            self._estimate(feature)
-            sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
-            return any(np.mean(rows & (self._error(x) > self._noise)) > _NOISY_SHARE for x in sums)
+        sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
+        return any(np.mean(rows & self._is_noise(x)) > _NOISY_SHARE for x in sums)
 
-    def rounding(self, x: Node) -> Array:
-        """The estimated relative error of `x`, in units."""
-        with np.errstate(all="ignore"):
-            self._estimate(x)
-        return self._errors[x]
+    def _is_noise(self, x: Node) -> Mask:
+        is_rounded = sum(map(self.rounding, x.args)) > 0
+        return (self.rounding(x) > self._noise) | ((self.wide(x).m == 0) & is_rounded)
+
+    @np.errstate(all="ignore")
+    def rounding(self, root: Node) -> Array:
+        """The estimated relative error of `root`, in units.
+
+        Each step's rounding counts by how far it moves the root, along all paths together.
+        """
+        if root not in self._errors:
+            self.wide(root)
+            gains: dict[Node, Array | float] = {root: 1.0}
+            total = np.zeros(self.count)
+            for x in reversed(list(walk([root]))):
+                if x in gains and x.op != "var":
+                    own, conditions = self._steps.get(x) or self._step(x)
+                    gain = gains.pop(x)
+                    total += np.square(gain * own)
+                    for arg, k in conditions:
+                        part = gain if k is SAME else gain * k
+                        gains[arg] = gains[arg] + part if arg in gains else part
+                    effort.spend(_VISIT_COST)
+            self._errors[root] = np.fmin(np.sqrt(total), HOPELESS)
+        return self._errors[root]
+
+    def _step(self, x: Node) -> Step:
+        effort.spend(_NODE_COST + self.count // _ROWS_A_STEP)
+        values = self.wide.values
+        found = step(x, values[x], [values[arg] for arg in x.args], self.format, self.rounding)
+        return self._steps.setdefault(x, found)
+
+    def lossy_exponentials(self, form: Node, row: int) -> list[Node]:
+        """Those that a correction would make much more accurate at `row`."""
+        found = (x for x in walk([form]) if x.op in ("exp", "power") and x.rowwise)
+        return [x for x in found if self.rounding(x)[row] > _LOSSY]
 
     def _rests_on_luck(self, form: Node) -> Mask:
         """Where a huge power of a number near 1 underflows only by how that number was rounded."""
@@ -102,78 +120,6 @@ class Judge:
             if x.op == "power":
                 base, exponent = (np.asarray(self.wide.values[arg]) for arg in x.args)
                 found |= (abs(base - 1) < _NEAR_ONE) & (
-                    abs(exponent) * self._errors[x.args[0]] > self._noise
+                    abs(exponent) * self.rounding(x.args[0]) > self._noise
                 )
         return found
-
-    def _estimate(self, root: Node) -> None:
-        self.wide(root)
-        for x in walk([root], stop=self._errors.__contains__):
-            effort.spend(_NODE_COST + self.count // _ROWS_A_STEP)
-            is_exact = x.op == "less" or self.wide.values[x].m == 0
-            self._errors[x] = np.where(is_exact, 0.0, self._error(x))
-
-    def _error(self, x: Node) -> Array | float:
-        """The relative error of `x`, in units, from those of its arguments."""
-        value, args = self.wide.values[x], [self.wide.values[arg] for arg in x.args]
-        errors = [self._errors[arg] for arg in x.args]
-
-        def size(number: Wide | Array) -> Array:
-            return np.minimum(abs(np.asarray(number)), _HOPELESS)
-
-        def combined(*parts: Array | float) -> Array:
-            return np.minimum(np.sqrt(sum(part * part for part in parts)), _HOPELESS)
-
-        match x.op:
-            case "var" | "less":
-                return 0.0
-            case "where":
-                return np.where(args[0], *errors[1:])
-            case "const":
-                return 0.0 if x.data.is_Rational and x.data.q & (x.data.q - 1) == 0 else _CONSTANT
-            case "neg" | "abs":
-                return errors[0]
-            case "add" | "sub":
-                return combined(
-                    1.0, *(e * size(a / value) for a, e in zip(args, errors, strict=True))
-                )
-            case "mul" | "div":
-                repeated = x.args[1] is x.args[0] or x.args[1] in x.args[0].args[1:]
-                exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
-                own = np.where(
-                    _exponents_cancel(args[0], args[1], value, self.format),
-                    _HOPELESS,
-                    float(not exact),
-                )
-                return combined(own, errors[0], errors[1] * (_REPEATED if repeated else 1))
-            case "sqrt":
-                return combined(1.0, errors[0] / 2)
-            case "power":
-                return combined(
-                    _LIBRARY, errors[0] * size(args[1]), errors[1] * size(np.log(value))
-                )
-            case "series":
-                at = np.asarray(args[0])
-                spread = _polynomial(abs(at), np.abs(x.data.coefficients)) / size(value)
-                slope = _polynomial(at, np.polyder(x.data.coefficients)) * at / size(value)
-                return np.where(
-                    abs(at) <= x.data.radius, combined(_SERIES * spread, errors[0] * slope), np.inf
-                )
-            case "exp":
-                condition = size(args[0])
-            case "expm1":
-                condition = size(args[0] * np.exp(args[0]) / value)
-            case "log":
-                condition = 1 / size(value)
-            case "log1p":
-                reach = (
-                    errors[0] * self.format.unit * np.asarray(-args[0] / (args[0] + 1.0))
-                )  # towards -1
-                condition = np.where(
-                    reach > _NEAR_POLE, np.inf, size(args[0] / (args[0] + 1.0) / value)
-                )
-            case "tanh":
-                condition = np.minimum(1, size(args[0] * np.exp(abs(args[0]) * -2.0) * 4.0 / value))
-            case _:
-                condition = size(args[0] / (args[0] * args[0] + 1.0) / value)
-        return combined(_LIBRARY, errors[0] * np.fmin(condition, _HOPELESS))

@@ -37,7 +37,7 @@ class _Ladder:
     def limited(self, reach: Reach, rung: float) -> Reach:
         low, high, least = reach
         if self.is_least:
-            return low, high, max(least, 10.0 ** -round(math.log10(rung)))
+            least, rung = max(least, 10.0 ** -round(math.log10(rung))), self.rungs[0]
         return max(low, -rung), min(high, rung), least
 
 

@@ -17,6 +17,7 @@ from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
+from lossproof.stabilize.compensating import compensated, is_compensated
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, conditions_on, penalty
 from lossproof.stabilize.sample import Sample
@@ -33,7 +34,15 @@ _URGENCIES = [1.0, NEAR_MISS, 3, 1e3]  # scores; from the third on, a miss is gr
 _KEPT_FOR_GRAVE = 3  # lesser misses get one part in this many of the effort
 _NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one operation's price
 _LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations: past them, code is neither fast nor readable
+_CORRECTABLE = 400  # a score: rounding an exponent in the thousands costs no more
+_PLAIN_OFFERS = 5  # those without repairs, which take a tenth of the time and come first
+_CORRECTED = 2  # forms of one result, at one point
+_PLAIN = 8  # binades on either side of 1/8, within which inputs are everyday ones
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
+
+
+def _is_corrected(form: Node) -> bool:
+    return any(map(is_compensated, graph.walk([form])))
 
 
 def _is_manageable(form: Node) -> bool:
@@ -101,6 +110,7 @@ class FormSearch:
         inputs = np.array(list(columns.values()))
         has_zero = (inputs == 0).any(axis=0)
         self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * has_zero
+        self.is_plain = ((inputs == 0) | (abs(np.frexp(inputs)[1] + 2) <= _PLAIN)).all(axis=0)
         self.scores = {k: {x: self._score(k, x) for x in self.forms[k]} for k in waiting}
         if not self.features:
             self._start()
@@ -187,8 +197,7 @@ class FormSearch:
         for k, form in enumerate(offer.forms):
             form = form and shortened(form, self.format)
             if form and form not in self.forms[k] and _is_manageable(form):
-                form = snapped(form, self.roots) if self.roots.count else form
-                self.forms[k][form], self.scores[k][form] = None, self._score(k, form)
+                self._add(k, snapped(form, self.roots) if self.roots.count else form)
         self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
 
     def _best_scores(self) -> Array:
@@ -216,10 +225,26 @@ class FormSearch:
         if sample.survey(np.arange(len(need)) == row)[row]:
             return True
         self.guides += 1
-        for offer in self._offers(row, budget, anyway):
+        for count, offer in enumerate(self._offers(row, budget, anyway), 1):
             self._accept(offer)
+            if count % _PLAIN_OFFERS == 0:
+                self._compensate(row)
         self.in_vain += not sample.is_usual[row] and self._best_scores()[row] > NEAR_MISS
         return True
+
+    def _compensate(self, row: int) -> None:
+        """Where rewriting has left a result unserved, correct its most general forms."""
+        for k, scores in self.scores.items():
+            if any(score[row] <= 1 for score in scores.values()):
+                continue
+            close = (x for x in scores if scores[x][row] < _CORRECTABLE and not _is_corrected(x))
+            for form in sorted(close, key=lambda x: np.sum(scores[x] > _CORRECTABLE))[:_CORRECTED]:
+                lossy = self.judge.lossy_exponentials(form, row)
+                self._add(k, compensated(form, lossy, self.format))
+
+    def _add(self, k: int, form: Node) -> None:
+        if form not in self.forms[k]:
+            self.forms[k][form], self.scores[k][form] = None, self._score(k, form)
 
     def _grow(self, k: int) -> Array:
         """Choose a tree. Gives by how much each point is served worse than by its best form."""
@@ -227,10 +252,10 @@ class FormSearch:
         table = np.array(list(scores.values()))
         is_hopeless = self.sample.survey(table.min(axis=0) > NEAR_MISS)
         penalties = penalty(np.where(is_hopeless, 0, table)).T
-        if self.one_variable:  # prefer forms that never need wide numbers
-            tolerance = self.sample.tolerances[self.orders[k]]
-            wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
-            penalties += _NEEDS_WIDE * wide.T
+        # Prefer forms that need no wide numbers: ever with one variable, or else for plain inputs.
+        tolerance = self.sample.tolerances[self.orders[k]]
+        wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
+        penalties += _NEEDS_WIDE * (wide & (self.one_variable | self.is_plain)).T
         shared: list[Node] = []
         for earlier in sorted(i for i in self.chosen if i < k):
             shared.append(merge(self.chosen[earlier], shared))

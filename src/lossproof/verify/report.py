@@ -131,7 +131,7 @@ class Report:
         about: Json = {"error": self.refusal} if self.refusal else {"notes": list(self._notes())}
         if self.ranges:
             about["ranges"] = {
-                name: {"low": finite(low), "high": finite(high), "least_size": least}
+                name: {"low": low, "high": high, "least_size": least}
                 for name, (low, high, least) in self.ranges.items()
             }
         return {"ok": self.ok, "kernels": kernels, **about}
