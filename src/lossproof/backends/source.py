@@ -9,10 +9,13 @@ import textwrap
 import zlib
 from collections.abc import Iterable
 from types import ModuleType
+from typing import TypeVar
 
 import jinja2
 
 WIDTH = 100
+
+Module = TypeVar("Module", bound=ModuleType)
 
 
 def literal(value: object) -> str:
@@ -87,9 +90,9 @@ def _definitions(module: ModuleType) -> dict[str, ast.stmt]:
     return found
 
 
-def load_source(name: str, source: str) -> ModuleType:
+def load_source(name: str, source: str, kind: type[Module] = ModuleType) -> Module:  # type: ignore[assignment]
     """Run source that a back end has just written."""
-    module = ModuleType(name)
+    module = kind(name)
     filename = f"<lossproof {name} {zlib.crc32(source.encode()):08x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), vars(module))

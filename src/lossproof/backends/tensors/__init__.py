@@ -1,0 +1,1 @@
+"""What the modules for PyTorch and JAX have in common."""

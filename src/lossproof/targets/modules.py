@@ -1,0 +1,143 @@
+"""From a formula to a target's stand-alone module, verified in each number format."""
+
+import copyreg
+import dataclasses
+import functools
+import importlib
+import sys
+import zlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Literal, Self, get_args
+
+from lossproof import cache
+from lossproof.backends.jax.spellings import JAX
+from lossproof.backends.source import load_source
+from lossproof.backends.tensors.framework import Framework
+from lossproof.backends.tensors.module import module_source
+from lossproof.backends.torch.spellings import TORCH
+from lossproof.calculus.density import expanded
+from lossproof.compiling import Compiled, Progress, compile_formula
+from lossproof.errors import AccuracyError, LossproofError
+from lossproof.formats import FLOAT32
+from lossproof.formula.reading import Formula, follow
+from lossproof.formula.recipe import Recipe
+from lossproof.guard import exact_work
+from lossproof.program.lowering import lowered
+from lossproof.prove.facts.prediction import prediction
+from lossproof.verify.report import Report, Status
+from lossproof.verify.running import measured
+
+Target = Literal["numpy", "torch", "jax"]
+FRAMEWORKS = {framework.name: framework for framework in (TORCH, JAX)}
+
+
+class Standalone(ModuleType):
+    """A generated module, with its `source`. A pickle of it holds the formula, and no code."""
+
+    source: str
+    _origin: tuple[Recipe, str]
+
+    def __reduce__(self) -> tuple:
+        return module_of, self._origin
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        recipe, target = self._origin
+        return f"<{target} module for {recipe.text}>"
+
+
+@dataclass(frozen=True)
+class Built:
+    module: Standalone
+    reports: dict[str, Report]  # by dtype
+    failure: Report | None = None  # of code that ran, and missed
+
+    def verified(self) -> Standalone:
+        if self.failure:
+            raise AccuracyError(str(self.failure.refusal), self.failure)
+        return self.module
+
+
+def build(formula: Formula, target: str, progress: Progress) -> Built:
+    """Where no float32 code is found, the module has float64 alone, and says why when asked."""
+    if target not in get_args(Target):
+        raise LossproofError(f"The targets are {', '.join(get_args(Target))}, not {target!r}.")
+    if target == "numpy":
+        full = compile_formula(formula, progress)
+        return Built(_loaded(formula, target, full.kernels.source), {"float64": full.report})
+    framework = FRAMEWORKS[target]
+    runner = _runner(framework)
+    served, reports, lacking = [compile_formula(formula, progress)], {}, ""
+    try:
+        short = dataclasses.replace(formula, format=FLOAT32)
+        served.insert(0, compile_formula(short, lambda step: progress(f"{step}, for float32")))
+    except AccuracyError as error:
+        lacking = f"Compute in float64, or derive the loss again. In float32: {error}"
+        reports["float32"] = dataclasses.replace(error.report, dtype="float32")
+    with exact_work():
+        programs = {each.formula.format: lowered(each.program) for each in served}
+        module = _loaded(formula, target, module_source(framework, formula, programs, lacking))
+        progress(f"Running it in {framework.title}")
+        ran = [_verified(each, module, framework, runner) for each in served]
+    reports |= {report.dtype: report for report in ran}
+    return Built(module, reports, next((report for report in ran if not report.ok), None))
+
+
+@functools.lru_cache(maxsize=64)
+def module_of(recipe: Recipe, target: str) -> Standalone:
+    """Stored pickles name this function."""
+    return build(expanded(follow(recipe)), target, lambda step: None).verified()
+
+
+def _runner(framework: Framework) -> ModuleType:
+    """What runs a module in this framework. Nothing else imports the framework."""
+    try:
+        return importlib.import_module(f"lossproof.targets.in_{framework.name}")
+    except ModuleNotFoundError as error:
+        if error.name != framework.name:
+            raise
+        raise LossproofError(
+            f"Code for {framework.title} is verified by running it, and {framework.title} is not "
+            f"installed. Run `pip install {framework.name}`."
+        ) from None
+
+
+def _verified(
+    compiled: Compiled, module: Standalone, framework: Framework, runner: ModuleType
+) -> Report:
+    formula = compiled.formula
+    setting = runner.setting(formula.format)
+
+    def measure() -> Report:
+        link = prediction(formula) if hasattr(module, "prediction") else None
+        run = functools.partial(runner.run, module, formula)
+        kernels = measured(formula, compiled.program, link, run, framework.flushes)
+        missed = [(name, k) for name, k in kernels.items() if k.status == Status.FAILED]
+        refusal = "".join(
+            f"In {framework.title} and {formula.format.name}, the {name} is {k.error:.3g} ε off "
+            f"at {k.place}. Narrow the domain to leave out such inputs, with `assume`."
+            for name, k in missed[:1]
+        )
+        return Report(kernels, refusal or None, formula.format.name, setting)
+
+    return cache.remembered(measure, formula, module.source, setting)
+
+
+def _loaded(formula: Formula, target: str, source: str) -> Standalone:
+    """It goes into `sys.modules`, where `torch.compile` looks for a function's globals."""
+    name = f"lossproof_{target}_{formula.name}_{zlib.crc32(source.encode()):08x}"
+    if isinstance(known := sys.modules.get(name), Standalone) and known.source == source:
+        return known
+    module = sys.modules[name] = load_source(name, source, Standalone)
+    module.source, module._origin = source, (formula.recipe, target)
+    if target == "torch":
+        copyreg.pickle(module.Loss, lambda loss: (_blank_loss, (module,), loss.__getstate__()))
+    return module
+
+
+def _blank_loss(module: Standalone) -> object:
+    """Stored pickles name this function."""
+    return module.Loss.__new__(module.Loss)
