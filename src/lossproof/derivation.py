@@ -8,7 +8,7 @@ import sympy as sp
 from lossproof.calculus.density import expanded
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Block, Figure, Move, Section, Text, moves
-from lossproof.errors import AccuracyError, FormulaError
+from lossproof.errors import AccuracyError, FormulaError, LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
 from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
@@ -17,7 +17,7 @@ from lossproof.formula.recipe import LABEL, SCORE, Recipe
 from lossproof.guard import lazy
 from lossproof.json_types import Json
 from lossproof.prove.facts.prediction import prediction
-from lossproof.render.handout import ERRORS, PLOT, Handout, Parts
+from lossproof.render.handout import ERRORS, PLOT, Handout, Parts, Target
 from lossproof.render.ordering import Roles
 from lossproof.runtime import Kernels
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from lossproof.prove.convexity import Convexity
     from lossproof.render.prose.joins import Joins
     from lossproof.softmax.derivation import SoftmaxDerivation
+    from lossproof.targets.modules import Built, Standalone
     from lossproof.verify.report import Report
 
 _OF_ONE = ("link", "boundary")  # sections that only a loss of one score has
@@ -99,6 +100,7 @@ class Derivation(Handout):
         self.name, self.title = understood.name, understood.title
         self.roles = Roles.of(understood.scores, understood.signature.labels)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
+        self._modules: dict[str, Built] = {}
 
     def __reduce__(self) -> tuple:
         return _followed, (self.understood.recipe, self._symbols)
@@ -158,15 +160,33 @@ class Derivation(Handout):
         self.progress("Deciding convexity")
         return notebook.shown(notebook.Convexity, decide(self.understood))
 
-    def verify(self) -> "Report":
-        """Each generated kernel's status and error. Where no code is found, `ok` is False."""
+    def verify(self, target: Target = "numpy", dtype: str | None = None) -> "Report":
+        """Each generated kernel's status and error. Where no code is found, `ok` is False.
+
+        A framework's module is measured in float32 unless `dtype` is "float64".
+        """
         from lossproof.render import notebook
 
-        return notebook.shown(notebook.Report, self._outcome.report)
+        if target == "numpy" and dtype not in (None, "float64"):
+            raise LossproofError(f"NumPy's kernels are float64. For {dtype}, name a framework.")
+        if target == "numpy" or isinstance(self._outcome, AccuracyError):
+            return notebook.shown(notebook.Report, self._outcome.report)
+        return notebook.shown(notebook.Report, self._in(target).report(dtype or "float32"))
 
-    def compile(self) -> Kernels:
-        """NumPy code, accurate over all of float64. Raises AccuracyError if none is found."""
-        return self._compiled().kernels
+    @overload
+    def compile(self) -> Kernels: ...
+    @overload
+    def compile(self, target: Target) -> "Standalone": ...
+    def compile(self, target: Target | None = None) -> "Kernels | Standalone":
+        """Verified kernels, or else the stand-alone module for "numpy", "torch" or "jax".
+
+        Raises AccuracyError if no accurate code is found.
+        """
+        if target is None:
+            return self._compiled().kernels
+        from lossproof.targets.modules import numpy_module
+
+        return numpy_module(self._compiled()) if target == "numpy" else self._in(target).verified()
 
     def _parts(self, chosen: Collection[str]) -> Parts:
         from lossproof.render.prose import (
@@ -226,7 +246,8 @@ class Derivation(Handout):
         if isinstance(self._outcome, AccuracyError):
             return [Section("Code", (Text(str(self._outcome)),))]
         *code, last = self._outcome.sections()
-        return [*code, Section(last.title, (*last.blocks, ERRORS))]
+        in_framework = [] if self.target == "numpy" else [self._in(self.target).section()]
+        return [*code, Section(last.title, (*last.blocks, ERRORS)), *in_framework]
 
     @lazy
     def _calculus(self) -> Calculus:
@@ -257,6 +278,13 @@ class Derivation(Handout):
             raise self._outcome
         return self._outcome
 
+    def _in(self, framework: str) -> "Built":
+        from lossproof.targets.modules import build
+
+        if framework not in self._modules:
+            self._modules[framework] = build(self.understood, framework, self.progress)
+        return self._modules[framework]
+
     def _theirs(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self._symbols)
 
@@ -274,12 +302,24 @@ class Derivation(Handout):
             "prediction": None if self.prediction is None else str(self.prediction),
             "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
             **({"convexity": self.convexity.to_json()} if "convexity" in chosen else {}),
-            **({"verification": self.verify().to_json()} if "code" in chosen else {}),
+            **(self._verification() if "code" in chosen else {}),
         }
+
+    def _verification(self) -> Json:
+        found: Json = {"verification": self.verify().to_json()}
+        if self.target != "numpy" and self.verify().ok:
+            reports = self._in(self.target).reports
+            found[self.target] = {dtype: report.to_json() for dtype, report in reports.items()}
+        return found
+
+    def _source(self) -> str:
+        return self.compile(self.target).source
 
     def _tests(self) -> str:
         from lossproof.backends.tests.writer import write_tests
 
+        if self.target != "numpy":
+            return self._in(self.target).tests()
         return write_tests(self.understood, self.compile())
 
     def _figure(self, file: str) -> bytes:

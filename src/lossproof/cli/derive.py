@@ -29,6 +29,12 @@ class Printing(StrEnum):
     json = "json"
 
 
+class Target(StrEnum):
+    numpy = "numpy"
+    torch = "torch"
+    jax = "jax"
+
+
 def list_losses() -> None:
     """Show the named losses, with their formulas and domains."""
     entries = {
@@ -56,6 +62,9 @@ def derive(
         Path | None,
         typer.Option(metavar="DIR", help="Also write LaTeX, Markdown, plots, code and its tests."),
     ] = None,
+    target: Annotated[
+        Target, typer.Option(help="What the code is for. It is verified by running it there.")
+    ] = Target.numpy,
     sections: Annotated[
         list[str] | None,
         typer.Option(
@@ -86,7 +95,7 @@ def derive(
             labels=names(labels),
             prediction=prediction,
             density=density,
-        )
+        ).for_target(target.value)
         d.progress = show
         written = d.write(out, sections=sections, title=title) if out else []
         if fragment or form is Printing.latex:

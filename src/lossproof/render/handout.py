@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from sympy import Basic
 
@@ -24,6 +24,7 @@ from lossproof.runtime import Kernels
 
 Parts: TypeAlias = dict[str, Callable[[], Iterable[Section]]]
 Choice: TypeAlias = str | Iterable[str] | None
+Target: TypeAlias = Literal["numpy", "torch", "jax"]
 PLOT, ERROR_PLOT = "function.png", "error.png"
 ERRORS = Figure(ERROR_PLOT, "Error of the generated code and of the plain formula.")
 _PROOFS = ("link", "cases", "convexity", "boundary", "minimum", "binary")
@@ -44,6 +45,7 @@ class Handout(ABC):
     name: str  # of the generated module
     title: str
     roles = Roles()
+    target: Target = "numpy"  # whose module is written, and reported on
     progress: Callable[[str], None] = staticmethod(_silent)
 
     @abstractmethod
@@ -113,15 +115,22 @@ class Handout(ABC):
 
     @exact_work()
     def write(
-        self, folder: str | os.PathLike[str], *, sections: Choice = None, title: str | None = None
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        sections: Choice = None,
+        title: str | None = None,
+        target: Target | None = None,
     ) -> list[Path]:
         """Write the documents, plots, report, module and tests, and return their paths.
 
-        The module and its tests go with the section "code".
+        The module and its tests go with the section "code". They are for `target`, or for NumPy.
         """
+        if target is not None:
+            return self.for_target(target).write(folder, sections=sections, title=title)
         chosen, title, code = self._chosen(sections), self._title(title), {}
         if "code" in chosen:
-            code[f"{self.name}.py"] = self.compile().source
+            code[f"{self.name}.py"] = self._source()
             self.progress("Writing the tests")
             code[f"test_{self.name}.py"] = self._tests()
         found = self._built(chosen)
@@ -134,11 +143,20 @@ class Handout(ABC):
             files[file] = self._figure(file)
         return write_folder(Path(folder), files, self._report(title, chosen))
 
+    def for_target(self, target: Target) -> Self:
+        """The same derivation, whose section "code" goes on to that target's module."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), target=target)
+        return twin
+
     def __str__(self) -> str:
         return self.text()
 
     def _repr_markdown_(self) -> str:
         return self.markdown()
+
+    def _source(self) -> str:
+        return self.compile().source
 
     def _title(self, title: str | None) -> str:
         if not isinstance(title, str | None):

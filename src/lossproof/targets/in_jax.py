@@ -1,4 +1,4 @@
-"""Runs a module in JAX, to verify it."""
+"""Runs a module in JAX."""
 
 from collections.abc import Mapping
 from types import ModuleType
@@ -10,14 +10,14 @@ from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.program.formats import Array
 from lossproof.targets.arguments import arguments
-from lossproof.verify.running import flushed_error
+from lossproof.verify.running import forgiven_error
 
 
 def setting(format: Format) -> str:
+    forgiven = forgiven_error(format, flushes=True)
     return (
         f"It was run in JAX {jax.__version__}, compiled by XLA for the CPU. XLA takes subnormal "
-        f"numbers for 0, so none was an input, and errors below {flushed_error(format):.0e} were "
-        "forgiven."
+        f"numbers for 0, so none was an input, and errors below {forgiven:.0e} were forgiven."
     )
 
 

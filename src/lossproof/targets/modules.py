@@ -1,14 +1,15 @@
 """From a formula to a target's stand-alone module, verified in each number format."""
 
-import copyreg
 import dataclasses
 import functools
 import importlib
+import inspect
 import sys
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Literal, Self, get_args
+from typing import Self
 
 from lossproof import cache
 from lossproof.backends.jax.spellings import JAX
@@ -18,6 +19,7 @@ from lossproof.backends.tensors.module import module_source
 from lossproof.backends.torch.spellings import TORCH
 from lossproof.calculus.density import expanded
 from lossproof.compiling import Compiled, Progress, compile_formula
+from lossproof.document import Block, Section, Text
 from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formats import FLOAT32
 from lossproof.formula.reading import Formula, follow
@@ -25,10 +27,10 @@ from lossproof.formula.recipe import Recipe
 from lossproof.guard import exact_work
 from lossproof.program.lowering import lowered
 from lossproof.prove.facts.prediction import prediction
+from lossproof.targets.tests import write_tests
 from lossproof.verify.report import Report, Status
 from lossproof.verify.running import measured
 
-Target = Literal["numpy", "torch", "jax"]
 FRAMEWORKS = {framework.name: framework for framework in (TORCH, JAX)}
 
 
@@ -51,45 +53,74 @@ class Standalone(ModuleType):
 
 @dataclass(frozen=True)
 class Built:
+    """A framework's module, with what was found in each format."""
+
+    framework: Framework
     module: Standalone
-    reports: dict[str, Report]  # by dtype
-    failure: Report | None = None  # of code that ran, and missed
+    served: list[tuple[Compiled, Report]]
+    reports: dict[str, Report]  # by dtype, and also of one for which no code was found
 
     def verified(self) -> Standalone:
-        if self.failure:
-            raise AccuracyError(str(self.failure.refusal), self.failure)
+        for _, report in self.served:
+            if report.refusal:
+                raise AccuracyError(report.refusal, report)
         return self.module
+
+    def report(self, dtype: str) -> Report:
+        if dtype not in self.reports:
+            raise LossproofError(f"The dtypes are {' and '.join(self.reports)}, not {dtype!r}.")
+        return self.reports[dtype]
+
+    def tests(self) -> str:
+        return write_tests(self.framework, self.served)
+
+    def section(self) -> Section:
+        return Section(f"In {self.framework.title}", tuple(self._blocks()))
+
+    def _blocks(self) -> Iterator[Block]:
+        yield Text(
+            f"The module for {self.framework.title} has forms of its own for each number format. "
+            "Its rules for autodiff call the verified gradient and Hessian."
+        )
+        for dtype, report in self.reports.items():
+            yield Text(f"In {dtype}: {report.refusal or ''}".strip())
+            yield from report.blocks() if report.kernels else ()
 
 
 def build(formula: Formula, target: str, progress: Progress) -> Built:
     """Where no float32 code is found, the module has float64 alone, and says why when asked."""
-    if target not in get_args(Target):
-        raise LossproofError(f"The targets are {', '.join(get_args(Target))}, not {target!r}.")
-    if target == "numpy":
-        full = compile_formula(formula, progress)
-        return Built(_loaded(formula, target, full.kernels.source), {"float64": full.report})
+    if target not in FRAMEWORKS:
+        raise LossproofError(f"The targets are numpy, {' and '.join(FRAMEWORKS)}, not {target!r}.")
     framework = FRAMEWORKS[target]
     runner = _runner(framework)
-    served, reports, lacking = [compile_formula(formula, progress)], {}, ""
+    found, reports, lacking = [compile_formula(formula, progress)], {}, ""
     try:
         short = dataclasses.replace(formula, format=FLOAT32)
-        served.insert(0, compile_formula(short, lambda step: progress(f"{step}, for float32")))
+        found.insert(0, compile_formula(short, lambda step: progress(f"{step}, for float32")))
     except AccuracyError as error:
         lacking = f"Compute in float64, or derive the loss again. In float32: {error}"
         reports["float32"] = dataclasses.replace(error.report, dtype="float32")
     with exact_work():
-        programs = {each.formula.format: lowered(each.program) for each in served}
+        programs = {each.formula.format: lowered(each.program) for each in found}
         module = _loaded(formula, target, module_source(framework, formula, programs, lacking))
+        if framework is TORCH and inspect.isfunction(module._compute):
+            runner.adopt(module, formula, programs)
         progress(f"Running it in {framework.title}")
-        ran = [_verified(each, module, framework, runner) for each in served]
-    reports |= {report.dtype: report for report in ran}
-    return Built(module, reports, next((report for report in ran if not report.ok), None))
+        served = [(each, _verified(each, module, framework, runner)) for each in found]
+    return Built(framework, module, served, reports | {r.dtype: r for _, r in served})
+
+
+def numpy_module(compiled: Compiled) -> Standalone:
+    return _loaded(compiled.formula, "numpy", compiled.kernels.source)
 
 
 @functools.lru_cache(maxsize=64)
 def module_of(recipe: Recipe, target: str) -> Standalone:
     """Stored pickles name this function."""
-    return build(expanded(follow(recipe)), target, lambda step: None).verified()
+    formula = expanded(follow(recipe))
+    if target == "numpy":
+        return numpy_module(compile_formula(formula))
+    return build(formula, target, lambda step: None).verified()
 
 
 def _runner(framework: Framework) -> ModuleType:
@@ -121,7 +152,7 @@ def _verified(
             f"at {k.place}. Narrow the domain to leave out such inputs, with `assume`."
             for name, k in missed[:1]
         )
-        return Report(kernels, refusal or None, formula.format.name, setting)
+        return Report(kernels, refusal or None, formula.format.name, setting, formula.ranges)
 
     return cache.remembered(measure, formula, module.source, setting)
 
@@ -133,11 +164,4 @@ def _loaded(formula: Formula, target: str, source: str) -> Standalone:
         return known
     module = sys.modules[name] = load_source(name, source, Standalone)
     module.source, module._origin = source, (formula.recipe, target)
-    if target == "torch":
-        copyreg.pickle(module.Loss, lambda loss: (_blank_loss, (module,), loss.__getstate__()))
     return module
-
-
-def _blank_loss(module: Standalone) -> object:
-    """Stored pickles name this function."""
-    return module.Loss.__new__(module.Loss)
