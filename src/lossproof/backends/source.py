@@ -9,13 +9,10 @@ import textwrap
 import zlib
 from collections.abc import Iterable
 from types import ModuleType
-from typing import TypeVar
 
 import jinja2
 
 WIDTH = 100
-
-Module = TypeVar("Module", bound=ModuleType)
 
 
 def literal(value: object) -> str:
@@ -90,10 +87,13 @@ def _definitions(module: ModuleType) -> dict[str, ast.stmt]:
     return found
 
 
-def load_source(name: str, source: str, kind: type[Module] = ModuleType) -> Module:  # type: ignore[assignment]
+def load_source(name: str, source: str) -> ModuleType:
     """Run source that a back end has just written."""
-    module = kind(name)
-    filename = f"<lossproof {name} {zlib.crc32(source.encode()):08x}>"
+    run_source(module := ModuleType(name), source)
+    return module
+
+
+def run_source(module: ModuleType, source: str) -> None:
+    filename = f"<lossproof {module.__name__} {zlib.crc32(source.encode()):08x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), vars(module))
-    return module

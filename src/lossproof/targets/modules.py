@@ -13,7 +13,7 @@ from typing import Self
 
 from lossproof import cache
 from lossproof.backends.jax.spellings import JAX
-from lossproof.backends.source import load_source
+from lossproof.backends.source import run_source
 from lossproof.backends.tensors.framework import Framework
 from lossproof.backends.tensors.module import module_source
 from lossproof.backends.torch.spellings import TORCH
@@ -162,6 +162,7 @@ def _loaded(formula: Formula, target: str, source: str) -> Standalone:
     name = f"lossproof_{target}_{formula.name}_{zlib.crc32(source.encode()):08x}"
     if isinstance(known := sys.modules.get(name), Standalone) and known.source == source:
         return known
-    module = sys.modules[name] = load_source(name, source, Standalone)
+    module = sys.modules[name] = Standalone(name)
+    run_source(module, source)
     module.source, module._origin = source, (formula.recipe, target)
     return module

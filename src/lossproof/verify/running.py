@@ -55,7 +55,7 @@ def _reports(
     reference = Reference(oracle, points)
     runs = {name: [*run(name, reference.columns)] for name in {*map(kernel_of, results)}}
     for order, result in enumerate(results):
-        entries = (x[:, *place] for x in runs[kernel_of(result)] for place in places(result))
+        entries = (x.T[place[::-1]] for x in runs[kernel_of(result)] for place in places(result))
         truth = reference.values[order]
         with np.errstate(all="ignore"):
             routes = [np.where(abs(x - truth) < forgiven, truth, x) for x in entries]
