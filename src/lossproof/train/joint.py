@@ -27,7 +27,13 @@ class JointLoss(ABC):
     def coefficients(self, theta: Array) -> Array:
         return self.basis.T.dot(theta.reshape(self.width, -1))
 
+    def swept(self, theta: Array, block: Block) -> tuple[float, Array] | None:
+        """The cost and the gradient, if one sweep of machine code can give them."""
+        return None
+
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
+        if not with_hessian and (found := self.swept(theta, block)):
+            return found
         value, g, column = self.local(theta, block, with_hessian)
         cost = block.weighted(value).sum()
         gradient = self.basis.dot(block.design.pull(block.weighted(g))).ravel()

@@ -12,6 +12,7 @@ from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning, label_column
 from lossproof.train.designs import Packed
 from lossproof.train.joint import Column, JointLoss
 from lossproof.train.rows import IDLE, Block
+from lossproof.train.sweeping import swept
 
 # Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
 _NEAR = np.array(sorted(np.linspace(-16, 16, 257), key=abs))  # an eighth apart
@@ -118,6 +119,8 @@ class Loss(BoundLoss):
         return self.at("hessian", theta, block)[0]
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
+        if not with_hessian and (found := self.swept(theta, block)):
+            return found
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
         if h and block.weight is None and isinstance(block.design, Packed):
@@ -125,6 +128,12 @@ class Loss(BoundLoss):
         cost = block.weighted(value).sum()
         gradient = block.design.pull(block.weighted(g))
         return (cost, gradient, block.design.gram(block.weighted(h[0]))) if h else (cost, gradient)
+
+    def swept(self, theta: Array, block: Block) -> tuple[float, Array] | None:
+        if isinstance(block.design, Packed):
+            return None
+        y = self.targets(block.y)
+        return swept(self.kernels, self.parameters, theta[None], [True], y, block)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
         return (block.design.gram(block.weighted(self.curvatures(theta, block))),)

@@ -226,14 +226,14 @@ class Rows:
         return Block(design, *_beside_x(self, slice(start, stop)))
 
     def _ready(self, block: Block, dtype: type | None) -> Block:
-        """The block in float64 and near the origin. Any copy lasts only while it is in use."""
+        """The block in floats and near the origin. Any copy lasts only while it is in use."""
         assert self.frame is not None and isinstance(block.design, Dense)
         X, centre = block.design.X, self.frame.centre
         if self.is_sparse:
             return block
         if self.frame.distant:
             X, centre = X - centre, np.zeros_like(centre)
-        elif X.dtype != np.float64 or X.itemsize not in X.strides:
+        elif X.dtype not in (np.float64, np.float32) or X.itemsize not in X.strides:
             X = X.astype(np.float64)
         return Block(Dense(X, centre, dtype or np.float64), *block[1:])
 

@@ -11,6 +11,7 @@ from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import Meaning, label_columns, no_prediction
 from lossproof.train.joint import Column, JointLoss
 from lossproof.train.rows import Block
+from lossproof.train.sweeping import swept
 
 _WHOLE = 1e-9  # within which the probabilities of a row's classes must add up to 1
 
@@ -129,6 +130,10 @@ class ScoresLoss(BoundScores, JointLoss):
         """In the first score, at what `along` gives."""
         z, y = np.split(np.vstack([first, rest.T]), [self.width])
         return self.evaluate("gradient", z, y.T)[0][0]
+
+    def swept(self, theta: Array, block: Block) -> tuple[float, Array] | None:
+        coefficients = self.coefficients(theta)
+        return swept(self.kernels, self.parameters, coefficients, self.spans, block.y, block)
 
     def local(self, theta: Array, block: Block, with_hessian: bool) -> tuple[Array, Array, Column]:
         value, g, *h = self.at("value_gradient" + "_hessian" * with_hessian, theta, block)

@@ -44,6 +44,9 @@ class _SoftenedLoss(Loss):
     def __reduce__(self) -> tuple:
         return _SoftenedLoss, (self.loss, self.how)
 
+    def swept(self, theta: Array, block: Block) -> None:
+        """The kernels' machine code is that of the loss with its corners."""
+
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         (z, y), barrier = self.along(theta, block), self.how.barrier
         results: tuple[Array, ...]
@@ -74,6 +77,9 @@ class _SoftenedScores(ScoresLoss):
 
     def __reduce__(self) -> tuple:
         return _SoftenedScores, (self.loss, self.how)
+
+    def swept(self, theta: Array, block: Block) -> None:
+        """The kernels' machine code is that of the loss with its corners."""
 
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         """Each side of the corner counts by its share of the window."""

@@ -1,0 +1,58 @@
+"""The sweep in machine code against plain NumPy, for each way that X can be laid out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special
+
+from lossproof.loading import kernels_for
+from lossproof.train.designs import Dense, Sparse
+from lossproof.train.losses import Loss
+from lossproof.train.rows import Block
+
+
+def wide_indices(X):
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+LAYOUTS = {
+    "by row": np.asarray,
+    "by column": np.asfortranarray,
+    "float32": lambda X: X.astype(np.float32),
+    "float32 by column": lambda X: np.asfortranarray(X, np.float32),
+    "some columns": lambda X: np.pad(X, ((0, 0), (1, 2)), constant_values=np.nan)[:, 1:-2],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+    "sparse": sparse.csr_array,
+    "sparse with wide indices": wide_indices,
+}
+
+
+def block_of(X, y, weight=None, offset=None):
+    centre = np.linspace(-1, 1, X.shape[1])
+    return Block((Sparse if sparse.issparse(X) else Dense)(X, centre), y, weight, offset), centre
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (7, 3), (300, 1), (531, 13), (70, 301)])
+@pytest.mark.parametrize("plain", [True, False])
+def test_the_sweep_gives_the_cost_and_the_gradient(layout, n, p, plain):
+    rng = np.random.default_rng(n)
+    X = rng.integers(-8, 9, (n, p)) * (rng.random((n, p)) < 0.6) / 4
+    y, theta = rng.integers(0, 2, n).astype(np.uint8), rng.normal(size=p + 1) / np.sqrt(p)
+    weight, offset = (None, None) if plain else (rng.integers(0, 3, n) / 2, rng.normal(size=n))
+    block, centre = block_of(LAYOUTS[layout](X), y, weight, offset)
+    cost, gradient = Loss(kernels_for("logistic"), {}, (0, 1)).swept(theta, block)
+
+    A, weight = np.column_stack([np.ones(n), X - centre]), 1 if plain else weight
+    z = A @ theta + (0 if plain else offset)
+    assert_allclose(cost, np.sum(weight * (np.logaddexp(0, z) - y * z)), 1e-12)
+    assert_allclose(gradient, weight * (special.expit(z) - y) @ A, 1e-11, 1e-11)
+
+
+def test_a_row_that_overflows_is_left_to_the_kernels():
+    loss, theta = Loss(kernels_for("poisson"), {}), np.array([0.0, 1.0])
+    block, _ = block_of(np.array([[-1.0], [900.0]]), np.ones(2), np.array([1.0, 0.0]))
+    assert loss.swept(theta, block) is None
+    assert loss.sums(theta, False, block)[0] == 1
