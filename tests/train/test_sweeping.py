@@ -35,7 +35,7 @@ def block_of(X, y, weight=None, offset=None):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("n", "p"), [(1, 1), (7, 3), (300, 1), (531, 13), (70, 301)])
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (7, 3), (300, 1), (1531, 13), (70, 301)])
 @pytest.mark.parametrize("plain", [True, False])
 def test_the_sweep_gives_the_cost_and_the_gradient(layout, n, p, plain):
     rng = np.random.default_rng(n)

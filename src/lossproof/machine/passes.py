@@ -21,9 +21,9 @@ from lossproof.machine.processor import Library, Processor, host
 from lossproof.machine.spellings import Value, Vectors
 from lossproof.program.formats import Array
 
-_ENTRIES = 2048  # of X in a stretch: two stretches fit the nearest cache
-_LONGEST = 256  # rows in a stretch; stored by column, so many are read from each in one go
-_MOST_ARRAYS = 32  # scores, labels and results together
+_ENTRIES = 1024  # of X in a stretch, which then stays in the nearest cache
+_LONGEST = 1024  # rows in a stretch; stored by column, so many are read from each in one go
+_MOST_ARRAYS = 18  # six scores, four labels, the value, six slopes, and one to spare
 _SPARE = 8  # entries at the end of a vector, for a whole last register
 _FORMATS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32}
 
@@ -191,7 +191,7 @@ class _Writer:
         code.store("double", products.added(code, code.load("double", total), lanes), total)
 
     def _product(self, k: str, given: str, out: str, is_back: bool) -> None:
-        """X @ given, or on the way back given @ X, which also fetches the next stretch."""
+        """X @ given, or on the way back given @ X."""
         code, vectors = self.code, f"ptr {given}, ptr {out}"
         by_rows, by_columns = ("sums", "dots") if is_back else ("dots", "sums")
         with code.when(code.integer("icmp ne", code.item("i64", self._pointer("%spans"), k), 0)):
@@ -202,13 +202,12 @@ class _Writer:
                 code.let(f"call i64 @{by_rows}(ptr {starts}, {rest}, i64 {self.count}, {vectors})")
                 return
             first = code.at(matrix, code.integer("mul", self.start, "%row_stride"))
-            ahead = code.integer("mul", "%stretch", "%row_stride") if is_back else 0
             for test, name, sizes in (
                 ("eq", by_rows, (self.count, "%columns", "%row_stride")),
                 ("ne", by_columns, ("%columns", self.count, "%column_stride")),
             ):
                 with code.when(code.integer(f"icmp {test}", "%column_stride", self.kind.itemsize)):
-                    shape = ", ".join(f"i64 {x}" for x in (*sizes, ahead))
+                    shape = ", ".join(f"i64 {x}" for x in sizes)
                     code.let(f"call i64 @{name}(ptr {first}, {shape}, {vectors})")
 
     def _staged(self, i: str) -> str:

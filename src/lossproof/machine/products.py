@@ -1,8 +1,8 @@
 """A stretch of a matrix times a vector, both ways, in machine code.
 
 The matrix has `lines` contiguous lines of `length` entries. "dots" adds each line times `given` to
-an entry of `out`, and "sums" adds each line times an entry of `given` to `out`. Meanwhile they
-fetch the memory that lies `ahead`. Both vectors have room for a whole last register.
+an entry of `out`, and "sums" adds each line times an entry of `given` to `out`. Both vectors
+have room for a whole last register.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,8 +14,9 @@ from lossproof.machine.processor import host
 from lossproof.machine.spellings import SCALARS, Value, Vectors
 
 TOGETHER = 4  # lines, which then share each load of the other vector
+_AHEAD = 512  # bytes of each line that are fetched early; tuned for speed
 
-_DENSE = "ptr %matrix, i64 %lines, i64 %length, i64 %stride, i64 %ahead, ptr %given, ptr %out"
+_DENSE = "ptr %matrix, i64 %lines, i64 %length, i64 %stride, ptr %given, ptr %out"
 _SPARSE = "ptr %starts, ptr %columns, ptr %entries, i64 %lines, ptr %given, ptr %out"
 
 
@@ -86,7 +87,7 @@ class _Dense:
         with code.loop(0, whole, lanes) as column:
             places = [code.at(start, column, self.entry) for start in starts]
             for place in places:
-                later = code.at(place, "%ahead")
+                later = code.at(place, _AHEAD)
                 code.do(f"call void @llvm.prefetch(ptr {later}, i32 0, i32 2, i32 1)")
             use(column, [widened(code.load(kind, place)) for place in places])
         with code.when(code.integer("icmp slt", whole, "%length")):
