@@ -26,35 +26,20 @@ _LONGEST = 1024  # rows in a stretch; stored by column, so many are read from ea
 _MOST_ARRAYS = 18  # six scores, four labels, the value, six slopes, and one to spare
 _SPARE = 8  # entries at the end of a vector, for a whole last register
 _FORMATS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32}
+_JOB = (  # what a sweep is given: counts, strides in bytes and addresses, each of them an i64
+    *("rows", "columns", "stretch"),
+    *("matrix", "row_stride", "column_stride"),  # or sparse rows' starts, columns and entries
+    *("scores", "theta", "spans", "labels"),  # θ has the intercept, the weights and spare room
+    *("y", "offset", "weight"),
+    *("kernel", "numbers", "wanted"),
+    *("gradient", "cost"),
+)
 
 
 class SparseRows(NamedTuple):
     starts: NDArray[np.integer]
     columns: NDArray[np.integer]
     entries: Array
-
-
-class _Job(NamedTuple):
-    """What a sweep is given: sizes, strides in bytes, and addresses, each of them an i64."""
-
-    rows: int
-    columns: int
-    stretch: int
-    matrix: int  # or the starts of sparse rows
-    row_stride: int  # or their columns
-    column_stride: int  # or their entries
-    scores: int
-    theta: int  # a row for each score: the intercept, the weights and spare room
-    spans: int  # whether each score has weights
-    labels: int
-    y: int  # this and the offsets have a row for each label or score
-    offset: int
-    weight: int
-    kernel: int
-    numbers: int
-    wanted: int
-    gradient: int  # as theta
-    cost: int
 
 
 class Sweep:
@@ -81,8 +66,8 @@ class Sweep:
         if isinstance(X, SparseRows):
             if X.starts.dtype != X.columns.dtype or X.entries.dtype != np.float64:
                 return None
-            X = SparseRows(*map(np.ascontiguousarray, X))
-            kind, layout, stretch = X.starts.dtype, [x.ctypes.data for x in X], _LONGEST
+            parts = [np.ascontiguousarray(x) for x in X]
+            kind, layout, stretch = X.starts.dtype, [x.ctypes.data for x in parts], _LONGEST
         elif X.dtype in _FORMATS and X.itemsize in X.strides:
             kind, layout, stretch = X.dtype, [X.ctypes.data, *X.strides], _LONGEST
             if X.strides[1] == X.itemsize:
@@ -93,7 +78,7 @@ class Sweep:
         padded[:, :stride], cost = theta, np.zeros(1)
         counts = np.array(spans, np.int64)
         given = [x if x is None else np.ascontiguousarray(x, float) for x in (y, offset, weight)]
-        job = _Job(
+        job = (  # in the order of _JOB
             *(rows, stride - 1, stretch, *layout),
             *(scores, padded.ctypes.data, counts.ctypes.data, y.size // rows),
             *(0 if x is None else x.ctypes.data for x in given),
@@ -110,12 +95,12 @@ def _compiled(kind: np.dtype, processor: Processor) -> tuple[Library, "ctypes._C
     is_dense = kind in _FORMATS
     parts = products.dense(_FORMATS[kind]) if is_dense else products.sparse(8 * kind.itemsize)
     library = Library(parts + _Writer(kind).sweep(), processor)
-    return library, library.function("sweep", *[ctypes.c_int64] * len(_Job._fields))
+    return library, library.function("sweep", *[ctypes.c_int64] * len(_JOB))
 
 
 class _Writer:
     def __init__(self, kind: np.dtype) -> None:
-        self.code = Function("sweep", ", ".join(f"i64 %{name}" for name in _Job._fields))
+        self.code = Function("sweep", ", ".join(f"i64 %{name}" for name in _JOB))
         self.kind, self.vectors = kind, Vectors(self.code, FLOAT64, host().register_bytes // 8)
         self.stage = self.code.space("double", _MOST_ARRAYS * (_LONGEST + _SPARE))
 
