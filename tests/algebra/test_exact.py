@@ -14,14 +14,16 @@ from lossproof.algebra.limits import limit
 from lossproof.errors import FormulaError
 from lossproof.formula.assumptions import Assumed
 from lossproof.formula.parse import FUNCTIONS, parse, symbol
+from lossproof.formula.vectors import HEADS
 
 Z = symbol("z")
 A = symbol("a")
 PRECISION = 600
+NAMES = sorted(FUNCTIONS.keys() - {"abs", *HEADS})
 texts = st.recursive(
     st.sampled_from(["z", "z", "a", "(-z)", "(z - a)", "2", "(1/3)"]),
     lambda inner: (
-        st.builds("{}({})".format, st.sampled_from(sorted(FUNCTIONS.keys() - {"abs"})), inner)
+        st.builds("{}({})".format, st.sampled_from(NAMES), inner)
         | st.builds("({} {} {})".format, inner, st.sampled_from("+-*/"), inner)
         | st.builds("({})^{}".format, inner, st.sampled_from(["2", "3", "(-2)", "1.5", "a"]))
     ),

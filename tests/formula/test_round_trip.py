@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import lossproof as lp
-from lossproof.formula import sizes
+from lossproof.formula import lexicon, sizes
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.formula.functions import FUNCTIONS, elementary
+from lossproof.formula.functions import Polygamma, elementary
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import parse
 from lossproof.render.latex_math import latex_math
@@ -34,7 +34,7 @@ def _larger(parts):
         st.builds(lambda a, b: a / b, parts, parts),
         st.builds(sp.Pow, parts, exponents),
         st.builds(lambda f, x: f(x), st.sampled_from([sp.Abs, sp.log, sp.exp]), parts),
-        st.builds(lambda f, x: f(x), st.sampled_from([*FUNCTIONS]), parts),
+        st.builds(lambda f, x: f(x), st.sampled_from([*lexicon.NAMES]), parts),
         st.builds(lambda x: sp.Max(x, Z, evaluate=False), parts),
         st.builds(
             lambda a, test, b: sp.Piecewise((a, test), (b, True)),
@@ -59,7 +59,8 @@ def assert_same(back, expr):
 @given(EXPRESSIONS)
 def test_printed_maths_reads_back(expr):
     assume(not any(sizes.problem(part) for part in sp.preorder_traversal(expr)))
-    assume(not expr.has(sp.re, sp.im, sp.arg, sp.asin, sp.conjugate, sp.cos, sp.sin))
+    assume(not expr.has(sp.re, sp.im, sp.arg, sp.conjugate))
+    assume(not any(f.args == (symbol("x"),) for f in expr.atoms(Polygamma)))  # ψ(x) is a name
     for text in (unicode_math(expr), latex_math(expr), str(expr)):
         if text != str(expr) or not expr.has(sp.E):  # SymPy's E is a symbol here
             assert_same(parse(text), expr)

@@ -10,7 +10,7 @@ import sympy as sp
 from flint import arb, arb_series, ctx, fmpq
 
 from lossproof import effort
-from lossproof.formula.functions import PARTIAL, POLYGAMMAS, Atom, Polygamma, opened
+from lossproof.formula.functions import PARTIAL, POLYGAMMAS, Atom, Polygamma, opened, polygamma
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
 
@@ -59,7 +59,7 @@ def _expm1(x: arb) -> arb:
     return _exp(x) - 1 if x > 1e4 else x.expm1()
 
 
-def _polygamma(order: int, x: arb) -> arb:
+def polygamma_ball(order: int, x: arb) -> arb:
     """Only to the right of 0."""
     if not (x.is_finite() and x > 0):
         return NAN
@@ -89,7 +89,7 @@ _OPERATIONS: dict[str, Callable[..., arb]] = {
     **{f: _finite(getattr(arb, f)) for f in ("log", "log1p")},
     **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "asinh", "atan", "erf")},
     **{f: _finite(getattr(arb, f)) for f in ("sin", "cos")},
-    **{f.__name__: functools.partial(_polygamma, f.order) for f in POLYGAMMAS},
+    **{f.__name__: functools.partial(polygamma_ball, f.order) for f in POLYGAMMAS},
 }
 
 _X = sp.Dummy(real=True)
@@ -157,6 +157,8 @@ class Tape:
             return x
         if expr.is_Atom:
             return self._line(expr)
+        if isinstance(expr, sp.polygamma):  # as SymPy writes the slope of Γ
+            return self.record(polygamma(int(expr.args[0]))(expr.args[1]))
         if (isinstance(expr, Atom) and not isinstance(expr, Polygamma)) or expr.func in PARTIAL:
             return self.record(opened(expr.func, *expr.args))
         args = [self.record(arg, x) for arg in expr.args]

@@ -16,6 +16,7 @@ from lossproof.program.graph import Node
 from lossproof.program.meaning import MEANINGS
 from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Generator
+from lossproof.stabilize.gammas import has_gammas, sum_of_gammas
 from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
 
 _HARMLESS = 2.0  # a cancellation that needs no repair
@@ -51,6 +52,8 @@ class Arranger:
         self._atoms: dict[int, Node] = {}
 
     def node(self, x: Ratio) -> Node:
+        if has_gammas(self.field, x.above):
+            return sum_of_gammas(self.field, x, self.node, self.apart)
         return self.arrange(x, self.effort).node
 
     def arrange(self, x: Ratio, effort: int) -> Form:
@@ -190,6 +193,8 @@ class Arranger:
     def _sum(self, poly: Poly, effort: int) -> Form:
         """Collected by the newest atom, or by whichever cancels least."""
         key = str(poly), effort
+        if key not in self._sums and has_gammas(self.field, poly):
+            self._sums[key] = Form(self.node(Ratio(poly)), 0.0)
         if key not in self._sums:
             forms = []
             for index in sorted(generators(poly), key=self.field.rank, reverse=True):
@@ -232,7 +237,11 @@ class Arranger:
 
     def _atom(self, index: int) -> Node:
         if index not in self._atoms:
-            self._atoms[index] = self._new_atom(self.field.generators[index])
+            atom = self.field.generators[index]
+            is_gamma = atom.kind == "polygamma"
+            self._atoms[index] = (
+                self.node(Ratio(RING.gen(index))) if is_gamma else self._new_atom(atom)
+            )
         return self._atoms[index]
 
     def _new_atom(self, atom: Generator) -> Node:

@@ -25,14 +25,17 @@ from lossproof.algebra.ratio import (
     generators,
     terms,
 )
-from lossproof.formula.functions import opened
+from lossproof.formula.functions import Polygamma, opened
+from lossproof.guard import working_precision
+from lossproof.oracle.balls import polygamma_ball
 from lossproof.program import graph
 from lossproof.stabilize import series
 
 _POWER_COST = 12  # steps, for one power of one atom's ball
-GENERATORS = 36  # atoms in one field, at most
+GENERATORS = 56  # atoms in one field, at most
 RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
 _DIGITS = 60  # of a constant: enough to see it cancel in float64
+_GAMMA_BITS = 256  # as many, and far quicker than the working precision
 _FINEST_UNIT = 4  # exp(z/4) is related to exp(z), and exp(z/5) is not
 _HIGHEST_POWER = 12  # of one exponential; past it, exp(1.702 z) and exp(z) stay unrelated
 
@@ -159,8 +162,10 @@ class Field:
             return number(Fraction(expr.p, expr.q))
         if expr.is_Symbol:
             return self.leaf(*self.leaves[expr])
-        if expr in (sp.pi, sp.E):
+        if expr in (sp.pi, sp.E) or (isinstance(expr, Polygamma) and expr.is_number):
             return self.constant(expr)
+        if isinstance(expr, Polygamma):
+            return self.polygamma(expr.order, self.simplest(self.read(*expr.args)))
         if expr.is_Function and not hasattr(self, expr.func.__name__):
             return self.read(opened(expr.func, *expr.args))
         if expr.is_Pow:
@@ -289,6 +294,29 @@ class Field:
             return self.constant(sp.pi) * Fraction(self.sign(x), 2) - self.atan(x**-1)
         side = 1 if x.above.leading_coefficient() > 0 else -1
         return self.generator("arctan", x * side, arb.atan) * side
+
+    def sin(self, x: Ratio) -> Ratio:
+        side = 1 if x.above.leading_coefficient() > 0 else -1
+        return self.generator("sin", x * side, arb.sin) * side
+
+    def cos(self, x: Ratio) -> Ratio:
+        """By the half angle, its distance from 1 or from -1 is a square."""
+        x *= 1 if x.above.leading_coefficient() > 0 else -1
+        plain = self.generator("cos", x, arb.cos)
+        if self.logs == Logs.SPLIT:
+            return plain
+        if self.sign(plain) > 0:
+            return self.sin(x / 2) ** 2 * -2 + 1
+        return self.generator("cos", x / 2, arb.cos) ** 2 * 2 - 1
+
+    def polygamma(self, order: int, x: Ratio) -> Ratio:
+        """It stays whole here, since `gammas` takes apart all that a sum holds together."""
+
+        def ball(at: arb) -> arb:
+            with working_precision(_GAMMA_BITS):
+                return polygamma_ball(order, at).mid()
+
+        return self.generator("polygamma", x, ball, order)
 
     def erf(self, x: Ratio) -> Ratio:
         return -self.erfc(x) + 1

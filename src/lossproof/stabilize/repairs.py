@@ -95,6 +95,13 @@ def leading_terms(field: Field, poly: Poly) -> Iterator[Ratio]:
         yield expansion.deep(Ratio(poly))
 
 
+def squared_sines(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """sin(x)^2 = 1 - cos(x)^2."""
+    for i in generators(poly):
+        if (sine := field.generators[i]).kind == "sin" and sine.arg and poly.degrees()[i] > 1:
+            yield Ratio(poly % (RING.gen(i) ** 2 + (field.cos(sine.arg) ** 2).above - 1))
+
+
 def squared_roots(field: Field, poly: Poly) -> Iterator[Ratio]:
     """sqrt(c)^2 = c."""
     yield field.reduced(Ratio(poly))
@@ -102,6 +109,7 @@ def squared_roots(field: Field, poly: Poly) -> Iterator[Ratio]:
 
 REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
     squared_roots,
+    squared_sines,
     conjugates,
     logarithms_of_ratios,
     joined_logarithms,
@@ -123,7 +131,7 @@ class _LeadingTerms:
         match found.kind:
             case "exp":
                 return self.taylor(series.EXP, arg, found.arg)
-            case "log1p" | "arctan" | "erf":
+            case "log1p" | "arctan" | "erf" | "sin":
                 return self.taylor(getattr(series, found.kind.upper()), arg, found.arg)
             case "log":
                 return self.taylor(series.LOG1P, arg - 1, found.arg - 1)

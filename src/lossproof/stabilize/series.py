@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import sympy as sp
@@ -21,6 +22,7 @@ TAIL_SCALE = 3  # the tails of erfc are polynomials in (x - TAIL_SCALE) / (x + T
 
 
 EXP, LOG1P, ARCTAN, ERF = map(series_of, (sp.exp, sp.log, sp.atan, sp.erf))
+SIN = series_of(sp.sin)
 
 
 @functools.cache
@@ -63,20 +65,40 @@ def erfc_tail(depth: int, x: arb) -> arb:
 @functools.cache
 def erfc_tail_series(depth: int) -> Series:
     """Chebyshev interpolation of (x + TAIL_SCALE) K[depth] over all x >= 0."""
-    with working_precision(_BITS):
-        angles = [arb(2 * i + 1) / (2 * _NODES) for i in range(_NODES)]
-        xs = [TAIL_SCALE * (1 + a.cos_pi()) / (1 - a.cos_pi()) for a in angles]
-        values = [(x + TAIL_SCALE) * erfc_tail(depth, x) for x in xs]
-        fit, s = arb_poly([0]), arb_poly([0, 1])
-        chebyshev, following = arb_poly([1]), s
-        for k in range(_NODES):
-            terms = (v * (k * a).cos_pi() for v, a in zip(values, angles, strict=True))
-            weight = sum(terms, arb(0)) / _NODES
-            if abs(weight) > float(_PRECISION) / 2:
-                fit += chebyshev * (2 * weight if k else weight)
-            chebyshev, following = following, 2 * s * following - chebyshev
+
+    def scaled(s: arb) -> arb:
+        x = TAIL_SCALE * (1 + s) / (1 - s)
+        return (x + TAIL_SCALE) * erfc_tail(depth, x)
+
     about = (
         f"(x + {TAIL_SCALE}) times tail {depth} of the continued fraction for erfc(x), "
         f"in (x - {TAIL_SCALE}) / (x + {TAIL_SCALE})"
     )
-    return Series("erfc_tail", about, tuple(map(float, fit.coeffs()))[::-1], 1.0)
+    return Series("erfc_tail", about, interpolated(scaled), 1.0)
+
+
+@functools.cache
+def atanh_remainder(radius: float) -> Series:
+    def scaled(square: arb) -> arb:
+        root = abs(square).sqrt()
+        return ((root.atanh() if square > 0 else root.atan()) / root - 1) / square
+
+    about = f"(atanh(x) - x) / x^3, in x^2, for |x| <= {radius:g}."
+    return Series("atanh_remainder", about, interpolated(scaled, radius**2), radius**2)
+
+
+def interpolated(function: Callable[[arb], arb], radius: float = 1) -> tuple[float, ...]:
+    """Chebyshev's polynomial for a function of about one size on [-radius, radius]."""
+    with working_precision(_BITS):
+        cosines = [(arb(i) / (2 * _NODES)).cos_pi() for i in range(4 * _NODES)]
+        values = {i: function(radius * cosines[i]) for i in range(1, 2 * _NODES, 2)}
+        least = min(0.5, *(abs(float(value)) for value in values.values()))
+        fit, s = arb_poly([0]), arb_poly([0, 1 / arb(radius)])
+        chebyshev, following = arb_poly([1]), s
+        for k in range(_NODES):
+            terms = (value * cosines[k * i % len(cosines)] for i, value in values.items())
+            weight = sum(terms, arb(0)) / _NODES
+            if abs(weight) > float(_PRECISION) * least:
+                fit += chebyshev * (2 * weight if k else weight)
+            chebyshev, following = following, 2 * s * following - chebyshev
+    return tuple(map(float, fit.coeffs()))[::-1]

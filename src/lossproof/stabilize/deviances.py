@@ -1,0 +1,153 @@
+"""A sum of logarithms with large coefficients, as a few logarithms of ratios.
+
+In a log-likelihood, terms such as y log y cancel. Gathered by their coefficients, they become
+y log(y/mu) and the like, each no larger than what rounding y itself would change. What still
+cancels is a ratio's first order, and that comes out exactly. These forms hold for every ratio.
+"""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb, fmpq_mat
+
+from lossproof.algebra.ratio import Poly, Ratio, fraction
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.stabilize import series
+from lossproof.stabilize.field import ONE, ZERO, Field, number
+
+Arrange = Callable[[Ratio], Node]
+Logarithms = list[tuple[Ratio, Ratio]]  # each a coefficient, and what the logarithm is of
+
+_NEAR = 0.5  # of (x - 1)/(x + 1), up to which x - 1 - log x is a series
+_HIGHEST_POWER = 6  # of one factor of a ratio
+_LONGEST_RATIO = 60  # terms: past it, a ratio's distance from 1 is not worked out
+_TOLERATED = 3  # times the least size of the terms, which the plain form may have
+
+
+def gathered(field: Field, logs: Logarithms, rest: Ratio, arrange: Arrange) -> list[Node]:
+    """The terms of `rest` plus the sum of the `logs`."""
+    groups = list(_groups(field, logs))
+    ways = _first_orders(field, groups, rest)
+    terms = []
+    for (weight, ratio), way in zip(groups, ways, strict=True):
+        if way:  # log x = (x - 1) - deviance(x), and likewise for 1/x
+            rest += weight * way * (ratio**way - 1)
+            terms.append(graph.product([arrange(weight * -way), _deviance(ratio**way, arrange)]))
+        else:
+            terms.append(graph.product([arrange(weight), _logarithm(field, ratio, arrange)]))
+    return [*terms, arrange(rest)]
+
+
+def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
+    """In a basis of the smallest coefficients, so that y + r is split and n - y is not."""
+    by_factor: dict[Ratio, Ratio] = defaultdict(lambda: ZERO)
+    for weight, x in logs:
+        size, factors = x.factors()
+        for prime, k in sp.factorrat(sp.Rational(abs(size)), limit=100).items():
+            by_factor[number(int(prime))] += weight * int(k)
+        for factor, k in factors:
+            by_factor[Ratio(factor) * (-1 if field.value(factor) < 0 else 1)] += weight * k
+    by_factor = {x: weight for x, weight in by_factor.items() if weight != ZERO}
+    simple = dict.fromkeys(_without_constant(weight) for weight, _ in logs)
+    for a, b in itertools.combinations([*simple], 2):  # the y of y + r and r
+        simple |= dict.fromkeys(x for x in (a - b, a + b) if len(x) < max(len(a), len(b)))
+    basis = [ONE, *sorted(simple, key=lambda x: (abs(field.value(x)).mid(), -len(x)))]
+    table, rank = _coordinates([*basis, *by_factor.values()]).rref()
+    for row in table.tolist()[:rank]:
+        weight = basis[next(i for i, k in enumerate(row) if k)]
+        powers = {x: fraction(k) for x, k in zip(by_factor, row[len(basis) :], strict=True) if k}
+        unit = _common_measure(list(powers.values()))
+        if any(abs(k / unit) > _HIGHEST_POWER for k in powers.values()):
+            yield from ((weight * k, x) for x, k in powers.items())
+        elif powers:
+            factors = (x ** int(k / unit) for x, k in powers.items())
+            yield weight * unit, math.prod(factors, start=ONE)
+
+
+def _common_measure(numbers: list[Fraction]) -> Fraction:
+    return Fraction(
+        math.gcd(*(k.numerator for k in numbers)), math.lcm(*(k.denominator for k in numbers))
+    )
+
+
+def _without_constant(x: Ratio) -> Ratio:
+    lead = x.below.monoms()[0]
+    return min(x, x - fraction(x.above[lead]), key=len)
+
+
+def _coordinates(columns: list[Ratio]) -> fmpq_mat:
+    """Over one denominator, with a row for each monomial."""
+    common = functools.reduce(lambda a, b: a * (b / a.gcd(b)), (x.below for x in columns))
+    polys = [x.above * (common / x.below) for x in columns]
+    monomials = dict.fromkeys(m for poly in polys for m in poly.monoms())
+    return fmpq_mat([[poly[m] for poly in polys] for m in monomials])
+
+
+def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, ...]:
+    """For each ratio x, 1 to take x - 1 out of its logarithm, -1 for 1 - 1/x, or else 0."""
+    options: list[dict[int, tuple[arb, arb]]] = []  # what stays a term, and what joins the rest
+    for weight, ratio in groups:
+        w, x = field.value(weight), field.value(ratio)
+        ways = (1, -1) if abs(x - 1) < _NEAR * (x + 1) and len(ratio) <= _LONGEST_RATIO else ()
+        firsts = {0: arb(0)} | {way: w * way * (x**way - 1) for way in ways}
+        options.append({way: (abs(w * x.log() - out), out) for way, out in firsts.items()})
+    sizes, value = {}, field.value(rest)
+    for chosen in itertools.product(*options):
+        parts = [option[way] for option, way in zip(options, chosen, strict=True)]
+        sizes[chosen] = sum((p[0] for p in parts), abs(sum((p[1] for p in parts), value))).mid()
+    least = min(sizes.values())
+
+    def length(chosen: tuple[int, ...]) -> tuple[int, int]:
+        firsts = (w * way * (x**way - 1) for (w, x), way in zip(groups, chosen, strict=True) if way)
+        return len(sum(firsts, rest)), sum(map(abs, chosen))
+
+    good = [chosen for chosen, size in sizes.items() if not size > _TOLERATED * least]
+    return min(good, key=length) if any(good[0]) or rest != ZERO else good[0]
+
+
+def _sides(x: Ratio, arrange: Arrange) -> tuple[Node, Node, Node]:
+    """Its numerator, its denominator, and their difference."""
+    return arrange(Ratio(x.above)), arrange(Ratio(x.below)), arrange(Ratio(x.above - x.below))
+
+
+def _logarithm(field: Field, x: Ratio, arrange: Arrange) -> Node:
+    are_exponentials = [field.generators[i].kind == "exp" for i in x.generators()]
+    if len(x) == 2 and all(are_exponentials):
+        return arrange(field.log(x))
+    is_whole = x.above.is_constant() or x.below.is_constant()
+    if (is_whole and len(x - 1) > len(x) and not any(are_exponentials)) or len(x) > _LONGEST_RATIO:
+        return graph.call("log", arrange(x))  # nothing cancels in x - 1 but by chance
+    return _log_of_ratio(x, arrange)
+
+
+def _log_of_ratio(x: Ratio, arrange: Arrange) -> Node:
+    """log(a/b) = ±log1p(|a - b| / min(a, b)), which keeps its digits for any a and b."""
+    for way in (1, -1):
+        if _has_positive_terms((x**way - 1).above):
+            return graph.product([graph.const(way), graph.call("log1p", arrange(x**way - 1))])
+    above, below, gap = _sides(x, arrange)
+    is_less = graph.less(gap, graph.ZERO)
+    least = graph.node("where", is_less, above, below)
+    size = graph.call("log1p", graph.product([graph.call("abs", gap)], [least]))
+    return graph.node("where", is_less, graph.neg(size), size)
+
+
+def _has_positive_terms(poly: Poly) -> bool:
+    return all(c > 0 for c in poly.coeffs())
+
+
+def _deviance(x: Ratio, arrange: Arrange) -> Node:
+    """x - 1 - log x. Near 1 it rests on log x = 2 atanh s, with s = (x - 1)/(x + 1)."""
+    excess, two = arrange(x - 1), graph.const(2)
+    s = graph.product([excess], [graph.add(excess, two)])
+    square = graph.product([s, s])
+    tail = graph.call("series", square, series.atanh_remainder(_NEAR))
+    near = graph.product([s, graph.sub(excess, graph.product([two, square, tail]))])
+    is_near = graph.less(square, graph.const(sp.Rational(_NEAR**2)))
+    return graph.node("where", is_near, near, graph.sub(excess, _log_of_ratio(x, arrange)))
