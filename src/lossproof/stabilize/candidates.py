@@ -26,6 +26,8 @@ from lossproof.stabilize.field import Field, Logs
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
 
+Sums = list[list[sp.Expr]]  # for each result, terms that are rewritten apart; none if unwanted
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -145,50 +147,58 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
 
 class Candidates:
     def __init__(self, expr: sp.Expr, indices: Sequence[Index], variables: Variables) -> None:
-        unshifted = [Variables(variables.signature)] * any(s != 0 for s in variables.shifts)
-        self.spellings = {v: v.derivatives(expr, indices) for v in (variables, *unshifted)}
+        self.variables = variables
+        self._derivatives = functools.cache(lambda v: v.derivatives(expr, indices))
         self.work = 0
 
     def as_written(self) -> Offer:
-        variables, exprs = next(iter(self.spellings.items()))
+        variables, exprs = self.variables, self._derivatives(self.variables)
         forms = [variables.direct(_joined_powers(_with_tanh(e))) for e in exprs]
         powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
         return Offer(forms, [*variables.nodes.values(), *(x.args[0] for x in powers)])
 
     def asymptotic(self, point: Mapping[sp.Symbol, float]) -> Offer:
-        variables, exprs = next(iter(self.spellings.items()))
+        variables, exprs = self.variables, self._derivatives(self.variables)
         field = AsymptoticField(variables.leaves(point), Logs.SPLIT)
-        return self._rewritten([[e] for e in exprs], Arranger(field, 0), lambda order: True)
+        return self._rewritten([[e] for e in exprs], Arranger(field, 0))
 
     def near(
         self, point: Mapping[sp.Symbol, float], wanted: Callable[[int], bool]
     ) -> Iterator[Offer]:
-        """Forms made for `point`, the plainest first, of each derivative that is still `wanted`."""
-        for variables, exprs in self.spellings.items():
-            leaves, whole = variables.leaves(point), [[e] for e in exprs]
+        """Forms made for `point`, the plainest first, of each derivative that is still `wanted`.
+
+        The plain ones are cheap, so a derivative that was wanted at first gets them all.
+        """
+        orders = range(len(self._derivatives(self.variables)))
+        at_first = [*filter(wanted, orders)] or [*orders]
+        for sums, arranger in self._ways(point):
+            asked = [*filter(wanted, orders)] if arranger.effort else at_first
+            yield self._rewritten([sums[k] if k in asked else [] for k in orders], arranger)
+
+    def _ways(self, point: Mapping[sp.Symbol, float]) -> Iterator[tuple[Sums, Arranger]]:
+        is_shifted = any(shift != 0 for shift in self.variables.shifts)
+        for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
+            exprs, leaves = self._derivatives(variables), variables.leaves(point)
+            whole = [[e] for e in exprs]
             for repairs in (0, 2):
-                arrangers = [Arranger(Field(leaves, logs), repairs) for logs in Logs]
-                arrangers.append(Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True))
-                arrangers.append(Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs))
-                yield from (self._rewritten(whole, each, wanted) for each in arrangers)
+                yield from ((whole, Arranger(Field(leaves, logs), repairs)) for logs in Logs)
+                yield whole, Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True)
+                yield whole, Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs)
             if any(e.is_Add for e in exprs):
                 termwise = [list(sp.Add.make_args(e)) for e in exprs]
-                yield self._rewritten(termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2), wanted)
+                yield termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2)
             for pick in (0, -1):
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
-                    arranger = Arranger(Field(leaves, Logs.NEAR_ONE), 0)
-                    yield self._rewritten([[e] for e in related], arranger, wanted)
+                    yield [[e] for e in related], Arranger(Field(leaves, Logs.NEAR_ONE), 0)
 
-    def _rewritten(
-        self, sums: list[list[sp.Expr]], arranger: Arranger, wanted: Callable[[int], bool]
-    ) -> Offer:
+    def _rewritten(self, sums: Sums, arranger: Arranger) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field
         with working_precision(_GUIDE_PRECISION), contextlib.suppress(Undecided):
             ratios = iter(field.read_all([term for terms in sums for term in terms]))
             for order, terms in enumerate(sums):
                 parts = [next(ratios) for _ in terms]
-                if not arranger.effort or wanted(order):
-                    offer.forms[order] = graph.total([arranger.node(x) for x in parts])
+                with contextlib.suppress(Undecided):
+                    offer.forms[order] = graph.total(map(arranger.node, parts)) if parts else None
                 self.work, arranger.work = self.work + arranger.work, 0
             offer.features.extend(arranger.arrange(x, 0).node for x in list(field.features))
         self.work += arranger.work

@@ -154,9 +154,8 @@ class _Sum:
             if a.remainder == b.remainder and not value(a.weight) * value(b.weight) > 0
         }
         # Of those that are far apart here, the plainest difference is the likeliest to be small.
-        for a, b in sorted(
-            gaps, key=lambda p: ((gaps[p] > _CLOSE) * len(p[0].w - p[1].w), gaps[p])
-        ):
+        plainness = {(a, b): len(a.w - b.w) * (gap > _CLOSE) for (a, b), gap in gaps.items()}
+        for a, b in sorted(gaps, key=lambda pair: (plainness[pair], gaps[pair])):
             if a in single and b in single and (a.weight == -b.weight or gaps[a, b] < _CLOSE):
                 self.field.features[b.source / a.source - 1] = None
                 single = [tail for tail in single if tail not in (a, b)]
