@@ -2,21 +2,19 @@
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sympy as sp
-from flint import arb, arb_series, ctx, fmpq
+from flint import arb, ctx, fmpq
 
 from lossproof import effort
 from lossproof.formula.functions import PARTIAL, POLYGAMMAS, Atom, Polygamma, opened, polygamma
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
+from lossproof.oracle.gammas import STEPS, polygamma_ball, step_ball
 
 NAN = arb.nan()
-_USUAL_TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
-_NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
 _BLOCK = 256  # points at a time: few enough that their balls stay in the processor's cache
 
 Row = tuple[arb, ...]
@@ -59,24 +57,6 @@ def _expm1(x: arb) -> arb:
     return _exp(x) - 1 if x > 1e4 else x.expm1()
 
 
-def polygamma_ball(order: int, x: arb) -> arb:
-    """Only to the right of 0."""
-    if not (x.is_finite() and x > 0):
-        return NAN
-    if order < 0:
-        return x.lgamma()
-    if order + 1 >= _USUAL_TERMS or x.rel_accuracy_bits() < _NARROW:
-        sign = (-1) ** (order + 1)
-        return sign * math.factorial(order) * arb(order + 1).zeta(x) if order else x.digamma()
-    return _lgamma_series(x.mid(), x.rad(), ctx.prec)[order + 1] * math.factorial(order + 1)
-
-
-@functools.lru_cache(maxsize=64)
-def _lgamma_series(middle: arb, radius: arb, precision: int) -> arb_series:
-    """One call gives several orders for about the price of one."""
-    return arb_series([arb(middle, radius), 1], prec=_USUAL_TERMS).lgamma()
-
-
 _OPERATIONS: dict[str, Callable[..., arb]] = {
     "add": operator.add,
     "mul": operator.mul,
@@ -90,7 +70,9 @@ _OPERATIONS: dict[str, Callable[..., arb]] = {
     **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "asinh", "atan", "erf")},
     **{f: _finite(getattr(arb, f)) for f in ("sin", "cos")},
     **{f.__name__: functools.partial(polygamma_ball, f.order) for f in POLYGAMMAS},
+    **{f.__name__: functools.partial(step_ball, order) for order, f in STEPS.items()},
 }
+_STEP_ORDERS = {f.__name__: order for order, f in STEPS.items()}
 
 _X = sp.Dummy(real=True)
 _SLOPES = {
@@ -193,6 +175,10 @@ class Tape:
             lower = self._line("power", a, self._add(b, self.record(sp.S.NegativeOne)))
             in_exponent = self._mul(self._mul(line, self._line("log", a)), db)
             return self._add(self._mul(self._mul(b, lower), da), in_exponent)
+        if (order := _STEP_ORDERS.get(name)) is not None:
+            in_start = self._mul(self._line(STEPS[order + 1].__name__, a, b), da)
+            at_end = self._line(polygamma(order + 1).__name__, self._add(a, b))
+            return self._add(in_start, self._mul(at_end, db))
         return self._line(name, da, db)
 
     def _needed(self, outputs: list[int]) -> tuple[list[tuple[int, str]], list[tuple]]:

@@ -12,6 +12,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from lossproof.formula.functions import elementary
 from lossproof.oracle.balls import Tighter
+from lossproof.oracle.gammas import with_steps
 
 _LARGEST_SUM = 60  # operations
 _LARGEST = 3000  # parts
@@ -19,6 +20,7 @@ _VANISHING = (sp.exp, sp.erf, sp.erfc)  # these can come closer to a limit than 
 
 
 def rearrange(expr: sp.Expr) -> sp.Expr:
+    expr = with_steps(expr)
     return _visit(in_exponentials(expr) if _opened_size(expr) < _LARGEST else elementary(expr))
 
 

@@ -11,7 +11,7 @@ from flint import arb
 
 from lossproof import effort
 from lossproof.algebra.box import Undecided
-from lossproof.formula.functions import FUNCTIONS, elementary, opened
+from lossproof.formula.functions import FUNCTIONS, Polygamma, elementary, opened
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.signature import Index, Signature
 from lossproof.guard import working_precision
@@ -180,12 +180,15 @@ class Candidates:
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
             exprs, leaves = self._derivatives(variables), variables.leaves(point)
             whole = [[e] for e in exprs]
-            for repairs in (0, 2):
-                yield from ((whole, Arranger(Field(leaves, logs), repairs)) for logs in Logs)
-                yield whole, Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True)
-                yield whole, Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs)
+            others = [[] if e.has(Polygamma) else [e] for e in exprs]  # `gammas` repairs its own
+            for sums, repairs in ((whole, 0), (others, 2)):
+                for logs in Logs:
+                    arranger = Arranger(Field(leaves, logs), repairs)
+                    yield whole if logs == Logs.NEAR_ONE else sums, arranger
+                yield sums, Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True)
+                yield others, Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs)
             if any(e.is_Add for e in exprs):
-                termwise = [list(sp.Add.make_args(e)) for e in exprs]
+                termwise = [[t for e in terms for t in sp.Add.make_args(e)] for terms in others]
                 yield termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2)
             for pick in (0, -1):
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:

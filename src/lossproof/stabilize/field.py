@@ -26,8 +26,7 @@ from lossproof.algebra.ratio import (
     terms,
 )
 from lossproof.formula.functions import Polygamma, opened
-from lossproof.guard import working_precision
-from lossproof.oracle.balls import polygamma_ball
+from lossproof.oracle.gammas import polygamma_ball
 from lossproof.program import graph
 from lossproof.stabilize import series
 
@@ -35,7 +34,6 @@ _POWER_COST = 12  # steps, for one power of one atom's ball
 GENERATORS = 56  # atoms in one field, at most
 RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
 _DIGITS = 60  # of a constant: enough to see it cancel in float64
-_GAMMA_BITS = 256  # as many, and far quicker than the working precision
 _FINEST_UNIT = 4  # exp(z/4) is related to exp(z), and exp(z/5) is not
 _HIGHEST_POWER = 12  # of one exponential; past it, exp(1.702 z) and exp(z) stay unrelated
 
@@ -311,12 +309,7 @@ class Field:
 
     def polygamma(self, order: int, x: Ratio) -> Ratio:
         """It stays whole here, since `gammas` takes apart all that a sum holds together."""
-
-        def ball(at: arb) -> arb:
-            with working_precision(_GAMMA_BITS):
-                return polygamma_ball(order, at).mid()
-
-        return self.generator("polygamma", x, ball, order)
+        return self.generator("polygamma", x, lambda b: polygamma_ball(order, b).mid(), order)
 
     def erf(self, x: Ratio) -> Ratio:
         return -self.erfc(x) + 1

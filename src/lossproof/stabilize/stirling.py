@@ -13,7 +13,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof.formula.functions import polygamma
-from lossproof.oracle.balls import polygamma_ball
+from lossproof.oracle.gammas import polygamma_ball
 from lossproof.program import graph
 from lossproof.program.graph import Node, Series
 from lossproof.stabilize.series import interpolated

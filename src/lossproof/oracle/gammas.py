@@ -1,0 +1,95 @@
+"""lgamma and its derivatives as balls, to the right of 0, and the steps that they take.
+
+At a moderate argument they cost the square of the precision, while what cancels is mostly beside
+them. So they take a share of the working precision, and more as their argument grows.
+"""
+
+import functools
+import itertools
+import math
+
+import sympy as sp
+from flint import arb, arb_series, ctx
+
+from lossproof.formula.functions import POLYGAMMAS, Polygamma
+from lossproof.guard import working_precision
+
+_LEAST_BITS, _SHARE = 160, 8
+_BITS_A_BINADE = 3  # of the argument: terms of the size of x log x may leave one of 1/x
+_TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
+_NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
+_ONE = arb(1)
+
+# By order, f(x + h) - f(x) as a function of x and h
+STEPS = {f.order: type(f"{f.__name__}_step", (sp.Function,), {}) for f in POLYGAMMAS}
+
+
+def polygamma_ball(order: int, x: arb) -> arb:
+    if not (x.is_finite() and x > 0):
+        return arb.nan()
+    if x.rel_accuracy_bits() < _NARROW or order + 1 >= _TERMS:
+        if order < 1:
+            return x.lgamma() if order else x.digamma()
+        return (-1) ** (order + 1) * math.factorial(order) * arb(order + 1).zeta(x)
+    if x < _ONE:  # the pole keeps every bit
+        pole = x.log() if order < 0 else (-1) ** order * math.factorial(order) / x ** (order + 1)
+        return _narrow(order, x + 1) - pole
+    return _narrow(order, x)
+
+
+def step_ball(order: int, x: arb, h: arb) -> arb:
+    """By the mean value theorem, where h is too small for a subtraction."""
+    if x > 0 and abs(h) < x * arb((1, -_bits(x) // 2)):
+        return h * polygamma_ball(order + 1, x.union(x + h))
+    return polygamma_ball(order, x + h) - polygamma_ball(order, x)
+
+
+def _bits(x: arb) -> int:
+    mantissa, exponent = x.mid().man_exp()
+    binade = max(0, mantissa.bit_length() + int(exponent))
+    return min(ctx.prec, max(_LEAST_BITS, ctx.prec // _SHARE) + _BITS_A_BINADE * binade)
+
+
+def _narrow(order: int, x: arb) -> arb:
+    return _series(x.mid(), x.rad(), _bits(x))[order + 1] * math.factorial(order + 1)
+
+
+@functools.lru_cache(maxsize=8192)  # a block of points asks for one order after another
+def _series(middle: arb, radius: arb, bits: int) -> arb_series:
+    """One call gives several orders for about the price of one."""
+    with working_precision(bits):
+        return arb_series([arb(middle, radius), 1], prec=_TERMS).lgamma()
+
+
+def with_steps(expr: sp.Expr) -> sp.Expr:
+    """With f(x + h) - f(x) as one function, and lgamma(1 + h) as a step from its root."""
+    if not expr.has(Polygamma):
+        return expr
+    expr = expr.replace(lambda e: e.is_Mul, _one_exponential).replace(lambda e: e.is_Add, _paired)
+    return expr.replace(POLYGAMMAS[0], _from_a_root)
+
+
+def _one_exponential(product: sp.Expr) -> sp.Expr:
+    gammas = [f for f in product.args if isinstance(f, sp.exp) and f.has(Polygamma)]
+    others = (f for f in product.args if f not in gammas)
+    return sp.Mul(*others, sp.exp(sp.Add(*(f.exp for f in gammas)))) if gammas[1:] else product
+
+
+def _paired(total: sp.Expr) -> sp.Expr:
+    weights = {f: w for f, w in total.as_coefficients_dict().items() if isinstance(f, Polygamma)}
+    gaps = {
+        (f, g): g.args[0] - f.args[0]
+        for f, g in itertools.permutations(sp.ordered(weights), 2)
+        if f.func is g.func and weights[f] == -weights[g]
+    }
+    for (f, g), gap in sorted(gaps.items(), key=lambda item: sp.count_ops(item[1])):
+        is_part = len(sp.Add.make_args(gap)) < len(sp.Add.make_args(g.args[0]))
+        if is_part and f in weights and g in weights:
+            total += weights[g] * (STEPS[f.order](f.args[0], gap) + f - g)
+            del weights[f], weights[g]
+    return total
+
+
+def _from_a_root(x: sp.Expr) -> sp.Expr:
+    root, h = x.as_coeff_Add()
+    return STEPS[-1](root, h) if root in (1, 2) else POLYGAMMAS[0](x)
