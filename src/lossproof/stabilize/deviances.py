@@ -35,12 +35,17 @@ def gathered(field: Field, logs: Logarithms, rest: Ratio, arrange: Arrange) -> l
     groups = list(_groups(field, logs))
     ways = _first_orders(field, groups, rest)
     terms = []
-    for (weight, ratio), way in zip(groups, ways, strict=True):
-        if way:  # log x = (x - 1) - deviance(x), and likewise for 1/x
-            rest += weight * way * (ratio**way - 1)
-            terms.append(graph.product([arrange(weight * -way), _deviance(ratio**way, arrange)]))
-        else:
-            terms.append(graph.product([arrange(weight), _logarithm(field, ratio, arrange)]))
+    for (weight, x), way in zip(groups, ways, strict=True):
+        rest += weight * way * (x**way - 1)  # log x = (x - 1) - deviance(x), and likewise for 1/x
+    for (weight, x), way in zip(groups, ways, strict=True):
+        if not way:
+            terms.append(graph.product([arrange(weight), _logarithm(field, x, arrange)]))
+            continue
+        weight, x = weight * -way, x**way
+        factor = _deviance_over_square(x, arrange)
+        if len(share := rest / (weight * (x - 1) ** 2)) < len(rest):  # then x - 1 is rounded once
+            factor, rest = graph.add(factor, arrange(share)), ZERO
+        terms.append(graph.product([arrange(weight), *[arrange(x - 1)] * 2, factor]))
     return [*terms, arrange(rest)]
 
 
@@ -142,12 +147,13 @@ def _has_positive_terms(poly: Poly) -> bool:
     return all(c > 0 for c in poly.coeffs())
 
 
-def _deviance(x: Ratio, arrange: Arrange) -> Node:
-    """x - 1 - log x. Near 1 it rests on log x = 2 atanh s, with s = (x - 1)/(x + 1)."""
+def _deviance_over_square(x: Ratio, arrange: Arrange) -> Node:
+    """(x - 1 - log x) / (x - 1)^2. Near 1 it rests on log x = 2 atanh((x - 1) / (x + 1))."""
     excess, two = arrange(x - 1), graph.const(2)
-    s = graph.product([excess], [graph.add(excess, two)])
+    total = graph.add(excess, two)
+    s = graph.product([excess], [total])
     square = graph.product([s, s])
-    tail = graph.call("series", square, series.atanh_remainder(_NEAR))
-    near = graph.product([s, graph.sub(excess, graph.product([two, square, tail]))])
-    is_near = graph.less(square, graph.const(sp.Rational(_NEAR**2)))
-    return graph.node("where", is_near, near, graph.sub(excess, _log_of_ratio(x, arrange)))
+    tail = graph.product([two, s, graph.call("series", square, series.atanh_remainder(_NEAR))])
+    near = graph.product([graph.sub(graph.ONE, graph.product([tail], [total]))], [total])
+    far = graph.product([graph.sub(excess, _log_of_ratio(x, arrange))], [excess, excess])
+    return graph.node("where", graph.less(square, graph.const(sp.Rational(_NEAR**2))), near, far)
