@@ -71,8 +71,8 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
         if any(abs(k / unit) > _HIGHEST_POWER for k in powers.values()):
             yield from ((weight * k, x) for x, k in powers.items())
         elif powers:
-            factors = (x ** int(k / unit) for x, k in powers.items())
-            yield weight * unit, math.prod(factors, start=ONE)
+            raised = (x ** int(k / unit) for x, k in powers.items())
+            yield weight * unit, math.prod(raised, start=ONE)
 
 
 def _common_measure(numbers: list[Fraction]) -> Fraction:

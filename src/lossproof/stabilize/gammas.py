@@ -41,8 +41,15 @@ def has_gammas(field: Field, poly: Poly) -> bool:
 
 
 def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node:
-    """`apart` gives each polygamma's rational terms a sum of their own, however they are paired."""
-    return _Sum(field, x, arrange).node(apart)
+    """`apart` leaves the formula's own logarithms and other terms out of the gathering."""
+    parts, rest = _linear_parts(field, x.above)
+    others = ZERO.above
+    if apart:
+        parts = {i: part for i, part in parts.items() if field.generators[i].kind == "polygamma"}
+        rest, others = others, x.above - sum(part * RING.gen(i) for i, part in parts.items())
+    weights = {i: Ratio(part, x.below) for i, part in parts.items()}
+    total = _Sum(field, weights, Ratio(rest, x.below), arrange).node()
+    return graph.add(total, arrange(Ratio(others, x.below)))
 
 
 def _logarithm_of(field: Field, index: int) -> tuple[Fraction, Ratio] | None:
@@ -81,18 +88,18 @@ def _linear_parts(field: Field, poly: Poly) -> tuple[dict[int, Poly], Poly]:
 class _Sum:
     """The field's way with logarithms also picks among the ways to take small arguments."""
 
-    def __init__(self, field: Field, x: Ratio, arrange: Arrange) -> None:
+    def __init__(
+        self, field: Field, weights: dict[int, Ratio], rest: Ratio, arrange: Arrange
+    ) -> None:
         self.field, self.arrange = field, arrange
-        parts, rest = _linear_parts(field, x.above)
-        self.rest = Ratio(rest, x.below)  # with each polygamma's leading term
+        self.rest = rest  # with each polygamma's leading term
         self.lesser: dict[Ratio, Ratio] = defaultdict(lambda: ZERO)  # the next, by their source
         self.logs: Logarithms = []
         self.tails: list[_Tail] = []
-        found = {i: field.generators[i] for i in parts}
+        found = {i: field.generators[i] for i in weights}
         gammas = {i: g.arg for i, g in found.items() if g.kind == "polygamma" and g.arg}
         self.any_small = any(field.value(arg) < 1 for arg in gammas.values())
-        for i, part in parts.items():
-            weight = Ratio(part, x.below)
+        for i, weight in weights.items():
             if log := _logarithm_of(field, i):
                 self.logs.append((weight * log[0], log[1]))
             else:
@@ -132,10 +139,10 @@ class _Sum:
             else:
                 self.lesser[x] += weight * w**-power * coefficient
 
-    def node(self, apart: bool) -> Node:
+    def node(self) -> Node:
         pairs, single = self._pairs()
         sums = dict(self.lesser)
-        for a, b in () if apart else pairs:
+        for a, b in pairs:
             if a.source in sums and b.source in sums:
                 sums[a.source] += sums.pop(b.source)
         if self.field.logs == Logs.WHOLE:
