@@ -7,58 +7,94 @@ them. So they take a share of the working precision, and more as their argument 
 import functools
 import itertools
 import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import sympy as sp
 from flint import arb, arb_series, ctx
 
 from lossproof.formula.functions import POLYGAMMAS, Polygamma
-from lossproof.guard import working_precision
 
 _LEAST_BITS, _SHARE = 160, 8
 _BITS_A_BINADE = 3  # of the argument: terms of the size of x log x may leave one of 1/x
 _TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
 _NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
+_REMEMBERED = 2**14  # balls: about those of one sample
 _ONE = arb(1)
+
+Result = TypeVar("Result")
 
 # By order, f(x + h) - f(x) as a function of x and h
 STEPS = {f.order: type(f"{f.__name__}_step", (sp.Function,), {}) for f in POLYGAMMAS}
 
 
 def polygamma_ball(order: int, x: arb) -> arb:
-    if not (x.is_finite() and x > 0):
-        return arb.nan()
-    if x.rel_accuracy_bits() < _NARROW or order + 1 >= _TERMS:
-        if order < 1:
-            return x.lgamma() if order else x.digamma()
-        return (-1) ** (order + 1) * math.factorial(order) * arb(order + 1).zeta(x)
-    if x < _ONE:  # the pole keeps every bit
-        pole = x.log() if order < 0 else (-1) ** order * math.factorial(order) / x ** (order + 1)
-        return _narrow(order, x + 1) - pole
-    return _narrow(order, x)
+    return _orders(x)[order + 1] if order + 1 < _TERMS else _alone(order, x)
 
 
 def step_ball(order: int, x: arb, h: arb) -> arb:
     """By the mean value theorem, where h is too small for a subtraction."""
-    if x > 0 and abs(h) < x * arb((1, -_bits(x) // 2)):
-        return h * polygamma_ball(order + 1, x.union(x + h))
-    return polygamma_ball(order, x + h) - polygamma_ball(order, x)
+    is_tiny, other = _far_end(x, h)
+    if is_tiny:
+        return h * polygamma_ball(order + 1, other)
+    return polygamma_ball(order, other) - polygamma_ball(order, x)
+
+
+def _remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For the very same balls, since a tape asks for one order after another."""
+    known: dict[tuple[int, ...], tuple[tuple[arb, ...], Result]] = {}
+
+    def recall(*balls: arb) -> Result:
+        if (key := (ctx.prec, *map(id, balls))) not in known:
+            if len(known) > _REMEMBERED:
+                known.clear()
+            known[key] = balls, function(*balls)  # holding them keeps their ids apart
+        return known[key][1]
+
+    return recall
+
+
+@_remembered
+def _far_end(x: arb, h: arb) -> tuple[bool, arb]:
+    """Whether h is tiny, and then all from x to x + h, or else x + h."""
+    is_tiny = x.is_finite() and abs(h) < x * arb((1, -_bits(x) // 2))
+    return is_tiny, x.union(x + h) if is_tiny else x + h
+
+
+@_remembered
+def _orders(x: arb) -> Sequence[arb]:
+    if not (x.is_finite() and x > 0) or x.rel_accuracy_bits() < _NARROW:
+        return [_alone(order, x) for order in range(-1, _TERMS - 1)]
+    if not x < _ONE:
+        return _from_series(x.mid(), x.rad(), _bits(x))
+    shifted, t = x + 1, 1 / x  # the pole keeps every bit
+    poles = x.log(), t, -t * t, 2 * t * t * t
+    return [*map(operator.sub, _from_series(shifted.mid(), shifted.rad(), _bits(_ONE)), poles)]
+
+
+def _alone(order: int, x: arb) -> arb:
+    if not (x.is_finite() and x > 0):
+        return arb.nan()
+    if order < 1:
+        return x.lgamma() if order else x.digamma()
+    return (-1) ** (order + 1) * math.factorial(order) * arb(order + 1).zeta(x)
 
 
 def _bits(x: arb) -> int:
+    if ctx.prec <= _LEAST_BITS:
+        return ctx.prec
     mantissa, exponent = x.mid().man_exp()
     binade = max(0, mantissa.bit_length() + int(exponent))
     return min(ctx.prec, max(_LEAST_BITS, ctx.prec // _SHARE) + _BITS_A_BINADE * binade)
 
 
-def _narrow(order: int, x: arb) -> arb:
-    return _series(x.mid(), x.rad(), _bits(x))[order + 1] * math.factorial(order + 1)
-
-
-@functools.lru_cache(maxsize=8192)  # a block of points asks for one order after another
-def _series(middle: arb, radius: arb, bits: int) -> arb_series:
+@functools.lru_cache(maxsize=_REMEMBERED)  # the sensitivities come back to the same points
+def _from_series(middle: arb, radius: arb, bits: int) -> Sequence[arb]:
     """One call gives several orders for about the price of one."""
-    with working_precision(bits):
-        return arb_series([arb(middle, radius), 1], prec=_TERMS).lgamma()
+    with ctx.workprec(bits):
+        series = arb_series([arb(middle, radius), 1], prec=_TERMS).lgamma()
+    return series[0], series[1], 2 * series[2], 6 * series[3]
 
 
 def with_steps(expr: sp.Expr) -> sp.Expr:
