@@ -53,23 +53,27 @@ def _softmax(expr: sp.Expr, box: Box) -> Operands:
 
 def _logarithm(expr: sp.Expr, box: Box) -> Operands:
     sign, log = expr.as_coeff_Mul()
-    if isinstance(log, sp.log) and (log.args[0].is_Mul or log.args[0].is_Pow):
-        return tuple(sign * term for term in _logs(log.args[0], box))
-    return ()
+    if not (isinstance(log, sp.log) and (log.args[0].is_Mul or log.args[0].is_Pow)):
+        return ()
+    powers = _powers(log.args[0])
+    if any(ranges.signs(base, box) != POSITIVE for base, _ in powers):
+        return ()
+    return tuple(sign * n * sp.log(base) for base, n in powers)
 
 
-def _logs(product: sp.Expr, box: Box) -> Iterator[sp.Expr]:
-    """The terms of the logarithm of a product of positive factors."""
-    for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(product)):
-        if ranges.signs(base, box) != POSITIVE:
-            raise Undecided
-        yield exponent * sp.log(base)
+def _powers(product: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+    return [factor.as_base_exp() for factor in sp.Mul.make_args(product)]
 
 
 def _log_sum(expr: sp.Expr, box: Box) -> Operands:
-    if isinstance(expr, sp.log) and isinstance(expr.args[0], sp.Add | total):
-        return tuple(sp.Add(*_logs(term, box)) for term in _weighed(expr.args[0], box))
-    return expr.args if isinstance(expr, logsumexp) else ()
+    """The logarithm of each term. One that has none, being 0 for all scores, adds nothing."""
+    if not (isinstance(expr, sp.log) and isinstance(expr.args[0], sp.Add | total)):
+        return expr.args if isinstance(expr, logsumexp) else ()
+    terms = [_powers(term) for term in _weighed(expr.args[0], box)]
+    for base, n in itertools.chain(*terms):
+        if not ranges.signs(base, box) <= (NONNEGATIVE if n.is_positive else POSITIVE):
+            return ()
+    return tuple(sp.Add(*(n * sp.log(base) for base, n in powers)) for powers in terms)
 
 
 def _norm(expr: sp.Expr, box: Box) -> Operands:

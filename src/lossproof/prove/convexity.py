@@ -51,14 +51,16 @@ class Convexity:
 
     @lazy
     def by_score(self) -> dict[str, "Convexity"]:
-        """The verdict in each score alone, for all values of the others. Empty over classes."""
+        """The verdict in each score alone, for all values of the others. Empty over classes.
+
+        Where the scores together are proved convex, that proof is the evidence for each.
+        """
         if not self.box.further:
             return {} if self.expr.has(OverClasses) else {self.box.score.name: self}
-        boxes = map(self.box.in_score, self.box.scores)
-        found = {box.score.name: _judge(self.expr, box, self.gaps) for box in boxes}
-        whole = dataclasses.replace(self, strict=self.strict or None, flat=None)
-        unknown = (name for name, each in found.items() if each.verdict is Verdict.UNKNOWN)
-        return found | dict.fromkeys(unknown if self.proof else (), whole)
+        if self.proof:
+            whole = dataclasses.replace(self, strict=self.strict or None, flat=None)
+            return {z.name: whole for z in self.box.scores}
+        return {z.name: _judge(self.expr, self.box.in_score(z), self.gaps) for z in self.box.scores}
 
     @lazy
     def regions(self) -> tuple[Region, ...]:
@@ -92,10 +94,13 @@ class Convexity:
         found = {name: as_json(item) for name, item in evidence.items() if item}
         if self.box.further:
             found["by_score"] = {
-                name: {"verdict": str(each.verdict)} if each.box.further else each.to_json()
+                name: each._headline() if self.proof else each.to_json()
                 for name, each in self.by_score.items()
             }
-        return {"verdict": str(self.verdict), "strict": self.strict, **found}
+        return self._headline() | found
+
+    def _headline(self) -> Json:
+        return {"verdict": str(self.verdict), "strict": self.strict}
 
 
 def decide(formula: Formula) -> Convexity:
@@ -162,6 +167,9 @@ def _decide(expr: sp.Expr, box: Box) -> Convexity:
         yield certifier.run(expr, box, EASY)
         yield from _found(functools.partial(_hunt, obstacle=certifier.obstacle), expr, box)
         yield certifier.run(expr, box, HARD)
+        for z in box.scores if box.further else ():
+            if witness := _decide(expr, box.in_score(z)).witness:
+                yield directions.in_all_scores(witness, z, box)
 
     for evidence in filter(None, candidates()):
         if isinstance(evidence, Witness):
@@ -204,14 +212,8 @@ def _straight(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
     return [(directions if box.further else refute).straight(expr, box)]
 
 
-def _hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Witness | None]:
-    if not box.further:
-        yield refute.hunt(expr, box, obstacle)
-        return
-    yield from directions.hunt(expr, box)
-    for z in box.scores:
-        if witness := _decide(expr, box.in_score(z)).witness:
-            yield directions.in_all_scores(witness, z, box)
+def _hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterable[Witness | None]:
+    return directions.hunt(expr, box) if box.further else [refute.hunt(expr, box, obstacle)]
 
 
 def _checked(convexity: Convexity) -> Convexity | None:

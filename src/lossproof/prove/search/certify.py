@@ -36,6 +36,7 @@ from lossproof.prove.search.signs import Search
 
 EASY, HARD = (0, 1), (2, 3, 6)  # depths of search; easy proofs read best
 STRICT_STEPS = 200
+_EASY_STEPS = 500  # for a second derivative, before the formula is taken apart instead
 
 
 class Aim(enum.Enum):
@@ -65,7 +66,8 @@ class Certifier:
         if labels and (self.depth or _bends_with(labels[0], expr, box)):
             return self.by_cases(expr, box, labels[0], cut(box[labels[0]], ()))
         try:
-            return self.by_pieces(expr, box)
+            with self.search.limited(_EASY_STEPS if self.depth in EASY else self.search.steps):
+                return self.by_pieces(expr, box)
         except Undecided:
             obstacle = self.obstacle
         try:

@@ -170,11 +170,14 @@ def glance(expr: sp.Expr, box: Box) -> Iterator[Witness]:
 
 
 def hunt(expr: sp.Expr, box: Box) -> Iterator[Witness]:
-    """A long look. A kink that bends down does so in some one score, and is not sought here."""
+    """A long look."""
     surface = Surface(expr, box)
     generic = (sampling.generic_point(box, index) for index in range(_CHOICES))
     points = sorted([*_points(box), *generic], key=surface.margin)
     yield from surface.bent(points)
+    for z in box.scores:  # a kink or a pole that bends down does so in some one score
+        if chord := refute.early_chord(expr, box.in_score(z)):
+            yield in_all_scores(chord, z, box)
     regular = [point for point in points if surface.margin(point) > 0] or points
     yield from surface.bent(map(surface.descended, regular[:_DESCENTS]))
 

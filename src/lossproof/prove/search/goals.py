@@ -65,6 +65,18 @@ class Prover:
     def spend_on(self, expr: sp.Expr, parts_a_step: int = _PARTS_A_STEP) -> None:
         self.spend(1 + symbolic.size(expr) // parts_a_step)
 
+    @contextlib.contextmanager
+    def limited(self, steps: int) -> Iterator[None]:
+        """Gives up with `Undecided` after `steps`, so that the rest are left for another way."""
+        kept = max(self.steps - steps, 0)
+        self.steps -= kept
+        try:
+            yield
+        except OutOfSteps:
+            raise Undecided if kept else OutOfSteps from None
+        finally:
+            self.steps += kept
+
     def show(self, expr: sp.Expr, signs: Signs, box: Box, depth: int) -> Sign:
         """A proof that `expr` has one of `signs`. Raises `Undecided` if none is found."""
         if ranges.signs(expr, box) <= signs:

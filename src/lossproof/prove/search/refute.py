@@ -31,7 +31,7 @@ _MARK_DIGITS = 30  # of a zero that has no closed form
 _MOST_DECADES = 40  # searched on each side of 1
 _EIGHTHS = [Fraction(n, 8) for n in range(-80, 81)]  # where most formulas bend
 _ENCLOSURE = 1e-5  # the relative width of a witness's bounds, which are printed with six digits
-_GLANCED, _EARLY, _STRAIGHT, _HUNTED = 2, 4, 24, 120  # settings tried in each kind of look
+_GLANCED, _EARLY, _STRAIGHT, _HUNTED = 2, 12, 24, 120  # settings tried in each kind of look
 _PLAINEST = 8  # values of a symbol that are tried before the odd ones
 _DESCENTS = 3  # from the likeliest sample points
 _CHORDS = ((-1, 0, 1), (0, 1, 2), (-2, -1, 0), (-1, 1, 3), (-3, -1, 1))
@@ -260,6 +260,12 @@ def glance(expr: sp.Expr, box: Box) -> Witness | None:
     """A quick look at plain values."""
     found = curves(expr, box, itertools.islice(settings(expr, box), _GLANCED))
     return _first(found, lambda curve: curve.bent(curve.plain_points()))
+
+
+def early_chord(expr: sp.Expr, box: Box) -> Witness | None:
+    """A look round the kinks and poles, at plain values."""
+    plain = itertools.islice(settings(expr, box), _EARLY)
+    return _first(curves(expr, box, plain), Curve.broken_chord)
 
 
 def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
