@@ -10,9 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
-from lossproof.formula.arguments import Assume, Let, Names, Written
-from lossproof.formula.catalogue import SOFTMAX
-from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.train.boosting import hosts
 from lossproof.train.boosting.best import best_constant
@@ -20,7 +17,7 @@ from lossproof.train.boosting.secants import BLOCK, Derivatives, is_from_xgboost
 from lossproof.train.bound import BoundLoss, require_trainable
 
 _LARGEST = float(np.finfo(np.float32).max)  # both libraries keep derivatives in float32
-_REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
+REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
 
 
 class BoosterRows(Protocol):
@@ -29,32 +26,6 @@ class BoosterRows(Protocol):
     def get_label(self) -> ArrayLike: ...
 
     def get_weight(self) -> ArrayLike | None: ...
-
-
-def objective(
-    loss: LossLike,
-    *,
-    let: Let = None,
-    assume: Assume = None,
-    scores: Names = None,
-    labels: Names = None,
-    prediction: "Written | None" = None,
-    density: bool = False,
-    floor: bool = True,
-    hessian_scale: float | None = None,
-    **parameters: float,
-) -> "Objective":
-    """The objective for `loss`: a name, a formula or a derivation, with its parameters' values.
-
-    With `floor`, the derivatives are made fit to train on, in any unit of the label; without it
-    they are the loss's own. `hessian_scale` multiplies every Hessian; the default is 1, and for
-    softmax the library's own factor.
-    """
-    kernels = kernels_for(
-        loss, let, assume, scores=scores, labels=labels, prediction=prediction, density=density
-    )
-    kind = SoftmaxObjective if kernels.NAME == SOFTMAX else Objective
-    return kind(kernels, parameters, floor, hessian_scale)
 
 
 class Objective:
@@ -101,7 +72,8 @@ class Objective:
     def set_params(self, **changes: object) -> Self:
         options: dict = self._options() | changes
         floor, scale = options.pop("floor"), options.pop("hessian_scale")
-        self.__dict__ = vars(type(self)(self.kernels, options, floor, scale))
+        kept = self.__getstate__()
+        self.__dict__ = kept | vars(type(self)(self.kernels, options, floor, scale))
         return self
 
     def __call__(
@@ -136,7 +108,7 @@ class Objective:
         y, z, weight = self._inputs(y_true, y_pred, sample_weight)
         mean = float(np.average(self._values(z, y), weights=weight))
         if not math.isfinite(mean):
-            raise LossproofError(f"The mean loss is {mean}. {_REMEDY}")
+            raise LossproofError(f"The mean loss is {mean}. {REMEDY}")
         return mean
 
     def lightgbm_metric(
@@ -171,12 +143,16 @@ class Objective:
     def _inputs(self, y_true: ArrayLike, y_pred: ArrayLike, weight: ArrayLike | None) -> tuple:
         if hasattr(y_pred, "get_label"):
             raise LossproofError("`train` needs objective.native and objective.native_metric.")
-        y, z = _numbers(y_true), np.asarray(y_pred)
+        y = self._rows(as_numbers(y_true), np.shape(y_pred))
+        z = self._scores(np.asarray(y_pred), len(y))
+        return self._labels(y, z), z, checked_weights(weight, len(y))
+
+    def _rows(self, y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """The labels, a row at a time. `shape` is that of the scores."""
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.ndim != 1 or not len(y):
             raise LossproofError(f"Expected one label for each row, not shape {y.shape}.")
-        z = self._scores(z, len(y))
-        return self._labels(y, z), z, _weights(weight, len(y))
+        return y
 
     def _scores(self, z: np.ndarray, rows: int) -> np.ndarray:
         if z.shape not in ((rows,), (rows, 1)):
@@ -187,7 +163,7 @@ class Objective:
         low, high = self.kernels.score_limits
         least, greatest = float(z.min()), float(z.max())
         if not math.isfinite(least + greatest):
-            raise LossproofError(f"A score is not finite. {_REMEDY}")
+            raise LossproofError(f"A score is not finite. {REMEDY}")
         if greatest < low or least > high:
             raise LossproofError(
                 f"The scores run from {least} to {greatest}, which is outside the domain of "
@@ -226,9 +202,9 @@ class SoftmaxObjective(Objective):
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The K scores whose probabilities are the classes' shares. They add up to zero."""
-        y = _numbers(y_true).ravel()
+        y = as_numbers(y_true).ravel()
         self.kernels.check(y)
-        totals = np.bincount(y.astype(np.intp), _weights(sample_weight, len(y)), minlength=2)
+        totals = np.bincount(y.astype(np.intp), checked_weights(sample_weight, len(y)), minlength=2)
         if not totals.all():
             raise LossproofError(f"Class {totals.argmin()} has no rows, so it has no best score.")
         return np.log(totals) - np.log(totals).mean()
@@ -265,7 +241,7 @@ def _unpacked(scores: ArrayLike, data: BoosterRows) -> tuple:
     return data.get_label(), scores, data.get_weight()
 
 
-def _numbers(labels: ArrayLike) -> np.ndarray:
+def as_numbers(labels: ArrayLike) -> np.ndarray:
     y = np.asarray(labels)
     try:
         return y if y.dtype.kind in "biuf" else y.astype(np.float64)
@@ -273,7 +249,7 @@ def _numbers(labels: ArrayLike) -> np.ndarray:
         raise LossproofError("Labels must be numbers. Encode classes as 0, 1 and so on.") from None
 
 
-def _weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
+def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
     if sample_weight is None or not np.size(sample_weight):  # XGBoost's "none" is an empty array
         return None
     weight = np.asarray(sample_weight)
@@ -290,5 +266,5 @@ def _not_finite(z: Array, y: Array, g: Array, h: Array, offset: int) -> Lossproo
     row = np.argwhere(~((np.abs(g) <= _LARGEST) & (np.abs(h) <= _LARGEST)))[0, 0]
     return LossproofError(
         f"Row {offset + row}, with score {z[row]} and label {y[row]}, has gradient {g[row]} and "
-        f"Hessian {h[row]}. A booster needs both to be finite in float32. {_REMEDY}"
+        f"Hessian {h[row]}. A booster needs both to be finite in float32. {REMEDY}"
     )

@@ -29,7 +29,7 @@ _NOISY = 0.95  # the quantile of the gaps that sees noise which only a few rows 
 _FAR_GAPS = 3.0  # a residual of more than this many usual gaps is more than noise
 _ROUNDING = 2.0**-22  # a relative residual that the libraries' float32 labels can explain
 _HARMLESS = 4.0  # Hessians from 1 to this are left as they are
-_LEAST_GAIN = 1e-4  # of a row, where XGBoost drops a split that gains under 1e-6
+LEAST_GAIN = 1e-4  # of a row, where XGBoost drops a split that gains under 1e-6
 _APART = 4.0  # the mean Hessian over that of a row that is far from its best score
 _UNEVEN = 3.0  # a usual Hessian over the least: LightGBM can then split off 60 rows of any kind
 _RUN = 12  # rows in a row that are too many to be outliers by chance
@@ -37,7 +37,7 @@ _SURPRISE = 50.0  # a count over its mean, beyond which Newton's step overshoots
 _FAR_START = 2.0  # in the log of the mean: a start that Newton's steps are slow to leave
 BLOCK = 16384  # numbers that are worked on together, in the cache
 # LightGBM moves no score unless some split gains, and none does if all rows ask for one step.
-_JITTER = 1 + np.random.default_rng(0).random(BLOCK) / 1024
+JITTER = 1 + np.random.default_rng(0).random(BLOCK) / 1024
 
 
 class Library(NamedTuple):
@@ -62,12 +62,12 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
         return partial(_inside, loss, exact)
     if loss.facts.family == "Poisson" and _suits_newton(z, y):
         return exact
-    rows = _sample(len(z), weight)
+    rows = sampled(len(z), weight)
     library = _XGBOOST if is_from_xgboost(z) else _LIGHTGBM
     z, y = z[rows].astype(np.float64), y[rows]
     if loss.is_of_residual and loss.facts.family == "normal":
         g, h = exact(z, y)
-        if 1 <= h[0] <= _HARMLESS and usual(g * g / h, 0) >= _LEAST_GAIN:
+        if 1 <= h[0] <= _HARMLESS and usual(g * g / h, 0) >= LEAST_GAIN:
             return exact
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
@@ -108,7 +108,7 @@ class _Secant:
         slope, distance = abs(g), abs(residual)
         least = np.array([self.below, self.above]).take(residual > 0)
         step = np.minimum(np.fmax(distance, least), self.longest / self.library.reach)
-        step *= self.library.reach * _JITTER[: len(z)]
+        step *= self.library.reach * JITTER[: len(z)]
         h = np.maximum(np.fmin(h, slope / distance), np.maximum(slope, self.slope) / step)
         factor: Array | float = self.factor
         if self.heaviest < math.inf:
@@ -145,7 +145,7 @@ class _Secant:
         else:
             factor = 1 / quantile(h, self.library.light_share)
         if not self.library.counts_by_hessian and (gain := usual(g * g / h, 0)):
-            factor = max(factor, _LEAST_GAIN / gain)
+            factor = max(factor, LEAST_GAIN / gain)
         return 1.0 if 1 / _HARMLESS <= factor <= 1 else 2.0 ** float(np.round(np.log2(factor)))
 
 
@@ -193,7 +193,7 @@ def _kink_slope(g: Array, noise_share: float) -> float:
     return slope * min(noise_share, 1)
 
 
-def _sample(n: int, weight: Array | None) -> NDArray[np.intp]:
+def sampled(n: int, weight: Array | None) -> NDArray[np.intp]:
     """The same rows each round, and none without weight."""
     if weight is None or weight.all():
         return _drawn(n)
