@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 
 import sympy as sp
@@ -31,9 +31,24 @@ def justified(
     chain: Chain, points: Points, meanings: Meanings = _NONE, where: sp.Basic = sp.true
 ) -> Chain:
     """`chain` with the status of each step, where `where` holds. A refuted step raises."""
-    names = {**points.names, **meanings}
+    names, box = {**points.names, **meanings}, _along(_opened(chain.start, meanings), points.box)
+
+    def proves(a: sp.Expr, b: sp.Expr, is_real: bool) -> bool:
+        is_equal = equal(a, b, box, names, where)
+        return is_equal and (is_real or _is_ever_real(_opened(b, names), box))
+
+    return graded(chain, points, proves, meanings, where)
+
+
+def graded(
+    chain: Chain,
+    points: Points,
+    proves: Callable[[sp.Expr, sp.Expr, bool], bool],
+    meanings: Meanings = _NONE,
+    where: sp.Basic = sp.true,
+) -> Chain:
+    """As `justified`. `proves` takes two lines, and whether they were real at some point."""
     steps, before = [], _opened(chain.start, meanings)
-    box = _along(before, points.box)
     for step in chain.steps:
         after = _opened(step.result, meanings)
         agrees = points.agree(before, after, where)
@@ -41,9 +56,7 @@ def justified(
             raise WrongStep(f"{step.rule}: {before} is not {step.result}")
         # No point may fall on a narrow piece, whose formula most often holds beyond it.
         status: Status = "checked" if agrees or points.agree(before, after) else "unchecked"
-        if equal(before, after, box, names, where) and (
-            status == "checked" or _is_ever_real(_opened(after, names), box)
-        ):
+        if proves(before, after, status == "checked"):
             status = "proved"
         steps.append(dataclasses.replace(step, status=status))
         before = after

@@ -55,20 +55,24 @@ class Smooth:
         steps = [Step(why, pending(expr)), *(Step(s.rule, pending(s.result)) for s in rewritten)]
         steps += _readable(self.rules[z], rewritten[-1].result if rewritten else expr)
         line = steps[-1].result
-        if used := [name for name in self.tidy.opened if line.has(pending(name))]:
+        if used := [name for name in [*self.definitions] if line.has(pending(name))]:
             line = _joined_powers(line.xreplace({pending(n): self._slope(n, z) for n in used}))
-            d = "∂" if self.points.scores[1:] else "d"
+            d = "∂" if len(self.rules) > 1 else "d"
             slopes = spelled(*used, form=f"{d}{{}}/{d}{spelled(z)}")
             steps.append(Step(f"substitute {slopes}", line))
+        return [*steps, *self._simplified(line, z, own)]
 
-        def cost(form: sp.Expr) -> tuple[float, bool]:
-            return round(length(form), 6), own not in form.free_symbols
+    def _simplified(self, line: sp.Expr, z: sp.Symbol, own: sp.Symbol | None) -> Iterator[Step]:
+        """What follows once no derivative in `z` is left."""
+        for step in self._shortened(line, own):
+            yield step
+            line = step.result
+        if (short := min((line, *self.tidy.on_labels(line)), key=lambda x: _cost(x, own))) != line:
+            yield Step("the same for every label", short)
 
-        if cost(short := self.tidy(line)) < cost(line):
-            steps.append(Step(simplification(line, short, self.definitions), line := short))
-        if (short := min((line, *self.tidy.on_labels(line)), key=cost)) != line:
-            steps.append(Step("the same for every label", short))
-        return steps
+    def _shortened(self, line: sp.Expr, own: sp.Symbol | None) -> Iterator[Step]:
+        if _cost(short := self.tidy(line), own) < _cost(line, own):
+            yield Step(simplification(line, short, self.definitions), short)
 
     def moves(self, expr: sp.Expr) -> bool:
         return any(rules.moves(expr) for rules in self.rules.values())
@@ -138,6 +142,10 @@ def simplification(before: sp.Expr, after: sp.Expr, names: Iterable[sp.Symbol]) 
     if new:
         return f"definition of {' and '.join(new)}"
     return "collect terms" if after.is_Add else "factor" if before.is_Add else "simplify"
+
+
+def _cost(form: sp.Expr, own: sp.Symbol | None) -> tuple[float, bool]:
+    return round(length(form), 6), own not in form.free_symbols
 
 
 def _readable(rules: Rules, expr: sp.Expr) -> Iterator[Step]:

@@ -127,7 +127,7 @@ class Calculus:
     def argument(self) -> sp.Symbol:
         """The variable in which a function is defined: the score, if there is only one."""
         names = Box(dict.fromkeys((*self.formula.domains, *self.definitions), REALS))
-        return names.fresh("x", "t", "z") if self.scores[1:] else self.scores[0]
+        return names.fresh("x", "t", "z") if self.has_blocks else self.scores[0]
 
     def parts(self, order: int) -> list[Chain]:
         """The derivatives of functions and of names that the gradient (1) or Hessian first uses."""
@@ -169,11 +169,15 @@ class Calculus:
         plain = (n for n in self.names if n not in self._kinked)
         slopes = (rules.pending(n) for n in plain for rules in self._shared.rules.values())
         done = (case.work[e] for case in self.cases for e in case.work if len(e) <= order)
-        lines = [s.result for chain in itertools.chain(names.values(), *done) for s in chain.steps]
+        lemmas = self._lemmas(itertools.chain(names.values(), *done))
+        return [*lemmas, *(names[slope] for slope in slopes if slope in names)]
+
+    def _lemmas(self, chains: Iterable[Chain]) -> list[Chain]:
+        """The derivatives of the defined functions that `chains` differentiate."""
+        lines = [step.result for chain in chains for step in chain.steps]
         pending = {d.expr for line in lines for d in line.atoms(sp.Derivative)}
         heads = {f.func for x in pending for f in x.atoms(sp.Function) if f.has(*self._moving)}
-        lemmas = [lemma(head, self.argument) for head in DERIVED if head in heads]
-        return [*lemmas, *(names[slope] for slope in slopes if slope in names)]
+        return [lemma(head, self.argument) for head in DERIVED if head in heads]
 
     @property
     def _moving(self) -> tuple[sp.Symbol, ...]:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 
 import sympy as sp
 from flint import arb, ctx, fmpq
@@ -104,6 +105,11 @@ def _definition(atom: sp.FunctionClass) -> sp.Expr:
     return atom.definition(_X)
 
 
+def as_balls(values: Mapping[sp.Symbol, Fraction]) -> dict[sp.Symbol, arb]:
+    with working_precision(PRECISION):
+        return {x: arb(fmpq(*value.as_integer_ratio())) for x, value in values.items()}
+
+
 class Points:
     """The same points on every run and machine. `names` are worked out from their definitions."""
 
@@ -113,9 +119,16 @@ class Points:
         names: Mapping[sp.Symbol, sp.Expr] | None = None,
         labels: tuple[sp.Symbol, ...] = (),
     ) -> None:
-        self.box, self.names = box, names or {}
-        self.scores, self.labels = box.scores, labels or (box.label,)
+        self.box, self.names, self._labels = box, names or {}, labels or (box.label,)
         self._pool: list[Point] = []
+
+    @property
+    def scores(self) -> tuple[sp.Symbol, ...]:
+        return self.box.scores
+
+    @property
+    def labels(self) -> tuple[sp.Symbol, ...]:
+        return self._labels
 
     @classmethod
     def around(cls, formula: Formula) -> "Points":
@@ -128,10 +141,7 @@ class Points:
     def __iter__(self) -> Iterator[Point]:
         for index in range(_POOL):
             if index == len(self._pool):
-                drawn = generic_point(self.box, index)
-                with working_precision(PRECISION):
-                    balls = {x: arb(fmpq(*v.as_integer_ratio())) for x, v in drawn.items()}
-                self._pool.append(Point(balls, self.names))
+                self._pool.append(Point(as_balls(generic_point(self.box, index)), self.names))
             yield self._pool[index]
 
     def sign(self, expr: sp.Expr) -> int:

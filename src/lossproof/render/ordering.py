@@ -64,6 +64,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
         plain = [f for f in factors if not isinstance(f, sp.Sum | sp.MatrixExpr)]
         size = sum(1 for factor in plain for _ in sp.preorder_traversal(factor))
         number = 0 if term == 1 else 2 if term.is_number else 1
+        size *= not term.has(sp.KroneckerDelta)  # a diagonal comes first
         order = (len(plain) == len(factors), size, not _has_score(term), sp.default_sort_key(term))
         return is_negative(term), number, *order
 

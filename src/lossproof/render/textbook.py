@@ -206,6 +206,9 @@ class Textbook(Printer):
         entry = expr.args[0]
         return self._print(entry) if entry.is_symbol or entry.is_Function else self._whole(entry)
 
+    def _print_Indicator(self, expr: sp.Expr) -> str:
+        return f"[{self._print(expr.args[0])}]"
+
     def _print_Part(self, expr: sp.MatrixExpr) -> str:
         return self._name(expr.args[0].name, expr.args[1:])
 

@@ -1,0 +1,1 @@
+"""The same steps for a loss over a symbolic number of classes."""

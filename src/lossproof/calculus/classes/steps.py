@@ -1,0 +1,123 @@
+"""The gradient and the Hessian of a loss over classes, as entry j and as entry j, k."""
+
+from collections.abc import Iterator
+
+import sympy as sp
+
+from lossproof.algebra.box import Box
+from lossproof.calculus.classes.identities import Prover
+from lossproof.calculus.classes.notation import Indicator, Notation, rebuilt
+from lossproof.calculus.classes.smooth import ClassSmooth
+from lossproof.calculus.classes.softmaxes import Softmaxes
+from lossproof.calculus.identities import Meanings, graded
+from lossproof.calculus.kinks import ordinary
+from lossproof.calculus.rules import partial
+from lossproof.calculus.steps import Calculus, Entry
+from lossproof.document import ELL, LOSS, Chain, Step
+from lossproof.formula import vectors
+from lossproof.formula.reading import Formula
+from lossproof.formula.vectors import K, total
+
+
+class ClassCalculus(Calculus):
+    """`results` are in the symbols of `notation`. All else has indices, as a reader sees it."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula, self.scores = formula, formula.scores
+        self.notation = n = Notation(formula)
+        named, box = Softmaxes(formula, n), Box.around(formula)
+        self.loss, self.softmaxes, self.definitions = named.loss, named.found, dict(n.names)
+        n.names[LOSS] = vectors.opened(formula.expr)
+        self.smooth = smooth = ClassSmooth(n, list(named.found.values()), box)
+        self.points, self.tidy, self._prover = smooth.points, smooth.tidy, Prover(n, box)
+        smooth.is_pinned = self._is_pinned()
+        steps = (Step("", self.loss), *smooth.expansion(self.loss))
+        self.expansion = self.proved(Chain(LOSS, steps)) if steps[1:] else None
+        self._parts: list[list[Chain]] = []
+        self.work, self.results = list[Chain](), [steps[-1].result]
+        for order, why in enumerate(("definition", "differentiate again"), 1):
+            scores, known = [*smooth.rules][:order], len(smooth.name_chains)
+            steps = tuple(smooth.differentiate(self.results[-1], scores[-1], why))
+            self._parts.append([*map(self.proved, [*smooth.name_chains.values()][known:])])
+            start, earlier = partial(LOSS, *scores), [s for c in self.work for s in c.steps]
+            rests = earlier and all(step.status == "proved" for step in earlier)  # on the gradient
+            self.work.append(self.proved(Chain(start, steps), {start: steps[0].result} if rests else {}))
+            self.results.append(steps[-1].result)
+        self.slopes = {chain.start.variables: chain.steps[-1].result for chain in self.work}
+
+    def proved(self, chain: Chain, meanings: Meanings | None = None) -> Chain:
+        """With the status of each step, and with indices."""
+
+        def proves(a: sp.Expr, b: sp.Expr, is_real: bool) -> bool:
+            return is_real and self._prover.equal(a, b)
+
+        return self.notation.shown_chain(graded(chain, self.points, proves, meanings or {}))
+
+    def entries(self, *orders: int) -> list[Entry]:
+        return [entry for entry in self.slopes if len(entry) in orders]
+
+    def name_of(self, entry: Entry = (), function: sp.FunctionClass = ELL) -> sp.Expr:
+        return partial(LOSS, *entry) if entry else function(*self.scores)
+
+    def subscript(self, score: sp.Expr) -> sp.Expr:
+        return score.indices[0]
+
+    def same(self, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+        return sp.KroneckerDelta(*map(self.subscript, (a, b)))
+
+    def result(self, order: int) -> sp.Expr:
+        return self.work[order - 1].steps[-1].result
+
+    def public(self, order: int) -> sp.Expr:
+        """Each softmax keeps its name."""
+        return self.indexed(self.opened(self.results[order]))
+
+    def parts(self, order: int) -> list[Chain]:
+        lemmas = self._lemmas([*self._parts[order - 1], self.work[order - 1]])
+        earlier = self.parts(order - 1) if order > 1 else []
+        return [*(chain for chain in lemmas if chain not in earlier), *self._parts[order - 1]]
+
+    def chains(self) -> Iterator[tuple[sp.Basic, Chain]]:
+        gradient = (*self.parts(1), *filter(None, [self.expansion]), self.work[0])
+        return ((sp.true, chain) for chain in (*gradient, *self.parts(2), self.work[1]))
+
+    def opened(self, expr: sp.Expr) -> sp.Expr:
+        """Without any name but those of the softmaxes."""
+        n, shares = self.notation, {*self.notation.shares}
+        changes = {}
+        for name in expr.free_symbols & n.names.keys() - shares:
+            vector, index = n.entries.get(name, (name, None))
+            value = self.opened(n.names[vector]) if vector in n.names.keys() - shares else vector
+            changes[name] = n.at(value, index) if index else value
+        return rebuilt(expr, changes)
+
+    def indexed(self, expr: sp.Expr, own: sp.Symbol | None = None) -> sp.Expr:
+        """As ordinary SymPy, with indices."""
+        shown = self.notation.shown(self.notation.without_own_names(vectors.opened(expr)), own)
+        return ordinary(shown.replace(Indicator, lambda test: sp.Piecewise((1, test), (0, True))))
+
+    @property
+    def symbols(self) -> dict[str, sp.Basic]:
+        n = self.notation
+        entries = (n.z, *self.formula.labels, *n.shares)
+        bases = (sp.IndexedBase(vector.name, real=True) for vector in entries)
+        return {str(s): s for s in (*bases, *self.formula.parameters, *n.units, K)}
+
+    @property
+    def _moving(self) -> tuple[sp.Symbol, ...]:
+        return tuple(self.notation.moving)
+
+    def _is_pinned(self) -> bool:
+        """Sums of y z and of y log p are kept: the label's adding up to 1 is all that they need."""
+        n = self.notation
+        plain = {n.z, *map(sp.log, n.shares)}
+        terms = {
+            term.as_independent(*n.moving, as_Add=False)[1] for term in sp.Add.make_args(self.loss)
+        }
+        sums = sp.Tuple(self.loss, *self.definitions.values()).atoms(total)
+        return any(
+            whole not in terms
+            or whole.args[0].as_independent(*n.moving, as_Add=False)[1] not in plain
+            for whole in sums
+            if whole.has(*n.moving) and self.smooth.sums.is_weighted(whole.args[0])
+        )
