@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import sympy as sp
 
 from lossproof.calculus.density import expanded
-from lossproof.calculus.steps import Calculus
 from lossproof.document import Block, Figure, Move, Section, Text, moves
 from lossproof.errors import AccuracyError, FormulaError, LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
@@ -16,20 +15,17 @@ from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import LABEL, SCORE, Recipe
 from lossproof.guard import lazy
 from lossproof.json_types import Json
-from lossproof.prove.facts.prediction import prediction
-from lossproof.render.handout import ERRORS, PLOT, Handout, Parts, Target
+from lossproof.render.handout import ERRORS, PLOT, SECTIONS, Handout, Parts, Target
 from lossproof.render.ordering import Roles
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:
     from lossproof.compiling import Compiled
     from lossproof.prove.convexity import Convexity
-    from lossproof.render.prose.joins import Joins
+    from lossproof.render.contents import Contents
     from lossproof.softmax.derivation import SoftmaxDerivation
     from lossproof.targets.modules import Built, Standalone
     from lossproof.verify.report import Report
-
-_OF_ONE = ("link", "boundary")  # sections that only a loss of one score has
 
 
 @overload
@@ -121,34 +117,37 @@ class Derivation(Handout):
     @property
     def formula(self) -> sp.Expr:
         """The loss in the scores, the labels and the parameters."""
-        return self._theirs(self.understood.expr)
+        return self._theirs(self._contents.public(self.understood.expr))
 
     @property
-    def symbols(self) -> dict[str, sp.Symbol]:
+    def symbols(self) -> dict[str, sp.Basic]:
         """The results' SymPy symbols, by name. They are real, so `Symbol("z")` is another one."""
-        return {s.name: self._theirs(s) for s in self.understood.domains}
+        return {s.name: self._theirs(s) for s in self._contents.symbols}
 
     @lazy
     def gradient(self) -> sp.Expr:
-        """Its derivative in the score. For several scores, a column matrix."""
-        return self._theirs(self._calculus.public(1))
+        """Its derivative in the score. For several, a column matrix. Over classes, entry j."""
+        return self._theirs(self._contents.calculus.public(1))
 
     @lazy
     def hessian(self) -> sp.Expr:
-        """Its second derivative in the score. For several scores, a square matrix."""
-        return self._theirs(self._calculus.public(2))
+        """Its second derivative. For several scores, a matrix. Over classes, entry j, k."""
+        return self._theirs(self._contents.calculus.public(2))
 
     @property
     def prediction(self) -> sp.Expr | None:
         """What the score z predicts, if that can be derived: a probability, for two labels."""
-        return None if self._prediction is None else self._theirs(self._prediction)
+        found = self._contents.prediction
+        return None if found is None else self._theirs(self._contents.public(found))
 
     @lazy
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian, in the names given by `let`."""
         from lossproof.render.notebook import Moves
 
-        found = (m for where, chain in self._calculus.chains() for m in moves(chain, where))
+        found = (
+            m for where, chain in self._contents.calculus.chains() for m in moves(chain, where)
+        )
         return Moves.of(found, self.roles)
 
     @lazy
@@ -189,57 +188,31 @@ class Derivation(Handout):
         return numpy_module(self._compiled()) if target == "numpy" else self._in(target).verified()
 
     def _parts(self, chosen: Collection[str]) -> Parts:
-        from lossproof.render.prose import (
-            cost,
-            derivatives,
-            likelihood,
-            optimum,
-            prediction,
-            shapes,
-            verdict,
-        )
+        from lossproof.render.prose import optimum, verdict
 
-        formula, density = self.understood, self.understood.recipe.density
         parts: Parts = {
-            "formula": lambda: [derivatives.formula_section(self._calculus)],
             "results": lambda: [Section("Results", tuple(self._results(chosen)))],
             "plot": self._plot,
-            "link": lambda: shapes.link_sections(formula),
-            "likelihood": lambda: [likelihood.section(self._calculus)] if density else [],
-            "cases": lambda: shapes.case_sections(formula),
-            "gradient": lambda: [derivatives.section(self._calculus, self._joins, 1, chosen)],
-            "hessian": lambda: [derivatives.section(self._calculus, self._joins, 2, chosen)],
             "convexity": lambda: [verdict.section(self.convexity)],
-            "prediction": lambda: prediction.sections(self._calculus, self._prediction),
-            "boundary": lambda: shapes.boundary_sections(formula),
-            "cost": lambda: cost.sections(self._calculus) if formula.has_label else [],
-            "information": lambda: likelihood.scoring(self._calculus) if density else [],
-            "minimum": lambda: optimum.sections(formula, self.convexity),
+            "minimum": lambda: optimum.sections(self.understood, self.convexity),
             "code": self._code,
         }
-        return {n: part for n, part in parts.items() if not (formula.scores[1:] and n in _OF_ONE)}
+        parts |= self._contents.parts(chosen)
+        return {name: parts[name] for name in SECTIONS if name in parts}
 
     def _built(self, chosen: list[str]) -> list[Section]:
-        from lossproof.render.prose.notation import with_functions_defined
-
-        defined = self._calculus.atoms if "formula" in chosen else []
-        return with_functions_defined(super()._built(chosen), defined, self._calculus.argument)
+        return self._contents.with_definitions(super()._built(chosen), chosen)
 
     def _results(self, chosen: Collection[str]) -> Iterator[Block]:
-        from lossproof.render.prose import derivatives, prediction, verdict
+        from lossproof.render.prose import verdict
 
-        yield from derivatives.results(self._calculus, self._joins)
-        yield from prediction.result(self._calculus, self._prediction)
-        yield from self._joins.summary()
+        yield from self._contents.results()
         yield verdict.summary(self.convexity, "convexity" in chosen)
         if "code" in chosen and isinstance(self._outcome, AccuracyError):
             yield Text("No accurate code was found. The last section says why.")
 
     def _plot(self) -> list[Section]:
-        figure = Figure(PLOT, "The function and its two derivatives.")
-        if self.understood.scores[1:]:
-            caption = "The loss and its two derivatives along each score, with the others fixed."
-            figure = Figure(PLOT, caption, is_tall=True)
+        figure = Figure(PLOT, self._contents.caption, is_tall=bool(self.understood.scores[1:]))
         return [] if isinstance(self._outcome, AccuracyError) else [Section("Plot", (figure,))]
 
     def _code(self) -> list[Section]:
@@ -250,19 +223,10 @@ class Derivation(Handout):
         return [*code, Section(last.title, (*last.blocks, ERRORS)), *in_framework]
 
     @lazy
-    def _calculus(self) -> Calculus:
-        self.progress("Differentiating")
-        return Calculus(self.understood)
+    def _contents(self) -> "Contents":
+        from lossproof.render.contents import contents_of
 
-    @lazy
-    def _prediction(self) -> sp.Expr | None:
-        return prediction(self.understood)
-
-    @lazy
-    def _joins(self) -> "Joins":
-        from lossproof.render.prose.joins import Joins
-
-        return Joins(self.understood)
+        return contents_of(self.understood, lambda message: self.progress(message))
 
     @lazy
     def _outcome(self) -> "Compiled | AccuracyError":

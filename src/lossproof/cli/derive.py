@@ -72,8 +72,8 @@ def derive(
             "--section",
             metavar="NAMES",
             help="Print only these, between commas: formula, results, plot, link, likelihood, "
-            "cases, gradient, hessian, convexity, prediction, boundary, cost, information, "
-            "minimum, code. A minus sign, as in -code, leaves one out.",
+            "cases, gradient, hessian, convexity, prediction, boundary, cost, binary, "
+            "information, minimum, code. A minus sign, as in -code, leaves one out.",
         ),
     ] = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The title, as text.")] = None,

@@ -27,6 +27,10 @@ Choice: TypeAlias = str | Iterable[str] | None
 Target: TypeAlias = Literal["numpy", "torch", "jax"]
 PLOT, ERROR_PLOT = "function.png", "error.png"
 ERRORS = Figure(ERROR_PLOT, "Error of the generated code and of the plain formula.")
+SECTIONS = (
+    *("formula", "results", "plot", "link", "likelihood", "cases", "gradient", "hessian"),
+    *("convexity", "prediction", "boundary", "cost", "binary", "information", "minimum", "code"),
+)
 _PROOFS = ("link", "cases", "convexity", "boundary", "minimum", "binary")
 _NOT_CALCULUS = (*_PROOFS, "results", "plot", "code")
 

@@ -65,8 +65,9 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
         size = sum(1 for factor in plain for _ in sp.preorder_traversal(factor))
         number = 0 if term == 1 else 2 if term.is_number else 1
         size *= not term.has(sp.KroneckerDelta)  # a diagonal comes first
-        order = (len(plain) == len(factors), size, not _has_score(term), sp.default_sort_key(term))
-        return is_negative(term), number, *order
+        is_capital = any(f.is_Symbol and f.name.isupper() for f in plain)  # as a sum's name is
+        order = len(plain) == len(factors), size, not _has_score(term), is_capital
+        return is_negative(term), number, *order, sp.default_sort_key(term)
 
     return sorted(total.args, key=is_negative if isinstance(total, sp.MatAdd) else place)
 

@@ -204,7 +204,7 @@ class Textbook(Printer):
 
     def _print_Column(self, expr: sp.MatrixExpr) -> str:
         entry = expr.args[0]
-        return self._print(entry) if entry.is_symbol or entry.is_Function else self._whole(entry)
+        return self._print(entry) if entry.is_Atom or entry.is_Function else self._whole(entry)
 
     def _print_Indicator(self, expr: sp.Expr) -> str:
         return f"[{self._print(expr.args[0])}]"

@@ -25,15 +25,14 @@ def arranged(line: sp.Expr, n: Notation, tidy: Tidy) -> sp.Expr:
     if not n.of_class(line, n.k):
         shapes = _by_shape(spread(line, is_blend), n)
         return _positive(_gathered(shapes, n, tidy) if shared and len(shapes) == 1 else tidy(line))
-    delta = n.delta
-    own, others = sp.sift(_products(line, n), lambda term: term.has(delta), binary=True)
+    own, others = sp.sift(_products(line, n), lambda term: term.has(n.delta), binary=True)
     own = [n.renamed(term, n.k, n.j) for term in own]  # in which δ is 1
-    terms = (*(times(delta, term) for term in own), *others)
+    terms = (*(times(n.delta, term) for term in own), *others)
     shapes = _by_shape((part for term in terms for part in spread(term, is_blend)), n)
     if others and len(shapes) <= _MAX_SHAPES:
         return _gathered(shapes, n, tidy)
     rest = min(_off_diagonal(others, n, tidy), _gathered(_by_shape(others, n), n, tidy), key=length)
-    return times(delta, _positive(tidy(sp.Add(*own)))) + rest
+    return times(n.delta, _positive(tidy(sp.Add(*own)))) + rest
 
 
 def in_matrices(entry: sp.Expr, n: Notation) -> sp.Expr:
@@ -42,21 +41,33 @@ def in_matrices(entry: sp.Expr, n: Notation) -> sp.Expr:
 
 
 def _matrix(entry: sp.Expr, n: Notation) -> sp.MatrixExpr:
-    delta = n.delta
-    if entry.is_Add:
-        terms = sorted(entry.args, key=lambda term: not term.has(delta))
-        return sp.MatAdd(*(_matrix(term, n) for term in terms))
-    number, shape = _split(entry, n)
-    factors, number = sp.Mul.make_args(shape), n.shown_in_vectors(number)
-    if delta in factors:
-        return matrix_product(number, Diagonal(_vector(shape / delta, n, n.j), K))
-    if shape.is_Add and _is_mixed(shape, n):
-        return matrix_product(number, _matrix(shape, n))
-    if any(_is_mixed(factor, n) for factor in factors):
-        return _matrix(sp.Add(*_products(entry, n)), n)
+    terms = sorted(sp.Add.make_args(entry), key=lambda term: not term.has(n.delta))
+    first, *rest = (matrix for term in terms for matrix in _matrices(term, n))
+    return sp.MatAdd(first, *rest) if rest else first
+
+
+def _matrices(term: sp.Expr, n: Notation) -> list[sp.MatrixExpr]:
+    """Diagonal ones and products of two vectors, which add up to `term`."""
+    multiple, shape = _split(term, n)
+    factors, number = sp.Mul.make_args(shape), n.shown_in_vectors(multiple)
+    if n.delta in factors:
+        return [matrix_product(number, Diagonal(_vector(shape / n.delta, n, n.j), K))]
+    mixed = next((factor for factor in factors if _is_mixed(factor, n)), None)
+    if mixed == shape:
+        return [matrix_product(number, _matrix(shape, n))]
+    if mixed is not None:
+        parts = _sides(_products(mixed, n), n)
+        return [x for part in parts for x in _matrices(times(multiple, shape / mixed, part), n)]
     row, column = sp.sift(factors, lambda factor: bool(n.of_class(factor, n.k)), binary=True)
     left, right = (Column(_vector(sp.Mul(*x), n, i), K) for x, i in ((column, n.j), (row, n.k)))
-    return matrix_product(number, left, right.T)
+    return [matrix_product(number, left, right.T)]
+
+
+def _sides(terms: Iterable[sp.Expr], n: Notation) -> list[sp.Expr]:
+    """The sums of those with j alone, with k alone and with neither, and then each other term."""
+    mixed, plain = sp.sift(terms, lambda term: _is_mixed(term, n), binary=True)
+    sides = sp.sift(plain, lambda term: (not n.of_class(term, n.j), not n.of_class(term, n.k)))
+    return [*(sp.Add(*sides[side]) for side in sorted(sides)), *mixed]
 
 
 def _vector(entry: sp.Expr, n: Notation, index: sp.Symbol) -> sp.Expr:
@@ -65,7 +76,9 @@ def _vector(entry: sp.Expr, n: Notation, index: sp.Symbol) -> sp.Expr:
 
 def _shared(line: sp.Expr, n: Notation) -> set[sp.Symbol]:
     """What moves with the scores, and is the same for every class."""
-    return (line.free_symbols & n.moving) - n.vectors - n.of_class(line, n.j) - n.of_class(line, n.k)
+    return (
+        (line.free_symbols & n.moving) - n.vectors - n.of_class(line, n.j) - n.of_class(line, n.k)
+    )
 
 
 def _is_mixed(expr: sp.Expr, n: Notation) -> bool:
@@ -125,11 +138,8 @@ def _off_diagonal(terms: list[sp.Expr], n: Notation, tidy: Tidy) -> sp.Expr:
     pair = max(pairs, key=lambda x: sum(term.has(*x.args) for term in terms), default=sp.S.One)
     rest, fitting = sp.sift(terms, lambda term: _is_mixed(term / pair, n), binary=True)
     shared = _shared(sp.Add(*terms), n)
-    sides: dict[tuple[bool, ...], sp.Expr] = {}
-    for part in (x for term in fitting for x in spread(term / pair, lambda x: x.has(*shared))):
-        side = tuple(bool(n.of_class(part, index)) for index in (n.j, n.k))
-        sides[side] = sides.get(side, 0) - part
-    apart = -times(pair, sp.Add(*map(tidy, sides.values())))
+    parts = (x for term in fitting for x in spread(-term / pair, lambda x: x.has(*shared)))
+    apart = -times(pair, sp.Add(*map(tidy, _sides(parts, n))))
     found = apart + _gathered(_by_shape(rest, n), n, tidy)
     return min(found, tidy(found), key=lambda x: (not _is_separable(x, n), length(x)))
 

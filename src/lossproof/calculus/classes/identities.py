@@ -66,7 +66,9 @@ class _Way:
 
     def equal(self, a: sp.Expr, b: sp.Expr) -> bool:
         left, right = (self._plain(x, self._places.get(_OWN, _OTHER)) for x in (a, b))
-        return left == right or self._is_zero(left - right) or self._is_zero(self._joined(left, right))
+        return (
+            left == right or self._is_zero(left - right) or self._is_zero(self._joined(left, right))
+        )
 
     def _is_zero(self, gap: sp.Expr) -> bool:
         gap = self._reduced(gap)
@@ -149,7 +151,9 @@ class _Way:
 
     def _of_a_product(self, own: sp.Expr) -> sp.Expr:
         """As the sum over all classes less the named terms, which keeps denominators short."""
-        entries = [key for key, s in self._symbols.items() if isinstance(key, sp.Tuple) and own.has(s)]
+        entries = [
+            key for key, s in self._symbols.items() if isinstance(key, sp.Tuple) and own.has(s)
+        ]
         if not entries or own.has(*self._indicators):
             return self._over_others(own)
         named = (

@@ -47,7 +47,9 @@ class Notation:
         self.shares: list[sp.Symbol] = []  # the names of softmaxes
         self.names: dict[sp.Symbol, sp.Expr] = {}  # what each name and each entry means
         self.entries: dict[sp.Symbol, tuple[sp.Symbol, sp.Symbol]] = {}  # its vector and its class
-        self.own_names: dict[tuple[sp.Symbol, sp.Symbol], sp.Symbol] = {}  # the user's names for entries
+        self.own_names: dict[
+            tuple[sp.Symbol, sp.Symbol], sp.Symbol
+        ] = {}  # the user's names for entries
         self.delta = self.entry(self.units[self.j], self.k)
 
     def _index(self, letters: str) -> sp.Symbol:

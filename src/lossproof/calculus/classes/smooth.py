@@ -14,7 +14,6 @@ from lossproof.calculus.classes.sums import TRUE_CLASS, Sums, spread
 from lossproof.calculus.classes.witness import Rows
 from lossproof.calculus.layout import length, times
 from lossproof.calculus.lettering import spelled
-from lossproof.calculus.rational import primitive
 from lossproof.calculus.rules import Rules, Slope
 from lossproof.calculus.smooth import Smooth, simplification
 from lossproof.calculus.tidy import Tidier

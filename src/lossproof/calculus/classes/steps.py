@@ -5,18 +5,20 @@ from collections.abc import Iterator
 import sympy as sp
 
 from lossproof.algebra.box import Box
+from lossproof.calculus.classes.arranging import in_matrices
 from lossproof.calculus.classes.identities import Prover
 from lossproof.calculus.classes.notation import Indicator, Notation, rebuilt
 from lossproof.calculus.classes.smooth import ClassSmooth
-from lossproof.calculus.classes.softmaxes import Softmaxes
+from lossproof.calculus.classes.softmaxes import Softmax, Softmaxes
 from lossproof.calculus.identities import Meanings, graded
 from lossproof.calculus.kinks import ordinary
+from lossproof.calculus.lettering import spelled
 from lossproof.calculus.rules import partial
 from lossproof.calculus.steps import Calculus, Entry
 from lossproof.document import ELL, LOSS, Chain, Step
 from lossproof.formula import vectors
 from lossproof.formula.reading import Formula
-from lossproof.formula.vectors import K, total
+from lossproof.formula.vectors import K, softmax, total
 
 
 class ClassCalculus(Calculus):
@@ -26,7 +28,8 @@ class ClassCalculus(Calculus):
         self.formula, self.scores = formula, formula.scores
         self.notation = n = Notation(formula)
         named, box = Softmaxes(formula, n), Box.around(formula)
-        self.loss, self.softmaxes, self.definitions = named.loss, named.found, dict(n.names)
+        self.loss, self.softmaxes = named.loss, named.found
+        self.definitions = {name: x for name, x in n.names.items() if name != n.delta}
         n.names[LOSS] = vectors.opened(formula.expr)
         self.smooth = smooth = ClassSmooth(n, list(named.found.values()), box)
         self.points, self.tidy, self._prover = smooth.points, smooth.tidy, Prover(n, box)
@@ -41,7 +44,9 @@ class ClassCalculus(Calculus):
             self._parts.append([*map(self.proved, [*smooth.name_chains.values()][known:])])
             start, earlier = partial(LOSS, *scores), [s for c in self.work for s in c.steps]
             rests = earlier and all(step.status == "proved" for step in earlier)  # on the gradient
-            self.work.append(self.proved(Chain(start, steps), {start: steps[0].result} if rests else {}))
+            self.work.append(
+                self.proved(Chain(start, steps), {start: steps[0].result} if rests else {})
+            )
             self.results.append(steps[-1].result)
         self.slopes = {chain.start.variables: chain.steps[-1].result for chain in self.work}
 
@@ -81,6 +86,51 @@ class ClassCalculus(Calculus):
         gradient = (*self.parts(1), *filter(None, [self.expansion]), self.work[0])
         return ((sp.true, chain) for chain in (*gradient, *self.parts(2), self.work[1]))
 
+    def matrix(self, order: int) -> sp.Expr:
+        """The gradient as a vector, or the Hessian as a matrix."""
+        return in_matrices(self.results[order], self.notation)
+
+    def sum_of(self, one: Softmax) -> Chain:
+        """That a softmax adds up to 1."""
+        steps = (
+            Step(f"definition of {spelled(one.share)}", total(self.notation.names[one.share])),
+            Step(f"definition of {spelled(one.denominator)}", sp.S.One),
+        )
+        return self.proved(Chain(total(one.share), steps))
+
+    def loss_in_scores(self) -> Chain | None:
+        """If the loss is linear in the logarithms of its softmaxes."""
+        logs = {
+            sp.log(x.share): x.exponent - sp.log(x.denominator) for x in self.softmaxes.values()
+        }
+        line = rebuilt(self.loss, logs)
+        if line == self.loss or line.has(*self.notation.shares):
+            return None
+        steps = [Step("logarithm of a quotient", line)]
+        found, why = self.smooth.sums.evaluated(line)
+        return self.proved(Chain(LOSS, (*steps, *[Step(why, found)] * (found != line))))
+
+    def at_unit_sum(self, order: int) -> sp.Expr:
+        """`matrix` for a row of labels that adds up to 1."""
+        found = rebuilt(self.results[order], {total(self.notation.y): sp.S.One})
+        return in_matrices(found, self.notation)
+
+    def vanishes_at(self, share: sp.Symbol) -> bool:
+        """Whether the gradient is 0 where the label's entries are those of `share`."""
+        n, slope = self.notation, self.opened(self.results[1])
+        slope = rebuilt(slope, {n.y: share, n.entry(n.y, n.j): n.entry(share, n.j)})
+        is_free = not (n.is_one_hot and n.of_class(slope, n.c))
+        return is_free and self._prover.equal(slope, sp.S.Zero)
+
+    def is_shift_invariant(self) -> bool:
+        """Whether the gradient's entries add up to 0."""
+        slope = self.notation.rid_of(self.results[1], self.notation.j)
+        return self._prover.equal(total(slope), sp.S.Zero)
+
+    def named(self, expr: sp.Expr) -> sp.Expr:
+        shares = {softmax(exponent): one.share for exponent, one in self.softmaxes.items()}
+        return expr.xreplace(shares)
+
     def opened(self, expr: sp.Expr) -> sp.Expr:
         """Without any name but those of the softmaxes."""
         n, shares = self.notation, {*self.notation.shares}
@@ -97,11 +147,11 @@ class ClassCalculus(Calculus):
         return ordinary(shown.replace(Indicator, lambda test: sp.Piecewise((1, test), (0, True))))
 
     @property
-    def symbols(self) -> dict[str, sp.Basic]:
+    def symbols(self) -> list[sp.Basic]:
         n = self.notation
         entries = (n.z, *self.formula.labels, *n.shares)
         bases = (sp.IndexedBase(vector.name, real=True) for vector in entries)
-        return {str(s): s for s in (*bases, *self.formula.parameters, *n.units, K)}
+        return [*bases, *self.formula.parameters, *n.units, K]
 
     @property
     def _moving(self) -> tuple[sp.Symbol, ...]:

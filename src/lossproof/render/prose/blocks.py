@@ -1,6 +1,6 @@
 """The cost of a linear model with several scores, in block matrices."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import sympy as sp
 
@@ -21,7 +21,8 @@ def model(lift: Blocks) -> Iterator[Block]:
     yield from (display(lift.in_row(z), lift.score(z)) for (z,) in lift.calculus.entries(1))
 
 
-def cost(lift: Blocks) -> Iterator[Block]:
+def cost(lift: Blocks, whole: Iterable[Block] = ()) -> Iterator[Block]:
+    """`whole` follows the gradient's parts."""
     calculus, m = lift.calculus, lift.m
     if calculus.formula.density is None:  # else the likelihood has led to the cost already
         yield from model(lift)
@@ -38,6 +39,7 @@ def cost(lift: Blocks) -> Iterator[Block]:
     smooth = ", where no row lies on a kink," * lift.has_kinks
     yield Text(*parts, f" Weights move only their own score, so the gradient{smooth} is")
     yield from map(lift.through_scores, calculus.entries(1))
+    yield from whole
     yield from _hessian(lift)
     yield from _penalty(lift)
 

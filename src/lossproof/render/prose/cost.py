@@ -18,14 +18,14 @@ from lossproof.document import Block, Chain, Nabla, Section, Step, Text
 from lossproof.render.prose import blocks
 from lossproof.render.prose.wording import display, equal, listed, phrase, say
 
-_TITLE = "The cost over the rows of a data set"
+TITLE = "The cost over the rows of a data set"
 
 
 def sections(calculus: Calculus) -> list[Section]:
     if calculus.has_blocks:
-        return [Section(_TITLE, tuple(blocks.cost(Blocks(calculus))))]
+        return [Section(TITLE, tuple(blocks.cost(Blocks(calculus))))]
     lift = Lift(calculus)
-    found = [Section(_TITLE, tuple(_cost(lift)))]
+    found = [Section(TITLE, tuple(_cost(lift)))]
     if squares := lift.squares():
         found.append(Section("The normal equations", tuple(_normal_equations(lift, squares))))
     return found

@@ -1,6 +1,6 @@
 """The calculus as sections of a document."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import sympy as sp
@@ -14,6 +14,7 @@ from lossproof.calculus.steps import Calculus, Case, Entry, at_label
 from lossproof.calculus.witness import DIGITS, POINTS
 from lossproof.document import LOSS, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.domain import Domain
+from lossproof.formula.vectors import K
 from lossproof.render.prose.joins import Joins
 from lossproof.render.prose.likelihood import from_density
 from lossproof.render.prose.notation import definitions
@@ -55,6 +56,14 @@ def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
     return sp.Rel(x, high, "<=" if domain.high_closed else "<", evaluate=False)
 
 
+def memberships(domains: Mapping[sp.Expr, Domain], relations: Iterable[sp.Rel]) -> Parts:
+    found = (
+        within(x, domain) if domain.holes or domain.is_whole else [_membership(x, domain)]
+        for x, domain in domains.items()
+    )
+    return listed([*found, *([tie] for tie in relations)])
+
+
 def formula_section(calculus: Calculus) -> Section:
     """The formula as it was understood."""
     formula = calculus.formula
@@ -71,11 +80,7 @@ def formula_section(calculus: Calculus) -> Section:
         blocks.append(Text("where"))
     for name, value in reversed(formula.definitions.items()):
         blocks.append(understood(name, value, calculus.definitions[name]))
-    memberships = (
-        within(x, domain) if domain.holes or domain.is_whole else [_membership(x, domain)]
-        for x, domain in formula.domains.items()
-    )
-    domains = listed([*memberships, *([tie] for tie in formula.relations)])
+    domains = memberships(formula.domains, formula.relations)
     joint = ", and" if formula.scores[1:] else " and"
     roles = _role("The score", formula.scores) + _role(f"{joint} the label", formula.labels)
     sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, calculus.argument)]
@@ -124,15 +129,18 @@ def section(calculus: Calculus, joins: Joins, order: int, chosen: Collection[str
         parts = calculus.parts(1) + parts
     blocks = [*_derivative(calculus, parts, order), *joins.explained(order)]
     if order > 1 or "hessian" not in chosen:
-        blocks.append(_standing(calculus))
+        blocks.append(standing(calculus))
     return Section("Hessian" if order > 1 else "Gradient", tuple(blocks))
 
 
-def _standing(calculus: Calculus) -> Text:
+def standing(calculus: Calculus) -> Text:
     points = f"to {DIGITS} digits in ball arithmetic, at up to {POINTS} points of the domain"
     statuses = [step.status for _, chain in calculus.chains() for step in chain.steps]
     if (proved := statuses.count("proved")) == len(statuses):
-        return Text(f"Each step is proved exactly, and was also checked numerically, {points}.")
+        every = f" for every {K}" * calculus.formula.over_classes
+        return Text(
+            f"Each step is proved exactly{every}, and was also checked numerically, {points}."
+        )
     words = f"Of the {len(statuses)} steps to the two derivatives, {proved} are proved exactly."
     if checked := statuses.count("checked"):
         words += f" Another {checked} were only checked numerically, {points}."
@@ -147,7 +155,7 @@ def _shortened(chain: Chain) -> Chain:
     return Chain(chain.start, tuple(replace(s, rule=s.rule + _MARKS[s.status]) for s in kept))
 
 
-def _printable(chains: Iterable[Chain]) -> Iterator[Block]:
+def printable(chains: Iterable[Chain]) -> Iterator[Block]:
     for chain in chains:
         if (short := _shortened(chain)).steps:
             yield short
@@ -160,10 +168,10 @@ def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
     if len(calculus.cases) > 1:
         yield Text("Where ", calculus.inside(case), ":")
     if order == 1:
-        yield from _printable(calculus.own_parts(case))
+        yield from printable(calculus.own_parts(case))
     if case.expansion and order == 1:
         yield Text("Expand the logarithm first, so that no product has to be differentiated:")
-        yield from _printable([case.expansion])
+        yield from printable([case.expansion])
     if (y := case.flag) and order == 1:
         one, zero = (calculus.name_of((), at_label(n)) for n in (1, 0))
         what = phrase("value of {}", y) if calculus.formula.labels[1:] else "label"
@@ -176,7 +184,7 @@ def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
             if calculus.scores[1:] and _is_plainly_zero(chain):
                 zeros.append([equal(chain.start, 0)])
             else:
-                yield from _printable([chain])
+                yield from printable([chain])
     if zeros:
         yield say("What does not depend on a score has the slope 0 in it, so {}.", listed(zeros))
 
@@ -205,7 +213,7 @@ def _is_direct(calculus: Calculus) -> bool:
 def _derivative(calculus: Calculus, parts: list[Chain], order: int) -> Iterator[Block]:
     if parts:
         yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
-        yield from _printable(parts)
+        yield from printable(parts)
         yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
     if len(calculus.cases) > 1 and order == 1:
         yield Text("The formula is differentiated inside each of its pieces.")

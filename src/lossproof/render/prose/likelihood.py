@@ -12,7 +12,7 @@ from lossproof.calculus.steps import Calculus, Entry
 from lossproof.document import Block, Chain, Nabla, Section, Step, Text
 from lossproof.prove.information import Information, information, total
 from lossproof.render.prose import blocks, cost
-from lossproof.render.prose.wording import display, equal, fits, listed, phrase, say
+from lossproof.render.prose.wording import display, equal, fits, listed, paragraph, phrase, say
 
 _MEAN = sp.Function("E")
 
@@ -136,8 +136,8 @@ def _mean(n: _Notation, entry: Entry, found: Information, lead: str = "") -> Ite
             words = " The density is a function of {}, so integrating by parts gives {}."
             parts += phrase(words, y - z, equal(_MEAN(zero), 0))
         if parts:
-            first, *rest = *parts, " Write the Hessian in terms whose means are now known:"
-            yield Text(str(first).lstrip(), *rest)
+            parts.append(" Write the Hessian in terms whose means are now known:")
+            yield from paragraph(parts)
         terms = (found.value, *(times(*term) for term in found.zeros))
         line = sp.Add(*(term for term in terms if term != 0), evaluate=False)
         steps += [Step("the Hessian", _MEAN(line)), Step("drop what has mean 0", found.value)]

@@ -8,7 +8,7 @@ from lossproof.calculus.rules import partial
 from lossproof.calculus.smooth import ATOMS
 from lossproof.document import Block, Chain, Section, Table, Text
 from lossproof.formula.functions import POLYGAMMAS, Phi, Polygamma, phi, polygamma
-from lossproof.render.prose.wording import Parts, equal, listed, phrase
+from lossproof.render.prose.wording import Parts, equal, listed, paragraph, phrase
 
 
 def definitions(atoms: Collection[sp.FunctionClass], z: sp.Symbol) -> Parts:
@@ -34,17 +34,15 @@ def with_functions_defined(
     """A proof or a prediction may bring in σ where the formula has none."""
     known, found = set(defined), []
     for section in sections:
-        used = sp.Tuple(*(x for block in section.blocks for x in _maths(block)))
+        used = sp.Tuple(*(x for block in section.blocks for x in maths(block)))
         known.update(atom for atom in ATOMS if used.has(atom) and used.has(atom.definition(z)))
         new = [atom for atom in ATOMS if atom not in known and used.has(atom)]
         known.update(new)
-        first, *rest = definitions(new, z) or [""]
-        note = [Text(str(first).lstrip(), *rest)] if first else []
-        found.append(Section(section.title, (*section.blocks, *note)))
+        found.append(Section(section.title, (*section.blocks, *paragraph(definitions(new, z)))))
     return found
 
 
-def _maths(block: Block) -> Iterator[sp.Basic]:
+def maths(block: Block) -> Iterator[sp.Basic]:
     match block:
         case Text(parts):
             cells = list(parts)

@@ -72,6 +72,11 @@ def say(template: str, *items: str | sp.Basic | Parts) -> Text:
     return Text(*phrase(template, *items))
 
 
+def paragraph(sentences: Parts) -> list[Text]:
+    """Of sentences that each follow a space, if there are any."""
+    return [Text(str(sentences[0]).lstrip(), *sentences[1:])] if sentences else []
+
+
 def conclusion(why: str, signs: Signs) -> Step:
     return Step(why, sp.S.Zero, RELATIONS[signs].replace("==", "="))
 
