@@ -91,7 +91,8 @@ def is_negative(term: sp.Basic) -> bool:
 def _factor_place(factor: sp.Expr) -> tuple:
     """The order in 2 y γ p σ(z) (1 - p)^γ (p - y) tanh(z) log(p) x."""
     base = factor.base if factor.is_Pow else factor
-    names = {s.name.partition("_")[0] for s in base.atoms(sp.Symbol)}
+    indices = {i for entry in base.atoms(sp.Indexed) for i in entry.indices}
+    names = {s.name.partition("_")[0] for s in base.atoms(sp.Symbol) - indices}
     letter = base.is_Symbol or base.is_Indexed
     ranks = (
         factor.is_Number,

@@ -137,7 +137,9 @@ class Textbook(Printer):
         if below and (stacked := [f for f in above if f.is_Add and _has_fraction(f)]):
             above, after = [f for f in above if f not in stacked], stacked + after
         front = [self._fraction(above, below)] if below else list(map(self._factor, above))
-        text = self._product(front + list(map(self._factor, after)) or ["1"])
+        last = after[-1:]  # a sum would take in what follows it
+        back = [self._whole(f) if isinstance(f, sp.Sum) else self._factor(f) for f in after[:-1]]
+        text = self._product([*front, *back, *map(self._factor, last)] or ["1"])
         return self.MINUS * bool(number < 0) + text
 
     _print_MatAdd = _print_Add

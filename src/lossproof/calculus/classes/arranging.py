@@ -49,7 +49,9 @@ def _matrix(entry: sp.Expr, n: Notation) -> sp.MatrixExpr:
 def _matrices(term: sp.Expr, n: Notation) -> list[sp.MatrixExpr]:
     """Diagonal ones and products of two vectors, which add up to `term`."""
     multiple, shape = _split(term, n)
-    factors, number = sp.Mul.make_args(shape), n.shown_in_vectors(multiple)
+    factors, number = sp.Mul.make_args(shape), n.shown_in_vectors(_positive(multiple))
+    if shape == n.delta:
+        return [matrix_product(number, sp.Identity(K))]
     if n.delta in factors:
         return [matrix_product(number, Diagonal(_vector(shape / n.delta, n, n.j), K))]
     mixed = next((factor for factor in factors if _is_mixed(factor, n)), None)

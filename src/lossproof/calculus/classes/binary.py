@@ -25,7 +25,8 @@ class TwoClasses:
         formula, n = calculus.formula, calculus.notation
         self.chains, self.is_logistic = list[Chain](), False
         loss, z, y = n.without_own_names(calculus.opened(calculus.loss)), n.z, n.y
-        if [*calculus.softmaxes] != [z] or loss.has(z) or not n.is_one_hot:
+        is_a_sum = not any(x.has(vectors.total) for x in loss.atoms(sp.Pow, sp.log))
+        if [*calculus.softmaxes] != [z] or loss.has(z) or not (n.is_one_hot and is_a_sum):
             return
         (p,) = n.shares
         z0, z1, p0, p1, y0, y1 = entries = [symbol(f"{x}_{i}") for x in (z, p, y) for i in (0, 1)]

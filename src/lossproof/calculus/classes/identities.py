@@ -66,12 +66,13 @@ class _Way:
 
     def equal(self, a: sp.Expr, b: sp.Expr) -> bool:
         left, right = (self._plain(x, self._places.get(_OWN, _OTHER)) for x in (a, b))
-        return (
-            left == right or self._is_zero(left - right) or self._is_zero(self._joined(left, right))
+        if left == right or self._is_zero(self._reduced(left - right)):
+            return True
+        return self._is_zero(left - right) or self._is_zero(
+            self._reduced(self._joined(left, right))
         )
 
     def _is_zero(self, gap: sp.Expr) -> bool:
-        gap = self._reduced(gap)
         if gap.has(*self._indicators):
             gap = sp.Add(*self._terms(gap))
         return normal.same(gap, sp.S.Zero, self._whole_box())

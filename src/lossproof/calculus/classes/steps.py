@@ -115,12 +115,24 @@ class ClassCalculus(Calculus):
         found = rebuilt(self.results[order], {total(self.notation.y): sp.S.One})
         return in_matrices(found, self.notation)
 
-    def vanishes_at(self, share: sp.Symbol) -> bool:
-        """Whether the gradient is 0 where the label's entries are those of `share`."""
-        n, slope = self.notation, self.opened(self.results[1])
-        slope = rebuilt(slope, {n.y: share, n.entry(n.y, n.j): n.entry(share, n.j)})
-        is_free = not (n.is_one_hot and n.of_class(slope, n.c))
-        return is_free and self._prover.equal(slope, sp.S.Zero)
+    def target_of(self, share: sp.Symbol) -> sp.Symbol | None:
+        """The label, or a name for what is made of it, at which the gradient in `share` is 0.
+
+        The gradient must be linear in it, so that it holds for the mean of many labels too.
+        """
+        n, slope = self.notation, self.results[1]
+        if slope.has(*self.smooth.sums.named):
+            slope = self.opened(slope)
+        fixed = n.rid_of(slope, n.j).free_symbols & n.vectors - n.moving
+        if len(fixed) != 1 or n.of_class(slope, n.c):
+            return None
+        (target,) = fixed
+        changes = {target: share, n.entry(target, n.j): n.entry(share, n.j)}
+        bent = (x for x in slope.atoms(sp.Function, sp.Pow) if not isinstance(x, total))
+        is_linear = not any(x.has(*changes) for x in bent)
+        return (
+            target if is_linear and self._prover.equal(rebuilt(slope, changes), sp.S.Zero) else None
+        )
 
     def is_shift_invariant(self) -> bool:
         """Whether the gradient's entries add up to 0."""

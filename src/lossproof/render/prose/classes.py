@@ -6,7 +6,7 @@ import sympy as sp
 
 from lossproof.calculus.classes.binary import TwoClasses
 from lossproof.calculus.classes.lift import ClassBlocks
-from lossproof.calculus.classes.notation import Indicator
+from lossproof.calculus.classes.notation import Indicator, Notation
 from lossproof.calculus.classes.steps import ClassCalculus
 from lossproof.calculus.kinks import bends_in
 from lossproof.document import LOSS, Block, Chain, Nabla, Section, Step, Text
@@ -55,7 +55,7 @@ def results(calculus: ClassCalculus, prediction: sp.Expr | None) -> Iterator[Blo
     for order, name in enumerate(_NAMES, 1):
         yield Chain(Nabla(LOSS, order), (Step(name, calculus.matrix(order)),))
     if prediction is not None:
-        yield say("The prediction is {}.", calculus.named(prediction))
+        yield _predicted(calculus, prediction, "prediction")
 
 
 def softmax_sections(calculus: ClassCalculus) -> Iterator[Section]:
@@ -106,16 +106,22 @@ def prediction_sections(calculus: ClassCalculus, prediction: sp.Expr | None) -> 
     n, named = calculus.notation, calculus.named(prediction)
     if calculus.formula.prediction is not None:
         why = Text("This prediction was given, not derived:")
-    elif calculus.formula.has_label and named in n.shares and calculus.vanishes_at(named):
-        words = "The gradient vanishes where each {}, which is therefore the prediction:"
-        why = say(words, equal(*n.shown(sp.Tuple(n.y, named))))
+    elif named in n.shares and (target := calculus.target_of(named)):
+        words = "The gradient is linear in {}, and vanishes where each {}. So {} predicts its mean:"
+        why = say(words, target, equal(*n.shown(sp.Tuple(named, target))), named)
     else:
         why = Text(
-            "The prediction is the softmax that the loss is written in. It is not shown to be the "
-            "classes' probabilities at the least expected loss."
+            "The prediction is the softmax that the loss is written in. It is not shown to give "
+            "the classes' true probabilities where the expected loss is least."
         )
-    name = sp.IndexedBase(predicted(calculus.formula).name)[n.k]
-    yield Section("Prediction", (why, display(name, n.shown(opened(named)))))
+    yield Section("Prediction", (why, _predicted(calculus, prediction)))
+
+
+def _predicted(calculus: ClassCalculus, prediction: sp.Expr, note: str = "") -> Chain:
+    n, name = calculus.notation, sp.IndexedBase(predicted(calculus.formula).name)
+    value = calculus.named(prediction)
+    left = name[n.k] if n.is_per_class(value) else name.label
+    return Chain(left, (Step(note, n.shown(opened(value))),))
 
 
 def cost_sections(calculus: ClassCalculus) -> list[Section]:
@@ -168,8 +174,13 @@ def _defining(found: Sequence[Block], calculus: ClassCalculus) -> Iterator[Block
     notes: Parts = []
     forms = (c.steps[-1].result for c in found if isinstance(c, Chain) and c.start.has(Nabla))
     products = (x for form in forms for x in form.atoms(sp.Mul) if x.is_commutative)
-    if any(sum(map(n.is_per_class, x.args)) > 1 for x in products):
+    if any(sum(_is_vector(factor, n) for factor in x.args) > 1 for x in products):
         notes.append(" Vectors are multiplied entry by entry, unless one is transposed.")
     if everything.has(Indicator):
         notes.append(" A test in square brackets is 1 where it holds, and 0 elsewhere.")
     yield from paragraph(notes)
+
+
+def _is_vector(shown: sp.Basic, n: Notation) -> bool:
+    is_entry = isinstance(shown, sp.Indexed)
+    return not is_entry and (shown in n.vectors or any(_is_vector(x, n) for x in shown.args))
