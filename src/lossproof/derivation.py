@@ -124,6 +124,11 @@ class Derivation(Handout):
         """The results' SymPy symbols, by name. They are real, so `Symbol("z")` is another one."""
         return {s.name: self._theirs(s) for s in self._contents.symbols}
 
+    @property
+    def definitions(self) -> dict[sp.Expr, sp.Expr]:
+        """What each name stands for. Over classes, entry j of each softmax, which results name."""
+        return {name: self._theirs(x) for name, x in self._contents.definitions.items()}
+
     @lazy
     def gradient(self) -> sp.Expr:
         """Its derivative in the score. For several, a column matrix. Over classes, entry j."""

@@ -37,6 +37,10 @@ class Contents:
         return self.formula.domains
 
     @property
+    def definitions(self) -> dict[sp.Expr, sp.Expr]:
+        return self.formula.meanings
+
+    @property
     def caption(self) -> str:
         """Of the plot."""
         if self.formula.scores[1:]:
@@ -93,6 +97,10 @@ class _OverClasses(Contents):
     @property
     def symbols(self) -> Iterable[sp.Basic]:
         return self.calculus.symbols
+
+    @property
+    def definitions(self) -> dict[sp.Expr, sp.Expr]:
+        return self.calculus.meanings
 
     @property
     def caption(self) -> str:

@@ -32,7 +32,7 @@ class ClassCalculus(Calculus):
         self.definitions = {name: x for name, x in n.names.items() if name != n.delta}
         n.names[LOSS] = vectors.opened(formula.expr)
         self.smooth = smooth = ClassSmooth(n, list(named.found.values()), box)
-        self.points, self.tidy, self._prover = smooth.points, smooth.tidy, Prover(n, box)
+        self.points, self.tidy, self.prover = smooth.points, smooth.tidy, Prover(n, box)
         smooth.is_pinned = self._is_pinned()
         steps = (Step("", self.loss), *smooth.expansion(self.loss))
         self.expansion = self.proved(Chain(LOSS, steps)) if steps[1:] else None
@@ -54,7 +54,7 @@ class ClassCalculus(Calculus):
         """With the status of each step, and with indices."""
 
         def proves(a: sp.Expr, b: sp.Expr, is_real: bool) -> bool:
-            return is_real and self._prover.equal(a, b)
+            return is_real and self.prover.equal(a, b)
 
         return self.notation.shown_chain(graded(chain, self.points, proves, meanings or {}))
 
@@ -129,15 +129,14 @@ class ClassCalculus(Calculus):
         (target,) = fixed
         changes = {target: share, n.entry(target, n.j): n.entry(share, n.j)}
         bent = (x for x in slope.atoms(sp.Function, sp.Pow) if not isinstance(x, total))
-        is_linear = not any(x.has(*changes) for x in bent)
-        return (
-            target if is_linear and self._prover.equal(rebuilt(slope, changes), sp.S.Zero) else None
-        )
+        if any(x.has(*changes) for x in bent):
+            return None
+        return target if self.prover.equal(rebuilt(slope, changes), sp.S.Zero) else None
 
     def is_shift_invariant(self) -> bool:
         """Whether the gradient's entries add up to 0."""
         slope = self.notation.rid_of(self.results[1], self.notation.j)
-        return self._prover.equal(total(slope), sp.S.Zero)
+        return self.prover.equal(total(slope), sp.S.Zero)
 
     def named(self, expr: sp.Expr) -> sp.Expr:
         shares = {softmax(exponent): one.share for exponent, one in self.softmaxes.items()}
@@ -157,6 +156,13 @@ class ClassCalculus(Calculus):
         """As ordinary SymPy, with indices."""
         shown = self.notation.shown(self.notation.without_own_names(vectors.opened(expr)), own)
         return ordinary(shown.replace(Indicator, lambda test: sp.Piecewise((1, test), (0, True))))
+
+    @property
+    def meanings(self) -> dict[sp.Expr, sp.Expr]:
+        """Entry j of each softmax."""
+        n = self.notation
+        pairs = ((one.share, softmax(exponent)) for exponent, one in self.softmaxes.items())
+        return {n.shown(share, n.j): self.indexed(meaning, n.j) for share, meaning in pairs}
 
     @property
     def symbols(self) -> list[sp.Basic]:
