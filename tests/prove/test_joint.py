@@ -62,10 +62,11 @@ def printed(found):
         (NOT, ("a b", "a^2 + b^2 + (2 + 1e-20)*a*b")),
         (NOT, ("a b", "a^2 + b^2 - abs(a-b)/1000")),
         (NOT, ("a b", "a*b")),
-        (WEAK, ("a b", "softplus(a-b) + softplus(-log(Phi(a-b)))")),
+        (WEAK, ("a b", "softplus(b*y-a) + softplus(-log(Phi(b*y-a)))")),
         (WEAK, ("a b c d f g", "-log(exp(a)/(exp(a)+exp(b)+exp(c)+exp(d)+exp(f)+exp(g)))")),
         # the gamma family and the circular functions
         (STRICT, ("a b", "lgamma(a) - a*log(b) + b*y - (a-1)*log(y)", "a > 0", "b > 0", "y > 0")),
+        (("convex", None), ("a b", "-log(y^a/B(a, b))", "a > 0", "b > 0", "y > 0")),
         (STRICT, ("z", "lgamma(z) - z*log(z)", "z > 0")),
         (STRICT, ("z", "lgamma(z/2) - lgamma((z+1)/2) + log(z)/2", "z > 0")),
         (STRICT, ("z", "digamma(z+y) - digamma(z)", "z > 0", "y > 0")),

@@ -58,7 +58,7 @@ def _logarithm(expr: sp.Expr, box: Box) -> Operands:
     powers = _powers(log.args[0])
     if any(ranges.signs(base, box) != POSITIVE for base, _ in powers):
         return ()
-    return tuple(sign * n * sp.log(base) for base, n in powers)
+    return (sp.Add(*(sign * n * sp.log(base) for base, n in powers)),)
 
 
 def _powers(product: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import itertools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import sympy as sp
 
@@ -36,7 +37,7 @@ from lossproof.prove.search.signs import Search
 
 EASY, HARD = (0, 1), (2, 3, 6)  # depths of search; easy proofs read best
 STRICT_STEPS = 200
-_EASY_STEPS = 500  # for a second derivative, before the formula is taken apart instead
+_EASY_STEPS = 500  # for second derivatives, so that some are left to take the formula apart
 
 
 class Aim(enum.Enum):
@@ -66,7 +67,7 @@ class Certifier:
         if labels and (self.depth or _bends_with(labels[0], expr, box)):
             return self.by_cases(expr, box, labels[0], cut(box[labels[0]], ()))
         try:
-            with self.search.limited(_EASY_STEPS if self.depth in EASY else self.search.steps):
+            with self.sparingly():
                 return self.by_pieces(expr, box)
         except Undecided:
             obstacle = self.obstacle
@@ -76,6 +77,9 @@ class Certifier:
             raise Undecided from None
         finally:
             self.obstacle = obstacle
+
+    def sparingly(self) -> AbstractContextManager[None]:
+        return self.search.limited(_EASY_STEPS if self.depth in EASY else self.search.steps)
 
     def alternatives(self, expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Proof]:
         z = box.score

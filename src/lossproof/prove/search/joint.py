@@ -119,7 +119,8 @@ class JointCertifier(Certifier):
                 found = self.pieces(expr, *ends, inside.in_score(z))
             except Undecided:
                 continue
-            pieces = tuple(self.definite(piece, scores, inside.in_score(z)) for piece in found)
+            with self.sparingly():
+                pieces = tuple(self.definite(piece, scores, inside.in_score(z)) for piece in found)
             parts = (self.prove(expr, inside.in_score(z)),) if pieces[1:] else ()
             is_definite = all(minor.sign.signs == POSITIVE for minor in pieces[0].minors)
             strict = is_definite and not parts and inside == box and scores == box.scores

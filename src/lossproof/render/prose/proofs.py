@@ -27,7 +27,7 @@ _RULES = {
     "theorem it is convex if minus the log of the integrand, {}, is.",
     Reason.LOG_SUM: "A log-sum-exp is convex and increasing in each exponent. So {} is convex if "
     "its exponents are, which up to constants are {}.",
-    Reason.LOGARITHM: "Taking the logarithm apart, {} is the sum of {}.",
+    Reason.LOGARITHM: "Taking the logarithm apart, {} is {}.",
     Reason.SOFTMAX: "By the definition of softmax, {} is the sum of {}.",
     Reason.NORM: "A norm is convex and increasing in each entry's size. {} is a power of one, with "
     "an exponent of at least 1, and up to constants the sizes are {}.",
