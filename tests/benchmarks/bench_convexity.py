@@ -73,8 +73,9 @@ def _compare(name, formulas, peer=_sympy, peer_name="SymPy's is_convex", patienc
     wrong = sum(
         a != b and "unknown" not in (a, b) for (a, _), (b, _) in zip(ours, theirs, strict=True)
     )
+    slowest = max(t for verdict, t in ours if verdict != "unknown")
     note = (
-        f"we decide {decided}, the slowest in {max(t for v, t in ours if v != 'unknown'):.2f} s; SymPy answers "
+        f"we decide {decided}, the slowest in {slowest:.2f} s; SymPy answers "
         f"{answered}, and {wrong} of its answers contradict checked evidence"
     )
     medians = [statistics.median(t for _, t in runs) for runs in (ours, theirs)]
