@@ -27,9 +27,11 @@ from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
+from lossproof.runtime.classes import ClassKernels
 from lossproof.runtime.scores import ScoreKernels
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
+from lossproof.verify.class_attempt import ClassAttempt
 from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
 
@@ -69,9 +71,12 @@ def kernels_of(recipe: Recipe) -> Kernels:
 
 
 def build(formula: Formula, progress: Progress) -> Compiled:
+    if formula.over_classes:
+        known = Program({}, {}, convex=_is_convex(formula, progress), smooth=is_smooth(formula))
+        found = ClassAttempt(formula, known, _loaded, progress)
+        return Compiled(found.formula, found.program, found.report, found.kernels)
     loss = Attempt(formula, progress)
-    progress("Deciding convexity")
-    convex = {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
+    convex = _is_convex(formula, progress)
     if (link := prediction(formula)) is not None:
         domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
         relations = among(formula.relations, domains)
@@ -90,6 +95,11 @@ def build(formula: Formula, progress: Progress) -> Compiled:
     return _assemble([loss], convex)
 
 
+def _is_convex(formula: Formula, progress: Progress) -> bool | None:
+    progress("Deciding convexity")
+    return {Verdict.CONVEX: True, Verdict.NOT_CONVEX: False}.get(decide(formula).verdict)
+
+
 def _assemble(
     attempts: list[Attempt], convex: bool | None, link: sp.Expr | None = None
 ) -> Compiled:
@@ -104,9 +114,13 @@ def _assemble(
         reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
     smooth, facts, guards = is_smooth(formula), establish(formula, link), guards_of(formula, ranges)
     program = Program(graphs, reach, trees, convex, smooth, facts, ranges, guards)
-    kernels = _kernels(formula, program, module_source(formula, lowered(program)))
+    kernels = _loaded(formula, program)
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
     return Compiled(formula, program, Report(reports, ranges=ranges), kernels)
+
+
+def _loaded(formula: Formula, program: Program) -> Kernels:
+    return _kernels(formula, program, module_source(formula, lowered(program)))
 
 
 def _kernels(formula: Formula, program: Program, source: str) -> Kernels:
@@ -114,4 +128,5 @@ def _kernels(formula: Formula, program: Program, source: str) -> Kernels:
         load_source(formula.name, source),
         functools.partial(kernels_of, formula.recipe),
     )
-    return ScoreKernels(module, source, formula.recipe, remake, lowered(program))
+    kind = ClassKernels if formula.over_classes else ScoreKernels
+    return kind(module, source, formula.recipe, remake, lowered(program))

@@ -5,9 +5,11 @@ import sympy as sp
 from lossproof.backends.names import identifier
 from lossproof.backends.source import wrapped
 from lossproof.formula import relations
+from lossproof.formula.classes import CLASS_NUMBERS, COUNTS
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.printing import as_text
 from lossproof.formula.reading import Formula
+from lossproof.formula.vectors import K
 from lossproof.program.kernelset import Program, places
 
 
@@ -23,11 +25,21 @@ def predicted(formula: Formula, program: Program) -> str:
     y, greatest = formula.label, float(max(formula.label_values, default=1))
     return {
         None: "",
-        "probability": f"The probability that {y} is {greatest:g}.",
+        "probability": "The probability of each class, shape (n, K)."
+        if formula.over_classes
+        else f"The probability that {y} is {greatest:g}.",
         "mean": f"The mean of {y}.",
         "best label": f"The {y} for which each score is the best.",
         "given": "The prediction that was given with the loss.",
     }[program.facts.predicts if "prediction" in program.kernels else None]
+
+
+def given(formula: Formula) -> dict[sp.Symbol, Domain]:
+    """The domain of each input as a caller gives it: a class number whole, and K not at all."""
+    if not formula.over_classes:
+        return formula.domains
+    numbers = {formula.label: CLASS_NUMBERS} if formula.takes_class_numbers else {}
+    return {s: domain for s, domain in (formula.domains | numbers).items() if s != K}
 
 
 def domain_tests(formula: Formula, library: str) -> dict[str, tuple[str, str]]:
@@ -35,8 +47,14 @@ def domain_tests(formula: Formula, library: str) -> dict[str, tuple[str, str]]:
     return {
         s.name: _domain_test(s.name, domain, library)
         for s, domain in formula.domains.items()
-        if s not in formula.scores or domain != REALS
+        if (s not in formula.scores or domain != REALS) and not _is_of_shapes(formula, s)
     }
+
+
+def _is_of_shapes(formula: Formula, s: sp.Symbol) -> bool:
+    """Whether its domain is tested with the scores' shape, as those of K and a class number are."""
+    is_number = formula.takes_class_numbers and s == formula.label
+    return is_number or (formula.over_classes and (s, formula.domains[s]) == (K, COUNTS))
 
 
 def relation_tests(formula: Formula) -> dict[str, tuple[tuple[str, ...], str]]:

@@ -12,6 +12,8 @@ from types import ModuleType
 
 import jinja2
 
+from lossproof.backends.names import identifier
+
 WIDTH = 100
 
 
@@ -52,7 +54,9 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals.update(literal=literal, entries=entries, listed=listed)
 TEMPLATES.filters.update(
-    annotated=lambda name, kind: f"{name}: {kind}", prefixed=lambda name, prefix: prefix + name
+    identifier=identifier,
+    annotated=lambda name, kind: f"{name}: {kind}",
+    prefixed=lambda name, prefix: prefix + name,
 )
 
 

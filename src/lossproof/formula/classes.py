@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
 
 ONE_HOT = Domain.of([Fraction(0), Fraction(1)])  # a class number, as each class's entry sees it
+CLASS_NUMBERS = Domain(Fraction(0), low_closed=True, is_whole=True)
 COUNTS = Domain(Fraction(2), low_closed=True, is_whole=True)  # of classes
 
 
@@ -75,12 +76,21 @@ def stated(assumed: Assumed, inputs: Sequence[sp.Symbol], y: sp.Symbol) -> Assum
 
 def probabilities(formula: "Formula") -> sp.Expr | None:
     """The softmax of the scores that the loss is written in, without any margin for the label."""
-    terms = (x.args[0] for x in vectors.opened(formula.expr).atoms(total))
-    exponents = (term.args[0] for term in terms if isinstance(term, sp.exp))
-    found = {softmax(a.xreplace({formula.label: sp.S.Zero})) for a in exponents}
-    found = {x for x in found if x.has(formula.score) and not x.args[0].has(OverClasses)}
-    plain = softmax(formula.score)
+    z, expr = formula.score, vectors.opened(formula.expr)
+    divisors = (x.base for x in expr.atoms(sp.Pow) if x.exp.is_negative)
+    terms = (x.args[0] for x in sp.Tuple(*expr.atoms(sp.log), *divisors).atoms(total))
+    exponents = (x.args[0] for term in terms for x in sp.Mul.make_args(term) if x.func is sp.exp)
+    own = (vectors.at_class(a, {formula.label: sp.S.Zero}) for a in exponents)
+    spread = (sp.Add.make_args(sp.expand_mul(a) if a.has(total) else a) for a in own)
+    arguments = (sp.Add(*(x for x in a if is_per_class(x, [z]))) for a in spread)
+    found = {softmax(a) for a in arguments if a.has(z) and not a.has(OverClasses)}
+    plain = softmax(z)
     return plain if plain in found else found.pop() if len(found) == 1 else None
+
+
+def link_of(formula: "Formula") -> sp.Expr | None:
+    """What the scores predict: the user's own expression, or else the probabilities."""
+    return probabilities(formula) if formula.prediction is None else formula.prediction
 
 
 def entries(formula: "Formula", count: int, label: int = 0) -> list[Mapping[sp.Symbol, sp.Expr]]:

@@ -13,7 +13,10 @@ _MOVES = ("at_label", "with_label", "across", "with_diagonal")  # they compute n
 
 
 def far(program: Program, roots: Sequence[Node]) -> Node | None:
-    """Whether a row must be done again in wide arithmetic. None if no row ever is."""
+    """Whether a row must be done again in wide arithmetic. None if no row ever is.
+
+    That is where a result is not finite, or the program's own test holds.
+    """
     if "far" not in program.graphs:
         return None
     scores = (x for x in walk(roots) if x.op == "var" and x.classwise)
@@ -23,8 +26,14 @@ def far(program: Program, roots: Sequence[Node]) -> Node | None:
     sizes = [node("total", x) if x.classwise else x for x in dict.fromkeys(roots) if x.rowwise]
     sizes += [node("greatest", x) for x in scores]
     tests = [node("not", node("less", node("abs", x), literal(math.inf))) for x in sizes]
-    is_of_loss = [*roots] != [program.graphs.get("prediction")]
-    return some([*tests, *[program.graphs["far"]] * is_of_loss])
+    kernel = "prediction" if [*roots] == program.roots(["prediction"]) else "value"
+    return some([*tests, *program.roots(alarm_of(program, kernel))])
+
+
+def alarm_of(program: Program, kernel: str) -> list[str]:
+    """The name of the test that sends a row of this kernel the wide way, if there is one."""
+    name = "remote" if kernel == "prediction" else "far"
+    return [name] if name in program.graphs and program.graphs[name].args else []
 
 
 def in_any_class(test: Node) -> Node:

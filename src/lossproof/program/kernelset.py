@@ -9,7 +9,7 @@ from lossproof.program.tree import Tree
 
 # A result is keyed by how often it is differentiated in each score, or else by its name. Over
 # classes those are value, gradient, diagonal, hessian, and left_r and right_r for r from 0: off its
-# diagonal, the Hessian is the sum of their outer products. For "far", see `classes.far`.
+# diagonal, the Hessian is the sum of their outer products. For "far" and "remote", see `classes`.
 Result = tuple[int, ...] | str
 DERIVATIVES = ("value", "gradient", "hessian")
 Reach = tuple[float, float, float]  # the least and greatest value, and the least size other than 0

@@ -79,6 +79,7 @@ OPERATIONS: dict[str, Operation] = {
     "integer": Operation(lambda x: x.astype(np.int32), gives="integer"),
     **{f.__name__: Operation(f) for f in (np.ldexp, np.copysign, np.floor, np.rint, np.exp2)},
 }
+OVER_CLASSES = ("total", "greatest", "label", "at_label", "with_label", "across", "with_diagonal")
 OF_A_SERIES = ("series", "chord")  # their data is a Series
 BY_FUNCTION = {operation.compute: name for name, operation in OPERATIONS.items()}
 

@@ -35,6 +35,7 @@ class Kernels(ABC):
     Each public name of the module is an attribute too.
     """
 
+    OVER_CLASSES = TAKES_CLASS_NUMBERS = False
     LABELS: tuple[float, ...]
     CONVEX: bool | None
     SMOOTH: bool
@@ -145,6 +146,14 @@ class Kernels(ABC):
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]: ...
+
+    def _parameters(self, given: dict) -> dict:
+        """In order, and by the formula's own names."""
+        expected = self.PARAMETERS
+        given = {n if n in expected else n.removesuffix("_"): x for n, x in given.items()}
+        if given.keys() != set(expected):
+            raise ValueError(f"The parameters are {list(expected)}, but got {list(given)}.")
+        return {name: given[name] for name in expected}
 
     @property
     def _threads(self) -> int:

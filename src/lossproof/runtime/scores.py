@@ -48,14 +48,6 @@ class ScoreKernels(Kernels):
         several = len(self.program.results(outputs.split("_"))) > 1
         return lambda *rows: task(rows, numbers) if several else task(rows, numbers)[0]
 
-    def _parameters(self, given: dict) -> dict:
-        """In order, and by the formula's own names."""
-        expected = self.PARAMETERS
-        given = {n if n in expected else n.removesuffix("_"): x for n, x in given.items()}
-        if given.keys() != set(expected):
-            raise ValueError(f"The parameters are {list(expected)}, but got {list(given)}.")
-        return {name: given[name] for name in expected}
-
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:

@@ -15,6 +15,12 @@ PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
 ACCEPTED = 1e-12 / EPSILON
 ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
 
+WIDER = (
+    "each |x| in an exponent counts as |x| + 1, in that exponent's units. That allows for rounding "
+    "the exponentials, which shows where a result is nearly 0 at scores that are nearly 0.",
+    "|f| counts as the largest derivative in its row, so a far smaller result may lose its digits.",
+)
+
 # So that `print` works whatever the stream's encoding is.
 _IN_ASCII = str.maketrans("⁵²³", "523") | str.maketrans(
     {"ε": "eps", "Σ": "sum of", "∂": "d", "⁻": "^-"}
@@ -44,6 +50,7 @@ class KernelReport:
     points: int
     proved: float | None = None
     cliff: Mapping[str, float] | None = None  # a point where an input's rounding excused an error
+    allowance: int = 0  # over classes, how many of the WIDER ones the error is measured with
 
     @property
     def status(self) -> Status:
@@ -104,6 +111,9 @@ class Report:
                 f"The formula has cliffs, as at {_place(cliff)}, where the last bit of an input "
                 "decides the result. There it is right only for inputs within rounding."
             )
+        for place, wider in enumerate(WIDER):
+            if names := [name for name, k in self.kernels.items() if k.allowance > place]:
+                yield f"For the {' and the '.join(names)}, {wider}"
         if any(k.status == Status.PROVED for k in self.kernels.values()):
             yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
         if any(k.status == Status.MEASURED for k in self.kernels.values()):

@@ -4,6 +4,7 @@ import sympy as sp
 
 from lossproof.backends.spelling import applied, spelled
 from lossproof.program.nodes import Node
+from lossproof.program.operations import OVER_CLASSES
 
 FUNCTIONS = {
     "min": "np.minimum",
@@ -22,6 +23,9 @@ FUNCTIONS = {
     "where": "np.where",
     "series": "_polynomial",
     "chord": "_chord",
+    "or": "np.logical_or",
+    "and": "np.logical_and",
+    **{op: f"_{op}" for op in OVER_CLASSES},
 }
 
 

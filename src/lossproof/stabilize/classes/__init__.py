@@ -1,0 +1,1 @@
+"""Stable graphs for a loss over classes, from stable forms of its parts."""
