@@ -62,7 +62,7 @@ def scaled_expm1(scale, shift, v, k):
 
 
 def claims(name, format):
-    functions = Functions(format, Spans({}, format))
+    functions = Functions(Spans({}, format))
     room, far, tiny = functions._room, -format.least_exponent + 2, format.unit / 4
     drift = arb(format.nearest(math.log(2))) - arb.const_log2()
     reduced, ends = (-HALF_LN2, HALF_LN2), (-0.25 - format.epsilon, format.beside(0.5, -1))
@@ -93,7 +93,7 @@ def claims(name, format):
         yield from (Claim(graph, log, ends, k) for k in ((-far, -1), (1, format.digits)))
         yield Claim(graph, lambda v, k: log(v, k) + off, ends, (format.digits, far))
     if name == "log1p of a fraction":
-        functions = Functions(format, Spans({V.node: (0, 1)}, format))
+        functions = Functions(Spans({V.node: (0, 1)}, format))
         yield Claim(functions.log1p(V).node, lambda v, k: (1 + v).log(), (tiny, 1.0001))
 
 

@@ -75,21 +75,24 @@ class Operands:
     def data(self, array: str) -> str:
         return self._field("ptr", array, _DATA)
 
-    def length(self, array: str, axis: int = 0) -> str:
+    def dimensions(self, array: str) -> str:
+        return self._code.let(f"sext i32 {self._field('i32', array, _DIMENSIONS)} to i64")
+
+    def length(self, array: str, axis: Integer = 0) -> str:
         return self._code.item("i64", self._field("ptr", array, _SHAPE), axis)
 
-    def stride(self, array: str, axis: int = 0) -> str:
+    def stride(self, array: str, axis: Integer = 0) -> str:
         return self._code.item("i64", self._field("ptr", array, _STRIDES), axis)
 
     def _require_type(self, x: str, kind: type, status: int) -> None:
         self._code.require(self._is("i64", x, _TYPE, id(kind)), status)
 
-    def require_array(self, x: str, dimensions: int, status: int) -> None:
+    def require_array(self, x: str, dimensions: Integer, status: int) -> None:
         """Return `status` unless x is a plain array of the format."""
         code = self._code
         self._require_type(x, np.ndarray, status)
         dtype = self._field("ptr", x, _DTYPE)
-        code.require(self._is("i32", x, _DIMENSIONS, dimensions), status)
+        code.require(code.integer("icmp eq", self.dimensions(x), dimensions), status)
         code.require(self._is("i8", dtype, _LETTER, ord(self._format.code[-1])), status)
         code.require(self._is("i8", dtype, _BYTE_ORDER, ord(">"), "ne"), status)
 

@@ -4,14 +4,23 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
+from lossproof.machine.functions import expanded
 from lossproof.machine.regions import needs_of
 from lossproof.machine.spans import Spans
 from lossproof.program.nodes import Node, node, replaced, walk, with_args
 
-_COSTLY = {"div", "sqrt", "exp", "expm1", "log", "log1p", "power", "log_from_parts"}
+COSTLY = {"div", "sqrt", "exp", "expm1", "log", "log1p", "power", "log_from_parts"}
 
 
-def with_fewer_divisions(roots: Sequence[Node], spans: Spans) -> list[Node]:
+def prepared(roots: Sequence[Node], spans: Spans) -> list[Node]:
+    """The same results, in operations that have a spelling."""
+    roots = _with_fewer_divisions(roots, spans)
+    for _ in range(2):  # log and log1p expand in two stages, so that they can share the second
+        roots = expanded(_with_shared_functions(roots), spans)
+    return roots
+
+
+def _with_fewer_divisions(roots: Sequence[Node], spans: Spans) -> list[Node]:
     """a / b / c as a / (b c), where that product can neither overflow nor underflow."""
     uses = Counter(arg for x in walk(roots) for arg in x.args) + Counter(roots)
     done: dict[Node, Node] = {}
@@ -24,7 +33,7 @@ def with_fewer_divisions(roots: Sequence[Node], spans: Spans) -> list[Node]:
     return [done[x] for x in roots]
 
 
-def with_shared_functions(roots: Sequence[Node]) -> list[Node]:
+def _with_shared_functions(roots: Sequence[Node]) -> list[Node]:
     """Where no row needs both f(a) and f(b), each row picks its argument and f is done once."""
     while change := _sharing(roots):
         roots = replaced(roots, change)
@@ -33,8 +42,8 @@ def with_shared_functions(roots: Sequence[Node]) -> list[Node]:
 
 def _sharing(roots: Sequence[Node]) -> dict[Node, Node]:
     steps = list(walk(roots))
-    needs = needs_of(steps, roots, len(roots))
-    costly = [x for x in steps if x.op in _COSTLY and x.rowwise and needs[x].sides]
+    needs = needs_of(steps, roots, [1 << i for i in range(len(roots))])
+    costly = [x for x in steps if x.op in COSTLY and x.rowwise and needs[x].sides]
     for a, b in itertools.combinations(costly, 2):
         first, second = needs[a], needs[b]
         # Else a call for one result would have to work out another's argument.

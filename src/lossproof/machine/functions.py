@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lossproof.formats import Format
 from lossproof.machine.polynomials import CONSTANTS, Polynomial
 from lossproof.machine.spans import Spans
 from lossproof.program.nodes import Node, walk, with_args
@@ -23,9 +22,9 @@ _FRACTION = 1.0001  # 1, and a little for the slack of spans
 _EIGHTH_TURN = 0.79  # and a little, for rounding
 
 
-def expanded(roots: Sequence[Node], format: Format, spans: Spans) -> list[Node]:
+def expanded(roots: Sequence[Node], spans: Spans) -> list[Node]:
     """The same graphs, with each of our functions written out."""
-    functions, done = Functions(format, spans), dict[Node, Node]()
+    functions, done = Functions(spans), dict[Node, Node]()
     for x in walk(roots):
         args = [Traced(done[arg]) for arg in x.args]
         if x.op == "series":
@@ -79,7 +78,8 @@ def _is_odd(whole: Traced) -> Traced:
 class Functions:
     """Each public method replaces the operation of its name. NaN gives NaN."""
 
-    def __init__(self, format: Format, spans: Spans) -> None:
+    def __init__(self, spans: Spans) -> None:
+        format = spans.format
         self._format, self._constants, self._spans = format, CONSTANTS[format], spans
         self._bias = format.max_exponent - 1
         # Adding this rounds to a whole number k, and leaves the exponent of 2^k in the last bits.

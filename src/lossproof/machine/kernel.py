@@ -1,21 +1,19 @@
 """Results for each row, in machine code. One kernel serves any choice among its results."""
 
 import ctypes
-import dataclasses
 from collections.abc import Sequence
 
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
 from lossproof.machine.assembly import Function
-from lossproof.machine.economies import with_fewer_divisions, with_shared_functions
+from lossproof.machine.economies import prepared
 from lossproof.machine.entry import DONE, UNUSUAL, entry
-from lossproof.machine.functions import expanded
 from lossproof.machine.processor import Library, Unavailable, host
-from lossproof.machine.screening import Screen
+from lossproof.machine.screening import Screen, bound
 from lossproof.machine.spans import Spans
 from lossproof.machine.spellings import Value, Vectors
 from lossproof.program.kernelset import Program, Result
-from lossproof.program.nodes import Node, replaced, variable, walk
+from lossproof.program.nodes import Node, variable, walk
 
 _MOST_RESULTS = 63  # a bit each
 
@@ -48,7 +46,9 @@ class Kernel:
         self.results, self.format, self.lanes = list(results), format, host().lanes(format)
         inputs = {name: variable(name, name in columns) for name in (*columns, *numbers)}
         self._columns, self._numbers = [inputs[s] for s in columns], [inputs[s] for s in numbers]
-        roots = prepared(program, results, inputs, scores, format)
+        screen = Screen(program, inputs, scores, format)
+        graphs = bound([program.graphs[result] for result in results], inputs)
+        roots = [*prepared(graphs, Spans(screen.limits, format)), screen.test]
         self.cost = regions.cost([x for x in walk(roots) if x.args and x.rowwise])
         self.source = self._block(roots) + entry(format, len(columns), len(numbers), len(results))
         self.library = Library(self.source, host())
@@ -72,39 +72,18 @@ class Kernel:
         shared = [x for x in dict.fromkeys(read) if not x.rowwise and x.op != "number"]
         once = dict(zip(shared, regions.write(single, shared, given), strict=True))
         columns = {x: code.item("ptr", "%arrays", i) for i, x in enumerate(self._columns)}
-        wanted, outputs, place = [], [], code.cell("i64", count - 1)
-        for i in range(len(self.results)):
-            bit = code.integer("and", code.integer("lshr", "%wanted", i), 1)
-            place.update("add", bit)
-            wanted.append(code.integer("icmp ne", bit, 0))
+        uses = [1 << i for i in range(len(self.results))]
+        outputs, place = [], code.cell("i64", count - 1)
+        for bit in uses:
+            place.update("add", code.choose(regions.is_wanted(code, bit), "i64", 1, 0))
             outputs.append(code.item("ptr", "%arrays", place.get()))
         are_usual = code.cell("i1", 1)
         with code.loop(0, "%rows", self.lanes) as row:
             known: dict[Node, Value] = {x: vectors.spread(value) for x, value in once.items()}
             known |= {x: vectors.load(code.at(at, row, scalar)) for x, at in columns.items()}
-            *results, usual = regions.write(vectors, roots, known, wanted)
+            *results, usual = regions.write(vectors, roots, known, [*uses, regions.union(uses)])
             are_usual.update("and", vectors.all(usual))
-            for result, output, is_wanted in zip(results, outputs, wanted, strict=True):
-                with code.when(is_wanted):
+            for result, output, bit in zip(results, outputs, uses, strict=True):
+                with code.when(regions.is_wanted(code, bit)):
                     vectors.store(result, code.at(output, row, scalar))
         return code.returning(code.choose(are_usual.get(), "i64", DONE, UNUSUAL))
-
-
-def prepared(
-    program: Program,
-    results: Sequence[Result],
-    inputs: dict[str, Node],
-    scores: Sequence[str],
-    format: Format,
-) -> list[Node]:
-    """The results in operations that have a spelling, and last the test for a usual row."""
-    graphs = [*map(program.graphs.__getitem__, results), *program.guards]
-    rebound = {x: inputs.get(x.data, x) for x in walk(graphs) if x.op == "var"}
-    graphs = replaced(graphs, rebound)  # a parameter may come as a column
-    guarded = dataclasses.replace(program, guards=tuple(graphs[len(results) :]))
-    screen = Screen(guarded, inputs, scores, format)
-    spans = Spans(screen.limits, format)
-    roots = with_fewer_divisions(graphs[: len(results)], spans)
-    for _ in range(2):  # log and log1p expand in two stages, so that they can share the second
-        roots = expanded(with_shared_functions(roots), format, spans)
-    return [*roots, screen.test]

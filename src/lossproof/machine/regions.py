@@ -3,14 +3,18 @@
 A skipped step counts as 0, and no result that is wanted reads it. So skipping changes no bit.
 """
 
+import functools
+import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from lossproof.machine.assembly import Function
 from lossproof.machine.spellings import Value, Vectors, spelling
 from lossproof.program.nodes import Node, walk
 
 _WORTH_A_BRANCH = 8  # additions: less takes no longer than the test and the chance of a wrong guess
+ALWAYS = -1  # the uses of a step that every result needs
 
 Side = tuple[Node, bool]  # a test, and whether it holds
 
@@ -23,23 +27,23 @@ class Need(NamedTuple):
 
 
 def write(
-    vectors: Vectors, roots: Sequence[Node], known: dict[Node, Value], wanted: Sequence[str] = ()
+    vectors: Vectors, roots: Sequence[Node], known: dict[Node, Value], uses: Sequence[int] = ()
 ) -> list[Value]:
-    """The roots, from the `known` nodes. `wanted` has an i1 for each of the first roots."""
+    """The roots, from the `known` nodes. Each has its `uses` among the bits of %wanted, if any."""
     code, values = vectors.function, dict(known)
     values |= {x: vectors.constant(x.data) for x in walk(roots) if x.op == "number"}
-    steps = list(walk(roots, stop=values.__contains__))
-    needs = _coarsened(steps, needs_of(steps, roots, len(wanted)))
+    steps, uses = list(walk(roots, stop=values.__contains__)), uses or [ALWAYS] * len(roots)
+    needs, everything = _coarsened(steps, needs_of(steps, roots, uses)), union(uses)
 
     def compute(run: list[Node]) -> None:
         for x in run:
             values[x] = vectors.apply(x.op, *(values[arg] for arg in x.args))
 
     for need, run in _runs(steps, needs):
-        test = _test(vectors, need, values, wanted) if cost(run) >= _WORTH_A_BRANCH else None
-        if test is None:
+        if cost(run) < _WORTH_A_BRANCH or need == (everything, frozenset()):
             compute(run)
             continue
+        test = _is_needed(vectors, need, values) if need.sides else is_wanted(code, need.results)
         before = code.block
         with code.when(test):
             compute(run)
@@ -51,12 +55,21 @@ def write(
     return [values[x] for x in roots]
 
 
+def is_wanted(code: Function, results: int) -> str:
+    """An i1, in a function with the parameter %wanted."""
+    return code.integer("icmp ne", code.integer("and", "%wanted", results), 0)
+
+
+def union(uses: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, uses, 0)
+
+
 def cost(steps: Sequence[Node]) -> int:
     """Their time, in additions."""
     return sum(spelling(x.op).cost for x in steps)
 
 
-def needs_of(steps: list[Node], roots: Sequence[Node], optional: int) -> dict[Node, Need]:
+def needs_of(steps: list[Node], roots: Sequence[Node], uses: Sequence[int]) -> dict[Node, Need]:
     """A step's sides are those that all its uses have in common."""
     needs: dict[Node, Need] = {}
 
@@ -64,8 +77,8 @@ def needs_of(steps: list[Node], roots: Sequence[Node], optional: int) -> dict[No
         old = needs.get(x, Need(results, sides))
         needs[x] = Need(old.results | results, old.sides & sides)
 
-    for i, root in enumerate(roots):
-        add(root, 1 << i if i < optional else (1 << optional) - 1, frozenset())
+    for root, results in zip(roots, uses, strict=True):
+        add(root, results, frozenset())
     for x in reversed(steps):
         results, sides = needs[x]
         for i, arg in enumerate(x.args):
@@ -92,7 +105,7 @@ def _runs(steps: list[Node], needs: dict[Node, Need]) -> Iterator[tuple[Need, li
 
     while waiting:
         ready = (needs[x] for x in waiting if is_ready(x))
-        need = min(ready, key=lambda need: (len(need.sides), -need.results.bit_count()))
+        need = min(ready, key=lambda need: (len(need.sides), -(need.results % 2**64).bit_count()))
         run = []
         for x in list(waiting):
             if needs[x] == need and is_ready(x):
@@ -101,17 +114,10 @@ def _runs(steps: list[Node], needs: dict[Node, Need]) -> Iterator[tuple[Need, li
         yield need, run
 
 
-def _test(
-    vectors: Vectors, need: Need, values: dict[Node, Value], wanted: Sequence[str]
-) -> str | None:
-    """An i1 for whether the need is there, or None if it always is."""
-    code, test, rows = vectors.function, None, None
-    if need.results.bit_count() < len(wanted):
-        for flag in (flag for i, flag in enumerate(wanted) if need.results >> i & 1):
-            test = code.let(f"or i1 {test}, {flag}") if test else flag
-    for x, holds in sorted(need.sides, key=lambda side: (side[0].order, side[1])):
-        side = values[x] if holds else vectors.apply("not", values[x])
-        rows = vectors.apply("and", rows, side) if rows else side
-    if rows and test:
-        return code.let(f"and i1 {test}, {vectors.any(rows)}")
-    return vectors.any(rows) if rows else test
+def _is_needed(vectors: Vectors, need: Need, values: dict[Node, Value]) -> str:
+    sides = sorted(need.sides, key=lambda side: (side[0].order, side[1]))
+    tests = (values[x] if holds else vectors.apply("not", values[x]) for x, holds in sides)
+    rows = vectors.any(functools.reduce(functools.partial(vectors.apply, "and"), tests))
+    if need.results == ALWAYS:
+        return rows
+    return vectors.function.let(f"and i1 {rows}, {is_wanted(vectors.function, need.results)}")

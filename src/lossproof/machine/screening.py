@@ -6,7 +6,7 @@ from lossproof.formats import Format
 from lossproof.machine.spans import Span
 from lossproof.program.conditions import compared, every
 from lossproof.program.kernelset import Program, Reach
-from lossproof.program.nodes import Node, literal, node, walk
+from lossproof.program.nodes import Node, literal, node, replaced, walk
 
 
 class Screen:
@@ -17,7 +17,7 @@ class Screen:
     def __init__(
         self, program: Program, inputs: dict[str, Node], scores: Sequence[str], format: Format
     ) -> None:
-        tests = [test for guard in program.guards for test in _conjuncts(guard)]
+        tests = [test for guard in bound(program.guards, inputs) for test in _conjuncts(guard)]
         tests = [t for t in tests if all(x in inputs.values() for x in walk([t]) if x.op == "var")]
         self.limits: dict[Node, Span] = {}
         for name, x in inputs.items():
@@ -33,6 +33,11 @@ class Screen:
                 tests = [t for t in tests if t not in lows | highs] + _between(x, low, high)
                 self.limits[x] = format.beside(low, 1), format.beside(high, -1)
         self.test = every(sorted(tests, key=lambda test: test.order))  # the parameters' first
+
+
+def bound(roots: Sequence[Node], inputs: dict[str, Node]) -> list[Node]:
+    """With each variable as it is given: a parameter may come as a column."""
+    return replaced(roots, {x: inputs.get(x.data, x) for x in walk(roots) if x.op == "var"})
 
 
 def _conjuncts(test: Node) -> Iterator[Node]:

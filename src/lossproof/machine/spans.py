@@ -21,7 +21,7 @@ class Spans:
     """Of the numbers as they are computed, NaN aside, while the inputs keep to their `limits`."""
 
     def __init__(self, limits: Mapping[Node, Span], format: Format) -> None:
-        self._known, self._format = dict(limits), format
+        self._known, self.format = dict(limits), format
 
     def __getitem__(self, root: Node) -> Span:
         for x in walk([root], stop=self._known.__contains__):
@@ -34,13 +34,17 @@ class Spans:
     def is_normal(self, x: Node) -> bool:
         """Whether it is positive, and well clear of underflow and overflow."""
         low, high = self[x]
-        return low > 4 * self._format.smallest_normal and high < self._format.largest / 4
+        return low > 4 * self.format.smallest_normal and high < self.format.largest / 4
 
     def _span(self, x: Node, args: list[Span]) -> Span:
         if x.op == "number":
             return _ANY if math.isnan(x.data) else self._widened(x.data, x.data)
         if gives(x.op) == "test" or x.op == "indicator":
             return 0.0, 1.0
+        if x.op == "greatest":
+            return args[0]
+        if x.op == "sub" and (x.args[1].op, x.args[1].args) == ("greatest", x.args[:1]):
+            return -math.inf, 0.0
         if x.op == "where":
             return min(args[1][0], args[2][0]), max(args[1][1], args[2][1])
         if x.op == "abs" or (x.op == "mul" and x.args[0] is x.args[1]):
@@ -59,7 +63,7 @@ class Spans:
         return -self._raised(-low), self._raised(high)
 
     def _raised(self, x: float) -> float:
-        x *= 1 + math.copysign(_SLACK * self._format.epsilon, x)
-        if 0 < abs(x) < self._format.smallest_normal:
-            return self._format.smallest_normal * (x > 0)
-        return math.inf if x > self._format.largest else max(x, -self._format.largest)
+        x *= 1 + math.copysign(_SLACK * self.format.epsilon, x)
+        if 0 < abs(x) < self.format.smallest_normal:
+            return self.format.smallest_normal * (x > 0)
+        return math.inf if x > self.format.largest else max(x, -self.format.largest)

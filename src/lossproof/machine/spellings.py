@@ -29,6 +29,7 @@ def _integer(steps: str, kind: Kind) -> Spelling:
     return Spelling(steps, (kind, kind), kind)
 
 
+_AS_A_NUMBER = Spelling("bitcast {number} {0} to {number}", cost=0)
 _PICK = "select {flag} {last}, {number} {1}, {number} {0}"
 _ACROSS_LANES = "call {integer} @llvm.vector.reduce.{1}({mask} {0})\nicmp slt {integer} {last}, 0"
 SPELLINGS = {
@@ -49,11 +50,12 @@ SPELLINGS = {
     "where": Spelling(
         "select {flag} {0}, {number} {1}, {number} {2}", ("flag", "number", "number")
     ),
-    "indicator": Spelling("bitcast {number} {0} to {number}"),
+    "indicator": _AS_A_NUMBER,
     "not": _integer("xor {mask} {0}, splat ({integer} -1)", "mask"),
     "and": _integer("and {mask} {0}, {1}", "mask"),
     "or": _integer("or {mask} {0}, {1}", "mask"),
-    # These occur only in our own functions. The shifts move bits into or out of the exponent.
+    # These occur only in our own rewrites. The shifts move bits into or out of the exponent.
+    "copy": _AS_A_NUMBER,
     "fma": _call("fma", 3),
     "add_bits": _integer("add {bits} {0}, {1}", "bits"),
     "sub_bits": _integer("sub {bits} {0}, {1}", "bits"),
@@ -121,6 +123,15 @@ class Vectors:
         single = self.types[x.kind].replace(f"<{self.lanes} ", "<1 ")
         sources = f"{single} {x.name}, {single} poison, <{self.lanes} x i32> zeroinitializer"
         return Value(self.function.let(f"shufflevector {sources}"), x.kind)
+
+    def across(self, op: str, x: Value) -> Value:
+        """All lanes combined in pairs, and the outcome in each."""
+        for distance in (1 << i for i in range(self.lanes.bit_length() - 1)):
+            partners = ", ".join(f"i32 {lane ^ distance}" for lane in range(self.lanes))
+            number = self.types["number"]
+            sources = f"{number} {x.name}, {number} poison, <{self.lanes} x i32> <{partners}>"
+            x = self.apply(op, x, Value(self.function.let(f"shufflevector {sources}")))
+        return x
 
     def any(self, test: Value) -> str:
         """An i1."""
