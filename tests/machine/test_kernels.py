@@ -1,5 +1,6 @@
 """Machine code for whole programs: against the module, on each processor, and in any layout."""
 
+import gc
 import itertools
 import subprocess
 import sys
@@ -83,6 +84,13 @@ def test_every_processor_gives_the_same_bits(name, feature, monkeypatch):
     kernels = shipped.__wrapped__(name)
     assert kernels.machine is not None and host().register_bytes <= 32
     np.testing.assert_array_equal(kernels.all(*rows(kernels)), expected)
+
+
+def test_a_function_outlives_the_kernel_that_made_it():
+    run = shipped.__wrapped__("squared").machine.run
+    gc.collect()
+    slope = np.zeros(1)
+    assert run((np.ones(1), np.zeros(1), slope), 2) == DONE and slope == 1
 
 
 def test_without_a_fused_multiply_add_there_is_no_machine_code(monkeypatch):

@@ -88,5 +88,7 @@ class Library:
             return self._engine.get_function_address(name)
 
     def function(self, name: str, *parameters: type) -> "ctypes._CFunctionType":
-        """It returns an i64, and releases the GIL while it runs."""
-        return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
+        """It returns an i64, and releases the GIL while it runs. It keeps the library alive."""
+        function = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
+        vars(function)["library"] = self
+        return function

@@ -22,7 +22,7 @@ from lossproof.program.nodes import Node, literal, node, variable
 
 USUAL = "usual"  # one more result: 1 for each row whose results hold, and 0 for one to do again
 _OF_ROWS = ("value", USUAL)  # the others have a number for each class
-_CLASSES, _INFINITY = variable("K", False), literal(math.inf)
+_CLASSES, _FLAGS, _INFINITY = variable("K", False), variable(USUAL, True), literal(math.inf)
 
 
 class ClassKernel:
@@ -51,8 +51,8 @@ class ClassKernel:
             node("copy", x, rowwise=True, classwise=key not in _OF_ROWS)
             for key, x in zip(keys, graphs, strict=True)
         ]
-        tests, uses = zip(*self._conditions(program), strict=True)
-        self._tests = dict(zip(without_labels(tests), uses, strict=True))
+        tests, served = zip(*self._conditions(program), strict=True)
+        self._tests = dict(zip(without_labels(tests), served, strict=True))
         uses = [*(1 << i for i in range(len(keys))), *self._tests.values()]
         self._stages = Stages([*self._outputs, *self._tests], uses, Spans({}, format))
         held = (*self._inputs, INDEX, COUNTED, *self._stages.kept)
@@ -95,8 +95,9 @@ class ClassKernel:
         size = tile.size(1 + len(self._slots))
         code.require(code.integer("icmp sle", size, operands.length(scratch)), UNFIT)
         single, vectors = Vectors(code, self.format, 1), tile.vectors
-        numbers = (single.load(code.at(given, i, single.scalar)) for i in range(len(self._numbers)))
-        shared = self._stages.once(tile, dict(zip(self._numbers, map(vectors.spread, numbers))))
+        places = {x: code.at(given, i, single.scalar) for i, x in enumerate(self._numbers)}
+        numbers = {x: vectors.spread(single.load(place)) for x, place in places.items()}
+        shared = self._stages.once(tile, numbers)
         tile.number_the_classes(self._slots[INDEX], self._slots[COUNTED])
         status, label = code.cell("i64", DONE), self._inputs[1]
         with code.loop(0, rows, code.cell("i64", tile.height)) as start:
@@ -104,16 +105,17 @@ class ClassKernel:
                 tile.move("gather", operands[i], self._slots[x], start)
             known = shared if label.classwise else shared | {label: tile.load(self._slots[label])}
             known = self._stages.each_tile(tile, known, self._slots)
-            usual = code.cell(vectors.types["mask"], "splat (i%d -1)" % self.format.bits)
+            usual = code.cell(vectors.types["mask"], f"splat (i{self.format.bits} -1)")
             for test, uses in self._tests.items():
                 with code.when(regions.is_wanted(code, uses)):
                     usual.update("and", known[test].name)
             flags = Value(usual.get(), "mask")
             status.update("or", code.choose(vectors.all(flags), "i64", DONE, UNUSUAL))
-            for i, output in enumerate([*self._outputs, None]):
+            known[_FLAGS] = flags
+            for i, output in enumerate([*self._outputs, _FLAGS]):
                 with code.when(regions.is_wanted(code, 1 << i)):
-                    if output not in self._slots:
-                        tile.store(known[output] if output else flags, 0)
+                    if not output.classwise:
+                        tile.store(known[output], 0)
                     tile.move("scatter", operands[2 + i], self._slots.get(output, 0), start)
         return code.returning(status.get())
 

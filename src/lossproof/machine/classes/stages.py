@@ -67,7 +67,7 @@ class Stages:
             inside = list(walk(ends, stop=lambda x: not x.classwise or x in costly))
             read = [*ends, *(arg for x in inside for arg in x.args)]
             self.kept |= dict.fromkeys([*results, *filter(costly.__contains__, read)])
-            costly |= {*results, *(x for x in inside if x.op in (*COSTLY, *OF_A_SERIES))}
+            costly.update(results, (x for x in inside if x.op in (*COSTLY, *OF_A_SERIES)))
             self._rounds.append((rows, reductions, inside))
 
     def once(self, tile: Tile, numbers: dict[Node, Value]) -> dict[Node, Value]:
