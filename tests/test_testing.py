@@ -73,6 +73,46 @@ def test_right_functions_pass_on_kinks_and_in_tails(row, other):
     testing.assert_convex(huber, z, other, y, delta=delta)
 
 
+CENSORED = {"scores": ["mu", "u"], "labels": ["t", "d"], "assume": ["d in {0, 1}", "u in [-9, 9]"]}
+WITH_SCALE = "d*u + abs(t - mu)*exp(-u)"
+
+
+@settings(seeded, max_examples=20)
+@given(*(draw(WITH_SCALE, **CENSORED) for draw in (testing.scores, testing.labels)))
+def test_several_scores_and_labels_come_as_arrays(z, y):
+    assert z.shape == y.shape == (2,) and abs(z[1]) <= 9 and y[1] in (0, 1)
+
+
+@settings(seeded, max_examples=8, phases=[Phase.generate])
+@given(testing.data_sets(WITH_SCALE, **CENSORED))
+def test_a_data_set_has_a_column_for_each_label(data):
+    X, y = data
+    assert y.shape == (len(X), 2) and set(y[:, 1]) == {0, 1}
+
+
+@settings(seeded, max_examples=20)
+@given(testing.rows("softmax"), testing.labels("-sum(y*log(softmax(z)))", assume="y in [0, 1]"))
+def test_classes_come_as_numbers_or_probabilities(row, shares):
+    assert row["z"].shape == shares.shape == (3,) and shares.sum() == pytest.approx(1)
+    assert isinstance(row["y"], int) and 0 <= row["y"] < 3
+
+
+def test_a_row_of_several_scores_reaches_its_kink():
+    assert reaches(testing.rows(WITH_SCALE, **CENSORED), lambda r: r["mu"] == r["t"] != 0)
+
+
+def test_the_assertions_take_several_scores():
+    def product(z, y):
+        return y * z[:, 0] * z[:, 1]
+
+    testing.assert_matches_finite_differences(product, lambda z, y: 2 * z[:, ::-1], [1, 3], 2)
+    with pytest.raises(AssertionError, match=r"entry \[1\]"):
+        testing.assert_matches_finite_differences(product, lambda z, y: 2 * z[:, [1, 1]], [1, 3], 2)
+    testing.assert_convex(product, [0, 0], [1, 1], 2)
+    with pytest.raises(AssertionError, match="lies above"):
+        testing.assert_convex(product, [0, 1], [1, 0], 2)
+
+
 def test_jumps_on_both_sides_do_not_fail():
     for width in (1e-12, 1e-5, 2e-4):
         testing.assert_matches_finite_differences(

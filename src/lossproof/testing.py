@@ -3,10 +3,12 @@
 `loss` is a name, a formula or a derivation; the other arguments are those of `derive`.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Unpack
 
 import numpy as np
+import sympy as sp
 from hypothesis import strategies as st
 from numpy.typing import ArrayLike
 
@@ -14,6 +16,7 @@ from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
 from lossproof.backends.tests import probes, properties
 from lossproof.checking.checker import Checked, check, formula_of
+from lossproof.checking.subject import Subject
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
 from lossproof.formula.reading import Formula
@@ -31,6 +34,8 @@ __all__ = [
     "scores",
 ]
 
+Entries = float | Array  # of one row: its score or label, or several
+
 KINDS = ("plain", "separable", "collinear", "badly scaled")
 _SETTINGS = 4  # of the label and the parameters, whose kinks the scores may sit on
 _GAP = 1 / 64  # between separable classes: one step of the matrices' entries
@@ -46,8 +51,8 @@ def scores(
     prediction: "Written | None" = None,
     density: bool = False,
     **values: float,
-) -> st.SearchStrategy[float]:
-    """Scores in the domain: everyday ones, both tails, zero, and the kinks.
+) -> st.SearchStrategy[Entries]:
+    """One row's score, or array of scores: everyday ones, both tails, zero, and the kinks.
 
     Where a kink moves with the label or a parameter, give their `values`, or use `rows`.
     """
@@ -62,19 +67,25 @@ def scores(
         prediction=prediction,
         density=density,
     )
-    if unknown := values.keys() - {s.name for s in formula.domains if s != formula.score}:
+    formula = probes.in_few_classes(formula)
+    if unknown := values.keys() - {s.name for s in (*formula.labels, *formula.parameters)}:
         raise LossproofError(f"The formula has no label or parameter {min(unknown)!r}.")
-    return _scores(
-        formula, [setting | values for setting in sampling.settings(Box.around(formula), _SETTINGS)]
-    )
+    box = Box.around(formula)
+    settings = {z: sampling.settings(probes.along(box, z), _SETTINGS) for z in formula.scores}
+    return _row(*(_scores(formula, z, [x | values for x in settings[z]]) for z in formula.scores))
 
 
-def labels(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[float]:
-    """Labels of everyday size in the domain, with its closed ends."""
-    formula = formula_of(loss, **reading)
-    if not formula.has_label:
-        raise LossproofError(f"{formula.text!r} has no label {formula.label}.")
-    return probes.values_of(formula.label, Box.around(formula))
+def labels(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[Entries]:
+    """One row's label, or array of labels, of everyday size in the domain or at its closed ends."""
+    subject = Subject(formula_of(loss, **reading), {})
+    formula = subject.formula
+    if not formula.labels:
+        raise LossproofError(f"{subject.understood.text!r} has no label {formula.label}.")
+    if subject.understood.takes_class_numbers:
+        return st.integers(0, len(formula.scores) - 1)
+    names = [y.name for y in formula.labels]
+    drawn = _values(formula, formula.labels).map(subject.with_probabilities)
+    return drawn.map(lambda row: np.array([row[y] for y in names]) if names[1:] else row[names[0]])
 
 
 def parameters(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[dict[str, float]]:
@@ -83,14 +94,22 @@ def parameters(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[
     return _values(formula, formula.parameters)
 
 
-def rows(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[dict[str, float]]:
-    """z, y and the parameters together, so that z can sit on that row's own kinks."""
+def rows(loss: LossLike, **reading: Unpack[Reading]) -> st.SearchStrategy[dict[str, Entries]]:
+    """Each score, label and parameter by name, so that a score can sit on that row's own kinks."""
     formula = formula_of(loss, **reading)
-    return _values(formula, tuple(formula.domains)[1:]).flatmap(
-        lambda setting: _scores(formula, [setting]).map(
-            lambda z: {formula.score.name: z, **setting}
-        )
-    )
+    if formula.over_classes:
+        label = {formula.label.name: labels(loss, **reading)} if formula.has_label else {}
+        arrays = st.fixed_dictionaries({formula.score.name: scores(loss, **reading), **label})
+        return st.builds(operator.or_, arrays, _values(formula, formula.parameters))
+    return _rows(formula)
+
+
+@st.composite
+def _rows(draw: st.DrawFn, formula: Formula) -> dict[str, Entries]:
+    row = draw(_values(formula, tuple(formula.domains)))
+    for z in reversed(formula.scores):  # the first comes last, since its kinks move with the rest
+        row[z.name] = draw(_scores(formula, z, [row]))
+    return {**row}
 
 
 def data_sets(
@@ -108,15 +127,20 @@ def data_sets(
     """
     if kind not in (None, *KINDS):
         raise LossproofError(f"Unknown kind {kind!r}. The kinds are {', '.join(KINDS)}.")
-    label, formula = labels(loss, **reading), formula_of(loss, **reading)
-    typical = sampling.typical(formula.label, Box.around(formula))
+    label, subject = labels(loss, **reading), Subject(formula_of(loss, **reading), {})
+    first, *rest = (sorted(sampling.typical(y, subject.box)) for y in subject.formula.labels)
+    names = [y.name for y in subject.formula.labels]
+    # The response goes from its least to its greatest, and any other labels the opposite way.
+    ends = [[first[i], *(values[~i] for values in rest)] for i in (0, -1)]
+    ends = [[*subject.with_probabilities(dict(zip(names, x, strict=True))).values()] for x in ends]
+    dtype = int if subject.understood.takes_class_numbers else float
     kinds = st.sampled_from([kind] if kind else KINDS)
-    return _data_sets(label, (min(typical), max(typical)), kinds)
+    return _data_sets(label, np.array(ends, dtype).squeeze(), kinds)
 
 
 @st.composite
 def _data_sets(
-    draw: st.DrawFn, label: st.SearchStrategy, ends: tuple[float, float], kinds: st.SearchStrategy
+    draw: st.DrawFn, label: st.SearchStrategy, ends: Array, kinds: st.SearchStrategy
 ) -> tuple[Array, Array]:
     kind, count, width = draw(kinds), draw(st.integers(8, 30)), draw(st.integers(2, 4))
     X = draw(properties.matrices(count, width))
@@ -124,9 +148,10 @@ def _data_sets(
     y = np.array([*ends, *draw(st.lists(label, min_size=count - 2, max_size=count - 2))])
     mixture = X[:, :-1] @ draw(properties.matrices(width - 1))
     if kind == "separable":
-        above = y > (ends[0] + ends[1]) / 2
+        response = y.reshape(count, -1)[:, 0]
+        above = response > response[:2].mean()
         X[:, -1] = mixture + np.where(above, 1, -1) * (np.abs(X[:, -1]) + _GAP)
-        y = np.where(above, ends[1], ends[0])
+        y = ends[above.astype(int)]
     elif kind == "collinear":
         X[:, -1] = mixture
     elif kind == "badly scaled":
@@ -146,33 +171,40 @@ def assert_matches_formula(loss: LossLike, *given: Checked, **options: object) -
 def assert_matches_finite_differences(
     function: Callable,
     derivative: Callable,
-    z: float,
+    z: ArrayLike,
     *others: ArrayLike,
-    limits: properties.Limits = properties.ANY_FLOAT,
+    limits: ArrayLike = properties.ANY_FLOAT,
     **values: ArrayLike,
 ) -> None:
     """Fail if `derivative(z, *others, **values)` contradicts finite differences of `function`.
 
-    No formula is needed, and kinks do no harm. `limits` are the least and greatest z allowed.
+    No formula is needed, and kinks do no harm. `z` is one row's score, or its several scores.
+    `limits` are the least and greatest value allowed, or such a pair for each score.
     """
     function, derivative = (_of_scores(f, others, values) for f in (function, derivative))
     properties.assert_derivative(function, derivative, z, limits)
 
 
 def assert_convex(
-    function: Callable, a: float, b: float, *others: ArrayLike, **values: ArrayLike
+    function: Callable, a: ArrayLike, b: ArrayLike, *others: ArrayLike, **values: ArrayLike
 ) -> None:
     """Fail if `function(z, *others, **values)` rises above its chord from z = a to z = b."""
     properties.assert_convex(_of_scores(function, others, values), a, b)
 
 
-def _of_scores(function: Callable, others: tuple, values: dict) -> Callable[[Array], Array]:
-    return lambda z: function(z, *(np.full(z.shape, x) for x in others[:1]), *others[1:], **values)
+def _of_scores(function: Callable, others: tuple, values: dict) -> properties.Kernel:
+    """Each row gets a copy of the label."""
+    label, rest = others[:1], others[1:]
+    return lambda z: function(z, *(np.array([y] * len(z)) for y in label), *rest, **values)
 
 
-def _scores(formula: Formula, settings: list[probes.Row]) -> st.SearchStrategy[float]:
-    marks = {z for setting in settings for z in probes.landmarks(formula, setting)}
-    return properties.scores(formula.domains[formula.score].float_limits(), sorted(marks, key=abs))
+def _row(*each: st.SearchStrategy[float]) -> st.SearchStrategy[Entries]:
+    return properties.together(*each) if each[1:] else each[0]
+
+
+def _scores(formula: Formula, z: sp.Symbol, settings: list[probes.Row]) -> st.SearchStrategy[float]:
+    marks = {x for setting in settings for x in probes.landmarks(formula, z, setting)}
+    return properties.scores(formula.domains[z].float_limits(), sorted(marks, key=abs))
 
 
 def _values(formula: Formula, symbols: tuple) -> st.SearchStrategy[dict[str, float]]:

@@ -12,17 +12,24 @@ from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
 
+REFERENCE = "the_kernels_match_the_high_precision_reference"
+NORMAL = "u + (y-mu)^2/(2*exp(2*u))"
+BINOMIAL = "n*softplus(z) - y*z"
+NARROWED = "log(cosh(z - 0.07*y))"
 AWKWARD = {
-    "max(0, 1 - y*z)": ["y in {-1, 1}"],
-    "z - y*log(z)": ["z > 0", "y >= 0"],
-    "where(abs(z) < lambda, z^2, 1)": ["lambda > 0"],
+    "max(0, 1 - y*z)": {"assume": "y in {-1, 1}"},
+    "z - y*log(z)": {"assume": ["z > 0", "y >= 0"]},
+    "where(abs(z) < lambda, z^2, 1)": {"assume": "lambda > 0"},
+    NORMAL: {"scores": ["mu", "u"]},
+    BINOMIAL: {"labels": ["y", "n"], "assume": "0 <= y <= n"},
+    NARROWED: {},
 }
 
 
 @functools.cache
 def sources(loss):
-    formula = read(loss, assume=AWKWARD.get(loss))
-    kernels = kernels_for(loss, assume=AWKWARD.get(loss))
+    formula = read(loss, **AWKWARD.get(loss, {}))
+    kernels = kernels_for(loss, **AWKWARD.get(loss, {}))
     return formula.name, kernels.source, write_tests(formula, kernels)
 
 
@@ -50,7 +57,7 @@ def spoiled(function, change):
     return (
         f"\n_right = {function}\n"
         f"def {function}(*args, **named):\n"
-        f"    z, result = args[0] if args else named['z'], _right(*args, **named)\n"
+        f"    z, result = args[0], _right(*args, **named)\n"
         f"    return {change}\n"
     )
 
@@ -102,6 +109,34 @@ def test_each_property_can_fail(tmp_path, test, function, change):
     tests = generated_tests(tmp_path, "logistic", spoiled(function, change), examples=100)
     with pytest.raises((AssertionError, ExceptionGroup)):
         tests[f"test_{test}"]()
+
+
+@pytest.mark.parametrize(
+    ("loss", "test", "function", "change"),
+    [
+        (NORMAL, "the_gradient_matches_finite_differences", "gradient", "result[..., ::-1]"),
+        (NORMAL, "the_gradient_matches_finite_differences", "gradient", "result * [1, 1.0001]"),
+        (NORMAL, "the_hessian_matches_finite_differences", "hessian", "np.triu(result)"),
+        (NORMAL, "the_cost_matches_finite_differences", "hessian", "np.tril(np.triu(result))"),
+        (NORMAL, "the_kernels_keep_the_shape_and_never_warn", "hessian", "result[..., 0]"),
+        (NORMAL, REFERENCE, "hessian", "result * [[1, 1], [1 + 1e-9, 1]]"),
+        (NORMAL, REFERENCE, "value", "result * (1 + 1e-9 * (z[1] < -5))"),
+        (BINOMIAL, REFERENCE, "gradient", "result * (1 + 1e-9)"),
+    ],
+)
+def test_a_fault_in_one_entry_fails(tmp_path, loss, test, function, change):
+    tests = generated_tests(tmp_path, loss, spoiled(function, change), examples=100)
+    with pytest.raises((AssertionError, ExceptionGroup)):
+        tests[f"test_{test}"]()
+
+
+@pytest.mark.parametrize(
+    ("loss", "table"), [(NARROWED, "_RANGES"), (BINOMIAL, "_RELATIONS"), ("gamma", "_DOMAINS")]
+)
+def test_a_module_that_refuses_too_little_fails(tmp_path, loss, table):
+    tests = generated_tests(tmp_path, loss, f"\n{table}.clear()\n")
+    with pytest.raises(pytest.fail.Exception, match="DID NOT RAISE"):
+        tests["test_an_input_that_is_not_served_is_refused"]()
 
 
 def test_only_what_holds_is_stated():

@@ -139,6 +139,12 @@ SLIPS = [
     ),
     (Slip.UNDEFINED, case("abs(z)", value=lambda z: z * z / abs(z))),
     (Slip.CLIPPING, case("softplus", value=lambda z: -np.log(np.clip(expit(-z), 1e-15, 1)))),
+    (Slip.CLIPPING, case("squared", gradient=lambda z, y: np.clip(z - y, -2, 2))),
+    (Slip.CLIPPING, case("-log(sigmoid(z))", value=lambda z: -np.log(expit(z) + 1e-7))),
+    (Slip.CLIPPING, case("abs(z-y)", value=lambda z, y: np.hypot(z - y, 1e-4))),
+    (Slip.CLIPPING, case("poisson", gradient=lambda z, y: np.exp(z) - np.minimum(y, 500))),
+    (Slip.CLIPPING, case("gamma", hessian=lambda z, y: np.maximum(y, 1e-6) * np.exp(-z))),
+    (Slip.CLIPPING, case("logistic", gradient=lambda z, y: expit(z) - np.clip(y, 1e-9, 1 - 1e-9))),
     (Slip.SHAPE, case("(z-y)^2", hessian=lambda z, y: 2.0)),
     (Slip.SHAPE, case("squared", gradient=lambda z, y: (z - y)[:, None])),
     (Slip.SHAPE, case("squared", gradient=lambda z, y: None)),
@@ -182,6 +188,14 @@ def test_hypothesis_finds_and_shrinks_what_the_grid_misses():
         "z^2", gradient=lambda z: np.where((abs(z) > 1e40) & (abs(z) < 1e90), np.inf, 2 * z)
     )
     assert 1e40 < abs(report["gradient"].example.inputs["z"]) <= 1e41
+
+
+def test_a_failure_far_out_offers_a_range_in_which_it_passes():
+    def value(z):
+        return np.logaddexp(0, np.minimum(z, 2e4))
+
+    assert "assume 'z in [-10000, 10000]'" in str(lp.check("softplus", value))
+    assert lp.check("softplus", value, assume="z in [-10000, 10000]")
 
 
 def test_lost_precision_is_a_remark_unless_strict():

@@ -117,7 +117,7 @@ WRONG = [
     (Slip.EXTRA, claim("logistic", gradient="p - y + exp(-1e6*(z-40)^2)")),
     (Slip.BRANCH, claim("logistic", gradient="where(abs(z-17.3) < 1e-25, 0, p - y)")),
     (Slip.BRANCH, claim("logistic", gradient="where(p == 1/3, 0, p - y)")),
-    (Slip.BRANCH, claim("logistic", gradient="max(min(p, 1-1e-15), 1e-15) - y")),
+    (Slip.CLIPPING, claim("logistic", gradient="max(min(p, 1-1e-15), 1e-15) - y")),
     (Slip.EXTRA, claim("logistic", gradient="p - y + where(z - tanh(z) > 50, 1, 0)")),
     (Slip.BRANCH, claim("logistic", gradient="where(y == 1, p - 1, -p)")),
     (Slip.BRANCH, claim("huber", gradient="max(-1, min(1, z-y))")),

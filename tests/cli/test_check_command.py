@@ -32,6 +32,9 @@ def train_gradient(predt, dtrain):
 def for_train(predt, dtrain):
     return both(dtrain.get_label(), predt)
 
+def distance(z, y):
+    return abs(z - y)
+
 def clipped(z, y):
     return np.clip(z - y, -2, 2)
 """
@@ -74,6 +77,9 @@ def test_right_functions_pass_in_their_roles(check, words, checked):
     [
         (["logistic", "--gradient", "-y + p", "--hessian", "p*(1-p)"], 0, "hessian: proved"),
         (["logistic", "mine.py:loss_hess", "--gradient", "p - y"], 0, "hessian: ok"),
+        (["a*b^2", "--score", "a,b", "--gradient", "[b^2, a*b]"], 1, "entry    gradient[b]"),
+        (["abs(z-y)", "mine.py:distance", "--framework", "torch"], 0, 'y)").compile("torch")'),
+        (["logistic", "mine.py:f", "--dtype", "float32"], 0, "in float32"),
         (["logistic", "--gradient", "y - p"], 1, "FAILED (flipped sign)"),
         (["pi*z/4", "--gradient", "atan(1/2) + atan(1/3)"], 3, "gradient: unknown"),
         (["pi*z/4", "--gradient", "atan(1/2) + atan(1/3)", "--value", "z"], 1, "value: FAILED"),

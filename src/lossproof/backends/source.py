@@ -71,7 +71,8 @@ def excerpt(module: ModuleType, names: Iterable[str] | None = None) -> str:
                 waiting += [n.id for n in ast.walk(defined[name]) if isinstance(n, ast.Name)]
     constants, functions = [], []
     for name, statement in ((n, s) for n, s in defined.items() if n in needed):
-        text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
+        first = [*getattr(statement, "decorator_list", ()), statement][0]
+        text = "\n".join(lines[first.lineno - 1 : statement.end_lineno])
         if isinstance(statement, ast.FunctionDef):
             functions.append(text)
         elif isinstance(value := getattr(module, name), int | float):  # it may rest on an import

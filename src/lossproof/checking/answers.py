@@ -1,15 +1,22 @@
 """The right formulas, for a report to show and for slips to be tried on."""
 
+import dataclasses
 import decimal
 import functools
+import math
+from collections.abc import Mapping
 
 import sympy as sp
+from flint import arb
 
+from lossproof.backends.tests.probes import Row
 from lossproof.calculus.kinks import ordinary
-from lossproof.calculus.steps import Calculus
-from lossproof.formula.pieces import leaves, split, substitute
+from lossproof.calculus.steps import Calculus, Entry
+from lossproof.checking.findings import Finding
+from lossproof.formula.pieces import Pieces, Split, leaves, split, substitute
 from lossproof.formula.printing import FormulaPrinter
 from lossproof.formula.reading import Formula
+from lossproof.oracle.balls import enclose
 
 _LARGEST_DENOMINATOR = 9  # that is shown as one: 3/8, but 17.3 and 1e-30
 _MOST_EXPANDED = 60  # operations. Nobody multiplies out a longer formula.
@@ -26,28 +33,59 @@ class Answers:
     def _calculus(self) -> Calculus:
         return Calculus(self.formula)
 
-    def textbook(self, order: int) -> sp.Expr:
-        """The derivative of `order`, in the user's names."""
-        return ordinary(self._calculus.result(order)) if order else self.formula.written
+    def textbook(self, entry: Entry) -> sp.Expr:
+        """That entry, in the user's names."""
+        ordered = tuple(sorted(entry, key=self.formula.scores.index))
+        return ordinary(self._calculus.slopes[ordered]) if entry else self.formula.written
 
-    def pieces(self, order: int) -> list[sp.Expr]:
-        whole = self.textbook(order)
+    def pieces(self, entry: Entry) -> list[sp.Expr]:
+        whole = self.textbook(entry)
         return [case for case, _ in whole.args] if whole.is_Piecewise else [whole]
 
-    def text(self, order: int) -> str:
-        expr = self.textbook(order)
-        names = {s: value for s, value in self.formula.meanings.items() if expr.has(s)}
-        return ", with ".join([show(expr), *(f"{s} = {show(value)}" for s, value in names.items())])
+    def beside(self, found: Finding, entry: Entry) -> Finding:
+        """With the right formula."""
+        return with_formula(found, self.textbook(entry), self.formula.meanings)
 
-    def _forms(self, order: int) -> list[sp.Expr]:
+    def inputs(self, row: Row, entry: Entry) -> Row:
+        """A value for each symbol in the `forms`."""
+        return row
+
+    def _forms(self, entry: Entry) -> list[sp.Expr]:
         """Ways in which a person might write each piece: tidied, raw, and multiplied out."""
-        cases = [case.xreplace(self.formula.meanings) for case in self.pieces(order)]
+        cases = [case.xreplace(self.formula.meanings) for case in self.pieces(entry)]
         cases = [case.replace(sp.sign, lambda x: x / sp.Abs(x)) for case in cases]
-        raw = [
-            piece.diff(self.formula.score, order) for _, piece in leaves(split(self.formula.expr))
-        ]
+        raw = pieces_of(self.formula.expr, entry)
         small = [form for form in cases + raw if sp.count_ops(form) < _MOST_EXPANDED]
         return list(dict.fromkeys([*cases, *raw, *map(sp.expand_mul, small)]))
+
+
+def with_formula(found: Finding, right: sp.Expr, meanings: Mapping[sp.Symbol, sp.Expr]) -> Finding:
+    names = (f"{name} = {show(x)}" for name, x in meanings.items() if right.has(name))
+    text = ", with ".join([show(right), *names])
+    return dataclasses.replace(found, formula=text, maths=found.maths | {"Right": right})
+
+
+def pieces_of(expr: sp.Expr, entry: Entry) -> list[sp.Expr]:
+    """The derivative of each smooth piece."""
+    pieces = dict.fromkeys(piece for _, piece in leaves(split(expr)))
+    return [functools.reduce(sp.diff, entry, piece) for piece in pieces]
+
+
+def by_pieces(expr: sp.Expr, entry: Entry) -> sp.Expr:
+    """Those as one expression, which is the derivative wherever no two pieces meet."""
+
+    def joined(tree: Pieces) -> sp.Expr:
+        if not isinstance(tree, Split):
+            return functools.reduce(sp.diff, entry, tree)
+        cases = (joined(tree.then), tree.condition), (joined(tree.otherwise), True)
+        return sp.Piecewise(*cases, evaluate=False)
+
+    return joined(split(expr))
+
+
+def value(expr: sp.Expr, row: Row) -> float:
+    ball = enclose(expr, {sp.Symbol(name, real=True): arb(x) for name, x in row.items()})
+    return float(ball) if ball.is_finite() else math.nan
 
 
 def show(expr: sp.Basic) -> str:

@@ -16,15 +16,16 @@ from lossproof.calculus.layout import length
 from lossproof.calculus.tidy import Tidier
 from lossproof.calculus.witness import PRECISION, Point, Points, close
 from lossproof.checking import slips
-from lossproof.checking.answers import Answers, show
+from lossproof.checking.answers import Answers, by_pieces, show
 from lossproof.checking.findings import Example, Slip
-from lossproof.checking.judging import Judgement, truth
+from lossproof.checking.judging import Judgement
 from lossproof.checking.slips import Diagnosis, Guess
 from lossproof.formula.pieces import KINKS, leaves, split, substitute
 
 _POINTS_A_CELL = 2
 _SHORT = 12  # the length of a term or a factor that a reader takes in at once, such as p(1 - p)
 _PARTLY = Slip.BRANCH, "It is right in one part of the domain and wrong in another."
+_CLAMPED = Slip.CLIPPING, "It is right without its max or min, which cuts it short."
 _UNDEFINED = (
     Slip.UNDEFINED,
     "It has no value where the truth has one. Look for a division by 0, or the logarithm or root "
@@ -35,9 +36,11 @@ _UNDEFINED = (
 class Explanation:
     def __init__(self, judgement: Judgement, answers: Answers) -> None:
         self.judgement, self.answers = judgement, answers
-        self.claim, self.formula, self.order = judgement.claim, judgement.formula, judgement.order
-        self._truths = {x: truth(self.formula, n) for n, x in enumerate(slips.TRUTHS)}
-        self._right = slips.TRUTHS[self.order]
+        self.claim, self.formula, self.entry = judgement.claim, judgement.formula, judgement.entry
+        self._truths = {
+            x: by_pieces(self.formula.expr, e) for x, e in slips.rights(self.formula).items()
+        }
+        self._right = slips.right(self.entry)
         self._points = functools.cache(self._find_points)
 
     def diagnoses(self, example: Example) -> list[Diagnosis]:
@@ -53,6 +56,8 @@ class Explanation:
         return self._where_it_has_a_value(wrong, right) + undefined
 
     def _where_it_has_a_value(self, wrong: list[Cell], right: list[Cell]) -> list[Diagnosis]:
+        if right and (clamp := self._clamp(wrong + right)):
+            return [clamp]
         found = self._first(wrong + right)
         for x in self.formula.domains if not found or found[0] is not Slip.LABELS else ():
             value, *others = {cell.place[x] for cell in wrong}
@@ -61,7 +66,7 @@ class Explanation:
                 return [*filter(None, [found]), slips.only_for(x, show(value))]
         if found:
             return [found]
-        pieces = [Guess(slips.OTHER_PIECE, p) for p in slips.other_pieces(self.formula, self.order)]
+        pieces = [Guess(slips.OTHER_PIECE, p) for p in slips.other_pieces(self.formula, self.entry)]
         if pieces and all(any(self._fitting([cell], pieces)) for cell in wrong):
             return [slips.OTHER_PIECE]
         if not right:
@@ -71,9 +76,19 @@ class Explanation:
             return [_PARTLY, (slip, f"Where it is wrong, {text[0].lower()}{text[1:]}")]
         return [_PARTLY]
 
+    def _clamp(self, cells: list[Cell]) -> Diagnosis | None:
+        """It would be right without the bounds that its max and min put on something."""
+        free = self.claim.expr
+        while bounds := [x for x in free.atoms(sp.Max, sp.Min) if any(a.is_number for a in x.args)]:
+            free = substitute(
+                free, {x: x.func(*(a for a in x.args if not a.is_number)) for x in bounds}
+            )
+        is_clamped = free != self.claim.expr and self._equal(free, self._right, cells)
+        return _CLAMPED if is_clamped else None
+
     def _wide(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Those in which the score still ranges over an interval."""
-        return [cell for cell in cells if self.formula.score in cell.box]
+        """Those in which each score still ranges over an interval."""
+        return [cell for cell in cells if cell.box.keys() >= {*self.formula.scores}]
 
     def _by_label(self, wrong: list[Cell]) -> list[Diagnosis]:
         y, found = self.formula.label, []
@@ -90,16 +105,16 @@ class Explanation:
         return next(self._slips(cells, fixed or {}), None)
 
     def _slips(self, cells: list[Cell], fixed: dict[sp.Symbol, sp.Expr]) -> Iterator[Diagnosis]:
-        formula, order, claim = self.formula, self.order, self.claim
+        formula, entry, claim = self.formula, self.entry, self.claim
         yield from self._fitting(cells, self._multiples(cells[0]))
-        yield from self._fitting(cells, slips.other_orders(order))
-        yield from self._fitting(cells, slips.chain_rule(formula, order))
-        for diagnosis, arguments in slips.miscalls(formula) if not fixed else ():
+        yield from self._fitting(cells, slips.other_entries(formula, entry))
+        yield from self._fitting(cells, slips.chain_rule(formula, entry))
+        for diagnosis, arguments, _ in slips.miscalls(formula, entry) if not fixed else ():
             with contextlib.suppress(TypeError):  # SymPy's word for comparing what is not real
                 if self._equal(substitute(claim.expr, arguments), self._right, cells):
                     yield diagnosis
-        yield from self._fitting(cells, slips.scalings(formula, order))
-        named = (substitute(form, fixed) for form in self.answers.pieces(order))
+        yield from self._fitting(cells, slips.scalings(formula, entry))
+        named = (substitute(form, fixed) for form in self.answers.pieces(entry))
         yield from self._fitting(cells, slips.mutants(named))
         own = [leaf for _, leaf in leaves(split(claim.written))]
         for piece in (substitute(form, fixed) for form in dict.fromkeys([claim.written, *own])):
@@ -107,11 +122,11 @@ class Explanation:
                 mended = slips.repairs(piece)
                 yield from (d for d, form in mended if self._equal(form, self._right, cells))
         yield from self._fitting(cells, self._remainders(cells[0], fixed))
-        opened = (substitute(form, fixed) for form in self.answers.forms(order))
+        opened = (substitute(form, fixed) for form in self.answers.forms(entry))
         yield from self._fitting(cells, slips.mutants(opened))
 
     def _multiples(self, cell: Cell) -> Iterator[Guess]:
-        yield Guess(slips.minus(self.formula, self.order), -self._right)
+        yield Guess(slips.minus(self.formula, self.entry), -self._right)
         if (ratio := self._number(cell, sp.Mul)) not in (None, 0):
             yield Guess(slips.multiple(show(ratio)), ratio * self._right)
 
@@ -133,7 +148,7 @@ class Explanation:
             return
         tidy = Tidier(Points(self.judgement.box, self.claim.meanings))
         found = []
-        for right in (substitute(piece, fixed) for piece in self.answers.pieces(self.order)):
+        for right in (substitute(piece, fixed) for piece in self.answers.pieces(self.entry)):
             term = tidy(right - yours)
             found.append((term, Slip.TERM, "term", self._right - term))
             if yours != 0 and (factor := tidy(right / yours)) != 0:

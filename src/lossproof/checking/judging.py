@@ -1,9 +1,10 @@
 """Proves a claim on each cell of the domain, or finds a point that refutes it."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 from flint import arb
@@ -13,8 +14,9 @@ from lossproof.algebra.box import Box, Undecided, exact, fraction
 from lossproof.algebra.cells import Cell, explore, number_ball
 from lossproof.algebra.symbolic import Undefined
 from lossproof.calculus.rules import Rules
+from lossproof.calculus.steps import Entry
 from lossproof.calculus.witness import POINTS, Points, close
-from lossproof.checking.answers import show
+from lossproof.checking.answers import by_pieces, show
 from lossproof.checking.claims import Claim
 from lossproof.checking.findings import Counterexample
 from lossproof.errors import LossproofError
@@ -43,17 +45,13 @@ class Values:
         return self.is_equal or self.right is None
 
 
-def truth(formula: Formula, order: int) -> sp.Expr:
-    """The derivative of `order`, not carried out."""
-    return Rules(formula.score).pending(truth(formula, order - 1)) if order else formula.expr
-
-
 class Judgement:
-    """One claim, compared with the derivative of `order` wherever that exists on `box`."""
+    """One claim, compared with an entry of the derivatives wherever that exists on `box`."""
 
-    def __init__(self, claim: Claim, formula: Formula, order: int, box: Box) -> None:
-        self.claim, self.formula, self.order, self.box = claim, formula, order, box
-        self._inside = local.conditions(box)
+    def __init__(self, claim: Claim, formula: Formula, entry: Entry, box: Box) -> None:
+        self.claim, self.formula, self.entry, self.box = claim, formula, entry, box
+        self._inside = sp.And(*(local.conditions(_along(box, z)) for z in formula.scores))
+        self._slopes = {z: by_pieces(formula.expr, (z,)) for z in entry if len({*entry}) > 1}
         self.cells = dict(explore(self._compare, [Cell.whole(box)], _BUDGET))
         self.doubtful = [
             c for c, values in self.cells.items() if not (values and values.is_settled)
@@ -64,11 +62,12 @@ class Judgement:
 
     def is_proved(self) -> bool:
         """The second witness is central differences, which share no rule with the proof."""
-        right = truth(self.formula, self.order)
+        right = functools.reduce(lambda f, z: Rules(z).pending(f), self.entry, self.formula.expr)
         inside = (p for p in Points(self.box) if all(p(x).is_finite() for x in self.formula.gaps))
         seen = (close(p(self.claim.expr), p(right)) for p in itertools.islice(inside, POINTS))
         return not self.doubtful and False not in seen
 
+    @functools.cached_property
     def counterexample(self) -> Counterexample | None:
         """The simplest that is found, and one with a plain gap if there is one."""
         places = (place for cell in self.doubtful for place in self.places(cell))
@@ -97,13 +96,14 @@ class Judgement:
         return fraction(value) in domain if value.is_Rational else not domain.is_whole
 
     def _compare(self, cell: Cell) -> Values:
+        cell = _moving(cell, (*self.entry, self.box.score)[0])
         at = local.At(cell)
         try:
             if not at.holds(self._inside):
                 return Values(None, None)
             for gap in self.formula.gaps:
                 at(gap)
-            right = local.slope(self.formula.expr, self.order, cell, self._inside)
+            right = self._right(cell)
         except Undefined:
             return Values(None, None)
         try:
@@ -111,6 +111,24 @@ class Judgement:
         except Undefined:
             return Values(None, right)
         return Values(yours, right, cell.same(yours, right))
+
+    def _right(self, cell: Cell) -> sp.Expr:
+        """A mixed derivative exists where it does in both orders, and they agree."""
+        if not self._slopes:
+            return local.slope(self.formula.expr, len(self.entry), cell, self._inside)
+        found = []
+        for first, second in (self.entry, self.entry[::-1]):
+            slope = local.slope(self.formula.expr, 1, _moving(cell, first), self._inside)
+            try:
+                is_a_piece = cell.same(slope, local.At(cell)(self._slopes[first]))
+            except Undefined:
+                is_a_piece = False
+            if not is_a_piece:
+                raise Undecided
+            found.append(local.slope(self._slopes[first], 1, _moving(cell, second), self._inside))
+        if not cell.same(*found) and cell.sign(found[0] - found[1]):
+            raise Undefined
+        return found[0]
 
     def refutation(self, place: Place) -> Counterexample | None:
         (_, values), *others = explore(self._compare, [Cell.point(place, self.box)], _BUDGET)
@@ -131,6 +149,15 @@ class Judgement:
         point = {x.name: value for x, value in place.items()}
         inputs = {name: float(ranges.evaluate(value, {})) for name, value in point.items()}
         return Counterexample(inputs, float(yours), float(right), point, texts)
+
+
+def _along(box: Box, score: sp.Symbol) -> Box:
+    return Box(box, score, box.label, box.relations)
+
+
+def _moving(cell: Cell, score: sp.Symbol) -> Cell:
+    """The same points, with derivatives taken in `score`."""
+    return replace(cell, box=_along(cell.box, score))
 
 
 def _keeps(facts: Iterable[tuple[sp.Expr, int]], point: sampling.Values) -> bool:

@@ -1,26 +1,28 @@
 """The usual slips, each as the formula that it leads to. Functions and claims are tried on them."""
 
 import enum
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import sympy as sp
 
-from lossproof.checking.answers import show
+from lossproof.calculus.steps import Entry
+from lossproof.checking.answers import pieces_of, show
 from lossproof.checking.findings import Slip
 from lossproof.formula.functions import Phi, sigmoid
-from lossproof.formula.pieces import leaves, split
+from lossproof.formula.pieces import split
 from lossproof.formula.reading import Formula
 from lossproof.program.kernelset import DERIVATIVES
 
 Diagnosis = tuple[Slip, str]
 Parts = tuple[sp.Expr, ...]  # a term or a factor, then the sum or product that holds it
 
-TRUTHS = sp.symbols("_value _gradient _hessian", real=True)  # in a guess, the right results
 PARTLY = Slip.BRANCH, "It is right for some scores and wrong for others."
 AT_POINTS = Slip.BRANCH, "It is wrong only at single points, as where two cases meet."
 OTHER_PIECE = Slip.BRANCH, "Where it is wrong, it follows another piece of the formula."
+DIAGONAL = Slip.DIAGONAL, "It has nothing off the diagonal."
 
 _MOST_MUTANTS = 400  # focal loss has about 300, and trying these takes under a second
 _MOST_LINKS = 6  # of the functions inside a formula; a slip lies in one of the plainest
@@ -33,13 +35,25 @@ class Guess(NamedTuple):
 
 class Miscall(NamedTuple):
     diagnosis: Diagnosis
-    arguments: dict[sp.Symbol, sp.Expr]  # the score and the label that would make it right
+    arguments: dict[sp.Symbol, sp.Expr]  # the scores and the labels that would make it right
+    entry: Entry  # which of its results would then be the right one
 
 
-def minus(formula: Formula, order: int) -> Diagnosis:
-    z, y = formula.score, formula.label
+@functools.cache
+def right(entry: Entry) -> sp.Symbol:
+    """What stands for the right result in a guess."""
+    return sp.Symbol("_" + "'".join(["L", *sorted(map(str, entry))]), real=True)
+
+
+def rights(formula: Formula) -> dict[sp.Symbol, Entry]:
+    """In the oracle's order."""
+    return {right(e): e for e in map(formula.signature.variables, formula.signature.indices)}
+
+
+def minus(formula: Formula, entry: Entry) -> Diagnosis:
+    z, y = formula.scores[0], formula.label
     hint = f" A derivative in {y} - {z}, not in {z}, does that." * (
-        order == 1 and formula.has_label
+        entry == (z,) and formula.has_label
     )
     return Slip.SIGN, f"It returns minus the right result.{hint}"
 
@@ -48,8 +62,9 @@ def multiple(ratio: str) -> Diagnosis:
     return Slip.FACTOR, f"It returns {ratio} times the right result."
 
 
-def offset(formula: Formula) -> Diagnosis:
-    return Slip.TERM, f"It lacks, or adds, a term that does not depend on {formula.score}."
+def offset(scores: Iterable[sp.Symbol]) -> Diagnosis:
+    names = " or ".join(map(str, scores))
+    return Slip.TERM, f"It lacks, or adds, a term that does not depend on {names}."
 
 
 def for_label(formula: Formula, label: sp.Expr, diagnosis: Diagnosis) -> Diagnosis:
@@ -61,56 +76,72 @@ def only_for(symbol: sp.Symbol, value: str) -> Diagnosis:
     return Slip.BRANCH, f"It is wrong only where {symbol} = {value}."
 
 
-def scalings(formula: Formula, order: int) -> Iterator[Guess]:
+def scalings(formula: Formula, entry: Entry) -> Iterator[Guess]:
     for x, power in itertools.product(formula.parameters, (1, -1, 2, -2)):
         text = f"It returns the right result times {show(x**power)}."
-        yield Guess((Slip.FACTOR, text), TRUTHS[order] * x**power)
+        yield Guess((Slip.FACTOR, text), right(entry) * x**power)
 
 
-def other_orders(order: int) -> Iterator[Guess]:
-    for truth, name in zip(TRUTHS, DERIVATIVES, strict=True):
-        if name != DERIVATIVES[order]:
-            text = f"It returns the {name}, not the {DERIVATIVES[order]}."
+def other_entries(formula: Formula, entry: Entry) -> Iterator[Guess]:
+    if len({*entry}) > 1:
+        text = "It lacks the mixed term d²L/d{} d{}.".format(*entry)
+        yield Guess((Slip.TERM, text), sp.S.Zero)
+    for truth, other in rights(formula).items():
+        if len(other) != len(entry):
+            text = f"It returns the {DERIVATIVES[len(other)]}, not the {DERIVATIVES[len(entry)]}."
             yield Guess((Slip.ORDER, text), truth)
+        elif truth != right(entry):
+            text = f"It returns the entry {list(other)} in the place of {list(entry)}."
+            yield Guess((Slip.COLUMNS, text), truth)
 
 
-def chain_rule(formula: Formula, order: int) -> Iterator[Guess]:
+def chain_rule(formula: Formula, entry: Entry) -> Iterator[Guess]:
     """With p = link(z), the gradient is L_p p' and the Hessian is L_pp p'^2 + L_p p''."""
-    z, (_, g, h) = formula.score, TRUTHS
-    for link, p in _links(formula).items() if order else ():
-        slope, bend = link.diff(z), link.diff(z, 2)
-        named = f"{p} = {show(link)}"
-        in_p = Slip.IN_P, f"It differentiates in {named}. The chain rule multiplies by d{p}/d{z}."
-        if order == 1:
-            yield Guess(in_p, g / slope)
-            continue
-        outer = h - g * bend / slope
-        yield from (Guess(in_p, half) for half in (outer / slope**2, h / slope, outer / slope))
-        lacks = f"With {named}, it lacks the chain rule's term (dL/d{p})(d²{p}/d{z}²)."
-        yield Guess((Slip.TERM, lacks), outer)
+    whole = right(entry)
+    for z in dict.fromkeys(entry):
+        for link, p in _links(formula, z).items():
+            slope, bend = link.diff(z), link.diff(z, 2)
+            named, is_scale = f"{p} = {show(link)}", _is_scale(formula, z, link)
+            text = f"It differentiates in {named}. The chain rule multiplies by d{p}/d{z}."
+            in_p = Slip.IN_SCALE if is_scale else Slip.IN_P, text
+            if entry != (z, z):
+                yield Guess(in_p, whole / slope)
+                continue
+            outer = whole - right((z,)) * bend / slope
+            yield from (Guess(in_p, x) for x in (outer / slope**2, whole / slope, outer / slope))
+            lacks = f"With {named}, it lacks the chain rule's term (dL/d{p})(d²{p}/d{z}²)."
+            yield Guess((Slip.TERM, lacks), outer)
 
 
-def other_pieces(formula: Formula, order: int) -> list[sp.Expr]:
-    pieces = dict.fromkeys(piece for _, piece in leaves(split(formula.expr)))
-    return [piece.diff(formula.score, order) for piece in pieces if len(pieces) > 1]
+def other_pieces(formula: Formula, entry: Entry) -> list[sp.Expr]:
+    pieces = pieces_of(formula.expr, entry)
+    return pieces if len(pieces) > 1 else []
 
 
-def miscalls(formula: Formula) -> Iterator[Miscall]:
+def miscalls(formula: Formula, entry: Entry) -> Iterator[Miscall]:
     def right_if(slip: Slip, condition: str, arguments: dict[sp.Symbol, sp.Expr]) -> Miscall:
-        return Miscall((slip, f"It is right if {condition}."), arguments)
+        return Miscall((slip, f"It is right if {condition}."), arguments, entry)
 
-    z, y = formula.score, formula.label
-    if formula.has_label:
+    if len(formula.scores) == len(formula.labels) == 1:
+        z, y = formula.score, formula.label
         yield right_if(Slip.SWAPPED, "score and label change places", {z: y, y: z})
-    if len(formula.label_values) == 2:
-        a, b = formula.label_values
-        low = -1 if (a, b) == (0, 1) else 0
-        yield right_if(Slip.LABELS, "the two labels change places", {y: a + b - y})
+    for group in (formula.scores, formula.labels):
+        for a, b in itertools.combinations(group, 2):
+            yield (swap := right_if(Slip.COLUMNS, f"{a} and {b} change places", {a: b, b: a}))
+            yield swap._replace(entry=tuple(swap.arguments.get(z, z) for z in entry))
+    for y in (y for y in formula.labels if len(formula.domains[y].values) == 2):
+        a, b = map(sp.Rational, formula.domains[y].values)
+        low, labels = (
+            -1 if (a, b) == (0, 1) else 0,
+            f"values of {y}" if formula.labels[1:] else "labels",
+        )
+        yield right_if(Slip.LABELS, f"the two {labels} change places", {y: a + b - y})
         recoded = low + (1 - low) * (y - a) / (b - a)
-        yield right_if(Slip.LABELS, f"the labels are {low} and 1", {y: recoded})
-    for link in (link for link in _links(formula) if link.free_symbols == {z}):
-        given = f"it is given {show(link)} in place of the raw score {z}"
-        yield right_if(Slip.LINK, given, {z: link})
+        yield right_if(Slip.LABELS, f"the {labels} are {low} and 1", {y: recoded})
+    for z in formula.scores:
+        for link in (link for link in _links(formula, z) if link.free_symbols == {z}):
+            given = f"it is given {show(link)} in place of the raw score {z}"
+            yield right_if(Slip.LINK, given, {z: link})
 
 
 def mutants(forms: Iterable[sp.Expr]) -> Iterator[Guess]:
@@ -177,10 +208,21 @@ def _mutate(expr: sp.Expr, is_inner: bool = False) -> Iterator[tuple[_Change, Pa
         yield from ((change, p, replaced(i, mutant)) for change, p, mutant in _mutate(part, True))
 
 
-def _links(formula: Formula) -> dict[sp.Expr, str]:
+def _links(formula: Formula, z: sp.Symbol) -> dict[sp.Expr, str]:
     """The smooth functions of z in which one might differentiate by mistake, with their names."""
-    z, named = formula.score, {link: name.name for name, link in formula.meanings.items()}
+    named = {link: name.name for name, link in formula.meanings.items()}
     inner = sorted(formula.expr.atoms(sigmoid, Phi, sp.exp, sp.tanh), key=sp.default_sort_key)
-    spare = "u" if "p" in {*named.values(), *map(str, formula.domains)} else "p"
-    links = [*named, sigmoid(z), *inner[:_MOST_LINKS]]
-    return {x: named.get(x, spare) for x in links if x.has(z) and x != z and split(x) == x}
+    taken = {*named.values(), *map(str, formula.domains)}
+    links = [*named, sigmoid(z), sp.exp(z), *[x for x in inner if x.has(z)][:_MOST_LINKS]]
+
+    def spare(link: sp.Expr) -> str:
+        usual = ["sigma"] * _is_scale(formula, z, link) + ["p", "u", "v"]
+        return next((name for name in usual if name not in taken), "link")
+
+    own = (x for x in links if x.free_symbols & {*formula.scores} == {z})
+    return {x: named.get(x) or spare(x) for x in own if x != z and split(x) == x}
+
+
+def _is_scale(formula: Formula, z: sp.Symbol, link: sp.Expr) -> bool:
+    """The first score is a location, and a later one is most often the logarithm of a scale."""
+    return link.func == sp.exp and z != formula.scores[0]

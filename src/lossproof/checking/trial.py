@@ -1,177 +1,252 @@
 """Tries one of a user's functions, and says how it fares."""
 
-import functools
+import dataclasses
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
+import sympy as sp
 
+from lossproof.checking import clipping, slips
 from lossproof.checking.answers import Answers
-from lossproof.checking.calling import Caller
-from lossproof.checking.findings import Example, Finding, Slip
-from lossproof.checking.grading import CENTRE, GLARING, LARGEST, REMOTE, Grade, Grid, Probe, grader
-from lossproof.checking.slips import Diagnosis, multiple
-from lossproof.checking.suspect import Result, Suspect
+from lossproof.checking.autodiff import Autodiff
+from lossproof.checking.calling import Caller, is_from_torch, raised
+from lossproof.checking.findings import Finding, Slip
+from lossproof.checking.grading import GLARING, Grade
+from lossproof.checking.grid import CENTRE, Grid, Probe
+from lossproof.checking.results import Results, on_the_grid
+from lossproof.checking.slips import Diagnosis
+from lossproof.checking.suspect import Result, Suspect, some
+from lossproof.formats import FLOAT64
+from lossproof.formula.domain import Domain
 from lossproof.program.kernelset import DERIVATIVES
 
 _RETRIED = 3  # failing rows that are tried again among copies of themselves
+_COPIES = 8  # of such a row, and then twice as many. No loss has so many scores.
 _OFF_THE_KINK = 1e-4  # nearer to a landmark, a slip is lost in rounding or in the other piece
+_BESIDE = 1e-3  # a step that leaves a kink behind, in float32 too
 _WIDESPREAD = 1 / 20  # of the right results near landmarks: more wrong ones are wrong calculus
-_PLATEAU = 3  # different scores with one result are no accident
 _SHORT_WAY = 2  # in the score. Over it, errors from rounding grow some e² times, and do not jump.
 _LEAST_FACTOR = 1e-12  # away from 1: less may be the rounding of a constant and a few operations
 _STEADY = 100  # times its spread over the scores, for an excess to be a factor and not noise
 _SPREAD = (0.2, 0.5, 0.8)  # quantiles, which leave out results that have lost their digits
+_NARROWEST, _WIDEST = 2, 5  # powers of ten: the ranges of a score that a report offers to assume
+_FAILING = Grade.WRONG, Grade.NOT_FINITE
+
+_KINK = (
+    Slip.KINK,
+    "It is wrong only at single points. Where max, min, abs, clamp or where switches, autodiff "
+    "takes a slope by convention, which need not be that of the whole loss.",
+)
+_WHERE = (
+    "The loss is finite there. Autodiff goes through both branches of a `where`, and 0 times the "
+    "unused one's inf or NaN is NaN. Give that branch a harmless input too."
+)
+_TENSORS = " For a loss in PyTorch, give the framework as 'torch'."
+_DETACHED = Slip.DETACHED, "Autodiff gives 0 everywhere. Look for detach, item or stop_gradient."
 
 
+def tried(
+    function: Caller,
+    grid: Grid,
+    answers: Answers,
+    *,
+    strict: bool,
+    diagonal_will_do: bool,
+    autodiff: Autodiff | None,
+) -> Finding:
+    """On the grid and then by Hypothesis. The finding is about one entry, the worst."""
+    entries = on_the_grid(function, grid)
+    mixed = [results for results in entries if len({*results.entry}) > 1]
+    if function.is_diagonal and diagonal_will_do:
+        entries = [results for results in entries if results not in mixed]
+    if not any(results.having(*_FAILING) for results in entries):
+        failing = Grade.IMPRECISE if strict else Grade.WRONG
+        grid.search(lambda sample: any(results.grade(sample) >= failing for results in entries))
+    trials = [Trial(results, answers, strict, autodiff) for results in entries]
+    failed = [trial for trial in trials if trial.results.having(*_FAILING)]
+    failed.sort(key=lambda trial: not trial.is_widely_wrong())
+    findings = ((trial.finding(), trial.results) for trial in failed[:1] or trials)
+    found, worst = min(findings, key=lambda pair: (pair[0].ok, not pair[0].notes))
+    if worst in mixed and not any(r[s] for r in mixed for s in r.finite()) and not found.ok:
+        found = found.after(*slips.DIAGONAL)
+    at_fault = [trial.results.entry for trial in failed] or [worst.entry] * bool(found.example)
+    found = dataclasses.replace(found, entries=grid.subject.names(at_fault))
+    return found if found.ok else answers.beside(found, worst.entry)
+
+
+@dataclass(frozen=True)
 class Trial:
-    """One function, tried on the grid and then by Hypothesis."""
+    """Says what is wrong with one entry of a function's results, if anything."""
 
-    def __init__(
-        self, function: Caller, order: int, sampler: Grid, answers: Answers, strict: bool
-    ) -> None:
-        self.function, self.order, self.sampler, self.answers = function, order, sampler, answers
-        self.strict = strict
-        results = function([sample.row for sample in sampler.grid])
-        self.results = dict(zip(sampler.grid, results.tolist(), strict=True))
-        self.grader = grader(order, sampler.grid, results)
-        self.grade = functools.cache(lambda sample: self.grader(sample, self.result(sample)))
-
-    def result(self, sample: Probe) -> float:
-        if sample not in self.results:
-            self.results[sample] = float(self.function([sample.row])[0])
-        return self.results[sample]
-
-    def true(self, sample: Probe) -> float:
-        return sample.truth.values[self.order]
-
-    def having(self, *grades: Grade) -> list[Probe]:
-        return [sample for sample in self.results if self.grade(sample) in grades]
+    results: Results
+    answers: Answers
+    strict: bool
+    autodiff: Autodiff | None  # that made the function, if it is a derivative
 
     def finding(self) -> Finding:
-        failing = Grade.IMPRECISE if self.strict else Grade.WRONG
-        if not self.having(Grade.WRONG, Grade.NOT_FINITE):
-            self.sampler.search(lambda sample: self.grade(sample) >= failing)
-        wrong, broken = self.having(Grade.WRONG), self.having(Grade.NOT_FINITE)
-        if (wrong or broken) and (mixed := self.mixed_rows(wrong + broken)):
+        wrong, broken = map(self.results.having, _FAILING)
+        if (wrong or broken) and (mixed := self._mixed_rows(wrong + broken)):
             return mixed
-        if wrong and (calculus := self.wrong_calculus(wrong, overflows=bool(broken))):
+        if label := clipping.of_labels(self.results):
+            return self._failure([label[0]], label[1], is_about_scores=False)
+        if wrong and (cut := self._cut_short(wrong)):
+            sample = self._simplest(Grade.WRONG)
+            return self._failure(cut + (self._not_finite()[0] if broken else []), sample)
+        if wrong and (calculus := self._wrong_calculus(wrong, overflows=bool(broken))):
             return calculus
         if broken:
-            return self.not_finite()
-        return self.wrong_tail(wrong) if wrong else self.small_factor() or self.precision()
+            return self._failure(*self._not_finite())
+        return self._wrong_tail(wrong) if wrong else self._small_factor() or self._precision()
 
-    def failure(self, diagnoses: list[Diagnosis], sample: Probe) -> Finding:
-        slips = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
-        notes = tuple(note for _, note in diagnoses)
-        return Finding(DERIVATIVES[self.order], False, slips, notes, self.example(sample))
+    def is_widely_wrong(self) -> bool:
+        right = self._central(Grade.RIGHT, Grade.IMPRECISE)
+        return len(self._central(Grade.WRONG)) > _WIDESPREAD * len(right)
 
-    def example(self, sample: Probe) -> Example:
-        return Example(sample.row, self.result(sample), self.true(sample))
+    @property
+    def _kernel(self) -> str:
+        return DERIVATIVES[len(self.results.entry)]
 
-    def is_glaring(self, sample: Probe) -> bool:
-        return not math.isclose(self.result(sample), self.true(sample), rel_tol=GLARING)
+    @property
+    def _suspect(self) -> Suspect:
+        return Suspect(self.results.function, self.results.grader, self.answers)
 
-    def simplest(self, wanted: Callable[[Probe], bool], shrink: bool = True) -> Probe:
-        """The simplest wanted sample, from those with a glaring error if there are any."""
-        glaring = any(wanted(sample) and self.is_glaring(sample) for sample in self.results)
+    def _central(self, *grades: Grade) -> list[Result]:
+        near = (s for s in self.results.finite() if _OFF_THE_KINK < s.distance <= CENTRE)
+        return self._with_results([s for s in near if self.results.grade(s) in grades])
 
-        def shows(sample: Probe) -> bool:
-            return wanted(sample) and (not glaring or self.is_glaring(sample))
+    def _with_results(self, samples: list[Probe]) -> list[Result]:
+        return [(sample, self.results[sample]) for sample in samples]
 
-        if shrink:
-            self.sampler.search(shows)
-        return min(filter(shows, self.results), key=Probe.complexity)
-
-    def mixed_rows(self, failed: list[Probe]) -> Finding | None:
-        """A result that changes with the rows beside it, as a mean's does."""
-        for sample in sorted(failed, key=Probe.complexity)[:_RETRIED]:
-            few, many = (self.function([sample.row] * n)[0] for n in (2, 4))
-            if few and math.isclose(few, 2 * many) and math.isfinite(few):
-                self.results[sample] = float(many)
-                note = "It divides by the number of rows, here 4. Return each row's own result."
-                return self.failure([(Slip.FACTOR, note)], sample)
-            if self.grader(sample, few) < Grade.WRONG:
-                note = "This row is right alone, but wrong among other rows."
-                return self.failure([(Slip.ROWS, note)], sample)
-        return None
-
-    def wrong_calculus(self, wrong: list[Probe], overflows: bool) -> Finding | None:
-        """None if the errors look like rounding: they lie in the tails, and fit no slip."""
-
-        def central(samples: list[Probe]) -> list[Result]:
-            results = [(s, self.result(s)) for s in samples if _OFF_THE_KINK < s.distance <= CENTRE]
-            return [(s, got) for s, got in results if math.isfinite(got + self.true(s))]
-
-        right, inside = central(self.having(Grade.RIGHT, Grade.IMPRECISE)), central(wrong)
-        suspect = Suspect(self.function, self.sampler, self.grader, self.answers)
-        if len(inside) > _WIDESPREAD * len(right):
-            diagnoses = suspect.diagnose(right, inside)
-            near = self.simplest(lambda s: self.grade(s) == Grade.WRONG and s.distance <= CENTRE)
-            return self.failure(diagnoses, near)
-        if overflows or not (diagnoses := suspect.locate([(s, self.result(s)) for s in wrong])):
-            return None
-        return self.failure(diagnoses, self.simplest(lambda s: self.grade(s) == Grade.WRONG))
-
-    def not_finite(self) -> Finding:
-        sample = self.simplest(lambda s: self.grade(s) == Grade.NOT_FINITE)
-        error, is_arithmetic = self.function.error_at(sample.row)
-        raised = f"It raises {type(error).__name__}: {error}." if error else ""
-        if error and not is_arithmetic:
-            return self.failure([(Slip.EXCEPTION, raised)], sample)
-        what = raised or f"It returns {self.result(sample)} where the truth is finite."
-        if sample.distance <= CENTRE:
-            cause = "Look for 0/0, 0 * inf, or the logarithm or root of a negative number."
-            return self.failure([(Slip.UNDEFINED, f"{what} {cause}")], sample)
-        notes = [f"{what} A step on the way overflows, or rounds to 0 or 1."]
-        if sample.distance > REMOTE:
-            z = self.sampler.formula.score
-            notes.append(f"If scores never get so large, say so: assume '{z} in [-1e5, 1e5]'.")
-        return self.failure([(Slip.OVERFLOW, note) for note in notes], sample)
-
-    def wrong_tail(self, wrong: list[Probe]) -> Finding:
-        sample = self.simplest(lambda s: self.grade(s) == Grade.WRONG)
-        if any(self.jumps_at(s) for s in wrong):
-            note = "It is right for most scores, and jumps to a wrong result for others."
-            return self.failure([(Slip.BRANCH, note)], sample)
-        beyond = [s for s in wrong if self.result(s) == self.result(max(wrong, key=_distance))]
-        if len({s.score for s in beyond}) >= _PLATEAU:
-            note = "It levels off in a tail. A clip, an added epsilon or rounding cuts it short."
-            return self.failure([(Slip.CLIPPING, note)], sample)
-        note = "It is right for most scores. Here it loses its digits, or takes a wrong branch."
-        return self.failure([(Slip.CANCELLATION, note)], sample)
-
-    def jumps_at(self, sample: Probe) -> bool:
-        """Whether the error is large here, though it is negligible a short way off."""
-        error = abs(self.result(sample) - self.true(sample))
-        return error > GLARING * self.grader.typical and any(
-            self.grade(other) <= Grade.IMPRECISE
-            and abs(other.score - sample.score) < _SHORT_WAY
-            and abs(self.true(other) - self.true(sample)) < error / 2
-            for other in self.results
-            if other.setting == sample.setting
+    def _simplest(self, grade: Grade, reach: float = math.inf) -> Probe:
+        return self.results.simplest(
+            lambda s: s.distance <= reach and self.results.grade(s) == grade
         )
 
-    def small_factor(self) -> Finding | None:
-        """A factor too near 1 to show in any one result, as from a constant cut short."""
-        near = [s for s in self.results if s.distance <= CENTRE and 0 < abs(self.true(s)) < LARGEST]
-        excess = [self.result(s) / self.true(s) - 1 for s in near]
-        low, middle, high = np.quantile(excess or [0], _SPREAD, method="lower")
-        if self.grader.single or not abs(middle) > max(_LEAST_FACTOR, _STEADY * (high - low)):
+    def _failure(
+        self, diagnoses: list[Diagnosis], sample: Probe, is_about_scores: bool = True
+    ) -> Finding:
+        named = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
+        notes = [note for _, note in diagnoses] + (self._narrowing() if is_about_scores else [])
+        return Finding(self._kernel, False, named, tuple(notes), self.results.example(sample))
+
+    def _narrowing(self) -> list[str]:
+        """If it fails only far out, the assumptions under which it would not."""
+        nearest: dict[sp.Symbol, float] = {}
+        for sample in self.results.having(*_FAILING):
+            nearest[sample.moving] = min(abs(sample.score), nearest.get(sample.moving, math.inf))
+        if min(nearest.values(), default=0) <= 10**_NARROWEST:
+            return []
+        assumptions = []
+        for z, size in nearest.items():
+            reach = max(Fraction(10**k) for k in range(_NARROWEST, _WIDEST + 1) if 10**k < size)
+            within = Domain(-reach, reach, True, True)
+            if narrowed := self.results.grid.formula.domains[z].intersect(within):
+                assumptions.append(repr(narrowed.describe(z.name)))
+        assume = " and ".join(assumptions)
+        return [f"It fails only far out. If scores never get so large, say so: assume {assume}."]
+
+    def _mixed_rows(self, failed: list[Probe]) -> Finding | None:
+        """A result that changes with the rows beside it, as a mean's does."""
+        for sample in sorted(failed, key=self.results.grid.complexity)[:_RETRIED]:
+            few, many = (self.results.aside(sample, n * _COPIES) for n in (1, 2))
+            if few and math.isclose(few, 2 * many) and math.isfinite(few):
+                note = f"It divides by the number of rows, here {_COPIES}. Return each row's own."
+                example = dataclasses.replace(self.results.example(sample), returned=few)
+                return Finding(self._kernel, False, (Slip.FACTOR,), (note,), example)
+            if self.results.grader(sample, few) < Grade.WRONG:
+                note = "This row is right alone, but wrong among other rows."
+                return self._failure([(Slip.ROWS, note)], sample)
+        return None
+
+    def _cut_short(self, wrong: list[Probe]) -> list[Diagnosis]:
+        """By what autodiff makes of a switch, or by a clamp."""
+        if self.autodiff and not any(map(self.results.__getitem__, self.results.finite())):
+            return [_DETACHED]
+        if self.autodiff and all(self._is_isolated(s) for s, _ in some(self._with_results(wrong))):
+            return [_KINK]
+        if self._suspect.follows_another_piece(self._with_results(wrong)):
+            return []
+        return clipping.of_scores(self.results)
+
+    def _is_isolated(self, sample: Probe) -> bool:
+        z, step = sample.moving, _BESIDE * max(1, abs(sample.score))
+        rows = (sample.row | {z.name: sample.score + side * step} for side in (1, -1))
+        beside = (self.results.grid.at(z, row) for row in rows)
+        return all(s is sample or self.results.grade(s) < Grade.WRONG for s in beside)
+
+    def _wrong_calculus(self, wrong: list[Probe], overflows: bool) -> Finding | None:
+        """None if the errors look like rounding: they lie in the tails, and fit no slip."""
+        if self.is_widely_wrong():
+            right = self._central(Grade.RIGHT, Grade.IMPRECISE)
+            diagnoses = self._suspect.diagnose(right, self._central(Grade.WRONG))
+            return self._failure(diagnoses, self._simplest(Grade.WRONG, CENTRE))
+        if overflows or not (diagnoses := self._suspect.locate(self._with_results(wrong))):
             return None
-        return self.failure([multiple(f"{1 + middle:.14g}")], min(near, key=Probe.complexity))
+        return self._failure(diagnoses, self._simplest(Grade.WRONG))
 
-    def precision(self) -> Finding:
-        notes = [] if self.function.takes_arrays else ["It takes single numbers, but no arrays."]
-        if not self.having(Grade.IMPRECISE):
-            return Finding(DERIVATIVES[self.order], True, notes=tuple(notes))
-        sample = self.simplest(lambda s: self.grade(s) == Grade.IMPRECISE, shrink=self.strict)
-        where = " in a tail" if sample.distance > CENTRE else ""
-        loss = "works in float32" if self.grader.single else f"loses relative precision{where}"
+    def _not_finite(self) -> tuple[list[Diagnosis], Probe]:
+        sample = self._simplest(Grade.NOT_FINITE)
+        error, is_arithmetic = self.results.function.error_at(sample.row)
+        if error and not is_arithmetic:
+            wants_tensors = is_from_torch(error) and not self.results.grid.subject.framework
+            return [(Slip.EXCEPTION, raised(error) + _TENSORS * wants_tensors)], sample
+        got, format = self.results[sample], self.results.grader.format
+        what = raised(error) if error else f"It returns {got} where the truth is finite."
+        slip, cause = Slip.OVERFLOW, f"A step overflows {format.name}, or rounds to 0 or 1."
+        if sample.distance <= CENTRE:
+            slip = Slip.UNDEFINED
+            cause = "Look for 0/0, 0 * inf, or the logarithm or root of a negative number."
+        if self.autodiff and self.autodiff.is_finite(sample.row):
+            if self.autodiff.has_where and math.isnan(got):
+                return [(Slip.WHERE, f"{what} {_WHERE}")], sample
+            what += " The loss itself is finite there, but autodiff goes through each step of it."
+        return [(slip, f"{what} {cause}")], sample
+
+    def _wrong_tail(self, wrong: list[Probe]) -> Finding:
+        sample = self._simplest(Grade.WRONG)
+        if any(map(self._jumps_at, wrong)):
+            note = "It is right for most scores, and jumps to a wrong result for others."
+            return self._failure([(Slip.BRANCH, note)], sample)
+        note = "It is right for most scores. Here it loses its digits, or takes a wrong branch."
+        return self._failure([(Slip.CANCELLATION, note)], sample)
+
+    def _jumps_at(self, sample: Probe) -> bool:
+        """Whether the error is large here, though it is negligible a short way off."""
+        results, true = self.results, self.results.true(sample)
+        error = abs(results[sample] - true)
+        return error > GLARING * results.grader.typical and any(
+            abs(other.score - sample.score) < _SHORT_WAY
+            and abs(results.true(other) - true) < error / 2
+            for other in results.having(Grade.RIGHT, Grade.IMPRECISE)
+            if other.setting == sample.setting and abs(other.score - sample.score) < _SHORT_WAY
+        )
+
+    def _small_factor(self) -> Finding | None:
+        """A factor too near 1 to show in any one result, as from a constant cut short."""
+        results, true = self.results, self.results.true
+        if results.grader.format != FLOAT64:
+            return None
+        near = [s for s in results.finite() if s.distance <= CENTRE and true(s)]
+        excess = [results[s] / true(s) - 1 for s in near]
+        low, middle, high = np.quantile(excess or [0], _SPREAD, method="lower")
+        if not abs(middle) > max(_LEAST_FACTOR, _STEADY * (high - low)):
+            return None
+        simplest = min(near, key=results.grid.complexity)
+        return self._failure([slips.multiple(f"{1 + middle:.14g}")], simplest)
+
+    def _precision(self) -> Finding:
+        results = self.results
+        notes = [] if results.function.takes_arrays else ["It takes single rows, but no arrays."]
+        if not results.having(Grade.IMPRECISE):
+            return Finding(self._kernel, True, notes=tuple(notes))
+        sample = results.simplest(lambda s: results.grade(s) == Grade.IMPRECISE, shrink=self.strict)
+        loss = "loses relative precision" + " in a tail" * (sample.distance > CENTRE)
+        if not math.isfinite(results[sample]):
+            loss = "has no value where the loss or a derivative overflows"
+        if results.grader.format != results.grid.format:
+            loss = f"works in {results.grader.format.name}"
         notes.append(f"The calculus is right, but it {loss}, so it misses the strict bound.")
-        kernel, slips = DERIVATIVES[self.order], (Slip.PRECISION,) * self.strict
-        return Finding(kernel, not self.strict, slips, tuple(notes), self.example(sample))
-
-
-def _distance(sample: Probe) -> float:
-    return sample.distance
+        named = (Slip.PRECISION,) * self.strict
+        return Finding(self._kernel, not self.strict, named, tuple(notes), results.example(sample))

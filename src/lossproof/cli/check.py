@@ -17,13 +17,14 @@ import typer
 from lossproof.cli.options import (
     Assume,
     Density,
-    Label,
+    Labels,
     Let,
     Loss,
     Prediction,
-    Score,
+    Scores,
     Set,
     definitions,
+    names,
     parameters,
 )
 from lossproof.errors import LossproofError
@@ -45,7 +46,10 @@ _NAMES = {
 }
 _UNKNOWN = 3  # the exit status, since 1 is a failure and 2 a mistake in the command
 
-Claimed = Annotated[str | None, typer.Option(metavar="FORMULA", help="A claim, to be proved.")]
+Claimed = Annotated[
+    str | None,
+    typer.Option(metavar="FORMULA", help="A claim to prove, or a list: '[a, b]'."),
+]
 
 
 def check(
@@ -62,15 +66,25 @@ def check(
         typer.Option(
             "--as",
             help="What the function returns. By default: an objective if it returns a tuple, "
-            "else what its name suggests, else the gradient.",
+            "else what its name suggests, else the gradient (in a framework, the value).",
         ),
     ] = None,
     settings: Set = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on lost precision too.")] = False,
+    framework: Annotated[
+        str | None,
+        typer.Option(
+            metavar="torch|jax", help="The function is a loss in it. Autodiff is tested too."
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="float32|float64", help="By default float32 in a framework."),
+    ] = None,
     let: Let = None,
     assume: Assume = None,
-    score: Score = None,
-    label: Label = None,
+    score: Scores = None,
+    label: Labels = None,
     prediction: Prediction = None,
     density: Density = False,
 ) -> None:
@@ -85,17 +99,18 @@ def check(
     reading = Reading(
         let=definitions(let),
         assume=assume,
-        scores=score,
-        labels=label,
+        scores=names(score),
+        labels=names(label),
         prediction=prediction,
         density=density,
     )
-    checker = Checker(loss, parameters(settings), reading)
+    checker = Checker(loss, parameters(settings), reading, framework, dtype)
     claims = {"value": value, "gradient": gradient, "hessian": hessian}
     chosen: dict[str, Callable] = {}
+    usual = "value" if framework else "gradient"
     for target in functions or ():
         name, function = _load(target)
-        kind = role or ("objective" if checker.is_objective(function) else _role(name))
+        kind = role or ("objective" if checker.is_objective(function) else _role(name, usual))
         if claims.get(kind) is not None:
             raise LossproofError(f"{name} and --{kind} would both be checked as the {kind}.")
         if chosen.setdefault(kind, function) is not function:
@@ -109,10 +124,8 @@ def check(
     raise typer.Exit(_UNKNOWN if left == {"unknown"} else 1 if left else 0)
 
 
-def _role(name: str) -> str:
-    return next(
-        (role for role, words in _NAMES.items() if re.search(words, name, re.I)), "gradient"
-    )
+def _role(name: str, usual: str) -> str:
+    return next((role for role, words in _NAMES.items() if re.search(words, name, re.I)), usual)
 
 
 def _load(target: str) -> tuple[str, Callable]:

@@ -1,6 +1,6 @@
 """Writes the property tests that go beside a generated module."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import sympy as sp
@@ -10,78 +10,100 @@ from lossproof.algebra.box import Box
 from lossproof.algebra.ranges import span
 from lossproof.algebra.symbolic import open_conditions
 from lossproof.backends.names import identifier
-from lossproof.backends.source import TEMPLATES, excerpt, literal
-from lossproof.backends.tests import probes, properties
-from lossproof.backends.tests.probes import Row
+from lossproof.backends.source import TEMPLATES, excerpt, listed, literal
+from lossproof.backends.tests import probes, properties, reference
+from lossproof.formula import classes, vectors
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import Formula
-from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN, Oracle
+from lossproof.program.kernelset import DERIVATIVES
 from lossproof.prove.facts.prediction import prediction
 from lossproof.runtime import Kernels
 
-_BESIDE = (0.0, 1e-6, 0.125, 0.75)  # distances from zero, the label, each kink and each end
-_SETTINGS = 6  # of the label and the parameters, in the table
-_MOST_KINKS = 8  # that the strategy for scores lists
+_MOST_KINKS = 8  # that the strategy for a score lists
+_COUNTS = (2, 3, 5, 17, 200)  # of classes
 _REACHES = (1, 5, 20)  # of the score, within which a bound may be shown to stay open in float64
+_NO_FACTS = {"bounds": "", "centre": None, "crosses": False}
 _CLEARANCE = 1e-10  # from a bound: far more than rounding could close
 _LARGEST_BOUND = 1e6  # past it, a bound only says how loose interval arithmetic is
-_SHORT, _STEPS_ACROSS = 100, 7  # a domain this short is crossed in even steps too
-_MARGIN = 1.5  # on a tolerance, so that printing it with one digit never tightens it
-_OUTWARDS = (
-    1e-300,
-    1e-17,
-    0.3,
-    1,
-    1.5,
-    2.5,
-    4,
-    7,
-    12,
-    20,
-    37,
-    90,
-    700,
-    1000,
-    1e5,
-    1e17,
-    1e160,
-    1e300,
-)
 
 
 def write_tests(formula: Formula, kernels: Kernels) -> str:
     """The source of test_NAME.py. It states only what is established for this formula."""
-    link = prediction(formula) if hasattr(kernels, "prediction") else None
-    settings = sampling.settings(Box.around(formula), _SETTINGS)
-    kinks = {z for setting in settings for z in probes.kinks(formula, setting)}
-    columns = ("value", "gradient", "hessian", *["prediction"] * (link is not None))
-    symbols = tuple(identifier(s.name) for s in formula.domains)
-    header = [" ".join(symbols), *columns]
+    formula = replace(formula, ranges=kernels.program.ranges)
+    plain, predicts = probes.in_few_classes(formula), hasattr(kernels, "prediction")
+    links, count = _links(formula, len(plain.scores)) if predicts else [], len(plain.scores)
+    columns = (*DERIVATIVES, *["prediction"] * predicts)
+    is_binary = count == len(formula.labels) == 1 and formula.prediction is None
     return TEMPLATES.get_template("backends/tests/test_module.py.jinja").render(
         name=formula.name,
         shared=excerpt(properties),
-        kinks=sorted(sorted(kinks, key=abs)[:_MOST_KINKS]),
-        label=_strategy(formula.label, formula) if formula.has_label else None,
-        parameters={identifier(s.name): _strategy(s, formula) for s in formula.parameters},
-        link="value" if link is None else "prediction",
-        **_link_facts(formula, link),
-        score=formula.score.name,
-        label_name=identifier(formula.label.name),
+        shape=(count,) * (count > 1),
+        kinks={z.name: _kinks(plain, z) for z in plain.scores},
+        has_gap=any(formula.ranges[z.name][2] for z in plain.scores if z.name in formula.ranges),
+        label=_labels(plain),
+        parameters={identifier(s.name): _strategy(s, plain) for s in plain.parameters},
+        predicts=predicts,
+        link="prediction" if predicts else "value",
+        **(_NO_FACTS if formula.over_classes else _link_facts(formula, (*links, formula.expr)[0])),
+        **_class_facts(formula, count),
         boundary=None if kernels.facts.rising is None else kernels.facts.boundary,
         rising=kernels.facts.rising,
         probable=kernels.facts.has_probabilities,
-        classes=kernels.LABELS
-        if hasattr(kernels, "classify") and formula.prediction is None
-        else (),
+        classes=kernels.LABELS if is_binary and hasattr(kernels, "classify") else (),
         convex=kernels.CONVEX,
-        defined=_is_defined(formula),
-        penalty="l2_penalty" if "l2" in symbols else "l2",
-        symbols=literal(symbols),
+        defined=_is_defined(plain),
+        penalty="l2_penalty" if "l2" in map(str, formula.domains) else "l2",
+        split=_split(plain),
+        refused=[list(row.values()) for row in reference.refused(plain)],
         columns=literal(columns),
-        reference=_aligned([header, *_reference(formula, link, settings)]),
+        reference=reference.table(plain, links, columns),
     )
+
+
+def _links(formula: Formula, count: int) -> list[sp.Expr]:
+    """Each entry of the prediction."""
+    link = prediction(formula)
+    if not formula.over_classes:
+        return [link]
+    each = classes.entries(formula, count)
+    return [vectors.at_class(vectors.added_up(link, each), own) for own in each]
+
+
+def _class_facts(formula: Formula, count: int) -> dict[str, object]:
+    if not formula.over_classes:
+        return {"over_classes": False}
+    return {
+        "over_classes": True,
+        "count": count,
+        "counts": [k for k in dict.fromkeys((*_COUNTS, count)) if k in formula.domains[vectors.K]],
+        "class_numbers": formula.takes_class_numbers,
+        "is_distribution": isinstance(prediction(formula), vectors.softmax),
+    }
+
+
+def _kinks(formula: Formula, score: sp.Symbol) -> list[float]:
+    settings = reference.settings(formula, score)
+    found = {z for setting in settings for z in probes.kinks(formula, score, setting)}
+    return sorted(sorted(found, key=abs)[:_MOST_KINKS])
+
+
+def _split(formula: Formula) -> str:
+    """Python for the arguments of a kernel, from a value for each symbol in `inputs`."""
+    parts, start = [], 0
+    for group in filter(None, (formula.scores, formula.labels)):
+        parts.append(f"inputs[{start}:{start + len(group)}]" if group[1:] else f"inputs[{start}]")
+        start += len(group)
+    if formula.parameters:
+        names = literal(tuple(identifier(s.name) for s in formula.parameters))
+        parts.append(f"dict(zip({names}, inputs[{start}:], strict=True))")
+    return ", ".join(parts)
+
+
+def _labels(formula: Formula) -> str:
+    each = [_strategy(y, formula) for y in formula.labels]
+    return listed("together(", each, ")") if each[1:] else "".join(each)
 
 
 def _strategy(symbol: sp.Symbol, formula: Formula) -> str:
@@ -97,13 +119,14 @@ def _is_defined(formula: Formula) -> bool:
     return not any(any(open_conditions(piece, box)) for _, piece in leaves(split(formula.expr)))
 
 
-def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, object]:
+def _link_facts(formula: Formula, function: sp.Expr) -> dict[str, object]:
     """What interval arithmetic shows of the prediction, or of the value if there is none."""
-    z = formula.score
-    function, box = formula.expr if link is None else link, Box.around(formula)
+    box, origin = Box.around(formula), dict.fromkeys(formula.scores, 0)
 
     def over(part: Domain) -> Domain:
-        return span(function, box.where(z, box[z].intersect(part) or box[z]))
+        """With each score in `part`."""
+        parts = {z: box[z].intersect(part) or box[z] for z in formula.scores}
+        return span(function, Box({**box, **parts}, box.score, box.label, box.relations))
 
     def is_clear_of_bounds(reach: int) -> bool:
         part = over(Domain(Fraction(-reach), Fraction(reach), True, True))
@@ -117,7 +140,7 @@ def _link_facts(formula: Formula, link: sp.Expr | None) -> dict[str, object]:
         for end in (whole.low, whole.high)
     )
     reach = max(filter(is_clear_of_bounds, _REACHES), default=0)
-    centre = elementary(function).subs(z, 0) if 0 in box[z] else sp.nan
+    centre = elementary(function).subs(origin) if all(0 in box[z] for z in origin) else sp.nan
     level = Fraction(centre.p, centre.q) if centre.is_Rational and abs(centre) <= 1 else None
     left, right = Domain(high=Fraction(0), high_closed=True), Domain(Fraction(0), low_closed=True)
     return {
@@ -138,40 +161,3 @@ def _inequality(
 
     parts = [*side(low, less), "result", *side(high, more)]
     return f" {sign} ".join(parts) if len(parts) > 1 else ""
-
-
-def _rows(formula: Formula, settings: list[Row]) -> Iterator[Row]:
-    """The settings take turns through the tails, so that the table stays short."""
-    low, high = formula.domains[formula.score].float_limits()
-    origin = min(max(0.0, low), high)
-    turns = max(1, len(settings) // 2)
-    for i, setting in enumerate(settings):
-        landmarks = probes.landmarks(formula, setting)
-        scores = {c + side * d for c in landmarks for d in _BESIDE for side in (1, -1)}
-        scores |= {origin + side * d for d in _OUTWARDS[i % turns :: turns] for side in (1, -1)}
-        if high - low < _SHORT:
-            scores |= {low + (high - low) * k / _STEPS_ACROSS for k in range(_STEPS_ACROSS)}
-        scores = {float(f"{z:.15g}") + 0.0 for z in scores if low <= z <= high}
-        yield from ({formula.score.name: z, **setting} for z in sorted(scores) if low <= z <= high)
-
-
-def _reference(formula: Formula, link: sp.Expr | None, settings: list[Row]) -> Iterator[list[str]]:
-    oracles = [Oracle(formula), *([] if link is None else [Oracle(formula, link)])]
-    for row in _rows(formula, settings):
-        cells = [" ".join(repr(x).removesuffix(".0") for x in row.values())]
-        for truth in (oracle.at(row) for oracle in oracles):
-            for order, (true, bound) in enumerate(
-                zip(truth.values, truth.tolerances(), strict=True)
-            ):
-                # A kernel may miss the promised bound, as long as it meets ROUNDING.
-                allowed = max(bound * (properties.ROUNDING / (ALLOWED * EPSILON)), FORGIVEN)
-                least, greatest = probes.span(truth, row, order)
-                known = abs(true) + allowed < 1e308 and greatest - least <= allowed
-                cells.append(f"{true!r} {_MARGIN * allowed:.0e}" if known else "nan nan")
-        if set(cells[1:]) != {"nan nan"}:
-            yield cells
-
-
-def _aligned(table: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(" | ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
