@@ -17,7 +17,8 @@ from lossproof.program.meaning import MEANINGS
 from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Generator
 from lossproof.stabilize.gammas import has_gammas, sum_of_gammas
-from lossproof.stabilize.repairs import REPAIRS, difference_of_exponentials
+from lossproof.stabilize.intervals import moment
+from lossproof.stabilize.repairs import REPAIRS, about_a_double_root, difference_of_exponentials
 
 _HARMLESS = 2.0  # a cancellation that needs no repair
 # Work is counted in terms handled, so that the outcome does not depend on the machine.
@@ -146,7 +147,9 @@ class Arranger:
         key = str(poly), effort
         if key not in self._repairs:
             self._repairs[key] = None
-            if simple := difference_of_exponentials(self.field, poly) or self._common_scale(poly):
+            if effort and (by_series := about_a_double_root(self.field, poly)):
+                self._repairs[key] = by_series, 0
+            elif simple := difference_of_exponentials(self.field, poly) or self._common_scale(poly):
                 self._repairs[key] = simple, effort
             elif effort and self.work < _REPAIR_WORK:
                 self._repairs[key] = self._best_repair(poly, effort)
@@ -154,11 +157,7 @@ class Arranger:
 
     def _common_scale(self, poly: Poly) -> Ratio | None:
         """exp(a) + exp(b) = exp(a) (1 + exp(b - a)), for the larger a."""
-        found = {
-            i: g.arg
-            for i in generators(poly)
-            if (g := self.field.generators[i]).kind == "exp" and g.arg
-        }
+        found = self.field.arguments("exp", generators(poly))
         if len(found) < 2 or any(not any(powers[i] for i in found) for powers in poly.monoms()):
             return None
         exponents = [
@@ -261,6 +260,8 @@ class Arranger:
                 return graph.product(
                     [x, graph.call("series", square, series.remainder(series.ERF, 0, 1))]
                 )
+            case "moment":
+                return moment(atom.data[0], x, self.node(atom.data[1]))
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))

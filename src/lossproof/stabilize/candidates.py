@@ -22,6 +22,7 @@ from lossproof.program.meaning import OPERATIONS_FOR
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
 from lossproof.stabilize.field import Field, Logs
+from lossproof.stabilize.intervals import MomentField, by_moments, in_factors
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
@@ -148,7 +149,9 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
 class Candidates:
     def __init__(self, expr: sp.Expr, indices: Sequence[Index], variables: Variables) -> None:
         self.variables = variables
-        self._derivatives = functools.cache(lambda v: v.derivatives(expr, indices))
+        self._derivatives = functools.cache(lambda v, of=expr: v.derivatives(of, indices))
+        self._expr, self._integrated, self._factored = expr, by_moments(expr), in_factors(expr)
+        self._is_value = [not any(index) for index in indices]
         self.work = 0
 
     def as_written(self) -> Offer:
@@ -176,6 +179,7 @@ class Candidates:
             yield self._rewritten([sums[k] if k in asked else [] for k in orders], arranger)
 
     def _ways(self, point: Mapping[sp.Symbol, float]) -> Iterator[tuple[Sums, Arranger]]:
+        yield from self._ways_for_an_interval(point)
         is_shifted = any(shift != 0 for shift in self.variables.shifts)
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
             exprs, leaves = self._derivatives(variables), variables.leaves(point)
@@ -193,6 +197,22 @@ class Candidates:
             for pick in (0, -1):
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
                     yield [[e] for e in related], Arranger(Field(leaves, Logs.NEAR_ONE), 0)
+
+    def _ways_for_an_interval(
+        self, point: Mapping[sp.Symbol, float]
+    ) -> Iterator[tuple[Sums, Arranger]]:
+        derivatives = functools.partial(self._derivatives, self.variables)
+        if self._integrated != self._expr:
+            field = MomentField(self.variables.leaves(point), Logs.SPLIT)
+            yield [[e] for e in derivatives(self._integrated)], Arranger(field, 0)
+        if self._factored != self._expr:
+            columns = zip(*map(derivatives, sp.Add.make_args(self._factored)), strict=True)
+            sums = [
+                [] if is_value else [*c]
+                for c, is_value in zip(columns, self._is_value, strict=True)
+            ]
+            for repairs in (0, 2):
+                yield sums, Arranger(Field(self.variables.leaves(point), Logs.NEAR_ONE), repairs)
 
     def _rewritten(self, sums: Sums, arranger: Arranger) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field

@@ -6,7 +6,7 @@ the signs that it used hold, and each sign or size that it looked at is offered 
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
@@ -113,6 +113,10 @@ class Field:
             if len(poly) == 1 and poly.total_degree() == 1
             else None
         )
+
+    def arguments(self, kind: str, indices: Iterable[int]) -> dict[int, Ratio]:
+        """Of those of these generators that are of this kind."""
+        return {i: g.arg for i in indices if (g := self.generators[i]).kind == kind and g.arg}
 
     def rank(self, index: int) -> int:
         return self.generators[index].rank

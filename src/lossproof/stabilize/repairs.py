@@ -27,6 +27,40 @@ def difference_of_exponentials(field: Field, poly: Poly) -> Ratio | None:
     return -field.generator("expm1", exponent, arb.expm1) * large
 
 
+def about_a_double_root(field: Field, poly: Poly) -> Ratio | None:
+    """Three powers whose sum vanishes with its slope, as in Tweedie's deviance, by their series.
+
+    Taken about the middle power, the remainders have one sign. Here y is exp(log y), as in y^p.
+    """
+    exponents = field.arguments("exp", generators(poly))
+    inside = {i for u in exponents.values() for i in u.generators()}
+    for base in (x for x in field.arguments("log", inside).values() if len(x) == 2):
+        exponents |= {i: field.log(Ratio(RING.gen(i)), Logs.SPLIT) for i in base.generators()}
+    weights: dict[Ratio, Ratio] = {}
+    for powers, c in poly.terms() if inside else ():
+        u = sum((x * int(powers[i]) for i, x in exponents.items()), ZERO)
+        plain = RING.term(c, [0 if i in exponents else k for i, k in enumerate(powers)])
+        weights[u] = weights.get(u, ZERO) + plain
+    moments = (sum((c * u**k for u, c in weights.items()), ZERO) for k in (0, 1))
+    if len(weights) != 3 or any(moment != ZERO for moment in moments):
+        return None
+    middle = sorted(weights, key=lambda u: field.value(u).mid())[1]
+    taylor = _LeadingTerms(field, 2).taylor
+    near = {u: taylor(series.EXP, u - middle, u - middle) for u in weights if u != middle}
+    if not any(near.values()):
+        return None
+    spelled = {u: field.exp(middle) * x if (x := near.get(u)) else field.exp(u) for u in weights}
+    return sum((c * spelled[u] for u, c in weights.items()), ZERO)
+
+
+def joined_arctangents(field: Field, poly: Poly) -> Iterator[Ratio]:
+    """atan a + k atan b = atan((a + k b) / (1 - k a b)) for k = ±1, as |a| and |b| are below 1."""
+    args = field.arguments("arctan", generators(poly))
+    for (i, a), (j, b) in itertools.combinations(args.items(), 2):
+        if (k := Ratio(poly.derivative(j), poly.derivative(i)).constant()) in (1, -1) and k:
+            yield substitute(poly, {i: field.atan((a + b * k) / (ONE - a * b * k)), j: ZERO})
+
+
 def conjugates(field: Field, poly: Poly) -> Iterator[Ratio]:
     """a + b sqrt(c) = (a^2 - b^2 c) / (a - b sqrt(c))."""
     for i in generators(poly):
@@ -113,6 +147,7 @@ REPAIRS: tuple[Callable[[Field, Poly], Iterator[Ratio]], ...] = (
     conjugates,
     logarithms_of_ratios,
     joined_logarithms,
+    joined_arctangents,
     leading_terms,
 )
 

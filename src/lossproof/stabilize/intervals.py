@@ -1,0 +1,129 @@
+"""The probability of an interval, F(b) - F(a), which cancels wholly as the interval narrows.
+
+Where F is rational in an exponential, the difference has a factor that holds only the interval's
+width. Where F is the normal distribution, a narrow interval is an integral of the density, by
+Gauss's rule. Its derivatives are then moments about the middle of the interval.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+import sympy as sp
+from flint import arb
+
+from lossproof.algebra.box import Undecided
+from lossproof.algebra.ratio import Ratio
+from lossproof.formula.functions import Phi, elementary
+from lossproof.program import graph
+from lossproof.program.graph import Node
+from lossproof.stabilize.field import Field
+
+_NODES = 14  # of the rule, which then serves these sizes of tilt and bend to an ulp
+_MOST_TILT, _MOST_BEND = 4, 1
+_DIGITS = 25  # of a node or a weight
+
+
+class Moment(sp.Function):
+    """The mean of s^k exp(-tilt s - bend s^2) over -1 < s < 1, of the arguments k, tilt, bend."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        k, *others = self.args
+        return -Moment(k + argindex - 1, *others)
+
+
+class MomentField(Field):
+    def _read(self, expr: sp.Expr) -> Ratio:
+        if not isinstance(expr, Moment):
+            return super()._read(expr)
+        tilt, bend = (self.simplest(self.read(arg)) for arg in expr.args[1:])
+        self.features[tilt] = self.features[bend] = None
+        if not (abs(self.value(tilt)) < _MOST_TILT and self.value(bend) < _MOST_BEND):
+            raise Undecided
+        k = int(expr.args[0])
+        ball = functools.partial(_moment_ball, k, self.value(bend))
+        return self.generator("moment", tilt, ball, (k, bend))
+
+
+def in_factors(expr: sp.Expr) -> sp.Expr:
+    """With each log(f(b) - f(a)) as a sum. That ignores signs, so only its derivatives hold."""
+
+    return expr.replace(sp.log, lambda x: _log_in_factors(x) if x.is_Add else sp.log(x))
+
+
+def _log_in_factors(total: sp.Expr) -> sp.Expr:
+    t, ratio = sp.Dummy(), sp.Dummy()
+    for weight, *ends in _twins(total):
+        powers = [_outer_exponentials(elementary(end)) for end in ends[:: 1 if weight > 0 else -1]]
+        if any(len(found) != 1 for found in powers):
+            continue
+        (first,), (second,) = powers
+        plain = elementary(total).xreplace({first: t, second: t * ratio})
+        if plain.free_symbols == {t, ratio}:
+            shown = {t: first, ratio: sp.exp(sp.factor(second.exp - first.exp))}
+            _, factors = sp.factor(plain).as_independent(t, ratio, as_Add=False)
+            logs = (k * sp.log(x.xreplace(shown)) for x, k in factors.as_powers_dict().items())
+            return sp.Add(*logs)
+    return sp.log(total)
+
+
+def _outer_exponentials(expr: sp.Expr) -> set[sp.Expr]:
+    return {expr} if isinstance(expr, sp.exp) else set().union(*map(_outer_exponentials, expr.args))
+
+
+def by_moments(expr: sp.Expr) -> sp.Expr:
+    """With each difference of two error functions as the integral between their arguments."""
+
+    def integrated(total: sp.Expr) -> sp.Expr:
+        for weight, upper, lower in _twins(total):
+            if isinstance(upper, sp.erf):
+                middle, half = (sp.factor((upper.args[0] + s * lower.args[0]) / 2) for s in (1, -1))
+                mean = sp.exp(-(middle**2)) * Moment(0, 2 * middle * half, half**2)
+                return total + weight * (lower - upper + 4 * half * mean / sp.sqrt(sp.pi))
+        return total
+
+    if not expr.has(Phi, sp.erf, sp.erfc):
+        return expr
+    plain = elementary(expr).replace(sp.erfc, lambda x: 1 - sp.erf(x))
+    found = plain.replace(lambda e: e.is_Add, integrated)
+    return found if found.has(Moment) else expr
+
+
+def _twins(total: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr, sp.Expr]]:
+    """Each weight, f(b) and f(a) for which weight * (f(b) - f(a)) is among the terms."""
+    calls = [(f, w) for f, w in total.as_coefficients_dict().items() if f.is_Function or f.is_Pow]
+    for (f, weight), (g, other) in itertools.combinations(calls, 2):
+        if f.func is g.func and weight == -other:
+            yield weight, f, g
+        elif f.func is g.func is sp.erf and weight == other:  # SymPy has moved a sign out of one
+            yield weight, f, sp.erf(-g.args[0], evaluate=False)
+
+
+@functools.cache
+def _rule() -> list[tuple[sp.Rational, sp.Rational]]:
+    """Its positive nodes, and their weights."""
+    pairs = (arb.legendre_p_root(_NODES, i, weight=True) for i in range(_NODES // 2))
+    return [tuple(sp.Rational(x.str(_DIGITS, radius=False)) for x in pair) for pair in pairs]
+
+
+def _moment_ball(k: int, bend: arb, tilt: arb) -> arb:
+    nodes = ((arb(float(s)) * side, float(w)) for s, w in _rule() for side in (1, -1))
+    return sum((s**k * (-tilt * s - bend * s * s).exp() * w / 2 for s, w in nodes), arb(0))
+
+
+def moment(k: int, tilt: Node, bend: Node) -> Node:
+    """Nodes that mirror each other are taken together, so an odd moment keeps its digits at 0."""
+    terms = []
+    for s, weight in _rule():
+        rise = graph.call("expm1", graph.product([graph.const(s), graph.call("abs", tilt)]))
+        grown = graph.add(rise, graph.ONE)
+        first = rise if k % 2 else grown  # to make twice the sinh, or twice the cosh
+        both = graph.add(first, graph.product([rise if k % 2 else graph.ONE], [grown]))
+        bell = graph.call("exp", graph.product([graph.const(-(s**2)), bend]))
+        terms.append(graph.product([graph.const(weight * s**k / 2), graph.product([bell, both])]))
+    total = graph.total(terms)
+    if k % 2:
+        return graph.node("where", graph.less(tilt, graph.ZERO), total, graph.neg(total))
+    return total
