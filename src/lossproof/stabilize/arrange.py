@@ -260,11 +260,21 @@ class Arranger:
                 return graph.product(
                     [x, graph.call("series", square, series.remainder(series.ERF, 0, 1))]
                 )
+            case "exp_remainder":
+                return _exp_remainder(x)
             case "moment":
                 return moment(atom.data[0], x, self.node(atom.data[1]))
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))
+
+
+def _exp_remainder(x: Node) -> Node:
+    """(exp(x) - 1 - x) / x^2, for every x."""
+    radius = series.EXP.radii[1]
+    near = graph.call("series", x, series.remainder(series.EXP, 2, radius))
+    far = graph.product([graph.sub(graph.call("expm1", x), x)], [x, x])
+    return graph.node("where", graph.less(graph.call("abs", x), graph.const(radius)), near, far)
 
 
 def _erfc_tail(x: Node, depth: int) -> Node:

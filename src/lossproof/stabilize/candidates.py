@@ -151,7 +151,7 @@ class Candidates:
         self.variables = variables
         self._derivatives = functools.cache(lambda v, of=expr: v.derivatives(of, indices))
         self._expr, self._integrated, self._factored = expr, by_moments(expr), in_factors(expr)
-        self._is_value = [not any(index) for index in indices]
+        self._indices = indices
         self.work = 0
 
     def as_written(self) -> Offer:
@@ -205,14 +205,12 @@ class Candidates:
         if self._integrated != self._expr:
             field = MomentField(self.variables.leaves(point), Logs.SPLIT)
             yield [[e] for e in derivatives(self._integrated)], Arranger(field, 0)
-        if self._factored != self._expr:
-            columns = zip(*map(derivatives, sp.Add.make_args(self._factored)), strict=True)
+        for repairs, expr in itertools.product((0, 2), self._factored):
+            columns = zip(*map(derivatives, sp.Add.make_args(expr)), strict=True)
             sums = [
-                [] if is_value else [*c]
-                for c, is_value in zip(columns, self._is_value, strict=True)
+                [*terms] if any(k) else [] for terms, k in zip(columns, self._indices, strict=True)
             ]
-            for repairs in (0, 2):
-                yield sums, Arranger(Field(self.variables.leaves(point), Logs.NEAR_ONE), repairs)
+            yield sums, Arranger(Field(self.variables.leaves(point), Logs.NEAR_ONE), repairs)
 
     def _rewritten(self, sums: Sums, arranger: Arranger) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field

@@ -31,7 +31,7 @@ from lossproof.program import graph
 from lossproof.stabilize import series
 
 _POWER_COST = 12  # steps, for one power of one atom's ball
-GENERATORS = 56  # atoms in one field, at most
+GENERATORS = 40  # atoms in one field, at most
 RING = fmpq_mpoly_ctx.get(("g", GENERATORS), "lex")
 _DIGITS = 60  # of a constant: enough to see it cancel in float64
 _FINEST_UNIT = 4  # exp(z/4) is related to exp(z), and exp(z/5) is not

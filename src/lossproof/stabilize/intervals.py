@@ -47,10 +47,22 @@ class MomentField(Field):
         return self.generator("moment", tilt, ball, (k, bend))
 
 
-def in_factors(expr: sp.Expr) -> sp.Expr:
-    """With each log(f(b) - f(a)) as a sum. That ignores signs, so only its derivatives hold."""
+def in_factors(expr: sp.Expr) -> list[sp.Expr]:
+    """Ways to spell each log(f(b) - f(a)) as a sum. They ignore signs, so only derivatives hold.
 
-    return expr.replace(sp.log, lambda x: _log_in_factors(x) if x.is_Add else sp.log(x))
+    The second is in sinh and cosh, for a narrow interval about the middle of the distribution.
+    """
+
+    plain = expr.replace(sp.log, lambda x: _log_in_factors(x) if x.is_Add else sp.log(x))
+    return [] if plain == expr else [plain, plain.replace(sp.log, _centred)]
+
+
+def _centred(x: sp.Expr) -> sp.Expr:
+    """log(1 + exp(u)) as u/2 + log(exp(-u/2) + exp(u/2)), and likewise for a difference."""
+    constant, power = x.as_coeff_Add()
+    if not (constant and isinstance(power, sp.exp)):
+        return sp.log(x)
+    return power.exp / 2 + sp.log(constant * sp.exp(-power.exp / 2) + sp.exp(power.exp / 2))
 
 
 def _log_in_factors(total: sp.Expr) -> sp.Expr:

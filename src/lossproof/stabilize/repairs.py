@@ -14,6 +14,7 @@ from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs
 
 _ORDERS = range(1, 7)  # how many leading powers may cancel
+_OUTGROWN = 4  # an exponent beyond which exp(x) is better not taken as 1 + x + a remainder
 
 
 def difference_of_exponentials(field: Field, poly: Poly) -> Ratio | None:
@@ -45,12 +46,15 @@ def about_a_double_root(field: Field, poly: Poly) -> Ratio | None:
     if len(weights) != 3 or any(moment != ZERO for moment in moments):
         return None
     middle = sorted(weights, key=lambda u: field.value(u).mid())[1]
-    taylor = _LeadingTerms(field, 2).taylor
-    near = {u: taylor(series.EXP, u - middle, u - middle) for u in weights if u != middle}
-    if not any(near.values()):
-        return None
-    spelled = {u: field.exp(middle) * x if (x := near.get(u)) else field.exp(u) for u in weights}
-    return sum((c * spelled[u] for u, c in weights.items()), ZERO)
+    total = ZERO
+    for u, weight in weights.items():
+        field.features[gap := u - middle] = None
+        if gap == ZERO or field.value(gap) > _OUTGROWN:
+            total += weight * field.exp(u)
+        else:
+            rest = field.generator("exp_remainder", gap, series.exp_remainder)
+            total += weight * field.exp(middle) * (gap**2 * rest + gap + 1)
+    return total
 
 
 def joined_arctangents(field: Field, poly: Poly) -> Iterator[Ratio]:

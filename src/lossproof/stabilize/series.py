@@ -50,6 +50,10 @@ def binomial(exponent: Fraction) -> Taylor:
     return Taylor("power", f"(1 + x)^({exponent})", coefficient, 0, 1, (0.25, 0.5))
 
 
+def exp_remainder(x: arb) -> arb:
+    return arb(0.5) if x.contains(0) else (x.expm1() - x) / x / x
+
+
 def erfc_tail(depth: int, x: arb) -> arb:
     """K[depth], where erfc(x) = exp(-x^2) / sqrt(pi) / (x + K[1]), K[n] = n/2 / (x + K[n+1])."""
     if x > _FAR:
