@@ -208,3 +208,8 @@ def test_one_class_s_label_is_not_taken_for_all():
     assert found.verdict == "not convex"
     with pytest.raises(Rejected, match="calculation"):
         replace(found, verdict=type(found.verdict).CONVEX, strict=None, proof=proof).check()
+
+
+def test_a_proof_over_classes_is_printed_with_indices():
+    text = lp.derive("-sum(y*log(p))", let={"p": "softmax(z)"}).text(sections=["convexity"])
+    assert "Σₖ pₖ vₖ² − μ² = Σₖ pₖ(vₖ − μ)²" in text and "logsumexp" not in text

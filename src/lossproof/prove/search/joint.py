@@ -19,7 +19,7 @@ from lossproof.prove.search import directions, samples
 from lossproof.prove.search.certify import EASY, Certifier, positive
 from lossproof.prove.search.goals import OutOfSteps
 
-_NAMES = ("w", "v", "q", "r")  # for a quantity that a proof brings in
+_NAMES = ("w", "u", "t", "s")  # for a quantity that a proof brings in
 _STRICT_STEPS, _STRICT_SCORES = 200, 3  # the most that a proof of strictness alone is worth
 _INNER_PARTS = 3  # tried as the one quantity that a formula depends on, the largest first
 
@@ -72,7 +72,7 @@ class JointCertifier(Certifier):
         self.obstacle = obstacle
 
     def by_naming(self, expr: sp.Expr, box: Box, head: sp.Expr) -> Proof:
-        w = box.fresh(*("q",) * isinstance(head, softmax), *_NAMES)
+        w = box.fresh(*_NAMES)
         part = self.prove(*classes.named(expr, head, w, box))
         return Proof(expr, Reason.NAMED, part.strict, (part,), w, meaning=head)
 

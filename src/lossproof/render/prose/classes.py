@@ -1,20 +1,21 @@
 """The calculus of a loss over classes, as sections of a document."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import sympy as sp
 
 from lossproof.calculus.classes.binary import TwoClasses
 from lossproof.calculus.classes.lift import ClassBlocks
-from lossproof.calculus.classes.notation import Indicator, Notation
+from lossproof.calculus.classes.notation import Indicator, Notation, rebuilt
 from lossproof.calculus.classes.steps import ClassCalculus
 from lossproof.calculus.kinks import bends_in
 from lossproof.document import LOSS, Block, Chain, Nabla, Section, Step, Text
 from lossproof.formula.classes import COUNTS
 from lossproof.formula.domain import REALS
-from lossproof.formula.vectors import K, OverClasses, opened, total
-from lossproof.render.prose import blocks, cost, derivatives
-from lossproof.render.prose.notation import definitions, maths
+from lossproof.formula.vectors import K, OverClasses, logsumexp, opened, softmax, total
+from lossproof.render.prose import blocks, cost, derivatives, proofs
+from lossproof.render.prose.notation import definitions, maths, rewritten
 from lossproof.render.prose.wording import (
     Parts,
     display,
@@ -160,9 +161,8 @@ def with_names_defined(sections: Iterable[Section], calculus: ClassCalculus) -> 
 def _defining(found: Sequence[Block], calculus: ClassCalculus) -> Iterator[Block]:
     n, everything = calculus.notation, sp.Tuple(*(x for block in found for x in maths(block)))
     sums = {name: n.shown(n.names[name]) for name in reversed(calculus.smooth.sums.named)}
-    if everything.has(OverClasses):
-        words = "Here {} and {} are vectors, worked on entry by entry, and sum adds up the entries."
-        yield say(words, n.z, n.y)
+    if everything.has(OverClasses):  # a proof of convexity, which speaks of whole vectors
+        found = [rewritten(block, lambda x: _indexed(x, calculus)) for block in found]
     for block in found:
         yield block
         used, new = sp.Tuple(*maths(block)), list[Parts]()
@@ -179,6 +179,15 @@ def _defining(found: Sequence[Block], calculus: ClassCalculus) -> Iterator[Block
     if everything.has(Indicator):
         notes.append(" A test in square brackets is 1 where it holds, and 0 elsewhere.")
     yield from paragraph(notes)
+
+
+def _indexed(expr: sp.Basic, calculus: ClassCalculus) -> sp.Basic:
+    """With indices and summation signs, and each softmax by its name."""
+    n = copy.copy(calculus.notation)
+    n.vectors = n.vectors | {proofs.DIRECTION}
+    shares = {softmax(exponent): one.share for exponent, one in calculus.softmaxes.items()}
+    named = rebuilt(expr, shares)
+    return n.shown(opened(named) if named.has(softmax, logsumexp) else named)
 
 
 def _is_vector(shown: sp.Basic, n: Notation) -> bool:

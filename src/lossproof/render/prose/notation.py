@@ -1,6 +1,7 @@
 """The named functions, each defined where a document first uses it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 
 import sympy as sp
 
@@ -53,3 +54,19 @@ def maths(block: Block) -> Iterator[sp.Basic]:
         case _:
             cells = []
     return (cell for cell in cells if not isinstance(cell, str))
+
+
+def rewritten(block: Block, change: Callable[[sp.Basic], sp.Basic]) -> Block:
+    """With `change` applied to each of its `maths`."""
+
+    def cells(row: Iterable[str | sp.Basic]) -> tuple[str | sp.Basic, ...]:
+        return tuple(cell if isinstance(cell, str) else change(cell) for cell in row)
+
+    match block:
+        case Text(parts):
+            return Text(*cells(parts))
+        case Chain(start, steps):
+            return Chain(change(start), tuple(replace(s, result=change(s.result)) for s in steps))
+        case Table(header, rows):
+            return Table(header, tuple(map(cells, rows)))
+    return block

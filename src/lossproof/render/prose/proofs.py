@@ -9,7 +9,7 @@ from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import NONNEGATIVE, POSITIVE, ZERO, Box
 from lossproof.calculus.lettering import spelled
 from lossproof.document import Block, Chain, Step, Table
-from lossproof.formula.vectors import logsumexp, softmax, total
+from lossproof.formula.vectors import OverClasses, logsumexp, softmax, total
 from lossproof.prove import classes, composition, partition
 from lossproof.prove.evidence import Join, Minor, Piece, Proof, Reason, Rule
 from lossproof.prove.partition import Chart
@@ -25,7 +25,7 @@ _RULES = {
     Reason.BRANCHES: "Whatever the label and parameters, {} is one of {}.",
     Reason.WINDOW: "{} is minus the log of an integral over a sliding window. By Prékopa's "
     "theorem it is convex if minus the log of the integrand, {}, is.",
-    Reason.LOG_SUM: "A log-sum-exp is convex and increasing in each exponent. So {} is convex if "
+    Reason.LOG_SUM: "A log-sum-exp is convex, and increasing in each exponent. So {} is convex if "
     "its exponents are, which up to constants are {}.",
     Reason.LOGARITHM: "Taking the logarithm apart, {} is {}.",
     Reason.SOFTMAX: "By the definition of softmax, {} is the sum of {}.",
@@ -36,6 +36,7 @@ _RULES = {
     Reason.TOTAL: "{} is a sum over the classes, so it is convex if each class's term {} is.",
     Reason.LABELLED: "The label picks one class, so {} is convex if {} is for each class.",
 }
+DIRECTION = sp.Symbol("v")  # over classes, a vector like the scores
 _PLAIN = (Reason.AFFINE, Reason.CONSTANT)
 
 
@@ -47,7 +48,7 @@ def told(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterator[
     elif proof.reason is Reason.CONSTANT:
         yield say("This does not depend on {}.", listed(([z] for z in box.scores), "or"))
     elif proof.reason is Reason.AFFINE:
-        yield say("This is affine in {}.", listed([z] for z in box.scores))
+        yield say("This is affine.")
     else:
         yield from _TELLERS.get(proof.reason, _composed)(name, proof, box, narrator)
 
@@ -82,33 +83,41 @@ def _renamed(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Itera
 def _composed(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterator[Block]:
     plain, others = sp.sift(filter(None, proof.parts), lambda p: p.reason in _PLAIN, binary=True)
     parts = {_name(part, box, narrator): part for part in others}
-    shown = [*([inner] for inner in parts), *([part.expr] for part in plain)]
-    yield say(_RULES[proof.reason], name, listed(shown))
+    is_single = len(parts) == 1 and bool(box.further or proof.expr.has(OverClasses))
+    shown = [equal(inner, part.expr) if is_single else inner for inner, part in parts.items()]
+    shown += [part.expr for part in plain]
+    if isinstance(proof.expr, logsumexp):
+        yield from _variance(proof.expr.args[0], box)
+    yield say(_RULES[proof.reason], name, listed([part] for part in shown))
     if proof.sign and proof.sign.rule is not Rule.RANGE:
         yield from narrator.lemma(proof.sign, box)
     if straight := [[part.expr] for part in plain if part.expr.has(*box.scores)]:
         yield say(f"Here {{}} {'are' if straight[1:] else 'is'} affine.", listed(straight))
-    if isinstance(proof.expr, logsumexp):
-        yield from _variance(proof.expr.args[0], box)
     for inner, part in parts.items():
-        yield say("Here {}.", equal(inner, part.expr))
+        yield from () if is_single else [say("Here {}.", equal(inner, part.expr))]
         yield from told(inner, part, box, narrator)
 
 
+def arguments(expr: sp.Expr, box: Box) -> tuple[sp.Symbol, ...]:
+    """The scores. Over classes it is their whole vector: a symbol that never gets an index."""
+    return (sp.Symbol(box.score.name),) if expr.has(OverClasses) else box.scores
+
+
 def _name(proof: Proof, box: Box, narrator: Narrator) -> sp.Expr:
-    return narrator.new_name(*filter(proof.expr.has, box.scores))
+    used = {s.name for s in proof.expr.free_symbols}
+    return narrator.new_name(*(z for z in arguments(proof.expr, box) if z.name in used))
 
 
 def _variance(exponent: sp.Expr, box: Box) -> Iterator[Block]:
     """Why log-sum-exp is convex."""
-    p, v, mean = box.fresh("p", "s"), box.fresh("v", "u"), box.fresh("mu", "m")
+    p, v, mean = softmax(exponent), DIRECTION, box.fresh("mu", "m")
     template = (
-        "Log-sum-exp itself is convex because its second derivative along a direction {} is a "
-        "variance. With {} and {}, it is"
+        "Let each exponent of a log-sum-exp move at the rate {}, and write {}. Then its second "
+        "derivative is a variance:"
     )
-    yield say(template, v, equal(p, softmax(exponent)), equal(mean, total(p * v)))
+    yield say(template, v, equal(mean, total(p * v)))
     steps = (
-        Step(f"{spelled(p)} adds up to 1", total(p * (v - mean) ** 2)),
+        Step("a softmax adds up to 1", total(p * (v - mean) ** 2)),
         wording.conclusion("positive weights times squares", NONNEGATIVE),
     )
     yield Chain(total(p * v**2) - mean**2, steps)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import sympy as sp
 
-from lossproof.algebra.box import NEGATIVE, Box
+from lossproof.algebra.box import NEGATIVE
 from lossproof.document import ELL, Block, Chain, Section
 from lossproof.formula.classes import ONE_HOT
 from lossproof.formula.domain import REALS
@@ -44,7 +44,7 @@ _LINE = sp.Function("f")  # the loss along a witness's direction
 
 
 def summary(convexity: Convexity, has_proof: bool) -> Block:
-    scores, verdict = _scores(convexity.box), convexity.verdict
+    scores, verdict = _scores(convexity), convexity.verdict
     if verdict is Verdict.UNKNOWN:
         return say("Whether it is convex in {} is unknown.{}", scores, _each_alone(convexity))
     below = f", as {'proved' if convexity.proof else 'shown'} below" * has_proof
@@ -66,8 +66,13 @@ def section(convexity: Convexity) -> Section:
     return Section("Convexity", (*blocks, *rest))
 
 
-def _scores(box: Box) -> Parts:
-    return [*listed([z] for z in box.scores), *[" together"] * bool(box.further)]
+def _scores(convexity: Convexity) -> Parts:
+    scores = proofs.arguments(convexity.expr, convexity.box)
+    return [*listed([z] for z in scores), *[" together"] * (len(scores) > 1)]
+
+
+def _loss(convexity: Convexity) -> sp.Expr:
+    return ELL(*proofs.arguments(convexity.expr, convexity.box))
 
 
 def _each_alone(convexity: Convexity) -> Parts:
@@ -82,7 +87,7 @@ def _each_alone(convexity: Convexity) -> Parts:
 
 
 def _in_each_score(convexity: Convexity) -> Iterator[Block]:
-    narrator, name = Narrator(), ELL(*convexity.box.scores)
+    narrator, name = Narrator(), _loss(convexity)
     for each in convexity.by_score.values():
         z = each.box.score
         if each.proof:
@@ -102,14 +107,15 @@ def _cut_short(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _convex(convexity: Convexity, proof: Proof, narrator: Narrator) -> Iterator[Block]:
-    box, name = convexity.box, ELL(*convexity.box.scores)
+    box, name = convexity.box, _loss(convexity)
     declared = {x: domain for x, domain in box.items() if domain != REALS}
     if _takes_class_numbers(convexity):
         del declared[box.label]
     assumed = wording.conditions(declared, box.relations)
     scope = phrase(", for {}", assumed) if assumed else []
     kind = "strictly convex" if convexity.strict else "convex"
-    yield say("{} is {} in {}{}.", name, kind, _scores(box), scope)
+    subject = equal(name, proof.expr) if proof.expr.has(OverClasses) else name
+    yield say("{} is {} in {}{}.", subject, kind, _scores(convexity), scope)
     yield from _cut_short(proofs.told(name, proof, box, narrator))
     if (flat := convexity.flat) and flat.direction:
         template = "It is not strictly convex: near {}, it is a straight line as {}."
@@ -127,8 +133,7 @@ def _takes_class_numbers(convexity: Convexity) -> bool:
 
 
 def _place(witness: Witness, convexity: Convexity) -> Parts:
-    label = {convexity.box.label: Fraction(0)} if _takes_class_numbers(convexity) else {}
-    return setting(witness.values | label)
+    return [*setting(witness.values), *[", in a row of class 0"] * _takes_class_numbers(convexity)]
 
 
 def _motion(direction: dict[sp.Symbol, Fraction]) -> Parts:
@@ -147,8 +152,8 @@ def _bent(witness: Witness, convexity: Convexity) -> Iterator[Block]:
     places = (number(witness.values[z]) + number(step) * t for z, step in direction.items())
     lead = phrase(
         "{} is not convex in {}. Take {}, and follow the line {}. ",
-        ELL(*box.scores),
-        _scores(box),
+        _loss(convexity),
+        _scores(convexity),
         _place(witness, convexity),
         equal(_LINE(t), ELL(*places)),
     )
