@@ -28,7 +28,7 @@ def counts():
 def test_autodiff_is_right_at_the_switch(logistic, inner, outer):
     assert inner(logistic.value)(0.0, 1) == -0.5
     assert outer(jit(inner(logistic.value)))(0.0, 1) == 0.25
-    with pytest.raises(NotImplementedError, match="hessian"):
+    with pytest.raises(NotImplementedError, match="Hessian"):
         grad(outer(inner(logistic.value)))(0.0, 1)
 
 

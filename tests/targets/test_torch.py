@@ -47,7 +47,7 @@ def test_autodiff_is_right_at_the_switch(logistic, inner, outer):
     assert inner(logistic.value)(zero, one) == -0.5
     assert outer(inner(logistic.value))(zero, one) == 0.25
     for third in (grad, jacfwd):
-        with pytest.raises(NotImplementedError, match="hessian"):
+        with pytest.raises(NotImplementedError, match="Hessian"):
             third(outer(inner(logistic.value)))(zero, one)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from lossproof.backends.tensors import parts
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.machine.entry import DONE
@@ -20,12 +21,12 @@ _ROWS_A_THREAD = 100_000  # fewer are done sooner than a thread wakes
 
 
 class OnMachineCode:
-    """Stands in for the module's `_compute`, and leaves to it what machine code cannot take."""
+    """Stands in for the module's `_terms`, and leaves to it what machine code cannot take."""
 
     def __init__(
         self, module: ModuleType, formula: Formula, programs: Mapping[Format, Program]
     ) -> None:
-        self._module, self._standalone, self._formula = module, module._compute, formula
+        self._module, self._standalone, self._formula = module, module._terms, formula
         self._programs = {getattr(torch, f.name): (f, program) for f, program in programs.items()}
         self._kernel = functools.cache(self._compiled)
 
@@ -34,9 +35,8 @@ class OnMachineCode:
         if is_traced or not all(map(_is_in_memory, inputs)):
             return self._standalone(name, inputs)
         formula, score = self._formula, inputs[0]
-        symbols = (*formula.scores, *formula.parameters, *formula.labels)
         columns, numbers = {}, {}
-        for symbol, x in zip(symbols, inputs, strict=False):
+        for symbol, x in zip(parts.inputs(formula), inputs, strict=False):
             if symbol in formula.parameters and not x.ndim:
                 numbers[symbol.name] = x.item()
             else:
@@ -56,7 +56,7 @@ class OnMachineCode:
         threads = min(torch.get_num_threads(), score.numel() // _ROWS_A_THREAD)
         if not all(pool.share(fill, range(score.numel()), threads)):
             terms = self._module._mended(name, terms, inputs)
-        return self._module._stacked(terms, name) if formula.scores[1:] else terms
+        return terms
 
     def _compiled(
         self, dtype: torch.dtype, predicts: bool, columns: tuple[str, ...], numbers: tuple[str, ...]

@@ -17,7 +17,8 @@ from lossproof.targets.cpu_tensors import OnMachineCode
 
 def adopt(module: ModuleType, formula: Formula, programs: Mapping[Format, Program]) -> None:
     """What a module gains by being loaded here: machine code, and losses that can be pickled."""
-    vars(module)["_compute"] = OnMachineCode(module, formula, programs)
+    if not formula.over_classes:
+        vars(module)["_terms"] = OnMachineCode(module, formula, programs)
     copyreg.pickle(module.Loss, lambda loss: (blank_loss, (module,), loss.__getstate__()))
 
 

@@ -103,7 +103,7 @@ def build(formula: Formula, target: str, progress: Progress) -> Built:
     with exact_work():
         programs = {each.formula.format: lowered(each.program) for each in found}
         module = _loaded(formula, target, module_source(framework, formula, programs, lacking))
-        if framework is TORCH and inspect.isfunction(module._compute):
+        if framework is TORCH and inspect.isfunction(module._terms):
             runner.adopt(module, formula, programs)
         progress(f"Running it in {framework.title}")
         served = [(each, _verified(each, module, framework, runner)) for each in found]

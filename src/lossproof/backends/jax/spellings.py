@@ -6,17 +6,7 @@ from lossproof.backends.spelling import spelled
 from lossproof.backends.tensors.framework import Framework, Speller
 from lossproof.program.nodes import Node, walk
 
-# Those with an underscore are in the module.
-FUNCTIONS = {
-    "min": "jnp.minimum",
-    "max": "jnp.maximum",
-    "expm1": "_accurate_expm1",
-    "log1p": "_accurate_log1p",
-    "frexp": "_frexp",
-    "ldexp": "_ldexp",
-    "series": "_polynomial",
-    "chord": "_chord",
-}
+FUNCTIONS = {"min": "jnp.minimum", "max": "jnp.maximum", "log1p": "_accurate_log1p"}
 # XLA rewrites an operation whose argument is one of these, as a / b / c to a / (b * c).
 _REWRITTEN = {
     "div": {"div", "exp", "power", "sqrt"},
@@ -29,8 +19,8 @@ _FAMILIES = ({"add", "sub", "series"}, {"mul", "div", "series"})
 
 class _Speller(Speller):
     def operation(self, x: Node, args: list[sp.Expr]) -> sp.Expr:
-        if x.op == "where":  # which would take a Python number for a float64
-            args = [self.typed(arg) if arg.is_Float else arg for arg in args]
+        if x.op in ("where", "with_label"):  # which would take a Python number for a float64
+            args = [self.typed(arg) if arg.is_Number else arg for arg in args]
         fenced = (
             spelled("_fenced")(text) if self._is_rewritten(x, arg) else text
             for arg, text in zip(x.args, args, strict=False)
@@ -68,7 +58,6 @@ JAX = Framework(
     library="jnp",
     array="Array",
     functions=FUNCTIONS,
-    kernels=("value", "gradient", "hessian"),  # XLA finds the work that they share
     speller=_Speller,
     flushes=True,
 )

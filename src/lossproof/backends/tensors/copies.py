@@ -35,5 +35,6 @@ def copies(
     text = "\n\n\n".join(map(function, excerpt(module, names).split("\n\n\n")))
     text = re.sub(r"^(\w+) = \S+(?:  # (.*))?$", table, text, flags=re.MULTILINE)
     text = text.replace(".astype(np.int32)", "").replace("np.ufunc", "Callable")
+    text = re.sub(r"np\.full\(\(\), (.+?)\)", r"\1", text)  # a plain number takes any dtype
     text = re.sub(r"\b(Array|Mask)\b", framework.array, text).replace("in float64", "as a float")
     return re.sub(r"\bnp\.(\w+)", lambda call: framework.function(call[1]), text)

@@ -11,6 +11,14 @@ from lossproof.formula.reading import Formula
 from lossproof.program.nodes import Node
 from lossproof.program.operations import gives
 
+OVER_CLASSES = ("total", "greatest", "label", "at_label", "with_label", "across", "with_diagonal")
+_OWN = {
+    **{op: f"_{op}" for op in (*OVER_CLASSES, "chord", "frexp", "ldexp")},
+    "series": "_polynomial",
+    "expm1": "_accurate_expm1",
+}
+_LOGIC = {"and": "logical_and", "or": "logical_or"}
+
 
 @dataclass(frozen=True)
 class Framework:
@@ -19,12 +27,14 @@ class Framework:
     library: str  # what the module calls the namespace of its functions
     array: str  # and the type of its arrays
     functions: Mapping[str, str]  # by operation or NumPy's name; the rest are named as in NumPy
-    kernels: tuple[str, ...]  # those that its module calls, beside the prediction
     speller: type["Speller"]
     flushes: bool  # whether it takes subnormal numbers for 0
 
     def function(self, name: str) -> str:
-        return self.functions.get(name, f"{self.library}.{name}")
+        """The module itself defines those whose spelling has an underscore."""
+        if name in _OWN:
+            return _OWN[name]
+        return self.functions.get(name, f"{self.library}.{_LOGIC.get(name, name)}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class Speller:
     def __call__(self, x: Node, args: list[sp.Expr]) -> sp.Expr:
         args = [_shortest(arg, self.formula.format) if arg.is_Float else arg for arg in args]
         numbers = [i for i, arg in enumerate(x.args) if gives(arg.op) == "number"]
-        if numbers and all(args[i].is_Float for i in numbers):  # no array says what type it has
+        if numbers and all(args[i].is_Number for i in numbers):  # no array says what type it has
             args[numbers[0]] = self.typed(args[numbers[0]])
         if x.op in ("min", "max"):
             args = [a if i in numbers else self.indicator(a) for i, a in enumerate(args)]

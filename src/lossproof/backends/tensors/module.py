@@ -1,12 +1,10 @@
 """A stand-alone module for a framework, with kernels of their own for each number format."""
 
 import dataclasses
-import textwrap
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from lossproof.backends.names import Names, fresh, identifier
+from lossproof.backends.names import fresh, identifier
 from lossproof.backends.preamble import (
     domain_tests,
     predicted,
@@ -15,36 +13,17 @@ from lossproof.backends.preamble import (
     upper_triangle,
 )
 from lossproof.backends.source import TEMPLATES, listed, literal, wrapped
-from lossproof.backends.statements import body
 from lossproof.backends.tensors.copies import copies
-from lossproof.backends.tensors.framework import Framework, dtype_name, shortest
+from lossproof.backends.tensors.framework import Framework
+from lossproof.backends.tensors.parts import Part, inputs
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
-from lossproof.program import primitives, unbounded, wide
-from lossproof.program.kernelset import DERIVATIVES, Program, described
-from lossproof.program.nodes import walk
-from lossproof.program.operations import OF_A_SERIES
+from lossproof.formula.vectors import K
+from lossproof.program import primitives, unbounded
+from lossproof.program.kernelset import Program, described
 
-# The arguments and variables of a module's own, which give way to the formula's names.
-_OWN_NAMES = ("self", "weight", "reduction", "losses", "dtype")
-
-
-@dataclass(frozen=True)
-class _Part:
-    """What a module holds for one format."""
-
-    format: Format
-    program: Program
-    functions: dict[str, str]  # their source, by the kernel's name
-    tables: list[tuple[str, list[str], list[float]]]
-
-    @property
-    def dtype(self) -> str:
-        return dtype_name(self.format)
-
-    @property
-    def suffix(self) -> str:
-        return _suffix(self.format)
+# The arguments of a module's own, which give way to the formula's names.
+_OWN_NAMES = ("self", "weight", "reduction", "ignore_index")
 
 
 def module_source(
@@ -52,17 +31,16 @@ def module_source(
 ) -> str:
     """`programs` are lowered ones. `lacking` says why a format has none."""
     predicts = all("prediction" in program.kernels for program in programs.values())
-    kernels = [*framework.kernels, *["prediction"] * predicts]
     parts = [
-        _part(framework, dataclasses.replace(formula, format=format), program, kernels)
+        Part(framework, dataclasses.replace(formula, format=format), program, predicts)
         for format, program in programs.items()
     ]
-    code = "\n".join(text for part in parts for text in part.functions.values())
-    steps = list(walk(x for program in programs.values() for x in program.graphs.values()))
-    is_limited = any(program.reach or program.ranges for program in programs.values())
-    needs = [framework.function(op) for op in OF_A_SERIES if any(x.op == op for x in steps)]
-    helpers = copies(primitives, [*needs, *["_is_extreme"] * is_limited], framework, [*programs])
-    wide_helpers = copies(unbounded, _wide_calls(programs), framework, [*programs])
+    wide_calls = [name for part in parts for name in part.wide_calls]
+    wide_helpers = copies(unbounded, wide_calls, framework, [*programs])
+    sources = (source for part in parts for source in (*part.sources, *part.wide_sources))
+    code = "\n".join([*sources, wide_helpers])
+    needs = [name for name in ("_polynomial", "_chord") if f"{name}(" in code]
+    needs += ["_is_extreme" for program in programs.values() if program.reach or program.ranges]
     taken = {identifier(s.name) for s in formula.domains}
     scores, labels, parameters = (
         tuple(identifier(s.name) for s in group)
@@ -75,6 +53,7 @@ def module_source(
         scores=scores,
         labels=labels,
         parameters=parameters,
+        inputs=tuple(identifier(s.name) for s in inputs(formula)),
         z=fresh("scores", taken) if scores[1:] else scores[0],
         y=fresh("labels", taken) if labels[1:] else "".join(labels),
         own={name: fresh(name, taken) for name in _OWN_NAMES},
@@ -83,59 +62,45 @@ def module_source(
         lacking=wrapped(lacking),
         described=described,
         identifier=identifier,
-        is_wide=any(program.reach for program in programs.values()),
-        is_narrowed=any(program.ranges for program in programs.values()),
-        tests=_tests(framework, formula),
+        is_wide=any(part.wide for part in parts),
+        tests=_domain_tests(framework, formula),
+        ranges={part.dtype: _range_tests(formula, part) for part in parts},
         upper=upper_triangle(parts[0].program) if scores[1:] else None,
-        helpers=helpers,
+        helpers=copies(primitives, needs, framework, [*programs]),
         wide_helpers=wide_helpers,
-        calls=lambda name: name in code + wide_helpers,
-        digest=f"{zlib.crc32((code + wide_helpers).encode()):08x}",
+        code=code,
+        digest=f"{zlib.crc32(code.encode()):08x}",
     )
 
 
-def _part(framework: Framework, formula: Formula, program: Program, kernels: list[str]) -> _Part:
-    names, suffix = Names(formula, program), _suffix(formula.format)
-    names.tables = {series: name + suffix for series, name in names.tables.items()}
-    spell = framework.speller(framework, formula)
-
-    def function(name: str, results: list[str], is_wide: bool = False) -> str:
-        labels = formula.labels if formula.has_label and "prediction" not in results else ()
-        symbols = (*formula.scores, *formula.parameters, *labels)
-        arguments = (f"{identifier(s.name)}: {framework.array}" for s in symbols)
-        statements = textwrap.indent(body(program, results, names, spell, is_wide), "    ")
-        return f"{listed(f'def _{name}{suffix}(', arguments, ') -> list:')}\n{statements}"
-
-    functions = {name: function(name, name.split("_")) for name in kernels}
-    if program.reach:
-        functions["wide"] = function("wide", [*DERIVATIVES], is_wide=True)
-    if program.reach and "prediction" in kernels:
-        functions["wide_prediction"] = function("wide_prediction", ["prediction"], is_wide=True)
-    tables = [
-        (name, wrapped(series.about), [shortest(c, formula.format) for c in series.coefficients])
-        for series, name in names.tables.items()
-    ]
-    return _Part(formula.format, program, functions, tables)
-
-
-def _suffix(format: Format) -> str:
-    return format.name.replace("float", "_")
-
-
-def _wide_calls(programs: Mapping[Format, Program]) -> list[str]:
-    roots = [x for program in programs.values() if program.reach for x in program.graphs.values()]
-    steps = walk(map(wide.narrowed, wide.widened(roots).values()))
-    return [x.data.__name__ for x in steps if x.op == "call"]
-
-
-def _tests(framework: Framework, formula: Formula) -> list[str]:
-    """For each assumption: its words, its inputs, and a function of those that tests it."""
-    domains = (
-        (about, (name,), f"lambda x: {test}")
+def _domain_tests(framework: Framework, formula: Formula) -> list[str]:
+    found = [
+        _test(about, (name,), f"lambda x: {test}")
         for name, (about, test) in domain_tests(formula, framework.library).items()
-    )
-    relations = ((about, *found) for about, found in relation_tests(formula).items())
-    return [
-        listed("(", [literal(about), literal(tuple(map(identifier, names))), test], ")", 4)
-        for about, names, test in (*domains, *relations)
     ]
+    if formula.over_classes:
+        found.append(_test("2 or more classes", (K.name,), "lambda x: x >= 2"))
+    if formula.takes_class_numbers and formula.has_label:
+        test = "lambda x, K: (x >= 0) & (x < K) & (x % 1 == 0)"
+        found.append(_test("class numbers from 0 to K - 1", (formula.label.name, K.name), test))
+    return found + [_test(about, *tie) for about, tie in relation_tests(formula).items()]
+
+
+def _range_tests(formula: Formula, part: Part) -> list[str]:
+    """A score of -inf rules its class out, whatever the range."""
+    return [
+        _test(
+            f"{described(name, limits)}, where {part.format.name} is verified",
+            (name,),
+            f"lambda x: ~_is_extreme(x, {', '.join(map(repr, limits))})"
+            + ' | (x == -float("inf"))' * (formula.over_classes and name == formula.score.name),
+            indent=8,
+        )
+        for name, limits in part.program.ranges.items()
+    ]
+
+
+def _test(about: str, names: tuple[str, ...], function: str, indent: int = 4) -> str:
+    """An assumption in words, its inputs, and a function of those that tests it."""
+    items = [literal(about), literal(tuple(map(identifier, names))), function]
+    return listed("(", items, ")", indent)

@@ -7,7 +7,7 @@ from lossproof.backends.spelling import spelled
 from lossproof.backends.tensors.framework import Framework, Speller
 from lossproof.program.nodes import Node
 
-# Those with an underscore are in the module. The clamps take a number or a tensor as their bound.
+# The clamps take a number or a tensor as their bound, as wide arithmetic needs.
 FUNCTIONS = {
     "min": "torch.minimum",
     "max": "torch.maximum",
@@ -15,20 +15,15 @@ FUNCTIONS = {
     "maximum": "torch.clamp_min",
     "power": "torch.pow",
     "rint": "torch.round",
-    "expm1": "_accurate_expm1",
-    "frexp": "_frexp",
-    "ldexp": "_ldexp",
     "copysign": "_copysign",
-    "series": "_polynomial",
-    "chord": "_chord",
 }
 _CLAMPS = {"min": FUNCTIONS["minimum"], "max": FUNCTIONS["maximum"]}
 
 
 class _Speller(Speller):
     def operation(self, x: Node, args: list[sp.Expr]) -> sp.Expr:
-        if x.op in _CLAMPS and any(arg.is_Float for arg in args):
-            return spelled(_CLAMPS[x.op])(*sorted(args, key=lambda arg: arg.is_Float))
+        if x.op in _CLAMPS and any(arg.is_Number for arg in args):
+            return spelled(_CLAMPS[x.op])(*sorted(args, key=lambda arg: arg.is_Number))
         if x.op == "div" and args[0].is_Float and abs(float(args[0])) != 1:
             return spelled("torch.div")(*args)  # c / x would be c * (1 / x), and round twice
         return super().operation(x, args)
@@ -47,7 +42,6 @@ TORCH = Framework(
     library="torch",
     array="Tensor",
     functions=FUNCTIONS,
-    kernels=("value", "gradient", "value_gradient", "hessian"),
     speller=_Speller,
     flushes=False,
 )
