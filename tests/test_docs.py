@@ -1,3 +1,4 @@
+import importlib.util
 import re
 import subprocess
 import sys
@@ -19,6 +20,9 @@ def examples(page):
 def test_the_examples_run_in_order(page, tmp_path):
     """As a script, and under pytest if the page writes tests."""
     source = "\n".join(examples(page))
+    for optional in {*re.findall(r"^import (torch|jax)$", source, re.MULTILINE)}:
+        if not importlib.util.find_spec(optional):
+            pytest.skip(f"needs {optional}")
     (tmp_path / "test_page.py").write_text(source, "utf-8")
     runner = ["-m", "pytest", "-q"] if "def test_" in source else []
     done = subprocess.run(

@@ -22,7 +22,9 @@ class _Speller(Speller):
         if x.op in ("where", "with_label"):  # which would take a Python number for a float64
             args = [self.typed(arg) if arg.is_Number else arg for arg in args]
         fenced = (
-            spelled("_fenced")(text) if self._is_rewritten(x, arg) else text
+            spelled("_fenced")(text)
+            if self._is_rewritten(x, arg) or _is_shared_product(x, arg, text)
+            else text
             for arg, text in zip(x.args, args, strict=False)
         )
         return super().operation(x, [*fenced, *args[len(x.args) :]])
@@ -33,7 +35,9 @@ class _Speller(Speller):
     def indicator(self, test: sp.Expr) -> sp.Expr:
         return spelled(".astype")(test, self.dtype)
 
-    def _is_rewritten(self, x: Node, arg: Node) -> bool:
+    def _is_rewritten(self, x: Node, arg: Node, text: sp.Expr) -> bool:
+        if x.op in ("add", "sub") and arg.op == "mul" and text.is_Symbol:
+            return True  # of two copies of this sum, XLA might fuse a shared product into only one
         if x.op == "div" and arg is x.args[0] and arg.op in _REWRITTEN["div"] - {"div"}:
             return False  # only as a divisor
         if arg.op in _REWRITTEN.get(x.op, ()):
