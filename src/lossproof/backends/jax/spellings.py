@@ -22,9 +22,7 @@ class _Speller(Speller):
         if x.op in ("where", "with_label"):  # which would take a Python number for a float64
             args = [self.typed(arg) if arg.is_Number else arg for arg in args]
         fenced = (
-            spelled("_fenced")(text)
-            if self._is_rewritten(x, arg) or _is_shared_product(x, arg, text)
-            else text
+            spelled("_fenced")(text) if self._is_rewritten(x, arg, text) else text
             for arg, text in zip(x.args, args, strict=False)
         )
         return super().operation(x, [*fenced, *args[len(x.args) :]])

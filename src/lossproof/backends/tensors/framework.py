@@ -9,9 +9,8 @@ from lossproof.backends.spelling import OPERATORS, spelled
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.program.nodes import Node
-from lossproof.program.operations import gives
+from lossproof.program.operations import OVER_CLASSES, gives
 
-OVER_CLASSES = ("total", "greatest", "label", "at_label", "with_label", "across", "with_diagonal")
 _OWN = {
     **{op: f"_{op}" for op in (*OVER_CLASSES, "chord", "frexp", "ldexp")},
     "series": "_polynomial",
