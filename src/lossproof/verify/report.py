@@ -13,7 +13,12 @@ from lossproof.program.kernelset import Reach, described
 
 PROMISED = float(ALLOWED)  # errors are in units of ε (|f| + Σ |x ∂f/∂x|)
 ACCEPTED = 1e-12 / EPSILON
-ASSUMPTION = "IEEE 754 arithmetic, and exp, expm1, log and log1p within one ulp"
+_PROVED = (
+    "A proved bound holds on the whole domain: a result is that close to the truth at inputs that"
+    " are that close to those given. Of machine code it assumes IEEE 754 arithmetic alone. Of the"
+    " NumPy module, which also serves rows beyond the reach, it assumes exp, expm1, log and log1p"
+    " within one ulp, and tanh within two."
+)
 
 WIDER = (
     "each |x| in an exponent counts as |x| + 1, in that exponent's units. That allows for rounding "
@@ -115,7 +120,7 @@ class Report:
             if names := [name for name, k in self.kernels.items() if k.allowance > place]:
                 yield f"For the {' and the '.join(names)}, {wider}"
         if any(k.status == Status.PROVED for k in self.kernels.values()):
-            yield f"A proved bound holds on the whole domain, given {ASSUMPTION}."
+            yield _PROVED
         if any(k.status == Status.MEASURED for k in self.kernels.values()):
             yield "A measured bound held against Arb, on points not used in choosing the forms."
         if missed := [name for name, k in self.kernels.items() if k.bound > PROMISED]:
