@@ -38,3 +38,5 @@ class Facts:
     rising: bool | None = None  # whether a greater score favours the greater label
     boundary: float | None = None  # the score that favours neither, if it is a fixed float
     has_probabilities: bool = False  # whether the prediction gives the greater label's
+
+    shifts: bool = False  # over classes: whether adding one number to all scores changes nothing

@@ -9,13 +9,14 @@ import numpy as np
 import sympy as sp
 
 from lossproof.errors import AccuracyError
-from lossproof.facts import Facts, Predicted
+from lossproof.facts import Predicted
 from lossproof.formats import FLOAT64
 from lossproof.formula.classes import link_of
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
 from lossproof.program.graph import ZERO, Node
 from lossproof.program.kernelset import Program, Reach, Result
+from lossproof.prove.facts.classes import over_classes
 from lossproof.runtime import Kernels
 from lossproof.stabilize.classes.assembly import graphs_of
 from lossproof.stabilize.classes.reduction import OutsideTheMethod
@@ -101,7 +102,7 @@ class ClassAttempt:
         predicts: Predicted | None = (
             None if self._link is None else "given" if is_given else "probability"
         )
-        facts = Facts(predicts, has_probabilities=predicts == "probability")
+        facts = over_classes(self.formula, predicts)
         self.program = dataclasses.replace(
             self._known, graphs={**graphs}, facts=facts, ranges={**self.formula.ranges}
         )
