@@ -43,13 +43,26 @@ def has_gammas(field: Field, poly: Poly) -> bool:
 def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node:
     """`apart` leaves the formula's own logarithms and other terms out of the gathering."""
     parts, rest = _linear_parts(field, x.above)
-    others = ZERO.above
-    if apart:
-        parts = {i: part for i, part in parts.items() if field.generators[i].kind == "polygamma"}
-        rest, others = others, x.above - sum(part * RING.gen(i) for i, part in parts.items())
     weights = {i: Ratio(part, x.below) for i, part in parts.items()}
-    total = _Sum(field, weights, Ratio(rest, x.below), arrange).node()
-    return graph.add(total, arrange(Ratio(others, x.below)))
+    gammas = field.arguments("polygamma", parts)
+    inside = {i for arg in gammas.values() for i in arg.generators()}
+
+    def is_aside(i: int) -> bool:
+        """Whether it is a logarithm that need not be gathered, since no gamma can cancel it."""
+        log = _logarithm_of(field, i)
+        is_fixed = weights[i].constant() is not None
+        return bool(
+            log
+            and (
+                apart
+                or (is_fixed and log[1].generators() and inside.isdisjoint(log[1].generators()))
+            )
+        )
+
+    aside = sum((weights.pop(i) * RING.gen(i) for i in parts if is_aside(i)), ZERO)
+    others = Ratio(rest, x.below)
+    total = _Sum(field, weights, ZERO if apart else others, arrange).node()
+    return graph.add(total, arrange(aside + others if apart else aside))
 
 
 def _logarithm_of(field: Field, index: int) -> tuple[Fraction, Ratio] | None:
@@ -96,14 +109,13 @@ class _Sum:
         self.lesser: dict[Ratio, Ratio] = defaultdict(lambda: ZERO)  # the next, by their source
         self.logs: Logarithms = []
         self.tails: list[_Tail] = []
-        found = {i: field.generators[i] for i in weights}
-        gammas = {i: g.arg for i, g in found.items() if g.kind == "polygamma" and g.arg}
+        gammas = field.arguments("polygamma", weights)
         self.any_small = any(field.value(arg) < 1 for arg in gammas.values())
         for i, weight in weights.items():
             if log := _logarithm_of(field, i):
                 self.logs.append((weight * log[0], log[1]))
             else:
-                self._expand(weight, found[i].data, gammas[i])
+                self._expand(weight, field.generators[i].data, gammas[i])
 
     def _steps(self, order: int, x: Ratio) -> int:
         """How far the recurrence moves the argument. lgamma keeps its digits at 1 and at 2."""
@@ -123,7 +135,8 @@ class _Sum:
             self.logs.append((weight * -steps, x if steps > 0 else w))
         elif steps:
             self.lesser[x] += weight * x ** -(order + 1) * -((-1) ** order * math.factorial(order))
-        is_deep = not steps and (order >= 0 or self.field.logs == Logs.WHOLE)
+        is_thorough = self.field.logs == Logs.WHOLE
+        is_deep = (not steps or is_thorough) if order >= 0 else (not steps and is_thorough)
         is_near_one = self.field.logs == Logs.NEAR_ONE and order < 0 and self.field.value(w) < 1.5
         remainder = Remainder(order, is_deep, _HALF if is_near_one and steps < 1 else Fraction(1))
         self.tails.append(_Tail(weight, remainder, w, x))
