@@ -113,7 +113,9 @@ class Arranger:
                 form = self._sum(factor.above, efforts.get(factor, 0))  # or it was under a root
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
-        if self.apart:
+        if self.field.arguments("polygamma", self.field.generators):  # where few ways are tried
+            nodes += [(self._function("exp", arg), k) for arg, k in exponentials]
+        elif self.apart:
             nodes += [(self._function("exp", arg * k), 1) for arg, k in exponentials]
         elif len(exponentials) == 1 and exponentials[0][1] == 2:
             nodes.append((self._function("exp", exponentials[0][0]), 2))

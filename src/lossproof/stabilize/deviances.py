@@ -15,7 +15,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, fmpq_mat
 
-from lossproof.algebra.ratio import Poly, Ratio, fraction
+from lossproof.algebra.ratio import Ratio, fraction
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.stabilize import series
@@ -30,10 +30,11 @@ _LONGEST_RATIO = 60  # terms: past it, a ratio's distance from 1 is not worked o
 _TOLERATED = 3  # times the least size of the terms, which the plain form may have
 
 
-def gathered(field: Field, logs: Logarithms, rest: Ratio, arrange: Arrange) -> list[Node]:
-    """The terms of `rest` plus the sum of the `logs`."""
+def gathered(field: Field, logs: Logarithms, rest: Ratio | None, arrange: Arrange) -> Node:
+    """The sum of the `logs` and of any `rest`, which their first orders may cancel."""
     groups = list(_groups(field, logs))
-    ways = _first_orders(field, groups, rest)
+    ways = (0,) * len(groups) if rest is None else _first_orders(field, groups, rest)
+    rest = rest or ZERO
     terms = []
     for (weight, x), way in zip(groups, ways, strict=True):
         rest += weight * way * (x**way - 1)  # log x = (x - 1) - deviance(x), and likewise for 1/x
@@ -42,11 +43,11 @@ def gathered(field: Field, logs: Logarithms, rest: Ratio, arrange: Arrange) -> l
             terms.append(graph.product([arrange(weight), _logarithm(field, x, arrange)]))
             continue
         weight, x = weight * -way, x**way
-        factor = _deviance_over_square(x, arrange)
+        factor = _deviance_over_square(field, x, arrange)
         if len(share := rest / (weight * (x - 1) ** 2)) < len(rest):  # then x - 1 is rounded once
             factor, rest = graph.add(factor, arrange(share)), ZERO
         terms.append(graph.product([arrange(weight), *[arrange(x - 1)] * 2, factor]))
-    return [*terms, arrange(rest)]
+    return graph.total([*terms, arrange(rest)])
 
 
 def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
@@ -116,11 +117,6 @@ def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, .
     return min(good, key=length) if any(good[0]) or rest != ZERO else good[0]
 
 
-def _sides(x: Ratio, arrange: Arrange) -> tuple[Node, Node, Node]:
-    """Its numerator, its denominator, and their difference."""
-    return arrange(Ratio(x.above)), arrange(Ratio(x.below)), arrange(Ratio(x.above - x.below))
-
-
 def _logarithm(field: Field, x: Ratio, arrange: Arrange) -> Node:
     are_exponentials = [field.generators[i].kind == "exp" for i in x.generators()]
     if len(x) == 2 and all(are_exponentials):
@@ -128,26 +124,23 @@ def _logarithm(field: Field, x: Ratio, arrange: Arrange) -> Node:
     is_whole = x.above.is_constant() or x.below.is_constant()
     if (is_whole and len(x - 1) > len(x) and not any(are_exponentials)) or len(x) > _LONGEST_RATIO:
         return graph.call("log", arrange(x))  # nothing cancels in x - 1 but by chance
-    return _log_of_ratio(x, arrange)
+    return _log_of_ratio(field, x, arrange)
 
 
-def _log_of_ratio(x: Ratio, arrange: Arrange) -> Node:
+def _log_of_ratio(field: Field, x: Ratio, arrange: Arrange) -> Node:
     """log(a/b) = ±log1p(|a - b| / min(a, b)), which keeps its digits for any a and b."""
+    a, b = (side * (-1 if field.value(x.below) < 0 else 1) for side in (x.above, x.below))
     for way in (1, -1):
-        if _has_positive_terms((x**way - 1).above):
+        if all(c * way > 0 for c in (a - b).coeffs()):
             return graph.product([graph.const(way), graph.call("log1p", arrange(x**way - 1))])
-    above, below, gap = _sides(x, arrange)
+    above, below, gap = (arrange(Ratio(side)) for side in (a, b, a - b))
     is_less = graph.less(gap, graph.ZERO)
     least = graph.node("where", is_less, above, below)
     size = graph.call("log1p", graph.product([graph.call("abs", gap)], [least]))
     return graph.node("where", is_less, graph.neg(size), size)
 
 
-def _has_positive_terms(poly: Poly) -> bool:
-    return all(c > 0 for c in poly.coeffs())
-
-
-def _deviance_over_square(x: Ratio, arrange: Arrange) -> Node:
+def _deviance_over_square(field: Field, x: Ratio, arrange: Arrange) -> Node:
     """(x - 1 - log x) / (x - 1)^2. Near 1 it rests on log x = 2 atanh((x - 1) / (x + 1))."""
     excess, two = arrange(x - 1), graph.const(2)
     total = graph.add(excess, two)
@@ -155,5 +148,5 @@ def _deviance_over_square(x: Ratio, arrange: Arrange) -> Node:
     square = graph.product([s, s])
     tail = graph.product([two, s, graph.call("series", square, series.atanh_remainder(_NEAR))])
     near = graph.product([graph.sub(graph.ONE, graph.product([tail], [total]))], [total])
-    far = graph.product([graph.sub(excess, _log_of_ratio(x, arrange))], [excess, excess])
+    far = graph.product([graph.sub(excess, _log_of_ratio(field, x, arrange))], [excess, excess])
     return graph.node("where", graph.less(square, graph.const(sp.Rational(_NEAR**2))), near, far)

@@ -5,33 +5,38 @@ its argument is small. The logarithms are then gathered, the rational terms are 
 two remainders at nearby arguments become their difference.
 """
 
+import contextlib
+import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 import sympy as sp
 
-from lossproof.algebra.ratio import Poly, Ratio, generators, terms
+from lossproof.algebra.ratio import Poly, Ratio, TooLarge, generators, terms
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.stabilize.deviances import Arrange, Logarithms, gathered
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs, number
-from lossproof.stabilize.stirling import Remainder
+from lossproof.stabilize.stirling import Remainder, with_fitted_bend
 
 _HALF = Fraction(1, 2)
-_CLOSE = 0.25  # a relative gap within which two remainders with unlike weights are paired
+# A relative gap within which two terms with unlike weights are paired: by the first way, by others
+_VERY_CLOSE, _CLOSE = 1 / 32, 1 / 4
+_LONGEST_SUM = 40  # terms, up to which a block's rational terms are added exactly
 
 
-class _Tail(NamedTuple):
-    """weight * remainder(w), from a polygamma of `source`."""
+class _Term(NamedTuple):
+    """weight * f(x), where f is the polygamma of this order."""
 
     weight: Ratio
-    remainder: Remainder
-    w: Ratio
-    source: Ratio
+    order: int
+    x: Ratio
+
+
+Pair = tuple[_Term, _Term]
 
 
 def has_gammas(field: Field, poly: Poly) -> bool:
@@ -49,19 +54,16 @@ def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node
 
     def is_aside(i: int) -> bool:
         """Whether it is a logarithm that need not be gathered, since no gamma can cancel it."""
-        log = _logarithm_of(field, i)
-        is_fixed = weights[i].constant() is not None
-        return bool(
-            log
-            and (
-                apart
-                or (is_fixed and log[1].generators() and inside.isdisjoint(log[1].generators()))
-            )
-        )
+        if not (log := _logarithm_of(field, i)):
+            return False
+        is_fixed, own = weights[i].constant() is not None, log[1].generators()
+        return apart or bool(is_fixed and own and inside.isdisjoint(own))
 
     aside = sum((weights.pop(i) * RING.gen(i) for i in parts if is_aside(i)), ZERO)
     others = Ratio(rest, x.below)
-    total = _Sum(field, weights, ZERO if apart else others, arrange).node()
+    logs = [(w * log[0], log[1]) for i, w in weights.items() if (log := _logarithm_of(field, i))]
+    found = [_Term(weights[i], field.generators[i].data, arg) for i, arg in gammas.items()]
+    total = _Sum(field, found, arrange).node(logs, ZERO if apart else others)
     return graph.add(total, arrange(aside + others if apart else aside))
 
 
@@ -99,98 +101,152 @@ def _linear_parts(field: Field, poly: Poly) -> tuple[dict[int, Poly], Poly]:
 
 
 class _Sum:
-    """The field's way with logarithms also picks among the ways to take small arguments."""
+    """The field's way with logarithms also picks how small arguments are taken.
 
-    def __init__(
-        self, field: Field, weights: dict[int, Ratio], rest: Ratio, arrange: Arrange
-    ) -> None:
-        self.field, self.arrange = field, arrange
-        self.rest = rest  # with each polygamma's leading term
-        self.lesser: dict[Ratio, Ratio] = defaultdict(lambda: ZERO)  # the next, by their source
-        self.logs: Logarithms = []
-        self.tails: list[_Tail] = []
-        gammas = field.arguments("polygamma", weights)
-        self.any_small = any(field.value(arg) < 1 for arg in gammas.values())
-        for i, weight in weights.items():
-            if log := _logarithm_of(field, i):
-                self.logs.append((weight * log[0], log[1]))
+    With SPLIT each is tested as the kernel runs, so that one form serves nearly everywhere. The
+    others move those that are small at the point, which also keeps x log x from cancelling.
+    """
+
+    def __init__(self, field: Field, found: list[_Term], arrange: Arrange) -> None:
+        self.field, self.terms, self.arrange = field, found, arrange
+        self.pairs = self._pairs()
+
+    def node(self, logs: Logarithms, rest: Ratio) -> Node:
+        style, blocks = self.field.logs, []
+        for block in self._blocks():
+            steps = self._steps(block)
+            more, leading = self._leading(block, steps)
+            logs, rest = logs + more, rest + leading
+            if style == Logs.SPLIT and not all(_is_past_one(self.field, t.x) for t in block):
+                blocks.append(self._anywhere(block))
+                continue
+            lesser = self._lesser(block, steps)
+            if style == Logs.WHOLE:  # against the formula's own 1/x, as in ψ(x) + 1/x
+                rest, lesser = sum(lesser, rest), []
+            remainders = self._remainders(block, steps, graph.const(steps))
+            blocks.append(graph.add(self._added(lesser), remainders))
+        return graph.add(gathered(self.field, logs, rest, self.arrange), graph.total(blocks))
+
+    def _leading(self, block: list[_Term], steps: int) -> tuple[Logarithms, Ratio]:
+        """The logarithms and the first rational term of Stirling's series, and the step's."""
+        logs: Logarithms = []
+        rational = ZERO
+        for term in block:
+            (weight, order, x), w, remainder = term, term.x + steps, self._remainder(term, steps)
+            if order > 0:
+                rational += weight * w**-order * remainder.powers_out.get(order, 0)
+            elif order == 0:
+                logs.append((weight, w))
             else:
-                self._expand(weight, field.generators[i].data, gammas[i])
+                logs += [(weight * (w - _HALF), w), (weight * -steps, x if steps > 0 else w)]
+                rational += weight * (-w if remainder.is_deep else ONE - w)
+                if remainder.is_deep:
+                    logs.append((weight * _HALF, self.field.constant(sp.pi) * 2))
+        return logs, rational
 
-    def _steps(self, order: int, x: Ratio) -> int:
-        """How far the recurrence moves the argument. lgamma keeps its digits at 1 and at 2."""
-        value, style = self.field.value(x), self.field.logs
-        if len(x - 1) < len(x) and value >= 1 and style == Logs.SPLIT:  # as y + 1 always is
-            return 0
-        self.field.features[x] = None
-        if style == Logs.NEAR_ONE and order < 0 and abs(value - 1.5) < 1:
-            self.field.features[x - 1] = self.field.features[x - 2] = None
-            return -1 if value > 1.5 else 0
-        return int(self.any_small if style == Logs.SPLIT else bool(value < 1))
-
-    def _expand(self, weight: Ratio, order: int, x: Ratio) -> None:
-        steps = self._steps(order, x)
-        w = x + steps
-        if steps and order < 0:
-            self.logs.append((weight * -steps, x if steps > 0 else w))
-        elif steps:
-            self.lesser[x] += weight * x ** -(order + 1) * -((-1) ** order * math.factorial(order))
-        is_thorough = self.field.logs == Logs.WHOLE
-        is_deep = (not steps or is_thorough) if order >= 0 else (not steps and is_thorough)
-        is_near_one = self.field.logs == Logs.NEAR_ONE and order < 0 and self.field.value(w) < 1.5
-        remainder = Remainder(order, is_deep, _HALF if is_near_one and steps < 1 else Fraction(1))
-        self.tails.append(_Tail(weight, remainder, w, x))
-        if order <= 0:
-            self.logs.append((weight * (w - _HALF if order else ONE), w))
-        if order < 0:
-            self.rest += weight * (ONE - w if remainder.vanishes_at_one else -w)
-        if order < 0 and is_deep:
-            self.logs.append((weight * _HALF, self.field.constant(sp.pi) * 2))
-        for power, coefficient in remainder.powers_out.items():
-            if power == order:
-                self.rest += weight * w**-power * coefficient
-            else:
-                self.lesser[x] += weight * w**-power * coefficient
-
-    def node(self) -> Node:
-        pairs, single = self._pairs()
-        sums = dict(self.lesser)
-        for a, b in pairs:
-            if a.source in sums and b.source in sums:
-                sums[a.source] += sums.pop(b.source)
-        if self.field.logs == Logs.WHOLE:
-            self.rest, sums = sum(sums.values(), self.rest), {}
-        parts = gathered(self.field, self.logs, self.rest, self.arrange)
-        small = [*map(self._alone, single), *(x for pair in pairs for x in self._paired(*pair))]
-        lesser = graph.add(graph.total(small), graph.total(map(self.arrange, sums.values())))
-        return graph.add(graph.total(parts), lesser)
-
-    def _pairs(self) -> tuple[list[tuple[_Tail, _Tail]], list[_Tail]]:
-        """Remainders of opposite signs, the closest first, and those that are left."""
-        value, single, pairs = self.field.value, list(self.tails), []
+    def _pairs(self) -> list[Pair]:
+        """Terms of one order and opposite signs, the closest first."""
+        value, single, pairs = self.field.value, {*self.terms}, []
         gaps = {
-            (a, b): abs((value(a.w) / value(b.w)).log()).mid()
-            for a, b in itertools.combinations(self.tails, 2)
-            if a.remainder == b.remainder and not value(a.weight) * value(b.weight) > 0
+            (a, b): abs((value(a.x) / value(b.x)).log()).mid()
+            for a, b in itertools.combinations(self.terms, 2)
+            if a.order == b.order and not value(a.weight) * value(b.weight) > 0
         }
+        close = _VERY_CLOSE if self.field.logs == Logs.SPLIT else _CLOSE
         # Of those that are far apart here, the plainest difference is the likeliest to be small.
-        plainness = {(a, b): len(a.w - b.w) * (gap > _CLOSE) for (a, b), gap in gaps.items()}
+        plainness = {(a, b): len(a.x - b.x) * (gap > close) for (a, b), gap in gaps.items()}
         for a, b in sorted(gaps, key=lambda pair: (plainness[pair], gaps[pair])):
-            if a in single and b in single and (a.weight == -b.weight or gaps[a, b] < _CLOSE):
-                self.field.features[b.source / a.source - 1] = None
-                single = [tail for tail in single if tail not in (a, b)]
+            if {a, b} <= single and (a.weight == -b.weight or gaps[a, b] < close):
+                self.field.features[b.x / a.x - 1] = None
+                single -= {a, b}
                 pairs.append((a, b))
-        return pairs, single
+        return pairs
 
-    def _alone(self, tail: _Tail) -> Node:
-        weight, remainder, w, _ = tail
-        weight *= w**-remainder.power * (w - 1 if remainder.vanishes_at_one else 1)
-        return graph.product([self.arrange(weight), remainder.factor(self._argument(tail))])
+    def _blocks(self) -> list[list[_Term]]:
+        """The terms, with those together that share an argument or are paired."""
+        first = {term.x: term.x for term in self.terms}
+        for a, b in self.pairs:
+            first = {x: first[a.x] if own == first[b.x] else own for x, own in first.items()}
+        return [[t for t in self.terms if first[t.x] == x] for x in dict.fromkeys(first.values())]
 
-    def _paired(self, a: _Tail, b: _Tail) -> Iterator[Node]:
-        yield self._alone(a._replace(weight=a.weight + b.weight))
-        slope = a.remainder.slope(*sorted(map(self._argument, (a, b)), key=lambda x: x.order))
-        yield graph.product([self.arrange(b.weight * (b.w - a.w)), slope])
+    def _steps(self, block: list[_Term]) -> int:
+        """How far the recurrence moves the arguments. lgamma keeps its digits at 1 and at 2."""
+        if self.field.logs == Logs.SPLIT:
+            return 0
+        self.field.features |= dict.fromkeys(term.x for term in block)
+        least = min(self.field.value(term.x).mid() for term in block)
+        if self._is_by_a_root(block[0]):
+            self.field.features |= dict.fromkeys(block[0].x - root for root in (1, 2))
+            return -1 if least > 1.5 else 0
+        return int(least < 1)
 
-    def _argument(self, tail: _Tail) -> Node:
-        return graph.add(self.arrange(tail.source), self.arrange(tail.w - tail.source))
+    def _is_by_a_root(self, term: _Term) -> bool:
+        is_single = not any(term in pair for pair in self.pairs)
+        is_alone = is_single and sum(other.x == term.x for other in self.terms) == 1
+        is_near = term.order < 0 and abs(self.field.value(term.x) - 1.5) < 1
+        return self.field.logs == Logs.NEAR_ONE and is_alone and is_near
+
+    def _remainder(self, term: _Term, steps: int) -> Remainder:
+        if self._is_by_a_root(term):
+            return Remainder(term.order, False, _HALF)
+        if term.order < 0:
+            return Remainder(term.order, self.field.logs == Logs.WHOLE and not steps)
+        return Remainder(term.order, self.field.logs == Logs.SPLIT or not steps)
+
+    def _lesser(self, block: list[_Term], steps: int) -> list[Ratio]:
+        """The poles, and the rational terms that follow the leading one."""
+        poles = following = ZERO
+        for term in block:
+            weight, order, x = term
+            if steps and order >= 0:
+                poles -= weight * x ** -(order + 1) * ((-1) ** order * math.factorial(order))
+            if c := self._remainder(term, steps).powers_out.get(order + 1):
+                following += weight * (x + steps) ** -(order + 1) * c
+        return [poles, following]
+
+    def _added(self, parts: list[Ratio]) -> Node:
+        with contextlib.suppress(TooLarge):
+            parts = [total] if len(total := sum(parts, ZERO)) <= _LONGEST_SUM else parts
+        return graph.total(map(self.arrange, parts))
+
+    def _remainders(self, block: list[_Term], steps: int, step: Node) -> Node:
+        def argument(term: _Term) -> Node:
+            return graph.add(self.arrange(term.x), step)
+
+        weights, nodes = {term: term.weight for term in block}, []
+        for a, b in (pair for pair in self.pairs if pair[0] in block):
+            weights[a] += weights.pop(b)
+            ends = sorted((argument(a), argument(b)), key=lambda x: x.order)
+            slope = self._remainder(a, steps).slope(*ends)
+            nodes.append(graph.product([self.arrange(b.weight * (b.x - a.x)), slope]))
+        for term, weight in weights.items():
+            remainder, w = self._remainder(term, steps), argument(term)
+            factors = [self.arrange(weight), *[graph.product([], [w])] * remainder.power]
+            if remainder.vanishes_at_one and graph.number(step) is None:
+                factors.append(graph.sub(w, graph.ONE))
+            elif remainder.vanishes_at_one:
+                factors.append(self.arrange(term.x + (steps - 1)))
+            nodes.append(graph.product([*factors, remainder.factor(w)]))
+        return graph.total(nodes)
+
+    def _anywhere(self, block: list[_Term]) -> Node:
+        """What a block adds to its leading terms, after a step if an argument is below 1."""
+        least, *others = map(self.arrange, dict.fromkeys(term.x for term in block))
+        for x in others:
+            least = graph.node("where", graph.less(x, least), x, least)
+        by_size = functools.partial(graph.node, "where", graph.less(least, graph.ONE))
+        (logs, leading), (moved_logs, moved) = (self._leading(block, steps) for steps in (0, 1))
+        logs = moved_logs + [(-weight, x) for weight, x in logs]
+        rational = self._added([moved - leading, *self._lesser(block, 1)])
+        small = graph.add(gathered(self.field, logs, None, self.arrange), rational)
+        lesser = by_size(small, self._added(self._lesser(block, 0)))
+        total = graph.add(lesser, self._remainders(block, 0, by_size(graph.ONE, graph.ZERO)))
+        match sorted(block, key=lambda term: term.order):
+            case [_Term(weight, 0, x), _Term(other, 1, y)] if x == y and other == weight * x:
+                return with_fitted_bend(total, *map(self.arrange, (weight / x, self.field.log(x))))
+        return total
+
+
+def _is_past_one(field: Field, x: Ratio) -> bool:
+    """Whether it looks like y + 1, which is then never below 1."""
+    return len(x - 1) < len(x) and field.value(x) >= 1

@@ -18,6 +18,8 @@ from lossproof.program import graph
 from lossproof.program.graph import Node, Series
 from lossproof.stabilize.series import interpolated
 
+_BEND_SPAN = 4  # how far below 0 log x may lie; further out, its leading term outweighs the rest
+
 
 @dataclass(frozen=True)
 class Remainder:
@@ -93,3 +95,24 @@ def _series(remainder: Remainder) -> Series:
     scaled = rest * w**remainder.power / (w - 1 if remainder.vanishes_at_one else 1)
     about = f"{scaled}, in 1 - {remainder.scale} / (w + 1), for w >= {remainder.lowest}."
     return Series(f"{name}_remainder", about, interpolated(remainder._ball), 1.0)
+
+
+def with_fitted_bend(otherwise: Node, weight: Node, log: Node) -> Node:
+    """weight (x ψ(x) + x² ψ′(x) - x log x - x), fitted whole just below x = 1, where it cancels.
+
+    That is what a Hessian in log x holds of lgamma(x), beside the leading terms.
+    """
+    m = graph.add(graph.ONE, graph.product([graph.const(sp.Rational(2, _BEND_SPAN)), log]))
+    fitted = graph.product([weight, graph.call("series", m, _bend_series())])
+    return graph.node("where", graph.less(graph.call("abs", m), graph.ONE), fitted, otherwise)
+
+
+@functools.cache
+def _bend_series() -> Series:
+    def bend(m: arb) -> arb:
+        log = (m - 1) * _BEND_SPAN / 2
+        x = log.exp()
+        return x * (polygamma_ball(0, x) + x * polygamma_ball(1, x) - log - 1)
+
+    about = f"x (digamma(x) + x trigamma(x) - log(x) - 1), in 1 + log(x) / {_BEND_SPAN / 2:g}."
+    return Series("lgamma_bend", about, interpolated(bend), 1.0)
