@@ -11,6 +11,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof.algebra.ratio import Poly, Ratio, TooLarge, collect, generators
+from lossproof.formula.signature import HIGHEST_ORDER
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.meaning import MEANINGS
@@ -51,6 +52,11 @@ class Arranger:
         self._sums: dict[tuple[str, int], Form] = {}
         self._repairs: dict[tuple[str, int], tuple[Ratio, int] | None] = {}
         self._atoms: dict[int, Node] = {}
+
+    @property
+    def _beside_gammas(self) -> bool:
+        """There no exponents are added, as a rounded sum would outweigh every other error."""
+        return any(found.kind == "polygamma" for found in self.field.generators.values())
 
     def node(self, x: Ratio) -> Node:
         if has_gammas(self.field, x.above):
@@ -113,7 +119,7 @@ class Arranger:
                 form = self._sum(factor.above, efforts.get(factor, 0))  # or it was under a root
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
-        if self.field.arguments("polygamma", self.field.generators):  # where few ways are tried
+        if self._beside_gammas:
             nodes += [(self._function("exp", arg), k) for arg, k in exponentials]
         elif self.apart:
             nodes += [(self._function("exp", arg * k), 1) for arg, k in exponentials]
@@ -160,7 +166,9 @@ class Arranger:
     def _common_scale(self, poly: Poly) -> Ratio | None:
         """exp(a) + exp(b) = exp(a) (1 + exp(b - a)), for the larger a."""
         found = self.field.arguments("exp", generators(poly))
-        if len(found) < 2 or any(not any(powers[i] for i in found) for powers in poly.monoms()):
+        if len(found) < 2 or self._beside_gammas:
+            return None
+        if any(not any(powers[i] for i in found) for powers in poly.monoms()):
             return None
         exponents = [
             sum((arg * int(p[i]) for i, arg in found.items()), ZERO) for p in poly.monoms()
@@ -266,6 +274,8 @@ class Arranger:
                 return _exp_remainder(x)
             case "moment":
                 return moment(atom.data[0], x, self.node(atom.data[1]))
+            case "tail_moment":
+                return _tail_moment(x, atom.data)
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))
@@ -283,3 +293,12 @@ def _erfc_tail(x: Node, depth: int) -> Node:
     shifted = graph.add(x, graph.const(series.TAIL_SCALE))
     mapped = graph.sub(graph.ONE, graph.product([graph.const(2 * series.TAIL_SCALE)], [shifted]))
     return graph.product([graph.call("series", mapped, series.erfc_tail_series(depth))], [shifted])
+
+
+def _tail_moment(x: Node, k: int) -> Node:
+    """Each is the one before it times a tail of the continued fraction for erfc."""
+    tails = [_erfc_tail(x, HIGHEST_ORDER)]
+    for n in reversed(range(HIGHEST_ORDER)):
+        half = graph.const(sp.Rational(max(n, 1), 2))
+        tails.insert(0, graph.product([half], [graph.add(x, tails[0])]))
+    return graph.product(tails[: k + 1])

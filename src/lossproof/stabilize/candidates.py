@@ -22,12 +22,13 @@ from lossproof.program.meaning import OPERATIONS_FOR
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
 from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.intervals import MomentField, by_moments, in_factors
+from lossproof.stabilize.intervals import MomentField, TailMoment, by_moments, in_a_tail, in_factors
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
 
 Sums = list[list[sp.Expr]]  # for each result, terms that are rewritten apart; none if unwanted
+Ways = Iterator[tuple[Sums, Arranger]]
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class Candidates:
             asked = [*filter(wanted, orders)] if arranger.effort else at_first
             yield self._rewritten([sums[k] if k in asked else [] for k in orders], arranger)
 
-    def _ways(self, point: Mapping[sp.Symbol, float]) -> Iterator[tuple[Sums, Arranger]]:
+    def _ways(self, point: Mapping[sp.Symbol, float]) -> Ways:
         yield from self._ways_for_an_interval(point)
         is_shifted = any(shift != 0 for shift in self.variables.shifts)
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
@@ -191,6 +192,8 @@ class Candidates:
                     yield whole if logs == Logs.NEAR_ONE else sums, arranger
                 yield sums, Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True)
                 yield others, Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs)
+                if not repairs and self._integrated == self._expr:
+                    yield from self._ways_in_a_tail(point, variables)
             if any(e.is_Add for e in exprs):
                 termwise = [[t for e in terms for t in sp.Add.make_args(e)] for terms in others]
                 yield termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2)
@@ -198,19 +201,25 @@ class Candidates:
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
                     yield [[e] for e in related], Arranger(Field(leaves, Logs.NEAR_ONE), 0)
 
-    def _ways_for_an_interval(
-        self, point: Mapping[sp.Symbol, float]
-    ) -> Iterator[tuple[Sums, Arranger]]:
+    def _ways_for_an_interval(self, point: Mapping[sp.Symbol, float]) -> Ways:
         derivatives = functools.partial(self._derivatives, self.variables)
         if self._integrated != self._expr:
             field = MomentField(self.variables.leaves(point), Logs.SPLIT)
             yield [[e] for e in derivatives(self._integrated)], Arranger(field, 0)
+            yield from self._ways_in_a_tail(point, self.variables)
         for repairs, expr in itertools.product((0, 2), self._factored):
             columns = zip(*map(derivatives, sp.Add.make_args(expr)), strict=True)
             sums = [
                 [*terms] if any(k) else [] for terms, k in zip(columns, self._indices, strict=True)
             ]
             yield sums, Arranger(Field(self.variables.leaves(point), Logs.NEAR_ONE), repairs)
+
+    def _ways_in_a_tail(self, point: Mapping[sp.Symbol, float], variables: Variables) -> Ways:
+        if (tails := in_a_tail(self._expr, point)) != self._expr:
+            parts = tails.as_independent(TailMoment, as_Add=True)
+            columns = zip(*(self._derivatives(variables, x) for x in parts), strict=True)
+            field = MomentField(variables.leaves(point), Logs.SPLIT)
+            yield [*map(list, columns)], Arranger(field, 0)
 
     def _rewritten(self, sums: Sums, arranger: Arranger) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field

@@ -61,8 +61,10 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
             by_factor[Ratio(factor) * (-1 if field.value(factor) < 0 else 1)] += weight * k
     by_factor = {x: weight for x, weight in by_factor.items() if weight != ZERO}
     simple = dict.fromkeys(_without_constant(weight) for weight, _ in logs)
+    mixed = sum(map(_has_both_signs, simple))  # past one, n - y is there, and b - y would be no use
     for a, b in itertools.combinations([*simple], 2):  # the y of y + r and r
-        simple |= dict.fromkeys(x for x in (a - b, a + b) if len(x) < max(len(a), len(b)))
+        parts = (x for x in (a - b, a + b) if len(x) < max(len(a), len(b)))
+        simple |= dict.fromkeys(x for x in parts if mixed == 1 or not _has_both_signs(x))
     basis = [ONE, *sorted(simple, key=lambda x: (abs(field.value(x)).mid(), -len(x)))]
     table, rank = _coordinates([*basis, *by_factor.values()]).rref()
     for row in table.tolist()[:rank]:
@@ -74,6 +76,10 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
         elif powers:
             raised = (x ** int(k / unit) for x, k in powers.items())
             yield weight * unit, math.prod(raised, start=ONE)
+
+
+def _has_both_signs(x: Ratio) -> bool:
+    return len({c > 0 for c in x.above.coeffs()}) > 1
 
 
 def _common_measure(numbers: list[Fraction]) -> Fraction:

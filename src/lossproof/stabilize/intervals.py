@@ -2,12 +2,14 @@
 
 Where F is rational in an exponential, the difference has a factor that holds only the interval's
 width. Where F is the normal distribution, a narrow interval is an integral of the density, by
-Gauss's rule. Its derivatives are then moments about the middle of the interval.
+Gauss's rule. Its derivatives are then moments about the middle of the interval. In a tail they are
+moments about the interval's inner end.
 """
 
 import functools
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
 import sympy as sp
 from flint import arb
@@ -15,9 +17,11 @@ from flint import arb
 from lossproof.algebra.box import Undecided
 from lossproof.algebra.ratio import Ratio
 from lossproof.formula.functions import Phi, elementary
+from lossproof.oracle.balls import enclose
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.stabilize.field import Field
+from lossproof.stabilize.series import erfc_tail
 
 _NODES = 14  # of the rule, which then serves these sizes of tilt and bend to an ulp
 _MOST_TILT, _MOST_BEND = 4, 1
@@ -34,8 +38,21 @@ class Moment(sp.Function):
         return -Moment(k + argindex - 1, *others)
 
 
+class TailMoment(sp.Function):
+    """The integral of s^k exp(-2 x s - s^2) over s > 0, of the arguments k and x."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return -2 * TailMoment(self.args[0] + 1, self.args[1])
+
+
 class MomentField(Field):
     def _read(self, expr: sp.Expr) -> Ratio:
+        if isinstance(expr, TailMoment):
+            k, x = int(expr.args[0]), self.simplest(self.read(expr.args[1]))
+            self.features[x] = None
+            return self.generator("tail_moment", x, functools.partial(_tail_moment_ball, k), k)
         if not isinstance(expr, Moment):
             return super()._read(expr)
         tilt, bend = (self.simplest(self.read(arg)) for arg in expr.args[1:])
@@ -96,11 +113,43 @@ def by_moments(expr: sp.Expr) -> sp.Expr:
                 return total + weight * (lower - upper + 4 * half * mean / sp.sqrt(sp.pi))
         return total
 
-    if not expr.has(Phi, sp.erf, sp.erfc):
-        return expr
-    plain = elementary(expr).replace(sp.erfc, lambda x: 1 - sp.erf(x))
-    found = plain.replace(lambda e: e.is_Add, integrated)
+    found = _in_erf(expr).replace(lambda e: e.is_Add, integrated)
     return found if found.has(Moment) else expr
+
+
+def in_a_tail(expr: sp.Expr, point: Mapping[sp.Symbol, float]) -> sp.Expr:
+    """With the logarithm of each tail's probability as minus a square, plus what varies slowly."""
+    balls = {s: arb(x) for s, x in point.items()}
+
+    def apart(total: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """x and the rest, where `total` is exp(-x^2) times that."""
+        weights = {f: w for f, w in total.as_coefficients_dict().items() if isinstance(f, sp.erf)}
+        values = {f: enclose(f.args[0], balls).mid() for f in sp.ordered(weights)}
+        sides = {f: -1 if value < 0 else 1 for f, value in values.items()}
+        if not sides or total.xreplace(sides) != 0:
+            return sp.S.Zero, total
+        inner, terms = min(values, key=lambda f: abs(values[f])).args[0], []
+        for f, side in sides.items():
+            decay = sp.exp(sp.factor(inner**2 - f.args[0] ** 2))
+            terms.append(-side * weights[f] * decay * TailMoment(0, side * f.args[0]))
+        return inner, 2 * sp.Add(*terms) / sp.sqrt(sp.pi)
+
+    def logarithm(product: sp.Expr) -> sp.Expr:
+        parts = [(*apart(base), k) for base, k in product.as_powers_dict().items()]
+        if all(x == 0 for x, _, _ in parts):
+            return sp.log(product)
+        others = sp.log(sp.Mul(*(rest**k for x, rest, k in parts if x == 0)))
+        return sp.Add(others, *(k * sp.log(rest) - k * x**2 for x, rest, k in parts if x != 0))
+
+    found = _in_erf(expr).replace(sp.log, logarithm)
+    return found if found.has(TailMoment) else expr
+
+
+@functools.lru_cache(maxsize=16)
+def _in_erf(expr: sp.Expr) -> sp.Expr:
+    if not expr.has(Phi, sp.erfc):
+        return expr
+    return elementary(expr).replace(sp.erfc, lambda x: 1 - sp.erf(x))
 
 
 def _twins(total: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr, sp.Expr]]:
@@ -118,6 +167,11 @@ def _rule() -> list[tuple[sp.Rational, sp.Rational]]:
     """Its positive nodes, and their weights."""
     pairs = (arb.legendre_p_root(_NODES, i, weight=True) for i in range(_NODES // 2))
     return [tuple(sp.Rational(x.str(_DIGITS, radius=False)) for x in pair) for pair in pairs]
+
+
+def _tail_moment_ball(k: int, x: arb) -> arb:
+    tails = [erfc_tail(depth, x) for depth in range(1, k + 2)]
+    return math.prod(tails[:k], start=1 / (x + tails[0]) / 2)
 
 
 def _moment_ball(k: int, bend: arb, tilt: arb) -> arb:
