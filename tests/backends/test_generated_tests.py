@@ -15,6 +15,7 @@ from lossproof.loading import kernels_for
 REFERENCE = "the_kernels_match_the_high_precision_reference"
 NORMAL = "u + (y-mu)^2/(2*exp(2*u))"
 BINOMIAL = "n*softplus(z) - y*z"
+BRIER = "sum((p-y)^2)"
 NARROWED = "log(cosh(z - 0.07*y))"
 AWKWARD = {
     "max(0, 1 - y*z)": {"assume": "y in {-1, 1}"},
@@ -23,6 +24,7 @@ AWKWARD = {
     NORMAL: {"scores": ["mu", "u"]},
     BINOMIAL: {"labels": ["y", "n"], "assume": "0 <= y <= n"},
     NARROWED: {},
+    BRIER: {"let": {"p": "softmax(z)"}},
 }
 
 
@@ -121,6 +123,9 @@ def test_each_property_can_fail(tmp_path, test, function, change):
         (NORMAL, "the_kernels_keep_the_shape_and_never_warn", "hessian", "result[..., 0]"),
         (NORMAL, REFERENCE, "hessian", "result * [[1, 1], [1 + 1e-9, 1]]"),
         (NORMAL, REFERENCE, "value", "result * (1 + 1e-9 * (z[1] < -5))"),
+        (BRIER, REFERENCE, "prediction", "result * (1 + 1e-9)"),
+        (BRIER, "many_classes_match_finite_differences", "value", "result * 3 / z.shape[-1]"),
+        (BRIER, "the_parts_of_the_hessian_agree_with_the_whole", "hessian_times", "result * 1.001"),
         (BINOMIAL, REFERENCE, "gradient", "result * (1 + 1e-9)"),
     ],
 )

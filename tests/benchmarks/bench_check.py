@@ -1,6 +1,7 @@
 """Time to check a gradient, beside a test written with Hypothesis and mpmath."""
 
 import time
+from functools import partial
 
 import mpmath
 import numpy as np
@@ -39,6 +40,30 @@ def rows():
     peer = time.perf_counter() - start
     note = f"{len(inputs)} inputs each; the peer leaves out the far tails"
     yield "check a logistic gradient", ours, "Hypothesis with mpmath", peer, note
+    yield _in_torch()
+
+
+def _in_torch():
+    """The peer runs finite differences, so it takes float64, and scores of everyday size."""
+    import torch
+
+    loss, inputs = torch.nn.functional.binary_cross_entropy_with_logits, set()
+
+    def recorded(z, y):
+        inputs.update(zip(z.tolist(), y.tolist(), strict=True))
+        return loss(z, y, reduction="none")
+
+    lp.check("logistic", recorded, framework="torch", dtype="float64")
+    start = time.perf_counter()
+    assert lp.check("logistic", partial(loss, reduction="none"), framework="torch", dtype="float64")
+    ours = time.perf_counter() - start
+    z = torch.linspace(-30, 30, len(inputs), dtype=torch.float64, requires_grad=True)
+    of_scores = partial(loss, target=(torch.arange(len(z)) % 2).double(), reduction="none")
+    start = time.perf_counter()
+    assert torch.autograd.gradcheck(of_scores, z) and torch.autograd.gradgradcheck(of_scores, z)
+    note = f"{len(inputs)} inputs each; the peer has no formula, and leaves out the tails"
+    peer = "gradcheck and gradgradcheck"
+    return "check a PyTorch loss and its autodiff", ours, peer, time.perf_counter() - start, note
 
 
 if __name__ == "__main__":

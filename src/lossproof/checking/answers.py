@@ -60,8 +60,8 @@ class Answers:
 
 
 def with_formula(found: Finding, right: sp.Expr, meanings: Mapping[sp.Symbol, sp.Expr]) -> Finding:
-    names = (f"{name} = {show(x)}" for name, x in meanings.items() if right.has(name))
-    text = ", with ".join([show(right), *names])
+    names = ", ".join(f"{name} = {show(x)}" for name, x in meanings.items() if right.has(name))
+    text = f"{show(right)}, with {names}" if names else show(right)
     return dataclasses.replace(found, formula=text, maths=found.maths | {"Right": right})
 
 

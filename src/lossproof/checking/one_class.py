@@ -48,7 +48,8 @@ class OneClass:
         self._written = self._in_shares(self._named(loss.expr))
 
     def claim(self, claim: Claim) -> Claim:
-        meanings = {name: self._opened(x) for name, x in (claim.meanings | self.shares).items()}
+        names = claim.meanings | self.shares | ({K: K} if self._count else {})
+        meanings = {name: self._opened(x) for name, x in names.items()}
         return Claim(
             self._opened(claim.written), claim.used, meanings, self._opened(claim.expr), ()
         )

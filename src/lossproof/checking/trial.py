@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-import sympy as sp
 
 from lossproof.checking import clipping, slips
 from lossproof.checking.answers import Answers
@@ -17,6 +16,7 @@ from lossproof.checking.grading import GLARING, Grade
 from lossproof.checking.grid import CENTRE, Grid, Probe
 from lossproof.checking.results import Results, on_the_grid
 from lossproof.checking.slips import Diagnosis
+from lossproof.checking.subject import Subject
 from lossproof.checking.suspect import Result, Suspect, some
 from lossproof.formats import FLOAT64
 from lossproof.formula.domain import Domain
@@ -31,7 +31,7 @@ _SHORT_WAY = 2  # in the score. Over it, errors from rounding grow some e² time
 _LEAST_FACTOR = 1e-12  # away from 1: less may be the rounding of a constant and a few operations
 _STEADY = 100  # times its spread over the scores, for an excess to be a factor and not noise
 _SPREAD = (0.2, 0.5, 0.8)  # quantiles, which leave out results that have lost their digits
-_NARROWEST, _WIDEST = 2, 5  # powers of ten: the ranges of a score that a report offers to assume
+_RANGES = [Fraction(10**k) for k in range(1, 6)]  # of a score, that a report offers to assume
 _FAILING = Grade.WRONG, Grade.NOT_FINITE
 
 _KINK = (
@@ -71,9 +71,29 @@ def tried(
     found, worst = min(findings, key=lambda pair: (pair[0].ok, not pair[0].notes))
     if worst in mixed and not any(r[s] for r in mixed for s in r.finite()) and not found.ok:
         found = found.after(*slips.DIAGONAL)
+    if failed and (advice := _narrowing(entries, grid.subject)):
+        found = dataclasses.replace(found, notes=(*found.notes, advice))
     at_fault = [trial.results.entry for trial in failed] or [worst.entry] * bool(found.example)
     found = dataclasses.replace(found, entries=grid.subject.names(at_fault))
     return found if found.ok else answers.beside(found, worst.entry)
+
+
+def _narrowing(entries: list[Results], subject: Subject) -> str | None:
+    """If a function fails only far out, the assumptions under which it would not."""
+    failures = [sample for results in entries for sample in results.having(*_FAILING)]
+    assumptions, formula = [], subject.formula
+    if subject.understood.over_classes or any(s.distance <= CENTRE for s in failures):
+        return None  # a class's score takes no assumption
+    for z in dict.fromkeys(sample.moving for sample in failures):
+        nearest = min(abs(sample.score) for sample in failures if sample.moving == z)
+        # A later score is most often a logarithm, for which the narrowest range is wide.
+        reach = max((x for x in _RANGES[z == formula.scores[0] :] if x < nearest), default=0)
+        narrowed = formula.domains[z].intersect(Domain(-reach, reach, True, True))
+        if not (reach and narrowed):
+            return None
+        assumptions.append(repr(narrowed.describe(z.name)))
+    assume = " and ".join(assumptions)
+    return f"It fails only far out. If scores never get so large, say so: assume {assume}."
 
 
 @dataclass(frozen=True)
@@ -90,7 +110,7 @@ class Trial:
         if (wrong or broken) and (mixed := self._mixed_rows(wrong + broken)):
             return mixed
         if label := clipping.of_labels(self.results):
-            return self._failure([label[0]], label[1], is_about_scores=False)
+            return self._failure([label[0]], label[1])
         if wrong and (cut := self._cut_short(wrong)):
             sample = self._simplest(Grade.WRONG)
             return self._failure(cut + (self._not_finite()[0] if broken else []), sample)
@@ -124,28 +144,10 @@ class Trial:
             lambda s: s.distance <= reach and self.results.grade(s) == grade
         )
 
-    def _failure(
-        self, diagnoses: list[Diagnosis], sample: Probe, is_about_scores: bool = True
-    ) -> Finding:
+    def _failure(self, diagnoses: list[Diagnosis], sample: Probe) -> Finding:
         named = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
-        notes = [note for _, note in diagnoses] + (self._narrowing() if is_about_scores else [])
-        return Finding(self._kernel, False, named, tuple(notes), self.results.example(sample))
-
-    def _narrowing(self) -> list[str]:
-        """If it fails only far out, the assumptions under which it would not."""
-        nearest: dict[sp.Symbol, float] = {}
-        for sample in self.results.having(*_FAILING):
-            nearest[sample.moving] = min(abs(sample.score), nearest.get(sample.moving, math.inf))
-        if min(nearest.values(), default=0) <= 10**_NARROWEST:
-            return []
-        assumptions = []
-        for z, size in nearest.items():
-            reach = max(Fraction(10**k) for k in range(_NARROWEST, _WIDEST + 1) if 10**k < size)
-            within = Domain(-reach, reach, True, True)
-            if narrowed := self.results.grid.formula.domains[z].intersect(within):
-                assumptions.append(repr(narrowed.describe(z.name)))
-        assume = " and ".join(assumptions)
-        return [f"It fails only far out. If scores never get so large, say so: assume {assume}."]
+        notes = tuple(note for _, note in diagnoses)
+        return Finding(self._kernel, False, named, notes, self.results.example(sample))
 
     def _mixed_rows(self, failed: list[Probe]) -> Finding | None:
         """A result that changes with the rows beside it, as a mean's does."""

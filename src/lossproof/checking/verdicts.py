@@ -31,7 +31,7 @@ def of_entries(claims: Mapping[Entry, Claim], subject: Subject, answers: Answers
         return _proved(len(next(iter(claims))), [*claims.values()])
     refuted = [entry for entry in doubtful if judged[entry].counterexample]
     at_fault = refuted or doubtful
-    found = answers.beside(_failed(judged[at_fault[0]], answers), at_fault[0])
+    found = _failed(judged[at_fault[0]], answers)
     mixed = [entry for entry in claims if len({*entry}) > 1]
     if refuted and refuted[0] in mixed and all(claims[entry].expr == 0 for entry in mixed):
         found = found.after(*slips.DIAGONAL)
@@ -58,7 +58,7 @@ def of_one_class(claim: Claim, order: int, subject: Subject, answers: Answers) -
     for count in _counts(subject):
         if (few := judgement(count)).counterexample:
             break
-    found = answers.beside(_failed(few, Answers(few.formula)), few.entry)
+    found = _failed(few, answers)
     if few.counterexample:
         note = f"Here K = {count}. This class has {z} and {y}, and the next has {z}_1."
     else:
@@ -82,5 +82,7 @@ def _failed(judgement: Judgement, answers: Answers) -> Finding:
     if example := judgement.counterexample:
         diagnoses = Explanation(judgement, answers).diagnoses(example)
         named, notes = tuple(dict(diagnoses)), tuple(note for _, note in diagnoses)
-        return Finding(kernel, False, named, notes, example, status="refuted", maths=maths)
-    return Finding(kernel, False, notes=(_UNKNOWN,), status="unknown", maths=maths)
+        found = Finding(kernel, False, named, notes, example, status="refuted", maths=maths)
+    else:
+        found = Finding(kernel, False, notes=(_UNKNOWN,), status="unknown", maths=maths)
+    return answers.beside(found, judgement.entry)

@@ -64,9 +64,9 @@ def write_tests(formula: Formula, kernels: Kernels) -> str:
 
 def _links(formula: Formula, count: int) -> list[sp.Expr]:
     """Each entry of the prediction."""
-    link = prediction(formula)
     if not formula.over_classes:
-        return [link]
+        return [prediction(formula)]
+    link = classes.link_of(formula)
     each = classes.entries(formula, count)
     return [vectors.at_class(vectors.added_up(link, each), own) for own in each]
 
@@ -79,7 +79,7 @@ def _class_facts(formula: Formula, count: int) -> dict[str, object]:
         "count": count,
         "counts": [k for k in dict.fromkeys((*_COUNTS, count)) if k in formula.domains[vectors.K]],
         "class_numbers": formula.takes_class_numbers,
-        "is_distribution": isinstance(prediction(formula), vectors.softmax),
+        "is_distribution": formula.prediction is None,
     }
 
 
