@@ -24,8 +24,23 @@ _PATTERNS = {
     "equal": "{}_is_{}",
     "neg": "neg_{}",
     "not": "not_{}",
+    "total": "sum_{}",
+    "at_label": "label_{}",
     **{f: f + "_{}" for f in ("abs", "sqrt", "exp", "expm1", "log", "log1p")},
     **{f: f + "_{}" for f in ("tanh", "arctan", "sin", "cos")},
+}
+_OF_A_SOFTMAX = {  # by the operation, and the names of its arguments in the alphabet's order
+    ("with_label", "label", "terms", "zero"): "other_terms",
+    ("at_label", "label", "terms"): "label_term",
+    ("total", "other_terms"): "others",
+    ("total", "terms"): "whole",
+    ("add", "label_term", "others"): "whole",
+    ("div", "terms", "whole"): "p",
+    ("div", "label_term", "whole"): "label_p",
+    ("div", "others", "whole"): "label_q",
+    ("equal", "one", "terms"): "is_top",
+    ("indicator", "is_top"): "is_top",
+    ("total", "is_top"): "ties",
 }
 _KINDS = {
     "exp": "exponential",
@@ -40,6 +55,8 @@ _KINDS = {
     "chord": "slope",
     "less": "is_below",
     "equal": "is_equal",
+    "total": "sum",
+    "greatest": "top",
 }
 _PARTS = {  # by the operation that first uses the step, and its place among the arguments
     "add": ("term", "term"),
@@ -119,7 +136,15 @@ class Names:
             return own
         score, label = (identifier(s.name) for s in (self._formula.scores[0], self._formula.label))
         words = [self._words[arg] for arg in x.args]
+        if own := self._formula.over_classes and _OF_A_SOFTMAX.get((x.op, *sorted(words))):
+            return own
         match x.op, words, [arg.op for arg in x.args]:
+            case "label", _, _:
+                return "label"
+            case "sub", _, [_, "greatest"]:
+                return "exponents"
+            case "exp", _, _ if _is_shifted(x.args[0]):
+                return "terms"
             case "mul", _, _ if {*words} in ({score, label}, {score, "sign"}):
                 return "margin"
             case "sub", _, _ if words == [score, label]:
@@ -154,6 +179,13 @@ class Names:
             if {*values} == {-1, 1}:
                 return "sign"
         return identifier(self._defined.get(meaning(x), "")) if self._defined else ""
+
+
+def _is_shifted(x: Node) -> bool:
+    """Whether it is a multiple of the scores less their greatest."""
+    if x.op in ("mul", "div"):
+        return any(map(_is_shifted, x.args))
+    return x.op == "sub" and x.args[1].op == "greatest"
 
 
 def _is_one_word(name: str) -> bool:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from lossproof.program.formats import Array
 
-# Each row's class, where that stands in a block's memory, and the block's shape
-Label = tuple[NDArray[np.intp], NDArray[np.intp], tuple[int, ...]]
+# Where each row's class stands in a block's memory, and the block's shape
+Label = tuple[NDArray[np.intp], tuple[int, ...]]
 
 _FEW_TERMS = 128  # up to which a pairwise sum rounds at most 7 times
 
@@ -23,24 +23,21 @@ def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
 
 def _label(y: NDArray[np.intp], z: Array) -> Label:
     (classes, n), rows = z.shape, np.arange(z.shape[1])
-    return y, y * n + rows if _order(z.shape) == "C" else rows * classes + y, z.shape
+    return y * n + rows if _order(z.shape) == "C" else rows * classes + y, z.shape
 
 
 def _at_label(x: Array, label: Label) -> Array:
-    _, places, shape = label
+    places, shape = label
     return x.ravel(_order(shape)).take(places)
 
 
-def _with_label(x: Array, label: Label, entry: Array, out: Array | None = None) -> Array:
-    y, places, shape = label
-    out = np.empty(shape, order=_order(shape)) if out is None else out
-    if out is not x:
-        out[...] = x
-    if out.flags[_order(shape)]:
-        out.ravel("K")[places] = entry
-    else:
-        out[y, np.arange(len(y))] = entry
-    return out
+def _with_label(x: Array, label: Label, entry: Array, overwrite: bool = False) -> Array:
+    places, shape = label
+    if not (overwrite and x.flags[_order(shape)]):
+        x, given = np.empty(shape, order=_order(shape)), x
+        x[...] = given
+    x.ravel("K")[places] = entry
+    return x
 
 
 def _greatest(x: Array) -> Array:
@@ -69,9 +66,7 @@ def _across(x: Array) -> Array:
 
 
 def _with_diagonal(matrix: Array, diagonal: Array) -> Array:
-    """The upper triangle of `matrix` on both sides of `diagonal`."""
-    places = np.arange(len(diagonal))
-    whole = np.broadcast_to(matrix, (len(diagonal), *diagonal.shape))
-    found = np.where(places[:, None, None] < places[:, None], whole, whole.swapaxes(0, 1))
-    found[places, places] = diagonal
-    return found
+    """It overwrites `matrix`, unless that is one number for all."""
+    matrix = matrix if np.ndim(matrix) else np.full((len(diagonal), *diagonal.shape), matrix)
+    np.einsum("jj...->j...", matrix)[...] = diagonal
+    return matrix

@@ -13,7 +13,7 @@ from lossproof.program.kernelset import Program
 from lossproof.runtime import pool
 from lossproof.runtime.compiled import Kernels
 
-_ALONE = 4  # blocks that one thread does sooner than it could share them
+_ALONE = 2  # blocks that one thread does sooner than it could share them
 
 # Fills in the results, by name, for one block of checked scores (n, K) and their labels
 BlockKernel = Callable[[Array, np.ndarray | None, dict[str, Array]], None]

@@ -32,4 +32,6 @@ FUNCTIONS = {
 def spell(x: Node, args: list[sp.Expr]) -> sp.Expr:
     if x.op == "indicator":
         return spelled(".astype")(*args, sp.Symbol("np.float64"))
+    if x.op == "with_label" and args[0].args and x.args[0].classwise and x.args[0].op != "call":
+        args = [*args, sp.Symbol("overwrite=True")]  # it has no name, so nothing else holds it
     return applied(x, args, FUNCTIONS)

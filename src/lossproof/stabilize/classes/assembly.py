@@ -33,9 +33,8 @@ def graphs_of(
     pairs, diagonal = jet.factors(), jet.diagonal
     if is_convex and not graph.is_nonnegative(diagonal):
         diagonal = node("max", diagonal, ZERO)
-    outer = graph.total(product([left, node("across", right)]) for left, right in pairs)
     graphs: dict[Result, Node] = {"value": value, "gradient": jet.gradient, "diagonal": diagonal}
-    graphs["hessian"] = node("with_diagonal", outer, assembly.for_each_class(diagonal))
+    graphs["hessian"] = node("with_diagonal", jet.matrix(), assembly.for_each_class(diagonal))
     for side, name in enumerate(("left", "right")):
         graphs |= {f"{name}_{rank}": pair[side] for rank, pair in enumerate(pairs)}
     alarms: dict[Result, Node] = {"far": assembly.alarm()}

@@ -44,13 +44,26 @@ class Jet:
 
     def factors(self) -> list[tuple[Node, Node]]:
         """The outer products as few pairs of vectors."""
-        grouped: dict[Node, dict[Node, Node]] = {}
+        lefts: dict[Node, list[Node]] = {}
+        for (left, right), c in self._weights().items():
+            lefts.setdefault(right, []).append(product([c, left]))
+        return [(graph.total(terms), right) for right, terms in lefts.items()]
+
+    def matrix(self) -> Node:
+        """Their sum, in steps that round both sides of the diagonal alike."""
+        terms, weights = [], self._weights()
+        for (a, b), c in weights.items():
+            if a.order <= b.order:
+                both = {product([x, node("across", y)]) for x, y in ((a, b), (b, a))}
+                terms.append(product([c, graph.total(both)]))
+        return graph.total(terms)
+
+    def _weights(self) -> dict[tuple[Node, Node], Node]:
+        found: dict[tuple[Node, Node], Node] = {}
         for c, left, right in self.outers:
             (a, left), (b, right) = graph.unsigned(left), graph.unsigned(right)
-            lefts = grouped.setdefault(right, {})
-            lefts[left] = add(lefts.get(left, ZERO), c if a == b else neg(c))
-        pairs = ((graph.total(map(product, lefts.items())), x) for x, lefts in grouped.items())
-        return [pair for pair in pairs if ZERO not in pair]
+            found[left, right] = add(found.get((left, right), ZERO), c if a == b else neg(c))
+        return {pair: c for pair, c in found.items() if ZERO not in (c, *pair)}
 
 
 def added(jets: Iterable[Jet]) -> Jet:
