@@ -27,8 +27,7 @@ from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
-from lossproof.runtime.classes import ClassKernels
-from lossproof.runtime.scores import ScoreKernels
+from lossproof.runtime.shipping import runner
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.class_attempt import ClassAttempt
@@ -128,5 +127,4 @@ def _kernels(formula: Formula, program: Program, source: str) -> Kernels:
         load_source(formula.name, source),
         functools.partial(kernels_of, formula.recipe),
     )
-    kind = ClassKernels if formula.over_classes else ScoreKernels
-    return kind(module, source, formula.recipe, remake, lowered(program))
+    return runner(program)(module, source, formula.recipe, remake, lowered(program))

@@ -1,15 +1,14 @@
 """`derive`, and the object that it returns."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, Unpack, overload
+from typing import TYPE_CHECKING, overload
 
 import sympy as sp
 
 from lossproof.calculus.density import expanded
 from lossproof.document import Block, Figure, Move, Section, Text, moves
-from lossproof.errors import AccuracyError, FormulaError, LossproofError
+from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
-from lossproof.formula.catalogue import SOFTMAX, canonical
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import LABEL, SCORE, Recipe
@@ -23,33 +22,10 @@ if TYPE_CHECKING:
     from lossproof.compiling import Compiled
     from lossproof.prove.convexity import Convexity
     from lossproof.render.contents import Contents
-    from lossproof.softmax.derivation import SoftmaxDerivation
     from lossproof.targets.modules import Built, Standalone
     from lossproof.verify.report import Report
 
 
-@overload
-def derive(loss: Literal["softmax"]) -> "SoftmaxDerivation": ...  # type: ignore[overload-overlap]
-@overload
-def derive(loss: "SoftmaxDerivation") -> "SoftmaxDerivation": ...
-@overload
-def derive(
-    loss: "Written | Derivation",
-    let: Let = None,
-    assume: Assume = None,
-    *,
-    scores: Names = None,
-    labels: Names = None,
-    prediction: "Written | None" = None,
-    density: bool = False,
-) -> "Derivation": ...
-@overload
-def derive(
-    loss: "Written | Handout | Kernels",
-    let: Let = None,
-    assume: Assume = None,
-    **keywords: Unpack[Keywords],
-) -> "Derivation | SoftmaxDerivation": ...
 def derive(
     loss: "Written | Handout | Kernels",
     let: Let = None,
@@ -59,7 +35,7 @@ def derive(
     labels: Names = None,
     prediction: "Written | None" = None,
     density: bool = False,
-) -> Handout:
+) -> "Derivation":
     """The derivation of a catalogue name, a formula in a score, or a SymPy expression.
 
     `let` defines names, as in {"p": "sigmoid(z)"}, and `assume` gives domains, as in
@@ -69,16 +45,8 @@ def derive(
     A derivation or kernels may be passed in, and the rest then amends them.
     """
     keywords = Keywords(scores=scores, labels=labels, prediction=prediction, density=density)
-    amended = amends(let, assume, keywords)
-    if isinstance(loss, Handout) and not amended:
+    if isinstance(loss, Derivation) and not amends(let, assume, keywords):
         return loss
-    name = loss.recipe.name if isinstance(loss, Kernels) else getattr(loss, "name", loss)
-    if isinstance(name, str) and canonical(name) == SOFTMAX:
-        if amended:
-            raise FormulaError("softmax has no parameters, so it takes no let or assume.")
-        from lossproof.softmax.derivation import SoftmaxDerivation
-
-        return SoftmaxDerivation()
     if isinstance(loss, Derivation | Kernels):
         recipe = loss.recipe if isinstance(loss, Kernels) else loss.understood.recipe
         formula = amend(recipe, let, assume, **keywords)

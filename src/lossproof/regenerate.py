@@ -5,17 +5,16 @@ import sys
 from pathlib import Path
 
 from lossproof.compiling import compile_formula
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.reading import read
 from lossproof.program import storage
 from lossproof.program.lowering import lowered
-from lossproof.softmax import module as softmax
 
 FOLDER = Path(__file__).parent / "kernels"
 
 
 def source(name: str) -> str:
-    return softmax.source() if name == SOFTMAX else compile_formula(read(name)).kernels.source
+    return compile_formula(read(name)).kernels.source
 
 
 def program(name: str) -> str:
@@ -25,8 +24,7 @@ def program(name: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or (*CATALOGUE, SOFTMAX):
+    for name in sys.argv[1:] or CATALOGUE:
         (FOLDER / f"{name}.py").write_text(source(name), "utf-8")
-        if name != SOFTMAX:
-            (FOLDER / f"{name}.json").write_text(program(name), "utf-8")
+        (FOLDER / f"{name}.json").write_text(program(name), "utf-8")
         print(name)

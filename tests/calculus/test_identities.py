@@ -7,7 +7,7 @@ from lossproof.calculus.identities import WrongStep, equal, justified
 from lossproof.calculus.rules import Rules
 from lossproof.calculus.witness import Points
 from lossproof.document import Chain, Step
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.functions import FUNCTIONS, opened
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import read
@@ -20,7 +20,7 @@ def box(*assume):
     return Box.around(read("z + y + a + b", assume=assume))
 
 
-@pytest.mark.parametrize("name", [*CATALOGUE, SOFTMAX])
+@pytest.mark.parametrize("name", CATALOGUE)
 def test_every_step_of_the_catalogue_is_proved(name):
     assert {move.status for move in lp.derive(name).steps} == {"proved"}
 

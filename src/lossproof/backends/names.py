@@ -29,7 +29,8 @@ _PATTERNS = {
     **{f: f + "_{}" for f in ("abs", "sqrt", "exp", "expm1", "log", "log1p")},
     **{f: f + "_{}" for f in ("tanh", "arctan", "sin", "cos")},
 }
-_OF_A_SOFTMAX = {  # by the operation, and the names of its arguments in the alphabet's order
+# By the operation, and the names of its arguments in the alphabet's order
+_OF_A_SOFTMAX: dict[tuple[str, ...], str] = {
     ("with_label", "label", "terms", "zero"): "other_terms",
     ("at_label", "label", "terms"): "label_term",
     ("total", "other_terms"): "others",
@@ -38,9 +39,16 @@ _OF_A_SOFTMAX = {  # by the operation, and the names of its arguments in the alp
     ("div", "terms", "whole"): "p",
     ("div", "label_term", "whole"): "label_p",
     ("div", "others", "whole"): "label_q",
+    ("div", "other_terms", "whole"): "other_p",
     ("equal", "one", "terms"): "is_top",
     ("indicator", "is_top"): "is_top",
     ("total", "is_top"): "ties",
+    ("add", "sum_terms_minus_is_top", "ties_minus_one"): "excess",
+    ("add", "excess", "one_minus_terms"): "rest",
+    ("div", "rest", "whole"): "q",
+    ("less", "excess", "one"): "has_leader",
+    ("indicator", "has_leader"): "has_leader",
+    ("mul", "has_leader", "is_top"): "leader",
 }
 _KINDS = {
     "exp": "exponential",
@@ -136,8 +144,8 @@ class Names:
             return own
         score, label = (identifier(s.name) for s in (self._formula.scores[0], self._formula.label))
         words = [self._words[arg] for arg in x.args]
-        if own := self._formula.over_classes and _OF_A_SOFTMAX.get((x.op, *sorted(words))):
-            return own
+        if self._formula.over_classes and (key := (x.op, *sorted(words))) in _OF_A_SOFTMAX:
+            return _OF_A_SOFTMAX[key]
         match x.op, words, [arg.op for arg in x.args]:
             case "label", _, _:
                 return "label"

@@ -41,7 +41,6 @@ def list_losses() -> None:
         name: (e.formula, [*(f"{n} = {value}" for n, value in e.let.items()), *e.assume])
         for name, e in CATALOGUE.items()
     }
-    entries["softmax"] = ("log(sum_k exp(z_k)) - z_y", ["K scores", "y in {0, ..., K-1}"])
     width = max(map(len, entries)) + 2
     for name, (formula, conditions) in entries.items():
         typer.echo(typer.style(name.ljust(width), bold=True) + formula)

@@ -23,6 +23,7 @@ class Entry:
 
 _CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
 _BINARY = ("y in {0, 1}",)
+_SOFTMAX = {"p": "softmax(z)"}
 
 CATALOGUE = {
     "sigmoid": Entry("The sigmoid", "1/(1+e^(-z))"),
@@ -42,6 +43,23 @@ CATALOGUE = {
         {"p": "sigmoid(z)"},
     ),
     "exponential": Entry("The exponential loss", "exp(-(2*y-1)*z)", _BINARY),
+    "softmax": Entry("Softmax cross-entropy", "-sum(y*log(p))", let=_SOFTMAX),
+    "label_smoothing": Entry(
+        "Label smoothing",
+        "-sum(q*log(p))",
+        ("epsilon in [0, 1]",),
+        _SOFTMAX | {"q": "(1-epsilon)*y + epsilon/K"},
+    ),
+    "multiclass_focal": Entry(
+        "The focal loss over classes", "-sum(y*(1-p)^gamma*log(p))", ("gamma >= 0",), _SOFTMAX
+    ),
+    "brier": Entry("The Brier score", "sum((p-y)^2)", let=_SOFTMAX),
+    "distillation": Entry(  # y is the row of a teacher's scores
+        "Distillation",
+        "T^2*sum(q*log(q/p))",
+        ("y in (-inf, inf)", "T > 0"),
+        {"p": "softmax(z/T)", "q": "softmax(y/T)"},
+    ),
     "squared": Entry("Squared error", "(z-y)^2/2"),
     "poisson": Entry("The Poisson loss", "mu - y*log(mu)", ("y >= 0",), {"mu": "exp(z)"}),
     "gamma": Entry("The gamma loss", "y/mu + log(mu)", ("y > 0",), {"mu": "exp(z)"}),
@@ -61,10 +79,10 @@ CATALOGUE = {
         ("delta > 0",),
     ),
 }
-SOFTMAX = "softmax"  # named too, but a loss of K scores, with a package of its own
+SOFTMAX = "softmax"  # what the logistic loss becomes with more than two classes
 
 
 def canonical(text: str) -> str | None:
     """The name that `text` spells, whatever its case, hyphens or spaces."""
     name = re.sub(r"(?<=\w)[- ](?=\w)", "_", text.strip().lower())
-    return name if name in CATALOGUE or name == SOFTMAX else None
+    return name if name in CATALOGUE else None

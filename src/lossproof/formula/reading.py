@@ -13,7 +13,7 @@ from lossproof.formats import FLOAT64, Format
 from lossproof.formula import classes, sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.assumptions import Assumed
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX, canonical
+from lossproof.formula.catalogue import CATALOGUE, canonical
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.functions import PARTIAL, elementary, in_factorials
 from lossproof.formula.lexicon import CALLABLE, symbol
@@ -343,7 +343,7 @@ def _require_score(expr: sp.Expr, score: sp.Symbol, text: str) -> None:
     if expr.has(score):
         return
     if re.fullmatch(r"[\w-]{2,}", text):
-        close = difflib.get_close_matches(text.lower(), [*CATALOGUE, SOFTMAX], n=1)
+        close = difflib.get_close_matches(text.lower(), CATALOGUE, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "`lossproof list` shows the names."
         raise FormulaError(f"Unknown loss {text!r}. {hint}")
     others = ", ".join(sorted(map(str, expr.free_symbols))) or "no symbol"

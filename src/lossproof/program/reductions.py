@@ -21,7 +21,7 @@ def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
     return "C" if shape[-1] >= shape[0] else "F"
 
 
-def _label(y: NDArray[np.intp], z: Array) -> Label:
+def _label(y: NDArray, z: Array) -> Label:
     (classes, n), rows = z.shape, np.arange(z.shape[1])
     return y * n + rows if _order(z.shape) == "C" else rows * classes + y, z.shape
 
@@ -31,13 +31,15 @@ def _at_label(x: Array, label: Label) -> Array:
     return x.ravel(_order(shape)).take(places)
 
 
-def _with_label(x: Array, label: Label, entry: Array, overwrite: bool = False) -> Array:
-    places, shape = label
-    if not (overwrite and x.flags[_order(shape)]):
-        x, given = np.empty(shape, order=_order(shape)), x
-        x[...] = given
-    x.ravel("K")[places] = entry
-    return x
+def _with_label(
+    x: Array | float, label: Label, entry: Array | float, overwrite: bool = False
+) -> Array:
+    (places, shape), found = label, np.asarray(x)
+    if not (overwrite and found.flags[_order(shape)]):
+        found = np.empty(shape, order=_order(shape))
+        found[...] = x
+    found.ravel("K")[places] = entry
+    return found
 
 
 def _greatest(x: Array) -> Array:
@@ -65,8 +67,9 @@ def _across(x: Array) -> Array:
     return x[:, None]
 
 
-def _with_diagonal(matrix: Array, diagonal: Array) -> Array:
+def _with_diagonal(matrix: Array | float, diagonal: Array) -> Array:
     """It overwrites `matrix`, unless that is one number for all."""
-    matrix = matrix if np.ndim(matrix) else np.full((len(diagonal), *diagonal.shape), matrix)
-    np.einsum("jj...->j...", matrix)[...] = diagonal
-    return matrix
+    shape = (len(diagonal), *diagonal.shape)
+    found = matrix if isinstance(matrix, np.ndarray) and matrix.ndim else np.full(shape, matrix)
+    np.einsum("jj...->j...", found)[...] = diagonal
+    return found

@@ -29,11 +29,16 @@ from lossproof.verify.report import Report
 
 _LONGEST_FORM = 16  # operations; a longer one is read more easily as code
 _SPECIAL = sp.erf, sp.erfc, sp.loggamma, sp.polygamma  # which NumPy lacks
+_WIDE = Text(
+    "For inputs so extreme that a step could overflow or underflow, the module repeats the same "
+    "operations with an unbounded exponent."
+)
 
 
 def sections(formula: Formula, program: Program, report: Report) -> list[Section]:
+    forms = _over_classes if formula.over_classes else _forms
     return [
-        Section("Stable code", tuple(_forms(formula, program))),
+        Section("Stable code", tuple(forms(formula, program))),
         Section("Verification", report.blocks()),
     ]
 
@@ -58,10 +63,23 @@ def _forms(formula: Formula, program: Program) -> Iterator[Block]:
     lower = lowered(program)
     yield Code(body(lower, DERIVATIVES, Names(formula, lower), spell))
     if program.reach:
+        yield _WIDE
+
+
+def _over_classes(formula: Formula, program: Program) -> Iterator[Block]:
+    if any(x.op == "greatest" for x in graph.walk(program.roots(["value"]))):
         yield Text(
-            "For inputs so extreme that a step could overflow or underflow, the "
-            "module repeats the same operations with an unbounded exponent."
+            "The greatest score is taken from each, so that no exponential overflows. A "
+            "probability near 1 is never subtracted from 1: the other classes' are added up."
         )
+    yield Text("The generated kernel does these operations, on arrays with the classes first.")
+    lower = lowered(program)
+    yield Code(body(lower, ("value", "gradient", "diagonal"), Names(formula, lower), spell))
+    rank = len(program.results(["left"]))
+    if rank:
+        yield Text(f"Off its diagonal, the Hessian is kept as a matrix of rank {rank} at most.")
+    if "far" in program.graphs:
+        yield _WIDE
 
 
 def _named(formula: Formula, index: Index) -> str:

@@ -186,7 +186,7 @@ class _Assembly:
                     found.append(self.of_mean[p](weigh(self.forms.slope(part, p))))
                 case _:
                     found.append(self._chained(f, variables))
-                    self._watch(f)
+                    self._watch(part, f)
         value = graph.total(values)
         value = (self._as_divergence(expr, value) if is_summed else None) or value
         return total(value) if value.classwise else value, jets.added(found)
@@ -238,8 +238,11 @@ class _Assembly:
             found.append(jets.crossed(added_up(f[a, b]), shared[a].gradient, shared[b].gradient))
         return jets.added(found)
 
-    def _watch(self, f: Partials) -> None:
+    def _watch(self, part: sp.Expr, f: Partials) -> None:
         """A large derivative would magnify what underflow did to the probabilities."""
-        for by, x in f.items():
-            if by and x.rowwise and not x.classwise and self.reduction.charts:
-                self.forms.alarms.append(beyond(x, (-(self._moderate**2), self._moderate**2, 0.0)))
+        variables = self._variables(part)
+        is_bounded = self.forms.shares.keys() >= {*variables} and part.is_polynomial(*variables)
+        for by, x in f.items() if self.reduction.charts and not is_bounded else ():
+            if by and x.rowwise and not x.classwise:
+                limit = graph.const(int(self._moderate) ** 2)
+                self.forms.alarms.append(graph.less(limit, graph.call("abs", x)))

@@ -95,7 +95,13 @@ class Reduction:
             return self._sum(term)
         own = {chart.p: chart.label_p for chart in self.charts.values()}
         labelled = at_class(term, own | {self.z: self.label_score, self.y: sp.S.One})
-        return labelled + self._sum(at_class(term, {self.y: sp.S.Zero}))
+        other = at_class(term, {self.y: sp.S.Zero})
+        if sp.Tuple(labelled, other).has(sp.zoo, sp.nan):
+            raise OutsideTheMethod(
+                f"a sum that is undefined where an entry of {self.y} is 0 or 1, as for class "
+                f"numbers. For rows of probabilities, assume '{self.y} in (0, 1)'"
+            )
+        return labelled + self._sum(other)
 
     def _sum(self, term: sp.Expr) -> sp.Expr:
         if term.has(self.label_score):

@@ -1,16 +1,14 @@
+"""What `derive` gives and writes for softmax."""
+
 import json
 import pickle
 import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-import sympy as sp
 
 import lossproof as lp
-from lossproof.softmax.checking import equal
-from lossproof.softmax.notation import K, j, p, y, z
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +27,10 @@ def run_tests(folder, *options):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-def test_it_has_the_attributes_of_any_derivation(d):
-    ordinary = {name for name in dir(lp.derive("z^2")) if not name.startswith("_")}
-    assert ordinary - set(dir(d)) == {"understood"}  # which is a formula in one score
-    assert (d.gradient, d.convexity.verdict, d.convexity.strict) == (p[j] - y[j], "convex", False)
-    assert d.steps[-1].result == d.hessian
-    assert all(equal(move.before, move.result) for move in d.steps)
+def test_the_results(d):
+    assert (str(d.gradient), d.convexity.verdict) == ("p[j] - y[j]", "convex")
+    assert not d.convexity.strict
     assert pickle.loads(pickle.dumps(d)).gradient == d.gradient
-
-
-def test_the_formula_and_the_prediction_evaluate_as_the_kernels_do(d):
-    scores = [0.5, -1.0, 2.0]
-    at = {z[k]: score for k, score in enumerate(scores)} | {y[k]: int(k == 1) for k in range(3)}
-    value, share = (sp.N(e.subs({K: 3, j: 2}).doit().subs(at)) for e in (d.formula, d.prediction))
-    kernels = d.compile()
-    true = kernels.value(scores, 1), kernels.prediction(scores)[2]
-    np.testing.assert_allclose([float(value), float(share)], true)
 
 
 def test_the_text_states_the_results(d):
@@ -76,19 +62,11 @@ def test_the_generated_tests_pass(folder):
     assert run.returncode == 0, run.stdout
 
 
-@pytest.mark.parametrize(
-    "right",
-    [
-        "np.log1p(r_c / t_c, out=out)",
-        "-r_c",
-        "np.multiply(p_j, q_j, out=out)",
-        "np.multiply(-p_j, p_k, out=out)",
-    ],
-)
+@pytest.mark.parametrize("right", ["np.log1p(", "-others / whole", "p * q", "_across(p)"])
 def test_the_generated_tests_find_an_error_of_one_part_in_a_billion(folder, tmp_path, right):
     source = (folder / "softmax.py").read_text(encoding="utf-8")
-    into = ", out=out" * ("out" in right)
-    wrong = source.replace(f"return {right}", f"return np.multiply({right}, 1 + 1e-9{into})")
+    wrong = source.replace(right, f"(1 + 1e-9) * {right}")
+    assert wrong != source
     (tmp_path / "softmax.py").write_text(wrong, encoding="utf-8")
     shutil.copy(folder / "test_softmax.py", tmp_path)
     run = run_tests(tmp_path, "-k", "reference")

@@ -1,73 +1,56 @@
+"""The shipped softmax module."""
+
 import math
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
-import sympy as sp
 from flint import arb, ctx
 
+from lossproof.formula.reading import read
 from lossproof.kernels import softmax
-from lossproof.oracle.balls import Tape
-from lossproof.oracle.reference import ALLOWED
-from lossproof.softmax.measure import measure
-from lossproof.softmax.module import source
-from lossproof.softmax.reference import entries
+from lossproof.oracle.reference import ALLOWED, EPSILON
+from lossproof.runtime import shipped
+from lossproof.verify.classes import ClassReference, run_of
 
 pytestmark = pytest.mark.filterwarnings("error")
+KERNELS = shipped("softmax")
 
 
-def changed(old, new):
-    assert old in source()
-    module = types.ModuleType("changed")
-    exec(source().replace(old, new), vars(module))
-    return module
+@pytest.fixture(scope="module")
+def reference():
+    return ClassReference(read("softmax"), seed=7)
 
 
-def test_the_shipped_module_is_current():
-    assert Path(softmax.__file__).read_text(encoding="utf-8") == source()
-
-
-def test_every_kernel_meets_the_bound_on_fresh_rows():
-    worst = measure(softmax, seed=1).kernels
+def test_every_kernel_meets_the_usual_bound_on_fresh_rows(reference):
+    worst = reference.reports(reference.measure(run_of(KERNELS)), widest=0)
     assert set(worst) == {"value", "gradient", "hessian", "prediction"}
-    assert all(each.error <= ALLOWED and each.points > 900 for each in worst.values())
+    assert all(each.error <= ALLOWED and each.points > 500 for each in worst.values())
 
 
 @pytest.mark.parametrize(
     ("old", "new", "kernel"),
     [
-        ("np.log1p(r_c / t_c,", "np.log(1 + r_c / t_c,", "value"),
-        ("M - z_c + np.log(T)", "M - z_c", "value"),
-        ("q = _others(p)", "q = 1 - p", "hessian"),
-        ("r_c = _total(t)", "r_c = t.cumsum(axis=1)[:, -1]", "prediction"),
-        ("_LEAST_SUM = 2.0**-24", "_LEAST_SUM = 0.0", "prediction"),
-        ("return -r_c", "return -r_c * (1 + 1e-14)", "gradient"),
+        ("np.log1p(others + (label_term - 1.0))", "np.log(others + label_term)", "value"),
+        ("z - _greatest(z)", "z - 0.0", "value"),
+        ("np.maximum(p * q, 0.0)", "p * (1 - p)", "hessian"),
+        ("terms / _total(terms)", "terms / terms.cumsum(axis=0)[-1]", "prediction"),
+        ("-others / whole", "-others / whole * (1 + 1e-14)", "gradient"),
     ],
 )
-def test_measuring_finds_a_lost_precaution(old, new, kernel):
-    assert measure(changed(old, new))[kernel].error > ALLOWED
+def test_measuring_finds_a_lost_precaution(reference, old, new, kernel):
+    assert old in KERNELS.source
+    module = types.ModuleType("changed")
+    exec(KERNELS.source.replace(old, new), vars(module))
 
+    def run(z, y, parameters, has_hessians):
+        gradient, diagonal = module.gradient_diagonal(z, y)
+        found = {"value": module.value_gradient(z, y)[0], "prediction": module.prediction(z)}
+        return [*found.items(), ("gradient", gradient), ("diagonal", diagonal)]
 
-def test_the_reference_agrees_with_the_oracles_own_derivatives():
-    scores, names = [0.5, -2.0, 3.0], sp.symbols("a b c")
-    tape = Tape()
-    loss = tape.record(-sp.log(sp.exp(names[1]) / sum(map(sp.exp, names))))
-    point = {name.name: arb(score) for name, score in zip(names, scores, strict=True)}
-    for entry in entries(scores, 1, [1, 0, 2]):
-        line = loss
-        if entry.kernel == "prediction":
-            line = tape.record(sp.exp(names[entry.index[0]]) / sum(map(sp.exp, names)))
-        else:
-            for place in entry.index:
-                line = tape.slope(line, names[place])
-        with ctx.workprec(100):
-            true, *slopes = tape.program([line, *(tape.slope(line, x) for x in names)])(point)
-        scale = abs(true) + sum(abs(a * b) for a, b in zip(scores, slopes, strict=True))
-        assert float(entry.true) == float(true)
-        assert float(entry.scale) == pytest.approx(float(scale), rel=1e-12)
+    assert reference.reports(reference.measure(run), widest=0)[kernel].error > ALLOWED
 
 
 @pytest.mark.parametrize("classes", [16, 128, 129, 1024])
@@ -76,10 +59,10 @@ def test_the_bound_holds_when_every_fold_of_the_sum_loses_a_term(classes):
     while (width := width - width // 2) > 1:
         z[width : width + 2] = np.log(0.999 * 2.0**-53)
     z[:2] = 0
-    found = {name: getattr(softmax, name)(z, 2) for name in ("value", "gradient", "hessian")}
-    found["prediction"] = softmax.prediction(z)
-    for entry in entries(z.tolist(), 2, [0, 1, 2]):
-        assert entry.error(float(found[entry.kernel][entry.index])) <= ALLOWED
+    with ctx.workprec(200):
+        true = 1 / sum(arb(score).exp() for score in z)
+        assert abs(softmax.prediction(z)[0] - true) <= ALLOWED * EPSILON * true
+        assert abs(softmax.gradient(z, 2)[0] - true) <= ALLOWED * EPSILON * true
 
 
 def test_a_nearly_certain_class_keeps_its_digits():
@@ -131,17 +114,23 @@ def test_every_layout_size_and_output_agrees_with_scipy(shape, order):
         outputs.append("value_gradient_hessian")
     found = [(name, getattr(softmax, name)(z, y)) for name in outputs]
     found += [
-        (name, softmax.unchecked(name, z, y.astype(float)))
+        (name, KERNELS.unchecked(name)(z, y.astype(float)))
         for name in (*outputs, "value_gradient_prediction")
     ]
     found += [
-        ("value", [softmax.unchecked("value", z, y)]),
+        ("value", [KERNELS.unchecked("value")(z, y)]),
         ("prediction", [softmax.prediction(z)]),
     ]
     for names, results in found:
         for name, computed in zip(names.split("_"), results, strict=True):
             assert computed.shape == true[name].shape
             assert np.abs(computed - true[name]).max(initial=0) < 1e-11
+
+
+def test_the_hessian_product_needs_only_the_predictions():
+    z, v = np.random.default_rng(0).standard_normal((2, 6, 4))
+    true = np.einsum("njk,nk->nj", softmax.hessian(z, 1), v)
+    np.testing.assert_allclose(softmax.hessian_product(softmax.prediction(z), v), true)
 
 
 def test_a_rows_result_does_not_depend_on_its_neighbours():

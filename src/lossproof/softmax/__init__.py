@@ -1,1 +1,0 @@
-"""Multi-class cross-entropy for a symbolic number of classes, from its formula to its kernels."""
