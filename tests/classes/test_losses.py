@@ -82,9 +82,8 @@ def test_minus_infinity_rules_a_class_out_and_nan_stays_in_its_row(name):
     short, long = (0, 0) if k.TAKES_CLASS_NUMBERS else ([0.25, 0.75], [0.25, 0.0, 0.75])
     z = [[1, -np.inf, 2.5], [1, np.nan, 2], [1, np.inf, 2]]
     (value, gradient, hessian), without = k.all(z, long, **given), k.all([1, 2.5], short, **given)
-    for found, true in zip(
-        (value[0], gradient[0, ::2], hessian[0, ::2, ::2]), without, strict=True
-    ):
+    rest = value[0], gradient[0, ::2], hessian[0, ::2, ::2]
+    for found, true in zip(rest, without, strict=True):
         np.testing.assert_allclose(found, true, rtol=1e-13)
     assert gradient[0, 1] == 0 and not hessian[0, 1].any()
     assert all(np.isnan(x[1:]).all() for x in (value, gradient, hessian))

@@ -27,7 +27,7 @@ LIMITS = {
 }
 CONVEX = True
 SMOOTH = True
-FACTS = {"predicts": "probability", "has_probabilities": True}
+FACTS = {"predicts": "probability", "has_probabilities": True, "shifts": True}
 TAKES_CLASS_NUMBERS = True
 
 _BLOCK = 200_000  # scores at a time: few enough for the cache, and enough to keep a thread busy

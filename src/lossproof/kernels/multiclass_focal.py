@@ -26,7 +26,7 @@ LIMITS = {
 }
 CONVEX = False
 SMOOTH = True
-FACTS = {"predicts": "probability", "has_probabilities": True}
+FACTS = {"predicts": "probability", "has_probabilities": True, "shifts": True}
 TAKES_CLASS_NUMBERS = True
 
 _BLOCK = 200_000  # scores at a time: few enough for the cache, and enough to keep a thread busy
