@@ -61,47 +61,47 @@ _EXP_REMAINDER = [
 ]
 
 
-def value(z: ArrayLike, y: ArrayLike, *, T: float) -> Array:
+def value(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> Array:
     """The loss of each row, shape (n,)."""
     return _evaluate("value", {"T": T}, z, y)[0]
 
 
-def gradient(z: ArrayLike, y: ArrayLike, *, T: float) -> Array:
+def gradient(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> Array:
     """Its derivative in each score, shape (n, K)."""
     return _evaluate("gradient", {"T": T}, z, y)[0]
 
 
-def hessian(z: ArrayLike, y: ArrayLike, *, T: float) -> Array:
+def hessian(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> Array:
     """Each row's matrix of second derivatives, shape (n, K, K)."""
     return _evaluate("hessian", {"T": T}, z, y)[0]
 
 
-def value_gradient(z: ArrayLike, y: ArrayLike, *, T: float) -> tuple[Array, ...]:
+def value_gradient(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> tuple[Array, ...]:
     """Value and gradient, sharing the work."""
     return _evaluate("value_gradient", {"T": T}, z, y)
 
 
-def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, T: float) -> tuple[Array, ...]:
+def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> tuple[Array, ...]:
     """The gradient and the Hessian's diagonal, both of shape (n, K), as boosters need them."""
     return _evaluate("gradient_diagonal", {"T": T}, z, y)
 
 
-def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, T: float) -> tuple[Array, ...]:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
     return _evaluate("value_gradient_hessian", {"T": T}, z, y)
 
 
-def curvature(z: ArrayLike, y: ArrayLike, *, T: float) -> tuple[Array, ...]:
+def curvature(z: ArrayLike, y: ArrayLike, *, T: ArrayLike) -> tuple[Array, ...]:
     """The Hessian's diagonal, and two arrays (R, n, K) whose outer products add up to the rest."""
     return _evaluate("diagonal_left_right", {"T": T}, z, y)
 
 
-def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, T: float) -> Array:
+def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, T: ArrayLike) -> Array:
     """Each row's Hessian times its row of v, in time linear in K. The error scales with v."""
     return _times(v, *_evaluate("diagonal_left_right", {"T": T}, z, y))
 
 
-def prediction(z: ArrayLike, *, T: float) -> Array:
+def prediction(z: ArrayLike, *, T: ArrayLike) -> Array:
     """The probability of each class, shape (n, K)."""
     return _evaluate("prediction", {"T": T}, z)[0]
 
@@ -390,7 +390,7 @@ def _evaluate(
     shape, classes = z.shape[:-1], z.shape[-1]
     if outputs != "prediction":
         if (y := np.asarray(y, dtype=np.float64)).shape not in (z.shape, (classes,)):
-            raise ValueError(f"y must have a number for each class, shape {z.shape}, not {y.shape}.")
+            raise ValueError(f"y needs a number for each class, shape {z.shape}, not {y.shape}.")
         check_domains(y, classes)
         y = np.broadcast_to(y, z.shape).reshape(-1, classes)
     z = z.reshape(-1, classes)

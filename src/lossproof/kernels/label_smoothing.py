@@ -35,47 +35,47 @@ _RANK = 1  # how many outer products make up the Hessian off its diagonal
 _DOMAINS = {"epsilon": ("epsilon in [0, 1]", lambda x: (x >= 0.0) & (x <= 1.0))}
 
 
-def value(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> Array:
+def value(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> Array:
     """The loss of each row, shape (n,)."""
     return _evaluate("value", {"epsilon": epsilon}, z, y)[0]
 
 
-def gradient(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> Array:
+def gradient(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> Array:
     """Its derivative in each score, shape (n, K)."""
     return _evaluate("gradient", {"epsilon": epsilon}, z, y)[0]
 
 
-def hessian(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> Array:
+def hessian(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> Array:
     """Each row's matrix of second derivatives, shape (n, K, K)."""
     return _evaluate("hessian", {"epsilon": epsilon}, z, y)[0]
 
 
-def value_gradient(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> tuple[Array, ...]:
+def value_gradient(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> tuple[Array, ...]:
     """Value and gradient, sharing the work."""
     return _evaluate("value_gradient", {"epsilon": epsilon}, z, y)
 
 
-def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> tuple[Array, ...]:
+def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> tuple[Array, ...]:
     """The gradient and the Hessian's diagonal, both of shape (n, K), as boosters need them."""
     return _evaluate("gradient_diagonal", {"epsilon": epsilon}, z, y)
 
 
-def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> tuple[Array, ...]:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
     return _evaluate("value_gradient_hessian", {"epsilon": epsilon}, z, y)
 
 
-def curvature(z: ArrayLike, y: ArrayLike, *, epsilon: float) -> tuple[Array, ...]:
+def curvature(z: ArrayLike, y: ArrayLike, *, epsilon: ArrayLike) -> tuple[Array, ...]:
     """The Hessian's diagonal, and two arrays (R, n, K) whose outer products add up to the rest."""
     return _evaluate("diagonal_left_right", {"epsilon": epsilon}, z, y)
 
 
-def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, epsilon: float) -> Array:
+def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, epsilon: ArrayLike) -> Array:
     """Each row's Hessian times its row of v, in time linear in K. The error scales with v."""
     return _times(v, *_evaluate("diagonal_left_right", {"epsilon": epsilon}, z, y))
 
 
-def prediction(z: ArrayLike, *, epsilon: float) -> Array:
+def prediction(z: ArrayLike, *, epsilon: ArrayLike) -> Array:
     """The probability of each class, shape (n, K)."""
     return _evaluate("prediction", {"epsilon": epsilon}, z)[0]
 

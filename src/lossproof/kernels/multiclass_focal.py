@@ -34,47 +34,47 @@ _RANK = 2  # how many outer products make up the Hessian off its diagonal
 _DOMAINS = {"gamma": ("gamma >= 0", lambda x: (x >= 0.0) & (x < np.inf))}
 
 
-def value(z: ArrayLike, y: ArrayLike, *, gamma: float) -> Array:
+def value(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
     """The loss of each row, shape (n,)."""
     return _evaluate("value", {"gamma": gamma}, z, y)[0]
 
 
-def gradient(z: ArrayLike, y: ArrayLike, *, gamma: float) -> Array:
+def gradient(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
     """Its derivative in each score, shape (n, K)."""
     return _evaluate("gradient", {"gamma": gamma}, z, y)[0]
 
 
-def hessian(z: ArrayLike, y: ArrayLike, *, gamma: float) -> Array:
+def hessian(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
     """Each row's matrix of second derivatives, shape (n, K, K)."""
     return _evaluate("hessian", {"gamma": gamma}, z, y)[0]
 
 
-def value_gradient(z: ArrayLike, y: ArrayLike, *, gamma: float) -> tuple[Array, ...]:
+def value_gradient(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> tuple[Array, ...]:
     """Value and gradient, sharing the work."""
     return _evaluate("value_gradient", {"gamma": gamma}, z, y)
 
 
-def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, gamma: float) -> tuple[Array, ...]:
+def gradient_diagonal(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> tuple[Array, ...]:
     """The gradient and the Hessian's diagonal, both of shape (n, K), as boosters need them."""
     return _evaluate("gradient_diagonal", {"gamma": gamma}, z, y)
 
 
-def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, gamma: float) -> tuple[Array, ...]:
+def value_gradient_hessian(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> tuple[Array, ...]:
     """All three, sharing the work."""
     return _evaluate("value_gradient_hessian", {"gamma": gamma}, z, y)
 
 
-def curvature(z: ArrayLike, y: ArrayLike, *, gamma: float) -> tuple[Array, ...]:
+def curvature(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> tuple[Array, ...]:
     """The Hessian's diagonal, and two arrays (R, n, K) whose outer products add up to the rest."""
     return _evaluate("diagonal_left_right", {"gamma": gamma}, z, y)
 
 
-def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, gamma: float) -> Array:
+def hessian_times(z: ArrayLike, y: ArrayLike, v: ArrayLike, *, gamma: ArrayLike) -> Array:
     """Each row's Hessian times its row of v, in time linear in K. The error scales with v."""
     return _times(v, *_evaluate("diagonal_left_right", {"gamma": gamma}, z, y))
 
 
-def prediction(z: ArrayLike, *, gamma: float) -> Array:
+def prediction(z: ArrayLike, *, gamma: ArrayLike) -> Array:
     """The probability of each class, shape (n, K)."""
     return _evaluate("prediction", {"gamma": gamma}, z)[0]
 
