@@ -141,7 +141,7 @@ class Checker:
             return False
 
     def _results(self, call: Call) -> int:
-        counts, call = [], self._on_numpy(call)
+        counts, call = [], self._framework.on_numpy(call) if self._framework else call
 
         def count(z: Array, y: Labels, values: Row) -> object:
             result = call(z, y, values)
@@ -150,9 +150,6 @@ class Checker:
 
         Caller(count, 1, self._subject, self._format)([s.row for s in self._grid.samples[:4]])
         return max(counts, default=0)
-
-    def _on_numpy(self, call: Call) -> Call:
-        return self._framework.in_batches(call) if self._framework else call
 
     def _test(
         self, calls: Mapping[int, Call], strict: bool, is_for_a_booster: bool, claimed: set[int]
@@ -169,8 +166,10 @@ class Checker:
             try:
                 if autodiff and (is_derived or not order):
                     call = autodiff.call(order)
+                elif self._framework:
+                    call = self._framework.in_batches(calls[order])
                 else:
-                    call = self._on_numpy(calls[order])
+                    call = calls[order]
                 found[order] = tried(
                     Caller(call, order, self._subject, self._format),
                     self._grid,
