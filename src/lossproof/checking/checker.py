@@ -20,7 +20,6 @@ from lossproof.checking.trial import tried
 from lossproof.errors import LossproofError, UnusedName
 from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
-from lossproof.formula.catalogue import CATALOGUE, canonical
 from lossproof.formula.reading import Formula, amend, read
 from lossproof.formula.typography import name_of
 from lossproof.guard import exact_work
@@ -219,9 +218,6 @@ def formula_of(loss: LossLike, **reading: Unpack[Reading]) -> Formula:
 
     As for a catalogue name, new definitions and domains replace the old ones.
     """
-    name = loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)
-    if isinstance(name, str) and canonical(name) not in (None, *CATALOGUE):
-        loss, reading = "-log(p_y)", {**reading, "let": {"p": "softmax(z)"}}
     known = getattr(loss, "understood", loss)
     if isinstance(known, Formula | Kernels):
         return expanded(amend(known.recipe, **reading))
