@@ -15,7 +15,8 @@ from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.features import FeatureMap
 from lossproof.tables.table import MISSING
-from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning
+from lossproof.train.bound import BoundLoss, Meaning
+from lossproof.train.over_classes import BoundClasses
 
 if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
@@ -122,7 +123,9 @@ class TableModel:
     @cached_property
     def classifier(self) -> Meaning:
         """What a row's scores say of its class."""
-        return BoundSoftmax(self.loss.kernels) if self.loss.joint else self.bound
+        return (
+            BoundClasses(self.loss.kernels, self.loss.parameters) if self.loss.joint else self.bound
+        )
 
     def scores(self, X: Array, offset: Array | None = None) -> Array:
         """One for each row, or with more than two classes, for each row and class."""

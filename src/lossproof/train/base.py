@@ -19,7 +19,7 @@ from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written
 from lossproof.loading import LossLike
 from lossproof.runtime import Array
 from lossproof.train import inputs, intervals, scoring, threads
-from lossproof.train.choosing import choose
+from lossproof.train.choosing import Chosen, choose
 from lossproof.train.clusters import numbered
 from lossproof.train.descent import NotFinite
 from lossproof.train.designs import Indices
@@ -169,7 +169,7 @@ class LinearModel(BaseEstimator):
             check_is_fitted(self)
         return self
 
-    def _chosen(self, classify: bool) -> Loss | ScoresLoss:
+    def _chosen(self, classify: bool) -> Chosen:
         _require("density", self.density, self.density in (False, True), "True or False")
         named = Keywords(
             scores=self.scores, labels=self.labels, prediction=self.prediction, density=self.density

@@ -36,21 +36,6 @@ class Meaning(Protocol):
         return (decision >= 0).astype(np.intp) if decision.ndim == 1 else decision.argmax(axis=1)
 
 
-class BoundSoftmax(Meaning):
-    """A loss of a score for each class."""
-
-    has_probabilities = True
-
-    def __init__(self, kernels: Kernels) -> None:
-        self.kernels = kernels
-
-    def probabilities(self, z: Array) -> Array:
-        return self.kernels.prediction(z)
-
-    def decision(self, z: Array) -> Array:
-        return z
-
-
 class BoundLoss(Meaning):
     """A loss of one score. With `labels`, y holds indices into them.
 
@@ -251,7 +236,8 @@ def require_trainable(kernels: Kernels, parameters: dict[str, float], remedy: st
         raise LossproofError(
             f"The loss needs the parameters [{wanted}], but was given [{given}]. {remedy}".strip()
         )
-    count = len(kernels.LABEL_NAMES)
+    is_of_rows = kernels.OVER_CLASSES and not kernels.TAKES_CLASS_NUMBERS
+    count = 2 if is_of_rows else len(kernels.LABEL_NAMES)
     check_domains(kernels, np.empty((0, count) if count > 1 else 0), parameters)
 
 

@@ -10,13 +10,16 @@ from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Written, declarations, plain_name
-from lossproof.formula.catalogue import SOFTMAX, canonical
+from lossproof.formula.catalogue import canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
 from lossproof.train.bound import not_for_classes, require_trainable
 from lossproof.train.families import value_of
 from lossproof.train.losses import Loss, Softmax
+from lossproof.train.over_classes import BoundClasses
 from lossproof.train.several import ScoresLoss
+
+Chosen = Loss | ScoresLoss | BoundClasses
 
 
 def choose(
@@ -26,7 +29,7 @@ def choose(
     parameters: Mapping[str, float] | None,
     classify: bool,
     **keywords: Unpack[Keywords],
-) -> Loss | ScoresLoss:
+) -> Chosen:
     for name, mapping in (("let", let), ("loss_params", parameters)):
         if mapping is not None and not isinstance(mapping, Mapping):
             raise LossproofError(f"{name} must be a dict, not {type(mapping).__name__}.")
@@ -58,7 +61,7 @@ def _choose(
     assume: tuple[str, ...],
     scores: tuple[str, ...],
     labels: tuple[str, ...],
-) -> Loss | ScoresLoss:
+) -> Chosen:
     name = canonical(str(loss.NAME if isinstance(loss, Kernels) else getattr(loss, "name", loss)))
     named = Keywords(scores=scores, labels=labels, prediction=prediction, density=density)
     if isinstance(loss, str) and not name:  # a name with a value is no product
@@ -68,16 +71,18 @@ def _choose(
         from lossproof.prove.facts.orientation import implied_labels
 
         plain = derive(loss, dict(let), assume, **named)
-        if pair := implied_labels(plain.understood):
+        if not plain.understood.over_classes and (pair := implied_labels(plain.understood)):
             assume += (f"{plain.understood.label} in {{{pair[0]}, {pair[1]}}}",)
     kernels = kernels_for(loss, dict(let), assume, **named)
-    if kernels.NAME == SOFTMAX:
-        if not classify:
-            raise LossproofError("softmax is a loss for classes. Use Classifier.")
+    if kernels.OVER_CLASSES and not classify:
+        raise LossproofError(f"{kernels.FORMULA!r} is a loss over classes. Use Classifier.")
+    if kernels.facts.family == "multinomial" and kernels.recipe.prediction is None:
         kernels = kernels_for("logistic")  # its form for two classes, which `multinomial` widens
     parameters = {name: float(value) for name, value in given}
     example = ", ".join(f"{name!r}: ..." for name in kernels.PARAMETERS)
     require_trainable(kernels, parameters, f"Pass loss_params={{{example}}}.")
+    if kernels.OVER_CLASSES:
+        return BoundClasses(kernels, parameters)
     if kernels.SCORE_NAMES[1:]:
         if classify and not kernels.LABELS:
             raise not_for_classes(kernels)
@@ -107,4 +112,4 @@ def multinomial(loss: Loss, classes: int, contrasts: bool = True) -> Softmax | N
         return None
     if classes > 2 and facts.predicts == "given":  # softmax would ignore it
         return None
-    return Softmax(kernels_for(SOFTMAX), helmert(classes) if contrasts else np.eye(classes))
+    return Softmax(kernels_for("softmax"), helmert(classes) if contrasts else np.eye(classes))

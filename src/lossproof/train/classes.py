@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
@@ -13,6 +14,7 @@ from lossproof.train import inputs
 from lossproof.train.choosing import multinomial
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.over_classes import BoundClasses, ClassLoss
 from lossproof.train.rows import Data, Rows
 from lossproof.train.training import Settings, Solution, fit
 
@@ -60,21 +62,34 @@ def _kept(rows: Rows) -> tuple[int, bool]:
     return count, rows.offset is not None
 
 
-def for_classes(loss: Loss, count: int, settings: Settings) -> AnyLoss:
+def for_classes(loss: Loss | BoundClasses, count: int, settings: Settings) -> AnyLoss:
     """Softmax in place of the logistic loss, if there are more than two."""
+    if isinstance(loss, BoundClasses):
+        has_contrasts = loss.facts.shifts and _allows_contrasts(settings)
+        basis = helmert(count) if has_contrasts else np.eye(count)
+        return ClassLoss(loss.kernels, basis, loss.parameters)
     return (count > 2 and _joint(loss, count, settings)) or loss
 
 
-def _joint(loss: Loss, count: int, settings: Settings) -> AnyLoss | None:
-    return multinomial(loss, count, not settings.penalty.l1 and settings.solver == "auto")
+def _joint(loss: Loss | BoundClasses, count: int, settings: Settings) -> AnyLoss | None:
+    if isinstance(loss, BoundClasses):
+        return for_classes(loss, count, settings)
+    return multinomial(loss, count, _allows_contrasts(settings))
 
 
-def fit_classes(rows: Data, loss: Loss, census: Census, settings: Settings) -> list[Solution]:
+def _allows_contrasts(settings: Settings) -> bool:
+    return not settings.penalty.l1 and settings.solver == "auto"
+
+
+def fit_classes(
+    rows: Data, loss: Loss | BoundClasses, census: Census, settings: Settings
+) -> list[Solution]:
     count = len(census.level)
     if (whole := for_classes(loss, count, settings)).joint:
         if _has_weightless(census, settings):
             return [_fit_present(rows, loss, census, settings)]
         return [fit(rows, whole, census, settings)]
+    assert isinstance(loss, Loss)
     if count == 2:
         return [_fit_two(rows, loss, census, settings)]
     parts = (rows.map(partial(inputs.against_rest, k)) for k in range(count))
@@ -93,8 +108,10 @@ def _fit_two(rows: Data, loss: Loss, census: Census, settings: Settings) -> Solu
     return _constant(rows, z[0], loss.value(z, y)[0])
 
 
-def _fit_present(rows: Data, loss: Loss, census: Census, settings: Settings) -> Solution:
-    """Softmax over the classes that have weight. The others are never predicted."""
+def _fit_present(
+    rows: Data, loss: Loss | BoundClasses, census: Census, settings: Settings
+) -> Solution:
+    """A joint fit over the classes that have weight. The others are never predicted."""
     assert census.counts is not None
     present = census.level > 0
     solution = _constant(rows, 0, 0)

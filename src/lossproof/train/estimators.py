@@ -29,10 +29,11 @@ from lossproof.train.classes import (
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
 from lossproof.train.inputs import Features, Values
 from lossproof.train.losses import Loss
+from lossproof.train.over_classes import BoundClasses
 from lossproof.train.rows import Data
 from lossproof.train.scores import Columns
 from lossproof.train.several import ScoresLoss
-from lossproof.train.training import Progress, Settings
+from lossproof.train.training import Progress, Settings, fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,8 +52,8 @@ def _has_probabilities(model: "Classifier") -> bool:
 class Classifier(ClassifierMixin, LinearModel):
     """Minimises C Σ sᵢ loss(zᵢ, yᵢ) + (1 − l1_ratio)/2 ‖w‖² + l1_ratio ‖w‖₁, with z = Xw + b.
 
-    With more than two classes the logistic loss becomes softmax, and any other loss is fitted
-    once for each class against the rest.
+    A loss over classes is fitted jointly. With more than two classes the logistic loss becomes
+    softmax, and any other loss of one score is fitted once for each class against the rest.
 
     Parameters
     ----------
@@ -123,8 +124,11 @@ class Classifier(ClassifierMixin, LinearModel):
         loss = self._chosen(classify=True)
         y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
         rows = self._rows(X, y, sample_weight, offset, reset=True)
+        joint = isinstance(loss, BoundClasses)
+        if isinstance(loss, BoundClasses) and self._has_shares(loss, y):
+            return self._fit_shares(rows, loss, y, settings)
         rows = rows.map(partial(inputs.require_labels, loss.kernels.LABEL_NAMES))
-        if isinstance(loss, ScoresLoss) or loss.has_further_labels:
+        if isinstance(loss, ScoresLoss) or (isinstance(loss, Loss) and loss.has_further_labels):
             return self._fit_as_values(rows, loss, ordinal.declared_order(y), settings)
         if self.columns:
             raise LossproofError(
@@ -134,20 +138,41 @@ class Classifier(ClassifierMixin, LinearModel):
         self.classes_ = classes = found[0] if len(found) == 1 else np.unique(np.concatenate(found))
         if len(classes) < 2:
             raise LossproofError(f"y has only one class, {classes.tolist()}. Two are needed.")
-        if self.firth and (any(settings.penalty) or len(classes) > 2 or not multinomial(loss, 2)):
+        is_logistic = (
+            isinstance(loss, Loss) and len(classes) == 2 and self.firth and multinomial(loss, 2)
+        )
+        if self.firth and (any(settings.penalty) or not is_logistic):
             raise LossproofError("firth=True needs the logistic loss, two classes and C=np.inf.")
 
         rows = rows.map(partial(inputs.encoded, classes))
-        census = inputs.census_of_classes(rows, len(classes))
+        census = inputs.census_of_classes(rows, len(classes), joint)
         self._class_weights = class_weights(self.class_weight, classes, census.level)
         if self._class_weights is not None:
             rows = rows.map(partial(inputs.reweighted, self._class_weights))
-            census = inputs.census_of_classes(rows, len(classes))
+            census = inputs.census_of_classes(rows, len(classes), joint)
         check_weightless(rows, classes, census, settings)
 
         self._loss = for_classes(loss, len(classes), settings)
         coefficients = self._run(rows, partial(fit_classes, rows, loss, census, settings), settings)
         self.intercept_, self.coef_ = coefficients[:, 0].copy(), coefficients[:, 1:].copy()
+        return self
+
+    @staticmethod
+    def _has_shares(loss: BoundClasses, y: Values) -> bool:
+        """Whether y has a row of numbers for each row, as a teacher's probabilities are."""
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape  # type: ignore[union-attr]
+        return not loss.kernels.TAKES_CLASS_NUMBERS and shape[1:] > (1,)
+
+    def _fit_shares(self, rows: Data, loss: BoundClasses, y: Values, settings: Settings) -> Self:
+        if self.firth or self.class_weight is not None or self.columns:
+            raise LossproofError("firth, class_weight and columns need one class for each row.")
+        rows = rows.map(partial(inputs.numeric, loss))
+        count = rows.labels.sample(1 / rows.shape[0]).y.shape[1]
+        self.classes_, self._class_weights = np.asarray(getattr(y, "columns", range(count))), None
+        self._loss = whole = for_classes(loss, count, settings)
+        census = inputs.census_of_values(rows, count)
+        theta = self._run(rows, lambda: [fit(rows, whole, census, settings)], settings)
+        self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
         return self
 
     def _fit_as_values(
@@ -200,7 +225,10 @@ class Classifier(ClassifierMixin, LinearModel):
     def score(
         self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
     ) -> float:
-        """The accuracy."""
+        """The accuracy. A row of shares counts as its greatest's class."""
+        loss = self._fitted()._loss
+        if isinstance(loss, BoundClasses) and self._has_shares(loss, y):
+            y = self.classes_[np.asarray(y).argmax(axis=1)]
         return self._measure(accuracy_score, X, y, sample_weight, offset)
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
@@ -208,6 +236,11 @@ class Classifier(ClassifierMixin, LinearModel):
             if weigh_classes and self._class_weights is not None:
                 raise InferenceError("Pass the class weights as sample weights for errors.")
             return self._as_values(rows, None), None
+        if (
+            isinstance(self._loss, BoundClasses)
+            and rows.labels.sample(1 / rows.shape[0]).y.ndim > 1
+        ):
+            return rows.map(partial(inputs.numeric, self._loss)), None
         if len(self.classes_) > 2 and not self._loss.joint:
             raise InferenceError(
                 "Each class was fitted against the rest, so there is no joint model. Use the "
@@ -220,7 +253,7 @@ class Classifier(ClassifierMixin, LinearModel):
         factors = self._class_weights if weigh_classes else None
         if factors is not None:
             rows = rows.map(partial(inputs.reweighted, factors))
-        totals = inputs.census_of_classes(rows, len(self.classes_)).level
+        totals = inputs.census_of_classes(rows, len(self.classes_), self._loss.joint).level
         if weigh_classes and not totals.all():
             absent = self.classes_[totals == 0].tolist()
             raise InferenceError(f"The classes {absent} have no weight here, so have no estimates.")
@@ -229,9 +262,9 @@ class Classifier(ClassifierMixin, LinearModel):
     def _index(self) -> "pd.Index":
         import pandas as pd
 
-        if len(self.classes_) == 2 or self._has_several_scores:
+        if not self._loss.joint:
             return super()._index()
-        levels = [self.classes_[1:], super()._index()]
+        levels = [self.classes_[int(self._loss.shifts) :], super()._index()]
         return pd.MultiIndex.from_product(levels, names=["class", "term"])
 
 
@@ -283,6 +316,7 @@ class Regressor(RegressorMixin, LinearModel):
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
         settings = self._settings(progress)
         loss = self._chosen(classify=False)
+        assert not isinstance(loss, BoundClasses)
         y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
         rows = self._numeric(self._rows(X, y, sample_weight, offset, reset=True), loss)
         theta = self._fit_values(rows, loss, settings)

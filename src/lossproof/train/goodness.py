@@ -14,7 +14,7 @@ from lossproof.train.bound import label_columns
 from lossproof.train.descent import NotFinite, descend
 from lossproof.train.errors import InferenceError
 from lossproof.train.families import Likelihood, recognise, stated_log_density
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.losses import AnyLoss, Loss, Softmax
 from lossproof.train.problem import Penalty, Problem
 from lossproof.train.rows import Block, Data
 from lossproof.train.several import ScoresLoss
@@ -33,7 +33,7 @@ class Goodness:
         self.rows, self.loss, self.theta = rows, loss, theta
         self.weights, self.spare = weights, spare
         self.likelihood = recognise(loss.scalar) if loss.scalar else None
-        self.is_proved = self.likelihood is not None or loss.joint
+        self.is_proved = self.likelihood is not None or isinstance(loss, Softmax)
         self.has_dispersion = self.likelihood is not None and self.likelihood.family.shape is None
         # With no family to test it by, only the user's word makes a formula a likelihood. Of
         # several scores or labels, asking for its logarithm or its observed errors is that word.

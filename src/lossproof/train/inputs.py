@@ -20,6 +20,7 @@ from lossproof.runtime import Array
 from lossproof.train.bound import check_domains, label_columns
 from lossproof.train.designs import Matrix
 from lossproof.train.losses import Loss
+from lossproof.train.over_classes import BoundClasses
 from lossproof.train.rows import Data, Rows, total
 from lossproof.train.several import ScoresLoss
 
@@ -225,9 +226,10 @@ def reweighted(factors: Array, rows: Rows) -> Rows:
     return replace(rows, weight=weight)
 
 
-def numeric(loss: Loss | ScoresLoss, rows: Rows) -> Rows:
+def numeric(loss: Loss | ScoresLoss | BoundClasses, rows: Rows) -> Rows:
     """With y as floats in the loss's domain."""
-    require_labels(loss.kernels.LABEL_NAMES, rows)
+    if not loss.kernels.OVER_CLASSES:
+        require_labels(loss.kernels.LABEL_NAMES, rows)
     y = _floats(rows.y, "y must hold numbers. For classes, use Classifier.")
     if not np.isfinite(y).all():
         raise LossproofError("y contains NaN or infinity. Drop those rows.")
@@ -265,16 +267,17 @@ def offsets(offset: Array, width: int) -> Array:
     return np.pad(offset[:, None], ((0, 0), (0, width - 1))) if offset.ndim == 1 < width else offset
 
 
-def census_of_classes(rows: Data, classes: int) -> Census:
-    counts, weights, offset = total(rows.labels.each(partial(_count, classes)))
+def census_of_classes(rows: Data, classes: int, joint: bool = False) -> Census:
+    """With `joint`, even two classes have a score each."""
+    counts, weights, offset = total(rows.labels.each(partial(_count, classes, joint)))
     weight = _positive(weights.sum())
     return Census(weight, weights, offset / weight, counts)
 
 
-def _count(classes: int, rows: Rows) -> tuple:
+def _count(classes: int, joint: bool, rows: Rows) -> tuple:
     y, weight = rows.y, rows.weight
-    _require_offset_shape(rows, () if classes == 2 else (classes,))
-    if classes > 2:
+    _require_offset_shape(rows, (classes,) if joint or classes > 2 else ())
+    if joint or classes > 2:
         counts = np.bincount(y, minlength=classes).astype(float)
         return counts, counts if weight is None else np.bincount(y, weight, classes), 0.0
     ones = np.count_nonzero(y)

@@ -1,16 +1,16 @@
 """A loss as the solvers see it: sums over a block of rows."""
 
 import functools
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
-from lossproof.train.bound import BoundLoss, BoundSoftmax, Meaning, label_columns
+from lossproof.train.bound import BoundLoss, Meaning, label_columns
 from lossproof.train.designs import Packed
-from lossproof.train.joint import Column, JointLoss
+from lossproof.train.joint import Column
+from lossproof.train.over_classes import ClassLoss
 from lossproof.train.rows import IDLE, Block
 from lossproof.train.sweeping import swept
 
@@ -187,43 +187,14 @@ def _restored(text: str, assume: tuple, let: tuple, parameters: tuple, labels: t
     return _remade(load(text, dict(let), assume), parameters, labels)
 
 
-class Softmax(BoundSoftmax, JointLoss):
-    """A loss of K scores, of which only the differences matter.
-
-    The coefficients are fitted in `basis`. K − 1 orthonormal contrasts leave no flat direction and
-    keep the L2 penalty as it is; the L1 penalty needs the classes' own coefficients.
-    """
-
-    joint = shifts = convex = smooth = True
-
-    def __init__(self, kernels: Kernels, basis: Array) -> None:
-        super().__init__(kernels)
-        self.basis, self.width, self.spans = basis, len(basis), (True,) * len(basis)
-        self._kernel: Callable[[str], Callable] = functools.cache(kernels.unchecked)
-
-    def __reduce__(self) -> tuple:
-        return Softmax, (self.kernels, self.basis)
-
-    def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
-        loss = Softmax(self.kernels, np.eye(len(coefficients))[1:])
-        return loss, coefficients[1:] - coefficients[0]
-
-    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
-        g, h = self.at("gradient_diagonal", theta, block)
-        return g.T, h.T
-
-    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
-        z = block.scores(self.coefficients(theta)).T
-        return self._kernel(outputs)(z, block.y.astype(np.intp, copy=False))
+class Softmax(ClassLoss):
+    """Cross-entropy over classes. Stored pickles name this class."""
 
     def local(self, theta: Array, block: Block, with_hessian: bool) -> tuple[Array, Array, Column]:
+        """Its Hessian's product keeps its digits where one class is all but sure."""
         value, g, *p = self.at("value_gradient" + "_prediction" * with_hessian, theta, block)
         product = self.kernels.hessian_product
         return value, g.T, lambda k: self.basis.dot(product(p[0], self.basis[k]).T)
-
-    def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
-        h = block.weighted(self.at("gradient_diagonal", theta, block)[1].T)
-        return (np.square(self.basis).dot(block.design.squares(h)).ravel(),)
 
     def margins(self, block: Block) -> Array:
         """The row's own class must keep up with each class."""

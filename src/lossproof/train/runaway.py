@@ -13,7 +13,7 @@ from scipy.linalg import block_diag, eigh
 from lossproof.runtime import Array
 from lossproof.train import columns, stages
 from lossproof.train.curvature import cholesky
-from lossproof.train.errors import RunawayError
+from lossproof.train.errors import RunawayError, SeparationError
 from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Block
@@ -42,9 +42,11 @@ def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Seque
     ):
         return  # a minimum after all, or a direction that never mattered
     moving = np.flatnonzero(size > _MINOR * size.max())
-    running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
     in_all_rows = (least * greatest > _MINOR * size**2)[moving].all()
     used = np.flatnonzero(way.reshape(-1, problem.stride)[:, 1:].any(axis=0))
+    if problem.loss.joint:
+        raise SeparationError(() if in_all_rows else used.tolist())
+    running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
     raise RunawayError(() if in_all_rows else used.tolist(), None, running)
 
 
@@ -76,7 +78,7 @@ def flat_way(problem: Problem, point: Iterate, origin: Array) -> Array | None:
 
 def _curvatures(loss: AnyLoss, theta: Array, block: Block) -> tuple[Array, float]:
     h = np.abs(np.atleast_2d(loss.derivatives(theta, block)[1]))
-    return block.weighted(h).sum(axis=1), block.weights().sum()
+    return np.square(loss.basis).dot(block.weighted(h).sum(axis=1)), block.weights().sum()
 
 
 def _extremes(coefficients: Array, block: Block) -> tuple[list[Array], list[Array]]:

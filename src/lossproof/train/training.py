@@ -20,7 +20,9 @@ from lossproof.train.errors import SeparationError
 from lossproof.train.firth import Firth
 from lossproof.train.inputs import Census
 from lossproof.train.losses import AnyLoss, Loss, Softmax
+from lossproof.train.over_classes import ClassLoss
 from lossproof.train.problem import Iterate, Penalty, Problem, in_each_score
+from lossproof.train.rounding import descend_rounded
 from lossproof.train.rows import Data, Frame, Rows, recentre
 from lossproof.train.runaway import flat_way, refuse_runaway
 from lossproof.train.saddles import past_saddles
@@ -196,6 +198,8 @@ class _Trainer:
                 result = self._descend_past_far_rows(origin) or result
         if result and (self._is_final(result) or not scalar or settings.firth):
             return result
+        if isinstance(self.loss, ClassLoss):
+            return descend_rounded(self.problem, self.loss, origin, settings.tol, self._watch)
         # At the scale of the data, a smooth loss may be as good as kinked: Huber's, on large y.
         steps, rows = self._steps_left(_DIAGONAL_STEPS), self.survey.glimpsed()
         return descend_softened(self.problem, rows, origin, settings.tol, steps, self._watch)

@@ -13,10 +13,20 @@ from lossproof.errors import LossproofError
 from lossproof.runtime import Array, Kernels
 from lossproof.train.boosting import hosts
 from lossproof.train.boosting.best import best_constant
-from lossproof.train.boosting.secants import BLOCK, Derivatives, is_from_xgboost, trainable
-from lossproof.train.bound import BoundLoss, require_trainable
+from lossproof.train.boosting.secants import (
+    BLOCK,
+    Derivatives,
+    floored,
+    is_from_xgboost,
+    sampled,
+    trainable,
+)
+from lossproof.train.bound import BoundLoss, no_prediction, require_trainable
+from lossproof.train.over_classes import BoundClasses
+from lossproof.train.samples import usual
 
 _LARGEST = float(np.finfo(np.float32).max)  # both libraries keep derivatives in float32
+_MOST_ROWS = 2**24  # and labels too, so they count no further
 REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
 
 
@@ -30,6 +40,8 @@ class BoosterRows(Protocol):
 
 class Objective:
     """Gives `(gradient, hessian)` for `(y_true, y_pred, sample_weight)`, where y_pred is raw."""
+
+    _table: Array | None = None  # the labels that `numbered` was given
 
     def __init__(
         self,
@@ -51,7 +63,9 @@ class Objective:
         return f"objective({name!r}{values})"
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_loss"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_loss", "_bound")
+        }
 
     def __deepcopy__(self, memo: dict) -> Self:
         return copy.copy(self)  # LightGBM copies its options often, and kernels never change
@@ -122,6 +136,23 @@ class Objective:
         result = self.lightgbm_metric(*_unpacked(scores, data))
         return result if hasattr(data, "get_init_score") else result[:2]
 
+    def numbered(self, labels: ArrayLike) -> np.ndarray:
+        """A number for each row of a table of labels, to give a library that takes one label.
+
+        The objective keeps the table, and finds each row by its number from then on.
+        """
+        from lossproof.train.inputs import in_label_order
+
+        rows = as_numbers(in_label_order(self.kernels.LABEL_NAMES, labels)).astype(np.float64)
+        if self._label_count(rows.shape) == 1:
+            raise LossproofError("Each row has one label, so give y to the library as it is.")
+        self.kernels.check(rows, **self.parameters)
+        table = rows if self._table is None else np.concatenate([self._table, rows])
+        if len(table) > _MOST_ROWS:
+            raise LossproofError(f"An objective numbers at most {_MOST_ROWS:,} rows.")
+        self._table = table
+        return np.arange(len(table) - len(rows), len(table), dtype=np.float32)
+
     def predict(self, scores: ArrayLike) -> Array:
         """What raw scores stand for. With two labels, the chance of the greater."""
         loss, z = self._loss, np.asarray(scores, np.float64)
@@ -149,16 +180,31 @@ class Objective:
 
     def _rows(self, y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The labels, a row at a time. `shape` is that of the scores."""
+        if (count := self._label_count(shape)) > 1 and y.size == shape[0] * count:
+            return y.reshape(-1, count)  # XGBoost hands a table back flat
+        if self._table is not None:
+            numbers = y.ravel().astype(np.intp)
+            if not ((numbers == y.ravel()) & (numbers >= 0) & (numbers < len(self._table))).all():
+                raise LossproofError("y must be what this objective's `numbered` gave.")
+            return self._table.take(numbers, axis=0)
+        if names := self.kernels.LABEL_NAMES[1:] and self.kernels.LABEL_NAMES:
+            raise LossproofError(
+                f"This loss has the labels {', '.join(names)}. Give the library "
+                "`objective.numbered(labels)` as its y, where `labels` has a column for each."
+            )
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.ndim != 1 or not len(y):
             raise LossproofError(f"Expected one label for each row, not shape {y.shape}.")
         return y
 
+    def _label_count(self, shape: tuple[int, ...]) -> int:
+        return len(self.kernels.LABEL_NAMES)
+
     def _scores(self, z: np.ndarray, rows: int) -> np.ndarray:
         if z.shape not in ((rows,), (rows, 1)):
             raise LossproofError(
                 f"Expected one score for each of {rows} rows, not shape {z.shape}. "
-                "For several classes, use the loss 'softmax'."
+                "For several classes, use a loss over classes, such as 'softmax'."
             )
         low, high = self.kernels.score_limits
         least, greatest = float(z.min()), float(z.max())
@@ -194,42 +240,77 @@ class Objective:
 
 
 class SoftmaxObjective(Objective):
-    """Scores have shape (n, K), and the Hessian is its diagonal."""
+    """For any loss over classes. Scores have shape (n, K), and the Hessian is its diagonal."""
 
     def predict(self, scores: ArrayLike) -> Array:
         """Each class's probability."""
-        return self.kernels.prediction(scores)
+        if not self._bound.has_probabilities:
+            raise no_prediction(self.kernels)
+        return self.kernels.prediction(scores, **self.parameters)
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
-        """The K scores whose probabilities are the classes' shares. They add up to zero."""
-        y = as_numbers(y_true).ravel()
-        self.kernels.check(y)
-        totals = np.bincount(y.astype(np.intp), checked_weights(sample_weight, len(y)), minlength=2)
-        if not totals.all():
-            raise LossproofError(f"Class {totals.argmin()} has no rows, so it has no best score.")
-        return np.log(totals) - np.log(totals).mean()
+        """The K constant scores with the least loss. For softmax they add up to zero."""
+        from lossproof.train.estimators import Classifier
+
+        y = self._rows(as_numbers(y_true), np.shape(y_true))
+        weight = checked_weights(sample_weight, len(y))
+        if y.ndim == 1:
+            _require_class_numbers(y, np.inf)
+            totals = np.bincount(y.astype(np.intp), weight, minlength=2)
+            if not totals.all():
+                raise LossproofError(
+                    f"Class {totals.argmin()} has no rows, so it has no best score."
+                )
+            if self.kernels.facts.family == "multinomial":
+                return np.log(totals) - np.log(totals).mean()
+            y, weight = np.arange(len(totals)), totals
+        model = Classifier(self.kernels, loss_params=self.parameters)
+        return np.asarray(model.fit(np.zeros((len(y), 1)), y, weight).intercept_)
+
+    @functools.cached_property
+    def _bound(self) -> BoundClasses:
+        return BoundClasses(self.kernels, self.parameters)
+
+    def _label_count(self, shape: tuple[int, ...]) -> int:
+        return 1 if self.kernels.TAKES_CLASS_NUMBERS else math.prod(shape[1:])
 
     def _scores(self, z: np.ndarray, rows: int) -> np.ndarray:
         if z.ndim != 2 or z.shape[0] != rows or z.shape[1] < 2:
             raise LossproofError(
-                f"Softmax needs scores of shape ({rows}, K), not {z.shape}. Set num_class, "
-                "or for two classes use the loss 'logistic'."
+                f"A loss over classes needs scores of shape ({rows}, K), not {z.shape}. Set "
+                "num_class, or for two classes use a loss of one score, such as 'logistic'."
             )
         return z
 
     def _labels(self, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        if y.ndim == 1 and not self.kernels.TAKES_CLASS_NUMBERS:
+            _require_class_numbers(y, z.shape[1])
+            return y
         self.kernels.check_domains(y, z.shape[1])
-        return y.astype(np.intp)
+        return y.astype(np.intp if y.ndim == 1 else np.float64)
 
     def _default_scale(self, z: np.ndarray) -> float:
         """Each library enlarges the diagonal in its own way."""
         return 2.0 if is_from_xgboost(z) else z.shape[1] / (z.shape[1] - 1)
 
     def _values(self, z: np.ndarray, y: Array) -> Array:
-        return self.kernels.value(z, y)
+        return self._bound.evaluate("value", z.astype(np.float64).clip(*self._bound.limits), y)[0]
 
     def _derivatives(self, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
-        return self.kernels.unchecked("gradient_diagonal")
+        exact, loss = partial(self._bound.evaluate, "gradient_diagonal"), self._bound
+        if not self.floor or (loss.convex and loss.smooth):
+            return exact
+        rows = sampled(len(z), weight)
+        slopes = exact(z[rows].astype(np.float64), y[rows])[0]
+        return partial(floored, exact, 0.0 if loss.smooth else usual(abs(slopes), 1.0))
+
+
+def _require_class_numbers(y: np.ndarray, count: float) -> None:
+    if not ((y >= 0) & (y < count) & (y % 1 == 0)).all():
+        raise LossproofError(
+            "y must hold class numbers 0, 1, ..., or for a loss of rows of probabilities, "
+            "`objective.numbered(rows)`."
+        )
 
 
 def _unpacked(scores: ArrayLike, data: BoosterRows) -> tuple:

@@ -72,7 +72,7 @@ def trainable(loss: BoundLoss, z: np.ndarray, y: Array, weight: Array | None) ->
     best = best_for_each(loss, y) if has_unit else None
     if best is None:
         slope = 0.0 if loss.smooth else usual(abs(_inside(loss, exact, z, y)[0]), 1.0)
-        return partial(_inside, loss, partial(_floored, exact, slope))
+        return partial(_inside, loss, partial(floored, exact, slope))
     return _Secant(loss, best, library, z, y)
 
 
@@ -165,7 +165,7 @@ def _inside(loss: BoundLoss, derivatives: Derivatives, z: Array, y: Array) -> tu
     return derivatives(loss.inside(z), y)
 
 
-def _floored(exact: Derivatives, slope: float, z: Array, y: Array) -> tuple[Array, Array]:
+def floored(exact: Derivatives, slope: float, z: Array, y: Array) -> tuple[Array, Array]:
     g, h = exact(z, y)
     return g, np.maximum(h, np.maximum(abs(g), slope) / _MAX_STEP)
 

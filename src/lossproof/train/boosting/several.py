@@ -13,32 +13,11 @@ from lossproof.train.boosting.objectives import REMEDY, Objective, as_numbers, c
 from lossproof.train.boosting.secants import JITTER, LEAST_GAIN, Derivatives, sampled
 from lossproof.train.several import BoundScores
 
-_MOST_ROWS = 2**24  # the libraries keep labels in float32, which counts no further
 _LONGEST = 3  # usual steps: no row asks to move further, whatever its own curvature
 
 
 class ScoresObjective(Objective):
     """Scores have shape (n, S), and the Hessian is its diagonal."""
-
-    _table: Array | None = None  # the labels that `numbered` was given
-
-    def numbered(self, labels: ArrayLike) -> np.ndarray:
-        """A number for each row of several labels, to give a library that takes only one.
-
-        The objective keeps the labels, and finds each row's by its number.
-        """
-        from lossproof.train.inputs import in_label_order
-
-        names = self.kernels.LABEL_NAMES
-        rows = as_numbers(np.asarray(in_label_order(names, labels))).astype(np.float64)
-        if not names[1:]:
-            raise LossproofError("This loss has one label, so give that to the library as it is.")
-        self.kernels.check(rows.reshape(len(rows), -1), **self.parameters)
-        table = rows if self._table is None else np.concatenate([self._table, rows])
-        if len(table) > _MOST_ROWS:
-            raise LossproofError(f"An objective numbers at most {_MOST_ROWS:,} rows.")
-        self._table = table
-        return np.arange(len(table) - len(rows), len(table), dtype=np.float32)
 
     def predict(self, scores: ArrayLike) -> Array:
         """What raw scores stand for."""
@@ -59,27 +38,9 @@ class ScoresObjective(Objective):
             np.zeros((len(y), 1)), y, checked_weights(sample_weight, len(y))
         ).intercept_
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_bound"}
-
     @functools.cached_property
     def _bound(self) -> BoundScores:
         return BoundScores(self.kernels, self.parameters)
-
-    def _rows(self, y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        names = self.kernels.LABEL_NAMES
-        if not names[1:]:
-            return super()._rows(y, shape)
-        if y.size == shape[0] * len(names):  # XGBoost hands a table back flat
-            return y.reshape(shape[0], -1)
-        numbers = y.ravel().astype(np.intp)
-        is_numbered = self._table is not None and (numbers == y.ravel()).all()
-        if self._table is None or not is_numbered or not 0 <= y.min() <= y.max() < len(self._table):
-            raise LossproofError(
-                f"This loss has the labels {', '.join(names)}. Give the library "
-                "`objective.numbered(labels)` as its y, where `labels` has a column for each."
-            )
-        return self._table.take(numbers, axis=0)
 
     def _scores(self, z: np.ndarray, rows: int) -> np.ndarray:
         count = len(self.kernels.SCORE_NAMES)
