@@ -28,6 +28,7 @@ from lossproof.prove.facts.prediction import prediction
 from lossproof.render.prose import code
 from lossproof.runtime import Kernels
 from lossproof.runtime.shipping import runner
+from lossproof.stabilize.narrowing import at_first
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.class_attempt import ClassAttempt
@@ -58,7 +59,7 @@ def compile_formula(formula: Formula, progress: Progress | None = None) -> Compi
             program, report, source = stored
             formula = dataclasses.replace(formula, ranges=program.ranges)
             return Compiled(formula, program, report, _kernels(formula, program, source))
-        compiled = build(formula, progress or (lambda message: None))
+        compiled = build(at_first(formula), progress or (lambda message: None))
         cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
     return compiled
 

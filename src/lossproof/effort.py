@@ -7,7 +7,8 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-LIMIT = 100_000_000
+LIMIT = 400_000_000
+_SEARCHING = 0.25  # of it, after which the rest is kept for choosing and verifying
 _SPENT: ContextVar[int | None] = ContextVar("spent", default=None)
 
 
@@ -31,6 +32,6 @@ def spend(steps: int) -> None:
             raise Exhausted
 
 
-def is_half_spent() -> bool:
-    """Searching must stop here, to leave enough for choosing and verifying."""
-    return 2 * (_SPENT.get() or 0) > LIMIT
+def is_short() -> bool:
+    """Whether searching must stop."""
+    return (_SPENT.get() or 0) > _SEARCHING * LIMIT

@@ -82,7 +82,13 @@ def test_the_shipped_module_is_current_and_keeps_the_promise(name):
     assert ("prediction" in report.kernels) == kernels_for(name).HAS_LABEL
 
 
-@pytest.mark.parametrize("name", ["sigmoid", "softplus", "logistic"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("sigmoid", "softplus", "logistic", "squared_sigmoid", "exponential", "squared"),
+        *("poisson", "gamma", "log_cosh", "pseudo_huber", "huber"),
+    ],
+)
 def test_these_are_proved(name):
     for kernel in lp.derive(name).verify().kernels.values():
         assert kernel.status == "proved"

@@ -24,6 +24,11 @@ class Entry:
 _CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
 _BINARY = ("y in {0, 1}",)
 _SOFTMAX = {"p": "softmax(z)"}
+_SHARE = ("tau in (0, 1)",)
+_SCALE = {"s": "exp(log_scale)"}
+_LOCATED = ("mu", "log_scale")
+_CENSORED = ("t > 0", "event in {0, 1}")
+_LOG_TIME = {**_SCALE, "w": "(log(t) - mu)/s"}
 
 CATALOGUE = {
     "sigmoid": Entry("The sigmoid", "1/(1+e^(-z))"),
@@ -77,6 +82,88 @@ CATALOGUE = {
         "The Huber loss",
         "where(abs(z-y) <= delta, (z-y)^2/2, delta*(abs(z-y) - delta/2))",
         ("delta > 0",),
+    ),
+    "quantile": Entry("The quantile loss", "max(tau*(y-z), (tau-1)*(y-z))", _SHARE, prediction="z"),
+    "expectile": Entry(
+        "The expectile loss", "where(y >= z, tau, 1-tau)*(y-z)^2", _SHARE, prediction="z"
+    ),
+    "tweedie": Entry(
+        "The Tweedie loss",
+        "mu^(2-p)/(2-p) - y*mu^(1-p)/(1-p)",
+        ("y >= 0", "p in (1, 2)"),
+        {"mu": "exp(z)"},
+    ),
+    "von_mises": Entry(
+        "The von Mises loss, without its constant",
+        "-kappa*cos(y-z)",
+        ("kappa > 0",),
+        prediction="z",
+    ),
+    # Each of these is a whole negative log-likelihood, with its location as the first score.
+    "normal": Entry(
+        "The normal likelihood",
+        "log(s) + (y-mu)^2/(2*s^2) + log(2*pi)/2",
+        let=_SCALE,
+        scores=_LOCATED,
+        prediction="mu",
+    ),
+    "laplace": Entry(
+        "The Laplace likelihood",
+        "log(2*s) + abs(y-mu)/s",
+        let=_SCALE,
+        scores=_LOCATED,
+        prediction="mu",
+    ),
+    "student_t": Entry(
+        "Student's t likelihood",
+        "log(s) + (nu+1)/2*log(1 + ((y-mu)/s)^2/nu)"
+        " + lgamma(nu/2) - lgamma((nu+1)/2) + log(nu*pi)/2",
+        ("nu > 0",),
+        _SCALE,
+        _LOCATED,
+        prediction="mu",
+    ),
+    "gamma_shape": Entry(
+        "The gamma likelihood",
+        "lgamma(k) - k*log(k*y/mu) + k*y/mu + log(y)",
+        ("y > 0",),
+        {"mu": "exp(log_mean)", "k": "exp(log_shape)"},
+        ("log_mean", "log_shape"),
+        prediction="mu",
+    ),
+    "zero_inflated_poisson": Entry(
+        "The zero-inflated Poisson likelihood",
+        "-where(y == 0, log(w + (1-w)*exp(-mu)), log(1-w) + y*log(mu) - mu - lgamma(y+1))",
+        ("y >= 0",),
+        {"mu": "exp(log_rate)", "w": "sigmoid(logit_zero)"},
+        ("log_rate", "logit_zero"),
+        prediction="(1-w)*mu",
+    ),
+    "tobit": Entry(
+        "The tobit likelihood",
+        "-where(y > 0, log(phi((y-mu)/s)/s), log(Phi(-mu/s)))",
+        ("y >= 0",),
+        _SCALE,
+        _LOCATED,
+        prediction="mu",
+    ),
+    "censored_weibull": Entry(
+        "The censored Weibull likelihood",
+        "exp(w) - event*(w - log(s*t))",
+        _CENSORED,
+        _LOG_TIME,
+        _LOCATED,
+        ("t", "event"),
+        "exp(mu)",
+    ),
+    "censored_log_normal": Entry(
+        "The censored log-normal likelihood",
+        "-event*log(phi(w)/(s*t)) - (1-event)*log(1 - Phi(w))",
+        _CENSORED,
+        _LOG_TIME,
+        _LOCATED,
+        ("t", "event"),
+        "exp(mu)",
     ),
 }
 SOFTMAX = "softmax"  # what the logistic loss becomes with more than two classes

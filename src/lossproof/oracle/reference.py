@@ -18,7 +18,7 @@ from lossproof.formula.reading import Formula
 from lossproof.guard import exact_work
 from lossproof.oracle.balls import NAN, Row
 from lossproof.oracle.dice import Array
-from lossproof.oracle.resolving import Balls, Smooth, Spelling, decide
+from lossproof.oracle.resolving import Balls, Smooth, Way, decide
 
 EPSILON = sys.float_info.epsilon
 ALLOWED = 8  # the promise: |computed - f| <= ALLOWED * EPSILON * (|f| + sum of |x df/dx|)
@@ -59,8 +59,8 @@ class Oracle:
         found: dict[int, Truth] = {}
         for piece, rows in self._pieces(self.tree, points, range(len(points))):
             results = piece.values([points[row] for row in rows])
-            for row, (balls, spelling) in zip(rows, results, strict=True):
-                found[row] = Truth(self, points[row], piece, spelling, balls)
+            for row, (balls, way) in zip(rows, results, strict=True):
+                found[row] = Truth(self, points[row], piece, way, balls)
         for gap in self._gaps:
             for row, part in enumerate(gap.truths(points)):
                 if not part.balls[0].is_finite():
@@ -91,7 +91,7 @@ class Truth:
     oracle: Oracle
     point: Balls
     piece: Smooth
-    spelling: Spelling  # the one that resolved the last of the balls
+    way: Way  # the one that resolved the last of the balls
     balls: Row  # NaN where undefined or unresolved
     _allowances: list[arb] | None = None
     _around: list["Truth"] | None = None
@@ -142,7 +142,7 @@ class Truth:
         with exact_work():
             blur = arb(1, _ROUNDING * self.oracle.format.epsilon)
             moved = {x.name: self.point[x.name] * blur for x in self.oracle.movable}
-            return self.spelling.values([{**self.point, **moved}])[0]
+            return self.way[0].values([{**self.point, **moved}])[0]
 
     def is_singular(self) -> bool:
         """Whether a fractional power's base is exactly 0 here, so a derivative may not exist."""
@@ -151,15 +151,15 @@ class Truth:
 
 def allow(truths: Iterable[Truth]) -> None:
     """Work out the allowances of many truths at once."""
-    groups: dict[Spelling, list[Truth]] = {}
+    groups: dict[Way, list[Truth]] = {}
     for truth in truths:
         if truth._allowances is None:
-            groups.setdefault(truth.spelling, []).append(truth)
-    for spelling, group in groups.items():
+            groups.setdefault(truth.way, []).append(truth)
+    for (spelling, bits), group in groups.items():
         format = group[0].oracle.format
         share, forgiven = arb(ALLOWED * format.epsilon), arb(format.smallest_normal)
         with exact_work():
-            found = spelling.scales([t.point for t in group], [t.balls for t in group])
+            found = spelling.scales([t.point for t in group], [t.balls for t in group], bits)
             for truth, scales in zip(group, found, strict=True):
                 truth._allowances = [(scale * share).max(forgiven).mid() for scale in scales]
 

@@ -47,11 +47,14 @@ class Spelling:
             lines += map(slopes.__getitem__, names)
         return self.tape.table(lines), layout
 
-    def scales(self, points: Sequence[Balls], values: Sequence[Row]) -> list[list[arb]]:
-        """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them."""
+    def scales(self, points: Sequence[Balls], values: Sequence[Row], bits: int) -> list[list[arb]]:
+        """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them.
+
+        `bits` were needed for the values, so fewer will not do for their slopes.
+        """
         (table, layout), waiting = self._partials, list(range(len(points)))
         found = [[_ZERO] * len(self.lines) for _ in points]
-        for precision in _PRECISIONS[:-1]:
+        for precision in (p for p in _PRECISIONS[:-1] if p >= min(bits, _PRECISIONS[-2])):
             with working_precision(precision):
                 rows = table([points[i] for i in waiting])
             loose = set()
@@ -66,6 +69,9 @@ class Spelling:
             if not (waiting := sorted(loose)):
                 break
         return found
+
+
+Way = tuple[Spelling, int]  # with a precision
 
 
 def _scale(value: arb, inputs: list[arb], slopes: Row) -> tuple[arb, bool]:
@@ -98,23 +104,25 @@ class Smooth:
         spellings = dict.fromkeys((without_huge_exponentials(self.expr), self.expr))
         return [Spelling(spelling, self) for spelling in spellings]
 
-    def _retries(self) -> Iterator[tuple[Spelling, int]]:
+    def _retries(self) -> Iterator[Way]:
         *usual, highest = _PRECISIONS
         yield from ((self.main, precision) for precision in usual[1:])
         yield from ((form, precision) for form in self._spares for precision in usual[1::2])
         yield from ((form, highest) for form in (self.main, *self._spares))
 
-    def values(self, points: Sequence[Balls]) -> list[tuple[Row, Spelling]]:
-        """For each point the balls, and the spelling that resolved the last of them."""
+    def values(self, points: Sequence[Balls]) -> list[tuple[Row, Way]]:
+        """For each point the balls, and the way that resolved the last of them."""
+        first = self.main, _PRECISIONS[0]
         with working_precision(_PRECISIONS[0]):
-            found = [(row, self.main) for row in self.main.values(points)]
+            found = [(row, first) for row in self.main.values(points)]
         waiting = [i for i, (row, _) in enumerate(found) if not all(map(_is_resolved, row))]
         for spelling, precision in self._retries() if waiting else ():
             with working_precision(precision):
                 rows = spelling.values([points[i] for i in waiting])
             for i, row in zip(waiting, rows, strict=True):
                 pairs = zip(found[i][0], row, strict=True)
-                found[i] = tuple(old if _is_resolved(old) else new for old, new in pairs), spelling
+                balls = tuple(old if _is_resolved(old) else new for old, new in pairs)
+                found[i] = balls, (spelling, precision)
             if not (waiting := [i for i in waiting if not all(map(_is_resolved, found[i][0]))]):
                 break
         for i in waiting:

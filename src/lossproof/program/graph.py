@@ -158,12 +158,31 @@ def substitute(root: Node, changes: Mapping[Node, Node]) -> Node:
 
 def cost(*roots: Node) -> float:
     """About how long the graph takes per row, in additions."""
-    return sum(
-        2 * len(x.args) * len(x.data.coefficients) if x.op in OF_A_SERIES else OPERATIONS[x.op].cost
-        for x in frozenset().union(*map(_work, roots))
-    )
+    return _joined(_work(roots[0]), _all_work(roots[1:]))[1] if roots else 0
+
+
+Work = tuple[frozenset[Node], float]  # the operations that are done for each row, and their cost
 
 
 @functools.lru_cache(maxsize=16384)
-def _work(x: Node) -> frozenset[Node]:
-    return frozenset(walk([x], stop=lambda part: not (part.rowwise and part.args)))
+def _work(x: Node) -> Work:
+    if not (x.rowwise and x.args):
+        return frozenset(), 0
+    return functools.reduce(_joined, map(_work, x.args), (frozenset([x]), _price(x)))
+
+
+@functools.lru_cache(maxsize=64)
+def _all_work(roots: tuple[Node, ...]) -> Work:
+    return functools.reduce(_joined, map(_work, roots), (frozenset(), 0))
+
+
+def _joined(a: Work, b: Work) -> Work:
+    (more, price), (fewer, _) = (a, b) if len(a[0]) > len(b[0]) else (b, a)
+    added = fewer - more
+    return (more | added, price + sum(map(_price, added))) if added else (more, price)
+
+
+def _price(x: Node) -> float:
+    if x.op in OF_A_SERIES:
+        return 2 * len(x.args) * len(x.data.coefficients)
+    return OPERATIONS[x.op].cost

@@ -5,6 +5,7 @@ does not account for. No rewriting removes that, but what each step dropped can 
 """
 
 import functools
+import weakref
 from collections.abc import Iterable
 
 import sympy as sp
@@ -14,20 +15,35 @@ from lossproof.program import graph
 from lossproof.program.graph import ONE, ZERO, Node, add, neg, sub
 
 _HALF = graph.const(sp.S.Half)
+_CORRECTED = weakref.WeakSet[Node]()
 
 
 def compensated(form: Node, exponentials: Iterable[Node], format: Format) -> Node:
     """`form`, with each of these exponentials and powers in it corrected."""
     dropped, changes = _Dropped(format), {}
     for x in exponentials:
-        if (share := dropped.from_exponent(x)) is not ZERO:
-            bounded = graph.node("max", graph.node("min", share, _HALF), neg(_HALF))
-            changes[x] = graph.node("mul", x, add(ONE, bounded))
+        if (share := dropped.from_exponent(x)) is ZERO:
+            continue
+        better = x
+        if x.op == "exp":  # after cancellation, what was dropped may be most of the exponent
+            exponent = add(x.args[0], share)
+            better, share = graph.call("exp", exponent), sub(share, sub(exponent, x.args[0]))
+        bounded = graph.node("max", graph.node("min", share, _HALF), neg(_HALF))
+        changes[x] = graph.node("mul", better, add(ONE, bounded))
+    _CORRECTED.update(changes.values())
     return graph.substitute(form, changes)
 
 
-def is_compensated(x: Node) -> bool:
-    return x.op == "mul" and x.args[1].op == "add" and x.args[1].args[1].op == "max"
+def sharpened(x: Node, format: Format) -> Node:
+    """`x` with what its steps dropped put back, so that its terms may cancel without harm."""
+    if (better := add(x, _Dropped(format).of(x))) is not x:
+        _CORRECTED.add(graph.unsigned(better)[1])
+    return better
+
+
+def is_corrected(x: Node) -> bool:
+    """Its error is small, though that of its steps is not."""
+    return x in _CORRECTED
 
 
 class _Dropped:

@@ -9,7 +9,7 @@ from lossproof.program.formats import Array, Format, Mask
 from lossproof.program.graph import Node
 from lossproof.program.operations import gives
 from lossproof.program.primitives import _polynomial
-from lossproof.stabilize.compensating import is_compensated
+from lossproof.stabilize.compensating import is_corrected
 
 Factor = Array | float
 # A step's own rounding in units, and each argument with the condition number in it.
@@ -20,7 +20,7 @@ HOPELESS = 1e150  # errors stop here, so that their squares stay finite
 _LIBRARY = 1.5  # the error of exp, log and the like, in units
 _CONSTANT = 0.7  # the error of a rounded constant, in units: a little over the mean
 _SERIES = 1.2  # Horner's rule errs by about this times the sum of its terms' sizes
-_COMPENSATED = 3.0  # the error of an exponential with its correction, in units
+_CORRECTED = 2.5  # the error of an exponential or a sum with its correction, in units
 _NEARLY, _FAR_BELOW = 2.0**-5, 2.0**-13  # of the size from which whole numbers are rounded
 _FARTHEST = 2000  # binades between two numbers, beyond which their ratio is 0 or hopeless
 _NEAR_POLE = 0.1  # of the way to log1p's pole: an error that reaches so far is not linear
@@ -44,6 +44,8 @@ def step(
     """A value of 0 counts as exact."""
     if gives(x.op) == "test" or x.op == "indicator":
         return 0.0, []
+    if is_corrected(x):
+        return _CORRECTED * (value.m != 0), []
     own, conditions = _step(x, value, args, format)
     if x.op == "log1p" and np.any(conditions[0] > format.unit**-0.5):
         towards = rounding(x.args[0]) * format.unit * _ratio(-args[0], args[0] + 1.0)
@@ -66,8 +68,6 @@ def _step(x: Node, value: Wide, args: list[Wide], format: Format) -> tuple[Facto
             return 0.0, [1.0 * (arg == value) for arg in args]
         case "add" | "sub":
             return 1.0, [_ratio(args[0], value), _ratio(args[1], value) * (-1) ** (x.op == "sub")]
-        case "mul" if is_compensated(x):
-            return _COMPENSATED, []
         case "mul" | "div":
             is_exact = x.args[0].op == "const" and x.op == "mul" and abs(args[0].m) == 0.5
             is_luck = _exponents_cancel(args[0], args[1], value, format)

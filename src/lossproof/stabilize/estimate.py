@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lossproof import effort
+from lossproof.program import graph
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import FLOAT64, Array, Format, Mask
 from lossproof.program.graph import Node, walk
@@ -23,6 +24,7 @@ _UNLUCKY, _SLACK = 1.5, 0.3
 _FEW_BITS = 3  # a result with no more that are right is noise
 _NOISY_SHARE = 0.03  # of the points: a few always lie on a sum's root
 _NEAR_ONE = 1e-3  # a base this close to 1 needs a huge exponent to underflow
+_AGREEMENT = 4  # in ε: the two exps differ in the last bit where the plain one nears its end
 _LOSSY = 6  # units of error in an exponential, from which a correction is worth its cost
 
 
@@ -32,12 +34,27 @@ class Judge:
         self.wide = Evaluator(columns, Wide, format)
         self.plain = Evaluator(columns, np.asarray, format)
         self._noise = 2.0 ** (format.digits - _FEW_BITS)
+        self._floats: dict[Node, Array] = {}
+        self._tests: dict[Node, Mask] = {}
         self._steps: dict[Node, Step] = {}
         self._errors: dict[Node, Array] = {}
 
     def floats(self, x: Node) -> Array:
-        with np.errstate(all="ignore"):
-            return np.broadcast_to(Wide.of(self.wide(x)).rounded(self.format), self.count)
+        if x not in self._floats:
+            with np.errstate(all="ignore"):
+                rounded = Wide.of(self.wide(x)).rounded(self.format)
+            self._floats[x] = np.broadcast_to(rounded, self.count)
+        return self._floats[x]
+
+    def holds(self, test: Node) -> Mask:
+        """Comparing with a number other than 0 needs no wide arithmetic, which is much slower."""
+        if test not in self._tests:
+            x, bound = test.args if test.op == "less" else (test, test)
+            if limit := graph.number(bound):
+                self._tests[test] = self.floats(x) < graph.rounded(limit)
+            else:
+                self._tests[test] = np.broadcast_to(self.wide(test), self.count)
+        return self._tests[test]
 
     def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
         """The expected worst error at each point, as a share of what is allowed there."""
@@ -57,12 +74,13 @@ class Judge:
             np.isnan(truth), 0.0, np.where(np.isnan(score) | np.isnan(seen), np.inf, score)
         )
 
-    def leaves_format(self, form: Node, tolerance: Array) -> Array:
-        """Where overflow or underflow on the way spoils the result."""
-        wide, plain = self.floats(form), self.plain(form)
-        with np.errstate(all="ignore"):
-            agree = (wide == plain) | (abs(wide - plain) <= tolerance / 2)
-        return ~agree | (self.overflows(form) & np.isfinite(wide))
+    @np.errstate(all="ignore")
+    def is_spoiled(self, form: Node) -> Mask:
+        """Where overflow or underflow on the way changes the result."""
+        got, right, format = self.plain(form), self.floats(form), self.format
+        allowed = np.maximum(_AGREEMENT * format.epsilon * abs(right), format.smallest_normal / 2)
+        is_close = (abs(got - right) <= allowed) & np.isfinite(right)
+        return ~(is_close | (got == right) | np.isnan(right))
 
     def overflows(self, form: Node) -> Mask:
         self.plain(form)

@@ -1,14 +1,15 @@
 """Where a formula cannot be served on its whole domain, the part of it that is."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import sympy as sp
 
 from lossproof.formats import FLOAT32, FLOAT64
-from lossproof.formula.functions import elementary
+from lossproof.formula.functions import Polygamma, elementary
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, columns_of, is_within, lines
 from lossproof.program.formats import Array, Mask
@@ -18,7 +19,9 @@ from lossproof.program.kernelset import Reach
 _OF_AN_EXPONENT = {FLOAT64: (1e6, 100.0), FLOAT32: (1e4, 100.0)}
 _OF_A_SIZE = {FLOAT64: (1e100, 1e30, 1e15), FLOAT32: (1e15, 1e6)}
 _MARGIN = 1e3  # between a limit and the nearest failure, since a sample meets few of them
-_SATURATING = (sp.exp, sp.erf, sp.erfc, sp.tanh, sp.cosh, sp.sinh)
+_MOST_SCORES = 2  # for which the whole domain is tried; gamma functions count as one
+_NESTED = 0.25  # further suspicion for each exponential around a symbol
+_EXPONENTIAL = (sp.exp, sp.erf, sp.erfc, sp.tanh, sp.cosh, sp.sinh)
 _WHOLE = (-math.inf, math.inf, 0.0)
 
 
@@ -29,6 +32,8 @@ class _Ladder:
     name: str
     rungs: tuple[float, ...]
     is_least: bool = False
+    is_exponent: bool = False
+    suspicion: float = 1.0  # how likely it is to be at fault, where several would explain a failure
 
     def sizes(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -42,51 +47,81 @@ class _Ladder:
 
 
 def is_usual(formula: Formula, points: list[Point]) -> Mask:
-    """Which points lie in the least range that may be served, where narrowing is no help."""
+    """Which points lie in the least ranges that are allowed, where narrowing is no help."""
+    least = _ranges((ladder, ladder.rungs[-1]) for ladder in _ladders(formula))
+    return is_within(least, columns_of(points)) if points else np.zeros(0, dtype=bool)
+
+
+def at_first(formula: Formula) -> Formula:
+    """With many scores the far corners are too many to search, and some always fail.
+
+    Small sizes are spared more, since data hold such numbers as 1e-17 where 0 was meant.
+    """
+    if len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
+        return formula
+    signed = [s.name for s, domain in formula.domains.items() if domain.low < 0 < domain.high]
+    ladders = (x for x in _ladders(formula) if not (x.is_least and x.name in signed))
+    ranges = _ranges((x, x.rungs[-2 if x.is_least else -1]) for x in ladders)
+    return dataclasses.replace(formula, ranges=ranges)
+
+
+def _ranges(limits: Iterable[tuple[_Ladder, float]]) -> dict[str, Reach]:
     ranges: dict[str, Reach] = {}
-    for ladder in _ladders(formula):
-        ranges[ladder.name] = ladder.limited(ranges.get(ladder.name, _WHOLE), ladder.rungs[-1])
-    return is_within(ranges, columns_of(points)) if points else np.zeros(0, dtype=bool)
+    for ladder, rung in limits:
+        ranges[ladder.name] = ladder.limited(ranges.get(ladder.name, _WHOLE), rung)
+    return ranges
 
 
-def narrowed(formula: Formula, failures: list[Point], fully: bool = False) -> Formula:
+def narrowed(formula: Formula, failures: list[Point], boldly: bool = False) -> Formula:
     """With few symbols limited, so that all `failures` are left out but the usual ones.
 
-    Each limit is the mildest that will do, or `fully` the last that is allowed.
+    Each limit is the mildest that stays clear of them. `boldly`, an exponent gets its last.
     """
-    ranges, ladders = dict(formula.ranges), list(_ladders(formula))
-    columns = columns_of(failures) if failures else {x.name: np.zeros(0) for x in ladders}
+    if not failures:
+        return formula
+    ranges, ladders, columns = dict(formula.ranges), list(_ladders(formula)), columns_of(failures)
     sizes = {ladder: ladder.sizes(columns[ladder.name]) for ladder in ladders}
     beyond = {ladder: size > ladder.rungs[-1] for ladder, size in sizes.items()}
     left = np.ones(len(failures), dtype=bool)
-    while (left & beyond[best := max(ladders, key=lambda x: (left & beyond[x]).sum())]).any():
+    while ladders := [ladder for ladder in ladders if (left & beyond[ladder]).any()]:
+        best = max(ladders, key=lambda ladder: (left & beyond[ladder]).sum() * ladder.suspicion)
         nearest = sizes[best][left & beyond[best]].min()
-        mild = (rung for rung in best.rungs if not fully and rung * _MARGIN < nearest)
-        rung = next(mild, best.rungs[-1])
+        rungs = best.rungs[-1:] if boldly and best.is_exponent else best.rungs
+        rung = next((rung for rung in rungs if rung * _MARGIN < nearest), rungs[-1])
         ranges[best.name] = best.limited(ranges.get(best.name, _WHOLE), rung)
         left &= ~beyond[best]
     return formula if ranges == formula.ranges else dataclasses.replace(formula, ranges=ranges)
 
 
 def _ladders(formula: Formula) -> Iterator[_Ladder]:
+    expr = elementary(formula.expr)
     for s, domain in formula.domains.items():
         if domain.values:
             continue
-        is_score, (low, high) = s in formula.scores, domain.float_limits(formula.format)
-        rungs = _OF_AN_EXPONENT if is_score and _is_exponent(formula, s) else _OF_A_SIZE
-        nearest = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
-        ladder = _Ladder(s.name, rungs[formula.format])
-        yield ladder if nearest < ladder.rungs[-1] / 2 else _Ladder(s.name, (math.inf,))
-        if not is_score and max(abs(low), abs(high)) * ladder.rungs[-1] > 2:
-            yield _Ladder(s.name, ladder.rungs, is_least=True)
+        is_score, depth = s in formula.scores, _depth(expr, s) or 0
+        is_exponent = is_score and depth > 0 and not _is_compared(formula, s)
+        rungs = (_OF_AN_EXPONENT if is_exponent else _OF_A_SIZE)[formula.format]
+        low, high = domain.float_limits(formula.format)
+        if max(low, -high) < rungs[-1] / 2:  # or else little of the domain would be left
+            yield _Ladder(s.name, rungs, is_exponent=is_exponent, suspicion=1 + _NESTED * depth)
+        if not is_score and max(-low, high) > 2 / rungs[-1]:
+            yield _Ladder(s.name, rungs, is_least=True)
 
 
-def _is_exponent(formula: Formula, z: sp.Symbol) -> bool:
-    """Whether the score stands in an exponential, and is not compared with a label."""
+@functools.lru_cache(maxsize=4096)
+def _depth(expr: sp.Basic, x: sp.Symbol) -> int | None:
+    """How many exponentials enclose `x` at most, if it occurs."""
+    inner = [_depth(arg, x) for arg in expr.args]
+    depths = [
+        depth + (isinstance(expr, _EXPONENTIAL) or (expr.is_Pow and place == 1))
+        for place, depth in enumerate(inner)
+        if depth is not None
+    ]
+    return max(depths, default=0 if expr == x else None)
+
+
+def _is_compared(formula: Formula, z: sp.Symbol) -> bool:
+    """Whether the score is on the scale of a label, as in z - y but not in z - log(y)."""
     labels = [s for s in formula.labels if not formula.domains[s].values]
     roots = [root for root, _ in lines(formula.expr, z)]
-    if any(root.has(y) and root.is_rational_function(y) for root in roots for y in labels):
-        return False
-    expr = elementary(formula.expr)
-    powers = (power.exp for power in expr.atoms(sp.Pow))
-    return any(part.has(z) for part in (*expr.atoms(*_SATURATING), *powers))
+    return any(root.has(y) and root.is_rational_function(y) for root in roots for y in labels)

@@ -61,9 +61,9 @@ class Planner:
             self._learn(admitted(self.formula, columns_of(roots)), beside_root=True)
 
     def _search(self, piece: sp.Expr) -> FormSearch:
-        variables, formula = self.variables, self.formula
-        if not all(shift.free_symbols <= piece.free_symbols for shift in variables.shifts):
-            variables = Variables.simplest(piece, formula.signature)
+        formula = self.formula
+        options = self.variables, Variables.simplest(piece, formula.signature)
+        variables = min(options, key=lambda each: sp.count_ops(each.rewrite(piece)))
         return FormSearch(piece, variables, self.oracle.indices, formula.format)
 
     def learn(self, points: list[Point]) -> None:
@@ -75,7 +75,8 @@ class Planner:
                 {name: sign * x if name == z else x for name, x in point.items() if name != y}
                 for point, sign in zip(points, signs, strict=True)
             ]
-        self._learn(points)
+        if points:
+            self._learn(admitted(self.formula, columns_of(points)))
 
     def _learn(self, points: list[Point], beside_root: bool = False) -> None:
         groups: dict[sp.Expr, list[tuple[Point, Truth]]] = {}
@@ -90,9 +91,10 @@ class Planner:
             self._searches[piece].add(Sample.of(self.formula, chosen, truths, beside_root))
         self.narrow(unresolved)
 
-    def narrow(self, failures: list[Point], fully: bool = False) -> bool:
+    def narrow(self, failures: list[Point]) -> bool:
         """Leave out what can be of these points, and say whether that was any."""
-        self.formula, wider = narrowed(self.formula, failures, fully), self.formula
+        wider = self.formula
+        self.formula = narrowed(wider, failures, boldly=bool(wider.ranges))  # each time is dear
         if self.formula is wider:
             return False
         for search in self._sampled():

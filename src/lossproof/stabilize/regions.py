@@ -75,9 +75,9 @@ class Grower:
         self._drop_outclassed()
         distinct: dict[bytes, Node] = {}
         for condition in sorted(conditions, key=lambda c: graph.cost(c) // _ALIKE):
-            distinct.setdefault(self._mask(condition).tobytes(), condition)
+            distinct.setdefault(self.judge.holds(condition).tobytes(), condition)
         self.conditions = list(distinct.values())
-        self.masks = np.array([self._mask(c) for c in self.conditions])
+        self.masks = np.array([self.judge.holds(c) for c in self.conditions])
         self.is_sign = np.array(
             [c.op == "less" and c.args[1] is graph.ZERO for c in self.conditions]
         )
@@ -90,7 +90,9 @@ class Grower:
         (_, tree), *_ = self._grow(np.arange(self.judge.count), 0)
         excess = np.zeros(self.judge.count)
         for path, form in regions(tree):
-            inside = np.all([self._mask(c) == holds for c, holds in path] or [excess >= 0], axis=0)
+            inside = np.all(
+                [self.judge.holds(c) == holds for c, holds in path] or [excess >= 0], axis=0
+            )
             excess[inside] = self.excess[inside, self.forms.index(form)]
         return tree, excess
 
@@ -103,9 +105,6 @@ class Grower:
                 kept.append(int(i))
         self.forms = [self.forms[i] for i in kept]
         self.excess, self.prices = self.excess[:, kept], self.prices[kept]
-
-    def _mask(self, condition: Node) -> NDArray[np.bool_]:
-        return np.broadcast_to(self.judge.wide(condition), self.judge.count)
 
     def _price(self, tree: Tree) -> float:
         """Work that the earlier derivatives already do counts half."""

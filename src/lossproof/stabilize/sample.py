@@ -8,10 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
-from lossproof.oracle.points import Columns, Point, columns_of
+from lossproof.oracle.points import Columns, Point, columns_of, is_within
 from lossproof.oracle.reference import Truth, allow, rounded
 from lossproof.program.formats import Array, Mask, nearest
 from lossproof.stabilize.narrowing import is_usual
+
+_EVERYDAY = (-65.0, 65.0, 1e-4)
+
+
+def is_everyday(columns: Columns) -> Mask:
+    return is_within(dict.fromkeys(columns, _EVERYDAY), columns)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Sample:
     tolerances: Array
     is_beside_root: Mask  # a multiple one
     is_usual: Mask  # so that no narrowing can leave it out
+    is_everyday: Mask  # so that it should need no wide numbers
     has_guided: Mask  # forms were made for it
     is_surveyed: Mask  # for a cliff
     is_on_a_cliff: Mask
@@ -46,6 +53,7 @@ class Sample:
             tolerances,
             np.full(len(points), beside_root),
             is_usual(formula, points),
+            is_everyday(columns_of(points)),
             *np.zeros((3, len(points)), dtype=bool),
         )
 

@@ -1,6 +1,8 @@
 """Forms and regions for one smooth piece: rewrite where the sample shows a need, then choose."""
 
+import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
@@ -17,32 +19,36 @@ from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.candidates import Candidates, Offer, Variables
-from lossproof.stabilize.compensating import compensated, is_compensated
+from lossproof.stabilize.compensating import compensated, is_corrected
 from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.mixtures import mixture_offers
 from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, conditions_on, penalty
 from lossproof.stabilize.sample import Sample
 from lossproof.stabilize.snapping import snapped
 
 _GUIDES = 36  # points at which forms are made, at most
-_IN_VAIN = 3  # unusual points that forms were made for in vain, after which the rest are given up
+_IN_VAIN = 2  # guides that gave no good form, after which others of their kind are given up
 _MOST_WORK = 120_000  # terms handled in making them
+_WORK_A_GUIDE = 24_000
 _FEATURES = 48  # the cheapest, on which regions may be drawn: each gives 32 conditions
 _RECHOICES = 3  # of the regions, each after more forms
 _OFF_CENTRE, _FAR = 2, 300  # scores at which the first forms are made, and the asymptotic ones
 _ZERO_IS_WILD = 2000  # beyond any sum of two exponents: a form made at 0 seldom serves elsewhere
-_URGENCIES = [1.0, NEAR_MISS, 3, 1e3]  # scores; from the third on, a miss is grave
+_URGENCIES, _GRAVE = [1.0, NEAR_MISS, 3, 8, 1e3], 4  # scores, and how many a grave miss exceeds
+_WRONG = 16  # times the tolerance: no range is narrowed for less, until verification has spoken
 _KEPT_FOR_GRAVE = 3  # lesser misses get one part in this many of the effort
 _NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one operation's price
+_SLOW = 2  # the same at everyday inputs, where it would send all rows the wide way
 _LARGEST_FORM, _DEEPEST_FORM = 1200, 250  # operations: past them, code is neither fast nor readable
-_CORRECTABLE = 400  # a score: rounding an exponent in the thousands costs no more
+_CORRECTABLE = 1e12  # a score: a form that is further off has more wrong with it than rounding
 _PLAIN_OFFERS = 5  # those without repairs, which take a tenth of the time and come first
 _CORRECTED = 2  # forms of one result, at one point
-_PLAIN = 8  # binades on either side of 1/8, within which inputs are everyday ones
+
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
 
 
-def _is_corrected(form: Node) -> bool:
-    return any(map(is_compensated, graph.walk([form])))
+def _has_correction(form: Node) -> bool:
+    return any(map(is_corrected, graph.walk([form])))
 
 
 def _is_manageable(form: Node) -> bool:
@@ -64,13 +70,16 @@ class FormSearch:
             if (result != 0 or not order) and -result not in distinct:
                 distinct.setdefault(result, order)
         self.distinct, self.orders = list(distinct), list(distinct.values())
-        self.candidates = Candidates(expr, [indices[k] for k in self.orders], variables)
+        indices = [indices[k] for k in self.orders]
+        self.candidates = Candidates(expr, indices, variables)
+        self._mixtures = functools.partial(mixture_offers, expr, variables, indices, format)
         self.forms: list[dict[Node, None]] = [{} for _ in distinct]
         self.features: dict[Node, None] = {}
         self.chosen: dict[int, Tree] = {}
+        self.sound: set[int] = set()  # the results whose trees served every point
         self.scores: dict[int, dict[Node, Array]] = {}  # of the results that have no tree yet
         self.sample: Sample
-        self.guides = self.in_vain = 0
+        self.guides, self.in_vain = 0, Counter[str]()
 
     @property
     def is_sampled(self) -> bool:
@@ -80,13 +89,16 @@ class FormSearch:
         """More points. A tree that does not serve them is given up."""
         judge = Judge(sample.columns(), self.format)
         for k, tree in list(self.chosen.items()):
-            if _by_region(tree, judge, self._scorer(judge, sample, k)).max() > 1:
+            is_slow = sample.is_everyday & _by_region(tree, judge, judge.is_spoiled)
+            if is_slow.any() or _by_region(tree, judge, self._scorer(judge, sample, k)).max() > 1:
                 del self.chosen[k]
         self.sample, self.scores = self.sample + sample if self.is_sampled else sample, {}
 
     def keep(self, rows: Mask) -> None:
-        self.sample, self.scores, self.chosen = self.sample[rows], {}, {}
-        self.in_vain = 0
+        """Fewer points. A tree that had to compromise is given up."""
+        self.sample, self.scores = self.sample[rows], {}
+        self.chosen = {k: x for k, x in self.chosen.items() if rows.any() and k in self.sound}
+        self.in_vain["unusual"] //= 2
         if not rows.any():
             del self.sample
 
@@ -110,7 +122,6 @@ class FormSearch:
         inputs = np.array(list(columns.values()))
         has_zero = (inputs == 0).any(axis=0)
         self.wildness = np.abs(np.frexp(inputs)[1]).sum(axis=0) + _ZERO_IS_WILD * has_zero
-        self.is_plain = ((inputs == 0) | (abs(np.frexp(inputs)[1] + 2) <= _PLAIN)).all(axis=0)
         self.scores = {k: {x: self._score(k, x) for x in self.forms[k]} for k in waiting}
         if not self.features:
             self._start()
@@ -125,19 +136,24 @@ class FormSearch:
         wrong = np.zeros(len(self.sample.points), dtype=bool)
         excesses = {k: self._grow(k) for k in self.scores}
         for _ in range(_RECHOICES):  # each point has a good form, but no simple region has them all
-            missing = [k for k, excess in excesses.items() if excess.max() > 1]
-            worst = np.max([wrong, *excesses.values()], axis=0)
-            if not missing or not self._rewrite_for(worst, missing):
+            missing = {k: excess for k, excess in excesses.items() if excess.max() > 1}
+            if not missing or not self._rewrite_for(np.max([*missing.values()], axis=0), missing):
                 break
             excesses |= {k: self._grow(k) for k in missing}
+            if all(excesses[k].sum() >= excess.sum() for k, excess in missing.items()):
+                break
         for k in excesses:
-            wrong |= self._is_wrong(k, _by_region(self.chosen[k], self.judge, self.judge.floats))
+            misses = self._is_wrong(k, _by_region(self.chosen[k], self.judge, self.judge.floats))
+            self.sound = self.sound - {k} if misses.any() else self.sound | {k}
+            wrong |= misses
         self.scores = {}
         return wrong
 
     def _start(self) -> None:
         """The formula as written, and forms made on each side of zero."""
         self._accept(self.candidates.as_written())
+        for offer in self._mixtures():
+            self._accept(offer)
         x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
         for side in (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
@@ -176,7 +192,7 @@ class FormSearch:
         for offer in self.candidates.near(self._point(row), is_wanted):
             forms = [form if k in needed else None for k, form in enumerate(offer.forms)]
             yield Offer(forms, offer.features)
-            if effort.is_half_spent() or not any(map(is_needed, needed)):
+            if effort.is_short() or not any(map(is_needed, needed)):
                 return
 
     def _scorer(self, judge: Judge, sample: Sample, k: int) -> Callable[[Node], Array]:
@@ -189,7 +205,7 @@ class FormSearch:
     @np.errstate(all="ignore")
     def _is_wrong(self, k: int, computed: Array) -> Mask:
         order, largest = self.orders[k], self.format.largest
-        truth, tolerance = self.sample.values[order], self.sample.tolerances[order]
+        truth, tolerance = self.sample.values[order], _WRONG * self.sample.tolerances[order]
         is_near = (computed == truth) | (abs(computed - truth.clip(-largest, largest)) <= tolerance)
         return ~(is_near | np.isnan(truth))
 
@@ -197,7 +213,8 @@ class FormSearch:
         for k, form in enumerate(offer.forms):
             form = form and shortened(form, self.format)
             if form and form not in self.forms[k] and _is_manageable(form):
-                self._add(k, snapped(form, self.roots) if self.roots.count else form)
+                may_snap = self.roots.count and not _has_correction(form)
+                self._add(k, snapped(form, self.roots) if may_snap else form)
         self.features |= dict.fromkeys(x for x in offer.features if graph.number(x) is None)
 
     def _best_scores(self) -> Array:
@@ -210,26 +227,29 @@ class FormSearch:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
         sample, urgency = self.sample, np.searchsorted(_URGENCIES, need)
         urgency[sample.has_guided | sample.is_on_a_cliff] = 0
-        if self.in_vain >= _IN_VAIN:
+        if self.in_vain["unusual"] >= _IN_VAIN:
             urgency[~sample.is_usual] = 0
-        is_grave = urgency.max() >= 3
-        guides, budget = (
-            limit if is_grave else limit // _KEPT_FOR_GRAVE for limit in (_GUIDES, _MOST_WORK)
+        is_grave = urgency.max() >= _GRAVE
+        guides, budget, allowed = (
+            limit if is_grave else limit // _KEPT_FOR_GRAVE
+            for limit in (_GUIDES, _MOST_WORK, _WORK_A_GUIDE)
         )
-        if self.guides >= guides or not urgency.any() or effort.is_half_spent():
+        if self.guides >= guides or not urgency.any() or effort.is_short():
             return False
-        if urgency.max() == 1 and sum(self._best_scores()[sample.has_guided] > 1) >= 2:
-            return False  # near misses, of a kind that rewriting has not helped
+        if not is_grave and self.in_vain["mild"] >= _IN_VAIN:
+            return False
         row = self._tamest(np.flatnonzero(urgency == urgency.max()))
         sample.has_guided[row] = True
         if sample.survey(np.arange(len(need)) == row)[row]:
             return True
         self.guides += 1
-        for count, offer in enumerate(self._offers(row, budget, anyway), 1):
+        offers = self._offers(row, min(budget, self.candidates.work + allowed), anyway)
+        for count, offer in enumerate(offers, 1):
             self._accept(offer)
             if count % _PLAIN_OFFERS == 0:
                 self._compensate(row)
-        self.in_vain += not sample.is_usual[row] and self._best_scores()[row] > NEAR_MISS
+        if anyway or self._best_scores()[row] > 1:
+            self.in_vain.update(mild=int(not is_grave), unusual=int(not sample.is_usual[row]))
         return True
 
     def _compensate(self, row: int) -> None:
@@ -237,8 +257,8 @@ class FormSearch:
         for k, scores in self.scores.items():
             if any(score[row] <= 1 for score in scores.values()):
                 continue
-            close = (x for x in scores if scores[x][row] < _CORRECTABLE and not _is_corrected(x))
-            for form in sorted(close, key=lambda x: np.sum(scores[x] > _CORRECTABLE))[:_CORRECTED]:
+            close = (x for x in scores if scores[x][row] < _CORRECTABLE and not _has_correction(x))
+            for form in sorted(close, key=lambda x: penalty(scores[x]).sum())[:_CORRECTED]:
                 lossy = self.judge.lossy_exponentials(form, row)
                 self._add(k, compensated(form, lossy, self.format))
 
@@ -252,10 +272,11 @@ class FormSearch:
         table = np.array(list(scores.values()))
         is_hopeless = self.sample.survey(table.min(axis=0) > NEAR_MISS)
         penalties = penalty(np.where(is_hopeless, 0, table)).T
-        # Prefer forms that need no wide numbers: ever with one variable, or else for plain inputs.
-        tolerance = self.sample.tolerances[self.orders[k]]
-        wide = np.array([self.judge.leaves_format(x, tolerance) for x in scores])
-        penalties += _NEEDS_WIDE * (wide & (self.one_variable | self.is_plain)).T
+        for column, form in enumerate(scores):
+            penalties[:, column] += _SLOW * (self.sample.is_everyday & self.judge.is_spoiled(form))
+            if self.one_variable:  # where wide numbers can often be done without altogether
+                overflows = self.judge.overflows(form) & np.isfinite(self.judge.floats(form))
+                penalties[:, column] += _NEEDS_WIDE * (overflows | self.judge.is_spoiled(form))
         shared: list[Node] = []
         for earlier in sorted(i for i in self.chosen if i < k):
             shared.append(merge(self.chosen[earlier], shared))
@@ -274,11 +295,11 @@ class FormSearch:
         return conditions_on(features)
 
 
-def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], Array]) -> Array:
+def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], np.ndarray]) -> np.ndarray:
     if not isinstance(tree, Switch):
         return of_form(tree)
     sides = (_by_region(side, judge, of_form) for side in (tree.then, tree.otherwise))
-    return np.where(judge.wide(tree.condition), *sides)
+    return np.where(judge.holds(tree.condition), *sides)
 
 
 def _negated(tree: Tree) -> Tree:

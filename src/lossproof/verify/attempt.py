@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import sympy as sp
 
+from lossproof import effort
 from lossproof.errors import AccuracyError
 from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula
@@ -26,13 +27,14 @@ from lossproof.stabilize.plan import Planner
 from lossproof.verify.advice import refusal
 from lossproof.verify.measure import Reference
 from lossproof.verify.proof import proved_error
-from lossproof.verify.reach import is_spoiled
+from lossproof.verify.reach import spoiled_nearby
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
 _ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
 _NARROWINGS = 2  # further rounds, in which only the range gives way
 _GLANCE = 200  # points: enough to meet most places where a formula is undefined
 _POINTS = 3000  # for each continuous symbol, up to three
+_SLOW_LESSONS = 40  # points fed back at which a plan needs wide numbers
 _LESSONS = 300  # misses fed back in one round
 
 
@@ -48,20 +50,21 @@ class Attempt:
         )
         self._glance()
         planner = Planner(self.formula, self.oracle)
-        for seed in range(1, _ROUNDS + _NARROWINGS + 1):
-            progress("Mending the forms that missed" if seed > 1 else "Choosing stable forms")
-            self.plan = planner.plan()
-            self.formula = dataclasses.replace(formula, ranges=planner.formula.ranges)
+        progress("Choosing stable forms")
+        self._plan(planner)
+        for seed in itertools.count(1):
             progress("Verifying against Arb")
+            self.formula = dataclasses.replace(formula, ranges=planner.formula.ranges)
             self._refer(probing_points(self.formula, self.oracle, self.plan.trees, seed))
             judge = Judge(self.reference.columns, formula.format)
-            misses = self._misses(list(map(judge.floats, self.plan.graphs)))
-            if misses and seed < _ROUNDS:
-                planner.learn(misses[:_LESSONS])
-            elif seed == _ROUNDS + _NARROWINGS or not planner.narrow(misses, fully=True):
+            errors = self._errors(list(map(judge.floats, self.plan.graphs)))
+            if errors.max() <= PROMISED or seed == _ROUNDS + _NARROWINGS:
+                break
+            progress("Mending the forms that missed")
+            if not self._mend(planner, errors, may_learn=seed < _ROUNDS):
                 break
         self._require_resolved(self.reference.unresolved)
-        spoiled = is_spoiled(self.plan.graphs, judge.plain, judge.wide)
+        spoiled = np.any(list(map(judge.is_spoiled, self.plan.graphs)), axis=0)
         self.spoiled = {name: x[spoiled] for name, x in self.reference.columns.items()}
         # With several inputs, the corners where plain arithmetic fails can be too thin to sample.
         self.needs_wide = spoiled.any() or not self._has_one_input()
@@ -80,9 +83,10 @@ class Attempt:
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
             raise AccuracyError(message, Report(by_kernel(found), message))
-        if is_float64 and not program.reach:  # the analysis is of plain float64
+        if is_float64:
             for result, index in zip(self.results, self.oracle.indices, strict=True):
-                proved = proved_error(self.formula, self.oracle.expr, index, program.graphs[result])
+                kernel = program.graphs[result]
+                proved = proved_error(self.formula, self.oracle.expr, index, kernel, program.reach)
                 found[result] = dataclasses.replace(found[result], proved=proved)
         return by_kernel(found)
 
@@ -109,7 +113,7 @@ class Attempt:
         for seed in itertools.count(_ROUNDS + _NARROWINGS + 1):
             self._refer(draw(self.formula, _GLANCE, seed))
             wider = self.formula
-            self.formula = narrowed(wider, self._points(self.reference.unresolved))
+            self.formula = narrowed(wider, self._points(self.reference.unresolved), boldly=True)
             if self.formula is wider:
                 return
 
@@ -125,12 +129,35 @@ class Attempt:
             message = refusal(self.formula, trouble, failures, passes)
             raise AccuracyError(message, Report({}, message))
 
-    def _misses(self, results: list[Array]) -> list[Point]:
-        """With any cliffs, unless they reach into the usual range, where they are there to stay."""
+    def _errors(self, results: list[Array]) -> Array:
+        """A cliff counts as a failure, unless one lies in the usual range and so must stay."""
         reference = self.reference
         errors = [reference.errors(order, x, PROMISED) for order, x in enumerate(results)]
         stay = is_usual(self.formula, self._points(reference.cliffs)).any()
-        return self._points((np.max(errors, axis=0) > PROMISED) | (reference.cliffs & ~stay))
+        return np.where(reference.cliffs & ~stay, np.inf, np.max(errors, axis=0))
+
+    def _plan(self, planner: Planner) -> None:
+        self.plan = planner.plan()
+        if not self._has_one_input() and (slow := spoiled_nearby(self.formula, self.plan.graphs)):
+            planner.learn(slow[:_SLOW_LESSONS])
+            self.plan = planner.plan()
+
+    def _mend(self, planner: Planner, errors: Array, may_learn: bool) -> bool:
+        """By better forms, or else by a narrower range. False if neither is to be had."""
+        misses, failures = (self._points(errors > bound) for bound in (PROMISED, ACCEPTED))
+        if effort.is_short() and not failures:
+            return False  # the report gives the bound that was met
+        if may_learn:
+            planner.learn([*failures[:_LESSONS], *misses[:_LESSONS]])
+            earlier = self.plan
+            self._plan(planner)
+            if self.plan != earlier or planner.formula.ranges != self.formula.ranges:
+                return True
+        keeps_the_promise = not is_usual(self.formula, misses).any()
+        if not planner.narrow(misses if keeps_the_promise else failures):
+            return False
+        self._plan(planner)
+        return True
 
     def _points(self, rows: Mask) -> list[Point]:
         return [self.reference.points[row] for row in np.flatnonzero(rows)]

@@ -4,19 +4,25 @@ Wide arithmetic is the judge here, since it differs from plain arithmetic in not
 """
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import sympy as sp
 
 from lossproof.formula import relations
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
-from lossproof.oracle.points import Columns, is_accepted
-from lossproof.program.evaluating import Evaluator, Wide
+from lossproof.oracle.points import Columns, Point, admitted, columns_of, is_accepted, points_of
+from lossproof.program import graph
 from lossproof.program.formats import FLOAT32, FLOAT64, Array, Format, Mask, nearest
 from lossproof.program.kernelset import Reach
 from lossproof.program.nodes import Node
 from lossproof.program.primitives import _is_extreme
+from lossproof.program.tree import Switch, Tree
+from lossproof.stabilize.borders import border_points
+from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.sample import is_everyday
 
 # Each limit that may be chosen, with the further one up to which it must then be found safe.
 _CEILINGS = {
@@ -29,27 +35,56 @@ _FLOORS = {
 }
 _NOTHING = (1.0, -1.0, 0.0)  # the reach that sends every row the wide way
 _POINTS = 8000  # drawn inside each proposal
+_STARTS = 400  # of them, between which the brinks of overflow are sought
 _ROUNDS = 12  # proposals; most formulas need one or two
 _MOVED = 0.15  # the share of them that goes to each edge
-_AGREEMENT = 4  # in ε: the two exps differ in the last bit where the plain one nears its end
 
 
 def find_reach(formula: Formula, roots: Sequence[Node], spoiled: Columns) -> dict[str, Reach]:
     """The widest limits that hold no spoiled point, of those given or of many drawn inside."""
-    domains = {s.name: domain for s, domain in formula.domains.items()}
-    free = [name for name, domain in domains.items() if not domain.values]
-    rng, format = np.random.default_rng(0), formula.format
+    rng = np.random.default_rng(0)
     for _ in range(_ROUNDS):
-        if not (reach := _widest(free, formula, spoiled)):
+        if not (reach := _widest(_free(formula), formula, spoiled)):
             break
-        drawn = _by_the_edges(formula, _draw(domains, reach, rng, format), rng)
-        plain, wide = Evaluator(drawn, np.asarray, format), Evaluator(drawn, Wide, format)
-        found = is_spoiled(roots, plain, wide) & _is_inside(reach, drawn, format)
-        found &= is_accepted(formula, drawn)
+        drawn, found = _tried(formula, roots, reach, rng)
         if not found.any():
             return reach
         spoiled = {name: np.append(x, drawn[name][found]) for name, x in spoiled.items()}
     return {formula.scores[0].name: _NOTHING}
+
+
+def spoiled_nearby(formula: Formula, roots: Sequence[Node]) -> list[Point]:
+    """Everyday points that would need wide numbers. Other forms may serve them without."""
+    ceiling, floor = list(_CEILINGS[formula.format])[1], next(iter(_FLOORS[formula.format]))
+    reach = dict.fromkeys(_free(formula), (-ceiling, ceiling, floor))
+    drawn, found = _tried(formula, roots, reach, np.random.default_rng(0))
+    points = admitted(formula, {name: x[found & is_everyday(drawn)] for name, x in drawn.items()})
+    return sorted(points, key=lambda point: max(map(abs, point.values())))
+
+
+def _free(formula: Formula) -> list[str]:
+    return [s.name for s, domain in formula.domains.items() if not domain.values]
+
+
+def _tried(
+    formula: Formula, roots: Sequence[Node], reach: Mapping[str, Reach], rng: np.random.Generator
+) -> tuple[Columns, Mask]:
+    """Points about `reach`, and which of them lie inside it and are spoiled."""
+    domains, format = {s.name: domain for s, domain in formula.domains.items()}, formula.format
+    drawn = _by_the_edges(formula, _draw(domains, reach, rng, format), rng)
+    inside = _is_inside(reach, drawn, format) & is_accepted(formula, drawn)
+    if brinks := _brinks(formula, roots, points_of(drawn, inside & (inside.cumsum() < _STARTS))):
+        drawn = {name: np.append(drawn[name], x) for name, x in columns_of(brinks).items()}
+        inside = _is_inside(reach, drawn, format) & is_accepted(formula, drawn)
+    return drawn, inside & np.any(list(map(Judge(drawn, format).is_spoiled, roots)), axis=0)
+
+
+def _brinks(formula: Formula, roots: Sequence[Node], points: list[Point]) -> list[Point]:
+    """Where an exponential has only just overflowed. A result may still be finite there."""
+    brink = graph.const(sp.Rational(math.ceil(100 * math.log(formula.format.largest)), 100))
+    exponents = (x.args[0] for x in graph.walk(roots) if x.op in ("exp", "expm1"))
+    tests: list[Tree] = [Switch(graph.less(x, brink), x, x, "") for x in exponents]
+    return border_points(tests, points, formula) if points else []
 
 
 def _with_margin(reach: Reach, format: Format) -> Reach:
@@ -145,16 +180,3 @@ def _by_the_edges(formula: Formula, drawn: Columns, rng: np.random.Generator) ->
     whole = (s.name for s, domain in formula.domains.items() if domain.is_whole)
     drawn |= {name: np.rint(drawn[name]) for name in whole}
     return {name: nearest(x, formula.format) for name, x in drawn.items()}
-
-
-def is_spoiled(roots: Sequence[Node], plain: Evaluator[Array], wide: Evaluator[Wide]) -> Mask:
-    format, spoiled = wide.format, np.zeros(len(next(iter(wide.columns.values()))), dtype=bool)
-    with np.errstate(all="ignore"):
-        for root in roots:
-            got, right = plain(root), wide(root).rounded(format)
-            allowed = np.maximum(
-                _AGREEMENT * format.epsilon * abs(right), format.smallest_normal / 2
-            )
-            close = (abs(got - right) <= allowed) & np.isfinite(right)
-            spoiled |= ~(close | (got == right) | np.isnan(right))
-    return spoiled
