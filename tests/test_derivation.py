@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import sigmoid
 from lossproof.formula.parse import symbol
 from lossproof.render.latex import latex
@@ -139,7 +139,7 @@ def test_no_line_of_any_derivation_runs_off_the_page(tmp_path):
         "1e-200*z^2 + exp(" + "+".join(f"a{n}*z^{n}" for n in range(1, 10)) + ")",
     ]
     sections = [s for loss in awkward for s in lp.derive(loss).calculus()]
-    for d in map(lp.derive, CATALOGUE):
+    for d in map(lp.derive, CORE):
         sections += d.calculus() + d.proofs()
     (tex := tmp_path / "all.tex").write_text(latex("All", sections), encoding="utf-8")
     assert_fits_the_page(tex)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import sympy as sp
@@ -22,6 +21,7 @@ from lossproof.program import graph
 from lossproof.program.guards import guards_of
 from lossproof.program.kernelset import Program
 from lossproof.program.lowering import lowered
+from lossproof.progress import Progress, shown, unwatched
 from lossproof.prove.convexity import Verdict, decide, is_smooth
 from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
@@ -34,8 +34,6 @@ from lossproof.verify.attempt import Attempt
 from lossproof.verify.class_attempt import ClassAttempt
 from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,15 @@ class Compiled:
         return code.error_curves(self.formula, self.kernels)
 
 
-def compile_formula(formula: Formula, progress: Progress | None = None) -> Compiled:
+def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
     with exact_work(), refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
             formula = dataclasses.replace(formula, ranges=program.ranges)
             return Compiled(formula, program, report, _kernels(formula, program, source))
-        compiled = build(at_first(formula), progress or (lambda message: None))
+        with shown(progress) as show:
+            compiled = build(at_first(formula), show)
         cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
     return compiled
 

@@ -14,6 +14,7 @@ from lossproof.formula.reading import Formula, amend, follow, read
 from lossproof.formula.recipe import LABEL, SCORE, Recipe
 from lossproof.guard import lazy
 from lossproof.json_types import Json
+from lossproof.progress import shown
 from lossproof.render.handout import ERRORS, PLOT, SECTIONS, Handout, Parts, Target
 from lossproof.render.ordering import Roles
 from lossproof.runtime import Kernels
@@ -219,7 +220,8 @@ class Derivation(Handout):
         from lossproof.targets.modules import build
 
         if framework not in self._modules:
-            self._modules[framework] = build(self.understood, framework, self.progress)
+            with shown(self.progress) as progress:
+                self._modules[framework] = build(self.understood, framework, progress)
         return self._modules[framework]
 
     def _theirs(self, expr: sp.Expr) -> sp.Expr:

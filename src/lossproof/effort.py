@@ -4,11 +4,13 @@ Whatever may run long calls `spend`, with weights that make a step about a fifth
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 LIMIT = 400_000_000
 _SEARCHING = 0.25  # of it, after which the rest is kept for choosing and verifying
+_TICK = 2**21  # steps
+_ON_TICK: ContextVar[Callable[[], None]] = ContextVar("on_tick", default=lambda: None)
 _SPENT: ContextVar[int | None] = ContextVar("spent", default=None)
 
 
@@ -25,11 +27,23 @@ def limited() -> Iterator[None]:
         _SPENT.reset(outside)
 
 
+@contextlib.contextmanager
+def ticking(call: Callable[[], None]) -> Iterator[None]:
+    """`call` is made every so many steps."""
+    outside = _ON_TICK.set(call)
+    try:
+        yield
+    finally:
+        _ON_TICK.reset(outside)
+
+
 def spend(steps: int) -> None:
     if (spent := _SPENT.get()) is not None:
         _SPENT.set(spent + steps)
         if spent + steps > LIMIT:
             raise Exhausted
+        if spent % _TICK + steps >= _TICK:
+            _ON_TICK.get()()
 
 
 def is_short() -> bool:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase, settings
 
 from lossproof.backends.tests.writer import write_tests
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
 
@@ -65,7 +65,7 @@ def spoiled(function, change):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("loss", [*CATALOGUE, *AWKWARD])
+@pytest.mark.parametrize("loss", [*CORE, *AWKWARD])
 def test_right_modules_have_their_properties(tmp_path, loss):
     for test in generated_tests(tmp_path, loss).values():
         test()

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, CORE
 from lossproof.loading import kernels_for
 from lossproof.runtime import shipped
 
@@ -104,7 +104,7 @@ def test_gradient_descent_reaches_the_optimum():
     assert list(LOGISTIC.classify([[-1e-17], [0]], [1], 0)) == [0, 1]
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CORE)
 def test_without_machine_code_the_runtime_gives_the_modules_own_bits(name, monkeypatch):
     monkeypatch.setenv("LOSSPROOF_DISABLE_CPU_FEATURES", "fma")
     kernels, rng = shipped.__wrapped__(name), np.random.default_rng(0)

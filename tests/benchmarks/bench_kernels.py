@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import sympy as sp
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
@@ -97,7 +97,7 @@ def rows():
         alone, lambdified = timed(kernels.module.value_gradient_hessian, sets), timed(plain, sets)
         yield f"logistic k.all, {size:,} rows", ours, "lambdify with cse", lambdified, ""
         yield f"logistic module alone, {size:,} rows", alone, "lambdify with cse", lambdified, ""
-    for name in CATALOGUE:
+    for name in CORE:
         kernels, plain = kernels_for(name), plain_lambdify(name)
         parameters = dict.fromkeys(kernels.PARAMETERS, 1.5)
         for size in (10**4, 10**6) if name != "logistic" else ():

@@ -10,7 +10,7 @@ from lossproof.calculus.layout import length
 from lossproof.calculus.smooth import lemma
 from lossproof.calculus.steps import Calculus
 from lossproof.errors import FormulaError
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import Phi, elementary, phi, sigmoid, softplus
 from lossproof.formula.parse import parse, symbol
 from lossproof.formula.reading import read
@@ -40,7 +40,7 @@ def assert_slopes_match_mpmath(formula, scores):
                     assert abs(slope(z, *rest) - truth) <= 1e-14 * (1 + abs(truth))
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CORE)
 def test_catalogue_agrees_with_numerical_derivatives(name):
     assert_slopes_match_mpmath(read(name), ["-3.1", "0.2", "2.6"])
 

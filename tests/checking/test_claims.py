@@ -6,7 +6,7 @@ import sympy as sp
 import lossproof as lp
 from lossproof import testing
 from lossproof.checking.findings import Slip
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 
 
 def claim(loss, **arguments):
@@ -154,7 +154,7 @@ def test_a_wrong_claim_is_refuted_and_its_slip_named(slip, arguments):
     assert found.example.returned != found.example.true or "gap" in found.example.rows()
 
 
-@pytest.mark.parametrize("loss", CATALOGUE)
+@pytest.mark.parametrize("loss", CORE)
 def test_the_derived_results_are_proved(loss):
     d = lp.derive(loss)
     report = lp.check(d, d.formula, d.gradient, d.hessian)

@@ -154,5 +154,6 @@ def test_a_catalogue_entry_can_be_amended():
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_a_formula_reads_back_from_its_own_text(name):
     formula = read(name)
-    again = read(formula.text, formula.let, formula.assume)
+    roles = {"scores": formula.recipe.scores, "labels": [*map(str, formula.labels)] or None}
+    again = read(formula.text, formula.let, formula.assume, **roles)
     assert (again.expr, again.domains) == (formula.expr, formula.domains)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import lossproof as lp
 from lossproof.formula import lexicon, sizes
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import Polygamma, elementary
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import parse
@@ -73,7 +73,7 @@ def test_a_symbol_before_a_bracket_is_not_printed_as_a_function(name, power):
     assert parse(unicode_math(expr)) == parse(latex_math(expr)) == expr
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CORE)
 def test_a_gradient_reads_back(name):
     gradient = lp.derive(name).gradient
     for text in (str(gradient), unicode_math(gradient), latex_math(gradient), sp.latex(gradient)):

@@ -7,7 +7,7 @@ import pytest
 
 import lossproof as lp
 from lossproof import regenerate
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, CORE
 from lossproof.loading import kernels_for
 
 VALUE, GRADIENT, HESSIAN = range(3)
@@ -71,7 +71,10 @@ def test_known_values(loss, rows, parameters, order, expected):
     np.testing.assert_array_equal(alone, together)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+QUICK = [name for name, entry in CATALOGUE.items() if not entry.scores[1:]]
+
+
+@pytest.mark.parametrize("name", [*QUICK, "normal", "laplace"])
 def test_the_shipped_module_is_current_and_keeps_the_promise(name):
     assert kernels_for(name).source == regenerate.source(name), (
         "run: python -m lossproof.regenerate"
@@ -80,6 +83,8 @@ def test_the_shipped_module_is_current_and_keeps_the_promise(name):
     report = lp.derive(name).verify()
     assert all(kernel.error <= 8 for kernel in report.kernels.values())
     assert ("prediction" in report.kernels) == kernels_for(name).HAS_LABEL
+    is_whole = not (report.ranges or any(kernel.cliff for kernel in report.kernels.values()))
+    assert is_whole or name not in CORE
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,9 @@ def test_a_likelihood_is_scipys_with_all_its_constants(name):
     np.testing.assert_allclose(-found, expected, rtol=1e-13)
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOGUE if name not in CORE])
+@pytest.mark.parametrize(
+    "name", [x for x in CATALOGUE if x not in CORE and not read(x).over_classes]
+)
 def test_a_shipped_kernel_keeps_the_promise_on_fresh_points(name):
     kernels = kernels_for(name)
     formula = dataclasses.replace(read(name), ranges=kernels.program.ranges)

@@ -4,7 +4,7 @@ import mpmath
 import pytest
 import sympy as sp
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
@@ -13,7 +13,7 @@ from lossproof.oracle.rearrange import rearrange
 from lossproof.oracle.reference import Oracle
 
 Z = symbol("z")
-SMOOTH = [name for name in CATALOGUE if name != "huber"]
+SMOOTH = [name for name in CORE if name != "huber"]
 OTHERS = [
     "atan(z)*erf(z*y)",
     "log(1 - tanh(z))*sinh(y)",

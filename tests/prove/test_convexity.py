@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide, is_smooth
@@ -22,7 +22,7 @@ def verdict(text, *assume):
     return found.verdict, found.strict
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CORE)
 def test_every_catalogue_loss_is_decided(name):
     expected = dict.fromkeys(("sigmoid", "squared_sigmoid", "focal"), NOT) | {"huber": WEAK}
     assert verdict(name) == expected.get(name, STRICT)

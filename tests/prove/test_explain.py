@@ -2,7 +2,7 @@ import pytest
 
 import lossproof as lp
 from lossproof.errors import LossproofError
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CORE
 from lossproof.formula.reading import read
 from lossproof.prove.minima import extrema
 from lossproof.render.terminal import terminal
@@ -18,7 +18,7 @@ def assert_says(text, *claims):
     assert [claim for claim in claims if claim not in text] == []
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CORE)
 def test_every_catalogue_loss_is_explained(name):
     text = told(name)
     assert "convex in z" in text

@@ -30,7 +30,8 @@ _LOCATED = ("mu", "log_scale")
 _CENSORED = ("t > 0", "event in {0, 1}")
 _LOG_TIME = {**_SCALE, "w": "(log(t) - mu)/s"}
 
-CATALOGUE = {
+# These are served on all of float64, and stay so.
+CORE = {
     "sigmoid": Entry("The sigmoid", "1/(1+e^(-z))"),
     "softplus": Entry("The softplus", "log(1+e^z)"),
     "logistic": Entry("The logistic loss", _CROSS_ENTROPY, _BINARY, {"p": "sigmoid(z)"}),
@@ -48,23 +49,6 @@ CATALOGUE = {
         {"p": "sigmoid(z)"},
     ),
     "exponential": Entry("The exponential loss", "exp(-(2*y-1)*z)", _BINARY),
-    "softmax": Entry("Softmax cross-entropy", "-sum(y*log(p))", let=_SOFTMAX),
-    "label_smoothing": Entry(
-        "Label smoothing",
-        "-sum(q*log(p))",
-        ("epsilon in [0, 1]",),
-        _SOFTMAX | {"q": "(1-epsilon)*y + epsilon/K"},
-    ),
-    "multiclass_focal": Entry(
-        "The focal loss over classes", "-sum(y*(1-p)^gamma*log(p))", ("gamma >= 0",), _SOFTMAX
-    ),
-    "brier": Entry("The Brier score", "sum((p-y)^2)", let=_SOFTMAX),
-    "distillation": Entry(  # y is the row of a teacher's scores
-        "Distillation",
-        "T^2*sum(q*log(q/p))",
-        ("y in (-inf, inf)", "T > 0"),
-        {"p": "softmax(z/T)", "q": "softmax(y/T)"},
-    ),
     "squared": Entry("Squared error", "(z-y)^2/2"),
     "poisson": Entry("The Poisson loss", "mu - y*log(mu)", ("y >= 0",), {"mu": "exp(z)"}),
     "gamma": Entry("The gamma loss", "y/mu + log(mu)", ("y > 0",), {"mu": "exp(z)"}),
@@ -82,6 +66,25 @@ CATALOGUE = {
         "The Huber loss",
         "where(abs(z-y) <= delta, (z-y)^2/2, delta*(abs(z-y) - delta/2))",
         ("delta > 0",),
+    ),
+}
+CATALOGUE = CORE | {
+    "softmax": Entry("Softmax cross-entropy", "-sum(y*log(p))", let=_SOFTMAX),
+    "label_smoothing": Entry(
+        "Label smoothing",
+        "-sum(q*log(p))",
+        ("epsilon in [0, 1]",),
+        _SOFTMAX | {"q": "(1-epsilon)*y + epsilon/K"},
+    ),
+    "multiclass_focal": Entry(
+        "The focal loss over classes", "-sum(y*(1-p)^gamma*log(p))", ("gamma >= 0",), _SOFTMAX
+    ),
+    "brier": Entry("The Brier score", "sum((p-y)^2)", let=_SOFTMAX),
+    "distillation": Entry(  # y is the row of a teacher's scores
+        "Distillation",
+        "T^2*sum(q*log(q/p))",
+        ("y in (-inf, inf)", "T > 0"),
+        {"p": "softmax(z/T)", "q": "softmax(y/T)"},
     ),
     "quantile": Entry("The quantile loss", "max(tau*(y-z), (tau-1)*(y-z))", _SHARE, prediction="z"),
     "expectile": Entry(

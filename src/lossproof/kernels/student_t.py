@@ -11,8 +11,8 @@ It is verified on a part of the domain, and raises ValueError outside it:
 
     |mu| <= 1e+15
     |log_scale| <= 100
-    |y| <= 1e+15, and y = 0 or |y| >= 1e-15
-    |nu| <= 1e+15, and nu = 0 or |nu| >= 1e-15
+    |y| <= 1e+15
+    |nu| <= 1e+15, and nu = 0 or |nu| >= 1e-30
 """
 
 from collections.abc import Callable, Sequence
@@ -44,71 +44,40 @@ _SYMMETRIC = [[0, 1], [1, 2]]
 _RANGES = {
     "mu": ("|mu| <= 1e+15", (-1000000000000000.0, 1000000000000000.0, 0.0)),
     "log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0)),
-    "y": ("|y| <= 1e+15, and y = 0 or |y| >= 1e-15", (-1000000000000000.0, 1000000000000000.0, 1e-15)),
-    "nu": ("|nu| <= 1e+15, and nu = 0 or |nu| >= 1e-15", (-1000000000000000.0, 1000000000000000.0, 1e-15)),
+    "y": ("|y| <= 1e+15", (-1000000000000000.0, 1000000000000000.0, 0.0)),
+    "nu": ("|nu| <= 1e+15, and nu = 0 or |nu| >= 1e-30", (-1000000000000000.0, 1000000000000000.0, 1e-30)),
 }
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {
     "mu": (-1e+30, 1e+30, 1e-30),
     "log_scale": (-1e+30, 1e+30, 0.0),
-    "y": (-1e+30, 1e+30, 0.0),
+    "y": (-1e+30, 1e+30, 1e-30),
     "nu": (-1e+30, 1e+30, 1e-30),
 }
 
-# w*(lgamma(w) + w - (w - 1/2)*log(w) - 1)/(w - 1), in 1 - 4 / (w + 1), for w >= 1.
+# w*(lgamma(w) + w - (w - 1/2)*log(w) - log(2*pi)/2), in 1 - 4 / (w + 1), for w >= 1.
 _LGAMMA_REMAINDER = [
-    -1.171290092509655e-12,
-    3.6556941994526005e-12,
-    -6.401609292776138e-12,
-    2.227529244702017e-11,
-    -8.513497419174691e-11,
-    2.891835020183662e-10,
-    -9.677813684419822e-10,
-    3.276177249133388e-09,
-    -1.142827035263589e-08,
-    3.969817641353232e-08,
-    -1.3892427597307854e-07,
-    5.00820629353272e-07,
-    -1.8049937905684008e-06,
-    6.559726716697312e-06,
-    -2.490053777211914e-05,
-    9.362138447910273e-05,
-    -0.00031186369477255265,
-    0.0008360205957700145,
-    -0.0015841803075263908,
-    -0.08007531166549338,
-]
-
-# w*(lgamma(w) + w - (w - 1/2)*log(w) - 1)/(w - 1), in 1 - 3 / (w + 1), for w >= 1/2.
-_LGAMMA_REMAINDER_2 = [
-    3.3747005316811e-11,
-    -6.772226597304438e-11,
-    -8.297950632444457e-11,
-    1.48031885126982e-10,
-    3.6988434830583925e-10,
-    -7.145893674985284e-10,
-    3.371280698009883e-10,
-    -8.908354092446628e-10,
-    3.370580320396178e-09,
-    -7.284318307645008e-09,
-    1.510420195491502e-08,
-    -3.3899341497916894e-08,
-    7.688268038182264e-08,
-    -1.744651901230925e-07,
-    3.982445983109906e-07,
-    -9.192592991614936e-07,
-    2.1457324237620193e-06,
-    -5.05359322798377e-06,
-    1.2112000152297995e-05,
-    -2.9462114549233404e-05,
-    7.243242126684517e-05,
-    -0.0001834616463225957,
-    0.00047063942717378866,
-    -0.0011143878988343905,
-    0.0021705129789646766,
-    -0.003014760249115134,
-    -0.07944154167983593,
+    1.2518590176728238e-12,
+    -3.797391357413838e-12,
+    7.148044665965669e-12,
+    -2.4217221376818735e-11,
+    8.991322970957834e-11,
+    -3.1894802647506756e-10,
+    1.0518817209639956e-09,
+    -3.564074196087588e-09,
+    1.2730419078668536e-08,
+    -4.380993634193963e-08,
+    1.546465276673423e-07,
+    -5.691459656542244e-07,
+    2.0391992143947324e-06,
+    -7.470266687118203e-06,
+    2.921135559947642e-05,
+    -0.00010823033780833388,
+    0.00032825428276483546,
+    -0.000720059519230438,
+    0.0007762599042827305,
+    0.08303377705499501,
 ]
 
 
@@ -200,31 +169,42 @@ def _scores(X: Array, w: Array, b: Array, y: Array | None = None) -> Array:
 
 # The kernels, for one block of rows. The order of their operations is part of their accuracy.
 def _value(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
-    two_plus_nu = 2.0 + nu
     half_times_nu = 0.5 * nu
-    value_part = 1.0 - 4.0 / (1.0 + (1.0 + half_times_nu))
-    one_plus_nu = 1.0 + nu
-    value_part_2 = 1.0 - 3.0 / (1.0 + (0.5 + half_times_nu))
-    value_lgamma_remainder = _polynomial(value_part_2, _LGAMMA_REMAINDER_2)
-    value_term = nu / two_plus_nu * _polynomial(value_part, _LGAMMA_REMAINDER)
-    two_times_log_scale = 2.0 * log_scale
+    two_plus_nu = 2.0 + nu
     residual = mu - y
-    exp_two_times_log_scale = np.exp(two_times_log_scale)
+    exp_two_times_log_scale = np.exp(2.0 * log_scale)
     term = nu * exp_two_times_log_scale
-    value_factor = two_plus_nu * residual * residual + term
-    value_part_3 = np.exp(-two_times_log_scale) * value_factor / nu / one_plus_nu
-    value_factor_2 = 6.283185307179586 * two_plus_nu
-    nu_squared = nu * nu
-    value_term_2 = 6.283185307179586 * nu * two_plus_nu * exp_two_times_log_scale
-    value_part_4 = value_term_2 + (value_factor_2 * residual * residual - nu_squared)
-    is_below = value_part_4 < 0.0
-    value_inside = value_factor_2 * (residual * residual + term)
-    value_part_5 = np.abs(value_part_4) / np.where(is_below, value_inside, nu_squared)
-    value_logarithm = np.log1p(value_part_5)
-    value_term_3 = 0.5 * np.where(is_below, -value_logarithm, value_logarithm)
-    value_term_4 = value_term - (nu - 1.0) / one_plus_nu * value_lgamma_remainder
-    value_term_5 = half_times_nu * np.log1p(value_part_3) - 0.5 + value_term_3
-    return [value_term_4 + value_term_5]
+    value_part = two_plus_nu * residual * residual - term
+    is_below = value_part < 0.0
+    factor = residual * residual + term
+    three_plus_nu = 3.0 + nu
+    value_outside = nu * three_plus_nu * exp_two_times_log_scale
+    value_denominator = np.where(is_below, two_plus_nu * factor, value_outside)
+    value_logarithm = np.log1p(np.abs(value_part) / value_denominator)
+    value_term = half_times_nu * np.where(is_below, -value_logarithm, value_logarithm)
+    one_plus_nu = 1.0 + nu
+    value_factor = 2.0 * nu * one_plus_nu * one_plus_nu * two_plus_nu
+    value_factor_2 = 2.0 * one_plus_nu * one_plus_nu * two_plus_nu
+    value_term_2 = nu * nu * three_plus_nu * three_plus_nu
+    value_term_3 = value_factor_2 * residual * residual - value_term_2
+    value_part_2 = value_factor * exp_two_times_log_scale + value_term_3
+    is_below_2 = value_part_2 < 0.0
+    value_denominator_2 = np.where(is_below_2, value_factor_2 * factor, value_term_2)
+    value_logarithm_2 = np.log1p(np.abs(value_part_2) / value_denominator_2)
+    value_term_4 = 0.5 * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_denominator_3 = 1.0 + half_times_nu
+    value_factor_3 = 1.0 / value_denominator_3
+    value_denominator_4 = 1.0 + value_denominator_3
+    value_term_5 = 1.0 + (0.5 + half_times_nu)
+    value_denominator_5 = 1.0 + value_term_5
+    value_part_3 = 1.0 - 4.0 / value_denominator_5
+    value_part_4 = 1.0 - 4.0 / value_denominator_4
+    value_slope = _chord(value_part_4, value_part_3, _LGAMMA_REMAINDER)
+    value_numerator = 4.0 * value_factor_3 * value_slope / value_denominator_4
+    value_lgamma_remainder = _polynomial(value_part_3, _LGAMMA_REMAINDER)
+    value_term_6 = value_factor_3 * (1.0 / value_term_5) * value_lgamma_remainder
+    value_term_7 = 0.5 * (value_numerator / value_denominator_5 - value_term_6)
+    return [0.5723649429247001 + (0.5 + value_term + value_term_4 - value_term_7)]
 
 
 def _gradient(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
@@ -258,36 +238,47 @@ def _prediction(mu: Array, log_scale: Array, nu: Array) -> list:
 
 
 def _all(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
-    two_plus_nu = 2.0 + nu
     half_times_nu = 0.5 * nu
-    value_part = 1.0 - 4.0 / (1.0 + (1.0 + half_times_nu))
-    one_plus_nu = 1.0 + nu
-    value_part_2 = 1.0 - 3.0 / (1.0 + (0.5 + half_times_nu))
-    value_lgamma_remainder = _polynomial(value_part_2, _LGAMMA_REMAINDER_2)
-    value_term = nu / two_plus_nu * _polynomial(value_part, _LGAMMA_REMAINDER)
-    two_times_log_scale = 2.0 * log_scale
+    two_plus_nu = 2.0 + nu
     residual = mu - y
-    exp_two_times_log_scale = np.exp(two_times_log_scale)
+    exp_two_times_log_scale = np.exp(2.0 * log_scale)
     term = nu * exp_two_times_log_scale
-    value_factor = two_plus_nu * residual * residual + term
-    value_part_3 = np.exp(-two_times_log_scale) * value_factor / nu / one_plus_nu
-    value_factor_2 = 6.283185307179586 * two_plus_nu
-    nu_squared = nu * nu
-    value_term_2 = 6.283185307179586 * nu * two_plus_nu * exp_two_times_log_scale
-    value_part_4 = value_term_2 + (value_factor_2 * residual * residual - nu_squared)
-    is_below = value_part_4 < 0.0
+    value_part = two_plus_nu * residual * residual - term
+    is_below = value_part < 0.0
     residual_squared = residual * residual
     factor = residual_squared + term
-    value_denominator = np.where(is_below, value_factor_2 * factor, nu_squared)
-    value_logarithm = np.log1p(np.abs(value_part_4) / value_denominator)
-    value_term_3 = 0.5 * np.where(is_below, -value_logarithm, value_logarithm)
-    value_term_4 = value_term - (nu - 1.0) / one_plus_nu * value_lgamma_remainder
-    value_term_5 = half_times_nu * np.log1p(value_part_3) - 0.5 + value_term_3
-    value = value_term_4 + value_term_5
+    three_plus_nu = 3.0 + nu
+    value_outside = nu * three_plus_nu * exp_two_times_log_scale
+    value_denominator = np.where(is_below, two_plus_nu * factor, value_outside)
+    value_logarithm = np.log1p(np.abs(value_part) / value_denominator)
+    value_term = half_times_nu * np.where(is_below, -value_logarithm, value_logarithm)
+    one_plus_nu = 1.0 + nu
+    factor_2 = 2.0 * nu * one_plus_nu
+    value_factor = 2.0 * one_plus_nu * one_plus_nu * two_plus_nu
+    value_term_2 = nu * nu * three_plus_nu * three_plus_nu
+    value_term_3 = factor_2 * one_plus_nu * two_plus_nu * exp_two_times_log_scale
+    value_part_2 = value_term_3 + (value_factor * residual * residual - value_term_2)
+    is_below_2 = value_part_2 < 0.0
+    value_denominator_2 = np.where(is_below_2, value_factor * factor, value_term_2)
+    value_logarithm_2 = np.log1p(np.abs(value_part_2) / value_denominator_2)
+    value_term_4 = 0.5 * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_denominator_3 = 1.0 + half_times_nu
+    value_factor_2 = 1.0 / value_denominator_3
+    value_denominator_4 = 1.0 + value_denominator_3
+    value_term_5 = 1.0 + (0.5 + half_times_nu)
+    value_denominator_5 = 1.0 + value_term_5
+    value_part_3 = 1.0 - 4.0 / value_denominator_5
+    value_part_4 = 1.0 - 4.0 / value_denominator_4
+    value_slope = _chord(value_part_4, value_part_3, _LGAMMA_REMAINDER)
+    value_numerator = 4.0 * value_factor_2 * value_slope / value_denominator_4
+    value_lgamma_remainder = _polynomial(value_part_3, _LGAMMA_REMAINDER)
+    value_term_6 = value_factor_2 * (1.0 / value_term_5) * value_lgamma_remainder
+    value_term_7 = 0.5 * (value_numerator / value_denominator_5 - value_term_6)
+    value = 0.5723649429247001 + (0.5 + value_term + value_term_4 - value_term_7)
     gradient_mu = one_plus_nu * residual / factor
     gradient_log_scale = nu * (exp_two_times_log_scale - residual_squared) / factor
     hessian_mu_mu = one_plus_nu * (term - residual_squared) / factor / factor
-    hessian_factor = 2.0 * nu * one_plus_nu * residual
+    hessian_factor = factor_2 * residual
     hessian_mu_log_scale = -hessian_factor * exp_two_times_log_scale / factor / factor
     hessian_log_scale_log_scale = (
         hessian_factor * residual * exp_two_times_log_scale / factor / factor
@@ -346,6 +337,15 @@ def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
         total += coefficient
         total *= x
     return total + coefficients[-1]
+
+
+def _chord(a: Array, b: Array, coefficients: Sequence[float]) -> Array:
+    """(p(a) - p(b)) / (a - b) for the polynomial p, with no subtraction, so also at a = b."""
+    value, slope = coefficients[0] * a + coefficients[1], coefficients[0] * b
+    for coefficient in coefficients[2:-1]:
+        slope = (slope + value) * b
+        value = value * a + coefficient
+    return slope + value
 
 
 def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
@@ -452,54 +452,64 @@ def _log1p(x: Wide) -> Wide:
 
 def _wide_all(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
     wide_nu = _wide(nu)
-    two_plus_nu = _add(_wide(2.0), wide_nu)
     half_times_nu = _multiply(_wide(0.5), wide_nu)
-    value_term = _divide(_wide(4.0), _add(_wide(1.0), _add(_wide(1.0), half_times_nu)))
-    value_lgamma_remainder = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), value_term)), _LGAMMA_REMAINDER)
-    )
-    one_plus_nu = _add(_wide(1.0), wide_nu)
-    value_term_2 = _divide(_wide(3.0), _add(_wide(1.0), _add(_wide(0.5), half_times_nu)))
-    value_lgamma_remainder_2 = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), value_term_2)), _LGAMMA_REMAINDER_2)
-    )
-    value_factor = _divide(_subtract(wide_nu, _wide(1.0)), one_plus_nu)
-    value_term_3 = _multiply(_divide(wide_nu, two_plus_nu), value_lgamma_remainder)
-    value_term_4 = _multiply(value_factor, value_lgamma_remainder_2)
-    two_times_log_scale = _multiply(_wide(2.0), _wide(log_scale))
+    two_plus_nu = _add(_wide(2.0), wide_nu)
     residual = _subtract(_wide(mu), _wide(y))
-    exp_two_times_log_scale = _exp(two_times_log_scale)
+    exp_two_times_log_scale = _exp(_multiply(_wide(2.0), _wide(log_scale)))
     term = _multiply(wide_nu, exp_two_times_log_scale)
-    value_factor_2 = _add(_multiply(_multiply(two_plus_nu, residual), residual), term)
-    value_numerator = _multiply(_exp(_negative(two_times_log_scale)), value_factor_2)
-    value_logarithm = _log1p(_divide(_divide(value_numerator, wide_nu), one_plus_nu))
-    value_factor_3 = _multiply(_multiply(_wide(6.283185307179586), wide_nu), two_plus_nu)
-    value_factor_4 = _multiply(_wide(6.283185307179586), two_plus_nu)
-    nu_squared = _multiply(wide_nu, wide_nu)
-    value_term_5 = _multiply(_multiply(value_factor_4, residual), residual)
-    value_term_6 = _multiply(value_factor_3, exp_two_times_log_scale)
-    value_part = _add(value_term_6, _subtract(value_term_5, nu_squared))
+    value_part = _subtract(_multiply(_multiply(two_plus_nu, residual), residual), term)
     is_below = _less(value_part, _wide(0.0))
     residual_squared = _multiply(residual, residual)
     factor = _add(residual_squared, term)
-    value_denominator = _choose(is_below, _multiply(value_factor_4, factor), nu_squared)
-    value_logarithm_2 = _log1p(_divide(_absolute(value_part), value_denominator))
-    value_factor_5 = _choose(is_below, _negative(value_logarithm_2), value_logarithm_2)
-    value_term_7 = _subtract(_multiply(half_times_nu, value_logarithm), _wide(0.5))
-    value_term_8 = _add(value_term_7, _multiply(_wide(0.5), value_factor_5))
-    value = _add(_subtract(value_term_3, value_term_4), value_term_8)
+    three_plus_nu = _add(_wide(3.0), wide_nu)
+    value_outside = _multiply(_multiply(wide_nu, three_plus_nu), exp_two_times_log_scale)
+    value_denominator = _choose(is_below, _multiply(two_plus_nu, factor), value_outside)
+    value_logarithm = _log1p(_divide(_absolute(value_part), value_denominator))
+    value_factor = _choose(is_below, _negative(value_logarithm), value_logarithm)
+    one_plus_nu = _add(_wide(1.0), wide_nu)
+    factor_2 = _multiply(_multiply(_wide(2.0), wide_nu), one_plus_nu)
+    value_factor_2 = _multiply(_multiply(factor_2, one_plus_nu), two_plus_nu)
+    value_factor_3 = _multiply(_multiply(_wide(2.0), one_plus_nu), one_plus_nu)
+    value_factor_4 = _multiply(value_factor_3, two_plus_nu)
+    value_factor_5 = _multiply(_multiply(wide_nu, wide_nu), three_plus_nu)
+    value_term = _multiply(value_factor_5, three_plus_nu)
+    value_term_2 = _multiply(_multiply(value_factor_4, residual), residual)
+    value_term_3 = _multiply(value_factor_2, exp_two_times_log_scale)
+    value_part_2 = _add(value_term_3, _subtract(value_term_2, value_term))
+    is_below_2 = _less(value_part_2, _wide(0.0))
+    value_denominator_2 = _choose(is_below_2, _multiply(value_factor_4, factor), value_term)
+    value_logarithm_2 = _log1p(_divide(_absolute(value_part_2), value_denominator_2))
+    value_factor_6 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
+    value_term_4 = _add(_wide(0.5), _multiply(half_times_nu, value_factor))
+    value_denominator_3 = _add(_wide(1.0), half_times_nu)
+    value_factor_7 = _divide(_wide(1.0), value_denominator_3)
+    value_denominator_4 = _add(_wide(1.0), value_denominator_3)
+    value_term_5 = _add(_wide(1.0), _add(_wide(0.5), half_times_nu))
+    value_denominator_5 = _add(_wide(1.0), value_term_5)
+    value_slope = _wide(
+        _chord(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_4))), _plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_5))), _LGAMMA_REMAINDER),
+    )
+    value_numerator = _multiply(_multiply(_wide(4.0), value_factor_7), value_slope)
+    value_numerator_2 = _divide(value_numerator, value_denominator_4)
+    value_lgamma_remainder = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_5))), _LGAMMA_REMAINDER),
+    )
+    value_factor_8 = _multiply(value_factor_7, _divide(_wide(1.0), value_term_5))
+    value_term_6 = _multiply(value_factor_8, value_lgamma_remainder)
+    value_term_7 = _divide(value_numerator_2, value_denominator_5)
+    value_term_8 = _multiply(_wide(0.5), _subtract(value_term_7, value_term_6))
+    value_term_9 = _add(value_term_4, _multiply(_wide(0.5), value_factor_6))
+    value = _add(_wide(0.5723649429247001), _subtract(value_term_9, value_term_8))
     gradient_mu = _divide(_multiply(one_plus_nu, residual), factor)
     gradient_factor = _subtract(exp_two_times_log_scale, residual_squared)
     gradient_log_scale = _divide(_multiply(wide_nu, gradient_factor), factor)
     hessian_numerator = _multiply(one_plus_nu, _subtract(term, residual_squared))
     hessian_mu_mu = _divide(_divide(hessian_numerator, factor), factor)
-    hessian_factor = _multiply(_multiply(_wide(2.0), wide_nu), one_plus_nu)
-    hessian_factor_2 = _multiply(hessian_factor, residual)
-    hessian_numerator_2 = _divide(_multiply(hessian_factor_2, exp_two_times_log_scale), factor)
+    hessian_factor = _multiply(factor_2, residual)
+    hessian_numerator_2 = _divide(_multiply(hessian_factor, exp_two_times_log_scale), factor)
     hessian_mu_log_scale = _negative(_divide(hessian_numerator_2, factor))
-    hessian_factor_3 = _multiply(hessian_factor_2, residual)
-    hessian_numerator_3 = _divide(_multiply(hessian_factor_3, exp_two_times_log_scale), factor)
-    hessian_log_scale_log_scale = _divide(hessian_numerator_3, factor)
+    hessian_numerator_3 = _multiply(_multiply(hessian_factor, residual), exp_two_times_log_scale)
+    hessian_log_scale_log_scale = _divide(_divide(hessian_numerator_3, factor), factor)
     return [
         _rounded(value),
         _rounded(gradient_mu),

@@ -12,7 +12,7 @@ It is verified on a part of the domain, and raises ValueError outside it:
 
     |log_rate| <= 100
     |logit_zero| <= 100
-    |y| <= 1e+15, and y = 0 or |y| >= 1e-15
+    |y| <= 1e+15, and y = 0 or |y| >= 1e-30
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ _SYMMETRIC = [[0, 1], [1, 2]]
 _RANGES = {
     "log_rate": ("|log_rate| <= 100", (-100.0, 100.0, 0.0)),
     "logit_zero": ("|logit_zero| <= 100", (-100.0, 100.0, 0.0)),
-    "y": ("|y| <= 1e+15, and y = 0 or |y| >= 1e-15", (-1000000000000000.0, 1000000000000000.0, 1e-15)),
+    "y": ("|y| <= 1e+15, and y = 0 or |y| >= 1e-30", (-1000000000000000.0, 1000000000000000.0, 1e-30)),
 }
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
@@ -165,84 +165,108 @@ def _scores(X: Array, w: Array, b: Array, y: Array | None = None) -> Array:
 def _value(log_rate: Array, logit_zero: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     log_rate_is_low = log_rate < 1.0
     exp_neg_logit_zero = np.exp(-logit_zero)
     mu = np.exp(log_rate)
-    denominator = 1.0 + exp_neg_logit_zero
-    value_unless_low = np.log1p(exp_neg_logit_zero) - np.log1p(np.exp(-(logit_zero + mu)))
-    value_if_low = -np.log1p(exp_neg_logit_zero * np.expm1(-mu) / denominator)
+    numerator = exp_neg_logit_zero * np.expm1(-mu) / (1.0 + exp_neg_logit_zero)
+    log1p_exp_neg_logit_zero = np.log1p(exp_neg_logit_zero)
+    value_unless_low = log1p_exp_neg_logit_zero - np.log1p(np.exp(-(logit_zero + mu)))
     one_plus_y = 1.0 + y
+    value_factor = 1.0 / one_plus_y
     value_lgamma_remainder = _polynomial(1.0 - 4.0 / (1.0 + one_plus_y), _LGAMMA_REMAINDER)
-    value_factor = 1.0 + 2.0 * exp_neg_logit_zero + y * denominator * denominator
-    value_term = 0.5 * np.log1p(np.exp(2.0 * logit_zero) * value_factor)
-    value_term_2 = one_plus_y * np.exp(-log_rate)
-    value_factor_2 = mu * (value_term_2 - 1.0) / one_plus_y
+    value_term = y * value_factor * value_lgamma_remainder
+    half_times_log1p_y = 0.5 * np.log1p(y)
+    value_part = mu - one_plus_y
+    is_below = value_part < 0.0
+    value_logarithm = np.log1p(np.abs(value_part) / np.where(is_below, mu, one_plus_y))
+    value_term_2 = y * np.where(is_below, -value_logarithm, value_logarithm)
+    value_term_3 = value_term + (mu - y + half_times_log1p_y - value_term_2)
+    exp_neg_log_rate = np.exp(-log_rate)
+    value_term_4 = one_plus_y * exp_neg_log_rate
+    value_factor_2 = (value_term_4 - 1.0) / one_plus_y / exp_neg_log_rate
     value_denominator = 2.0 - value_factor_2
     value_factor_3 = value_factor_2 / value_denominator
-    value_part = value_factor_3 * value_factor_3
-    value_numerator = 2.0 * value_factor_3 * _polynomial(value_part, _ATANH_REMAINDER)
-    value_part_2 = 1.0 - value_term_2
-    is_below = value_part_2 < 0.0
-    value_logarithm = np.log1p(np.abs(value_part_2) / np.where(is_below, 1.0, value_term_2))
-    value_numerator_2 = value_factor_2 + np.where(is_below, -value_logarithm, value_logarithm)
+    value_part_2 = value_factor_3 * value_factor_3
+    value_numerator = 2.0 * value_factor_3 * _polynomial(value_part_2, _ATANH_REMAINDER)
+    value_part_3 = 1.0 - value_term_4
+    is_below_2 = value_part_3 < 0.0
+    value_part_4 = np.abs(value_part_3) / np.where(is_below_2, 1.0, value_term_4)
+    value_logarithm_2 = np.log1p(value_part_4)
+    value_term_5 = np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_outside = -(value_factor_2 + value_term_5) / value_factor_2 / value_factor_2
     value_inside = (1.0 + value_numerator / value_denominator) / value_denominator
-    value_outside = -value_numerator_2 / value_factor_2 / value_factor_2
-    value_factor_4 = np.where(value_part < 0.25, value_inside, value_outside)
-    value_term_3 = y * value_factor_2 * value_factor_2 * value_factor_4
-    value_term_4 = mu / one_plus_y + value_term + value_term_3
-    value_if_zero = np.where(log_rate_is_low, value_if_low, value_unless_low)
-    value_unless_zero = y / one_plus_y * value_lgamma_remainder + value_term_4
+    value_factor_4 = np.where(value_part_2 < 0.25, value_inside, value_outside)
+    value_term_6 = half_times_log1p_y + value_factor / exp_neg_log_rate
+    value_term_7 = value_term_6 + y * value_factor_2 * value_factor_2 * value_factor_4
+    value_unless_low_2 = logit_zero + log1p_exp_neg_logit_zero + (value_term + value_term_7)
+    value_if_low = np.log1p(np.exp(logit_zero)) + value_term_3
+    value_if_zero = np.where(log_rate_is_low, -np.log1p(numerator), value_unless_low)
+    value_unless_zero = np.where(log_rate_is_low, value_if_low, value_unless_low_2)
     return [np.where(y_is_zero, value_if_zero, value_unless_zero)]
 
 
 def _gradient(log_rate: Array, logit_zero: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
+    # Split: one form for both sides would lose digits.
+    logit_zero_is_negative = logit_zero < 0.0
     mu = np.exp(log_rate)
-    logit_zero_plus_mu = logit_zero + mu
-    gradient_log_rate = np.where(y_is_zero, mu / (1.0 + np.exp(logit_zero_plus_mu)), mu - y)
+    neg_mu = -mu
+    exp_neg_mu = np.exp(neg_mu)
     exp_neg_logit_zero = np.exp(-logit_zero)
-    numerator = exp_neg_logit_zero * np.expm1(-mu)
-    gradient_if_zero = numerator / (1.0 + np.exp(-logit_zero_plus_mu))
-    gradient_logit_zero = np.where(y_is_zero, gradient_if_zero, 1.0) / (1.0 + exp_neg_logit_zero)
+    denominator = 1.0 + exp_neg_logit_zero
+    w = 1.0 / denominator
+    one_minus_w = 1.0 - w
+    denominator_2 = 1.0 + np.exp(-(logit_zero + mu))
+    gradient_if_negative = mu * exp_neg_mu * one_minus_w / (w + exp_neg_mu * one_minus_w)
+    gradient_unless_negative = np.exp(log_rate - logit_zero - mu) / denominator_2
+    gradient_if_zero = np.where(
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
+    )
+    gradient_log_rate = np.where(y_is_zero, gradient_if_zero, mu - y)
+    exp_logit_zero = np.exp(logit_zero)
+    gradient_if_zero_2 = exp_neg_logit_zero * np.expm1(neg_mu) / denominator / denominator_2
+    gradient_unless_zero = exp_logit_zero / (1.0 + exp_logit_zero)
+    gradient_logit_zero = np.where(y_is_zero, gradient_if_zero_2, gradient_unless_zero)
     return [gradient_log_rate, gradient_logit_zero]
 
 
 def _hessian(log_rate: Array, logit_zero: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
+    # Split: one form for both sides would lose digits.
+    logit_zero_is_low = logit_zero < -1.0
     mu = np.exp(log_rate)
-    logit_zero_plus_mu = logit_zero + mu
-    # Split: one form for both sides would lose digits.
-    is_below = logit_zero_plus_mu < 0.0
-    hessian_exponent = log_rate + logit_zero + mu
-    one_plus_decay = 1.0 + np.exp(-np.abs(logit_zero_plus_mu))
-    hessian_factor = np.expm1(-log_rate) + np.exp(-hessian_exponent)
-    hessian_outside = np.exp(2.0 * log_rate - logit_zero - mu) * hessian_factor
-    hessian_inside = -mu * (np.exp(hessian_exponent) - one_plus_decay)
-    hessian_numerator = np.where(is_below, hessian_inside, hessian_outside) / one_plus_decay
-    hessian_log_rate_log_rate = np.where(y_is_zero, hessian_numerator / one_plus_decay, mu)
-    denominator = 1.0 + np.exp(-logit_zero_plus_mu)
-    hessian_if_zero = np.exp(log_rate - logit_zero - mu) / denominator / denominator
-    hessian_log_rate_logit_zero = -np.where(y_is_zero, hessian_if_zero, 0.0)
-    # Split: one form for both sides would lose digits.
-    is_below_2 = logit_zero_plus_mu < 0.5
-    hessian_exponent_2 = mu + 2.0 * logit_zero
-    exp_logit_zero_plus_mu = np.exp(logit_zero_plus_mu)
+    neg_mu = -mu
+    exp_neg_mu = np.exp(neg_mu)
+    exp_neg_logit_zero = np.exp(-logit_zero)
+    denominator = 1.0 + exp_neg_logit_zero
+    w = 1.0 / denominator
+    one_minus_w = 1.0 - w
+    denominator_2 = w + exp_neg_mu * one_minus_w
+    exp_two_times_log_rate = np.exp(2.0 * log_rate)
+    hessian_term = exp_two_times_log_rate * exp_neg_mu * one_minus_w / denominator_2
+    hessian_factor = exp_two_times_log_rate * np.exp(-2.0 * mu)
+    hessian_numerator = hessian_factor * (one_minus_w * one_minus_w)
+    hessian_term_2 = mu * exp_neg_mu * one_minus_w / denominator_2 - hessian_term
+    exponential = np.exp(log_rate - logit_zero - mu)
+    exponential_2 = np.exp(-(logit_zero + mu))
+    denominator_3 = 1.0 + exponential_2
+    hessian_numerator_2 = exponential * (exponential_2 - np.expm1(log_rate)) / denominator_3
+    hessian_if_low = hessian_term_2 + hessian_numerator / (denominator_2 * denominator_2)
+    hessian_unless_low = hessian_numerator_2 / denominator_3
+    hessian_if_zero = np.where(logit_zero_is_low, hessian_if_low, hessian_unless_low)
+    hessian_log_rate_log_rate = np.where(y_is_zero, hessian_if_zero, mu)
+    hessian_log_rate_logit_zero = (
+        -np.where(y_is_zero, exponential / denominator_3 / denominator_3, 0.0)
+    )
+    numerator = exp_neg_logit_zero * np.expm1(neg_mu)
+    hessian_numerator_3 = numerator * np.expm1(-(mu + 2.0 * logit_zero)) / denominator
     exp_logit_zero = np.exp(logit_zero)
     one_plus_exp_logit_zero = 1.0 + exp_logit_zero
-    hessian_numerator_2 = np.expm1(hessian_exponent_2) * exp_logit_zero_plus_mu
-    denominator_2 = 1.0 + exp_logit_zero_plus_mu
-    hessian_numerator_3 = hessian_numerator_2 / one_plus_exp_logit_zero / one_plus_exp_logit_zero
-    exp_neg_logit_zero = np.exp(-logit_zero)
-    denominator_3 = 1.0 + exp_neg_logit_zero
-    hessian_numerator_4 = exp_neg_logit_zero * np.expm1(-hessian_exponent_2) / denominator_3
-    hessian_outside_2 = hessian_numerator_4 / denominator_3 / denominator / denominator
-    hessian_inside_2 = -hessian_numerator_3 / denominator_2 / denominator_2
-    hessian_factor_2 = np.where(is_below_2, hessian_inside_2, hessian_outside_2)
     hessian_unless_zero = exp_logit_zero / one_plus_exp_logit_zero / one_plus_exp_logit_zero
-    hessian_if_zero_2 = np.expm1(-mu) * hessian_factor_2
+    hessian_if_zero_2 = hessian_numerator_3 / denominator / denominator_3 / denominator_3
     hessian_logit_zero_logit_zero = np.where(y_is_zero, hessian_if_zero_2, hessian_unless_zero)
     return [hessian_log_rate_log_rate, hessian_log_rate_logit_zero, hessian_logit_zero_logit_zero]
 
@@ -261,70 +285,86 @@ def _prediction(log_rate: Array, logit_zero: Array) -> list:
 def _all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     log_rate_is_low = log_rate < 1.0
     exp_neg_logit_zero = np.exp(-logit_zero)
     mu = np.exp(log_rate)
-    expm1_neg_mu = np.expm1(-mu)
-    numerator = exp_neg_logit_zero * expm1_neg_mu
+    neg_mu = -mu
+    numerator = exp_neg_logit_zero * np.expm1(neg_mu)
     denominator = 1.0 + exp_neg_logit_zero
-    logit_zero_plus_mu = logit_zero + mu
-    exponential = np.exp(-logit_zero_plus_mu)
-    value_unless_low = np.log1p(exp_neg_logit_zero) - np.log1p(exponential)
-    value_if_low = -np.log1p(numerator / denominator)
+    numerator_2 = numerator / denominator
+    log1p_exp_neg_logit_zero = np.log1p(exp_neg_logit_zero)
+    exponential = np.exp(-(logit_zero + mu))
+    value_unless_low = log1p_exp_neg_logit_zero - np.log1p(exponential)
+    exp_logit_zero = np.exp(logit_zero)
     one_plus_y = 1.0 + y
+    value_factor = 1.0 / one_plus_y
     value_lgamma_remainder = _polynomial(1.0 - 4.0 / (1.0 + one_plus_y), _LGAMMA_REMAINDER)
-    two_times_logit_zero = 2.0 * logit_zero
-    value_factor = 1.0 + 2.0 * exp_neg_logit_zero + y * denominator * denominator
-    value_term = 0.5 * np.log1p(np.exp(two_times_logit_zero) * value_factor)
-    neg_log_rate = -log_rate
-    value_term_2 = one_plus_y * np.exp(neg_log_rate)
-    value_factor_2 = mu * (value_term_2 - 1.0) / one_plus_y
+    value_term = y * value_factor * value_lgamma_remainder
+    mu_minus_y = mu - y
+    half_times_log1p_y = 0.5 * np.log1p(y)
+    value_part = mu - one_plus_y
+    is_below = value_part < 0.0
+    value_logarithm = np.log1p(np.abs(value_part) / np.where(is_below, mu, one_plus_y))
+    value_term_2 = y * np.where(is_below, -value_logarithm, value_logarithm)
+    value_term_3 = value_term + (mu_minus_y + half_times_log1p_y - value_term_2)
+    exp_neg_log_rate = np.exp(-log_rate)
+    value_term_4 = one_plus_y * exp_neg_log_rate
+    value_factor_2 = (value_term_4 - 1.0) / one_plus_y / exp_neg_log_rate
     value_denominator = 2.0 - value_factor_2
     value_factor_3 = value_factor_2 / value_denominator
-    value_part = value_factor_3 * value_factor_3
-    value_numerator = 2.0 * value_factor_3 * _polynomial(value_part, _ATANH_REMAINDER)
-    value_part_2 = 1.0 - value_term_2
-    is_below = value_part_2 < 0.0
-    value_logarithm = np.log1p(np.abs(value_part_2) / np.where(is_below, 1.0, value_term_2))
-    value_numerator_2 = value_factor_2 + np.where(is_below, -value_logarithm, value_logarithm)
+    value_part_2 = value_factor_3 * value_factor_3
+    value_numerator = 2.0 * value_factor_3 * _polynomial(value_part_2, _ATANH_REMAINDER)
+    value_part_3 = 1.0 - value_term_4
+    is_below_2 = value_part_3 < 0.0
+    value_part_4 = np.abs(value_part_3) / np.where(is_below_2, 1.0, value_term_4)
+    value_logarithm_2 = np.log1p(value_part_4)
+    value_term_5 = np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_outside = -(value_factor_2 + value_term_5) / value_factor_2 / value_factor_2
     value_inside = (1.0 + value_numerator / value_denominator) / value_denominator
-    value_outside = -value_numerator_2 / value_factor_2 / value_factor_2
-    value_factor_4 = np.where(value_part < 0.25, value_inside, value_outside)
-    value_term_3 = y * value_factor_2 * value_factor_2 * value_factor_4
-    value_term_4 = mu / one_plus_y + value_term + value_term_3
-    value_if_zero = np.where(log_rate_is_low, value_if_low, value_unless_low)
-    value_unless_zero = y / one_plus_y * value_lgamma_remainder + value_term_4
+    value_factor_4 = np.where(value_part_2 < 0.25, value_inside, value_outside)
+    value_term_6 = half_times_log1p_y + value_factor / exp_neg_log_rate
+    value_term_7 = value_term_6 + y * value_factor_2 * value_factor_2 * value_factor_4
+    value_unless_low_2 = logit_zero + log1p_exp_neg_logit_zero + (value_term + value_term_7)
+    value_if_low = np.log1p(exp_logit_zero) + value_term_3
+    value_if_zero = np.where(log_rate_is_low, -np.log1p(numerator_2), value_unless_low)
+    value_unless_zero = np.where(log_rate_is_low, value_if_low, value_unless_low_2)
     value = np.where(y_is_zero, value_if_zero, value_unless_zero)
-    exp_logit_zero_plus_mu = np.exp(logit_zero_plus_mu)
-    denominator_2 = 1.0 + exp_logit_zero_plus_mu
-    gradient_log_rate = np.where(y_is_zero, mu / denominator_2, mu - y)
+    # Split: one form for both sides would lose digits.
+    logit_zero_is_negative = logit_zero < 0.0
+    exp_neg_mu = np.exp(neg_mu)
+    w = 1.0 / denominator
+    one_minus_w = 1.0 - w
+    denominator_2 = w + exp_neg_mu * one_minus_w
+    gradient_if_negative = mu * exp_neg_mu * one_minus_w / denominator_2
+    exponential_2 = np.exp(log_rate - logit_zero - mu)
     denominator_3 = 1.0 + exponential
-    gradient_logit_zero = np.where(y_is_zero, numerator / denominator_3, 1.0) / denominator
-    # Split: one form for both sides would lose digits.
-    is_below_2 = logit_zero_plus_mu < 0.0
-    hessian_exponent = log_rate + logit_zero + mu
-    one_plus_decay = 1.0 + np.exp(-np.abs(logit_zero_plus_mu))
-    hessian_factor = np.expm1(neg_log_rate) + np.exp(-hessian_exponent)
-    hessian_outside = np.exp(2.0 * log_rate - logit_zero - mu) * hessian_factor
-    hessian_inside = -mu * (np.exp(hessian_exponent) - one_plus_decay)
-    hessian_numerator = np.where(is_below_2, hessian_inside, hessian_outside) / one_plus_decay
-    hessian_log_rate_log_rate = np.where(y_is_zero, hessian_numerator / one_plus_decay, mu)
-    hessian_if_zero = np.exp(log_rate - logit_zero - mu) / denominator_3 / denominator_3
-    hessian_log_rate_logit_zero = -np.where(y_is_zero, hessian_if_zero, 0.0)
-    # Split: one form for both sides would lose digits.
-    is_below_3 = logit_zero_plus_mu < 0.5
-    hessian_exponent_2 = mu + two_times_logit_zero
-    exp_logit_zero = np.exp(logit_zero)
+    gradient_unless_negative = exponential_2 / denominator_3
+    gradient_if_zero = np.where(
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
+    )
+    gradient_log_rate = np.where(y_is_zero, gradient_if_zero, mu_minus_y)
     one_plus_exp_logit_zero = 1.0 + exp_logit_zero
-    hessian_numerator_2 = np.expm1(hessian_exponent_2) * exp_logit_zero_plus_mu
-    hessian_numerator_3 = hessian_numerator_2 / one_plus_exp_logit_zero / one_plus_exp_logit_zero
-    hessian_numerator_4 = exp_neg_logit_zero * np.expm1(-hessian_exponent_2) / denominator
-    hessian_outside_2 = hessian_numerator_4 / denominator / denominator_3 / denominator_3
-    hessian_inside_2 = -hessian_numerator_3 / denominator_2 / denominator_2
-    hessian_factor_2 = np.where(is_below_3, hessian_inside_2, hessian_outside_2)
-    hessian_unless_zero = exp_logit_zero / one_plus_exp_logit_zero / one_plus_exp_logit_zero
-    hessian_if_zero_2 = expm1_neg_mu * hessian_factor_2
+    gradient_unless_zero = exp_logit_zero / one_plus_exp_logit_zero
+    gradient_logit_zero = np.where(y_is_zero, numerator_2 / denominator_3, gradient_unless_zero)
+    # Split: one form for both sides would lose digits.
+    logit_zero_is_low = logit_zero < -1.0
+    exp_two_times_log_rate = np.exp(2.0 * log_rate)
+    hessian_term = exp_two_times_log_rate * exp_neg_mu * one_minus_w / denominator_2
+    hessian_factor = exp_two_times_log_rate * np.exp(-2.0 * mu)
+    hessian_numerator = hessian_factor * (one_minus_w * one_minus_w)
+    hessian_term_2 = hessian_numerator / (denominator_2 * denominator_2)
+    hessian_numerator_2 = exponential_2 * (exponential - np.expm1(log_rate)) / denominator_3
+    hessian_if_low = gradient_if_negative - hessian_term + hessian_term_2
+    hessian_unless_low = hessian_numerator_2 / denominator_3
+    hessian_if_zero = np.where(logit_zero_is_low, hessian_if_low, hessian_unless_low)
+    hessian_log_rate_log_rate = np.where(y_is_zero, hessian_if_zero, mu)
+    hessian_log_rate_logit_zero = (
+        -np.where(y_is_zero, gradient_unless_negative / denominator_3, 0.0)
+    )
+    hessian_numerator_3 = numerator * np.expm1(-(mu + 2.0 * logit_zero)) / denominator
+    hessian_if_zero_2 = hessian_numerator_3 / denominator / denominator_3 / denominator_3
+    hessian_unless_zero = gradient_unless_zero / one_plus_exp_logit_zero
     hessian_logit_zero_logit_zero = np.where(y_is_zero, hessian_if_zero_2, hessian_unless_zero)
     return [
         value,
@@ -496,85 +536,102 @@ def _wide_all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     wide_y = _wide(y)
     y_is_zero = _equal(wide_y, _wide(0.0))
     wide_log_rate = _wide(log_rate)
+    log_rate_is_low = _less(wide_log_rate, _wide(1.0))
     wide_logit_zero = _wide(logit_zero)
     exp_neg_logit_zero = _exp(_negative(wide_logit_zero))
     mu = _exp(wide_log_rate)
-    expm1_neg_mu = _expm1(_negative(mu))
-    numerator = _multiply(exp_neg_logit_zero, expm1_neg_mu)
+    neg_mu = _negative(mu)
+    numerator = _multiply(exp_neg_logit_zero, _expm1(neg_mu))
     denominator = _add(_wide(1.0), exp_neg_logit_zero)
-    logit_zero_plus_mu = _add(wide_logit_zero, mu)
-    exponential = _exp(_negative(logit_zero_plus_mu))
-    value_unless_low = _subtract(_log1p(exp_neg_logit_zero), _log1p(exponential))
-    value_if_low = _negative(_log1p(_divide(numerator, denominator)))
-    log_rate_is_low = _less(wide_log_rate, _wide(1.0))
+    numerator_2 = _divide(numerator, denominator)
+    log1p_exp_neg_logit_zero = _log1p(exp_neg_logit_zero)
+    exponential = _exp(_negative(_add(wide_logit_zero, mu)))
+    value_unless_low = _subtract(log1p_exp_neg_logit_zero, _log1p(exponential))
+    value_if_low = _negative(_log1p(numerator_2))
+    exp_logit_zero = _exp(wide_logit_zero)
     one_plus_y = _add(_wide(1.0), wide_y)
+    value_factor = _divide(_wide(1.0), one_plus_y)
     value_term = _divide(_wide(4.0), _add(_wide(1.0), one_plus_y))
     value_lgamma_remainder = _wide(
         _polynomial(_plain(_subtract(_wide(1.0), value_term)), _LGAMMA_REMAINDER)
     )
-    two_times_logit_zero = _multiply(_wide(2.0), wide_logit_zero)
-    value_term_2 = _add(_wide(1.0), _multiply(_wide(2.0), exp_neg_logit_zero))
-    value_term_3 = _multiply(_multiply(wide_y, denominator), denominator)
-    value_part = _multiply(_exp(two_times_logit_zero), _add(value_term_2, value_term_3))
-    value_term_4 = _multiply(_wide(0.5), _log1p(value_part))
-    neg_log_rate = _negative(wide_log_rate)
-    value_term_5 = _multiply(one_plus_y, _exp(neg_log_rate))
-    value_factor = _divide(_multiply(mu, _subtract(value_term_5, _wide(1.0))), one_plus_y)
-    value_denominator = _subtract(_wide(2.0), value_factor)
-    value_factor_2 = _divide(value_factor, value_denominator)
-    value_part_2 = _multiply(value_factor_2, value_factor_2)
-    value_atanh_remainder = _wide(_polynomial(_plain(value_part_2), _ATANH_REMAINDER))
-    value_numerator = _multiply(_multiply(_wide(2.0), value_factor_2), value_atanh_remainder)
-    value_numerator_2 = _add(_wide(1.0), _divide(value_numerator, value_denominator))
-    value_part_3 = _subtract(_wide(1.0), value_term_5)
-    is_below = _less(value_part_3, _wide(0.0))
-    value_denominator_2 = _choose(is_below, _wide(1.0), value_term_5)
-    value_logarithm = _log1p(_divide(_absolute(value_part_3), value_denominator_2))
-    value_term_6 = _choose(is_below, _negative(value_logarithm), value_logarithm)
-    value_numerator_3 = _divide(_add(value_factor, value_term_6), value_factor)
-    value_outside = _negative(_divide(value_numerator_3, value_factor))
-    value_inside = _divide(value_numerator_2, value_denominator)
-    value_factor_3 = _choose(_less(value_part_2, _wide(0.25)), value_inside, value_outside)
-    value_factor_4 = _multiply(_multiply(wide_y, value_factor), value_factor)
-    value_term_7 = _add(_divide(mu, one_plus_y), value_term_4)
-    value_term_8 = _multiply(_divide(wide_y, one_plus_y), value_lgamma_remainder)
-    value_term_9 = _add(value_term_7, _multiply(value_factor_4, value_factor_3))
+    value_term_2 = _multiply(_multiply(wide_y, value_factor), value_lgamma_remainder)
+    mu_minus_y = _subtract(mu, wide_y)
+    half_times_log1p_y = _multiply(_wide(0.5), _log1p(wide_y))
+    value_part = _subtract(mu, one_plus_y)
+    is_below = _less(value_part, _wide(0.0))
+    value_part_2 = _divide(_absolute(value_part), _choose(is_below, mu, one_plus_y))
+    value_logarithm = _log1p(value_part_2)
+    value_factor_2 = _choose(is_below, _negative(value_logarithm), value_logarithm)
+    value_term_3 = _add(mu_minus_y, half_times_log1p_y)
+    value_term_4 = _subtract(value_term_3, _multiply(wide_y, value_factor_2))
+    exp_neg_log_rate = _exp(_negative(wide_log_rate))
+    value_term_5 = _multiply(one_plus_y, exp_neg_log_rate)
+    value_numerator = _divide(_subtract(value_term_5, _wide(1.0)), one_plus_y)
+    value_factor_3 = _divide(value_numerator, exp_neg_log_rate)
+    value_denominator = _subtract(_wide(2.0), value_factor_3)
+    value_factor_4 = _divide(value_factor_3, value_denominator)
+    value_part_3 = _multiply(value_factor_4, value_factor_4)
+    value_atanh_remainder = _wide(_polynomial(_plain(value_part_3), _ATANH_REMAINDER))
+    value_numerator_2 = _multiply(_multiply(_wide(2.0), value_factor_4), value_atanh_remainder)
+    value_numerator_3 = _add(_wide(1.0), _divide(value_numerator_2, value_denominator))
+    value_part_4 = _subtract(_wide(1.0), value_term_5)
+    is_below_2 = _less(value_part_4, _wide(0.0))
+    value_denominator_2 = _choose(is_below_2, _wide(1.0), value_term_5)
+    value_logarithm_2 = _log1p(_divide(_absolute(value_part_4), value_denominator_2))
+    value_term_6 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
+    value_numerator_4 = _divide(_add(value_factor_3, value_term_6), value_factor_3)
+    value_outside = _negative(_divide(value_numerator_4, value_factor_3))
+    value_inside = _divide(value_numerator_3, value_denominator)
+    value_factor_5 = _choose(_less(value_part_3, _wide(0.25)), value_inside, value_outside)
+    value_factor_6 = _multiply(_multiply(wide_y, value_factor_3), value_factor_3)
+    value_term_7 = _add(half_times_log1p_y, _divide(value_factor, exp_neg_log_rate))
+    value_term_8 = _add(value_term_7, _multiply(value_factor_6, value_factor_5))
+    value_term_9 = _add(wide_logit_zero, log1p_exp_neg_logit_zero)
+    value_if_low_2 = _add(_log1p(exp_logit_zero), _add(value_term_2, value_term_4))
+    value_unless_low_2 = _add(value_term_9, _add(value_term_2, value_term_8))
+    value_unless_zero = _choose(log_rate_is_low, value_if_low_2, value_unless_low_2)
     value_if_zero = _choose(log_rate_is_low, value_if_low, value_unless_low)
-    value = _choose(y_is_zero, value_if_zero, _add(value_term_8, value_term_9))
-    exp_logit_zero_plus_mu = _exp(logit_zero_plus_mu)
-    denominator_2 = _add(_wide(1.0), exp_logit_zero_plus_mu)
-    gradient_log_rate = _choose(y_is_zero, _divide(mu, denominator_2), _subtract(mu, wide_y))
+    value = _choose(y_is_zero, value_if_zero, value_unless_zero)
+    exp_neg_mu = _exp(neg_mu)
+    w = _divide(_wide(1.0), denominator)
+    one_minus_w = _subtract(_wide(1.0), w)
+    denominator_2 = _add(w, _multiply(exp_neg_mu, one_minus_w))
+    numerator_3 = _multiply(_multiply(mu, exp_neg_mu), one_minus_w)
+    gradient_if_negative = _divide(numerator_3, denominator_2)
+    exponential_2 = _exp(_subtract(_subtract(wide_log_rate, wide_logit_zero), mu))
     denominator_3 = _add(_wide(1.0), exponential)
-    gradient_numerator = _choose(y_is_zero, _divide(numerator, denominator_3), _wide(1.0))
-    gradient_logit_zero = _divide(gradient_numerator, denominator)
-    hessian_exponent = _add(_add(wide_log_rate, wide_logit_zero), mu)
-    one_plus_decay = _add(_wide(1.0), _exp(_negative(_absolute(logit_zero_plus_mu))))
-    hessian_part = _multiply(mu, _subtract(_exp(hessian_exponent), one_plus_decay))
-    hessian_term = _subtract(_multiply(_wide(2.0), wide_log_rate), wide_logit_zero)
-    hessian_factor = _add(_expm1(neg_log_rate), _exp(_negative(hessian_exponent)))
-    hessian_outside = _multiply(_exp(_subtract(hessian_term, mu)), hessian_factor)
-    is_below_2 = _less(logit_zero_plus_mu, _wide(0.0))
-    hessian_numerator = _choose(is_below_2, _negative(hessian_part), hessian_outside)
-    hessian_if_zero = _divide(_divide(hessian_numerator, one_plus_decay), one_plus_decay)
-    hessian_log_rate_log_rate = _choose(y_is_zero, hessian_if_zero, mu)
-    hessian_exponential = _exp(_subtract(_subtract(wide_log_rate, wide_logit_zero), mu))
-    hessian_if_zero_2 = _divide(_divide(hessian_exponential, denominator_3), denominator_3)
-    hessian_log_rate_logit_zero = _negative(_choose(y_is_zero, hessian_if_zero_2, _wide(0.0)))
-    hessian_exponent_2 = _add(mu, two_times_logit_zero)
-    exp_logit_zero = _exp(wide_logit_zero)
+    gradient_unless_negative = _divide(exponential_2, denominator_3)
+    logit_zero_is_negative = _less(wide_logit_zero, _wide(0.0))
+    gradient_if_zero = _choose(
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
+    )
+    gradient_log_rate = _choose(y_is_zero, gradient_if_zero, mu_minus_y)
     one_plus_exp_logit_zero = _add(_wide(1.0), exp_logit_zero)
-    hessian_numerator_2 = _multiply(_expm1(hessian_exponent_2), exp_logit_zero_plus_mu)
-    hessian_numerator_3 = _divide(hessian_numerator_2, one_plus_exp_logit_zero)
-    hessian_numerator_4 = _divide(hessian_numerator_3, one_plus_exp_logit_zero)
-    hessian_part_2 = _divide(_divide(hessian_numerator_4, denominator_2), denominator_2)
-    hessian_numerator_5 = _multiply(exp_neg_logit_zero, _expm1(_negative(hessian_exponent_2)))
-    hessian_numerator_6 = _divide(_divide(hessian_numerator_5, denominator), denominator)
-    hessian_outside_2 = _divide(_divide(hessian_numerator_6, denominator_3), denominator_3)
-    is_below_3 = _less(logit_zero_plus_mu, _wide(0.5))
-    hessian_factor_2 = _choose(is_below_3, _negative(hessian_part_2), hessian_outside_2)
-    hessian_numerator_7 = _divide(exp_logit_zero, one_plus_exp_logit_zero)
-    hessian_unless_zero = _divide(hessian_numerator_7, one_plus_exp_logit_zero)
-    hessian_if_zero_3 = _multiply(expm1_neg_mu, hessian_factor_2)
+    gradient_unless_zero = _divide(exp_logit_zero, one_plus_exp_logit_zero)
+    gradient_if_zero_2 = _divide(numerator_2, denominator_3)
+    gradient_logit_zero = _choose(y_is_zero, gradient_if_zero_2, gradient_unless_zero)
+    exp_two_times_log_rate = _exp(_multiply(_wide(2.0), wide_log_rate))
+    hessian_numerator = _multiply(_multiply(exp_two_times_log_rate, exp_neg_mu), one_minus_w)
+    hessian_term = _divide(hessian_numerator, denominator_2)
+    hessian_factor = _multiply(exp_two_times_log_rate, _exp(_multiply(_wide(-2.0), mu)))
+    hessian_numerator_2 = _multiply(hessian_factor, _multiply(one_minus_w, one_minus_w))
+    hessian_term_2 = _divide(hessian_numerator_2, _multiply(denominator_2, denominator_2))
+    hessian_numerator_3 = _multiply(exponential_2, _subtract(exponential, _expm1(wide_log_rate)))
+    hessian_if_low = _add(_subtract(gradient_if_negative, hessian_term), hessian_term_2)
+    hessian_unless_low = _divide(_divide(hessian_numerator_3, denominator_3), denominator_3)
+    logit_zero_is_low = _less(wide_logit_zero, _wide(-1.0))
+    hessian_if_zero = _choose(logit_zero_is_low, hessian_if_low, hessian_unless_low)
+    hessian_log_rate_log_rate = _choose(y_is_zero, hessian_if_zero, mu)
+    hessian_if_zero_2 = _divide(gradient_unless_negative, denominator_3)
+    hessian_log_rate_logit_zero = _negative(_choose(y_is_zero, hessian_if_zero_2, _wide(0.0)))
+    hessian_exponential_less_one = _expm1(
+        _negative(_add(mu, _multiply(_wide(2.0), wide_logit_zero)))
+    )
+    hessian_numerator_4 = _multiply(numerator, hessian_exponential_less_one)
+    hessian_numerator_5 = _divide(_divide(hessian_numerator_4, denominator), denominator)
+    hessian_if_zero_3 = _divide(_divide(hessian_numerator_5, denominator_3), denominator_3)
+    hessian_unless_zero = _divide(gradient_unless_zero, one_plus_exp_logit_zero)
     hessian_logit_zero_logit_zero = _choose(y_is_zero, hessian_if_zero_3, hessian_unless_zero)
     return [
         _rounded(value),

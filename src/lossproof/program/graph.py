@@ -173,7 +173,8 @@ def _work(x: Node) -> Work:
 
 @functools.lru_cache(maxsize=64)
 def _all_work(roots: tuple[Node, ...]) -> Work:
-    return functools.reduce(_joined, map(_work, roots), (frozenset(), 0))
+    nothing: Work = frozenset(), 0
+    return functools.reduce(_joined, map(_work, roots), nothing)
 
 
 def _joined(a: Work, b: Work) -> Work:

@@ -13,6 +13,7 @@ from lossproof.document import Block, Chain, Code, Figure, Section, Table, Text
 from lossproof.errors import LossproofError
 from lossproof.guard import exact_work
 from lossproof.json_types import Json, JsonValue
+from lossproof.progress import unwatched
 from lossproof.render.folder import write_folder
 from lossproof.render.latex import latex, latex_fragment
 from lossproof.render.latex_math import latex_math
@@ -35,10 +36,6 @@ _PROOFS = ("link", "cases", "convexity", "boundary", "minimum", "binary")
 _NOT_CALCULUS = (*_PROOFS, "results", "plot", "code")
 
 
-def _silent(message: str) -> None:
-    """Long work reports here, unless someone is watching."""
-
-
 class Handout(ABC):
     """A subclass supplies the content. Its Figure blocks appear only in what `write` writes.
 
@@ -50,7 +47,7 @@ class Handout(ABC):
     title: str
     roles = Roles()
     target: Target = "numpy"  # whose module is written, and reported on
-    progress: Callable[[str], None] = staticmethod(_silent)
+    progress: Callable[[str], None] = staticmethod(unwatched)
 
     @abstractmethod
     def _parts(self, chosen: Collection[str]) -> Parts:

@@ -18,7 +18,7 @@ from lossproof.backends.tensors.framework import Framework
 from lossproof.backends.tensors.module import module_source
 from lossproof.backends.torch.spellings import TORCH
 from lossproof.calculus.density import expanded
-from lossproof.compiling import Compiled, Progress, compile_formula
+from lossproof.compiling import Compiled, compile_formula
 from lossproof.document import Block, Section, Text
 from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formats import FLOAT32
@@ -26,6 +26,7 @@ from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.guard import exact_work
 from lossproof.program.lowering import lowered
+from lossproof.progress import Progress
 from lossproof.prove.facts.prediction import prediction
 from lossproof.targets.tests import write_tests
 from lossproof.verify.report import Report, Status
