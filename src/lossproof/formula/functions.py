@@ -5,67 +5,21 @@ a definition in those, from which its series and its asymptotics follow. The ora
 its own.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 
 import sympy as sp
 from sympy.printing.printer import Printer
 
 from lossproof.errors import FormulaError
+from lossproof.formula.circular import CIRCULAR_ROWS
 from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.rows import EVEN as EVEN
+from lossproof.formula.rows import ODD as ODD
+from lossproof.formula.rows import Function, Tail, Taylor
 from lossproof.formula.sizes import MAX_FACTORIAL
-
-Rule = Callable[[sp.Expr], sp.Expr]
-
-
-@dataclass(frozen=True)
-class Taylor:
-    """The sum over j of coefficient(j) * x^(first + step * j)."""
-
-    name: str
-    sums_to: str
-    coefficient: Callable[[int], Fraction]
-    first: int
-    step: int
-    radii: tuple[float, ...]  # how far from 0 it is worth summing in floating point
-
-    def power(self, j: int) -> int:
-        return self.first + self.step * j
-
-
-@dataclass(frozen=True)
-class Tail:
-    """An odd function tends to `limit` + weight(x) * (the sum over k of coefficient(k) / x^2k)."""
-
-    limit: sp.Expr
-    weight: Rule
-    coefficient: Callable[[int], sp.Expr]
-
-
-@dataclass(frozen=True)
-class Function:
-    slope: Rule  # in the form that a textbook prints
-    definition: Rule | None = None
-    is_partial: bool = False  # undefined somewhere, so that only a hand-out keeps it folded
-    needs_positive: bool = False  # whether it is primitive, and has values only to the right of 0
-    values: Domain = REALS  # holds its range
-    direction: int = 1  # strictly rising or falling, or else 0; if it is even, to the right of 0
-    exact: tuple[int, Fraction] | None = None  # one argument, and the value there
-    mirror: tuple[int, int] | None = None  # (c, s) with f(-x) = c + s f(x)
-    inverse: Rule | None = None
-    is_integral: bool = False  # whether its slope is of a simpler kind than itself
-    series: Taylor | None = None  # about the exact argument
-    tail: Tail | None = None
-    printed: str = ""  # its name in print, if that is another
-    rule: str = ""  # how a step cites its slope
-
-    @property
-    def root(self) -> int | None:
-        """For a rising function, where it passes 0."""
-        is_rising = self.direction > 0 and self.mirror != EVEN
-        return self.exact[0] if is_rising and self.exact and not self.exact[1] else None
 
 
 class Atom(sp.Function):
@@ -120,9 +74,8 @@ class Polygamma(Atom):
     @classmethod
     def definition(cls, x: sp.Expr) -> sp.Expr:
         """In SymPy's functions, for numbers and for lambdify."""
-        if cls.order < 0:
-            return sp.loggamma(x, evaluate=False)
-        return sp.polygamma(cls.order, x, evaluate=False)
+        head = sp.loggamma if cls.order < 0 else functools.partial(sp.polygamma, cls.order)
+        return head(x, evaluate=False)
 
     def _eval_rewrite(self, rule: object, args: tuple[sp.Expr], **hints: object) -> sp.Expr:
         return self.func(*args)
@@ -135,7 +88,6 @@ class Polygamma(Atom):
 
 
 def polygamma(order: int) -> type[Polygamma]:
-    """lgamma for -1, digamma for 0, and so on."""
     return POLYGAMMAS[order + 1]
 
 
@@ -143,13 +95,12 @@ def _atom(name: str) -> type[Atom]:
     return type(name, (Atom,), {"__module__": __name__})
 
 
-ODD, EVEN, _COMPLEMENT = (0, -1), (0, 1), (1, -1)
+_COMPLEMENT = (1, -1)
 _0, _1 = Fraction(0), Fraction(1)
 _POSITIVE, _UNIT, _SIGNED_UNIT = Domain(_0), Domain(_0, _1), Domain(-_1, _1)
 _HALF_PI = Fraction("1.5707963267949")  # rounded up
 _PEAK = Fraction(2, 5)  # above that of the normal density
 _LEAST_LGAMMA = Fraction("-0.12148629053585")  # rounded down
-_WAVE = Domain(-_1, _1, True, True)
 _HIGHEST_POLYGAMMA = 16  # expansions and proofs differentiate a Hessian several times more
 _NAMED = {-1: "lgamma", 0: "digamma", 1: "trigamma"}
 
@@ -163,9 +114,8 @@ lgamma, digamma, trigamma = POLYGAMMAS[:3]
 
 def _polygamma_row(order: int) -> Function:
     """From trigamma on, each keeps one sign and tends to 0, and the next has the other sign."""
-    slope = POLYGAMMAS[order + 2] if order < _HIGHEST_POLYGAMMA else _beyond_the_table
     return Function(
-        slope=slope,
+        slope=polygamma(order + 1) if order < _HIGHEST_POLYGAMMA else _beyond_the_table,
         needs_positive=True,
         values=_POSITIVE if order % 2 else Domain(high=_0) if order else REALS,
         direction=(-1) ** order,
@@ -175,18 +125,6 @@ def _polygamma_row(order: int) -> Function:
 
 def _beyond_the_table(x: sp.Expr) -> sp.Expr:
     raise FormulaError(f"Derivatives of digamma are known up to order {_HIGHEST_POLYGAMMA}.")
-
-
-def _wave(name: str, first: int) -> Taylor:
-    def coefficient(j: int) -> Fraction:
-        return (-_1) ** j / math.factorial(2 * j + first)
-
-    return Taylor(name, f"{name}(x)", coefficient, first, 2, (1, 2))
-
-
-def _arcsine(x: sp.Expr) -> sp.Expr:
-    """By the half angle, so that it has a value at both ends."""
-    return 2 * sp.atan(x / (1 + sp.sqrt(1 - x**2)))
 
 
 def _bell(x: sp.Expr) -> sp.Expr:
@@ -239,17 +177,7 @@ FUNCTIONS: dict[type[sp.Function], Function] = {
             lambda k: -sp.factorial2(2 * k - 1) / (-2) ** k / sp.sqrt(sp.pi),
         ),
     ),
-    sp.sin: Function(
-        slope=sp.cos, values=_WAVE, direction=0, exact=(0, _0), mirror=ODD, series=_wave("sin", 1)
-    ),
-    sp.cos: Function(
-        slope=lambda x: -sp.sin(x),
-        values=_WAVE,
-        direction=0,
-        exact=(0, _1),
-        mirror=EVEN,
-        series=_wave("cos", 0),
-    ),
+    **CIRCULAR_ROWS,
     lgamma: Function(slope=digamma, needs_positive=True, values=Domain(_LEAST_LGAMMA), direction=0),
     **{head: _polygamma_row(head.order) for head in POLYGAMMAS[1:]},
     sp.gamma: Function(
@@ -267,34 +195,6 @@ FUNCTIONS: dict[type[sp.Function], Function] = {
         is_partial=True,
         values=_POSITIVE,
         direction=0,
-    ),
-    sp.tan: Function(
-        slope=lambda x: 1 + sp.tan(x) ** 2,
-        definition=lambda x: sp.sin(x) / sp.cos(x),
-        is_partial=True,
-        direction=0,
-        mirror=ODD,
-    ),
-    sp.cot: Function(
-        slope=lambda x: -1 - sp.cot(x) ** 2,
-        definition=lambda x: sp.cos(x) / sp.sin(x),
-        is_partial=True,
-        direction=0,
-        mirror=ODD,
-    ),
-    sp.asin: Function(
-        slope=lambda x: 1 / sp.sqrt(1 - x**2),
-        definition=_arcsine,
-        is_partial=True,
-        mirror=ODD,
-        printed="arcsin",
-    ),
-    sp.acos: Function(
-        slope=lambda x: -1 / sp.sqrt(1 - x**2),
-        definition=lambda x: sp.pi / 2 - _arcsine(x),
-        is_partial=True,
-        direction=-1,
-        printed="arccos",
     ),
     sp.erfc: Function(
         slope=lambda x: -_bell(x),

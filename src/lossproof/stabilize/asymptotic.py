@@ -6,7 +6,7 @@ These forms are not identities. Like any other, they are kept only where the ora
 import sympy as sp
 
 from lossproof.algebra.ratio import Poly, Ratio, collect, generators
-from lossproof.formula.functions import Taylor
+from lossproof.formula.rows import Taylor
 from lossproof.stabilize import series
 from lossproof.stabilize.field import RING, ZERO, Field
 

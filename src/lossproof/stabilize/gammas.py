@@ -232,8 +232,8 @@ class _Sum:
     def _anywhere(self, block: list[_Term]) -> Node:
         """What a block adds to its leading terms, after a step if an argument is below 1."""
         least, *others = map(self.arrange, dict.fromkeys(term.x for term in block))
-        for x in others:
-            least = graph.node("where", graph.less(x, least), x, least)
+        for rival in others:
+            least = graph.node("where", graph.less(rival, least), rival, least)
         by_size = functools.partial(graph.node, "where", graph.less(least, graph.ONE))
         (logs, leading), (moved_logs, moved) = (self._leading(block, steps) for steps in (0, 1))
         logs = moved_logs + [(-weight, x) for weight, x in logs]

@@ -9,7 +9,7 @@ from fractions import Fraction
 from flint import arb
 
 from lossproof.algebra.ratio import Poly, Ratio, collect, fraction, generators, substitute, terms
-from lossproof.formula.functions import Taylor
+from lossproof.formula.rows import Taylor
 from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs
 

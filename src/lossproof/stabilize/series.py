@@ -9,7 +9,8 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, arb_poly
 
-from lossproof.formula.functions import Taylor, series_of
+from lossproof.formula.functions import series_of
+from lossproof.formula.rows import Taylor
 from lossproof.guard import working_precision
 from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Series

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from lossproof import effort
 from lossproof.errors import AccuracyError
 from lossproof.formula.assumptions import Assumed
+from lossproof.formula.functions import Polygamma
 from lossproof.formula.pieces import root
 from lossproof.formula.reading import Formula
+from lossproof.oracle.balls import enclose
 from lossproof.oracle.points import Point, columns_of, is_assumed, oddness
 from lossproof.verify.report import Report
 
@@ -45,7 +48,12 @@ def refusing_long_work() -> Iterator[None]:
 
 def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[Point]) -> str:
     """`trouble` completes a sentence that ends with the plainest of the failing points."""
-    place = ", ".join(f"{name} = {x!r}" for name, x in min(failures, key=oddness).items())
+    point = min(failures, key=oddness)
+    place = ", ".join(f"{name} = {x!r}" for name, x in point.items())
+    balls = {s: arb(point[s.name]) for s in formula.domains if s.name in point}
+    arguments = (f.args[0] for f in formula.expr.atoms(Polygamma) if f.free_symbols <= balls.keys())
+    if any(enclose(x, balls) <= 0 for x in arguments):
+        place += ", since Γ and its relatives take positive arguments only"
     narrowed = _narrow(formula, failures, passes)
     if not narrowed:
         return f"{trouble} at {place}. Narrow the domain to leave out such inputs, with `assume`."
