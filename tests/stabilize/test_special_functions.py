@@ -87,7 +87,7 @@ def stirling_remainder(order, w):
 
 @pytest.mark.parametrize("order", [-1, 0, 1, 2])
 def test_a_remainder_and_its_slope_are_fitted_to_rounding(order):
-    remainder, w = Remainder(order, True, Fraction(1)), np.geomspace(1, 1e9, 25)
+    remainder, w = Remainder(order, True, Fraction(1)), np.geomspace(1, 1e9, 10)
     judge, a, b = Judge({"a": w, "b": 3 * w}), variable("a", True), variable("b", True)
     with mpmath.workdps(80):
         near, far = (

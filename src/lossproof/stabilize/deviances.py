@@ -27,6 +27,7 @@ Logarithms = list[tuple[Ratio, Ratio]]  # each a coefficient, and what the logar
 _NEAR = 0.5  # of (x - 1)/(x + 1), up to which x - 1 - log x is a series
 _HIGHEST_POWER = 6  # of one factor of a ratio
 _LONGEST_RATIO = 60  # terms: past it, a ratio's distance from 1 is not worked out
+_ROUNDED = 0.25  # of its weight: the size that a logarithm near 0 counts for at least
 _TOLERATED = 3  # times the least size of the terms, which the plain form may have
 
 
@@ -108,7 +109,10 @@ def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, .
         w, x = field.value(weight), field.value(ratio)
         ways = (1, -1) if abs(x - 1) < _NEAR * (x + 1) and len(ratio) <= _LONGEST_RATIO else ()
         firsts = {0: arb(0)} | {way: w * way * (x**way - 1) for way in ways}
-        options.append({way: (abs(w * x.log() - out), out) for way, out in firsts.items()})
+        option = {way: (abs(w * x.log() - out), out) for way, out in firsts.items()}
+        if ways and (groups[1:] or rest != ZERO):  # the rounding of x - 1 shows in a large weight
+            option[0] = option[0][0] + abs(w) * _ROUNDED * (weight.constant() is None), firsts[0]
+        options.append(option)
     sizes, value = {}, field.value(rest)
     for chosen in itertools.product(*options):
         parts = [option[way] for option, way in zip(options, chosen, strict=True)]

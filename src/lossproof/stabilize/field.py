@@ -297,12 +297,26 @@ class Field:
         side = 1 if x.above.leading_coefficient() > 0 else -1
         return self.generator("arctan", x * side, arb.atan) * side
 
+    def _turned(self, x: Ratio, quarters: int) -> Ratio | None:
+        """sin(x + quarters pi/2), if x holds a multiple of pi/2, which is better not rounded."""
+        if not ((pi := self._known.get(graph.const(sp.pi))) and x.below.is_one()):
+            return None
+        own = Ratio(x.above.derivative(pi.generators()[0]) * 2).constant()
+        if not own or own.denominator != 1:
+            return None
+        rest, turns = x - pi * (own / 2), int(own) + quarters
+        return (self.cos if turns % 2 else self.sin)(rest) * (-1 if turns % 4 > 1 else 1)
+
     def sin(self, x: Ratio) -> Ratio:
+        if turned := self._turned(x, 0):
+            return turned
         side = 1 if x.above.leading_coefficient() > 0 else -1
         return self.generator("sin", x * side, arb.sin) * side
 
     def cos(self, x: Ratio) -> Ratio:
         """By the half angle, its distance from 1 or from -1 is a square."""
+        if turned := self._turned(x, 1):
+            return turned
         x *= 1 if x.above.leading_coefficient() > 0 else -1
         plain = self.generator("cos", x, arb.cos)
         if self.logs == Logs.SPLIT:

@@ -56,7 +56,10 @@ def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node
         """Whether it is a logarithm that need not be gathered, since no gamma can cancel it."""
         if not (log := _logarithm_of(field, i)):
             return False
-        is_fixed, own = weights[i].constant() is not None, log[1].generators()
+        is_fixed, own = (
+            weights[i].constant() is not None,
+            [*filter(field.rank, log[1].generators())],
+        )
         return apart or bool(is_fixed and own and inside.isdisjoint(own))
 
     aside = sum((weights.pop(i) * RING.gen(i) for i in parts if is_aside(i)), ZERO)
