@@ -157,7 +157,13 @@ def test_a_wrong_claim_is_refuted_and_its_slip_named(slip, arguments):
 @pytest.mark.parametrize("loss", CORE)
 def test_the_derived_results_are_proved(loss):
     d = lp.derive(loss)
-    report = lp.check(d, d.formula, d.gradient, d.hessian)
+    hessian = d.hessian
+    if d.understood.over_classes:  # a claim is about the diagonal
+        with pytest.raises(lp.FormulaError, match="has two classes"):
+            lp.check(d, hessian=hessian)
+        j, k = next(iter(hessian.atoms(sp.KroneckerDelta))).args
+        hessian = hessian.subs(k, j)
+    report = lp.check(d, d.formula, d.gradient, hessian)
     assert [found.status for found in report.findings.values()] == ["proved"] * 3
 
 

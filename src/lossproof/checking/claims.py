@@ -13,6 +13,7 @@ from lossproof.backends.tests import probes
 from lossproof.calculus.steps import Entry
 from lossproof.errors import FormulaError
 from lossproof.formula.arguments import Let, Written
+from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import Parsed, parse_with
 from lossproof.formula.printing import as_text
 from lossproof.formula.reading import Formula, read
@@ -23,6 +24,7 @@ from lossproof.program.kernelset import DERIVATIVES
 Claims: TypeAlias = "Written | sp.MatrixBase | Sequence[Claims | float]"
 
 _NAME = "the_claim"
+_ONE_CLASS = "must be about one class: an entry of the gradient, or of the Hessian's diagonal."
 _INDICES = [{f"_{index}"} for index in "ijkn"]  # in p_i - y_i, of the one row or class
 _INDEXED = re.compile(r"(\w+)_\{?(?P<index>[ijk])\b")
 
@@ -49,7 +51,7 @@ def by_entry(given: Claims, formula: Formula, order: int) -> dict[Entry, Written
         items = (f"dL/d{z}" if order == 1 else "[...]" for z in formula.scores)
         wanted = f"a list, [{', '.join(items)}]" if order and count > 1 else "one formula"
         raise FormulaError(f"Give the {DERIVATIVES[order]} as {wanted}.")
-    return dict(zip(entries, table.flat, strict=True))
+    return dict(zip(entries, (_without_indices(x, formula.label) for x in table.flat), strict=True))
 
 
 def _nested(given: object) -> object:
@@ -66,6 +68,20 @@ def _nested(given: object) -> object:
     if not isinstance(given, str | sp.Expr | int | float):
         raise FormulaError(f"A list of claims holds formulas, not {given!r:.40}.")
     return given if isinstance(given, sp.Expr) else str(given)
+
+
+def _without_indices(claim: Written, label: sp.Symbol) -> Written:
+    """p[j] - y[j] as p - y, and p[c], of the class that has the label, as sum(y*p)."""
+    if isinstance(claim, str) or not claim.has(sp.Indexed):
+        return claim
+    labelled = (x for x in claim.atoms(sp.Indexed) if str(x.indices[0]) == "c")
+    claim = claim.xreplace({x: total(label * symbol(x.base.name)) for x in labelled})
+    indices = {index for x in claim.atoms(sp.Indexed) for index in x.indices}
+    sums = sp.Tuple(*claim.atoms(sp.Sum))
+    if len(indices & claim.free_symbols) > 1 or indices & sums.free_symbols:
+        raise FormulaError(f"The claim {claim} has two classes, but {_ONE_CLASS}")
+    added = claim.replace(sp.Sum, lambda term, *_: total(term))
+    return added.xreplace({x: symbol(x.base.name) for x in added.atoms(sp.Indexed)})
 
 
 def read_claim(given: Written, formula: Formula, let: Let = None) -> Claim:
@@ -109,8 +125,7 @@ def read_claim(given: Written, formula: Formula, let: Let = None) -> Claim:
     indexed = {m["index"]: f"{m[1]}_{m['index']}" for m in _INDEXED.finditer(as_text(given))}
     if formula.over_classes and len(indexed) > 1 and not together.definitions[own].has(total):
         raise FormulaError(
-            f"The claim {as_text(given)} uses {' and '.join(indexed.values())}, but is about one "
-            "class: an entry of the gradient, or of the Hessian's diagonal."
+            f"The claim {as_text(given)} uses {' and '.join(indexed.values())}, but {_ONE_CLASS}"
         )
     meanings = {name: parsed.expr for name, parsed in opened.items() if name not in formula.domains}
     return Claim(together.definitions[own], used, meanings, *claimed)
