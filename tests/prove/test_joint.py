@@ -87,6 +87,8 @@ def printed(found):
         (NOT, ("classes", "-log(p_y) + 1.001*(1 - p_y)")),
         (STRICT, ("classes", "sum((z-y)^2)")),
         (WEAK, ("classes", "sum(y*z^2)")),
+        (("convex", None), ("classes", "logsumexp(z^2)^2")),
+        (NOT, ("classes", "logsumexp(z)^2")),
         (NOT, ("classes", "-sum(y*(1-p)^gamma*log(p))", "gamma >= 0")),
         (NOT, ("classes", "sum((p-y)^2)")),
         (NOT, ("classes", "(1 - p_y^q)/q", "0 < q <= 1")),
@@ -113,6 +115,12 @@ def test_a_loss_may_be_convex_in_each_score_and_not_in_both():
     assert [each.verdict for each in found.by_score.values()] == ["convex", "convex"]
     assert found.to_json()["by_score"]["a"]["strict"] is True
     assert "With the other scores held fixed, it is strictly convex in a." in printed(found)
+
+
+def test_a_kink_refutes_one_score_and_not_the_other():
+    found = decided("a b", "a^2 + b^2 - abs(a-y)/1000").by_score
+    found["a"].check()
+    assert (found["a"].verdict, found["b"].verdict) == ("not convex", "convex")
 
 
 def test_the_joint_proof_serves_each_score():

@@ -93,6 +93,8 @@ def span(expr: sp.Expr, box: Box) -> Domain:
         return _closed(min(a.low for a in args), min(a.high for a in args))
     if isinstance(expr, vectors.softmax):
         return Domain(_O, _I)
+    if isinstance(expr, vectors.logsumexp):  # above each of its exponents
+        return Domain(args[0].low)
     if isinstance(expr, vectors.total):  # so many times the mean of its terms
         return _multiply(COUNTS.hull, args[0])
     if isinstance(expr, sp.Abs):

@@ -222,6 +222,8 @@ def in_gap(
 ) -> tuple[sp.Expr, Box]:
     """`expr` with the new symbol `u`, which stands for `gap`, in place of `x`. Then u's box."""
     slope = gap.coeff(x)
+    if expr.has(OverClasses) and gap.has(box.label):  # it would differ from class to class
+        raise Undecided
     if u in box or gap.has(*box.scores) or not (slope.is_Rational and slope):
         raise Undecided
     if (solved := x + (u - gap) / slope).has(x) or any(symbolic.open_conditions(gap, box)):

@@ -25,6 +25,7 @@ from lossproof.prove.search.certify import EASY, HARD, Aim, Certifier
 from lossproof.prove.search.joint import JointCertifier, is_joint, strictly
 
 STEPS = 3000  # of search for a proof: a few seconds at worst
+BRIEF_STEPS = 600  # for each of several scores alone
 SMOOTH_STEPS = 600  # fewer, since smoothness asks nothing of the second derivative
 _COUNTS = 2  # values of K at which a witness is sought: much shows first with three classes
 
@@ -60,7 +61,8 @@ class Convexity:
         if self.proof:
             whole = dataclasses.replace(self, strict=self.strict or None, flat=None)
             return {z.name: whole for z in self.box.scores}
-        return {z.name: _judge(self.expr, self.box.in_score(z), self.gaps) for z in self.box.scores}
+        boxes = map(self.box.in_score, self.box.scores)
+        return {box.score.name: _judge(self.expr, box, self.gaps, briefly=True) for box in boxes}
 
     @lazy
     def regions(self) -> tuple[Region, ...]:
@@ -103,13 +105,16 @@ class Convexity:
         return {"verdict": str(self.verdict), "strict": self.strict}
 
 
-def decide(formula: Formula) -> Convexity:
-    """No verdict but "unknown" is given until the checker has accepted its evidence."""
-    return _judge(formula.expr, Box.around(formula), formula.gaps)
+def decide(formula: Formula, briefly: bool = False) -> Convexity:
+    """No verdict but "unknown" is given until the checker has accepted its evidence.
+
+    `briefly` is for one score among several, which gets a share of the usual search.
+    """
+    return _judge(formula.expr, Box.around(formula), formula.gaps, briefly)
 
 
-def _judge(expr: sp.Expr, box: Box, gaps: tuple[sp.Expr, ...]) -> Convexity:
-    found = _decide(expr, box)
+def _judge(expr: sp.Expr, box: Box, gaps: tuple[sp.Expr, ...], briefly: bool) -> Convexity:
+    found = _decide(expr, box, briefly)
     if (obstacle := _open_gap(gaps, box)) is None:
         return found
     if found.witness and _is_defined_at(found.witness, gaps, box):
@@ -159,16 +164,20 @@ def _is_defined_at(witness: Witness, gaps: tuple[sp.Expr, ...], box: Box) -> boo
 
 
 @functools.lru_cache(maxsize=64)
-def _decide(expr: sp.Expr, box: Box) -> Convexity:
-    certifier = (JointCertifier if is_joint(expr, box) else Certifier)(STEPS)
+def _decide(expr: sp.Expr, box: Box, briefly: bool) -> Convexity:
+    steps = BRIEF_STEPS if briefly else STEPS
+    certifier = (JointCertifier if is_joint(expr, box) else Certifier)(steps)
 
     def candidates() -> Iterator[Proof | Witness | None]:
         yield from _found(_glance, expr, box)
         yield certifier.run(expr, box, EASY)
-        yield from _found(functools.partial(_hunt, obstacle=certifier.obstacle), expr, box)
+        if briefly or is_joint(expr, box):
+            yield from _found(directions.hunt, expr, box)
+        else:
+            yield refute.hunt(expr, box, certifier.obstacle)
         yield certifier.run(expr, box, HARD)
         for z in box.scores if box.further else ():
-            if witness := _decide(expr, box.in_score(z)).witness:
+            if witness := _decide(expr, box.in_score(z), True).witness:
                 yield directions.in_all_scores(witness, z, box)
 
     for evidence in filter(None, candidates()):
@@ -178,7 +187,10 @@ def _decide(expr: sp.Expr, box: Box) -> Convexity:
             found = _with_strictness(evidence, box)
         if _checked(found):
             return found
-    return Convexity(Verdict.UNKNOWN, expr, box, obstacle=certifier.obstacle)
+    obstacle = certifier.obstacle
+    if obstacle and is_joint(expr, box) and not obstacle.box.keys() <= box.keys():
+        obstacle = None  # it is in the names of an attempt that the reader has not seen
+    return Convexity(Verdict.UNKNOWN, expr, box, obstacle=obstacle)
 
 
 def _with_strictness(proof: Proof, box: Box) -> Convexity:
@@ -210,10 +222,6 @@ def _glance(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
 
 def _straight(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
     return [(directions if box.further else refute).straight(expr, box)]
-
-
-def _hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterable[Witness | None]:
-    return directions.hunt(expr, box) if box.further else [refute.hunt(expr, box, obstacle)]
 
 
 def _checked(convexity: Convexity) -> Convexity | None:

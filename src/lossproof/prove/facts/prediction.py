@@ -53,7 +53,8 @@ def derived(formula: Formula) -> Prediction | None:
     if (labels := first.domains[y]).is_whole:  # a mean lies between them
         first = replace(first, domains=first.domains | {y: labels.hull})
     box = Box.around(first)
-    found = _derived(formula.expr, y, box, decide(first).verdict is Verdict.CONVEX)
+    verdict = decide(first, briefly=len(formula.scores) > 1).verdict
+    found = _derived(formula.expr, y, box, verdict is Verdict.CONVEX)
     if found is None or not (formula.scores[1:] or formula.labels[1:]):
         return found
     return _of_the_whole(found, formula, box)

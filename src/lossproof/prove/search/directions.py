@@ -128,7 +128,8 @@ class Surface:
     def bent(self, points: Iterable[Values]) -> Iterator[Witness]:
         indefinite = (point for point in points if self.margin(point) < 0)
         for point in itertools.islice(indefinite, _MOST_TRIES):
-            yield from filter(None, map(self.witness, (self.simplified(point), point)))
+            for found in filter(None, map(self.witness, (self.simplified(point), point))):
+                yield found if self.box.further else _in_one_score(found, self.box.score)
 
     def descended(self, point: Values) -> Values:
         """One symbol at a time is moved to where the Hessian is nearest to indefinite."""
@@ -177,7 +178,7 @@ def hunt(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     yield from surface.bent(points)
     for z in box.scores:  # a kink or a pole that bends down does so in some one score
         if chord := refute.early_chord(expr, box.in_score(z)):
-            yield in_all_scores(chord, z, box)
+            yield in_all_scores(chord, z, box) if box.further else chord
     regular = [point for point in points if surface.margin(point) > 0] or points
     yield from surface.bent(map(surface.descended, regular[:_DESCENTS]))
 
@@ -188,6 +189,11 @@ def in_all_scores(witness: Witness, score: sp.Symbol, box: Box) -> Witness:
     values = {s: witness.at(middle, score)[s] for s in box}
     direction = {s: Fraction(s == score) for s in box.scores}
     return Witness(values, tuple(z - middle for z in witness.points), witness.enclosure, direction)
+
+
+def _in_one_score(witness: Witness, score: sp.Symbol) -> Witness:
+    others = {s: x for s, x in witness.values.items() if s != score}
+    return Witness(others, (witness.values[score],), witness.enclosure)
 
 
 def straight(expr: sp.Expr, box: Box) -> Witness | None:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import sympy as sp
 
-from lossproof.algebra.box import NEGATIVE
+from lossproof.algebra.box import NEGATIVE, Box
 from lossproof.document import ELL, Block, Chain, Section
 from lossproof.formula.classes import ONE_HOT
 from lossproof.formula.domain import REALS
@@ -57,7 +57,7 @@ def section(convexity: Convexity) -> Section:
         return Section("Convexity", tuple(_convex(convexity, convexity.proof, Narrator())))
     witness, box = convexity.witness, convexity.box
     if witness is None:
-        blocks = _unknown(convexity.obstacle, box.score)
+        blocks = _unknown(convexity.obstacle, box)
     elif witness.direction:
         blocks = _bent(witness, convexity)
     else:
@@ -179,7 +179,8 @@ def _too_high(witness: Witness, f: type[sp.Function], z: sp.Symbol, lead: Parts)
     yield Chain(gap, (wording.conclusion(f"enclosed {bounds}", NEGATIVE),))
 
 
-def _unknown(obstacle: Obstacle | None, z: sp.Symbol) -> Iterator[Block]:
+def _unknown(obstacle: Obstacle | None, box: Box) -> Iterator[Block]:
+    z = box.score
     yield say("Convexity is unknown: neither a proof nor a counterexample was found.")
     if obstacle is None:
         return
@@ -190,7 +191,9 @@ def _unknown(obstacle: Obstacle | None, z: sp.Symbol) -> Iterator[Block]:
     yield Chain(obstacle.expr, (wording.conclusion("", obstacle.signs),))
     if obstacle.box:
         yield say("for {}.", wording.conditions(obstacle.box))
-    if obstacle.topic == "smooth":
+    if obstacle.topic == "smooth" and len(obstacle.expr.free_symbols & {*box.scores}) > 1:
+        yield say("To keep one score above another, write it as that one plus a positive score.")
+    elif obstacle.topic == "smooth":
         yield say(f"If that does not hold, declare the domain with an assumption such as {z} > 0.")
 
 
