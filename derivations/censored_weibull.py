@@ -3,7 +3,8 @@
 import sympy as sp
 
 import lossproof as lp
-from lossproof.document import Section, Text
+from lossproof.document import Section
+from lossproof.render.prose.wording import say
 from lossproof.render.script import publish
 
 d = lp.derive(
@@ -14,12 +15,13 @@ d = lp.derive(
     labels=["t", "delta"],
     density=True,
 )
-t, delta = d.symbols["t"], d.symbols["delta"]
-model = Text(
-    "A subject is followed until the time ", t, ". If the event happens then, ", sp.Eq(delta, 1),
-    ". If the subject leaves the study first, the time is censored, and ", sp.Eq(delta, 0),
-    ". Every row contributes the probability of lasting until ", t, ", which is the second factor "
-    "below. A row with an event also contributes the hazard at that time, which is the first.",
-)  # fmt: skip
+t, delta, (w, sigma) = d.symbols["t"], d.symbols["delta"], sp.symbols("w sigma")
+words = (
+    "A subject is followed until the time {}. If the event happens then, {}. If the subject leaves "
+    "the study first, the time is censored, and {}. Every row contributes the probability {} of "
+    "lasting so long. A row with an event also contributes the hazard {} at that time."
+)
+lasting, hazard = sp.exp(-sp.exp(w)), sp.exp(w) / (sigma * t)
+model = say(words, t, sp.Eq(delta, 1), sp.Eq(delta, 0), lasting, hazard)
 sections = [Section("Censoring", (model,)), *d.sections("-results, -plot, -code")]
-publish(__file__, "The Weibull model for censored times", sections)
+publish(__file__, "The Weibull model for censored times", sections, roles=d.roles)

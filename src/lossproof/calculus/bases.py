@@ -37,7 +37,7 @@ def in_terms_of(expr: sp.Expr, part: sp.Expr, value: sp.Expr) -> sp.Expr:
     if isinstance(part, sp.exp):
         found = {p: multiple(p.exp, part.exp) for p in parts(expr) if isinstance(p, sp.exp)}
         rule = {p: value**n for p, n in found.items() if n is not None and n.q <= 2 and abs(n) < 9}
-    return replace_parts(expr, rule)
+    return replace_parts(expr, rule) if rule and expr.has(*rule) else expr
 
 
 def rewritings(expr: sp.Expr) -> Iterator[sp.Expr]:

@@ -7,7 +7,7 @@ import sympy as sp
 from lossproof.calculus.kinks import sign
 from lossproof.calculus.lettering import in_unicode, spelled
 from lossproof.document import Step
-from lossproof.formula.functions import FUNCTIONS, printed
+from lossproof.formula.functions import FUNCTIONS, phi, printed
 
 Slope = Callable[[sp.Expr], sp.Expr]
 CONSTANT = "it does not depend on"
@@ -95,7 +95,8 @@ class Rules:
             return "sign is piecewise constant", sp.S.Zero
         row = FUNCTIONS[expr.func]
         plain = row.rule or f"derivative of {in_unicode(printed(expr.func))}"
-        return plain if u == self.score else "chain rule", row.slope(u) * slope(u)
+        outer = row.slope(u).replace(phi, lambda x: phi(-x if x.as_coeff_Mul()[0] < 0 else x))
+        return plain if u == self.score else "chain rule", outer * slope(u)
 
 
 def _listed(rules: set[str]) -> str:

@@ -235,8 +235,10 @@ class Calculus:
         for entry, chains in work.items():
             earlier = (s for e in done if len(e) == 1 for chain in done[e] for s in chain.steps)
             rests = len({*entry}) > 1 and all(step.status == "proved" for step in earlier)
-            known = {chain.start: chain.steps[0].result for chain in chains if rests}
-            done[entry] = tuple(self.justified(c, where, {**meanings, **known}) for c in chains)
+            results = {chain.start: chain.steps[-1].result for chain in chains}
+            known = (results | {c.start: c.steps[0].result} if rests else {} for c in chains)
+            pairs = zip(chains, known, strict=True)
+            done[entry] = tuple(self.justified(c, where, {**meanings, **k}) for c, k in pairs)
         return done
 
     def _justified_names(self, case: Case) -> dict[sp.Derivative, Chain]:

@@ -21,6 +21,7 @@ from lossproof.formula.reading import put_in
 
 MAX_LENGTH = 1500  # of what is tidied at all
 _MAX_REWRITTEN = 200  # length of what is tried in other bases
+_MAX_OPENED = 40  # and of that with its names opened, where many entries share the time
 _MAX_ATOM = 50  # length of what may be σ or Φ in another spelling
 _SLACK = 1.5  # a view this much larger than the least, multiplied out, may yet be the shortest
 _UNFAMILIAR = 1.6  # how much longer a form seems if it leaves the user's notation
@@ -49,8 +50,9 @@ class Tidier:
         return best if self.points.agree(expr, best) is not False else expr
 
     def _cost(self, form: sp.Expr, given: sp.Expr) -> float:
-        """A form must be far shorter to write e^z or tanh in place of σ, or Φ(w) for Φ(-w)."""
+        """A form must be far shorter to write e^z beside its name or for σ, or Φ(w) for Φ(-w)."""
         linked = [x.args[0] for x in self.opened.values() if isinstance(x, sigmoid)]
+        linked += [x.exp for n, x in self.opened.items() if isinstance(x, sp.exp) and form.has(n)]
         is_foreign = any(multiple(power.exp, z) for power in form.atoms(sp.exp) for z in linked)
         is_foreign |= given.has(sigmoid) and form.has(sp.tanh) and not given.has(sp.tanh)
         is_turned = any(given.has(Phi(-f.args[0])) for f in form.atoms(Phi) - given.atoms(Phi))
@@ -60,8 +62,11 @@ class Tidier:
         views = [folded := self._folded(expr), expr]
         if length(expr) <= _MAX_REWRITTEN:
             opened = _outside_functions(expr, self._meanings)
+            if len(self.points.scores) > 1 and length(opened) > _MAX_OPENED:
+                opened = folded
             views += [self.named(view) for view in (opened, *rewritings(opened))] + [opened]
-            views += [v for start in (min(views, key=_size), opened) for v in self._descent(start)]
+            starts = dict.fromkeys((min(views, key=_size), opened))
+            views += [view for start in starts for view in self._descent(start)]
         least = min(map(_size, views))
         promising = (v for v in dict.fromkeys(views) if v == folded or _size(v) <= _SLACK * least)
         for layout in map(self._laid_out, promising):

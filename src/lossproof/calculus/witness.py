@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 import sympy as sp
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from lossproof.algebra.box import Box
 from lossproof.algebra.sampling import generic_point
@@ -21,6 +21,7 @@ PRECISION = 512
 DIGITS = 30  # to which the two sides of a step must agree
 POINTS = 8  # that a check uses, of the pool
 _POOL = 96
+_GAMMA_PRECISION = 8 * PRECISION  # the oracle gives a gamma function only a share of its bits
 _STEP = arb(2) ** -100  # of central differences, which share no rule with the derivation
 _X = sp.Symbol("_x", real=True)
 
@@ -90,7 +91,7 @@ class Point:
             whole = expr.exp.is_Integer and expr.exp.p > 0
             return math.prod([first] * expr.exp.p, start=arb(1)) if whole else first ** rest[0]
         if isinstance(expr, Polygamma) or expr.func in PARTIAL:
-            return enclose(expr.func(_X), {_X: first}, ctx.prec)
+            return enclose(expr.func(_X), {_X: first}, _GAMMA_PRECISION)
         if isinstance(expr, Atom):
             return Point({_X: first}, {})._ball(_definition(expr.func))
         if isinstance(expr, sp.Abs | sp.sign):

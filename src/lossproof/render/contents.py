@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 import sympy as sp
 
+from lossproof.calculus.abbreviating import abbreviated
 from lossproof.calculus.classes.steps import ClassCalculus
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Block, Section
@@ -26,7 +27,7 @@ class Contents:
     @lazy
     def calculus(self) -> Calculus:
         self._progress("Differentiating")
-        return Calculus(self.formula)
+        return Calculus(abbreviated(self.formula))
 
     @lazy
     def prediction(self) -> sp.Expr | None:
@@ -38,7 +39,7 @@ class Contents:
 
     @property
     def definitions(self) -> dict[sp.Expr, sp.Expr]:
-        return self.formula.meanings
+        return self.calculus.formula.meanings
 
     @property
     def caption(self) -> str:

@@ -1,5 +1,6 @@
 """The order in which a textbook puts terms and factors, and the signs that it gives them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -88,7 +89,8 @@ def is_negative(term: sp.Basic) -> bool:
     return sum(bool(f.is_Number and f.is_extended_negative) for f in factors_of(term)) % 2 == 1
 
 
-def _factor_place(factor: sp.Expr) -> tuple:
+@functools.lru_cache(maxsize=2**12)
+def _factor_place(factor: sp.Expr, roles: Roles) -> tuple:
     """The order in 2 y γ p σ(z) (1 - p)^γ (p - y) tanh(z) log(p) x."""
     base = factor.base if factor.is_Pow else factor
     indices = {i for entry in base.atoms(sp.Indexed) for i in entry.indices}
@@ -97,7 +99,7 @@ def _factor_place(factor: sp.Expr) -> tuple:
     ranks = (
         factor.is_Number,
         factor.is_number,
-        len(names) == 1 and names <= {*ROLES.get().labels} and (base.is_Add or letter),
+        len(names) == 1 and names <= {*roles.labels} and (base.is_Add or letter),
         letter and names <= GREEK.keys() - {"mu"},
         letter and "x" not in names,
         base.is_Add and not _has_score(base) and names <= GREEK.keys() - {"mu"},
@@ -113,7 +115,7 @@ def _factor_place(factor: sp.Expr) -> tuple:
 
 def ordered_factors(factors: list[sp.Expr]) -> list[sp.Expr]:
     """With h beside 1 - h, and then as the chain rule gives them: (p - y) v h (1 - h)."""
-    ordered = sorted(factors, key=_factor_place)
+    ordered = sorted(factors, key=lambda factor: _factor_place(factor, ROLES.get()))
     bases = {factor: factor.base if factor.is_Pow else factor for factor in ordered}
     pairs = [
         (a, b)

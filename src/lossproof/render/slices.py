@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 import sympy as sp
@@ -11,7 +10,7 @@ import sympy as sp
 from lossproof.algebra import sampling
 from lossproof.algebra.box import Box
 from lossproof.formula import classes
-from lossproof.formula.domain import REALS, Domain
+from lossproof.formula.domain import REALS
 from lossproof.formula.reading import Formula
 from lossproof.runtime import Array, Kernels
 
@@ -28,11 +27,8 @@ class Slice:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """Of the score, which may be tied to what is fixed."""
-        box = Box.around(self.formula)
-        for s in filter(box.is_tied, (*self.formula.labels, *self.formula.parameters)):
-            box = box.where(s, Domain.of([Fraction(self.fixed[s.name])]))
-        return box.score_domain.float_limits()
+        """Of the score."""
+        return self.formula.domains[self.formula.score].float_limits()
 
     def __call__(self, z: Array) -> Sequence[Array]:
         """The value, and its first two derivatives in this score."""
@@ -71,7 +67,7 @@ def slices(formula: Formula, kernels: Kernels) -> list[list[Slice]]:
 
 def _usual(symbol: sp.Symbol, box: Box) -> float:
     """Scores are small, and differ, since an ordinal model has no value where two cuts meet."""
-    if symbol in box.scores and not box.is_tied(symbol) and box[symbol] == REALS:
+    if symbol in box.scores and box[symbol] == REALS:
         return box.scores.index(symbol) / 2 if box.scores[2:] else 0.0
     return sampling.plain(symbol, box)[0]
 

@@ -16,6 +16,7 @@ from lossproof.formula.functions import sigmoid
 from lossproof.formula.lexicon import symbol
 
 _MAX_WRITTEN = 70  # the length of two classes' terms that are still worth a line
+_GAIN = 0.8  # of the length, below which a shorter form is more than a moved sign
 
 
 class TwoClasses:
@@ -50,7 +51,7 @@ class TwoClasses:
         logistic = -y * sp.log(p1) - (1 - y) * sp.log(1 - p1)
         self.is_logistic = equal(one_class, logistic, box, points.names)
         short = logistic if self.is_logistic else Tidier(Points(box, {p1: sigmoid(z)}))(one_class)
-        if self.is_logistic or length(short) < length(one_class):
+        if self.is_logistic or length(short) < _GAIN * length(one_class):
             why = "the logistic loss" if self.is_logistic else "simplify"
             steps.append(Step(why, short.xreplace({p1: sigmoid(z)} if self.is_logistic else {})))
         self.chains = [justified(c, points) for c in (Chain(p1, link), Chain(LOSS, tuple(steps)))]

@@ -211,14 +211,14 @@ def _is_direct(calculus: Calculus) -> bool:
 
 
 def _derivative(calculus: Calculus, parts: list[Chain], order: int) -> Iterator[Block]:
+    if calculus.scores[1:] and order > 1:
+        yield Text("The order of two derivatives does not matter, so each mixed one is taken once.")
     if parts:
         yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
         yield from printable(parts)
         yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
     if len(calculus.cases) > 1 and order == 1:
         yield Text("The formula is differentiated inside each of its pieces.")
-    if calculus.scores[1:] and order > 1:
-        yield Text("The order of two derivatives does not matter, so each mixed one is taken once.")
     for case in calculus.cases:
         yield from _case(calculus, case, order)
     shared = [e for e in calculus.entries(order) if not calculus.slopes[e].has(sp.Piecewise)]

@@ -100,7 +100,9 @@ def _likelihood(n: _Notation) -> Iterator[Block]:
 
 def _score_function(n: _Notation) -> Iterator[Block]:
     calculus = n.calculus
-    yield Text("In statistics, the gradient of the log-likelihood is called the score function:")
+    stacked = phrase("Stack all the weights in one vector {}. ", n.weights) * calculus.has_blocks
+    words = "In statistics, the gradient of the log-likelihood is called the score function:"
+    yield Text(*stacked, words)
     lines = [Nabla(sp.log(n.L), 1), -n.m * Nabla(n.J, 1)]
     if not calculus.has_blocks:
         slope = calculus.result(1)
@@ -244,7 +246,7 @@ def _step(n: _Notation, found: Information) -> Iterator[Block]:
 
 
 def _observed(n: _Notation) -> Iterator[Block]:
-    calculus, hessian = n.calculus, n.m * Nabla(n.J, 2)
+    calculus = n.calculus
     if total(calculus) == "refuted":
         words = (
             "The formula does not add up to 1 over one fixed set of labels for every {}, so the "
@@ -257,8 +259,10 @@ def _observed(n: _Notation) -> Iterator[Block]:
     if all(calculus.slopes[entry] == 0 for entry in calculus.entries(2)):
         yield Text("The Hessian is 0 wherever it exists, so there is no Newton step either.")
         return
+    lines = [-Nabla(sp.log(n.L), 2), n.m * Nabla(n.J, 2)]
     observed = n.F if calculus.has_blocks else n.hessian(sp.S.One)
+    start, *rest = [observed, *lines] if calculus.has_blocks else [*lines, observed]
     yield Text("The observed information is minus the Hessian of the log-likelihood:")
-    yield Chain(-Nabla(sp.log(n.L), 2), (Step("", hessian), Step("", observed)))
+    yield Chain(start, tuple(Step("", line) for line in rest))
     yield Text("Where this is positive definite, Newton's step leads uphill, to")
     yield display(n.new, sp.MatAdd(n.weights, sp.MatMul(sp.Inverse(observed), n.U)))

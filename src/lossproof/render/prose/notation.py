@@ -36,8 +36,9 @@ def with_functions_defined(
     known, found = set(defined), []
     for section in sections:
         used = sp.Tuple(*(x for block in section.blocks for x in maths(block)))
-        known.update(atom for atom in ATOMS if used.has(atom) and used.has(atom.definition(z)))
-        new = [atom for atom in ATOMS if atom not in known and used.has(atom)]
+        heads = {call.func for call in used.atoms(sp.Function)}
+        known |= {atom for atom in heads & ATOMS.keys() - known if used.has(atom.definition(z))}
+        new = [atom for atom in ATOMS if atom in heads and atom not in known]
         known.update(new)
         found.append(Section(section.title, (*section.blocks, *paragraph(definitions(new, z)))))
     return found
