@@ -15,6 +15,5 @@ caption = "The loss and its two derivatives along each score, with the other at 
 plot = Section("Plot", (Figure("normal_with_variance.png", caption, is_tall=True),))
 sections = [*d.sections("-results, -plot, -code"), plot]
 title = "The normal likelihood with a learned variance"
-publish(
-    __file__, title, sections, {"normal_with_variance.png": function_plot(d.compile())}, d.roles
-)
+figures = {"normal_with_variance.png": function_plot(d.compile())}
+publish(__file__, title, sections, figures, d.roles)

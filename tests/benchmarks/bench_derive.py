@@ -23,6 +23,11 @@ LOSSES = {
     "log-logistic": ("2*log(1 + (y/exp(z))^k) + k*z", {"assume": ["y > 0", "k > 0"]}),
     "Savage": ("1/(1 + exp((2*y-1)*z))^2", BINARY),
 }
+SCALE = {"let": {"s": "exp(u)"}, "scores": ["z", "u"]}
+OF_TWO_SCORES = {
+    "normal with a scale": ("log(s) + (y-z)^2/(2*s^2)", SCALE),
+    "Cauchy with a scale": ("log(s) + log(1 + ((y-z)/s)^2)", SCALE),
+}
 SYMPY_SCRIPT = """
 import sympy as sp
 z, y = sp.symbols("z y", real=True)
@@ -62,10 +67,20 @@ def simplified(expr):
     return sp.simplify(sp.simplify(expr.diff(Z)).diff(Z))
 
 
+def matrices(expr, scores):
+    return sp.simplify(sp.simplify(sp.Matrix([expr]).jacobian(scores)).jacobian(scores))
+
+
 def rows():
     for case, (loss, options) in LOSSES.items():
         expr = elementary(lp.derive(loss, **options).formula)
         mine, theirs = best_of(1, ours, loss, options), best_of(1, simplified, expr)
+        yield f"derive {case}", mine, "SymPy diff and simplify", theirs, "ours has proved steps"
+
+    for case, (loss, options) in OF_TWO_SCORES.items():
+        d = lp.derive(loss, **options)
+        scores = [d.symbols[name] for name in options["scores"]]
+        mine, theirs = best_of(1, ours, loss, options), best_of(1, matrices, d.formula, scores)
         yield f"derive {case}", mine, "SymPy diff and simplify", theirs, "ours has proved steps"
 
     with tempfile.TemporaryDirectory() as folder:
