@@ -105,8 +105,7 @@ class _OverClasses(Contents):
 
     @property
     def caption(self) -> str:
-        z = self.formula.score
-        return f"The loss of three classes with the scores ({z}, 0, 0), and its derivatives in {z}."
+        return "The loss of three classes and its two derivatives, along the first class's score."
 
     def public(self, expr: sp.Expr) -> sp.Expr:
         return self.calculus.indexed(expr, self.calculus.notation.j)

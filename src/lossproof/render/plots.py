@@ -55,12 +55,12 @@ def _legend(figure: Figure, axes: Axes, setting: Mapping[str, float]) -> None:
     handles, labels = axes.get_legend_handles_labels()
     text = _equations(setting)
     is_long = len(text) + sum(len(label) + _HANDLE for label in labels) > _LINE
+    size = "small" if is_long else "medium"
     if handles:
-        size = "small" if is_long else None
         style = {"frameon": False, "markerscale": 3, "fontsize": size}
         figure.legend(handles, labels, loc="upper left", ncols=len(labels), **style)
-    top = 1 - (0.38 if is_long else 0.2) / figure.get_figheight()
-    figure.text(0.985, top, text, ha="right", va="center", color="0.3")
+    top = 1 - (0.33 if is_long else 0.2) / figure.get_figheight()
+    figure.text(0.985, top, text, ha="right", va="center", color="0.3", size=size)
 
 
 def _window(limits: tuple[float, float], centre: float, reach: float) -> Array:

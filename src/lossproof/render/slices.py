@@ -16,6 +16,7 @@ from lossproof.runtime import Array, Kernels
 
 MAX_CURVES = 4  # in one panel
 CLASSES = 3  # the fewest at which a loss over classes is more than one of two
+_ROW = 0.7, 0.2, 0.1  # a label's entries, where they may be probabilities
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Slice:
 
 
 class _OverClasses(Slice):
-    """Along the first class's score. The label is a class's number, or a row that favours it."""
+    """Along the first class's score. The label is a class's number, or a row."""
 
     def __call__(self, z: Array) -> Sequence[Array]:
         scores = np.column_stack([z, *[np.zeros_like(z)] * (CLASSES - 1)])
@@ -85,8 +86,11 @@ def _over_classes(formula: Formula, kernels: Kernels, label: int) -> Slice:
     box = Box.around(whole)
     fixed = {s.name: _usual(s, box) for s in whole.parameters}
     fixed |= {z.name: 0.0 for z in whole.scores[1:]}
-    for place, y in enumerate(whole.labels):
-        low, *_, high = sorted(sampling.typical(y, box)[:2])
-        fixed[y.name] = high if place == label else low
-    shown = {formula.label.name: float(label)} if formula.has_label else {}
+    shown = {formula.label.name: float(label)} if formula.takes_class_numbers else {}
+    if whole.labels:
+        domain = formula.domains[formula.label]
+        row = _ROW if all(map(domain.holds, _ROW)) else sampling.plain(whole.label, box)
+        entries = np.roll(np.resize(row, CLASSES), label)
+        shown = {y.name: float(x) for y, x in zip(whole.labels, entries, strict=True)}
+        fixed |= shown
     return _OverClasses(whole.in_score(whole.scores[0]), kernels, fixed, shown)
