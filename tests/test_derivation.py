@@ -8,11 +8,11 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
+from lossproof.document import ELL
 from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import sigmoid
 from lossproof.formula.parse import symbol
 from lossproof.render.latex import latex
-from lossproof.render.prose.derivatives import slope
 
 Z, Y = symbol("z"), symbol("y")
 FOCAL = "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))"
@@ -44,7 +44,7 @@ def test_results_are_in_z_and_the_steps_in_the_user_s_names(logistic):
     s, p = sigmoid(Z), sp.Symbol("p", real=True)
     assert logistic.formula == -Y * sp.log(s) - (1 - Y) * sp.log(1 - s)
     assert (logistic.gradient, logistic.hessian, logistic.prediction) == (s - Y, s * (1 - s), s)
-    gradient = [step for step in logistic.steps if step.quantity == slope(Z, 1)]
+    gradient = [step for step in logistic.steps if step.quantity == ELL(Z).diff(Z)]
     rules = ["definition", "linearity", "chain rule", "substitute dp/dz", "collect terms"]
     assert [step.rule for step in gradient] == rules
     assert [step.before for step in gradient[1:]] == [step.result for step in gradient[:-1]]
@@ -83,10 +83,11 @@ def test_it_pickles_after_use(logistic):
     assert copy.hessian == logistic.hessian
 
 
-def test_softmax_is_handed_over():
-    assert lp.derive("softmax").name == "softmax"
-    with pytest.raises(lp.FormulaError, match="softmax"):
-        lp.derive("softmax", assume="y > 0")
+def test_softmax_is_a_formula_like_any_other():
+    d = lp.derive("softmax")
+    p, y, j = (d.symbols[name] for name in "pyj")
+    assert (d.name, d.gradient) == ("softmax", p[j] - y[j])
+    assert lp.derive(d, assume="y in [0, 1]").gradient.has(sp.Sum)
 
 
 def test_every_format_starts_with_the_formula_and_needs_no_other_file(logistic):
