@@ -27,6 +27,10 @@ HARD = {  # a formula, its definitions, and inputs at which its terms cancel
     "a pole": ("lgamma(mu) + z", MU, [{"z": -80}]),
     "Stirling's error": ("lgamma(z) - (z-1/2)*log(z) + z - log(2*pi)/2", {}, [{"z": 1e12}]),
     "a tiny step": ("digamma(z+y) - digamma(z)", {}, [{"z": 0.3, "y": 1e-200}]),
+    "a whole step": ("digamma(2+mu+y) - digamma(1+mu)", MU, [{"z": 0, "y": 1e-30}]),
+    "Γ by its pole": ("Gamma(z)", {}, [{"z": 1e-100}]),
+    "a ratio of Γs": ("Gamma(z + 1/2)/Gamma(z)", {}, [{"z": 100}]),
+    "a half turn": ("cos(y - 2*atan(z))", {}, [{"z": 1e9, "y": 0}]),
     "a huge count": ("mu - y*z + log(y!)", MU, [{"z": 34.5, "y": 961965785544776}]),
     "a binomial": (
         "-log(binomial(n, y)) - y*log(p) - (n-y)*log(1-p)",

@@ -131,6 +131,19 @@ def rational(x: fmpq | Fraction) -> sp.Rational:
     return sp.Rational(int(x.numerator), int(x.denominator))
 
 
+def prime_powers(size: Fraction) -> dict[int, int]:
+    """Small prime factors with their powers; whatever is left counts as one more."""
+    found = {}
+    for n, side in ((size.numerator, 1), (size.denominator, -1)):
+        for prime in (2, 3, 5, 7):
+            if k := sp.multiplicity(prime, n):
+                found[prime], n = side * k, n // prime**k
+        root = math.isqrt(n)
+        if n > 1:
+            found |= {root: 2 * side} if root * root == n else {n: side}
+    return found
+
+
 def generators(poly: Poly) -> list[int]:
     return [i for i, degree in enumerate(poly.degrees()) if degree > 0]
 

@@ -119,8 +119,12 @@ class Arranger:
                 form = self._sum(factor.above, efforts.get(factor, 0))  # or it was under a root
                 nodes.append((form.node, k))
                 worst = max(worst, form.cancellation)
-        if self._beside_gammas:
-            nodes += [(self._function("exp", arg), k) for arg, k in exponentials]
+        if self._beside_gammas:  # but a ratio of Γs is the exponential of one sum
+            gammas = [(u, k) for u, k in exponentials if has_gammas(self.field, u.above)]
+            nodes += [
+                (self._function("exp", u), k) for u, k in exponentials if (u, k) not in gammas
+            ]
+            nodes.append((self._function("exp", sum((u * k for u, k in gammas), ZERO)), 1))
         elif self.apart:
             nodes += [(self._function("exp", arg * k), 1) for arg, k in exponentials]
         elif len(exponentials) == 1 and exponentials[0][1] == 2:

@@ -86,8 +86,9 @@ def _step(x: Node, value: Wide, args: list[Wide], format: Format) -> tuple[Facto
             at = np.maximum(*(abs(np.asarray(arg)) for arg in args))
             slopes = np.abs(np.polyder(x.data.coefficients))
             spread = _SERIES * _polynomial(at, slopes) / _bounded(value)
-            bend = _bounded(_polynomial(at, np.polyder(slopes)) * at / _bounded(value) / 3)
-            return np.where(at <= x.data.radius, _bounded(spread), HOPELESS), [bend, bend]
+            bend = _polynomial(at, np.polyder(slopes)) / _bounded(value) / 3
+            conditions = [_bounded(bend * np.asarray(arg)) for arg in args]
+            return np.where(at <= x.data.radius, _bounded(spread), HOPELESS), conditions
     return _LIBRARY, [_bounded(_CONDITIONS[x.op](args[0], value))]
 
 

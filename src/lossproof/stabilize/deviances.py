@@ -15,7 +15,7 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, fmpq_mat
 
-from lossproof.algebra.ratio import Ratio, fraction
+from lossproof.algebra.ratio import Ratio, fraction, prime_powers
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.stabilize import series
@@ -56,8 +56,8 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
     by_factor: dict[Ratio, Ratio] = defaultdict(lambda: ZERO)
     for weight, x in logs:
         size, factors = x.factors()
-        for prime, k in sp.factorrat(sp.Rational(abs(size)), limit=100).items():
-            by_factor[number(int(prime))] += weight * int(k)
+        for prime, k in prime_powers(abs(size)).items():
+            by_factor[number(prime)] += weight * k
         for factor, k in factors:
             by_factor[Ratio(factor) * (-1 if field.value(factor) < 0 else 1)] += weight * k
     by_factor = {x: weight for x, weight in by_factor.items() if weight != ZERO}

@@ -23,6 +23,7 @@ from lossproof.algebra.ratio import (
     collect,
     fraction,
     generators,
+    prime_powers,
     terms,
 )
 from lossproof.formula.functions import Polygamma, opened
@@ -197,6 +198,11 @@ class Field:
             if inner.kind in ("log", "log1p") and inner.arg and times and max(parts) == 1:
                 base = inner.arg + int(inner.kind == "log1p")
                 return self.power(base, times) * self.exp(Ratio(parts.get(0, ZERO.above)))
+            if inner.kind == "polygamma" and inner.data < 0 and inner.arg and times:
+                self.features[inner.arg] = None
+                if max(parts) == 1 and self.value(inner.arg) < 1:  # Γ(x) = Γ(x + 1) / x
+                    moved = self.polygamma(-1, inner.arg + 1) * times
+                    return self.power(inner.arg, -times) * self.exp(moved + parts.get(0, 0))
         size = fraction(x.above.leading_coefficient())
         direction = x / size
         unit = self._unit(direction, abs(size)) * -self.sign(direction)
@@ -252,7 +258,7 @@ class Field:
 
     def _constant_root(self, size: Fraction) -> Ratio:
         result = ONE
-        for prime, k in _primes(size).items():
+        for prime, k in prime_powers(size).items():
             root = self.generator("root", number(prime), arb.sqrt, Fraction(1, 2)) if k % 2 else 1
             result *= number(prime) ** (k // 2) * root
         return result
@@ -271,7 +277,7 @@ class Field:
             near_one = 0.5 < self.value(x) < 2
             return inner + (self.log1p(x - 1) if near_one else self.generator("log", x, arb.log))
         size, factors = x.factors()
-        for prime, k in _primes(abs(size)).items():
+        for prime, k in prime_powers(abs(size)).items():
             inner += self.constant(sp.log(prime)) * k
         return sum((self._log_factor(factor) * k for factor, k in factors), inner)
 
@@ -342,16 +348,3 @@ class Field:
         hazard = self.generator("hazard", x, lambda b: b + series.erfc_tail(1, b))
         tail = self.exp(-(x**2)) / (root_pi * hazard)
         return tail if side > 0 else -tail + 2
-
-
-def _primes(size: Fraction) -> dict[int, int]:
-    """Small prime factors with their powers; whatever is left counts as one more."""
-    found = {}
-    for n, side in ((size.numerator, 1), (size.denominator, -1)):
-        for prime in (2, 3, 5, 7):
-            if k := sp.multiplicity(prime, n):
-                found[prime], n = side * k, n // prime**k
-        root = math.isqrt(n)
-        if n > 1:
-            found |= {root: 2 * side} if root * root == n else {n: side}
-    return found

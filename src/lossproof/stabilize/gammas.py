@@ -56,18 +56,36 @@ def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node
         """Whether it is a logarithm that need not be gathered, since no gamma can cancel it."""
         if not (log := _logarithm_of(field, i)):
             return False
-        is_fixed, own = (
-            weights[i].constant() is not None,
-            [*filter(field.rank, log[1].generators())],
-        )
+        is_fixed = weights[i].constant() is not None
+        own = [*filter(field.rank, log[1].generators())]
         return apart or bool(is_fixed and own and inside.isdisjoint(own))
 
     aside = sum((weights.pop(i) * RING.gen(i) for i in parts if is_aside(i)), ZERO)
     others = Ratio(rest, x.below)
     logs = [(w * log[0], log[1]) for i, w in weights.items() if (log := _logarithm_of(field, i))]
-    found = [_Term(weights[i], field.generators[i].data, arg) for i, arg in gammas.items()]
+    found, poles = _aligned(
+        field, [_Term(weights[i], field.generators[i].data, arg) for i, arg in gammas.items()]
+    )
     total = _Sum(field, found, arrange).node(logs, ZERO if apart else others)
-    return graph.add(total, arrange(aside + others if apart else aside))
+    return graph.total([total, arrange(poles), arrange(aside + others if apart else aside)])
+
+
+def _aligned(field: Field, found: list[_Term]) -> tuple[list[_Term], Ratio]:
+    """ψ(x + 1 + h) - ψ(x) as ψ(x + 1 + h) - ψ(x + 1), plus the pole 1/x."""
+    weights: dict[tuple[int, Ratio], Ratio] = defaultdict(lambda: ZERO)
+    poles = ZERO
+    for term in found:
+        gaps = (other.x - term.x for other in found)
+        is_behind = term.order >= 0 and any(_is_past_one(field, gap) or gap == ONE for gap in gaps)
+        poles += _pole(term) if is_behind else ZERO
+        weights[term.order, term.x + int(is_behind)] += term.weight
+    return [_Term(weight, *key) for key, weight in weights.items() if weight != ZERO], poles
+
+
+def _pole(term: _Term) -> Ratio:
+    """By how much it exceeds the same at x + 1."""
+    weight, order, x = term
+    return weight * x ** -(order + 1) * (-((-1) ** order) * math.factorial(order))
 
 
 def _logarithm_of(field: Field, index: int) -> tuple[Fraction, Ratio] | None:
@@ -201,8 +219,7 @@ class _Sum:
         poles = following = ZERO
         for term in block:
             weight, order, x = term
-            if steps and order >= 0:
-                poles -= weight * x ** -(order + 1) * ((-1) ** order * math.factorial(order))
+            poles += _pole(term) if steps and order >= 0 else ZERO
             if c := self._remainder(term, steps).powers_out.get(order + 1):
                 following += weight * (x + steps) ** -(order + 1) * c
         return [poles, following]
