@@ -1,113 +1,142 @@
-"""The catalogue's kernels beside scikit-learn's Cython loss, jitted JAX and plain lambdify."""
+"""Value, gradient and Hessian, beside the fastest of jitted JAX, lambdify and scikit-learn.
 
+The peers run the plain formula, which may overflow or cancel, and check no input.
+"""
+
+import functools
+import os
+import sys
 import timeit
-import tracemalloc
 
+import jax
 import numpy as np
 import sympy as sp
+from sklearn._loss import loss as cython
 
-from lossproof.formula.catalogue import CORE
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.functions import elementary
-from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
 
-Z = symbol("z")
+jax.config.update("jax_enable_x64", True)
+SIZES = [10**3, 10**4, 10**5, 10**6, 10**7]
+AT_EVERY_SIZE = ["logistic", "squared", "poisson", "cloglog", "Welsch"]  # the rest take minutes
+FAR_BEHIND = 2.5  # times the fastest peer, from 1e5 rows on: such a peer is not run on more rows
+PARAMETER = 1.5
+# Nothing was tuned to these.
+OTHERS = {
+    "Cauchy": ("log(1 + ((z-y)/c)^2)", "c > 0"),
+    "Welsch": ("1 - exp(-(z-y)^2/(2*c^2))", "c > 0"),
+    "Geman-McClure": ("(z-y)^2/((z-y)^2 + c^2)", "c > 0"),
+    "fair": ("c^2*(abs(z-y)/c - log(1 + abs(z-y)/c))", "c > 0"),
+    "LINEX": ("exp(a*(z-y)) - a*(z-y) - 1", "a > 0"),
+    "expectile": ("where(y > z, a, 1)*(y-z)^2", "a > 0"),
+    "squared hinge": ("max(0, 1 - y*z)^2", "y in {-1, 1}"),
+    "Tweedie": ("2*exp(z/2) + 2*y*exp(-z/2)", "y >= 0"),
+    "inverse Gaussian": ("y*exp(-2*z)/2 - exp(-z)", "y > 0"),
+    "weighted logistic": ("w*y*log(1+exp(-z)) + (1-y)*log(1+exp(z))", ("y in {0, 1}", "w > 0")),
+}
+CYTHON = {
+    "logistic": cython.HalfBinomialLoss,
+    "squared": cython.HalfSquaredError,
+    "poisson": cython.HalfPoissonLoss,
+    "gamma": cython.HalfGammaLoss,
+    "exponential": cython.ExponentialLoss,
+    "huber": functools.partial(cython.HuberLoss, delta=PARAMETER),
+}
+SPECIAL = {"loggamma": jax.scipy.special.gammaln} | {
+    name: getattr(jax.scipy.special, name) for name in ("erf", "erfc", "polygamma", "gamma")
+}
 
 
-def best_time(function, rows):
-    function()
-    number = max(1, 200_000 // rows)
-    return min(timeit.repeat(function, number=number, repeat=5 if rows > 1e6 else 9)) / number
+def seconds(function, sets):
+    """Several sets of rows are taken in turn, or the processor would learn their branches."""
+
+    def each():
+        for arguments in sets:
+            function(*arguments)
+
+    first = timeit.timeit(each, number=1)
+    return min(timeit.repeat(each, number=1, repeat=3 if first > 0.03 else 15)) / len(sets)
 
 
-def inputs(kernels, rows, copies):
-    """Several sets of rows to take in turn, or the processor would learn their branches."""
-    rng = np.random.default_rng(rows)
-    for _ in range(copies):
-        z = 2 * rng.standard_normal(rows)
-        y = rng.choice(kernels.LABELS, rows) if kernels.LABELS else rng.gamma(2.0, size=rows)
-        yield (z, y) if kernels.HAS_LABEL else (z,)
+def column(formula, symbol, size, rng):
+    domain = formula.domains[symbol]
+    if symbol in formula.scores:
+        return rng.normal(0, 2 / len(formula.scores), size)
+    if domain.values:
+        return rng.choice(list(map(float, domain.values)), size)
+    low, high = domain.float_limits()
+    if domain.is_whole:
+        return (low + rng.poisson(2.0, size)).clip(low, high)
+    return rng.uniform(low, high, size) if high < 10 else max(low, 0) + rng.gamma(2.0, size=size)
 
 
-def timed(function, sets):
-    return best_time(
-        lambda: [function(*rows) and None for rows in sets], len(sets) * len(sets[0][0])
-    ) / len(sets)
-
-
-def plain_lambdify(name):
-    formula = read(name)
+def peers(name, formula):
+    """Each with the form that it wants its columns in."""
     pieces = [(elementary(e), sp.And(*tests)) for tests, e in leaves(split(formula.expr))]
-    exprs = [sp.Piecewise(*((e.diff(Z, order), test) for e, test in pieces)) for order in range(3)]
-    return sp.lambdify(list(formula.domains), exprs, ["scipy", "numpy"], cse=True)
-
-
-def logistic_peers():
-    import jax
-    from sklearn._loss.loss import HalfBinomialLoss
-
-    jax.config.update("jax_enable_x64", True)
-    loss = HalfBinomialLoss()
-
-    @jax.jit
-    def by_hand(z, y):
-        p = jax.nn.sigmoid(z)
-        return jax.nn.softplus(z) - y * z, p - y, p * (1 - p)
-
-    def cython(threads):
-        return lambda z, y: (
-            loss.loss(y, z, n_threads=threads),
-            *loss.gradient_hessian(y, z, n_threads=threads),
-        )
-
-    return {
-        "JAX, jitted": (lambda z, y: jax.block_until_ready(by_hand(z, y)), jax.numpy.asarray),
-        "scikit-learn, 1 thread": (cython(1), np.asarray),
-        "scikit-learn, 2 threads": (cython(2), np.asarray),
+    numbers = dict.fromkeys(formula.parameters, PARAMETER)
+    exprs = [
+        sp.Piecewise(*((functools.reduce(sp.diff, by, e), test) for e, test in pieces))
+        for by in map(formula.signature.variables, formula.signature.indices)
+    ]
+    symbols = [*numbers, *(s for s in formula.domains if s not in numbers)]
+    plain = sp.lambdify(symbols, exprs, ["scipy", "numpy"], cse=True)
+    traced = sp.lambdify(symbols, exprs, [SPECIAL, "jax"], cse=True)
+    jitted = jax.jit(functools.partial(traced, *numbers.values()))
+    found = {
+        "lambdify": (functools.partial(plain, *numbers.values()), np.asarray),
+        "JAX": (lambda *columns: jax.block_until_ready(jitted(*columns)), jax.device_put),
     }
+    for threads in {1, os.cpu_count()} if name in CYTHON else ():
+        both = functools.partial(by_cython, CYTHON[name](), threads)
+        found[f"scikit-learn, {threads} thread{'s' * (threads > 1)}"] = both, np.asarray
+    return found
 
 
-def extra_memory(kernels, rows):
-    tracemalloc.start()
-    results = kernels.all(*rows)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{(peak - sum(x.nbytes for x in results)) / 1e6:.1f} MB beyond the results"
+def by_cython(loss, threads, z, y):
+    return loss.loss(y, z, n_threads=threads), loss.gradient_hessian(y, z, n_threads=threads)
 
 
-def rows():
-    kernels, peers, plain = kernels_for("logistic"), logistic_peers(), plain_lambdify("logistic")
-    for size in (10**4, 10**5, 10**6, 10**7):
-        sets = list(inputs(kernels, size, max(1, 200_000 // size)))
-        ours = timed(kernels.all, sets)
-        times = {
-            name: timed(f, [tuple(map(place, s)) for s in sets])
-            for name, (f, place) in peers.items()
-        }
+def compare(name, formula, kernels, sizes):
+    rivals, rng = peers(name, formula), np.random.default_rng(0)
+    symbols, count = (
+        [s for s in formula.domains if s not in formula.parameters],
+        len(formula.scores),
+    )
+    drawn = [column(formula, s, min(max(sizes), 10**6), rng) for s in symbols]
+    given = dict.fromkeys(kernels.PARAMETERS, PARAMETER)
+    ours = functools.partial(kernels.all, **given) if given else kernels.all
+    for size in sizes:
+        starts = range(0, max(size, 50_000), size)
+        sets = [[np.resize(x[start:][:size], size) for x in drawn] for start in starts]
+        with np.errstate(all="ignore"):
+            times = {
+                peer: seconds(function, [list(map(placed, columns)) for columns in sets])
+                for peer, (function, placed) in rivals.items()
+            }
+        groups = ([g for g in (columns[:count], columns[count:]) if g] for columns in sets)
+        stacked = [[np.stack(g).T if g[1:] else g[0] for g in each] for each in groups]
         fastest = min(times, key=times.get)
-        yield (
-            f"logistic k.all, {size:,} rows",
-            ours,
-            fastest,
-            times[fastest],
-            extra_memory(kernels, sets[0]),
-        )
-        alone, lambdified = timed(kernels.module.value_gradient_hessian, sets), timed(plain, sets)
-        yield f"logistic k.all, {size:,} rows", ours, "lambdify with cse", lambdified, ""
-        yield f"logistic module alone, {size:,} rows", alone, "lambdify with cse", lambdified, ""
-    for name in CORE:
-        kernels, plain = kernels_for(name), plain_lambdify(name)
-        parameters = dict.fromkeys(kernels.PARAMETERS, 1.5)
-        for size in (10**4, 10**6) if name != "logistic" else ():
-            sets = list(inputs(kernels, size, max(1, 200_000 // size)))
-            ours = timed(lambda *s, k=kernels, p=parameters: k.all(*s, **p), sets)
-            with np.errstate(all="ignore"):
-                theirs = timed(lambda *s, f=plain, p=parameters: f(*s, *p.values()), sets)
-            yield f"{name} k.all, {size:,} rows", ours, "lambdify with cse", theirs, ""
+        yield f"{name} k.all, {size:,} rows", seconds(ours, stacked), fastest, times[fastest], ""
+        if size >= 10**5:
+            rivals = {p: x for p, x in rivals.items() if times[p] < FAR_BEHIND * times[fastest]}
+
+
+def rows(names=()):
+    """Those that are named run at every size."""
+    for name in names or (*CATALOGUE, *OTHERS):
+        sizes = SIZES if names or name in AT_EVERY_SIZE else SIZES[:-1]
+        text, assume = OTHERS.get(name, (name, None))
+        formula = read(text, assume=assume)
+        if not (formula.over_classes or formula.relations):
+            yield from compare(name, formula, kernels_for(text, assume=assume), sizes)
 
 
 if __name__ == "__main__":
-    for case, ours, peer, theirs, note in rows():
-        print(f"{case}: {ours * 1e3:.3f} ms, {theirs / ours:.2f} times {peer} {note}")
+    ratios = []
+    for case, ours, peer, theirs, _ in rows(sys.argv[1:]):
+        ratios.append(theirs / ours)
+        print(f"{case:45} {ours * 1e3:9.3f} ms {ratios[-1]:6.2f} times {peer}", flush=True)
+    print(f"Geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, least {min(ratios):.2f}")

@@ -17,6 +17,7 @@ from lossproof.runtime.compiled import Kernels
 from lossproof.runtime.tasks import Task, check
 
 Names = tuple[str, ...]
+_PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
 class ScoreKernels(Kernels):
@@ -30,9 +31,9 @@ class ScoreKernels(Kernels):
     ) -> None:
         super().__init__(module, source, recipe, remake)
         self.program = program
-        self._has_columns = bool(self.SCORE_NAMES[1:] or self.LABEL_NAMES[1:])
         self._kernel = functools.cache(self._make_kernel)
         self._task = functools.cache(self._make_task)
+        self._call = functools.cache(self._make_call)
 
     @property
     def machine(self) -> Kernel | None:
@@ -43,33 +44,33 @@ class ScoreKernels(Kernels):
         check(self.module, self._parameters(parameters) | _by_name(self.LABEL_NAMES, y))
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
-        task = self._task(outputs, (), False)
+        run = self._task(outputs, (), False).results
         numbers = [float(parameters[name]) for name in self.PARAMETERS]
         several = len(self.program.results(outputs.split("_"))) > 1
-        return lambda *rows: task(rows, numbers) if several else task(rows, numbers)[0]
+        return lambda *rows: run(rows, numbers) if several else run(rows, numbers)[0]
 
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:
-        count = 1 + (self.HAS_LABEL and outputs != "prediction")
-        if self._has_columns or len(rows) != count:
+        count, parameters, run = self._call(outputs)
+        if len(rows) != count:
             rows = tuple(self._columns(outputs, rows, named).values())
-        if not (named or self.PARAMETERS):
-            return self._task(outputs)(rows, ())
-        numbers = [named.get(name) for name in self.PARAMETERS]
-        if len(named) == len(numbers) and {*map(type, numbers)} <= {float, int}:
-            return self._task(outputs)(rows, [*map(float, numbers)])  # type: ignore[arg-type]
+        if not (named or parameters):
+            return run(rows, ())
+        numbers = [*map(named.get, parameters)]
+        if len(named) == len(numbers) and _PLAIN_NUMBERS.issuperset(map(type, numbers)):
+            return run(rows, [*map(float, numbers)])  # type: ignore[arg-type]
         given = {name: np.asarray(x, float) for name, x in self._parameters(named).items()}
         arrays = {name: x for name, x in given.items() if x.ndim}
         task = self._task(outputs, tuple(arrays))
-        return task((*rows, *arrays.values()), [float(x) for x in given.values() if not x.ndim])
+        columns = (*rows, *arrays.values())
+        return task.results(columns, [float(x) for x in given.values() if not x.ndim])
 
     def _columns(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> dict[str, ArrayLike]:
         """Each score and label. Those that go by name are taken out of `named`."""
-        labelled = self.HAS_LABEL and outputs != "prediction"
-        groups = (self.SCORE_NAMES, self.LABEL_NAMES)[: 1 + labelled]
+        groups = self._groups(outputs)
         columns: dict[str, ArrayLike] = {}
         for group, x in zip(groups, rows, strict=False):
             columns |= _by_name(group, x)
@@ -84,6 +85,16 @@ class ScoreKernels(Kernels):
         columns = (*self.SCORE_NAMES, *(() if predicts else self.LABEL_NAMES), *arrays)
         return self.SCORE_NAMES, columns, tuple(s for s in self.PARAMETERS if s not in arrays)
 
+    def _make_call(self, outputs: str) -> tuple[int | None, Names, Callable]:
+        """How many arguments are columns as they stand, if they are; the parameters; the work."""
+        groups = self._groups(outputs)
+        count = None if any(group[1:] for group in groups) else len(groups)
+        return count, self.PARAMETERS, self._task(outputs, ()).results
+
+    def _groups(self, outputs: str) -> tuple[Names, ...]:
+        labelled = self.HAS_LABEL and outputs != "prediction"
+        return (self.SCORE_NAMES, self.LABEL_NAMES)[: 1 + labelled]
+
     def _make_kernel(self, predicts: bool, arrays: Names) -> Kernel | None:
         keys = self.program.results(["prediction"] if predicts else DERIVATIVES)
         results = [key for key in keys for _ in places(key)]
@@ -92,7 +103,7 @@ class ScoreKernels(Kernels):
         except Unavailable:
             return None
 
-    def _make_task(self, outputs: str, arrays: Names = (), is_users: bool = True) -> Task:
+    def _make_task(self, outputs: str, arrays: Names, is_users: bool = True) -> Task:
         """`arrays` are the parameters that differ from row to row."""
         predicts = outputs == "prediction"
         return Task(

@@ -1,5 +1,6 @@
 """One kind of call to a program: its results for whole arrays, whatever their shapes and types."""
 
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -38,23 +39,28 @@ class Task:
     ) -> None:
         self._module, self._program, self._threads = module, program, threads
         self._scores, self._columns, self._numbers = names
-        self._places = [(key, at) for key in results for at in (places(key) if threads else [()])]
-        self._is_stacked = any(at for _, at in self._places)
-        self._results = [key for key, _ in self._places]
+        placed = [(key, at) for key in results for at in (places(key) if threads else [()])]
+        self._results, self._is_stacked = [key for key, _ in placed], any(at for _, at in placed)
+        self._parts: list[tuple[str, tuple]] = [(kernel_of(key), (..., *at)) for key, at in placed]
+        self._axes = {kernel_of(key): (len(self._scores),) * len(at) for key, at in placed}
         self._run = kernel.run if kernel else self._by_the_module
         self._wanted = kernel.wanted(self._results) if kernel else 0
         moved = _MEMORY_COST * (len(self._columns) + len(self._results))
         self._share = _WORTH_A_THREAD // (moved + (kernel.cost if kernel else _MODULE_COST))
-        self._direct = 0 if not kernel else 2 * self._share if threads else np.inf
+        self._direct = 0 if not kernel else 2 * self._share if threads else sys.maxsize
 
-    def __call__(self, columns: Sequence[ArrayLike], numbers: Sequence[float]) -> tuple[Array, ...]:
-        """Short columns that machine code takes as they are go straight to it."""
+    def results(self, columns: Sequence[ArrayLike], numbers: Sequence[float]) -> tuple[Array, ...]:
+        """Short columns of one length go straight to machine code."""
         if type(first := columns[0]) is np.ndarray and 0 < (rows := first.size) < self._direct:
             if self._is_stacked:
                 results, outputs = self._stacks((rows,))
             else:
-                results = outputs = tuple([np.empty(rows) for _ in self._results])
-            status = self._run((*columns, *numbers, *outputs), self._wanted)
+                results = outputs = tuple(map(np.empty, (rows,) * len(self._results)))
+            if (status := self._run((*columns, *numbers, *outputs), self._wanted)) == DONE:
+                return results
+            if status == UNFIT:
+                columns = [np.asarray(x, float) for x in columns]
+                status = self._run((*columns, *numbers, *outputs), self._wanted)
             if status == UNUSUAL:
                 self._mend(columns, numbers, outputs)
             if status != UNFIT:
@@ -63,10 +69,8 @@ class Task:
 
     def _stacks(self, shape: tuple[int, ...]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         """An array for each kernel, with the scores on its last axes, and each result's part."""
-        axes = {kernel_of(key): (len(self._scores),) * len(at) for key, at in self._places}
-        stacks: dict = {name: np.empty(shape + more, order="F") for name, more in axes.items()}
-        parts = tuple([stacks[kernel_of(key)][..., *at] for key, at in self._places])
-        return tuple(stacks.values()), parts
+        stacks = {name: np.empty(shape + axes, order="F") for name, axes in self._axes.items()}
+        return tuple(stacks.values()), tuple([stacks[name][at] for name, at in self._parts])
 
     def _in_blocks(self, arrays: list[np.ndarray], numbers: Sequence[float]) -> tuple[Array, ...]:
         """Broadcasts and converts a block at a time, so that memory stays that of the results."""

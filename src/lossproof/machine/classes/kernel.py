@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from lossproof.machine.entry import DONE, UNFIT, UNUSUAL
 from lossproof.machine.processor import Library, host
 from lossproof.machine.spans import Spans
 from lossproof.machine.spellings import Value, Vectors
-from lossproof.program.classes import in_any_class
+from lossproof.program.classes import alarm_of, in_any_class
 from lossproof.program.kernelset import Program, Result
 from lossproof.program.nodes import Node, literal, node, variable
 
@@ -41,7 +42,7 @@ class ClassKernel:
         numbers: Sequence[str],
         format: Format = FLOAT64,
     ) -> None:
-        self.format, processor = format, host()
+        self.format, self.label, processor = format, label, host()
         keys = program.results(["value", "gradient", "diagonal", "left", "right", "prediction"])
         self.results: list[Result] = [*keys, USUAL]
         self._inputs = [variable(score, True, True), label]
@@ -51,8 +52,9 @@ class ClassKernel:
             node("copy", x, rowwise=True, classwise=key not in _OF_ROWS)
             for key, x in zip(keys, graphs, strict=True)
         ]
-        tests, served = zip(*self._conditions(program), strict=True)
-        self._tests = dict(zip(without_labels(tests), served, strict=True))
+        self._tests = defaultdict[Node, int](int)
+        for test, served in self._conditions(program):
+            self._tests[without_labels([test])[0]] |= served
         uses = [*(1 << i for i in range(len(keys))), *self._tests.values()]
         self._stages = Stages([*self._outputs, *self._tests], uses, Spans({}, format))
         held = (*self._inputs, INDEX, COUNTED, *self._stages.kept)
@@ -78,10 +80,10 @@ class ClassKernel:
             is_whole = node("equal", y, node("floor", node("abs", y)))
             yield node("and", is_whole, node("less", y, _CLASSES)), of_the_loss
         if "far" in program.graphs:
-            yield node("not", program.graphs["far"]), of_the_loss
-            for x in dict.fromkeys(map(program.graphs.__getitem__, bits)):
-                uses = regions.union(bit for key, bit in bits.items() if program.graphs[key] is x)
-                yield in_every_class(node("less", node("abs", x), _INFINITY)), uses
+            for name, uses in (("value", of_the_loss), ("prediction", bits.get("prediction", 0))):
+                yield from ((node("not", x), uses) for x in program.roots(alarm_of(program, name)))
+            for key, bit in bits.items():
+                yield in_every_class(node("less", node("abs", program.graphs[key]), _INFINITY)), bit
 
     def _entry(self) -> str:
         code = Function("rows", "ptr %operands, i64 %wanted")
@@ -99,7 +101,7 @@ class ClassKernel:
         numbers = {x: vectors.spread(single.load(place)) for x, place in places.items()}
         shared = self._stages.once(tile, numbers)
         tile.number_the_classes(self._slots[INDEX], self._slots[COUNTED])
-        status, label = code.cell("i64", DONE), self._inputs[1]
+        status, label = code.cell("i64", DONE), self.label
         with code.loop(0, rows, code.cell("i64", tile.height)) as start:
             for i, x in enumerate(self._inputs):
                 tile.move("gather", operands[i], self._slots[x], start)
