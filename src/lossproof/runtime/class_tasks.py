@@ -33,7 +33,7 @@ class ClassTask:
         self._wanted = sum(1 << i for i, place in enumerate(self._places) if place)
 
     def directly(
-        self, z: Array, y: np.ndarray | None, threads: Callable[[], int]
+        self, threads: Callable[[], int], z: Array, y: np.ndarray | None = None
     ) -> tuple[Array, ...] | None:
         """For a matrix of scores and unchecked class numbers. None unless every row is usual."""
         results = self._module._allocated(self._outputs, *z.shape)
