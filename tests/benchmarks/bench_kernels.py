@@ -10,10 +10,11 @@ import timeit
 
 import jax
 import numpy as np
+import scipy.special
 import sympy as sp
 from sklearn._loss import loss as cython
 
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, CORE
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import read
@@ -31,9 +32,9 @@ OTHERS = {
     "Geman-McClure": ("(z-y)^2/((z-y)^2 + c^2)", "c > 0"),
     "fair": ("c^2*(abs(z-y)/c - log(1 + abs(z-y)/c))", "c > 0"),
     "LINEX": ("exp(a*(z-y)) - a*(z-y) - 1", "a > 0"),
-    "expectile": ("where(y > z, a, 1)*(y-z)^2", "a > 0"),
+    "asymmetric squares": ("where(y > z, a, 1)*(y-z)^2", "a > 0"),
     "squared hinge": ("max(0, 1 - y*z)^2", "y in {-1, 1}"),
-    "Tweedie": ("2*exp(z/2) + 2*y*exp(-z/2)", "y >= 0"),
+    "Tweedie 3/2": ("2*exp(z/2) + 2*y*exp(-z/2)", "y >= 0"),
     "inverse Gaussian": ("y*exp(-2*z)/2 - exp(-z)", "y > 0"),
     "weighted logistic": ("w*y*log(1+exp(-z)) + (1-y)*log(1+exp(z))", ("y in {0, 1}", "w > 0")),
 }
@@ -45,9 +46,11 @@ CYTHON = {
     "exponential": cython.ExponentialLoss,
     "huber": functools.partial(cython.HuberLoss, delta=PARAMETER),
 }
-SPECIAL = {"loggamma": jax.scipy.special.gammaln} | {
-    name: getattr(jax.scipy.special, name) for name in ("erf", "erfc", "polygamma", "gamma")
-}
+SPECIAL = [
+    {"lgamma": s.gammaln, "digamma": s.digamma, "trigamma": functools.partial(s.polygamma, 1)}
+    | {"erf": s.erf, "erfc": s.erfc}
+    for s in (scipy.special, jax.scipy.special)
+]
 
 
 def seconds(function, sets):
@@ -64,26 +67,32 @@ def seconds(function, sets):
 def column(formula, symbol, size, rng):
     domain = formula.domains[symbol]
     if symbol in formula.scores:
-        return rng.normal(0, 2 / len(formula.scores), size)
+        return rng.normal(0, 2 if symbol == formula.scores[0] else 0.5, size)
     if domain.values:
         return rng.choice(list(map(float, domain.values)), size)
     low, high = domain.float_limits()
     if domain.is_whole:
         return (low + rng.poisson(2.0, size)).clip(low, high)
-    return rng.uniform(low, high, size) if high < 10 else max(low, 0) + rng.gamma(2.0, size=size)
+    return (
+        rng.uniform(low, high, size) if high - low < 10 else max(low, 0) + rng.gamma(2.0, size=size)
+    )
+
+
+def parameters(formula):
+    return {s: PARAMETER if PARAMETER in formula.domains[s] else 0.3 for s in formula.parameters}
 
 
 def peers(name, formula):
     """Each with the form that it wants its columns in."""
     pieces = [(elementary(e), sp.And(*tests)) for tests, e in leaves(split(formula.expr))]
-    numbers = dict.fromkeys(formula.parameters, PARAMETER)
+    numbers = parameters(formula)
     exprs = [
         sp.Piecewise(*((functools.reduce(sp.diff, by, e), test) for e, test in pieces))
         for by in map(formula.signature.variables, formula.signature.indices)
     ]
     symbols = [*numbers, *(s for s in formula.domains if s not in numbers)]
-    plain = sp.lambdify(symbols, exprs, ["scipy", "numpy"], cse=True)
-    traced = sp.lambdify(symbols, exprs, [SPECIAL, "jax"], cse=True)
+    plain = sp.lambdify(symbols, exprs, [SPECIAL[0], "scipy", "numpy"], cse=True)
+    traced = sp.lambdify(symbols, exprs, [SPECIAL[1], "jax"], cse=True)
     jitted = jax.jit(functools.partial(traced, *numbers.values()))
     found = {
         "lambdify": (functools.partial(plain, *numbers.values()), np.asarray),
@@ -105,8 +114,8 @@ def compare(name, formula, kernels, sizes):
         [s for s in formula.domains if s not in formula.parameters],
         len(formula.scores),
     )
-    drawn = [column(formula, s, min(max(sizes), 10**6), rng) for s in symbols]
-    given = dict.fromkeys(kernels.PARAMETERS, PARAMETER)
+    drawn = [column(formula, s, 10**6, rng) for s in symbols]
+    given = {s.name: x for s, x in parameters(formula).items()}
     ours = functools.partial(kernels.all, **given) if given else kernels.all
     for size in sizes:
         starts = range(0, max(size, 50_000), size)
@@ -127,7 +136,8 @@ def compare(name, formula, kernels, sizes):
 def rows(names=()):
     """Those that are named run at every size."""
     for name in names or (*CATALOGUE, *OTHERS):
-        sizes = SIZES if names or name in AT_EVERY_SIZE else SIZES[:-1]
+        fewer = SIZES[:-1] if name in (*CORE, *OTHERS) else SIZES[:-1:2]
+        sizes = SIZES if names or name in AT_EVERY_SIZE else fewer
         text, assume = OTHERS.get(name, (name, None))
         formula = read(text, assume=assume)
         if not (formula.over_classes or formula.relations):

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lossproof.program.evaluating import Wide
-from lossproof.program.operations import _where
 
 MANTISSAS = st.floats(0.5, 1, exclude_max=True)
 EXPONENTS = st.integers(-3000, 3000)
@@ -55,11 +54,3 @@ def test_within_float64_the_bits_are_the_same():
 
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(chain(Wide(x)).rounded(), chain(x))
-
-
-def test_selection_by_bits_is_np_where():
-    rng = np.random.default_rng(0)
-    a, b = rng.choice([np.nan, np.inf, -1.5, 0.0, 5e-324], (2, 1000))
-    condition = rng.random(1000) < 0.5
-    for pair in [(a, b), (a, -2.0), (1.0, np.float64(3))]:
-        np.testing.assert_array_equal(_where(condition, *pair), np.where(condition, *pair))

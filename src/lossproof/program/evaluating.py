@@ -92,7 +92,7 @@ class Evaluator(Generic[Number]):
     def _evaluate(self, x: Node, args: list[Number]) -> Number:
         if not x.args:
             return self.number(self.columns[x.data] if x.op == "var" else rounded(x.data))
-        compute: Callable = np.where if x.op == "where" else OPERATIONS[x.op].compute
+        compute = OPERATIONS[x.op].compute
         if x.op in OF_A_SERIES:
             return self.number(compute(*map(np.asarray, args), x.data.coefficients))
         return self.number(compute(*args)) if x.op == "indicator" else compute(*args)

@@ -7,33 +7,19 @@ from typing import Literal
 import numpy as np
 
 from lossproof.program import primitives, reductions, unbounded
-from lossproof.program.formats import Array, Mask
+from lossproof.program.formats import Mask
 
-_FEW_ROWS = 500  # np.where is quicker than bit masks up to about here
 _CALL = 4  # the cost of a vectorised exp, log or the like
 
 
 @dataclass(frozen=True)
 class Operation:
-    compute: Callable  # what it means on arrays; a ufunc may be given `out`
+    compute: Callable  # what it means on arrays
     wide: Callable[..., unbounded.Wide | Mask] | None = None  # the same with an unbounded exponent
     cost: float = 1  # time a row, in additions
     gives: Literal["number", "test", "integer"] = "number"
     is_odd: bool = False
     is_nonnegative: bool = False
-
-
-def _where(test: Mask, a: Array, b: Array) -> Array:
-    """np.where by bit masks: several times as fast where the test has no pattern."""
-    if np.size(test) < _FEW_ROWS:
-        return np.where(test, a, b)
-    if (count := np.count_nonzero(test)) in (0, test.size):
-        return np.full(test.shape, a if count else b)
-    first, second = np.asarray(a).view(np.int64), np.asarray(b).view(np.int64)
-    bits = test.astype(np.int64)
-    bits *= first ^ second
-    bits ^= second
-    return bits.view(np.float64)
 
 
 OPERATIONS: dict[str, Operation] = {
@@ -57,7 +43,7 @@ OPERATIONS: dict[str, Operation] = {
     "cos": Operation(np.cos, unbounded._cos, 2 * _CALL),
     "less": Operation(np.less, unbounded._less, gives="test", is_nonnegative=True),
     "equal": Operation(np.equal, unbounded._equal, gives="test", is_nonnegative=True),
-    "where": Operation(_where, unbounded._choose, cost=6),
+    "where": Operation(np.where, unbounded._choose, cost=6),
     # These need no wide form, since their arguments are tests or of moderate size.
     "not": Operation(np.invert, gives="test", is_nonnegative=True),
     "indicator": Operation(lambda test: test.astype(np.float64), is_nonnegative=True),
