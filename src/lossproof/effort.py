@@ -46,6 +46,6 @@ def spend(steps: int) -> None:
             _ON_TICK.get()()
 
 
-def is_short() -> bool:
-    """Whether searching must stop."""
-    return (_SPENT.get() or 0) > _SEARCHING * LIMIT
+def is_short(share: float = _SEARCHING) -> bool:
+    """Whether searching must stop, or else whether this share of the limit is spent."""
+    return (_SPENT.get() or 0) > share * LIMIT

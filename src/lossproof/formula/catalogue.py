@@ -126,6 +126,26 @@ CATALOGUE = CORE | {
         _LOCATED,
         prediction="mu",
     ),
+    "negative_binomial_dispersion": Entry(
+        "The negative binomial likelihood",
+        "lgamma(r) + lgamma(y+1) - lgamma(y+r) - y*log(mu/(r+mu)) - r*log(r/(r+mu))",
+        ("y >= 0",),
+        {"mu": "exp(log_mean)", "r": "exp(log_size)"},
+        ("log_mean", "log_size"),
+        prediction="mu",
+    ),
+    "beta": Entry(
+        "The beta likelihood",
+        "lgamma(a) + lgamma(b) - lgamma(a+b) - (a-1)*log(y) - (b-1)*log(1-y)",
+        ("y in (0, 1)",),
+        {
+            "mu": "sigmoid(logit_mean)",
+            "a": "mu*exp(log_precision)",
+            "b": "(1-mu)*exp(log_precision)",
+        },
+        ("logit_mean", "log_precision"),
+        prediction="mu",
+    ),
     "gamma_shape": Entry(
         "The gamma likelihood",
         "lgamma(k) - k*log(k*y/mu) + k*y/mu + log(y)",

@@ -32,6 +32,8 @@ from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
 _ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
 _NARROWINGS = 2  # further rounds, in which only the range gives way
+# A miss by no more than this factor is seldom mended, so it gets only this share of the effort.
+_CLOSE, _FOR_CLOSE_MISSES = 2, 0.05
 _GLANCE = 200  # points: enough to meet most places where a formula is undefined
 _POINTS = 3000  # for each continuous symbol, up to three
 _SLOW_LESSONS = 40  # points fed back at which a plan needs wide numbers
@@ -145,7 +147,8 @@ class Attempt:
     def _mend(self, planner: Planner, errors: Array, may_learn: bool) -> bool:
         """By better forms, or else by a narrower range. False if neither is to be had."""
         misses, failures = (self._points(errors > bound) for bound in (PROMISED, ACCEPTED))
-        if effort.is_short() and not failures:
+        is_close = errors.max() <= _CLOSE * PROMISED and effort.is_short(_FOR_CLOSE_MISSES)
+        if is_close or (effort.is_short() and not failures):
             return False  # the report gives the bound that was met
         if may_learn:
             planner.learn([*failures[:_LESSONS], *misses[:_LESSONS]])
