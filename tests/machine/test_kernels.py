@@ -44,6 +44,16 @@ def test_a_row_has_the_same_bits_whatever_is_beside_it_or_wanted_with_it(name):
         np.testing.assert_array_equal(getattr(kernels, kernel)(z, y, **given), together[i])
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_several_scores_and_labels_are_columns_in_either_order(order):
+    kernels, rng = shipped("censored_weibull"), np.random.default_rng(0)
+    z = np.asarray(rng.normal(size=(533, 2)), order=order)
+    y = np.asarray(np.c_[rng.gamma(2.0, size=533), rng.integers(2, size=533)], order=order)
+    alone = kernels.module.value_gradient_hessian(z, y)
+    for found, expected in zip(kernels.all(z, y), alone, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13)
+
+
 def test_a_parameter_may_differ_from_row_to_row():
     focal = shipped("focal")
     (z, y), gamma = rows(focal, 50), np.linspace(0, 5, 50)

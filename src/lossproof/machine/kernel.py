@@ -16,6 +16,7 @@ from lossproof.program.kernelset import Program, Result
 from lossproof.program.nodes import Node, variable, walk
 
 _MOST_RESULTS = 63  # a bit each
+_LONG = 350  # additions: such a kernel is about as fast on half the lanes, and compiles sooner
 
 
 class Kernel:
@@ -63,7 +64,8 @@ class Kernel:
 
     def _block(self, roots: list[Node]) -> str:
         code = Function("block", "ptr %numbers, ptr %arrays, i64 %rows, i64 %wanted")
-        single, vectors = Vectors(code, self.format, 1), Vectors(code, self.format, self.lanes)
+        lanes = self.lanes if self.cost < _LONG else self.lanes // 2
+        single, vectors = Vectors(code, self.format, 1), Vectors(code, self.format, lanes)
         scalar, count = single.scalar, len(self._columns)
         given = {
             x: single.load(code.at("%numbers", i, scalar)) for i, x in enumerate(self._numbers)
@@ -78,7 +80,7 @@ class Kernel:
             place.update("add", code.choose(regions.is_wanted(code, bit), "i64", 1, 0))
             outputs.append(code.item("ptr", "%arrays", place.get()))
         are_usual = code.cell("i1", 1)
-        with code.loop(0, "%rows", self.lanes) as row:
+        with code.loop(0, "%rows", lanes) as row:
             known: dict[Node, Value] = {x: vectors.spread(value) for x, value in once.items()}
             known |= {x: vectors.load(code.at(at, row, scalar)) for x, at in columns.items()}
             *results, usual = regions.write(vectors, roots, known, [*uses, regions.union(uses)])

@@ -61,7 +61,9 @@ class KernelReport:
     def status(self) -> Status:
         if not self.error <= ACCEPTED:
             return Status.FAILED
-        return Status.MEASURED if self.proved is None else Status.PROVED
+        # Beside a double root, a change of the inputs can do more than its first order says.
+        is_proved = self.proved is not None and self.error <= self.proved
+        return Status.PROVED if is_proved else Status.MEASURED
 
     @property
     def bound(self) -> float:
@@ -69,7 +71,7 @@ class KernelReport:
         if self.status == Status.FAILED:
             return math.inf
         measured = min(2.0 ** math.ceil(math.log2(max(self.error, PROMISED))), ACCEPTED)
-        return measured if self.proved is None else self.proved
+        return measured if self.proved is None or self.error > self.proved else self.proved
 
     @property
     def place(self) -> str:
