@@ -19,6 +19,7 @@ _USUAL = np.concatenate([[0], _SIZES, -_SIZES])
 _TILT = 0.5  # of a row's loss, on asinh|score|: so that a flat stretch is best where it begins
 _SWEEPS = 2  # over the scores, each with the others held
 _IDLE_SHARE = 1e-10  # of the greatest singular value of the rows' slopes
+_LEVEL = 1e-7  # of the first score's slopes: what rounding leaves of those along the shift
 _TRIED = 0.75  # the length of the shift that must leave each row's loss as it is
 
 
@@ -86,5 +87,7 @@ def idle_shift(loss: BoundScores, constants: Array, sample: Sample) -> Array | N
     sizes[sizes == 0] = 1
     shares = np.linalg.lstsq((g[1:] / sizes[1:, None]).T, -g[0] / sizes[0], _IDLE_SHARE)[0]
     shift = np.append(1, (shares * sizes[0] / sizes[1:]).round(9))
+    if not g[0].any() or np.linalg.norm(shift.dot(g)) > _LEVEL * sizes[0]:
+        return None
     moved = loss.value(z + _TRIED * shift[:, None], sample.y)
-    return shift if g[0].any() and np.allclose(moved, value, _IDLE_SHARE, _IDLE_SHARE) else None
+    return shift if np.allclose(moved, value, _IDLE_SHARE, _IDLE_SHARE) else None

@@ -20,26 +20,25 @@ from lossproof.train.rows import Block
 
 _FLAT = 1e-7  # of the curvature that a direction would have if all rows kept that of the start
 _MINOR = 1e-3  # of the greatest move of a score: a coefficient that adds less is only noise
-_ONWARD = (1.0, 4.0, 16.0)  # moves of the scores, none of which may raise the cost
+_ONWARD = (
+    0.05,
+    0.25,
+    1.0,
+)  # shares of the way so far, over which the cost must not rise
 _ROUNDING = 1e3  # times the noise of a cost: the direction is only as good as the Hessian
 
 
 def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Sequence[str]) -> None:
     """Raise RunawayError if the cost has gone flat on the way from `origin`, and stays so."""
-    way = flat_way(problem, point, origin)
+    way = flat_way(problem, point, origin) if problem.loss.smooth else None  # a corner is flat too
     if way is None:
         return
     reach = problem.rows.sum(partial(_extremes, way.reshape(-1, problem.stride)))
     least, greatest = np.min(reach[0], axis=0), np.max(reach[1], axis=0)
     size = np.maximum(-least, greatest)
-    way /= size.max()
     level = point.cost + _ROUNDING * problem.noise(point)
     onward = (problem.at(point.theta + length * way).cost for length in _ONWARD)
-    travelled = np.linalg.lstsq(way[:, None], point.theta - origin)[0]
-    if (
-        any(cost > level for cost in onward)
-        or problem.at(point.theta - travelled * way).cost <= level
-    ):
+    if any(cost > level for cost in onward) or problem.at(point.theta - way).cost <= level:
         return  # a minimum after all, or a direction that never mattered
     moving = np.flatnonzero(size > _MINOR * size.max())
     in_all_rows = (least * greatest > _MINOR * size**2)[moving].all()
