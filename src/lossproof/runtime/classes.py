@@ -108,7 +108,8 @@ class ClassKernels(Kernels):
         rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
         if len(rows) != len(names):
             raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
-        parameters = self.module._numbers(self._parameters(named))
+        is_bare = not (named or self.PARAMETERS)
+        parameters = {} if is_bare else self.module._numbers(self._parameters(named))
         if "hessian" not in outputs and self._is_plain(*rows):
             task = self._task(outputs, *map(float, parameters.values()))
             if task and (results := task.directly(lambda: self._threads, *rows)):
