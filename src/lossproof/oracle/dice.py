@@ -58,7 +58,7 @@ class Dice:
         share = self.share()
         return x * (1 - share * share * share / 4)
 
-    def beside(self, x: Array) -> Array:
+    def beside(self, x: Array | float) -> Array:
         """Sharing any number of leading digits with x."""
         return x + x * self.signed(self.binade(-self.format.digits, 0))
 

@@ -49,6 +49,18 @@ def draw(formula: Formula, count: int, seed: int) -> list[Point]:
     raise FormulaError(f"No {formula.format.name} values were found that meet all of {said}.")
 
 
+@np.errstate(all="ignore")
+def scattered(formula: Formula, points: list[Point], count: int, seed: int) -> list[Point]:
+    """Up to `count` points around these, each with some of its values scaled."""
+    dice = Dice(np.random.default_rng(seed), count, formula.format)
+    rows, found = dice.place(len(points)), columns_of(points)
+    for s, domain in formula.domains.items():
+        x, factor = found[s.name][rows], dice.one_of(1, 1, dice.binade(-4, 4), dice.beside(1.0))
+        moved = x if domain.values else np.rint(x * factor) if domain.is_whole else x * factor
+        found[s.name] = moved.astype(formula.format.name).astype(float)
+    return admitted(formula, found)
+
+
 def columns_of(points: Sequence[Point]) -> Columns:
     return {name: np.array([point[name] for point in points]) for name in points[0]}
 

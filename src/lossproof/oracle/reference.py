@@ -137,6 +137,14 @@ class Truth:
             for order, (ball, allowed) in enumerate(zip(self.balls, self.allowances, strict=True))
         )
 
+    def is_a_knife_edge(self) -> bool:
+        """Whether it is defined here but unresolved, and resolved a few ulps away on all sides.
+
+        In exp(z) - exp(y/2) at y = 2z = 1e6, no precision that fits in memory sees them cancel.
+        """
+        is_defined = all(span.is_finite() for span in self.spans())
+        return is_defined and not any(side.balls[0].is_nan() for side in self.around)
+
     def spans(self) -> Row:
         """Balls that hold each result for all inputs within rounding of these."""
         with exact_work():

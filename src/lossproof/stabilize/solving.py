@@ -287,12 +287,12 @@ class FormSearch:
     def _conditions(self) -> list[Node]:
         cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
         usual = ~self.sample.is_beside_root
-        features = [
-            x for x in cheapest if x in self.score_nodes or not self.judge.is_noisy(x, usual)
-        ]
         if self.one_variable:
-            features = [x for x in features if not np.isnan(self.judge.plain(x)).any()]
-        return conditions_on(features)
+            cheapest = [x for x in cheapest if not np.isnan(self.judge.plain(x)).any()]
+        noisy = [x for x in cheapest if x not in self.score_nodes and self.judge.is_noisy(x, usual)]
+        # Where such a one is only noise it is near 0, so its sign is still a fair test.
+        signs = [graph.less(graph.unsigned(x)[1], graph.ZERO) for x in noisy]
+        return conditions_on(x for x in cheapest if x not in noisy) + signs
 
 
 def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], np.ndarray]) -> np.ndarray:

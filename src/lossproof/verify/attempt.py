@@ -12,7 +12,7 @@ from lossproof.errors import AccuracyError
 from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
-from lossproof.oracle.points import Point, admitted, columns_of, draw
+from lossproof.oracle.points import Point, admitted, columns_of, draw, scattered
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
 from lossproof.program.formats import Mask
@@ -31,7 +31,7 @@ from lossproof.verify.reach import spoiled_nearby
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
 _ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
-_NARROWINGS = 2  # further rounds, in which only the range gives way
+_LAST_ROUND = 6  # further rounds only narrow the range, or try to avert a refusal
 # A miss by no more than this factor is seldom mended, so it gets only this share of the effort.
 _CLOSE, _FOR_CLOSE_MISSES = 2, 0.05
 _GLANCE = 200  # points: enough to meet most places where a formula is undefined
@@ -60,10 +60,10 @@ class Attempt:
             self._refer(probing_points(self.formula, self.oracle, self.plan.trees, seed))
             judge = Judge(self.reference.columns, formula.format)
             errors = self._errors(list(map(judge.floats, self.plan.graphs)))
-            if errors.max() <= PROMISED or seed == _ROUNDS + _NARROWINGS:
+            if errors.max() <= PROMISED or seed == _LAST_ROUND:
                 break
             progress("Mending the forms that missed")
-            if not self._mend(planner, errors, may_learn=seed < _ROUNDS):
+            if not self._mend(planner, errors, seed):
                 break
         self._require_resolved(self.reference.unresolved)
         spoiled = np.any(list(map(judge.is_spoiled, self.plan.graphs)), axis=0)
@@ -112,7 +112,7 @@ class Attempt:
 
     def _glance(self) -> None:
         """Before any long work, refuse what is undefined and leave out what no oracle can reach."""
-        for seed in itertools.count(_ROUNDS + _NARROWINGS + 1):
+        for seed in itertools.count(_LAST_ROUND + 1):
             self._refer(draw(self.formula, _GLANCE, seed))
             wider = self.formula
             self.formula = narrowed(wider, self._points(self.reference.unresolved), boldly=True)
@@ -144,14 +144,15 @@ class Attempt:
             planner.learn(slow[:_SLOW_LESSONS])
             self.plan = planner.plan()
 
-    def _mend(self, planner: Planner, errors: Array, may_learn: bool) -> bool:
+    def _mend(self, planner: Planner, errors: Array, seed: int) -> bool:
         """By better forms, or else by a narrower range. False if neither is to be had."""
         misses, failures = (self._points(errors > bound) for bound in (PROMISED, ACCEPTED))
         is_close = errors.max() <= _CLOSE * PROMISED and effort.is_short(_FOR_CLOSE_MISSES)
         if is_close or (effort.is_short() and not failures):
             return False  # the report gives the bound that was met
-        if may_learn:
-            planner.learn([*failures[:_LESSONS], *misses[:_LESSONS]])
+        if seed < _ROUNDS or is_usual(self.formula, failures).any():
+            lessons = [*failures[:_LESSONS], *misses[:_LESSONS]]
+            planner.learn(lessons + scattered(self.formula, lessons, _LESSONS, seed))
             earlier = self.plan
             self._plan(planner)
             if self.plan != earlier or planner.formula.ranges != self.formula.ranges:

@@ -38,6 +38,9 @@ class Reference:
                 order and not np.isnan(self.values[0, row]) and self.truths[row].is_singular()
             )
 
+        for row in np.flatnonzero(np.isnan(self.values[0])):
+            self.exempt[:, row] = self.cliffs[row] = self.truths[row].is_a_knife_edge()
+
         # Where the formula is undefined, or the oracle cannot tell. Such a point never passes.
         self.unresolved: Mask = np.logical_or.reduce(np.isnan(self.values) & ~self.exempt)
 
