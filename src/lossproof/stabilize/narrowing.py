@@ -53,11 +53,12 @@ def is_usual(formula: Formula, points: list[Point]) -> Mask:
 
 
 def at_first(formula: Formula) -> Formula:
-    """With many scores the far corners are too many to search, and some always fail.
+    """With many scores, or two in exponents, the far corners take long and some always fail.
 
     Small sizes are spared more, since data hold such numbers as 1e-17 where 0 was meant.
     """
-    if len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
+    exponents = sum(ladder.is_exponent for ladder in _ladders(formula))
+    if exponents < 2 and len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
         return formula
     signed = [s.name for s, domain in formula.domains.items() if domain.low < 0 < domain.high]
     ladders = (x for x in _ladders(formula) if not (x.is_least and x.name in signed))
