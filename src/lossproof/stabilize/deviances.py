@@ -24,9 +24,11 @@ from lossproof.stabilize.field import ONE, ZERO, Field, number
 Arrange = Callable[[Ratio], Node]
 Logarithms = list[tuple[Ratio, Ratio]]  # each a coefficient, and what the logarithm is of
 
+VERY_CLOSE = 1 / 32  # a relative gap
 _NEAR = 0.5  # of (x - 1)/(x + 1), up to which x - 1 - log x is a series
 _HIGHEST_POWER = 6  # of one factor of a ratio
-_LONGEST_RATIO = 60  # terms: past it, a ratio's distance from 1 is not worked out
+_LONGEST_RATIO = 40  # terms
+_FEW = 3  # logarithms
 _ROUNDED = 0.25  # of its weight: the size that a logarithm near 0 counts for at least
 _TOLERATED = 3  # times the least size of the terms, which the plain form may have
 
@@ -67,16 +69,45 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
         parts = (x for x in (a - b, a + b) if len(x) < max(len(a), len(b)))
         simple |= dict.fromkeys(x for x in parts if mixed == 1 or not _has_both_signs(x))
     basis = [ONE, *sorted(simple, key=lambda x: (abs(field.value(x)).mid(), -len(x)))]
-    table, rank = _coordinates([*basis, *by_factor.values()]).rref()
+    table, rank = _coordinates([*basis, *by_factor.values(), *(w for w, _ in logs)]).rref()
     for row in table.tolist()[:rank]:
-        weight = basis[next(i for i, k in enumerate(row) if k)]
-        powers = {x: fraction(k) for x, k in zip(by_factor, row[len(basis) :], strict=True) if k}
+        weight, ks = (
+            basis[next(i for i, k in enumerate(row) if k)],
+            map(fraction, row[len(basis) :]),
+        )
+        powers = {x: k for x, k in zip(by_factor, ks, strict=False) if k}
         unit = _common_measure(list(powers.values()))
-        if any(abs(k / unit) > _HIGHEST_POWER for k in powers.values()):
-            yield from ((weight * k, x) for x, k in powers.items())
+        whole = {x: int(k / unit) for x, k in powers.items()}
+        if _is_too_long(whole):
+            own = [(k, x) for (_, x), k in zip(logs, ks, strict=True) if k]
+            yield from ((weight * k, x) for k, x in _in_pairs(field, own))
         elif powers:
-            raised = (x ** int(k / unit) for x, k in powers.items())
-            yield weight * unit, math.prod(raised, start=ONE)
+            yield weight * unit, math.prod((x**k for x, k in whole.items()), start=ONE)
+
+
+def _is_too_long(powers: dict[Ratio, int]) -> bool:
+    if any(abs(k) > _HIGHEST_POWER for k in powers.values()):
+        return True
+    sides = ([len(x.above) ** abs(k) for x, k in powers.items() if k * s > 0] for s in (1, -1))
+    return sum(map(math.prod, sides)) > _LONGEST_RATIO
+
+
+def unlikeness(field: Field, a: Ratio, b: Ratio, close: float = VERY_CLOSE) -> tuple[int, arb]:
+    """Of two numbers that are far apart here, the plainer difference is likelier to be small."""
+    gap = abs((field.value(a) / field.value(b)).log()).mid()
+    return len(a - b) if gap > close else 0, gap
+
+
+def _in_pairs(field: Field, logs: list[tuple[Fraction, Ratio]]) -> Iterator[tuple[Fraction, Ratio]]:
+    """Where one ratio of them all is too long: those of opposite weights, the most alike first."""
+    pairs = [(a, b) for a, b in itertools.combinations(logs, 2) if a[0] == -b[0]]
+    single = [*logs]
+    for a, b in sorted(pairs, key=lambda pair: unlikeness(field, pair[0][1], pair[1][1])):
+        if a in single and b in single:
+            single.remove(a)
+            single.remove(b)
+            yield a[0], a[1] / b[1]
+    yield from single
 
 
 def _has_both_signs(x: Ratio) -> bool:
@@ -107,7 +138,7 @@ def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, .
     options: list[dict[int, tuple[arb, arb]]] = []  # what stays a term, and what joins the rest
     for weight, ratio in groups:
         w, x = field.value(weight), field.value(ratio)
-        ways = (1, -1) if abs(x - 1) < _NEAR * (x + 1) and len(ratio) <= _LONGEST_RATIO else ()
+        ways = (1, -1) if abs(x - 1) < _NEAR * (x + 1) and _may_be_large(weight, groups) else ()
         firsts = {0: arb(0)} | {way: w * way * (x**way - 1) for way in ways}
         option = {way: (abs(w * x.log() - out), out) for way, out in firsts.items()}
         if ways and (groups[1:] or rest != ZERO):  # the rounding of x - 1 shows in a large weight
@@ -127,12 +158,17 @@ def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, .
     return min(good, key=length) if any(good[0]) or rest != ZERO else good[0]
 
 
+def _may_be_large(weight: Ratio, groups: Logarithms) -> bool:
+    """Among many logarithms, those of a fixed weight are left whole, to keep the choices few."""
+    return weight.constant() is None or len(groups) <= _FEW
+
+
 def _logarithm(field: Field, x: Ratio, arrange: Arrange) -> Node:
     are_exponentials = [field.generators[i].kind == "exp" for i in x.generators()]
     if len(x) == 2 and all(are_exponentials):
         return arrange(field.log(x))
     is_whole = x.above.is_constant() or x.below.is_constant()
-    if (is_whole and len(x - 1) > len(x) and not any(are_exponentials)) or len(x) > _LONGEST_RATIO:
+    if is_whole and len(x - 1) > len(x) and not any(are_exponentials):
         return graph.call("log", arrange(x))  # nothing cancels in x - 1 but by chance
     return _log_of_ratio(field, x, arrange)
 

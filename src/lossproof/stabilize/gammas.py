@@ -18,13 +18,12 @@ import sympy as sp
 from lossproof.algebra.ratio import Poly, Ratio, TooLarge, generators, terms
 from lossproof.program import graph
 from lossproof.program.graph import Node
-from lossproof.stabilize.deviances import Arrange, Logarithms, gathered
+from lossproof.stabilize.deviances import VERY_CLOSE, Arrange, Logarithms, gathered, unlikeness
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs, number
 from lossproof.stabilize.stirling import Remainder, with_fitted_bend
 
 _HALF = Fraction(1, 2)
-# A relative gap within which two terms with unlike weights are paired: by the first way, by others
-_VERY_CLOSE, _CLOSE = 1 / 32, 1 / 4
+_CLOSE = 1 / 4  # a relative gap within which later ways pair two terms with unlike weights
 _LONGEST_SUM = 40  # terms, up to which a block's rational terms are added exactly
 
 
@@ -168,16 +167,14 @@ class _Sum:
     def _pairs(self) -> list[Pair]:
         """Terms of one order and opposite signs, the closest first."""
         value, single, pairs = self.field.value, {*self.terms}, []
-        gaps = {
-            (a, b): abs((value(a.x) / value(b.x)).log()).mid()
+        close = VERY_CLOSE if self.field.logs == Logs.SPLIT else _CLOSE
+        ranks = {
+            (a, b): unlikeness(self.field, a.x, b.x, close)
             for a, b in itertools.combinations(self.terms, 2)
             if a.order == b.order and not value(a.weight) * value(b.weight) > 0
         }
-        close = _VERY_CLOSE if self.field.logs == Logs.SPLIT else _CLOSE
-        # Of those that are far apart here, the plainest difference is the likeliest to be small.
-        plainness = {(a, b): len(a.x - b.x) * (gap > close) for (a, b), gap in gaps.items()}
-        for a, b in sorted(gaps, key=lambda pair: (plainness[pair], gaps[pair])):
-            if {a, b} <= single and (a.weight == -b.weight or gaps[a, b] < close):
+        for a, b in sorted(ranks, key=ranks.__getitem__):
+            if {a, b} <= single and (a.weight == -b.weight or ranks[a, b][1] < close):
                 self.field.features[b.x / a.x - 1] = None
                 single -= {a, b}
                 pairs.append((a, b))
