@@ -20,6 +20,7 @@ _LEAST_BITS, _SHARE = 160, 8
 _BITS_A_BINADE = 3  # of the argument: terms of the size of x log x may leave one of 1/x
 _TERMS = 4  # of lgamma's series: a Hessian's sensitivity needs its third derivative
 _NARROW = 20  # bits of a ball: over a wider one, a series gives loose bounds
+_MOST_COUNTED = 8  # of a whole step, past which its terms take longer than the two ends
 _REMEMBERED = 2**14  # balls: about those of one sample
 _ONE = arb(1)
 
@@ -35,6 +36,13 @@ def polygamma_ball(order: int, x: arb) -> arb:
 
 def step_ball(order: int, x: arb, h: arb) -> arb:
     """By the mean value theorem, where h is too small for a subtraction."""
+    if h.is_integer() and 0 <= h <= _MOST_COUNTED and x > 0:  # the recurrence keeps every bit
+        steps = [x + i for i in range(int(h.unique_fmpz()))]
+        if order < 0:
+            return math.prod(steps, start=_ONE).log()
+        return (
+            (-1) ** order * math.factorial(order) * sum((t ** -(order + 1) for t in steps), 0 * h)
+        )
     is_tiny, other = _far_end(x, h)
     if is_tiny:
         return h * polygamma_ball(order + 1, other)
