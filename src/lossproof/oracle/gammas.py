@@ -40,9 +40,8 @@ def step_ball(order: int, x: arb, h: arb) -> arb:
         steps = [x + i for i in range(int(h.unique_fmpz()))]
         if order < 0:
             return math.prod(steps, start=_ONE).log()
-        return (
-            (-1) ** order * math.factorial(order) * sum((t ** -(order + 1) for t in steps), 0 * h)
-        )
+        powers = sum((t ** -(order + 1) for t in steps), arb(0))
+        return (-1) ** order * math.factorial(order) * powers
     is_tiny, other = _far_end(x, h)
     if is_tiny:
         return h * polygamma_ball(order + 1, other)

@@ -12,6 +12,7 @@ from lossproof.program.graph import Node
 from lossproof.stabilize.estimate import Judge
 
 _SNAP = 4  # roundings of a sum's terms: above the noise, and well below what the bound allows
+_LARGEST_EXPONENT = graph.const(2**12)  # past it, an exponential cancels no number of the format
 _FASTER = sp.Rational(5, 2)  # twice the residual gives 2 times as much at a simple root, else 4
 
 
@@ -47,7 +48,8 @@ def _share(share: sp.Rational, x: Node) -> Node:
         terms, share = [min(terms, key=graph.cost)], 2 * share
     size = graph.total(graph.call("abs", term) for term in terms)
     exponents = (graph.unsigned(e.args[0])[1] for e in graph.walk([x]) if e.op == "exp")
-    rounded = (graph.call("abs", u) for u in exponents if u.op not in ("var", "abs"))
+    sizes = (graph.call("abs", u) for u in exponents if u.op not in ("var", "abs"))
+    rounded = (graph.node("min", u, _LARGEST_EXPONENT) for u in sizes)
     return graph.product([graph.const(share), size, graph.total([graph.ONE, *rounded])])
 
 
