@@ -19,6 +19,7 @@ from lossproof.train.problem import Iterate, Problem
 from lossproof.train.rows import Block
 
 _FLAT = 1e-7  # of the curvature that a direction would have if all rows kept that of the start
+_CURVED = 1e-4  # of the Hessian's diagonal at the start: far above that
 _MINOR = 1e-3  # of the greatest move of a score: a coefficient that adds less is only noise
 _ONWARD = (
     0.05,
@@ -47,6 +48,13 @@ def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Seque
         raise SeparationError(() if in_all_rows else used.tolist())
     running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
     raise RunawayError(() if in_all_rows else used.tolist(), None, running)
+
+
+def is_curved(first: Iterate, last: Iterate) -> bool:
+    """A quick sign that no direction has gone flat, where both Hessians are at hand."""
+    if first.hessian is None or last.hessian is None:
+        return False
+    return cholesky(last.hessian - np.diag(_CURVED * np.abs(first.hessian.diagonal()))) is not None
 
 
 def flat_way(problem: Problem, point: Iterate, origin: Array) -> Array | None:

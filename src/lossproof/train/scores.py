@@ -73,7 +73,7 @@ def fit_scores(
         if (shift := constants.idle_shift(loss, start, sample)) is not None:
             start, free[0, 0] = start - start[0] * shift, False
         start[0] *= free[0, 0]
-        loss = ScoresLoss(loss.kernels, loss.parameters, tuple(map(any, used)), idle)
+        loss = loss.placed(tuple(map(any, used)), idle)
     elif loss.has_further_labels and settings.intercept:
         limits = np.array(loss.low), np.array(loss.high)
         start = constants.best(partial(_of_one, loss), constants.Sample.of(rows, 1), limits)

@@ -1,6 +1,7 @@
 """A loss of several scores that each have a meaning of their own, such as a mean and a scale."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Self
 
@@ -24,6 +25,7 @@ class BoundScores(Meaning):
         self.names = kernels.SCORE_NAMES
         self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
         self.lows, self.highs = np.array([kernels.LIMITS[name] for name in self.names]).T[..., None]
+        self._safe = min(-self.lows.max(), self.highs.min())  # any smaller score is inside
         self._kernel: Callable[[str], Callable] = functools.cache(
             functools.partial(kernels.unchecked, **parameters)
         )
@@ -37,15 +39,10 @@ class BoundScores(Meaning):
 
         Rows whose scores are outside the domain give NaN.
         """
-        found = self._kernel(outputs)(*z, *label_columns(y))
-        results = np.array(found, ndmin=2)
-        if (outside := ((z < self.lows) | (z > self.highs)).any(axis=0)).any():
-            results[:, outside] = np.nan
-        counts = {"value": 1, "gradient": len(z), "hessian": self.terms.max() + 1}
-        parts, start = [], 0
-        for name in outputs.split("_"):
-            parts.append(results[start : (start := start + counts[name])])
-        return [parts[0][0], *parts[1:]] if outputs.startswith("value") else parts
+        results = np.array(self._kernel(outputs)(*z, *label_columns(y)), ndmin=2)
+        if not np.abs(z).max(initial=0) < self._safe:
+            results[:, ((z < self.lows) | (z > self.highs)).any(axis=0)] = np.nan
+        return [results[part] for part in _parts(outputs, len(z))]
 
     def value(self, z: Array, y: Array) -> Array:
         return self.evaluate("value", z, y)[0]
@@ -87,6 +84,15 @@ class BoundScores(Meaning):
         )
 
 
+@functools.cache
+def _parts(outputs: str, scores: int) -> list[int | slice]:
+    """Where each kernel's results lie among all that were asked for."""
+    counts = {"value": 1, "gradient": scores, "hessian": scores * (scores + 1) // 2}
+    names = outputs.split("_")
+    ends = itertools.pairwise(itertools.accumulate(map(counts.__getitem__, names), initial=0))
+    return [a if name == "value" else slice(a, b) for name, (a, b) in zip(names, ends, strict=True)]
+
+
 class ScoresLoss(BoundScores, JointLoss):
     """Each score has a coefficient vector of its own."""
 
@@ -110,6 +116,12 @@ class ScoresLoss(BoundScores, JointLoss):
     def __reduce__(self) -> tuple:
         """Stored pickles name this class."""
         return ScoresLoss, (self.kernels, self.parameters, self.spans, self.idle)
+
+    def placed(self, spans: tuple[bool, ...], idle: Array) -> Self:
+        """The same loss with these. It keeps the kernels that are bound already."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), spans=spans, idle=idle)
+        return twin
 
     def coefficients(self, theta: Array) -> Array:
         return theta.reshape(self.width, -1)

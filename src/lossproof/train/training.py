@@ -24,7 +24,7 @@ from lossproof.train.over_classes import ClassLoss
 from lossproof.train.problem import Iterate, Penalty, Problem, in_each_score
 from lossproof.train.rounding import descend_rounded
 from lossproof.train.rows import Data, Frame, Rows, recentre
-from lossproof.train.runaway import flat_way, refuse_runaway
+from lossproof.train.runaway import flat_way, is_curved, refuse_runaway
 from lossproof.train.saddles import past_saddles
 from lossproof.train.separation import refuse_separation, suggests_separation
 from lossproof.train.smoothing import descend_softened
@@ -147,6 +147,8 @@ class _Trainer:
         return kind(rows, loss, self.settings.penalty, pinned)
 
     def _watch(self, point: Iterate) -> None:
+        if not self.history:
+            self.first = point
         self.history.append(point.cost)
         if self.settings.progress:
             cost = point.cost / self.census.weight
@@ -318,7 +320,7 @@ class _Trainer:
         if self.may_diverge and self.known:
             self.may_diverge = False
             refuse_separation(self.problem, self.known, self.survey.frame, point.theta)
-        elif self.may_diverge:
+        elif self.may_diverge and not is_curved(self.first, point):
             refuse_runaway(self.problem, point, self.origin, self.loss.kernels.SCORE_NAMES)
 
     def _refuse_constant_labels(self) -> None:
