@@ -61,8 +61,10 @@ class Planner:
             self._learn(admitted(self.formula, columns_of(roots)), beside_root=True)
 
     def _search(self, piece: sp.Expr) -> FormSearch:
-        formula = self.formula
-        options = self.variables, Variables.simplest(piece, formula.signature)
+        """A piece of the residual alone keeps it, since z - (y + c) would round y + c first."""
+        formula, options = self.formula, [self.variables]
+        if not any(self.variables.shifts) or self.variables.rewrite(piece).has(*formula.labels):
+            options.append(Variables.simplest(piece, formula.signature))
         variables = min(options, key=lambda each: sp.count_ops(each.rewrite(piece)))
         return FormSearch(piece, variables, self.oracle.indices, formula.format)
 
