@@ -6,6 +6,7 @@ thread count. Arguments select cases by part of their name.
 
 import functools
 import importlib.util
+import itertools
 import multiprocessing
 import signal
 import sys
@@ -20,6 +21,11 @@ from sklearn import datasets, linear_model
 from threadpoolctl import threadpool_limits
 
 import lossproof as lp
+from lossproof.loading import kernels_for
+from lossproof.train.losses import Loss
+from lossproof.train.problem import Penalty
+from lossproof.train.problem import Problem as Cost
+from lossproof.train.rows import Frame, Rows
 
 GAP = 1e-8
 TOLERANCES = 10.0 ** -np.arange(-1, 12.5, 0.5)
@@ -254,6 +260,18 @@ def extra_memory(problem):
     return peak / problem.X.nbytes
 
 
+def passes():
+    """The cost and its gradient, beside one X @ w."""
+    loss, rng = Loss(kernels_for("logistic"), {}, (0, 1)), np.random.default_rng(0)
+    entries = rng.standard_normal(30_000_000)
+    for p, order in itertools.product((30, 100, 1000), "CF"):
+        X, theta = entries.reshape(-1, p, order=order), rng.standard_normal(p + 1) / p
+        data = Rows(X, (X[:, 0] > 0).view(np.uint8), frame=Frame(np.zeros(p)))
+        ours = best_time(functools.partial(Cost(data, loss, Penalty()).at, theta))
+        peer = best_time(functools.partial(X.dot, theta[1:]))
+        yield f"pass over {len(X):,} × {p:,}, order {order}", ours, "one X @ w", peer, ""
+
+
 def rows(wanted=("",)):
     warnings.simplefilter("ignore")
     for case, make in cases():
@@ -266,6 +284,8 @@ def rows(wanted=("",)):
             note += f"; extra memory is {extra_memory(problem):.0%} of X"
         peer, name = fastest_peer(problem, optimum, floor)
         yield f"fit {case}", ours, name, peer, note
+    if any(word in "pass" for word in wanted):
+        yield from passes()
     if any(word in "growth" for word in wanted):
         small, large = (best_time(dense(n, 20).ours) for n in (1_000_000, 10_000_000))
         yield "fit logistic 10,000,000 × 20", large, "10 × ours on a tenth", 10 * small, "growth"

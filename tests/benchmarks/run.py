@@ -1,19 +1,48 @@
-"""Runs the benchmarks, each in its own process, and writes their table into docs/benchmarks.md.
+"""Runs the benchmarks, each in its own process. It prints every case, and sums them up in the docs.
 
 `python tests/benchmarks/run.py` runs them all. Names such as `fit kernels` renew only those parts.
 """
 
 import multiprocessing
+import re
+import statistics
 import sys
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
+from lossproof.machine.processor import host
+
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "benchmarks.md"
-HEADER = """| Part | Case | lossproof | Peer | Peer's time | Ratio | Note |
-|---|---|--:|---|--:|--:|---|
+HEADER = """| Work | Cases | Mean | Worst | The worst case | Peer | Processor |
+|---|--:|--:|--:|---|---|---|
 """
+# For each part, its kinds of work. A case is of the first kind whose pattern it holds.
+KINDS = {
+    "kernels": {"Logistic kernels": "^logistic", "Other kernels": ""},
+    "softmax": {"Softmax kernels": "^softmax", "Other kernels over classes": ""},
+    "frameworks": {
+        "PyTorch, forward and backward": "PyTorch$",
+        "PyTorch, the written module": "alone",
+        "Under `torch.compile` and `jax.jit`": "",
+    },
+    "fit": {"One pass over dense rows": "^pass", "Growth with the rows": "10,000,000", "Fits": ""},
+    "likelihoods": {
+        "Fits of censored times": "fit censored",
+        "Fits of several scores": "^fit",
+        "Boosting's objective, two scores": "",
+    },
+    "boosting": {"Boosting, whole training": ""},
+    "predict": {"Predictions": ""},
+    "dask": {"A fit beyond memory": ""},
+    "files": {"`fit` and `predict` on files": ""},
+    "compile": {"Compiling, cached": "cached", "Compiling two scores": "two", "Compiling": ""},
+    "derive": {"Deriving, whole commands": "^lossproof", "Deriving": ""},
+    "convexity": {"Deciding convexity": ""},
+    "check": {"Checking a loss": ""},
+}
 
 
 def duration(seconds):
@@ -24,26 +53,34 @@ def duration(seconds):
 
 
 def measure(part):
-    lines = []
+    """For each kind of work, the ratio, the name and the peer of each case."""
+    found = defaultdict(list)
     for case, ours, peer, theirs, note in import_module(f"bench_{part}").rows():
-        cells = part, case, duration(ours), peer, duration(theirs), f"{theirs / ours:.2f}", note
-        lines.append(f"| {' | '.join(cells)} |\n")
-        print(lines[-1], end="", flush=True)
-    return lines
+        times = f"{duration(ours)}, {peer} {duration(theirs)}"
+        print(f"{case}: {times}, ratio {theirs / ours:.2f}. {note}", flush=True)
+        kind = next(kind for kind, mark in KINDS[part].items() if re.search(mark, case))
+        found[kind].append((theirs / ours, case, peer.partition(",")[0]))
+    return found
+
+
+def line(kind, cases):
+    ratios, (worst, case, _) = [ratio for ratio, _, _ in cases], min(cases)
+    peers = ", ".join(peer for peer, _ in Counter(peer for _, _, peer in cases).most_common(3))
+    processor = f"{host().name}, {8 * host().register_bytes}-bit"
+    figures = len(cases), f"{statistics.geometric_mean(ratios):.3g}", f"{worst:.3g}"
+    return f"| {' | '.join(map(str, (kind, *figures, case, peers, processor)))} |\n"
 
 
 def main(wanted):
-    for part in wanted or sorted(
-        file.stem.removeprefix("bench_") for file in HERE.glob("bench_*.py")
-    ):
+    for part in wanted or KINDS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            lines = process.submit(measure, part).result()
-        text, _, table = PAGE.read_text("utf-8").partition(HEADER)
-        lines += [
-            line for line in table.splitlines(keepends=True) if not line.startswith(f"| {part} |")
-        ]
-        lines.sort(key=lambda line: line.split("|")[1])
-        PAGE.write_text(text + HEADER + "".join(lines), "utf-8")
+            found = process.submit(measure, part).result()
+        before, _, rest = PAGE.read_text("utf-8").partition(HEADER)
+        table, _, after = rest.partition("\n#")
+        lines = {old.split(" | ")[0][2:]: old for old in table.splitlines(keepends=True)}
+        lines |= {kind: line(kind, cases) for kind, cases in found.items()}
+        ordered = (lines.get(kind, "") for kinds in KINDS.values() for kind in kinds)
+        PAGE.write_text(f"{before}{HEADER}{''.join(ordered)}\n#{after}", "utf-8")
 
 
 if __name__ == "__main__":
