@@ -66,8 +66,10 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
     simple = dict.fromkeys(_without_constant(weight) for weight, _ in logs)
     mixed = sum(map(_has_both_signs, simple))  # past one, n - y is there, and b - y would be no use
     for a, b in itertools.combinations([*simple], 2):  # the y of y + r and r
-        parts = (x for x in (a - b, a + b) if len(x) < max(len(a), len(b)))
-        simple |= dict.fromkeys(x for x in parts if mixed == 1 or not _has_both_signs(x))
+        for x in (a - b, a + b):
+            is_part = len(x.above) == 1 or len(x) < max(len(a), len(b))
+            if is_part and (mixed == 1 or not _has_both_signs(x)):
+                simple[x] = None
     basis = [ONE, *sorted(simple, key=lambda x: (abs(field.value(x)).mid(), -len(x)))]
     table, rank = _coordinates([*basis, *by_factor.values(), *(w for w, _ in logs)]).rref()
     for row in table.tolist()[:rank]:
