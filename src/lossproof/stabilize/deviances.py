@@ -28,6 +28,7 @@ VERY_CLOSE = 1 / 32  # a relative gap
 _NEAR = 0.5  # of (x - 1)/(x + 1), up to which x - 1 - log x is a series
 _HIGHEST_POWER = 6  # of one factor of a ratio
 _LONGEST_RATIO = 40  # terms
+_COMPARED = 9  # ways to take first orders out, which are worked out to see which is shortest
 _FEW = 3  # logarithms
 _ROUNDED = 0.25  # of its weight: the size that a logarithm near 0 counts for at least
 _TOLERATED = 3  # times the least size of the terms, which the plain form may have
@@ -73,15 +74,13 @@ def _groups(field: Field, logs: Logarithms) -> Iterator[tuple[Ratio, Ratio]]:
     basis = [ONE, *sorted(simple, key=lambda x: (abs(field.value(x)).mid(), -len(x)))]
     table, rank = _coordinates([*basis, *by_factor.values(), *(w for w, _ in logs)]).rref()
     for row in table.tolist()[:rank]:
-        weight, ks = (
-            basis[next(i for i, k in enumerate(row) if k)],
-            map(fraction, row[len(basis) :]),
-        )
+        weight = basis[next(i for i, k in enumerate(row) if k)]
+        ks = [*map(fraction, row[len(basis) :])]
         powers = {x: k for x, k in zip(by_factor, ks, strict=False) if k}
         unit = _common_measure(list(powers.values()))
         whole = {x: int(k / unit) for x, k in powers.items()}
         if _is_too_long(whole):
-            own = [(k, x) for (_, x), k in zip(logs, ks, strict=True) if k]
+            own = [(k, x) for (_, x), k in zip(logs, ks[len(by_factor) :], strict=True) if k]
             yield from ((weight * k, x) for k, x in _in_pairs(field, own))
         elif powers:
             yield weight * unit, math.prod((x**k for x, k in whole.items()), start=ONE)
@@ -157,7 +156,9 @@ def _first_orders(field: Field, groups: Logarithms, rest: Ratio) -> tuple[int, .
         return len(sum(firsts, rest)), sum(map(abs, chosen))
 
     good = [chosen for chosen, size in sizes.items() if not size > _TOLERATED * least]
-    return min(good, key=length) if any(good[0]) or rest != ZERO else good[0]
+    if rest == ZERO and not any(good[0]):
+        return good[0]
+    return min([good[0], *sorted(good, key=sizes.__getitem__)[:_COMPARED]], key=length)
 
 
 def _may_be_large(weight: Ratio, groups: Logarithms) -> bool:
