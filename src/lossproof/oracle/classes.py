@@ -116,6 +116,12 @@ class ClassTruth:
             found.append(side._errors(entry, computed, enough))
         return min(found, key=lambda errors: errors[1])
 
+    def tolerance(self, entry: Entry, allowance: int) -> float:
+        """The error that `errors` would put at ALLOWED, in that place. NaN on a join."""
+        true = float(self.balls[entry])
+        error = self._errors(entry, true + (gap := 1 + abs(true)), 0.0)[allowance]
+        return ALLOWED * gap / error if 0 < error < math.inf and not self._neighbours else math.nan
+
     def _errors(self, entry: Entry, computed: float, enough: float) -> Errors:
         true, format = self.balls[entry], self.oracle.formula.format
         if not (true.is_finite() and math.isfinite(computed)):

@@ -1,9 +1,11 @@
 """Machine code for the CPU tensors of a loaded PyTorch module. Its source stands alone."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
@@ -11,63 +13,109 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from lossproof.backends.tensors import parts
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
+from lossproof.machine.classes.kernel import ClassKernel
 from lossproof.machine.entry import DONE
 from lossproof.machine.kernel import Kernel
 from lossproof.machine.processor import Unavailable
 from lossproof.program.kernelset import DERIVATIVES, Program
+from lossproof.program.nodes import variable
 from lossproof.runtime import pool
 
-_ROWS_A_THREAD = 100_000  # fewer are done sooner than a thread wakes
+_SCORES_A_THREAD = 100_000  # fewer are done sooner than a thread wakes
 
 
-class OnMachineCode:
+class _OnMachineCode(ABC):
     """Stands in for the module's `_terms`, and leaves to it what machine code cannot take."""
 
     def __init__(
         self, module: ModuleType, formula: Formula, programs: Mapping[Format, Program]
     ) -> None:
         self._module, self._standalone, self._formula = module, module._terms, formula
-        self._programs = {getattr(torch, f.name): (f, program) for f, program in programs.items()}
-        self._kernel = functools.cache(self._compiled)
+        self._formats = {getattr(torch, format.name): format for format in programs}
+        self._programs, self._kernel = programs, functools.cache(self._compiled)
 
     def __call__(self, name: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         is_traced = torch.compiler.is_compiling() or is_in_torch_dispatch_mode()
-        if is_traced or not all(map(_is_in_memory, inputs)):
-            return self._standalone(name, inputs)
-        formula, score = self._formula, inputs[0]
+        is_served = not is_traced and all(map(_is_in_memory, inputs))
+        terms = self._terms(name, inputs, self._formats[inputs[0].dtype]) if is_served else None
+        return terms or self._standalone(name, inputs)
+
+    @abstractmethod
+    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
+        """None where the module must compute them."""
+
+    def _compiled(self, make: Callable, format: Format, *arguments: object) -> object:
+        try:
+            return make(self._programs[format], *arguments, format)
+        except Unavailable:
+            return None
+
+
+class OfScores(_OnMachineCode):
+    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
+        formula, program, score = self._formula, self._programs[format], inputs[0]
         columns, numbers = {}, {}
         for symbol, x in zip(parts.inputs(formula), inputs, strict=False):
             if symbol in formula.parameters and not x.ndim:
                 numbers[symbol.name] = x.item()
             else:
                 columns[symbol.name] = x.expand(score.shape).reshape(-1).numpy(force=True)
-        kernel = self._kernel(score.dtype, name == "prediction", (*columns,), (*numbers,))
-        if kernel is None:
-            return self._standalone(name, inputs)
-        results = self._programs[score.dtype][1].results(name.split("_"))
+        held = (*program.results(["prediction"] if name == "prediction" else DERIVATIVES),)
+        kernel = self._kernel(Kernel, format, held, formula.recipe.scores, (*columns,), (*numbers,))
+        if not isinstance(kernel, Kernel):
+            return None
+        results = program.results(parts.KERNELS[name])
         terms, wanted = [score.new_empty(score.shape) for _ in results], kernel.wanted(results)
         outputs = [term.numpy().reshape(-1) for term in terms]
 
-        def fill(part: Sequence[int]) -> bool:
-            rows = slice(part[0], part[-1] + 1)
+        def run(rows: slice) -> int:
             read, written = ([x[rows] for x in group] for group in (columns.values(), outputs))
-            return kernel.run((*read, *numbers.values(), *written), wanted) == DONE
+            return kernel.run((*read, *numbers.values(), *written), wanted)
 
-        threads = min(torch.get_num_threads(), score.numel() // _ROWS_A_THREAD)
-        if not all(pool.share(fill, range(score.numel()), threads)):
-            terms = self._module._mended(name, terms, inputs)
-        return terms
+        is_usual = _on_threads(run, score.numel(), score.numel())
+        return terms if is_usual else self._module._mended(name, terms, inputs)
 
-    def _compiled(
-        self, dtype: torch.dtype, predicts: bool, columns: tuple[str, ...], numbers: tuple[str, ...]
-    ) -> Kernel | None:
-        format, program = self._programs[dtype]
-        results = program.results(["prediction"] if predicts else DERIVATIVES)
-        scores = [s.name for s in self._formula.scores]
-        try:
-            return Kernel(program, results, scores, columns, numbers, format)
-        except Unavailable:
+
+class OverClasses(_OnMachineCode):
+    """A batch with an unusual row is left to the module, and so is the whole Hessian."""
+
+    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
+        formula, count = self._formula, 2 + len(self._formula.parameters)
+        (score, *numbers), labels = inputs[:count], inputs[count:]
+        label = variable(formula.label.name, True, not formula.takes_class_numbers)
+        names = tuple(s.name for s in formula.parameters)
+        kernel = self._kernel(ClassKernel, format, formula.score.name, label, names)
+        if not isinstance(kernel, ClassKernel) or name == "hessian" or any(x.ndim for x in numbers):
             return None
+        self._module._refuse_outside(inputs)
+        rows, classes = score.shape[1:], len(score)
+
+        def flat(x: Tensor, is_classwise: bool) -> np.ndarray:
+            if is_classwise:
+                return x.expand(score.shape).movedim(0, -1).reshape(-1, classes).numpy(force=True)
+            return x.expand(rows).reshape(-1).numpy(force=True)
+
+        keys = self._programs[format].results(parts.KERNELS[name])
+        terms = {key: score.new_empty((*rows, *[classes] * (key != "value"))) for key in keys}
+        terms = {key: x if key == "value" else x.movedim(-1, 0) for key, x in terms.items()}
+        outputs = {key: flat(term, key != "value") for key, term in terms.items()}
+        y = labels[0] if labels else score.new_zeros(())
+        arrays = [flat(score, True), flat(y, label.classwise), *map(outputs.get, kernel.results)]
+        wanted = sum(1 << kernel.results.index(key) for key in terms)
+        values = [x.item() for x in numbers]
+
+        def run(part: slice) -> int:
+            chosen = (None if x is None else x[part] for x in arrays)
+            return kernel.run((*chosen, kernel.scratch(classes), *values), wanted)
+
+        return [*terms.values()] if _on_threads(run, rows.numel(), score.numel()) else None
+
+
+def _on_threads(run: Callable[[slice], int], rows: int, scores: int) -> bool:
+    """Whether every row was an ordinary one."""
+    threads = min(torch.get_num_threads(), scores // _SCORES_A_THREAD)
+    statuses = pool.share(lambda part: run(slice(part[0], part[-1] + 1)), range(rows), threads)
+    return {*statuses} == {DONE}
 
 
 def _is_in_memory(x: Tensor) -> bool:

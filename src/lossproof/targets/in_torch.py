@@ -4,6 +4,7 @@ import copyreg
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 
+import numpy as np
 import torch
 
 from lossproof.backends.source import load_source
@@ -11,14 +12,14 @@ from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.program.formats import Array
 from lossproof.program.kernelset import Program
-from lossproof.targets.arguments import arguments
-from lossproof.targets.cpu_tensors import OnMachineCode
+from lossproof.targets.cpu_tensors import OfScores, OverClasses
+from lossproof.verify.running import Run
 
 
 def adopt(module: ModuleType, formula: Formula, programs: Mapping[Format, Program]) -> None:
     """What a module gains by being loaded here: machine code, and losses that can be pickled."""
-    if not formula.over_classes:
-        vars(module)["_terms"] = OnMachineCode(module, formula, programs)
+    kind = OverClasses if formula.over_classes else OfScores
+    vars(module)["_terms"] = kind(module, formula, programs)
     copyreg.pickle(module.Loss, lambda loss: (blank_loss, (module,), loss.__getstate__()))
 
 
@@ -31,19 +32,21 @@ def setting(format: Format) -> str:
     return f"It was run in PyTorch {torch.__version__} on the CPU, with machine code and without."
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
-def run(
-    module: ModuleType, formula: Formula, kernel: str, columns: Mapping[str, Array]
-) -> Iterator[Array]:
-    """Called for itself, and as a training step gets it: the value and gradient in one pass."""
-    rows, named = arguments(formula, kernel, columns)
-    for each in (module, load_source(module.__name__, module.source)):
-        scores, *labels = map(torch.from_numpy, rows)
-        parameters = {name: torch.from_numpy(x) for name, x in named.items()}
-        results = [getattr(each, kernel)(scores, *labels, **parameters)]
-        if kernel in ("value", "gradient"):
-            value = each.value(scores.requires_grad_(), *labels, **parameters)
-            (gradient,) = torch.autograd.grad(value, scores, torch.ones_like(value))
-            results.append(value if kernel == "value" else gradient)
-        yield from (x.detach().double().numpy() for x in results)
+def run_of(module: ModuleType) -> Run:
+    """A kernel is called for itself, and as a training step gets it: with the next, in one pass."""
+    routes = module._evaluate, load_source(module.__name__, module.source)._evaluate
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def run(kernel: str, rows: list[np.ndarray], given: list[np.ndarray]) -> Iterator[Array]:
+        for evaluate in routes:
+            tensors, parameters = ([*map(torch.from_numpy, group)] for group in (rows, given))
+            results = [evaluate(kernel, tensors, parameters)]
+            if kernel in ("value", "gradient"):
+                scores = tensors[0].requires_grad_()
+                value = evaluate("value", tensors, parameters)
+                (gradient,) = torch.autograd.grad(value.sum(), scores)
+                results.append(value if kernel == "value" else gradient)
+            yield from (x.detach().double().numpy() for x in results)
+
+    return run

@@ -27,10 +27,9 @@ from lossproof.formula.recipe import Recipe
 from lossproof.guard import exact_work
 from lossproof.program.lowering import lowered
 from lossproof.progress import Progress
-from lossproof.prove.facts.prediction import prediction
 from lossproof.targets.tests import write_tests
 from lossproof.verify.report import Report, Status
-from lossproof.verify.running import measured
+from lossproof.verify.running import Trial
 
 FRAMEWORKS = {framework.name: framework for framework in (TORCH, JAX)}
 
@@ -144,9 +143,8 @@ def _verified(
     setting = runner.setting(formula.format)
 
     def measure() -> Report:
-        link = prediction(formula) if hasattr(module, "prediction") else None
-        run = functools.partial(runner.run, module, formula)
-        kernels = measured(formula, compiled.program, link, run, framework.flushes)
+        trial = Trial(framework, formula, compiled.program)
+        kernels = trial.measured(runner.run_of(module), hasattr(module, "prediction"))
         missed = [(name, k) for name, k in kernels.items() if k.status == Status.FAILED]
         refusal = "".join(
             f"In {framework.title} and {formula.format.name}, the {name} is {k.error:.3g} ε off "

@@ -55,8 +55,8 @@ class ClassReference:
         rng = random.Random(seed)
         self.calls = [self._call(points, rng) for points in draw_rows(self.oracle, _CALLS, seed)]
 
-    def measure(self, run: Run) -> list[Measured]:
-        """A NumPy warning is an error."""
+    def measure(self, run: Run, forgiven: float = 0.0) -> list[Measured]:
+        """A NumPy warning is an error. So small a gap as `forgiven` is none."""
         found: list[Measured] = []
         for call in self.calls:
             with np.errstate(all="raise"):
@@ -65,7 +65,9 @@ class ClassReference:
             for row, truth in enumerate(call.truths):
                 for entry in truth.balls:
                     for computed in {*_numbers(results, entry, row, call.places[row])}:
-                        errors = truth.errors(entry, computed, _ROUGH)
+                        errors = (0.0, 0.0, 0.0)
+                        if not (forgiven and abs(truth.balls[entry] - computed) < forgiven):
+                            errors = truth.errors(entry, computed, _ROUGH)
                         found.append(Measured(entry[0], call.points[row], errors))
         return found
 

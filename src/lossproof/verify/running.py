@@ -1,62 +1,101 @@
 """The error of a module for a framework, found by running it against the oracle."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from statistics import mode
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
-from lossproof.formats import Format
+from lossproof.backends.tensors.framework import Framework
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
 from lossproof.oracle.reference import Oracle
 from lossproof.program.formats import Array
 from lossproof.program.kernelset import Program, Result, kernel_of, places
+from lossproof.prove.facts.prediction import prediction
 from lossproof.verify.attempt import by_kernel, probing_points
+from lossproof.verify.classes import ClassReference
 from lossproof.verify.measure import Reference
 from lossproof.verify.report import KernelReport
 
-_SEED = 16  # none that the forms were chosen or refined with
+SEED = 16  # none that the forms were chosen or refined with
+_WIDEST = 2  # of the allowances for a kernel over classes
 
-# From a kernel's name and the inputs, to its result by each route that a caller's can take.
-Run = Callable[[str, Mapping[str, Array]], Iterable[Array]]
-
-
-def forgiven_error(format: Format, flushes: bool) -> float:
-    """The smallest normal number, or more on a target that `flushes` subnormal numbers to 0.
-
-    A step there loses up to that number, and not half the smallest subnormal one. Whatever
-    magnifies the one loss magnifies the other.
-    """
-    return format.smallest_normal / (format.unit if flushes else 1)
+# From a kernel's name, its scores and any labels, and its parameters, to its result by each route
+# that a caller's can take. Over classes, "factors" is a kernel too.
+Run = Callable[[str, list[np.ndarray], list[np.ndarray]], Iterable[Array]]
 
 
-def served_points(formula: Formula, program: Program, flushes: bool) -> list[Point]:
-    """A target that `flushes` is given no subnormal input."""
-    least = formula.format.smallest_normal if flushes else 0.0
-    points = probing_points(formula, Oracle(formula), [*program.trees.values()], _SEED)
-    return [point for point in points if not any(0 < abs(x) < least for x in point.values())]
+class Trial:
+    """The points at which a framework's module is measured, in the format of `formula`."""
 
+    def __init__(self, framework: Framework, formula: Formula, program: Program) -> None:
+        self._framework, self._formula, self._program = framework, formula, program
+        self.forgiven = framework.forgiven_error(formula.format)
 
-def measured(
-    formula: Formula, program: Program, link: sp.Expr | None, run: Run, flushes: bool
-) -> dict[str, KernelReport]:
-    """`link` is the prediction, if the module has one."""
-    points = served_points(formula, program, flushes)
-    forgiven = forgiven_error(formula.format, flushes)
-    found = dict(_reports(Oracle(formula), [*formula.signature.indices], points, run, forgiven))
-    if link is not None:
-        found |= _reports(Oracle(formula, link), ["prediction"], points, run, forgiven)
-    return by_kernel(found)
+    def admits(self, point: Point) -> bool:
+        """A framework that flushes subnormal numbers is given none."""
+        least = self._formula.format.smallest_normal * self._framework.flushes
+        return not any(0 < abs(x) < least for x in point.values())
 
+    def points(self) -> list[Point]:
+        formula, trees = self._formula, [*self._program.trees.values()]
+        return list(filter(self.admits, probing_points(formula, Oracle(formula), trees, SEED)))
 
-def _reports(
-    oracle: Oracle, results: list[Result], points: list[Point], run: Run, forgiven: float
-) -> Iterator[tuple[Result, KernelReport]]:
-    reference = Reference(oracle, points)
-    runs = {name: [*run(name, reference.columns)] for name in {*map(kernel_of, results)}}
-    for order, result in enumerate(results):
-        entries = (x.T[place[::-1]] for x in runs[kernel_of(result)] for place in places(result))
-        truth = reference.values[order]
-        with np.errstate(all="ignore"):
-            routes = [np.where(abs(x - truth) < forgiven, truth, x) for x in entries]
-        yield result, reference.report(order, reference.worst_errors(order, routes))
+    def measured(self, run: Run, predicts: bool) -> dict[str, KernelReport]:
+        formula = self._formula
+        if formula.over_classes:
+            return self._over_classes(run, predicts)
+        points = self.points()
+        found = dict(self._reports(Oracle(formula), [*formula.signature.indices], points, run))
+        if predicts:
+            oracle = Oracle(formula, prediction(formula))
+            found |= self._reports(oracle, ["prediction"], points, run)
+        return by_kernel(found)
+
+    def _reports(
+        self, oracle: Oracle, results: list[Result], points: list[Point], run: Run
+    ) -> Iterator[tuple[Result, KernelReport]]:
+        formula, reference = self._formula, Reference(oracle, points)
+
+        def joined(group: tuple[sp.Symbol, ...]) -> Array:
+            columns = [reference.columns[s.name] for s in group]
+            return np.stack(columns, -1) if group[1:] else columns[0]
+
+        rows = list(map(joined, (formula.scores, formula.labels)[: 1 + formula.has_label]))
+        names = {*map(kernel_of, results)}
+        runs = {name: self._results(run, name, rows, reference.columns) for name in names}
+        for order, result in enumerate(results):
+            truth = reference.values[order]
+            entries = (x.T[at[::-1]] for x in runs[kernel_of(result)] for at in places(result))
+            with np.errstate(all="ignore"):
+                routes = [np.where(abs(x - truth) < self.forgiven, truth, x) for x in entries]
+            yield result, reference.report(order, reference.worst_errors(order, routes))
+
+    def _over_classes(self, run: Run, predicts: bool) -> dict[str, KernelReport]:
+        reference = ClassReference(self._formula, SEED)
+        if self._framework.compiles_each_shape:
+            counts = [call.z.shape[1] for call in reference.calls]
+            chosen = mode(counts), max(counts)
+            reference.calls = [call for call in reference.calls if call.z.shape[1] in chosen]
+
+        @np.errstate(all="ignore")
+        def each(z: Array, y: np.ndarray, given: Point, is_small: bool) -> list[tuple[str, Array]]:
+            rows = [z, y][: 1 + self._formula.has_label]
+            names = ["value", "gradient", *["hessian"] * is_small]
+            if is_small or not self._framework.compiles_each_shape:
+                names += ["factors", *["prediction"] * predicts]
+            found = ((name, x) for name in names for x in self._results(run, name, rows, given))
+            return [("diagonal", x[:, 0]) if name == "factors" else (name, x) for name, x in found]
+
+        measured = reference.measure(each, self.forgiven)
+        return reference.reports([x for x in measured if self.admits(x.point)], _WIDEST)
+
+    def _results(
+        self, run: Run, kernel: str, rows: list[np.ndarray], given: Mapping[str, ArrayLike]
+    ) -> list[Array]:
+        dtype, parameters = self._formula.format.name, self._formula.parameters
+        values = [np.asarray(given[s.name], dtype) for s in parameters]
+        typed = [x.astype(dtype) for x in (rows[:1] if kernel == "prediction" else rows)]
+        return list(run(kernel, typed, values))

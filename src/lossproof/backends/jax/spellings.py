@@ -62,4 +62,5 @@ JAX = Framework(
     functions=FUNCTIONS,
     speller=_Speller,
     flushes=True,
+    compiles_each_shape=True,
 )

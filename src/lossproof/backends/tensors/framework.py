@@ -28,6 +28,15 @@ class Framework:
     functions: Mapping[str, str]  # by operation or NumPy's name; the rest are named as in NumPy
     speller: type["Speller"]
     flushes: bool  # whether it takes subnormal numbers for 0
+    compiles_each_shape: bool  # so that it can be run on only a few
+
+    def forgiven_error(self, format: Format) -> float:
+        """The smallest normal number, or more where subnormal numbers are flushed to 0.
+
+        A step there loses up to that number, and not half the smallest subnormal one. Whatever
+        magnifies the one loss magnifies the other.
+        """
+        return format.smallest_normal / (format.unit if self.flushes else 1)
 
     def function(self, name: str) -> str:
         """The module itself defines those whose spelling has an underscore."""

@@ -16,7 +16,7 @@ from lossproof.program.kernelset import Program
 from lossproof.program.nodes import Node, walk
 
 # The results that each kernel gives. Over classes, autodiff takes the Hessian by its factors.
-_KERNELS = {
+KERNELS = {
     "value": ("value",),
     "gradient": ("gradient",),
     "value_gradient": ("value", "gradient"),
@@ -36,7 +36,7 @@ class Part:
         self._framework, self._formula = framework, formula
         self._suffix = formula.format.name.replace("float", "_")
         held = {*program.kernels} - {"prediction"} | ({"prediction"} if predicts else set())
-        kernels = {name: results for name, results in _KERNELS.items() if results[0] in held}
+        kernels = {name: results for name, results in KERNELS.items() if results[0] in held}
         far = {name: classes.far(program, program.roots(ks)) for name, ks in kernels.items()}
         tests = {f"far_{name}": test for name, test in far.items() if test}
         self._names = Names(formula, dataclasses.replace(program, graphs=program.graphs | tests))
@@ -58,7 +58,7 @@ class Part:
     def _wide_groups(self) -> dict[str, tuple[str, ...]]:
         """Wide steps take many lines, so one function serves several kernels."""
         apart = ("hessian", "prediction") if self._formula.over_classes else ("prediction",)
-        together = ("value", "gradient", "hessian", *_KERNELS["factors"])
+        together = ("value", "gradient", "hessian", *KERNELS["factors"])
         groups = {"wide": tuple(name for name in together if name not in apart)}
         return groups | {f"wide_{name}": (name,) for name in apart}
 

@@ -44,4 +44,5 @@ TORCH = Framework(
     functions=FUNCTIONS,
     speller=_Speller,
     flushes=False,
+    compiles_each_shape=False,
 )
