@@ -34,7 +34,7 @@ class _Speller(Speller):
         return spelled(".astype")(test, self.dtype)
 
     def _is_rewritten(self, x: Node, arg: Node, text: sp.Expr) -> bool:
-        if x.op in ("add", "sub") and arg.op == "mul" and text.is_Symbol:
+        if x.op in ("add", "sub") and arg.op in ("mul", "div") and text.is_Symbol:
             return True  # of two copies of this sum, XLA might fuse a shared product into only one
         if x.op == "div" and arg is x.args[0] and arg.op in _REWRITTEN["div"] - {"div"}:
             return False  # only as a divisor
