@@ -49,7 +49,8 @@ def test_the_command_writes_a_module_whose_tests_pass(target, tmp_path):
     kernels = [k for dtype in ("float32", "float64") for k in reports[dtype]["kernels"].values()]
     assert {(k["status"], k["bound"]) for k in kernels} == {("measured", 8)}
     module = tmp_path / "logistic.py"
-    assert "import lossproof" not in (source := module.read_text("utf-8"))
+    source = module.read_text("utf-8")
+    assert "import lossproof" not in source
     quietly = ["-q", "-x", "-p", "no:cacheprovider", "--import-mode=importlib"]
     assert pytest.main([*quietly, str(tmp_path / "test_logistic.py")]) == 0
     module.write_text(source.replace("1.0 + decay", "1.0001 + decay"), "utf-8")
