@@ -150,6 +150,11 @@ def test_torch_compile_keeps_the_accuracy():
     torch.testing.assert_close(z.grad, (right + 1e-10).float(), equal_nan=True, rtol=1e-6, atol=0)
 
 
+def test_torch_func_can_be_compiled(logistic):
+    curvature = torch.compile(hessian(logistic.value), fullgraph=True, backend="aot_eager")
+    assert curvature(torch.tensor(0.0), torch.tensor(1.0)) == 0.25
+
+
 def test_a_saved_loss_opens_in_another_process():
     loss = lp.derive("logistic").compile("torch").Loss(torch.tensor(3.0), "sum")
     assert copy.deepcopy(loss).weight == 3
