@@ -1,16 +1,15 @@
-import dataclasses
 import json
 import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import lossproof as lp
 from lossproof.cli.app import app
 from lossproof.formats import FLOAT32
-from lossproof.program.guards import guards_of
 from lossproof.targets import modules
 from lossproof.verify.report import Report
 
@@ -58,23 +57,24 @@ def test_the_command_writes_a_module_whose_tests_pass(target, tmp_path):
     assert pytest.main([*quietly, str(tmp_path / "test_spoiled.py")]) == 1
 
 
-def test_a_narrowed_range_is_refused_by_dtype(monkeypatch):
+def test_a_range_is_narrowed_where_running_fails_only_far_out(monkeypatch):
     torch = pytest.importorskip("torch")
+    from lossproof.targets import in_torch
 
-    def narrowing(formula, progress, compile_formula=modules.compile_formula):
-        ranges = {"z": (-5.0, 5.0, 0.0)} if formula.format is FLOAT32 else {}
-        compiled = compile_formula(formula, progress)
-        program = dataclasses.replace(compiled.program, ranges=ranges)
-        program = dataclasses.replace(program, guards=guards_of(formula, ranges))
-        formula = dataclasses.replace(formula, ranges=ranges)
-        return dataclasses.replace(compiled, formula=formula, program=program)
+    def faulty(module, run_of=in_torch.run_of):
+        def run(kernel, rows, parameters, sound=run_of(module)):  # noqa: B008
+            is_spoiled = (abs(rows[0]) > 1e20) & (rows[0].dtype == "float32")
+            return [x + np.where(is_spoiled, np.nan, 0) for x in sound(kernel, rows, parameters)]
 
-    monkeypatch.setattr(modules, "compile_formula", narrowing)
-    k = lp.derive("softplus").compile("torch")
-    assert "|z| <= 5" in k.__doc__
-    assert k.value(torch.tensor(50.0).double()) == 50
-    with pytest.raises(ValueError, match=r"z = 50.0 is outside .* <= 5, where float32 is verified"):
-        k.value(torch.tensor(50.0))
+        return run
+
+    monkeypatch.setattr(in_torch, "run_of", faulty)
+    d = lp.derive("2*softplus(z)")
+    k = d.compile("torch")
+    assert "|z| <= 10000" in k.__doc__ and d.verify("torch").ranges.keys() == {"z"}
+    assert k.value(torch.tensor(1e5).double()) == 2e5
+    with pytest.raises(ValueError, match=r"z = 100000.0 is outside .* where float32 is verified"):
+        k.value(torch.tensor(1e5))
 
 
 def test_without_float32_code_the_module_says_why(monkeypatch):

@@ -25,11 +25,12 @@ from lossproof.formats import FLOAT32
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.guard import exact_work
+from lossproof.program.guards import guards_of
 from lossproof.program.lowering import lowered
 from lossproof.progress import Progress
 from lossproof.targets.tests import write_tests
 from lossproof.verify.report import Report, Status
-from lossproof.verify.running import Trial
+from lossproof.verify.running import measured
 
 FRAMEWORKS = {framework.name: framework for framework in (TORCH, JAX)}
 
@@ -100,14 +101,32 @@ def build(formula: Formula, target: str, progress: Progress) -> Built:
     except AccuracyError as error:
         lacking = f"Compute in float64, or derive the loss again. In float32: {error}"
         reports["float32"] = dataclasses.replace(error.report, dtype="float32")
-    with exact_work():
+
+    def loaded(found: list[Compiled]) -> Standalone:
         programs = {each.formula.format: lowered(each.program) for each in found}
         module = _loaded(formula, target, module_source(framework, formula, programs, lacking))
         if framework is TORCH and inspect.isfunction(module._terms):
             runner.adopt(module, formula, programs)
+        return module
+
+    with exact_work():
         progress(f"Running it in {framework.title}")
-        served = [(each, _verified(each, module, framework, runner)) for each in found]
-    return Built(framework, module, served, reports | {r.dtype: r for _, r in served})
+        module = loaded(found)
+        ran = [_verified(each, module, framework, runner) for each in found]
+        if (served := list(map(_within, found, ran))) != found:
+            module = loaded(served)
+    reports |= {report.dtype: report for report in ran}
+    return Built(framework, module, list(zip(served, ran, strict=True)), reports)
+
+
+def _within(compiled: Compiled, report: Report) -> Compiled:
+    """The same kernels, which refuse what lies beyond the ranges that they were measured in."""
+    if (ranges := dict(report.ranges)) == compiled.program.ranges:
+        return compiled
+    formula = dataclasses.replace(compiled.formula, ranges=ranges)
+    guards = () if formula.over_classes else guards_of(formula, ranges)
+    program = dataclasses.replace(compiled.program, ranges=ranges, guards=guards)
+    return dataclasses.replace(compiled, formula=formula, program=program)
 
 
 def numpy_module(compiled: Compiled) -> Standalone:
@@ -143,15 +162,15 @@ def _verified(
     setting = runner.setting(formula.format)
 
     def measure() -> Report:
-        trial = Trial(framework, formula, compiled.program)
-        kernels = trial.measured(runner.run_of(module), hasattr(module, "prediction"))
+        run, predicts = runner.run_of(module), hasattr(module, "prediction")
+        kernels, ranges = measured(framework, formula, compiled.program, run, predicts)
         missed = [(name, k) for name, k in kernels.items() if k.status == Status.FAILED]
         refusal = "".join(
             f"In {framework.title} and {formula.format.name}, the {name} is {k.error:.3g} ε off "
             f"at {k.place}. Narrow the domain to leave out such inputs, with `assume`."
             for name, k in missed[:1]
         )
-        return Report(kernels, refusal or None, formula.format.name, setting, formula.ranges)
+        return Report(kernels, refusal or None, formula.format.name, setting, ranges)
 
     return cache.remembered(measure, formula, module.source, setting)
 

@@ -1,5 +1,6 @@
 """The error of a module for a framework, found by running it against the oracle."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import mode
 
@@ -12,19 +13,34 @@ from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
 from lossproof.oracle.reference import Oracle
 from lossproof.program.formats import Array
-from lossproof.program.kernelset import Program, Result, kernel_of, places
+from lossproof.program.kernelset import Program, Reach, Result, kernel_of, places
 from lossproof.prove.facts.prediction import prediction
+from lossproof.stabilize.narrowing import is_usual, narrowed
 from lossproof.verify.attempt import by_kernel, probing_points
 from lossproof.verify.classes import ClassReference
 from lossproof.verify.measure import Reference
-from lossproof.verify.report import KernelReport
+from lossproof.verify.report import ACCEPTED, KernelReport
 
 SEED = 16  # none that the forms were chosen or refined with
+_NARROWINGS = 3  # each followed by a fresh trial
 _WIDEST = 2  # of the allowances for a kernel over classes
 
 # From a kernel's name, its scores and any labels, and its parameters, to its result by each route
 # that a caller's can take. Over classes, "factors" is a kernel too.
 Run = Callable[[str, list[np.ndarray], list[np.ndarray]], Iterable[Array]]
+
+
+def measured(
+    framework: Framework, formula: Formula, program: Program, run: Run, predicts: bool
+) -> tuple[dict[str, KernelReport], Mapping[str, Reach]]:
+    """Each kernel's report, in ranges that are narrowed further if only extreme inputs fail."""
+    for _ in range(_NARROWINGS + 1):
+        trial, ranges = Trial(framework, formula, program), formula.ranges
+        kernels = trial.measured(run, predicts)
+        if not trial.failures or is_usual(formula, trial.failures).any():
+            break
+        formula = narrowed(formula, trial.failures)
+    return kernels, ranges
 
 
 class Trial:
@@ -33,6 +49,7 @@ class Trial:
     def __init__(self, framework: Framework, formula: Formula, program: Program) -> None:
         self._framework, self._formula, self._program = framework, formula, program
         self.forgiven = framework.forgiven_error(formula.format)
+        self.failures: list[Point] = []
 
     def admits(self, point: Point) -> bool:
         """A framework that flushes subnormal numbers is given none."""
@@ -71,7 +88,9 @@ class Trial:
             entries = (x.T[at[::-1]] for x in runs[kernel_of(result)] for at in places(result))
             with np.errstate(all="ignore"):
                 routes = [np.where(abs(x - truth) < self.forgiven, truth, x) for x in entries]
-            yield result, reference.report(order, reference.worst_errors(order, routes))
+            errors = reference.worst_errors(order, routes)
+            self.failures += itertools.compress(points, errors > ACCEPTED)
+            yield result, reference.report(order, errors)
 
     def _over_classes(self, run: Run, predicts: bool) -> dict[str, KernelReport]:
         reference = ClassReference(self._formula, SEED)
@@ -89,8 +108,10 @@ class Trial:
             found = ((name, x) for name in names for x in self._results(run, name, rows, given))
             return [("diagonal", x[:, 0]) if name == "factors" else (name, x) for name, x in found]
 
-        measured = reference.measure(each, self.forgiven)
-        return reference.reports([x for x in measured if self.admits(x.point)], _WIDEST)
+        found = [x for x in reference.measure(each, self.forgiven) if self.admits(x.point)]
+        misses = (x.point for x in found if not x.errors[_WIDEST] <= ACCEPTED)
+        self.failures += map(reference.extremes, misses)
+        return reference.reports(found, _WIDEST)
 
     def _results(
         self, run: Run, kernel: str, rows: list[np.ndarray], given: Mapping[str, ArrayLike]
