@@ -33,7 +33,7 @@ def setting(format: Format) -> str:
 
 
 def run_of(module: ModuleType) -> Run:
-    """A kernel is called for itself, and as a training step gets it: with the next, in one pass."""
+    """The gradient comes by autodiff, as a training step gets it."""
     routes = module._evaluate, load_source(module.__name__, module.source)._evaluate
 
     @torch.inference_mode(False)
@@ -41,12 +41,12 @@ def run_of(module: ModuleType) -> Run:
     def run(kernel: str, rows: list[np.ndarray], given: list[np.ndarray]) -> Iterator[Array]:
         for evaluate in routes:
             tensors, parameters = ([*map(torch.from_numpy, group)] for group in (rows, given))
-            results = [evaluate(kernel, tensors, parameters)]
-            if kernel in ("value", "gradient"):
+            if kernel == "gradient":
                 scores = tensors[0].requires_grad_()
-                value = evaluate("value", tensors, parameters)
-                (gradient,) = torch.autograd.grad(value.sum(), scores)
-                results.append(value if kernel == "value" else gradient)
-            yield from (x.detach().double().numpy() for x in results)
+                total = evaluate("value", tensors, parameters).sum()
+                (result,) = torch.autograd.grad(total, scores)
+            else:
+                result = evaluate(kernel, tensors, parameters)
+            yield result.double().numpy()
 
     return run

@@ -94,10 +94,13 @@ class Trial:
 
     def _over_classes(self, run: Run, predicts: bool) -> dict[str, KernelReport]:
         reference = ClassReference(self._formula, SEED)
-        if self._framework.compiles_each_shape:
-            counts = [call.z.shape[1] for call in reference.calls]
-            chosen = mode(counts), max(counts)
-            reference.calls = [call for call in reference.calls if call.z.shape[1] in chosen]
+        counts = [call.z.shape[1] for call in reference.calls]
+        once = {max(counts)} if self._framework.compiles_each_shape else {*counts}
+        firsts, usual = {*map(counts.index, once)}, mode(counts)
+        # A call takes long, so only the usual number of classes has many.
+        reference.calls = [
+            call for i, call in enumerate(reference.calls) if i in firsts or counts[i] == usual
+        ]
 
         @np.errstate(all="ignore")
         def each(z: Array, y: np.ndarray, given: Point, is_small: bool) -> list[tuple[str, Array]]:
