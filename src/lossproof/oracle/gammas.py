@@ -37,7 +37,7 @@ def polygamma_ball(order: int, x: arb) -> arb:
 def step_ball(order: int, x: arb, h: arb) -> arb:
     """By the mean value theorem, where h is too small for a subtraction."""
     if h.is_integer() and 0 <= h <= _MOST_COUNTED and x > 0:  # the recurrence keeps every bit
-        steps = [x + i for i in range(int(h.unique_fmpz()))]
+        steps = [x + i for i in range(int(float(h)))]
         if order < 0:
             return math.prod(steps, start=_ONE).log()
         powers = sum((t ** -(order + 1) for t in steps), arb(0))

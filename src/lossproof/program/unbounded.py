@@ -157,9 +157,9 @@ def _cos(x: Wide) -> Wide:
     return _wide(np.cos(_within(_plain(x), _LARGEST)))
 
 
-def _score(x: Array) -> Wide:
+def _score(x: Array | float) -> Wide:
     """A finite number stands in for -inf, so that each result comes out as its limit."""
-    return _choose(x < -_LARGEST, (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
+    return _choose(np.less(x, -_LARGEST), (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
 
 
 def _mantissa(x: Wide) -> Array:

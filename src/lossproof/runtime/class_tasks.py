@@ -54,7 +54,9 @@ class ClassTask:
         if "hessian" in results:
             parts = self._module._allocated("diagonal_left_right", *z.shape) | results
         if (status := self._run(z, y, parts)) == UNFIT:
-            raise ValueError(f"Scores of shape {z.shape} do not suit labels of {np.shape(y)}.")
+            raise ValueError(
+                f"Scores of shape {z.shape} do not suit labels of {np.asarray(y).shape}."
+            )
         if "hessian" in results:
             _assemble(*(parts[name].T for name in ("hessian", "diagonal", *_FACTORS)))
         if status != DONE:

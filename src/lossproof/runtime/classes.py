@@ -86,7 +86,7 @@ class ClassKernels(Kernels):
 
     def _make_task(self, outputs: str, *numbers: float) -> ClassTask | None:
         parameters = dict(zip(self.PARAMETERS, numbers, strict=True))
-        return self.machine and ClassTask(self.module, self.machine, outputs, parameters)
+        return ClassTask(self.module, self.machine, outputs, parameters) if self.machine else None
 
     def _is_plain(self, z: ArrayLike, y: ArrayLike | None = None) -> bool:
         """Whether these are matrices or columns as they stand, with only class numbers to check."""
@@ -112,7 +112,7 @@ class ClassKernels(Kernels):
         parameters = {} if is_bare else self.module._numbers(self._parameters(named))
         if "hessian" not in outputs and self._is_plain(*rows):
             task = self._task(outputs, *map(float, parameters.values()))
-            if task and (results := task.directly(lambda: self._threads, *rows)):
+            if task and (results := task.directly(lambda: self._threads, *map(np.asarray, rows))):
                 return results
 
         def on_threads(fill: Callable[[Sequence[int]], None], starts: Sequence[int]) -> None:

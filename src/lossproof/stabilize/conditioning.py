@@ -88,7 +88,7 @@ def _step(x: Node, value: Wide, args: list[Wide], format: Format) -> tuple[Facto
             spread = _SERIES * _polynomial(at, slopes) / _bounded(value)
             bend = _polynomial(at, np.polyder(slopes)) / _bounded(value) / 3
             conditions = [_bounded(bend * np.asarray(arg)) for arg in args]
-            return np.where(at <= x.data.radius, _bounded(spread), HOPELESS), conditions
+            return np.where(at <= x.data.radius, _bounded(spread), HOPELESS), [*conditions]
     return _LIBRARY, [_bounded(_CONDITIONS[x.op](args[0], value))]
 
 

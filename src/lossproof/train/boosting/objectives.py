@@ -143,7 +143,8 @@ class Objective:
         """
         from lossproof.train.inputs import in_label_order
 
-        rows = as_numbers(in_label_order(self.kernels.LABEL_NAMES, labels)).astype(np.float64)
+        rows = np.asarray(in_label_order(self.kernels.LABEL_NAMES, labels))
+        rows = as_numbers(rows).astype(np.float64)
         if self._label_count(rows.shape) == 1:
             raise LossproofError("Each row has one label, so give y to the library as it is.")
         self.kernels.check(rows, **self.parameters)
