@@ -25,7 +25,10 @@ def doubles(*values):
 def loaded(request):
     def load(*args, **keywords):
         module = lp.derive(*args, **keywords).compile("torch")
-        return load_source("alone", module.source) if request.param == "alone" else module
+        if request.param == "alone":
+            name = f"{module.__name__}_alone"  # `torch.compile` imports it by that
+            module = sys.modules[name] = load_source(name, module.source)
+        return module
 
     return load
 
