@@ -106,7 +106,7 @@ class ClassTruth:
 
     def errors(self, entry: Entry, computed: float, enough: float = 0.0) -> Errors:
         """In units of ε (|f| + Σ |x ∂f/∂x|). Then also allowing for each exponential's rounding,
-        and then for that of the row's largest result.
+        and then for that of the row's derivatives as a whole.
 
         Each may be an upper bound, if it is below `enough`. Within rounding of a join, the piece
         on either side is right.
@@ -139,19 +139,26 @@ class ClassTruth:
             for x in self.oracle.scores:
                 shift = ALLOWED * (abs(self.point[x.name]) + self._unit(x))
                 eased += format.epsilon * shift**2 * self._slope(entry, x, scale, order=2)
-        scales = (scale, scale + eased, scale + eased + self._largest(entry))
+        of_the_row = self._of_the_row(entry) if gap > enough * (scale + eased) else 0
+        scales = (scale, scale + eased, scale + eased + of_the_row)
         usual, wider, widest = (float((gap / x).upper()) for x in scales)
         return usual, wider, widest
 
-    def _largest(self, entry: Entry) -> arb:
-        """The size of the row's largest derivative, in the units of `entry`."""
+    def _of_the_row(self, entry: Entry) -> arb:
+        """The size of the whole gradient, or of the Hessian's largest entry, in `entry`'s units."""
+        if entry[0] == "prediction":
+            return arb(0)
         unit, order = self._unit(self.oracle.scores[0]), len(entry[1])
-        sizes = (
-            ball.abs_lower() * unit ** (len(classes) - order)
-            for (kernel, classes), ball in self.balls.items()
-            if kernel in ("gradient", "hessian") and entry[0] != "prediction"
-        )
+        hessian = (x.abs_lower() for (kernel, _), x in self.balls.items() if kernel == "hessian")
+        sizes = [self._steepness * unit ** (1 - order), *(x * unit ** (2 - order) for x in hessian)]
         return functools.reduce(arb.max, (x for x in sizes if x.is_finite()), arb(0))
+
+    @functools.cached_property
+    def _steepness(self) -> arb:
+        slopes = self.oracle.evaluate(
+            tuple((self._loss, z) for z in self.oracle.scores), self.point, self._precision
+        )
+        return sum((x.abs_lower() for x in slopes), arb(0))
 
     def _slope(self, entry: Entry, x: sp.Symbol, scale: arb, order: int = 1) -> arb:
         """A lower bound of the size of the entry's derivative, close to it if that matters."""

@@ -12,7 +12,8 @@ from lossproof.oracle.classes import SINGLES, ClassOracle
 from lossproof.oracle.points import Point, draw
 
 ROWS = 6  # that share K and the parameters, so that one call serves them
-_COUNTS = (2, 3, 4, 2, 3, 7, 3, 17, 2, 130, 4, 1000, 3, 10, 5, 50_000)  # of classes, in turn
+_COUNTS = (2, 3, 4, 2, 3, 7, 3, 17, 2, 130, 4, 1000, 3, 10, 5, 2)  # of classes, in turn
+_MOST, _MOST_IN = 50_000, (15, 47)  # classes, in the few calls that can afford them
 # Around these gaps between scores a term leads, is lost in a sum, or leaves a format's range.
 _GAPS = (math.log(2), 16.6, 36.04, 37.5, 88.0, 104.0, 346.6, 708.4, 745.1, 1500.0)
 
@@ -23,7 +24,7 @@ def draw_rows(oracle: ClassOracle, calls: int, seed: int) -> Iterator[list[Point
     drawn, counts = draw(formula, calls * size, seed), formula.domains[K]
     for call in range(calls):
         points = drawn[call * size : (call + 1) * size]
-        count = _COUNTS[call % len(_COUNTS)]
+        count = _MOST if call in _MOST_IN else _COUNTS[call % len(_COUNTS)]
         given = {s.name: points[0][s.name] for s in formula.parameters}
         given[K.name] = float(count if count in counts else counts.low)
         yield [_row(oracle, points[row::ROWS], given, rng) | given for row in range(ROWS)]

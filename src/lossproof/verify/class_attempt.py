@@ -27,9 +27,9 @@ from lossproof.verify.classes import ClassReference, Measured, run_of
 from lossproof.verify.reach import find_reach
 from lossproof.verify.report import ACCEPTED, Report
 
-_NARROWINGS = 3  # of the ranges, each followed by fresh rows
-# Whether polynomials are planned too, and the widest allowance. Each is tried if the last failed.
-_TRIALS = ((False, 1), (True, 1), (False, 2))
+_NARROWINGS = 2  # of the ranges, each followed by fresh rows
+# Whether more is planned, and the widest allowance. Each is tried if the last failed.
+_TRIALS = ((False, 1), (True, 1), (False, 2), (True, 2))
 _WHOLE = (-math.inf, math.inf, 0.0)
 _UNUSUAL_ROWS = np.array([[1, -np.inf, 2], [1, -np.inf, -np.inf], [1, np.nan, 2], [1, np.inf, 2]])
 
@@ -90,7 +90,7 @@ class ClassAttempt:
             return self._make({"far": ZERO, **graphs})
         if "far" not in graphs and not self._misses(graphs, allowance) and self._takes_any_score():
             return None
-        for _ in range(_NARROWINGS):
+        for _ in range(_NARROWINGS + 1):
             failures = self._misses({"far": ZERO, **graphs}, allowance)
             if not failures or is_usual(self.formula, failures).any():
                 break

@@ -23,7 +23,7 @@ _PROVED = (
 WIDER = (
     "each |x| in an exponent counts as |x| + 1, in that exponent's units. That allows for rounding "
     "the exponentials, which shows where a result is nearly 0 at scores that are nearly 0.",
-    "|f| counts as the largest derivative in its row, so a far smaller result may lose its digits.",
+    "|f| counts as the size of the row's derivatives, so a far smaller result may lose its digits.",
 )
 
 # So that `print` works whatever the stream's encoding is.

@@ -47,7 +47,7 @@ def graphs_of(
 
 
 class _Assembly:
-    """With `is_careful`, even a polynomial in the labelled class's probability is planned."""
+    """With `is_careful` more is planned: polynomials in the label's p, and a value of two parts."""
 
     def __init__(self, formula: Formula, plan: Plan, is_careful: bool = False) -> None:
         self.formula, self.is_careful = formula, is_careful
@@ -72,7 +72,10 @@ class _Assembly:
     def loss(self) -> tuple[Node, Jet]:
         gathered = self.reduction.gathered(reduced := self.reduction.of(self.formula.expr))
         self._add_symbols()
-        return self._joined(gathered, is_summed=False)[0], self._joined(reduced, is_summed=False)[1]
+        jet, variables = self._joined(reduced, is_summed=False)[1], self._variables(gathered)
+        if self.is_careful and len(variables) == 2 and not self.forms.is_plain(gathered, variables):
+            return self.forms.planned_value(gathered, variables), jet
+        return self._joined(gathered, is_summed=False)[0], jet
 
     def entries(self) -> Node:
         """Of a formula with an entry for each class, such as a prediction."""
@@ -95,16 +98,17 @@ class _Assembly:
     def _add_symbols(self) -> None:
         """Give graphs to those that the reduction has made."""
         r = self.reduction
-        for chart in r.charts.values():
-            self._add_chart(chart)
-        for name, term in r.sums.items():
-            self.forms.inputs[name], jet = self._joined(term, is_summed=True)
-            if self._variables(term):
-                self.of_row[name] = jet
+        for made in r.made:
+            if isinstance(made, Chart):
+                self._add_chart(made)
+                continue
+            self.forms.inputs[made], jet = self._joined(r.sums[made], is_summed=True)
+            if self._variables(r.sums[made]):
+                self.of_row[made] = jet
 
     def _add_chart(self, chart: Chart) -> None:
         r, forms = self.reduction, self.forms
-        s, slope, bend = self._softmax(chart.argument)
+        s, in_scores = self._softmax(chart.argument)
         forms.shares[chart.p] = Probability(s.p, s.q, s.log_p, s.log_odds)
         forms.inputs[chart.log_sum] = s.log_sum
         if self.label:
@@ -114,7 +118,7 @@ class _Assembly:
             return
 
         def chain(rule: Chain, *given: object) -> Chain:
-            return lambda *derivatives: rule(*given, *derivatives).in_scores(slope, bend)
+            return lambda *derivatives: in_scores(rule(*given, *derivatives))
 
         self.of_row[chart.log_sum] = chain(jets.of_logsumexp, s)()
         self.of_class[chart.p] = chain(jets.of_sum_in_log_p, s)
@@ -124,20 +128,40 @@ class _Assembly:
             self.of_row[chart.label_p] = chain(jets.of_label_log_p, s)()
             self.of_odds[chart.label_p] = chain(jets.of_odds, s.without_label, forms.inputs[r.y])
 
-    def _softmax(self, argument: sp.Expr) -> tuple[Shares, Node, Node]:
-        """Its shares, and the two derivatives of its argument."""
+    def _softmax(self, argument: sp.Expr) -> tuple[Shares, Callable[[Jet], Jet]]:
+        """Its shares, and the way from derivatives in its argument to those in the scores."""
         r, forms = self.reduction, self.forms
         x = r.z if argument.has(r.z) else r.y
+        if shared := [s for s in self.of_row if argument.has(s)]:
+            f = forms.written(argument, [r.z, *shared])
+            shares = Shares(f[()], label=self.label)
+            return shares, functools.partial(self._through_the_row, shares, f, shared)
         offset, linear = argument.as_independent(x, as_Add=True)
         if (rate := sp.factor_terms(linear) / x).has(r.z, r.y):
             found = forms.stable(argument, [x])
-            return Shares(found[()], label=self.label), found[x,], found[x, x]
+            return Shares(found[()], label=self.label), lambda j: j.in_scores(
+                found[x,], found[x, x]
+            )
         above, below, shift = (forms.written(part)[()] for part in (*sp.fraction(rate), offset))
         positive = (s for s, d in self.formula.domains.items() if d.low >= 0 and 0 not in d)
         is_rising = rate.xreplace({s: sp.Dummy(positive=True) for s in positive}).is_positive
         keeps_order = bool(is_rising) and offset == 0
         shares = Shares(forms.inputs[x], (above, below), shift, keeps_order, self.label)
-        return shares, product([above], [below]), ZERO
+        return shares, lambda jet: jet.in_scores(product([above], [below]), ZERO)
+
+    def _through_the_row(self, s: Shares, f: Partials, shared: list[sp.Symbol], jet: Jet) -> Jet:
+        """Where an argument, with the derivatives f, holds numbers of the row, such as a norm."""
+        z = self.reduction.z
+        weighed = {by: product([jet.gradient, x]) for by, x in f.items()}
+        own = replace(jet, gradient=ZERO).in_scores(f[z,], ZERO)
+        found = [self._chained(weighed, [z, *shared]), own]
+        for a in shared:
+            bent, toward = jet.applied(f[a,], s), self.of_row[a].gradient
+            found.append(jets.crossed(ONE, product([f[z,], bent]), toward))
+            for b in shared:
+                half = product([total(product([f[b,], bent]))], [graph.const(2)])
+                found.append(jets.crossed(half, toward, self.of_row[b].gradient))
+        return jets.added(found)
 
     def _of_gaps(self, first: Node, second: Node) -> Jet:
         assert self.label
@@ -154,7 +178,7 @@ class _Assembly:
     def _parts(self, expr: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr, bool]]:
         """Each weight, its part, and whether that is planned. The others are put together."""
         plain: dict[tuple[sp.Symbol, ...], sp.Expr] = {}
-        for weight, part in parts.weighted(expr, [*self.of_class, *self.of_row]):
+        for weight, part in parts.weighted(expr, [*self.of_class, *self.of_row], self.reduction.y):
             if self._needs_a_plan(part, variables := tuple(self._variables(part))):
                 yield weight, part, True
             else:

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 import sympy as sp
 
@@ -28,6 +29,8 @@ from lossproof.stabilize.classes.reduction import OutsideTheMethod
 # Verified graphs of a formula and its derivatives, or of an expression alone, and their reach
 Plan = Callable[[Formula, sp.Expr | None], tuple[list[Node], dict[str, Reach]]]
 Partials = dict[tuple[sp.Symbol, ...], Node]  # by the variables that each is differentiated in
+
+_POSITIVE = Domain(Fraction(0))
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,10 @@ class Forms:
         formula, nodes = self._as_formula(expr, variables)
         return dict(zip(_orders(variables), self._plan(formula, None, nodes), strict=True))
 
+    def planned_value(self, expr: sp.Expr, variables: Sequence[sp.Symbol]) -> Node:
+        formula, nodes = self._as_formula(expr, variables)
+        return self._plan(formula, formula.expr, nodes)[0]
+
     def both_derivatives(self, expr: sp.Expr, p: sp.Symbol) -> Node:
         """The sum of the first two in p's log odds, planned on its own."""
         formula, nodes = self._as_formula(expr, [p])
@@ -112,9 +119,8 @@ class Forms:
             x.name: self.shares[s].log_odds if s in self.shares else self.inputs[s]
             for s, x in names.items()
         }
-        domains: dict[sp.Symbol, Domain] = {
-            x: self.formula.domains.get(s, REALS) for s, x in names.items()
-        }
+        known = {s: _POSITIVE for s in symbols if s.is_positive and s not in self.shares}
+        domains = {x: (known | self.formula.domains).get(s, REALS) for s, x in names.items()}
         assumed = Assumed(domains, among(self.formula.relations, domains)).described()
         scores = tuple(names[s].name for s in variables)
         labels = tuple(name for name, x in nodes.items() if x.rowwise and name not in scores)

@@ -42,6 +42,11 @@ class Jet:
         )
         return Jet(product([slope, self.gradient]), diagonal, tuple(outers))
 
+    def applied(self, v: Node, s: Shares) -> Node:
+        """The Hessian times v."""
+        terms = (product([left, s.others(product([right, v]))]) for left, right in self.factors())
+        return graph.total([product([self.diagonal, v]), *terms])
+
     def factors(self) -> list[tuple[Node, Node]]:
         """The outer products as few pairs of vectors."""
         lefts: dict[Node, list[Node]] = {}

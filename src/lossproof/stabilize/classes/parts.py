@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator
 
 import sympy as sp
 
+Weighted = Iterator[tuple[sp.Expr, sp.Expr]]
 
-def weighted(expr: sp.Expr, variables: Collection[sp.Symbol]) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+
+def weighted(expr: sp.Expr, variables: Collection[sp.Symbol], label: sp.Symbol) -> Weighted:
     """Weights that are free of the `variables`, and the parts that they weigh.
 
     Terms of one weight and in the same variables stay together, since they may cancel.
     """
     wholes: dict[sp.Expr, sp.Expr] = {}
-    for weight, part in _terms(expr, variables):
+    for weight, part in _terms(expr, variables, label):
         number, rest = weight.as_coeff_Mul()
         wholes[rest] = wholes.get(rest, 0) + number * part
     for weight, whole in wholes.items():
@@ -23,10 +25,12 @@ def weighted(expr: sp.Expr, variables: Collection[sp.Symbol]) -> Iterator[tuple[
         yield from ((weight, part) for part in parts.values())
 
 
-def _terms(expr: sp.Expr, variables: Collection[sp.Symbol]) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+def _terms(expr: sp.Expr, variables: Collection[sp.Symbol], label: sp.Symbol) -> Weighted:
     for term in sp.Add.make_args(expr):
         weight, part = term.as_independent(*variables, as_Add=False)
-        inner = _terms(part, variables) if part.is_Add else [(sp.S.One, part)]
+        if part.has(label) and not part.is_Add:  # y log y has a value where log y has none
+            weight, part = term.as_independent(*variables, label, as_Add=False)
+        inner = _terms(part, variables, label) if part.is_Add else [(sp.S.One, part)]
         yield from ((weight * more, x) for more, x in inner)
 
 

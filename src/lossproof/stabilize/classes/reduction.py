@@ -21,7 +21,7 @@ class OutsideTheMethod(Exception):
 class Chart:
     """The symbols for one softmax."""
 
-    argument: sp.Expr  # in one class's score and label, and the parameters
+    argument: sp.Expr  # in one class's score and label, the parameters, and numbers of the row
     p: sp.Dummy
     label_p: sp.Dummy
     log_sum: sp.Dummy
@@ -36,6 +36,7 @@ class Reduction:
         self.gap = sp.Dummy("gap", real=True)  # a class's score less the labelled one's
         self.charts: dict[sp.Expr, Chart] = {}
         self.sums: dict[sp.Dummy, sp.Expr] = {}  # each one's term
+        self.made: list[Chart | sp.Dummy] = []  # charts and sums, each after those that it holds
 
     @property
     def per_class(self) -> set[sp.Symbol]:
@@ -45,8 +46,15 @@ class Reduction:
         found = self._visit(expr, is_ratio=False)
         for chart in self.charts.values():
             if found.has(chart.log_sum) and (score := self._score_in(chart, is_label=True)):
-                found = substitute(found, {self.label_score: score})
+                terms = sp.Add.make_args(sp.expand_mul(found, deep=False))
+                found = sp.Add(*(self._beside(x, chart.log_sum, score) for x in terms))
         return self._simplified(found)
+
+    def _beside(self, term: sp.Expr, log_sum: sp.Symbol, score: sp.Expr) -> sp.Expr:
+        """With the labelled class's `score` in terms of `log_sum`, where the two may cancel."""
+        _, part = term.as_independent(self.label_score, as_Add=False)
+        may_cancel = term.has(log_sum) or part == self.label_score
+        return substitute(term, {self.label_score: score}) if may_cancel else term
 
     def gathered(self, expr: sp.Expr) -> sp.Expr:
         """With sums that cancel above a fraction as one: 1 - 2Σpy/(Σp² + Σy²) has Σ(p - y)²."""
@@ -74,11 +82,12 @@ class Reduction:
         logs = {sp.log(c.p): c.argument - c.log_sum for c in self.charts.values()}
         spread = sp.expand_mul(substitute(argument, logs), deep=False)
         shift, own = spread.as_independent(*self.per_class, as_Add=True)
-        if own.atoms(sp.Dummy):
-            raise OutsideTheMethod("a softmax whose argument is itself a function of all classes")
+        if own.has(*(chart.p for chart in self.charts.values())):
+            raise OutsideTheMethod("a softmax of the probabilities of another softmax")
         if own not in self.charts:
             p, label_p = (sp.Dummy(name, positive=True) for name in ("p", "label_p"))
             self.charts[own] = Chart(own, p, label_p, sp.Dummy("log_sum", real=True))
+            self.made.append(self.charts[own])
         return self.charts[own], shift
 
     def _in_probabilities(self, term: sp.Expr) -> sp.Expr:
@@ -125,7 +134,10 @@ class Reduction:
             yield from (factor * weight * known[part] for weight, part in parts)
         elif factor != 0:
             names = {term: name for name, term in self.sums.items()}
-            self.sums[name := names.get(own) or sp.Dummy("total", real=True)] = own
+            if (name := names.get(own)) is None:
+                name = sp.Dummy("total", real=True, positive=own.is_positive)
+                self.sums[name] = own
+                self.made.append(name)
             yield factor * name
 
     def _score_in(self, chart: Chart, is_label: bool = False) -> sp.Expr | None:
@@ -134,7 +146,7 @@ class Reduction:
         if self.is_one_hot:
             argument = at_class(argument, {self.y: sp.Integer(int(is_label))})
         offset, linear = argument.as_independent(self.z, as_Add=True)
-        if linear == 0 or (slope := sp.factor_terms(linear) / self.z).has(self.z, self.y):
+        if linear == 0 or (slope := sp.factor_terms(linear) / self.z).has(self.z, self.y, sp.Dummy):
             return None
         return (sp.log(chart.label_p if is_label else chart.p) + chart.log_sum - offset) / slope
 
