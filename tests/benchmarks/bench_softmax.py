@@ -1,9 +1,11 @@
-"""The softmax kernels beside scikit-learn's Cython loss and jitted float64 JAX."""
+"""Kernels over classes, beside scikit-learn's Cython softmax and jitted float64 JAX."""
 
 import os
 import timeit
+import tracemalloc
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn._loss import HalfMultinomialLoss
 
@@ -11,12 +13,18 @@ from lossproof.loading import kernels_for
 
 jax.config.update("jax_enable_x64", True)
 SHAPES = [(10_000, 3), (1_000_000, 3), (10_000, 10), (400_000, 10), (1_000, 100), (50_000, 100)]
+COUNTS, SCORES = (10, 1_000, 50_000), 1_000_000  # equal work, if time is linear in the classes
+LOSSES = {  # the parameters, and one row's loss from its log probabilities and its label
+    "label_smoothing": ({"epsilon": 0.1}, lambda logs, y: -0.9 * logs[y] - 0.1 * logs.mean()),
+    "multiclass_focal": ({"gamma": 2.0}, lambda logs, y: -((1 - jnp.exp(logs[y])) ** 2) * logs[y]),
+    "brier": ({}, lambda logs, y: (jnp.exp(logs).at[y].add(-1) ** 2).sum()),
+}
 
 
 @jax.jit
 def jax_value_gradient(z, y):
     logs = jax.nn.log_softmax(z)
-    value = -jax.numpy.take_along_axis(logs, y[:, None], axis=1)[:, 0]
+    value = -jnp.take_along_axis(logs, y[:, None], axis=1)[:, 0]
     return value, jax.nn.softmax(z) - jax.nn.one_hot(y, z.shape[1])
 
 
@@ -47,8 +55,33 @@ def compare(kernel, cython, jitted, z, y):
     return seconds(lambda: ours(z, y)), peers
 
 
+def scaling(name, z, y):
+    """Beside JAX's autodiff, which has no diagonal to offer."""
+    (given, loss), kernels = LOSSES[name], kernels_for(name)
+    jitted = jax.jit(jax.vmap(jax.value_and_grad(lambda z, y: loss(jax.nn.log_softmax(z), y))))
+    on_device = jax.device_put((z, y))
+    for mine, theirs in zip(kernels.value_gradient(z, y, **given), jitted(*on_device), strict=True):
+        np.testing.assert_allclose(mine, theirs, atol=1e-12)
+    diagonal = seconds(lambda: kernels.gradient_diagonal(z, y, **given))
+    tracemalloc.start()
+    kernels.gradient_diagonal(z, y, **given)
+    peak = tracemalloc.get_traced_memory()[1] / z.nbytes
+    tracemalloc.stop()
+    return (
+        f"{name} value_gradient, {len(z):,} × {z.shape[1]:,}",
+        seconds(lambda: kernels.value_gradient(z, y, **given)),
+        "JAX",
+        seconds(lambda: jax.block_until_ready(jitted(*on_device))),
+        f"gradient_diagonal takes {diagonal * 1e3:.1f} ms, and {peak:.1f} times the scores' memory",
+    )
+
+
 def rows():
     rng = np.random.default_rng(0)
+    for classes in COUNTS:
+        z = 3 * rng.standard_normal((SCORES // classes, classes))
+        y = rng.integers(classes, size=len(z))
+        yield from (scaling(name, z, y) for name in LOSSES)
     for n, classes in SHAPES:
         z, y = 3 * rng.standard_normal((n, classes)), rng.integers(classes, size=n)
         for kernel, cython, jitted in [
