@@ -152,14 +152,17 @@ class Candidates:
         self.variables = variables
         self._derivatives = functools.cache(lambda v, of=expr: v.derivatives(of, indices))
         self._expr, self._integrated, self._factored = expr, by_moments(expr), in_factors(expr)
-        self._indices = indices
+        self._indices, self._is_interval = indices, self._integrated != expr
+        inside = set().union(*(f.free_symbols for f in expr.atoms(Polygamma)))
+        self._counts = sorted(inside - {*variables.signature.scores}, key=str)
         self.work = 0
 
     def as_written(self) -> Offer:
         variables, exprs = self.variables, self._derivatives(self.variables)
         forms = [variables.direct(_joined_powers(_with_tanh(e))) for e in exprs]
         powers = [x for x in graph.walk(filter(None, forms)) if x.op == "power"]
-        return Offer(forms, [*variables.nodes.values(), *(x.args[0] for x in powers)])
+        counts = filter(None, (variables.direct(s - k) for s in self._counts for k in (0, 1)))
+        return Offer(forms, [*variables.nodes.values(), *(x.args[0] for x in powers), *counts])
 
     def asymptotic(self, point: Mapping[sp.Symbol, float]) -> Offer:
         variables, exprs = self.variables, self._derivatives(self.variables)
@@ -185,15 +188,17 @@ class Candidates:
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
             exprs, leaves = self._derivatives(variables), variables.leaves(point)
             whole = [[e] for e in exprs]
-            others = [[] if e.has(Polygamma) else [e] for e in exprs]  # `gammas` repairs its own
+            # Gammas and normal intervals have ways of their own, and repairs cost them dearly.
+            others = [[] if e.has(Polygamma) or self._is_interval else [e] for e in exprs]
             for sums, repairs in ((whole, 0), (others, 2)):
                 for logs in Logs:
                     arranger = Arranger(Field(leaves, logs), repairs)
                     yield whole if logs == Logs.NEAR_ONE else sums, arranger
                 yield sums, Arranger(Field(leaves, Logs.NEAR_ONE), repairs, apart=True)
                 yield others, Arranger(AsymptoticField(leaves, Logs.SPLIT), repairs)
-                if not repairs and self._integrated == self._expr:
+                if not (repairs or self._is_interval):
                     yield from self._ways_in_a_tail(point, variables)
+                    yield from self._ways_at_a_count(point, variables)
             if any(e.is_Add for e in exprs):
                 termwise = [[t for e in terms for t in sp.Add.make_args(e)] for terms in others]
                 yield termwise, Arranger(Field(leaves, Logs.NEAR_ONE), 2)
@@ -203,7 +208,7 @@ class Candidates:
 
     def _ways_for_an_interval(self, point: Mapping[sp.Symbol, float]) -> Ways:
         derivatives = functools.partial(self._derivatives, self.variables)
-        if self._integrated != self._expr:
+        if self._is_interval:
             field = MomentField(self.variables.leaves(point), Logs.SPLIT)
             yield [[e] for e in derivatives(self._integrated)], Arranger(field, 0)
             yield from self._ways_in_a_tail(point, self.variables)
@@ -220,6 +225,13 @@ class Candidates:
             columns = zip(*(self._derivatives(variables, x) for x in parts), strict=True)
             field = MomentField(variables.leaves(point), Logs.SPLIT)
             yield [*map(list, columns)], Arranger(field, 0)
+
+    def _ways_at_a_count(self, point: Mapping[sp.Symbol, float], variables: Variables) -> Ways:
+        """With one trial or none, gammas cancel exactly: a beta-binomial is then a Bernoulli."""
+        if fixed := {s: sp.Integer(int(point[s])) for s in self._counts if point[s] in (0, 1)}:
+            exprs = (substitute(e, fixed) for e in self._derivatives(variables))
+            sums = [[] if e.has(sp.nan, sp.zoo) else [e] for e in exprs]
+            yield sums, Arranger(Field(variables.leaves(point), Logs.SPLIT), 0)
 
     def _rewritten(self, sums: Sums, arranger: Arranger) -> Offer:
         offer, field = Offer([None] * len(sums), []), arranger.field
