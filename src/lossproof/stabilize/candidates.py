@@ -268,6 +268,12 @@ def _with_tanh(expr: sp.Expr) -> sp.Expr:
 
 def _joined_powers(expr: sp.Expr) -> sp.Expr:
     """x^p / x as x^(p - 1), which holds at x = 0 too."""
-    if not any(not p.exp.is_number for p in expr.atoms(sp.Pow)):
+    powers = [p for p in sp.ordered(expr.atoms(sp.Pow)) if not p.exp.is_number]
+    if not powers:
         return expr
+    for power in powers:  # in (k x)^p / x too
+        for x in (x for x in power.base.args if power.base.is_Mul and (x.is_Dummy or x.is_Add)):
+            base = sp.Dummy(real=True)
+            named = expr.xreplace({power: base**power.exp, x: base * x / power.base})
+            return _joined_powers(named).xreplace({base: power.base})
     return sp.powsimp(sp.factor_terms(expr), combine="exp", deep=True)
