@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import math
 import re
 
@@ -15,13 +16,12 @@ from hypothesis import strategies as st
 import lossproof as lp
 from lossproof import effort
 from lossproof.compiling import _assemble
-from lossproof.formula.parse import symbol
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import read
 from lossproof.program import graph
+from lossproof.program.kernelset import kernel_of, places
 from lossproof.verify.attempt import Attempt
 
-Z = symbol("z")
 CROSS_ENTROPY = "-(y*log(p) + (1-y)*log(1-p))"
 BINARY, SIGNS = "y in {0, 1}", "y in {-1, 1}"
 LITERATURE = {
@@ -127,55 +127,78 @@ WRAPPERS = [
     "erf({})",
 ]
 WRAPPERS += ["1/(1 + exp({}))", "log(1 + exp({}))", "max({}, 0)", "({})^2", "log(2 + tanh({}))"]
-FORMULAS = st.recursive(
-    st.sampled_from(["z", "z", "2*z", "z - 1", "0.3*z"]),
-    lambda parts: (
-        st.builds(str.format, st.sampled_from(WRAPPERS), parts)
-        | st.builds("({}) {} ({})".format, parts, st.sampled_from("+-*"), parts | st.just("1"))
-    ),
-    max_leaves=3,
-).filter(lambda text: 12 < len(text) < 50)
+PIECES = ["where({0} < 1, ({0})^2/2, {0} - 1/2)", "abs({})", "min({}, 2)"]
 
 
-def by_mpmath(text, z):
-    """The formula and three derivatives, or None at a join or where the digits run out."""
+def formulas(atoms, wrappers, longest=50):
+    return st.recursive(
+        st.sampled_from(atoms),
+        lambda parts: (
+            st.builds(str.format, st.sampled_from(wrappers), parts)
+            | st.builds("({}) {} ({})".format, parts, st.sampled_from("+-*"), parts | st.just("1"))
+        ),
+        max_leaves=3,
+    ).filter(lambda text: 12 < len(text) < longest)
+
+
+OF_ONE = formulas(["z", "z", "2*z", "z - 1", "0.3*z"], WRAPPERS)
+IN_PIECES = st.builds(str.format, st.sampled_from(PIECES), OF_ONE)
+OF_TWO = formulas(["z - u", "z*u", "(z - 1)*exp(-u)", "u + z/2"], WRAPPERS + PIECES, 40)
+VALUES = st.floats(-15, 15)
+
+
+def by_mpmath(formula, point):
+    """Each result with its scale, or None at a join or where the digits run out."""
+    scores = formula.scores
 
     def evaluate(exprs, digits=300):
         with mpmath.workdps(digits):
-            return sp.lambdify(Z, exprs, "mpmath")(mpmath.mpf(z))
+            return sp.lambdify(scores, exprs, "mpmath")(*map(mpmath.mpf, point))
 
-    pieces = leaves(split(read(text).expr))
-    tests, piece = next((t, e) for t, e in pieces if all(evaluate(list(t))))
+    tests, piece = next((t, e) for t, e in leaves(split(formula.expr)) if all(evaluate(list(t))))
     if any(abs(gap) < 1e-12 for gap in evaluate([test.lhs - test.rhs for test in tests])):
         return None
-    derivatives = [piece.diff(Z, n) for n in range(4)]
+    signature = formula.signature
+    results = [functools.reduce(sp.diff, signature.variables(i), piece) for i in signature.indices]
+    scales = [
+        sp.Add(*(sp.Abs(x, evaluate=False) for x in (f, *(x * f.diff(x) for x in scores))))
+        for f in results
+    ]
     try:
-        rough, fine = (evaluate(derivatives, digits) for digits in (400, 800))
+        rough, fine = (evaluate(results + scales, digits) for digits in (400, 800))
     except ZeroDivisionError:
         return None
     settled = (abs(a - b) <= 1e-20 * abs(b) + 1e-320 for a, b in zip(rough, fine, strict=True))
-    return fine if all(settled) else None
+    return list(zip(fine, fine[len(results) :], strict=False)) if all(settled) else None
+
+
+def assert_right(text, names, points):
+    """The judge here is mpmath on SymPy's derivatives, which verification never consults."""
+    try:
+        derivation = lp.derive(text, scores=names)
+    except lp.FormulaError:
+        reject()  # a score cancelled. Hypothesis fails a test that rejects nearly everything.
+    kernels, report, formula = derivation.compile(), derivation.verify(), derivation.understood
+    truths = {point: by_mpmath(formula, point) for point in points}
+    assume(any(truths.values()))
+    for point, truth in truths.items():
+        for index, (right, scale) in zip(formula.signature.indices, truth or (), strict=False):
+            name = kernel_of(index)
+            computed = getattr(kernels, name)(**dict(zip(names, point, strict=True)))
+            allowed = max(report[name].bound * 2.0**-52 * scale, np.finfo(float).tiny)
+            assert abs(computed[places(index)[0]] - right) <= allowed, (text, index, point)
 
 
 @settings(max_examples=20)
-@given(FORMULAS, st.lists(st.floats(-15, 15), min_size=8, max_size=8))
+@given(OF_ONE | IN_PIECES, st.lists(VALUES, min_size=8, max_size=8))
 def test_a_random_formula_is_right(text, scores):
-    """The judge here is mpmath on SymPy's derivatives, which verification never consults."""
-    try:
-        derivation = lp.derive(text)
-    except lp.FormulaError:
-        reject()  # z cancelled. Hypothesis fails a test that rejects nearly everything.
-    kernels, report = derivation.compile(), derivation.verify()
-    judged = 0
-    for z in [*scores, 1e-9, -3e-5, 0.7]:
-        if (truth := by_mpmath(text, z)) is None:
-            continue
-        judged += 1
-        for order, (name, computed) in enumerate(zip(report.kernels, kernels.all(z), strict=True)):
-            scale = abs(truth[order]) + abs(z * truth[order + 1])
-            allowed = max(report[name].bound * 2.0**-52 * scale, np.finfo(float).tiny)
-            assert abs(computed - truth[order]) <= allowed, (text, name, z)
-    assume(judged)
+    assert_right(text, ["z"], [(z,) for z in (*scores, 1e-9, -3e-5, 0.7)])
+
+
+@settings(max_examples=4)
+@given(OF_TWO, st.lists(st.tuples(VALUES, VALUES), min_size=4, max_size=4))
+def test_a_random_formula_of_two_scores_is_right(text, points):
+    assert_right(text, ["z", "u"], [*points, (0.7, -3e-5)])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.formula.relations import among
 from lossproof.formula.signature import HIGHEST_ORDER
-from lossproof.guard import exact_work
+from lossproof.guard import exact_work, seldom_collecting
 from lossproof.program import graph
 from lossproof.program.guards import guards_of
 from lossproof.program.kernelset import Program
@@ -52,7 +52,7 @@ class Compiled:
 
 def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compiled:
     """Raises AccuracyError, with a failing input and a narrower domain, where no code is found."""
-    with exact_work(), refusing_long_work():
+    with exact_work(), seldom_collecting(), refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
             formula = dataclasses.replace(formula, ranges=program.ranges)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import sys
 import threading
@@ -15,6 +16,7 @@ from flint import ctx
 from lossproof.errors import LossproofError
 
 _ONE_AT_A_TIME = threading.RLock()  # Arb's precision is one setting for all threads
+_BETWEEN_COLLECTIONS = 200_000  # new objects
 _ENVIRONMENT_BYTES = 256  # more than any C library's fenv_t
 
 Result = TypeVar("Result")
@@ -43,6 +45,17 @@ def exact_work() -> Iterator[None]:
     errors = np.errstate(all="warn", under="ignore")
     with working_precision(sys.float_info.mant_dig), errors, _gradual_underflow():
         yield
+
+
+@contextlib.contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For work that keeps most of what it makes, so that a search for garbage finds little."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _BETWEEN_COLLECTIONS), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextlib.contextmanager

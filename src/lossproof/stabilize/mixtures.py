@@ -128,8 +128,11 @@ class _Mixture:
         terms = [product([self._apart(i, j, scores), x]) for (i, j), x in moved.items()]
         moved |= {(j, i): graph.neg(x) for (i, j), x in moved.items()}
         gains = [total(moved[i, j] for j in self.parts if j != i) for i in self.parts]
+        is_near = graph.less(graph.neg(ONE), _extreme("min", self.behind))
         for i, j in self.pairs if scores[1:] else ():
-            change = graph.add(product([gains[i], self.r[j]]), product([self.w[i], gains[j]]))
+            small = graph.add(product([gains[i], self.r[j]]), product([self.w[i], gains[j]]))
+            large = graph.sub(product([self.r[i], self.r[j]]), product([self.w[i], self.w[j]]))
+            change = graph.node("where", is_near, small, large)
             terms.append(product([change, *(self._apart(i, j, (x,)) for x in scores)]))
         return total(terms)
 

@@ -150,12 +150,12 @@ class FormSearch:
         return wrong
 
     def _start(self) -> None:
-        """The formula as written, and forms made on each side of zero."""
-        self._accept(self.candidates.as_written())
-        for offer in self._mixtures():
+        """A mixture's own forms, or else the formula as written and forms for each side of 0."""
+        self.features = dict.fromkeys(self.score_nodes)
+        for offer in (mixtures := [*self._mixtures()]) or [self.candidates.as_written()]:
             self._accept(offer)
         x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
-        for side in (1, -1):
+        for side in () if mixtures else (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
                 offers = self._offers(self._tamest(rows), _MOST_WORK, anyway=self.scores)
                 for offer in itertools.islice(offers, 2):
