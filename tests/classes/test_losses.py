@@ -42,10 +42,10 @@ def labels(k, count, rng):
     return 1 if k.TAKES_CLASS_NUMBERS else rng.dirichlet(np.ones(count))
 
 
-def truth(name, z, y):
-    formula = written_out(read(*LOSSES[name][0]), len(z), label=1)
+def truth(written, parameters, z, y):
+    formula = written_out(read(*written), len(z), label=1)
     given = dict(zip(formula.labels, np.ravel(y), strict=False))
-    given |= {s: LOSSES[name][1][s.name] for s in formula.parameters}
+    given |= {s: parameters[s.name] for s in formula.parameters}
     expr = elementary(formula.expr).xreplace({s: sp.Rational(x) for s, x in given.items()})
     f, unit = sp.lambdify(formula.scores, expr, "mpmath"), np.eye(len(z), dtype=int)
     with mpmath.workdps(80):
@@ -59,7 +59,8 @@ def test_each_entry_keeps_its_digits(name):
     k, rng = kernels(name), np.random.default_rng(0)
     for z in ([0.3, -1.2], [1.5, 0.25, -2.0, 0.8], [0.0, 40.0, -3.0, 2.0]):
         y = labels(k, len(z), rng)
-        for found, true in zip(k.all(z, y, **LOSSES[name][1]), truth(name, z, y), strict=True):
+        computed = k.all(z, y, **LOSSES[name][1])
+        for found, true in zip(computed, truth(*LOSSES[name], z, y), strict=True):
             np.testing.assert_allclose(found, true, rtol=2e-13, atol=1e-100)
 
 
@@ -102,9 +103,15 @@ def test_the_focal_loss_of_a_nearly_certain_class():
     np.testing.assert_allclose([value, *gradient], [8.870862091327886e-53, *true], rtol=2e-14)
 
 
+def test_a_softmax_whose_argument_holds_a_sum():
+    text, z = "-log(softmax(z/sqrt(1 + sum(z^2)))_y)", [1.5, 0.25, -2.0, 0.8]
+    for found, true in zip(kernels_for(text).all(z, 1), truth([text], {}, z, 1), strict=True):
+        np.testing.assert_allclose(found, true, rtol=1e-13)
+
+
 def test_a_student_close_to_its_teacher():
     z, y = [0.5, -1.0, 2.0], [0.5 + 1e-6, -1.0, 2.0]
-    true = truth("distillation", z, y)[0]
+    true = truth(*LOSSES["distillation"], z, y)[0]
     assert kernels("distillation").value(z, y, T=3.0) == pytest.approx(true, rel=1e-8, abs=0)
     assert kernels("distillation").value(z, z, T=3.0) == 0
 

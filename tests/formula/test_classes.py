@@ -67,6 +67,7 @@ def test_a_label_is_a_class_number_or_a_row(text, assume, takes_class_numbers):
         ("-y*log(p)", "one number a row"),
         (r"-\sum_k w_k y_k\log p_k", "w is a parameter"),
         (r"\sum_k p_k \log\sum_j e^{z_j-z_k}", "pairs of classes"),
+        (r"\max_{k \ne y} p_k - p_y", "max over the classes"),
         (r"\sum_k k p_k", "not ordered"),
         (r"\sum_{k=1}^3 p_k^2", "all K classes"),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from lossproof.formula.lexicon import function_called
+from lossproof.formula.lexicon import EXTREMES, function_called
 from lossproof.formula.scanning import Style, Token
 from lossproof.formula.spelling import pointing
 from lossproof.formula.typography import (
@@ -109,6 +109,8 @@ class Summation:
                 is_call = len(done) > 1 and done[-1].kind == "GROUP" and _is_function(done[-2])
                 start = len(done) - 1 - is_call
                 done[start:] = self._entry((*done[start:],), index, bound)
+            elif token.text in EXTREMES and (token.index or _kinds(rest[:1]) == ["SUB"]):
+                token.fail(f"A {token.text} over the classes is outside the method. Use logsumexp.")
             elif token.kind == "WORD":
                 done += self._word(token, bound)
             else:
