@@ -16,7 +16,7 @@ from lossproof.formats import Format
 from lossproof.formula.functions import elementary
 from lossproof.formula.signature import Index
 from lossproof.program import graph
-from lossproof.program.graph import ZERO, Node, product, total
+from lossproof.program.graph import ONE, ZERO, Node, product, total
 from lossproof.stabilize.candidates import Offer, Variables, direct
 from lossproof.stabilize.compensating import sharpened
 
