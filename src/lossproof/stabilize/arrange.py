@@ -267,6 +267,8 @@ class Arranger:
             case "root":
                 value, exponent = graph.number(x), sp.Rational(atom.data)
                 return graph.power(x, exponent) if value is None else graph.const(value**exponent)
+            case "whole":
+                return x
             case "series":
                 return graph.call("series", x, atom.data)
             case "erf":

@@ -22,7 +22,14 @@ from lossproof.program.meaning import OPERATIONS_FOR
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
 from lossproof.stabilize.field import Field, Logs
-from lossproof.stabilize.intervals import MomentField, TailMoment, by_moments, in_a_tail, in_factors
+from lossproof.stabilize.intervals import (
+    MomentField,
+    TailMoment,
+    Whole,
+    by_moments,
+    in_a_tail,
+    in_factors,
+)
 
 _GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
@@ -179,7 +186,7 @@ class Candidates:
         orders = range(len(self._derivatives(self.variables)))
         at_first = [*filter(wanted, orders)] or [*orders]
         for sums, arranger in self._ways(point):
-            asked = [*filter(wanted, orders)] if arranger.effort else at_first
+            asked = [*filter(wanted, orders)] if arranger.effort or self._is_interval else at_first
             yield self._rewritten([sums[k] if k in asked else [] for k in orders], arranger)
 
     def _ways(self, point: Mapping[sp.Symbol, float]) -> Ways:
@@ -221,7 +228,7 @@ class Candidates:
 
     def _ways_in_a_tail(self, point: Mapping[sp.Symbol, float], variables: Variables) -> Ways:
         if (tails := in_a_tail(self._expr, point)) != self._expr:
-            parts = tails.as_independent(TailMoment, as_Add=True)
+            parts = tails.as_independent(TailMoment, Whole, as_Add=True)
             columns = zip(*(self._derivatives(variables, x) for x in parts), strict=True)
             field = MomentField(variables.leaves(point), Logs.SPLIT)
             yield [*map(list, columns)], Arranger(field, 0)

@@ -47,8 +47,17 @@ class TailMoment(sp.Function):
         return -2 * TailMoment(self.args[0] + 1, self.args[1])
 
 
+class Whole(sp.Function):
+    """Its argument, which stays one atom, so that no product with it is multiplied out."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.S.One
+
+
 class MomentField(Field):
     def _read(self, expr: sp.Expr) -> Ratio:
+        if isinstance(expr, Whole):
+            return self.generator("whole", self.read(*expr.args), lambda ball: ball)
         if isinstance(expr, TailMoment):
             k, x = int(expr.args[0]), self.simplest(self.read(expr.args[1]))
             self.features[x] = None
@@ -118,7 +127,10 @@ def by_moments(expr: sp.Expr) -> sp.Expr:
 
 
 def in_a_tail(expr: sp.Expr, point: Mapping[sp.Symbol, float]) -> sp.Expr:
-    """With the logarithm of each tail's probability as minus a square, plus what varies slowly."""
+    """With the logarithm of each tail's probability as minus a square, plus what varies slowly.
+
+    The probability of an interval that reaches into both tails is large, and is kept whole.
+    """
     balls = {s: arb(x) for s, x in point.items()}
 
     def apart(total: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -127,7 +139,7 @@ def in_a_tail(expr: sp.Expr, point: Mapping[sp.Symbol, float]) -> sp.Expr:
         values = {f: enclose(f.args[0], balls).mid() for f in sp.ordered(weights)}
         sides = {f: -1 if value < 0 else 1 for f, value in values.items()}
         if not sides or total.xreplace(sides) != 0:
-            return sp.S.Zero, total
+            return sp.S.Zero, Whole(total) if len(sides) > 1 else total
         inner, terms = min(values, key=lambda f: abs(values[f])).args[0], []
         for f, side in sides.items():
             decay = sp.exp(sp.factor(inner**2 - f.args[0] ** 2))
@@ -136,13 +148,13 @@ def in_a_tail(expr: sp.Expr, point: Mapping[sp.Symbol, float]) -> sp.Expr:
 
     def logarithm(product: sp.Expr) -> sp.Expr:
         parts = [(*apart(base), k) for base, k in product.as_powers_dict().items()]
-        if all(x == 0 for x, _, _ in parts):
+        if not any(rest.has(TailMoment, Whole) for _, rest, _ in parts):
             return sp.log(product)
         others = sp.log(sp.Mul(*(rest**k for x, rest, k in parts if x == 0)))
         return sp.Add(others, *(k * sp.log(rest) - k * x**2 for x, rest, k in parts if x != 0))
 
     found = _in_erf(expr).replace(sp.log, logarithm)
-    return found if found.has(TailMoment) else expr
+    return found if found.has(TailMoment, Whole) else expr
 
 
 @functools.lru_cache(maxsize=16)
