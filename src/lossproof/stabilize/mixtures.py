@@ -130,7 +130,9 @@ class _Mixture:
         gains = [total(moved[i, j] for j in self.parts if j != i) for i in self.parts]
         is_near = graph.less(graph.neg(ONE), _extreme("min", self.behind))
         for i, j in self.pairs if scores[1:] else ():
-            small = graph.add(product([gains[i], self.r[j]]), product([self.w[i], gains[j]]))
+            others = total(gains[k] for k in self.parts if k not in (i, j))
+            ahead = graph.add(gains[j], self._heavier(j, i))  # rⱼ - wᵢ
+            small = graph.sub(product([gains[i], ahead]), product([self.w[i], others]))
             large = graph.sub(product([self.r[i], self.r[j]]), product([self.w[i], self.w[j]]))
             change = graph.node("where", is_near, small, large)
             terms.append(product([change, *(self._apart(i, j, (x,)) for x in scores)]))
@@ -142,6 +144,11 @@ class _Mixture:
         drop = graph.call("expm1", graph.neg(graph.call("abs", gap)))
         greater = graph.node("where", graph.less(gap, ZERO), self.p[j], graph.neg(self.p[i]))
         return product([self.w[i], self.w[j], greater, drop], [self.sum])
+
+    def _heavier(self, i: int, j: int) -> Node:
+        """wᵢ - wⱼ."""
+        odds = sp.expand_log(sp.log(sp.factor(self.weights[i] / self.weights[j])), force=True)
+        return product([self.w[j], graph.call("expm1", self._factored(odds))])
 
     def _apart(self, i: int, j: int, scores: Scores) -> Node:
         """A derivative of the logarithm of one part over another."""
