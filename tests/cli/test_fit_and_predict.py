@@ -338,7 +338,8 @@ def test_the_commands_load_only_what_they_need(frame):
         words = [sys.executable, "-X", "importtime", "-m", "lossproof", *command.split()]
         return subprocess.run(words, capture_output=True, text=True, check=True).stderr
 
-    assert " sympy" not in loaded("fit data.csv --target ill --features u --out model.json")
+    imports = loaded("fit data.csv --target ill --features u,area --out model.json")
+    assert not any(f" {name}" in imports for name in ("sympy", "formulaic"))
     imports = loaded("predict model.json data.csv")
     assert " polars" in imports
     assert not any(f" {name}" in imports for name in ("sympy", "sklearn", "pandas", "matplotlib"))

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.assignment import Columns, assign_roles, choose_features, complete_rows
+from lossproof.tables.assignment import assign_roles, choose_features, complete_rows
+from lossproof.tables.request import Columns
 from lossproof.tables.sources import read_table
 from lossproof.tables.table import ReadOptions
 
@@ -23,7 +24,7 @@ class Reader:
         kinds = choose_features(table, columns, self.notes.append)
         table = complete_rows(table, [*columns.special, *kinds], self.notes.append)
         self.roles = assign_roles(table, columns, kinds, None, self.notes.append)
-        rows = self.roles.rows(table)
+        rows = self.roles.observed(self.roles.rows(table))
         return np.column_stack([rows.X, rows.y]).tolist()
 
     @property

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lossproof.tables.assignment import Columns
+from lossproof.tables.request import Columns
 from lossproof.tables.table import TableError
 
 
@@ -33,7 +33,7 @@ def test_a_column_that_is_no_feature_is_left_out_and_named(read, name, cells, re
 @pytest.mark.parametrize("name", ["paid", "hours", "grid", "^a$"])
 def test_consecutive_numbers_alone_make_no_identifier(read, name):
     read(with_column(name, [1, 2, 3, 4]))
-    assert [term.strip() for term in read.roles.design.terms] == ["x", name]
+    assert [term.strip() for term in read.roles.design.names] == ["x", name]
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,12 @@ def test_numbers_never_become_categories_unasked(read, cells, message):
     with pytest.raises(TableError, match=message):
         read(with_column("v", cells))
     read(with_column("v", cells), Columns("y", categorical=("V",)))
-    assert read.roles.design.terms[1].startswith("v[")
+    assert read.roles.design.names[1].startswith("v[")
 
 
 def test_numbered_categories_are_in_numeric_order(read):
     read(with_column("v", ["10", "2", "2.0", "9"]), Columns("y", categorical=("v",)))
-    assert read.roles.design.terms == ["x", "v[9]", "v[10]"]
+    assert read.roles.design.names == ["x", "v[9]", "v[10]"]
 
 
 def test_merged_spellings_are_named_and_can_be_kept_apart(read):
@@ -63,7 +63,7 @@ def test_merged_spellings_are_named_and_can_be_kept_apart(read):
     read(content)
     assert "read 'Aa', 'aa' as 'AA'" in read.said
     read(content, Columns("y", match_case=True))
-    assert read.roles.design.terms == ["x", "gene[Aa]", "gene[aa]"]
+    assert read.roles.design.names == ["x", "gene[Aa]", "gene[aa]"]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_date_that_reads_two_ways_needs_its_format(read):
 
 def test_polynomial_terms(read):
     matrix = read(with_column("on", [0, 1, 0, 1]), Columns("y", degree=3))
-    assert read.roles.design.terms == ["x", "on", "x^2", "x*on", "x^3", "x^2*on"]
+    assert read.roles.design.names == ["x", "on", "x^2", "x*on", "x^3", "x^2*on"]
     assert matrix[1] == [3, 1, 9, 3, 27, 9, 1]
 
 
@@ -161,7 +161,7 @@ def test_a_misspelt_class_is_named(read):
 def test_trials_become_weighted_failures_and_successes(read):
     content, columns = "x,y,n\n1,2,5\n2,4,4\n", Columns("y", trials="n")
     assert read(content, columns) == [[1, 0], [1, 1], [2, 1]]
-    assert read.roles.rows(read.table(content)).weight.tolist() == [3, 2, 4]
+    assert read.roles.observed(read.roles.rows(read.table(content))).weight.tolist() == [3, 2, 4]
     with pytest.raises(TableError, match="Row 3, column 'y'"):
         read(content.replace("4,4", "5,4"), columns)
 
@@ -178,7 +178,7 @@ def test_short_and_long_answers_are_one_label(read):
 
 def test_an_n_is_no_answer_where_there_is_no_yes(read):
     read(with_column("wind", ["N", "NO", "S", "N"]))
-    assert read.roles.design.terms == ["x", "wind[NO]", "wind[S]"]
+    assert read.roles.design.names == ["x", "wind[NO]", "wind[S]"]
 
 
 def test_a_column_that_costs_most_rows_is_named(read):
@@ -195,7 +195,7 @@ def test_numbers_named_as_codes_get_no_slope_unasked(read):
     with pytest.raises(TableError, match=r"may hold codes.*--categorical 'Post code'"):
         read(numbered("Post code", codes))
     read(numbered("lines of code", codes))
-    assert read.roles.design.terms == ["lines of code"]
+    assert read.roles.design.names == ["lines of code"]
 
 
 def with_target(values):

@@ -68,6 +68,16 @@ def test_a_folder_gives_the_intercept_alone(frame, tmp_path):
     assert_same(*(fit(data, "--features", "") for data in (folder, folder.with_suffix(".parquet"))))
 
 
+@pytest.mark.parametrize("options", [[], ["--weights", "w"]])
+def test_a_folder_takes_a_model_formula_and_trials(frame, tmp_path, options):
+    counted = frame.with_columns(y=(pl.col("y") == "yes") + pl.col("w") // 2, n=pl.col("w") + 2)
+    folder = write(counted, tmp_path / "data")
+    options = [*options, "--trials", "n", "--model", "~ area*x + I(x^2)", "--against", "~ x"]
+    ours, expected = (fit(data, *options) for data in (folder, folder.with_suffix(".parquet")))
+    assert_same(ours, expected)
+    assert ours["likelihood_ratio"] == pytest.approx(expected["likelihood_ratio"], rel=1e-5)
+
+
 def test_numbered_classes_in_sorted_files_are_not_taken_for_counts(frame, tmp_path):
     numbered = frame.with_columns(y=pl.int_range(3000) // 1000).drop("area")
     assert fit(write(numbered, tmp_path / "data"), "--C", "1")["classes"] == ["0", "1", "2"]

@@ -3,14 +3,16 @@ import pytest
 
 from lossproof.tables import metrics
 from lossproof.tables.assignment import Arrays
-from lossproof.tables.features import FeatureMap, Number
+from lossproof.tables.design import Design, Factor, Term
+from lossproof.tables.features import Number
 from lossproof.tables.model import LossSpec, TableModel
 
 
 def model_of(classes):
     loss = LossSpec("logistic", labels=(0, 1)) if classes == 2 else LossSpec("softmax")
     coefficients = np.array([[0.2, 1.0], [0.0, -0.5], [0.1, 0.0]])[: 1 if classes == 2 else 3]
-    return TableModel(loss, "y", tuple("abc"[:classes]), FeatureMap((Number("x"),)), coefficients)
+    design = Design((Number("x"),), (Term("x", (Factor(0),)),))
+    return TableModel(loss, "y", tuple("abc"[:classes]), design, coefficients)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from lossproof.tables import capacity
-from lossproof.tables.assignment import Columns
+from lossproof.tables.request import Columns
 from lossproof.tables.table import TableError
 
 CLEAN = "size,area,y\n1.5,north,yes\n2.25,south,no\n1200,north,no\n-4,south,yes\n"

@@ -40,10 +40,9 @@ Missing = Annotated[
 def refuse_blanks(context: typer.Context) -> None:
     """An unset shell variable leaves an empty value, which must not pass for no option."""
     for option in context.command.params:
-        require(
-            context.params.get(option.name or "") != "",
-            f"{option.opts[0]} is given an empty value.",
-        )
+        value = context.params.get(option.name or "")
+        is_blank = value == "" or (option.name == "target" and "" in (value or ()))
+        require(not is_blank, f"{option.opts[0]} is given an empty value.")
 
 
 def read_options(

@@ -14,12 +14,13 @@ from lossproof.cli import file_options as files
 from lossproof.cli.options import (
     Assume,
     Density,
-    Label,
+    Labels,
     Let,
     Prediction,
-    Score,
+    Scores,
     Set,
     definitions,
+    names,
     parameters,
     require,
 )
@@ -53,7 +54,12 @@ def fit(
         Path,
         typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet, or a folder of Parquet."),
     ],
-    target: Annotated[str, _option("COLUMN", "The column to predict.")],
+    target: Annotated[
+        NameList, _option("COLUMN", "The column to predict. Repeat it for further labels.")
+    ] = None,
+    model: Annotated[
+        NameList, _option("FORMULA", "As in 'y ~ a*b + log(c)'. Repeat it for further scores.")
+    ] = None,
     features: Annotated[
         NameList, _option("COLUMNS", "As in age,size or ''. Default: the rest.")
     ] = None,
@@ -63,6 +69,7 @@ def fit(
     ] = None,
     degree: Annotated[int, _option("N", "Add products of up to N numeric features.")] = 1,
     positive: Annotated[str | None, _option("LABEL", "Default: the last in order.")] = None,
+    order: Annotated[NameList, _option("LABELS", "Ordered classes, as in low,mid,high.")] = None,
     weights: Annotated[str | None, _option("COLUMN", "How many rows each counts for.")] = None,
     trials: Annotated[str | None, _option("COLUMN", "The target is successes of these.")] = None,
     offset: Annotated[str | None, _option("COLUMN", "Add this to the score.")] = None,
@@ -71,8 +78,8 @@ def fit(
     ] = None,
     let: Let = None,
     assume: Assume = None,
-    score: Score = None,
-    label: Label = None,
+    score: Scores = None,
+    label: Labels = None,
     prediction: Prediction = None,
     density: Density = False,
     settings: Set = None,
@@ -83,6 +90,8 @@ def fit(
     firth: Annotated[bool, _flag("--firth", "Apply Firth's correction.")] = False,
     balanced: Annotated[bool, _flag("--balanced", "Weight the classes equally.")] = False,
     errors: Annotated[ErrorKind | None, typer.Option(help="The kind of standard error.")] = None,
+    cluster: Annotated[str | None, _option("COLUMN", "Errors for groups of related rows.")] = None,
+    against: Annotated[NameList, _option("FORMULA", "Test against this smaller model.")] = None,
     holdout: Annotated[float, _option("SHARE", "Measure on this share, and fit the rest.")] = 0.0,
     seed: Annotated[int | None, _option("N", "Chooses the held-out rows. Default: 0.")] = None,
     as_json: Annotated[bool, _flag("--json", "Print JSON.")] = False,
@@ -103,10 +112,19 @@ def fit(
 ) -> None:
     """Fit a linear model to a table, and print its coefficients and how well it predicts."""
     files.refuse_blanks(context)
+    require(target or model, 'Say what to predict, with --target COLUMN or --model "y ~ x".')
     require(C > 0, "--C must be above 0.")
     require(0 <= l1_ratio <= 1, "--l1-ratio is from 0 to 1.")
     require(math.isfinite(C) or not l1_ratio, "--l1-ratio needs a penalty, such as --C 1.")
-    require(math.isinf(C) or not errors, "A fit with a penalty has no valid standard errors.")
+    require(
+        math.isinf(C) or not (errors or cluster),
+        "A fit with a penalty has no valid standard errors.",
+    )
+    require(not cluster or errors in (None, "robust"), "--cluster chooses the kind of --errors.")
+    require(
+        not against or (math.isinf(C) and not (firth or balanced or cluster)),
+        "The test of --against is not valid with --C, --firth, --balanced or --cluster.",
+    )
     require(0 <= holdout < 1, "--holdout is a share below 1, such as 0.2.")
     require(1 <= degree <= _MAX_DEGREE, f"--degree is from 1 to {_MAX_DEGREE}.")
     require(seed is None or (holdout and seed >= 0), "--seed is 0 or more, and needs --holdout.")
@@ -120,10 +138,11 @@ def fit(
 
     with files.noting() as notes, progress(f"Reading {data.name}") as show, ExitStack() as stack:
         from lossproof.tables import model_file
-        from lossproof.tables.assignment import Columns
         from lossproof.tables.dataset import Holdout, read_dataset
         from lossproof.tables.model import LossSpec
         from lossproof.tables.output import check_output, replacing
+        from lossproof.tables.request import Columns, with_formulas
+        from lossproof.tables.variables import Variable
 
         if out:
             check_output(out, model_file.is_model_file)
@@ -132,7 +151,18 @@ def fit(
         used = files.column_names(features) if features else None
         ignored, declared = map(files.column_names, (ignore, categorical))
         columns = Columns(
-            target, used, ignored, declared, weights, trials, offset, positive, degree, match_case
+            tuple(map(Variable, target or ())),
+            features=used,
+            ignore=ignored,
+            categorical=declared,
+            weights=weights,
+            trials=trials,
+            offset=offset,
+            positive=positive,
+            degree=degree,
+            match_case=match_case,
+            cluster=cluster,
+            order=files.column_names(order),
         )
         options = files.read_options(
             encoding, separator, decimal, date_format, sheet, skip_row, missing, drop_incomplete
@@ -144,11 +174,12 @@ def fit(
                 definitions(let),
                 tuple(assume or ()),
                 parameters(settings),
-                score=score,
-                label=label,
+                score_names=tuple(names(score) or ()),
+                label_names=tuple(names(label) or ()),
                 prediction=prediction,
                 density=density,
             )
+        columns, chosen = with_formulas(columns, model or (), against or (), chosen, notes.append)
         how = data, columns, options, chosen, Holdout(holdout, seed or 0), notes.append
         if scheduler or data.is_dir():
             from lossproof.tables import folders
@@ -159,9 +190,10 @@ def fit(
             dataset = read_dataset(*how)
 
         from lossproof.tables import estimation, printout
+        from lossproof.tables.fitter import Training
 
         show("Preparing the loss")
-        training = estimation.Training(C, l1_ratio, balanced, firth, errors and errors.value)
+        training = Training(C, l1_ratio, balanced, firth, errors and errors.value, bool(out))
         result = estimation.fit(dataset, chosen, training, options.missing, notes.append, show)
         if out:
             with replacing(out) as file:

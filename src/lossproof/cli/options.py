@@ -23,7 +23,6 @@ Assume = Annotated[
     list[str] | None,
     typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
 ]
-Score = Annotated[str | None, typer.Option(metavar="NAME", help="The score's name, if not z.")]
 Scores = Annotated[
     list[str] | None,
     typer.Option("--score", metavar="NAMES", help="The scores, if not z, between commas."),
@@ -32,7 +31,6 @@ Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAMES", help="The labels, if not y: the response first."),
 ]
-Label = Annotated[str | None, typer.Option(metavar="NAME", help="The label's name, if not y.")]
 Prediction = Annotated[
     str | None,
     typer.Option(metavar="FORMULA", help="What a score predicts, in place of the derived one."),

@@ -11,6 +11,8 @@ from lossproof.cli import file_options as files
 from lossproof.cli.options import require
 from lossproof.cli.progress import progress
 
+_LEVEL = 0.95
+
 
 def predict(
     context: typer.Context,
@@ -18,6 +20,12 @@ def predict(
     data: files.DataFile,
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="The least probability of a positive class.")
+    ] = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Add each prediction's confidence interval.")
+    ] = False,
+    level: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of the intervals. Default: 0.95.")
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="Copy these to the output.")
@@ -36,7 +44,7 @@ def predict(
     skip_row: files.SkipRow = None,
     missing: files.Missing = None,
 ) -> None:
-    """Write a model's probabilities and classes for each row of a file, as CSV."""
+    """Write a model's predictions, or probabilities and classes, for each row of a file, as CSV."""
     from lossproof.tables import model_file
     from lossproof.tables.output import check_output, replacing
     from lossproof.tables.predicting import is_predictions_file, predict_table
@@ -44,6 +52,8 @@ def predict(
 
     files.refuse_blanks(context)
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
+    require(level is None or 0 < level < 1, "--level is a share below 1, such as 0.9.")
+    level = level or (_LEVEL if intervals else None)
     if out:
         misleads = out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".tsv", ".json", ".gz")
         require(not misleads, f"Predictions are CSV, so name the file {out.stem}.csv.")
@@ -56,7 +66,7 @@ def predict(
         )
         kept = files.column_names(keep)
         table = read_table(data, fitted.columns, options, notes.append, as_text=kept)
-        results = predict_table(fitted, table, threshold, kept, notes.append)
+        results = predict_table(fitted, table, threshold, kept, notes.append, level)
     if out:
         with replacing(out) as file:
             results.write_csv(file)

@@ -189,7 +189,6 @@ CATALOGUE = CORE | {
         "exp(mu)",
     ),
 }
-SOFTMAX = "softmax"  # what the logistic loss becomes with more than two classes
 
 
 def canonical(text: str) -> str | None:

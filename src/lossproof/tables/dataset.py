@@ -10,13 +10,12 @@ import polars as pl
 from lossproof.tables.assignment import (
     Arrays,
     ColumnRoles,
-    Columns,
     assign_roles,
     choose_features,
     complete_rows,
 )
-from lossproof.tables.features import Category
 from lossproof.tables.model import LossSpec
+from lossproof.tables.request import Columns
 from lossproof.tables.sources import read_table
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
 from lossproof.tables.texts import listed
@@ -52,10 +51,12 @@ class Dataset:
 
     def _absent_classes(self) -> list[str]:
         classes = self.roles.classes
-        if not classes or np.bincount(self.training.measured.y, minlength=len(classes)).all():
+        measured = self.roles.observed(self.training.measured)
+        if not classes or np.bincount(measured.y, minlength=len(classes)).all():
             return []
-        present = np.asarray(np.unique(self.rows.y))  # those measured may be only a sample
-        return [name for k, name in enumerate(classes) if k not in present]
+        y = self.rows.y  # those measured may be only a sample
+        present = np.flatnonzero(np.asarray(y.any(axis=0))) if y.ndim > 1 else np.unique(y)
+        return np.delete(classes, np.asarray(present)).tolist()
 
     @property
     def subsets(self) -> dict[str, Subset]:
@@ -70,7 +71,7 @@ def read_dataset(
     holdout: Holdout,
     note: Note,
 ) -> Dataset:
-    table = read_table(path, [*columns.special, *(columns.features or ())], options, note)
+    table = read_table(path, columns.named, options, note)
     kinds = choose_features(table, columns, note)
     table = complete_rows(table, [*columns.special, *kinds], note)
     roles = assign_roles(table, columns, kinds, loss, note)
@@ -84,7 +85,8 @@ def split(roles: ColumnRoles, table: DataTable, holdout: Holdout) -> list[DataTa
         return [table]
     random = np.random.default_rng(holdout.seed)
     is_held = np.zeros(len(table), bool)
-    groups = roles.target.values(table) if isinstance(roles.target, Category) else is_held.copy()
+    y = roles.target.values(table)
+    groups = y if roles.classes and y.ndim == 1 else is_held.copy()
     for group in np.flatnonzero(np.bincount(groups)):
         members = np.flatnonzero(groups == group)
         count = min(round(holdout.share * len(members)), len(members) - 1)

@@ -1,50 +1,43 @@
 """The trainer on a dataset: the model, its coefficient table and its metrics."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from lossproof.errors import LossproofError
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.program.formats import FLOAT64, Mask
 from lossproof.runtime import Array
-from lossproof.tables.assignment import Arrays
 from lossproof.tables.dataset import Dataset
+from lossproof.tables.fitter import Fitted, Fitter, Training
 from lossproof.tables.metrics import Figures, measure
-from lossproof.tables.model import UNPREDICTED, LossSpec, TableModel
+from lossproof.tables.model import UNPREDICTED, Covariance, LossSpec, TableModel
 from lossproof.tables.table import Note
 from lossproof.tables.texts import listed
-from lossproof.train.base import LEAST_C
-from lossproof.train.choosing import choose, multinomial
-from lossproof.train.errors import InferenceError, SeparationError
-from lossproof.train.estimators import Classifier, Regressor
+from lossproof.train.comparing import RatioTest, likelihood_ratio
+from lossproof.train.errors import InferenceError
 from lossproof.train.inference import STATISTICS, UPPER_95
-from lossproof.train.losses import Loss
 from lossproof.train.training import Progress
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass(frozen=True)
-class Training:
-    C: float = math.inf
-    l1_ratio: float = 0.0
-    balanced: bool = False
-    firth: bool = False
-    errors: str | None = None
-
-    @property
-    def is_penalised(self) -> bool:
-        return math.isfinite(self.C)
+# Those `attrs` of a summary that a report shows.
+FIGURES = (
+    *("log_likelihood", "dispersion", "aic", "observations", "clusters", "pearson_dispersion"),
+    *("deviance", "residual_freedom", "null_deviance", "null_freedom"),
+)
+MAX_COVARIED = 1000  # coefficients, whose covariance takes 30 MB of a model file
+_NESTED_ROWS, _NESTED_ERROR = 20_000, 1e-6  # that show a term to be a sum of others, and how well
 
 
 class Inferred(NamedTuple):
-    """What comes with the standard errors. The JSON has a key for each that is known."""
+    """What comes with the standard errors."""
 
     errors: str
-    log_likelihood: float | None
-    dispersion: float | None
-    aic: float | None
+    figures: dict[str, float]  # those of FIGURES that are known
+    is_overdispersed: bool
     degrees_of_freedom: float | Array | None  # of Student's t: for all terms, or for each
 
 
@@ -53,9 +46,11 @@ class Fit:
     model: TableModel
     data: Dataset
     training: Training
-    scored_classes: tuple[str, ...]  # with more than two classes, the one of each row below
-    table: dict[str, Array]  # each of STATISTICS: a row for each score; NaN where there is none
+    blocks: tuple[str, ...]  # the class or score of each row below, where there are several
+    shown: Mask  # a row for each score: whether it has the intercept, and each term
+    table: dict[str, Array]  # each of STATISTICS, in that shape; NaN where there is none
     inferred: Inferred | None
+    test: RatioTest | None  # against a smaller model
     ratio: str | None  # what exp(estimate) is, if it is anything
     metrics: dict[str, Figures]  # for each of the data's subsets
     costs: Array
@@ -69,132 +64,152 @@ def fit(
     note: Note,
     progress: Progress = lambda _: None,
 ) -> Fit:
-    """With no `loss`, the logistic loss for classes and squared error for numbers."""
-    roles = data.roles
-    loss, is_logistic = _settled(loss, data)
-    estimator = _estimator(loss, training, len(roles.classes), is_logistic)
-    terms, rows = roles.design.terms, data.rows
-    if not terms:  # an estimator needs a column, and gives one of zeros no weight
-        rows = rows._replace(X=np.zeros_like(rows.y, dtype=float)[:, None])
-    try:
-        estimator.fit(*rows, progress=progress)
-    except SeparationError as error:
-        raise _separation(error, data, is_logistic) from None
+    roles, design = data.roles, data.roles.design
+    fitter = Fitter(roles, loss, training)
+    fitted, loss = fitter.fit(design, data.rows, progress), fitter.loss
     progress("Measuring the fit")
-    table, inferred = _infer(estimator, rows, len(terms), training, note)
+    estimator, count = fitted.estimator, len(design.terms)
+    weights, identified = np.atleast_2d(estimator.coef_), estimator.identified_[:count]
+    coefficients = np.column_stack([estimator.intercept_, weights[:, :count]])
+    model = TableModel(loss, roles.target.name, roles.classes, design, coefficients, missing)
 
-    weights, identified = np.atleast_2d(estimator.coef_), estimator.identified_[: len(terms)]
-    coefficients = np.column_stack([estimator.intercept_, weights[:, : len(terms)]])
-    model = TableModel(
-        loss, roles.target.name, roles.classes, roles.design, coefficients, roles.offset, missing
-    )
-    if lost := [term for term, is_kept in zip(terms, identified, strict=True) if not is_kept]:
+    summary = _summary(fitted, training, note)
+    shown = _shown(model, summary)
+    table, inferred, test = dict.fromkeys(STATISTICS, np.full(shown.shape, np.nan)), None, None
+    if summary is None:
+        table["estimate"] = np.where(np.append(True, identified), coefficients, np.nan)
+    else:
+        table, inferred = _inferred(summary, shown, training, note)
+        if training.covariance:
+            model = replace(model, covariance=_covariance(fitted, model, shown, inferred, training))
+    if roles.smaller:
+        progress("Fitting the smaller model")
+        test = _test(fitter, data, summary, progress)
+
+    is_lost = (np.isnan(table["estimate"]) & shown).any(axis=0)
+    if lost := [term for term, is_so in zip(model.terms, is_lost, strict=True) if is_so]:
         note(f"Not estimated, being constant or a sum of earlier terms: {listed(lost)}.")
     if estimator.optimum_ == "local" and not training.firth:
         note("The loss is not proved convex, so this optimum may be only a local one.")
-    if not table:
-        table = dict.fromkeys(STATISTICS, np.full(coefficients.shape, np.nan))
-        table["estimate"] = np.where(np.append(True, identified), coefficients, np.nan)
-
-    scores = len(table["estimate"])
-    scored = roles.classes[-scores:] if len(roles.classes) > 2 else ()
-    has_odds = is_logistic and scores < len(roles.classes)
-    ratio = "odds_ratio" if has_odds else None
+    blocks = loss.scores if loss.scores[1:] else ()
+    if not blocks and len(coefficients) > 1:
+        blocks = roles.classes[-len(shown) :]
+    ratio = "odds_ratio" if fitter.is_logistic and len(shown) < len(roles.classes) else None
     if not roles.classes:
         proved = model.bound.facts
         ratio = "mean_ratio" if (proved.predicts, proved.link) == ("mean", "log") else None
         if not model.bound.predicts:
             note(UNPREDICTED)
-    metrics = {name: measure(model, subset.measured) for name, subset in data.subsets.items()}
+    metrics = {n: measure(model, roles.observed(s.measured)) for n, s in data.subsets.items()}
     costs = estimator.cost_history_
-    return Fit(model, data, training, scored, table, inferred, ratio, metrics, costs)
+    return Fit(model, data, training, blocks, shown, table, inferred, test, ratio, metrics, costs)
 
 
-def _settled(loss: LossSpec | None, data: Dataset) -> tuple[LossSpec, bool]:
-    """The loss with all that the trainer assumes of it, and whether it is the logistic one."""
-    classes = len(data.roles.classes)
-    loss = loss or LossSpec("logistic" if classes else "squared")
-    if loss.parameters.keys() != set(loss.parameter_names):
-        wanted = " ".join(f"--set {name}=NUMBER" for name in loss.parameter_names)
-        raise LossproofError(f"This loss takes {wanted or 'no --set'}.")
-    chosen = choose(
-        loss.formula, parameters=loss.parameters, classify=classes > 0, **loss.arguments
-    )
-    if not isinstance(chosen, Loss) or chosen.has_further_labels:
-        raise LossproofError("A loss of several scores or labels is fitted in Python only.")
-    is_logistic = bool(classes and multinomial(chosen, classes))
-    if classes > 2 and data.roles.offset:
-        raise LossproofError("--offset needs one score, so two classes at most.")
-    if is_logistic and classes > 2:
-        return LossSpec(SOFTMAX), True
-    if loss.joint:
-        loss = LossSpec("logistic")
-    if loss.formula not in CATALOGUE:
-        loss = replace(loss, assume=tuple(chosen.kernels.ASSUME))
-    return replace(loss, labels=tuple(map(float, chosen.labels))), is_logistic
-
-
-def _estimator(
-    loss: LossSpec, training: Training, classes: int, is_logistic: bool
-) -> Classifier | Regressor:
-    if training.C <= LEAST_C:
-        raise LossproofError(f"--C must be above {LEAST_C:g}.")
-    if training.firth and (training.is_penalised or classes != 2 or not is_logistic):
-        raise LossproofError("--firth needs the logistic loss, two classes and no --C.")
-    if training.balanced and not classes:
-        raise LossproofError("--balanced is for a target of classes.")
-    class_weight = "balanced" if training.balanced else None
-    model = Classifier(class_weight=class_weight, firth=training.firth) if classes else Regressor()
-    penalty = {"C": training.C, "l1_ratio": training.l1_ratio}
-    return model.set_params(
-        loss=loss.formula, loss_params=loss.parameters, **loss.arguments, **penalty
-    )
-
-
-def _infer(
-    estimator: Classifier | Regressor, rows: Arrays, terms: int, training: Training, note: Note
-) -> tuple[dict[str, Array], Inferred | None]:
-    """The coefficient table, which is empty where none is valid, and what goes with it."""
-    if training.is_penalised and not training.errors:
-        return {}, None
+def _summary(fitted: Fitted, training: Training, note: Note) -> "pd.DataFrame | None":
+    """None where no standard errors are valid, unless some were asked for."""
+    if training.is_penalised:
+        return None
     try:
-        summary = estimator.summary(*rows, errors=training.errors)
+        return fitted.summary(training.errors)
     except InferenceError as error:
-        if training.errors:
+        if training.errors or fitted.rows.cluster is not None:
             raise
         note(f"No standard errors. {error.in_options}")
-        return {}, None
-    stride = rows.X.shape[1] + 1
-    table = {
-        name: summary[name].to_numpy().reshape(-1, stride)[:, : terms + 1] for name in STATISTICS
-    }
-    errors, log_likelihood, dispersion, freedom = map(
-        summary.attrs.get, ("errors", "log_likelihood", "dispersion", "degrees_of_freedom")
-    )
-    estimated = int(np.isfinite(table["estimate"]).sum())
-    has_dispersion = dispersion not in (None, 1)
-    aic = None if log_likelihood is None else 2 * (estimated + has_dispersion - log_likelihood)
-    if has_dispersion and errors != "robust":  # Student's t, as in R
-        freedom = summary.attrs["observations"] - estimated
+        return None
+
+
+def _shown(model: TableModel, summary: "pd.DataFrame | None") -> Mask:
+    """The coefficients that the model has, in the order of the summary's rows."""
+    shown = model.design.used(len(model.loss.scores))
+    if len(shown) == 1:
+        is_against_first = summary is not None and model.loss.joint
+        scores = len(model.coefficients) - (is_against_first and model.loss.kernels.facts.shifts)
+        return shown.repeat(scores, axis=0)
+    # The trainer holds the first intercept at 0 where others do its work, as cuts do.
+    shown[0, 0] &= model.coefficients[0, 0] != 0 if summary is None else len(summary) == shown.sum()
+    return shown
+
+
+def _places(shown: Mask, count: int) -> Mask:
+    """Which of a summary's `count` rows are shown: all, but for a column that stood in for none."""
+    return np.full(count, True) if count == shown.sum() else np.arange(count) % 2 == 0
+
+
+def _inferred(
+    summary: "pd.DataFrame", shown: Mask, training: Training, note: Note
+) -> tuple[dict[str, Array], Inferred]:
+    attrs, places = summary.attrs, _places(shown, len(summary))
+    table = {name: np.full(shown.shape, np.nan) for name in STATISTICS}
+    for name, values in table.items():
+        values[shown] = summary[name].to_numpy()[places]
+    errors, dispersion, freedom = map(attrs.get, ("errors", "dispersion", "degrees_of_freedom"))
+    if dispersion not in (None, 1) and errors in ("observed", "expected"):  # Student's t, as in R
+        freedom = attrs["residual_freedom"]
         margin = special.stdtrit(freedom, UPPER_95) * table["std_error"]
         table["p_value"] = 2 * special.stdtr(freedom, -np.abs(table["z"]))
         table |= {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
     elif freedom:
-        freedom = np.reshape(freedom, (-1, stride))[:, : terms + 1].ravel()
-    if errors == "robust" and dispersion is not None and not training.errors:
+        freedom = np.array(freedom)[places]
+    is_tested = dispersion is not None or ("aic" in attrs and len(shown) > 1)
+    if errors == "robust" and is_tested and not training.errors:
         note(
             "The data contradict this likelihood's variance, so the standard errors are robust. "
             "For its own, use --errors observed."
         )
-    return table, Inferred(errors, log_likelihood, dispersion, aic, freedom)
+    figures = {name: attrs[name] for name in FIGURES if name in attrs}
+    return table, Inferred(attrs["errors"], figures, "overdispersed" in attrs, freedom)
 
 
-def _separation(error: SeparationError, data: Dataset, is_logistic: bool) -> LossproofError:
-    terms = data.roles.design.terms
-    if not (error.indices and terms):
-        return error
-    firth = ", use --firth" if is_logistic and len(data.roles.classes) == 2 else ""
-    return LossproofError(
-        f"{SeparationError(error.indices, terms).cause} Add a penalty such as --C 1{firth}, "
-        "or leave out those columns with --ignore."
+def _covariance(
+    fitted: Fitted, model: TableModel, shown: Mask, inferred: Inferred, training: Training
+) -> Covariance | None:
+    """Where classes are compared with the first, its coefficients count as known."""
+    size = model.coefficients.size
+    if size > MAX_COVARIED:
+        return None
+    found = fitted.covariance(training.errors).to_numpy()
+    kept, places = _places(shown, len(found)), np.flatnonzero(shown) + size - shown.size
+    matrix = np.zeros((size, size))
+    matrix[np.ix_(places, places)] = found[np.ix_(kept, kept)]
+    if model.coefficients.ravel()[np.isnan(matrix.diagonal())].any():  # estimated, with no error
+        return None
+    freedom = np.nanmin(
+        np.inf if inferred.degrees_of_freedom is None else inferred.degrees_of_freedom
     )
+    return Covariance(np.nan_to_num(matrix), float(freedom) if np.isfinite(freedom) else None)
+
+
+def _test(
+    fitter: Fitter, data: Dataset, summary: "pd.DataFrame | None", progress: Progress
+) -> RatioTest:
+    design, X = data.roles.smaller, data.rows.smaller
+    assert design and X is not None
+    if summary is None or "log_likelihood" not in summary.attrs:
+        raise LossproofError(
+            "--against needs a likelihood, with whole weights or none. For one of your own, use "
+            "--density."
+        )
+    _require_nested(data)
+    smaller = fitter.fit(design, data.rows._replace(X=X), progress)
+    return likelihood_ratio(smaller.summary(None), summary)
+
+
+def _require_nested(data: Dataset) -> None:
+    roles, rows = data.roles, data.training.measured
+    if len(rows.y) > _NESTED_ROWS:
+        rows = rows.take(np.random.default_rng(0).choice(len(rows.y), _NESTED_ROWS, replace=False))
+    assert roles.smaller and rows.smaller is not None
+    large, small = (np.c_[np.ones(len(X)), X] for X in (rows.X, rows.smaller))
+    large, small = (
+        X / np.linalg.norm(X, axis=0).clip(FLOAT64.smallest_normal) for X in (large, small)
+    )
+    names = np.array(["intercept", *roles.smaller.names])
+    for has, needs in zip(
+        *(d.used(roles.scores) for d in (roles.design, roles.smaller)), strict=True
+    ):
+        basis, terms = large[:, has], small[:, needs]
+        rest = np.linalg.norm(terms - basis @ np.linalg.lstsq(basis, terms)[0], axis=0)
+        if extra := names[needs][rest > _NESTED_ERROR].tolist():
+            raise LossproofError(
+                f"--against takes a special case of the model, which lacks {listed(extra)}."
+            )

@@ -1,10 +1,8 @@
-"""The kinds of column that a model uses, and the design matrix that they make."""
+"""The ways in which a model reads a table's columns."""
 
-import itertools
-import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -24,17 +22,26 @@ from lossproof.tables.texts import (
     tidy_label,
 )
 
-# Each level is a term, and the fit holds a dense matrix of the terms by the terms.
-MAX_LEVELS = 1000
-MAX_TERMS = 5000
+MAX_LEVELS = 1000  # each is a term, and the fit holds a dense matrix of the terms by the terms
 _MAX_SPELLINGS = 10 * MAX_LEVELS  # that are searched for a yes and a no; each is read in Python
 # A level in so few rows, beside one in more than so many, may be a slip. The first few get a note.
 RARE_LEVEL, _COMMON_LEVEL, _RARE_NOTES = 2, 10, 3
 
 
 @dataclass(frozen=True)
-class Number:
+class _Column:
     name: str
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name]
+
+    def refuse(self, table: DataTable, faulty: NDArray, fault: str, remedy: str) -> None:
+        table.refuse(pl.Series(faulty), self.name, fault, remedy)
+
+
+@dataclass(frozen=True)
+class Number(_Column):
     kind: ClassVar = "number"
 
     def values(self, table: DataTable) -> Array:
@@ -42,8 +49,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Date:
-    name: str
+class Date(_Column):
     kind: ClassVar = "date"
 
     def values(self, table: DataTable) -> Array:
@@ -51,10 +57,7 @@ class Date:
 
 
 @dataclass(frozen=True)
-class Category:
-    """As a feature, it has a term for each level but the first."""
-
-    name: str
+class Category(_Column):
     levels: tuple[str, ...]
     match_case: bool = False
     kind: ClassVar = "category"
@@ -100,76 +103,57 @@ class Category:
         table.refuse(codes < 0, self.name, "is a category that the fit never saw", remedy)
         return codes.to_numpy()
 
+    def place(self, level: str) -> int:
+        """Of a level in the user's spelling."""
+        key = label_reader(self.levels, self.match_case)
+        if key(level) not in (keys := list(map(key, self.levels))):
+            raise TableError(
+                f"Column {quoted(self.name)} has no {quoted(level)}, only {listed(self.levels)}."
+            )
+        return keys.index(key(level))
 
-Feature = Number | Date | Category
+    def starting_with(self, levels: Sequence[str]) -> "Category":
+        first = [self.levels[self.place(level)] for level in levels]
+        return replace(self, levels=tuple(dict.fromkeys([*first, *self.levels])))
 
 
 @dataclass(frozen=True)
-class FeatureMap:
-    features: tuple[Feature, ...]
-    products: tuple[tuple[str, ...], ...] = ()  # the factors of each polynomial term
+class Indicator(Category):
+    """1 for the first level, and 0 for the others."""
+
+    kind: ClassVar = "indicator"
+
+    def values(self, table: DataTable) -> NDArray[np.intp]:
+        return (super().values(table) == 0).astype(np.intp)
+
+
+Input = Number | Date | Category
+
+
+@dataclass(frozen=True)
+class Transform:
+    name: str
+    formula: str  # in x_0, x_1 and so on
+    inputs: tuple[Input, ...]
+    kind: ClassVar = "transform"
 
     @property
-    def terms(self) -> list[str]:
-        names: list[str] = []
-        for feature in self.features:
-            if isinstance(feature, Category):
-                names += (f"{feature.name}[{level}]" for level in feature.levels[1:])
-            else:
-                names.append(feature.name)
-        for factors in self.products:
-            powers = Counter(factors).items()
-            names.append("*".join(f"{name}^{n}" if n > 1 else name for name, n in powers))
-        return names
+    def columns(self) -> list[str]:
+        return [each.name for each in self.inputs]
 
-    def matrix(self, table: DataTable) -> Array:
-        if table.options.date_format and Date not in map(type, self.features):
-            raise TableError("--date-format is for dates listed in --features, and there are none.")
-        X = self.expand((feature.values(table) for feature in self.features), len(table))
-        for j, factors in enumerate(self.products, X.shape[1] - len(self.products)):
-            remedy = "Rescale the column, or lower --degree."
-            overflows = pl.Series(~np.isfinite(X[:, j]))
-            table.refuse(overflows, factors[0], "is too large for its polynomial terms", remedy)
-        return X
+    def of(self, inputs: Sequence[NDArray]) -> Array:
+        from lossproof.tables.arithmetic import evaluate  # which needs SymPy
 
-    def expand(self, values: Iterable[NDArray], rows: int) -> Array:
-        """The matrix for each feature's `values`, with no column for the intercept."""
-        X = np.empty((rows, len(self.terms)), order="F")
-        free, by_name = iter(X.T), {}
-        for feature, column in zip(self.features, values, strict=True):
-            if isinstance(feature, Category):
-                for code in range(1, len(feature.levels)):
-                    next(free)[:] = column == code
-            else:
-                by_name[feature.name] = next(free)
-                by_name[feature.name][:] = column
-        with np.errstate(over="ignore", invalid="ignore"):
-            for factors in self.products:
-                next(free)[:] = math.prod(by_name[name] for name in factors)
-        return X
+        return evaluate(self.formula, [values.astype(float, copy=False) for values in inputs])
+
+    def values(self, table: DataTable) -> Array:
+        found = self.of([each.values(table) for each in self.inputs])
+        remedy = "Correct the cell, or change the formula."
+        self.refuse(table, ~np.isfinite(found), "is no finite number", remedy)
+        return found
+
+    def refuse(self, table: DataTable, faulty: NDArray, fault: str, remedy: str) -> None:
+        self.inputs[0].refuse(table, faulty, f"gives a value of {self.name} that {fault}", remedy)
 
 
-def polynomial_design(table: DataTable, features: tuple[Feature, ...], degree: int) -> FeatureMap:
-    """The features, then every product of two to `degree` numeric ones."""
-    numeric = [f for f in features if degree > 1 and not isinstance(f, Category)]
-    higher = math.comb(len(numeric) + degree, degree) - len(numeric) - 1
-    require_terms(len(FeatureMap(features).terms) + higher)
-    # A column of two values gains nothing from being squared.
-    two_valued = {f.name for f in numeric if pl.Series(f.values(table)).n_unique() <= 2}
-    products = tuple(
-        factors
-        for size in range(2, degree + 1)
-        for factors in itertools.combinations_with_replacement([f.name for f in numeric], size)
-        if all(factors.count(name) < 2 for name in two_valued)
-    )
-    if degree > 1 and not products:
-        raise TableError("--degree multiplies numeric features, and there are none to multiply.")
-    return FeatureMap(features, products)
-
-
-def require_terms(count: int, qualifier: str = "") -> None:
-    if count > MAX_TERMS:
-        raise TableError(
-            f"The model would have {qualifier}{count:,} terms, and the limit is {MAX_TERMS:,}. "
-            "Choose fewer columns with --features, or a lower --degree."
-        )
+Feature = Input | Transform

@@ -15,7 +15,6 @@ from lossproof.tables import parquet
 from lossproof.tables.assignment import (
     Arrays,
     ColumnRoles,
-    Columns,
     assign_roles,
     choose_features,
     complete_rows,
@@ -24,6 +23,7 @@ from lossproof.tables.capacity import require_size
 from lossproof.tables.dataset import Dataset, Holdout, Subset, split
 from lossproof.tables.features import MAX_LEVELS, RARE_LEVEL
 from lossproof.tables.model import LossSpec
+from lossproof.tables.request import Columns
 from lossproof.tables.sources import PARQUET, from_frame
 from lossproof.tables.table import DataTable, Note, ReadOptions, TableError
 from lossproof.tables.texts import first_line
@@ -89,6 +89,8 @@ def read_folder(
     options.require_use(path.name)
     if options.skip_rows:
         raise TableError("--skip-row is for a single file in memory.")
+    if columns.cluster or any(variable.is_standardised for variable in columns.variables):
+        raise TableError("--cluster, poly, scale and center are for a single file in memory.")
     parts = _find_parts(path, options)
     digest = _digest_of(parts, [])
     kinds = choose_features(digest, columns, note)

@@ -48,7 +48,7 @@ def _of_classes(
     if classifier.has_probabilities:
         p = classifier.probabilities(z)
         found["log_loss"] = _log_loss(y, p, weight)
-        ranked = ranked if count == 2 else p
+        ranked = p if count > 2 else ranked if ranked.ndim == 1 else p[:, 1]
     if count == 2:
         found["roc_auc"] = _area(y == 1, ranked, weight)
     else:
@@ -76,11 +76,11 @@ def _of_numbers(
     model: TableModel, z: Array, y: Array, weight: Array | None
 ) -> Mapping[str, ArrayLike]:
     loss = model.bound
-    mean_loss = {"mean_loss": np.average(loss.value(z, y), weights=weight)}
-    if not loss.predicts:
+    mean_loss = {"mean_loss": np.average(loss.value(z.T, y), weights=weight)}
+    if not loss.predicts or y.ndim > 1:  # a censored time is not what a prediction aims at
         return mean_loss
     predicted = loss.predict(z)
-    if not (np.isfinite(predicted).all() and loss.low <= z.min() and z.max() <= loss.high):
+    if not (np.isfinite(predicted).all() and (loss.inside(z.T) == z.T).all()):
         return dict.fromkeys(["rmse", "mae", "r2", "mean_loss"], np.nan)
     found = {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weight),

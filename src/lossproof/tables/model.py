@@ -3,20 +3,21 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lossproof.formula.arguments import Reading, declarations
-from lossproof.formula.catalogue import CATALOGUE, SOFTMAX
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.spelling import NAME
 from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
-from lossproof.tables.features import FeatureMap
+from lossproof.tables.design import Design
 from lossproof.tables.table import MISSING
 from lossproof.train.bound import BoundLoss, Meaning
 from lossproof.train.over_classes import BoundClasses
+from lossproof.train.several import BoundScores
 
 if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
@@ -36,8 +37,8 @@ class LossSpec:
     assume: tuple[str, ...] = ()
     parameters: dict[str, float] = field(default_factory=dict)
     labels: tuple[float, ...] = ()  # the y of the negative and the positive class
-    score: str | None = None
-    label: str | None = None
+    score_names: tuple[str, ...] = ()  # where the user gives them
+    label_names: tuple[str, ...] = ()
     prediction: str | None = None
     density: bool = False
 
@@ -51,8 +52,8 @@ class LossSpec:
         return Reading(
             let=self.let,
             assume=(*self.assume, *sorted(whole)),
-            scores=self.score,
-            labels=self.label,
+            scores=self.score_names or None,
+            labels=self.label_names or None,
             prediction=self.prediction,
             density=self.density,
         )
@@ -60,12 +61,16 @@ class LossSpec:
     @property
     def joint(self) -> bool:
         """Whether it is one loss of a score for each class."""
-        return self.formula == SOFTMAX
+        return self._read.over_classes if self._read else self.kernels.OVER_CLASSES
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return (self._read or self.kernels).recipe.scores
 
     @property
     def title(self) -> str:
         entry = CATALOGUE.get(self.formula)
-        name = "Softmax" if self.joint else entry.title if entry else self.formula
+        name = entry.title if entry else self.formula
         return f"The density {name}" if self.density else name
 
     @cached_property
@@ -73,13 +78,21 @@ class LossSpec:
         return kernels_for(self.formula, **self.arguments)
 
     @property
-    def domain(self) -> Domain:
-        """The label's."""
+    def domains(self) -> dict[str, Domain]:
+        """Of each label, the response first."""
         if formula := self._read:
-            return formula.domains.get(formula.label, REALS)
-        if labels := self.kernels.LABELS:
-            return Domain.of(map(Fraction, labels))
-        return Domain.with_limits(*self.kernels.label_limits) if self.kernels.HAS_LABEL else REALS
+            labels = formula.labels or [formula.label]
+            return {label.name: formula.domains.get(label, REALS) for label in labels}
+        names, limits = self.kernels.recipe.labels, self.kernels.LIMITS
+        found = {n: Domain.with_limits(*limits[n]) if n in limits else REALS for n in names}
+        if values := self.kernels.LABELS:
+            found[names[0]] = Domain.of(map(Fraction, values))
+        return found
+
+    @property
+    def domain(self) -> Domain:
+        """The response's."""
+        return next(iter(self.domains.values()))
 
     @property
     def parameter_names(self) -> list[str]:
@@ -89,11 +102,16 @@ class LossSpec:
     def _read(self) -> "Formula | None":
         """Reading is quicker than compiling. A plain name needs neither, nor SymPy."""
         is_plain = self.formula in CATALOGUE and not any(self.arguments.values())
-        if is_plain or self.joint:
+        if is_plain:
             return None
         from lossproof.formula.reading import read
 
         return read(self.formula, **self.arguments)
+
+
+class Covariance(NamedTuple):
+    matrix: Array  # of all the coefficients, score by score; 0 for one that was not estimated
+    freedom: float | None  # of Student's t
 
 
 @dataclass(frozen=True)
@@ -101,24 +119,27 @@ class TableModel:
     loss: LossSpec
     target: str
     classes: tuple[str, ...]  # of two, the second is the positive one; none for a regression
-    design: FeatureMap
+    design: Design
     coefficients: Array  # a row for each score: the intercept, then one for each term
-    offset: str | None = None
     missing: tuple[str, ...] = MISSING
+    covariance: Covariance | None = None
 
     @property
     def columns(self) -> list[str]:
-        return [*(f.name for f in self.design.features), *filter(None, [self.offset])]
+        return [*dict.fromkeys(feature.name for feature in self.design.inputs)]
 
     @property
     def terms(self) -> list[str]:
         """A name for each column of the coefficients."""
-        return ["intercept", *self.design.terms]
+        return ["intercept", *self.design.names]
 
     @cached_property
-    def bound(self) -> BoundLoss:
-        """What one score means."""
-        return BoundLoss(self.loss.kernels, self.loss.parameters, self.loss.labels)
+    def bound(self) -> BoundLoss | BoundScores:
+        """What a row's scores mean, unless the loss is one over classes."""
+        loss = self.loss
+        if loss.scores[1:]:
+            return BoundScores(loss.kernels, loss.parameters)
+        return BoundLoss(loss.kernels, loss.parameters, loss.labels)
 
     @cached_property
     def classifier(self) -> Meaning:
@@ -128,8 +149,9 @@ class TableModel:
         )
 
     def scores(self, X: Array, offset: Array | None = None) -> Array:
-        """One for each row, or with more than two classes, for each row and class."""
+        """One for each row, or a column for each of several scores or classes."""
         with np.errstate(over="ignore", invalid="ignore"):
             z = (self.coefficients[:, 1:] @ X.T + self.coefficients[:, :1]).T
-            z = z if offset is None else z + offset[:, None]
+            if offset is not None:
+                z[:, : offset.shape[1] if offset.ndim > 1 else 1] += np.c_[offset]
         return z[:, 0] if len(self.coefficients) == 1 else z

@@ -1,30 +1,29 @@
 """The model file: plain JSON with a format version. Reading it runs no code."""
 
 import json
-import math
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
 from lossproof.errors import FormulaError, LossproofError
 from lossproof.json_types import Json
-from lossproof.tables.features import Category, Date, Feature, FeatureMap, Number, require_terms
-from lossproof.tables.model import LossSpec, TableModel
-from lossproof.tables.texts import label_reader, listed
-
-T = TypeVar("T")
+from lossproof.runtime import Array
+from lossproof.tables.design import Design, Factor, Offset, Term, require_terms
+from lossproof.tables.features import Category, Feature, Transform
+from lossproof.tables.migrations import MIGRATIONS
+from lossproof.tables.model import Covariance, LossSpec, TableModel
+from lossproof.tables.stored import Damage, feature_of, field, optional
+from lossproof.tables.texts import listed
+from lossproof.train.bound import require_trainable
 
 FORMAT = "lossproof model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 200_000_000  # about what the most terms and the most classes would take
-_OPTIONAL = ("score", "label", "prediction")  # keys that are written only where they are set
 
 
 def dumps(model: TableModel) -> str:
-    loss = model.loss
+    loss, design, covariance = model.loss, model.design, model.covariance
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -33,17 +32,33 @@ def dumps(model: TableModel) -> str:
         "assume": loss.assume,
         "parameters": loss.parameters,
         "labels": loss.labels,
-        **{key: value for key in (*_OPTIONAL, "density") if (value := getattr(loss, key))},
+        "score_names": loss.score_names,
+        "label_names": loss.label_names,
+        "prediction": loss.prediction,
+        "density": loss.density,
         "target": model.target,
         "classes": model.classes,
-        "features": [{"kind": f.kind, **vars(f)} for f in model.design.features],
-        "products": model.design.products,
-        "offset": model.offset,
         "missing": model.missing,
-        "terms": model.terms,
+        "features": [_written(feature) for feature in design.features],
+        "intercept": design.intercept,
+        "terms": [t._asdict() | {"factors": [*map(_given, t.factors)]} for t in design.terms],
+        "offsets": [{"feature": _written(f), "score": score} for f, score in design.offsets],
         "coefficients": model.coefficients.tolist(),
+        "covariance": covariance and covariance.matrix.tolist(),
+        "degrees_of_freedom": covariance and covariance.freedom,
     }
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _written(feature: Feature) -> Json:
+    found = {"kind": feature.kind, **vars(feature)}
+    if isinstance(feature, Transform):
+        found["inputs"] = [_written(each) for each in feature.inputs]
+    return found
+
+
+def _given(factor: Factor) -> Json:
+    return {key: value for key, value in factor._asdict().items() if value not in (None, ())}
 
 
 def is_model_file(path: Path) -> bool:
@@ -56,19 +71,17 @@ def is_model_file(path: Path) -> bool:
 
 def load(path: Path) -> TableModel:
     content = _content(path)
-    if content.get("version") != VERSION:
+    if content.get("version") not in (*MIGRATIONS, VERSION):
         raise LossproofError(
             f"{path} has a format version that this lossproof cannot read; it reads "
-            f"version {VERSION}. Upgrade lossproof, or fit the model again."
+            f"versions up to {VERSION}. Upgrade lossproof, or fit the model again."
         )
     try:
+        while content["version"] != VERSION:
+            content = MIGRATIONS[content["version"]](content)
         return _model(content)
-    except (_Damage, FormulaError) as damage:
+    except (Damage, FormulaError) as damage:
         raise LossproofError(f"{path} is damaged, so fit the model again: {damage}") from None
-
-
-class _Damage(Exception):
-    pass
 
 
 def _content(path: Path) -> Json:
@@ -88,96 +101,99 @@ def _content(path: Path) -> Json:
 
 
 def _model(content: Json) -> TableModel:
-    design, loss = _design(content), _loss(content)
-    classes = tuple(_field(content, "classes", list[str]))
+    loss = _loss(content)
+    design, scores = _design(content, len(loss.scores)), len(loss.scores)
+    classes = tuple(field(content, "classes", list[str]))
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
-        raise _Damage(f'"classes" has {listed(repeated)} more than once.')
-    offset = _optional(content, "offset")
-    if loss.joint:
-        suits = len(classes) > 2 and not loss.labels
+        raise Damage(f'"classes" has {listed(repeated)} more than once.')
+    if scores > 1:
+        suits = not loss.labels and len(classes) in (0, len(loss.kernels.LABELS))
+    elif loss.joint:
+        suits, scores = len(classes) > 1 and not (loss.labels or design.offsets), len(classes)
     else:
+        scores = len(classes) if len(classes) > 2 else 1
         suits = len(classes) != 1 and len(loss.labels) == (2 if classes else 0)
-    if not suits or (offset and len(classes) > 2):
-        raise _Damage('"classes" do not agree with "loss", "labels" or "offset".')
-    coefficients = _field(content, "coefficients", list[list[float]])
-    lengths = [len(design.terms) + 1] * (len(classes) if len(classes) > 2 else 1)
-    if list(map(len, coefficients)) != lengths:
-        raise _Damage('"coefficients" and "terms" do not agree.')
-    missing = tuple(_field(content, "missing", list[str]))
-    target = _field(content, "target", str)
-    return TableModel(loss, target, classes, design, np.array(coefficients), offset, missing)
+        suits &= not (design.offsets and scores > 1)
+    if not suits:
+        raise Damage('"classes" do not agree with "loss", "labels" or an "offset".')
+    stride = len(design.terms) + 1
+    coefficients, covariance = _matrix(content, "coefficients", scores, stride), None
+    if content.get("covariance") is not None:
+        freedom = optional(content, "degrees_of_freedom", float)
+        if freedom is not None and freedom <= 0:
+            raise Damage('"degrees_of_freedom" is not positive.')
+        covariance = Covariance(_matrix(content, "covariance", *[scores * stride] * 2), freedom)
+    target, missing = field(content, "target", str), tuple(field(content, "missing", list[str]))
+    return TableModel(loss, target, classes, design, coefficients, missing, covariance)
 
 
-def _design(content: Json) -> FeatureMap:
-    features = tuple(map(_feature, _field(content, "features", list[dict])))
-    products = tuple(map(tuple, _field(content, "products", list[list[str]])))
-    if len({feature.name for feature in features}) < len(features):
-        raise _Damage('"features" has a name twice.')
-    numeric = {feature.name for feature in features if not isinstance(feature, Category)}
-    if not all(factors and numeric.issuperset(factors) for factors in products):
-        raise _Damage('"products" and "features" do not agree.')
-    design = FeatureMap(features, products)
-    if _field(content, "terms", list[str]) != ["intercept", *design.terms]:
-        raise _Damage('"terms" and "features" do not agree.')
-    require_terms(len(design.terms))
-    return design
+def _matrix(content: Json, key: str, height: int, width: int) -> Array:
+    rows = field(content, key, list[list[float]])
+    if list(map(len, rows)) != [width] * height:
+        raise Damage(f'"{key}" and "terms" do not agree.')
+    return np.array(rows)
+
+
+def _design(content: Json, scores: int) -> Design:
+    features = tuple(map(feature_of, field(content, "features", list[dict])))
+    require_terms(len(written := field(content, "terms", list[dict])))
+    terms = tuple(
+        Term(
+            field(term, "name", str),
+            tuple(_factor(factor, features) for factor in field(term, "factors", list[dict])),
+            tuple(_place(score, scores) for score in field(term, "scores", list[float])),
+        )
+        for term in written
+    )
+    offsets = tuple(
+        Offset(
+            feature_of(field(each, "feature", dict)), _place(field(each, "score", float), scores)
+        )
+        for each in field(content, "offsets", list[dict])
+    )
+    if not all(term.factors for term in terms):
+        raise Damage('a term has no "factors".')
+    return Design(features, terms, offsets, field(content, "intercept", bool))
+
+
+def _factor(content: Json, features: tuple[Feature, ...]) -> Factor:
+    place = _place(field(content, "feature", float), len(features))
+    if not isinstance(feature := features[place], Category):
+        return Factor(place)
+    if "level" in content:
+        return Factor(place, _place(field(content, "level", float), len(feature.levels)))
+    if len(contrast := field(content, "contrast", list[float])) != len(feature.levels):
+        raise Damage(f'a "contrast" and the "levels" of {feature.name!r} do not agree.')
+    return Factor(place, None, tuple(contrast))
+
+
+def _place(number: float, count: int) -> int:
+    if not (number.is_integer() and 0 <= number < count):
+        raise Damage('"terms" or "offsets" point to a feature, level or score that is not there.')
+    return int(number)
 
 
 def _loss(content: Json) -> LossSpec:
-    score, label, prediction = (_optional(content, key) for key in _OPTIONAL)
     loss = LossSpec(
-        _field(content, "loss", str),
-        _field(content, "let", dict[str, str]),
-        tuple(_field(content, "assume", list[str])),
-        _field(content, "parameters", dict[str, float]),
-        tuple(_field(content, "labels", list[float])),
-        score,
-        label,
-        prediction,
-        "density" in content and _field(content, "density", bool),
+        field(content, "loss", str),
+        field(content, "let", dict[str, str]),
+        tuple(field(content, "assume", list[str])),
+        field(content, "parameters", dict[str, float]),
+        tuple(field(content, "labels", list[float])),
+        tuple(field(content, "score_names", list[str])),
+        tuple(field(content, "label_names", list[str])),
+        optional(content, "prediction", str),
+        field(content, "density", bool),
     )
     if loss.parameters.keys() != set(loss.parameter_names):
-        raise _Damage('"parameters" and "loss" do not agree.')
-    if not loss.joint:
-        if not loss.kernels.HAS_LABEL or sorted(set(loss.labels)) != list(loss.labels):
-            raise _Damage('"labels" and "loss" do not agree.')
-        try:
-            loss.kernels.check(loss.labels, **loss.parameters)
-        except ValueError as error:
-            raise _Damage(error) from None
+        raise Damage('"parameters" and "loss" do not agree.')
+    if sorted(set(loss.labels)) != list(loss.labels) or (loss.labels and len(loss.domains) > 1):
+        raise Damage('"labels" and "loss" do not agree.')
+    kernels = loss.kernels
+    try:
+        require_trainable(kernels, loss.parameters)
+        if loss.labels and not loss.joint:
+            kernels.check(loss.labels, **loss.parameters)
+    except ValueError as error:
+        raise Damage(error) from None
     return loss
-
-
-def _feature(content: Json) -> Feature:
-    name = _field(content, "name", str)
-    match content.get("kind"):
-        case Number.kind:
-            return Number(name)
-        case Date.kind:
-            return Date(name)
-        case Category.kind:
-            levels = tuple(_field(content, "levels", list[str]))
-            match_case = _field(content, "match_case", bool)
-            if len(set(map(label_reader(levels, match_case), levels))) < max(len(levels), 2):
-                raise _Damage(f'the "levels" of {name!r} are not two or more different ones.')
-            return Category(name, levels, match_case)
-    raise _Damage(f"the feature {name!r} is of no known kind.")
-
-
-def _optional(content: Json, key: str) -> str | None:
-    return None if content.get(key) is None else _field(content, key, str)
-
-
-def _field(content: Json, key: str, shape: type[T]) -> T:
-    if not _has_shape(content.get(key), shape):
-        raise _Damage(f'"{key}" is missing or holds the wrong kind of value.')
-    return cast(T, content[key])
-
-
-def _has_shape(value: object, shape: object) -> bool:
-    """A shape is a type, such as `float` or `list[dict[str, float]]`."""
-    if kind := get_origin(shape):
-        items = value.values() if isinstance(value, dict) else value
-        inner = get_args(shape)[-1]
-        return type(value) is kind and all(_has_shape(x, inner) for x in cast(Iterable, items))
-    return type(value) is shape and (not isinstance(value, float) or math.isfinite(value))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lossproof.render import model_plots
 from lossproof.runtime import Array
 from lossproof.tables.estimation import Fit
-from lossproof.tables.features import Category
+from lossproof.tables.features import Category, Feature, Transform
 from lossproof.tables.model import TableModel
 
 Panel = Callable[..., Axes]
@@ -23,10 +23,12 @@ _WIDTH, _HEIGHT, _DPI = 5.2, 4, 130  # of a panel, in inches: two side by side f
 
 
 class _OnFeatures:
-    """A model of numeric features, with the methods of a scikit-learn estimator."""
+    """A model of the numeric features `axes`, with the methods of a scikit-learn estimator."""
 
-    def __init__(self, model: TableModel) -> None:
-        self.model, self.classes_ = model, np.array(model.classes)
+    def __init__(self, model: TableModel, axes: list[Feature], X: Array) -> None:
+        self.model, self.axes, self.classes_ = model, axes, np.array(model.classes)
+        is_whole = len(axes) == len(model.design.features)  # or the margins may have no value
+        self.limits = (-np.inf, np.inf) if is_whole else (X.min(axis=0), X.max(axis=0))
         if model.classes and model.classifier.has_probabilities:
             self.predict_proba = lambda X: model.classifier.probabilities(self._scores(X))
 
@@ -37,13 +39,17 @@ class _OnFeatures:
         )
 
     def _scores(self, X: Array) -> Array:
-        return self.model.scores(self.model.design.expand(X.T, len(X)))
+        given, design = dict(zip(self.axes, X.clip(*self.limits).T, strict=True)), self.model.design
+        for feature in design.features:
+            if feature not in given and isinstance(feature, Transform):
+                given[feature] = feature.of([given[x] for x in feature.inputs])
+        return self.model.scores(design.expand([given[f] for f in design.features], len(X)))
 
 
 def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
     """Write the sheet in the format `kind`, such as "png"."""
     panels: list[Panel] = [partial(model_plots.cost_by_iteration, fit.costs)]
-    if fit.model.classes or fit.model.bound.predicts:
+    if fit.model.classes or (fit.model.bound.predicts and fit.data.rows.y.ndim == 1):
         panels = [*_of_features(fit), *panels, *_of_predictions(fit)]
     across = 2 if len(panels) == 4 else len(panels)
     down = math.ceil(len(panels) / across)
@@ -55,13 +61,19 @@ def draw(fit: Fit, file: BinaryIO, kind: str) -> None:
 
 
 def _of_features(fit: Fit) -> list[Panel]:
-    model, rows = fit.model, fit.data.training.measured
-    features = model.design.features
-    if model.offset or any(isinstance(feature, Category) for feature in features):
+    model, rows = fit.model, fit.data.roles.observed(fit.data.training.measured)
+    design, features = model.design, model.design.features
+    axes = [f for f in features if not (isinstance(f, Transform) and {*f.inputs} <= {*features})]
+    alone = {
+        features[t.factors[0].feature]: j for j, t in enumerate(design.terms) if not t.factors[1:]
+    }
+    columns = [name for feature in axes for name in feature.columns]
+    are_free = len(set(columns)) == len(columns) and alone.keys() >= set(axes)
+    if design.offsets or not (axes and are_free) or any(isinstance(f, Category) for f in features):
         return []
-    names = [feature.name for feature in features]
+    names, X = [feature.name for feature in axes], rows.X[:, [alone[f] for f in axes]]
     y = np.array(model.classes)[rows.y] if model.classes else rows.y
-    given = _OnFeatures(model), rows.X[:, : len(names)], y
+    given = _OnFeatures(model, axes, X), X, y
     if len(names) == 1:
         return [partial(model_plots.fitted_curve, *given, [*names, model.target])]
     if len(names) == 2 and model.classes:
@@ -70,7 +82,10 @@ def _of_features(fit: Fit) -> list[Panel]:
 
 
 def _of_predictions(fit: Fit) -> list[Panel]:
-    model, rows = fit.model, (fit.data.held_out or fit.data.training).measured
+    model, rows = (
+        fit.model,
+        fit.data.roles.observed((fit.data.held_out or fit.data.training).measured),
+    )
     z = model.scores(rows.X, rows.offset)
     if not model.classes:
         panels = [partial(model_plots.observed_against_predicted, rows.y, model.bound.predict(z))]

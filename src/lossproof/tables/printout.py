@@ -1,5 +1,6 @@
 """A fit as JSON and as text."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -8,32 +9,45 @@ import numpy as np
 from lossproof.json_types import Json
 from lossproof.runtime import Array
 from lossproof.tables.dataset import Subset
-from lossproof.tables.estimation import Fit
+from lossproof.tables.estimation import Fit, Inferred
 from lossproof.tables.features import Category, Date
 from lossproof.tables.metrics import finite_or_none
+from lossproof.tables.ordered import cuts_of
 from lossproof.tables.texts import listed, quoted
 
 _MAX_CONFUSED = 20  # classes; a larger confusion matrix is too wide to read, and is left to JSON
+_LEAST_P = 1e-4  # that is printed
+_OWN_ERRORS = ("observed", "expected")
 _METRICS = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
 def as_json(fit: Fit, notes: Sequence[str]) -> Json:
-    """With more than two classes the lists run through the terms once for each `class`."""
-    model, terms = fit.model, fit.model.terms
+    """With several classes or scores, the lists run through the terms of each in turn."""
+    model, shown = fit.model, fit.shown
+    blocks, terms = np.nonzero(shown)
     content: Json = {"loss": model.loss.formula, "target": model.target}
     if model.classes:
         content["classes"] = model.classes
     if len(model.classes) == 2:
         content["positive"] = model.classes[1]
-    if fit.scored_classes:
-        content["class"] = [label for label in fit.scored_classes for _ in terms]
-    content["terms"] = terms * len(fit.table["estimate"])
-    content |= finite_or_none({name: values.ravel() for name, values in fit.table.items()})
+    if fit.blocks:
+        content["score" if model.loss.scores[1:] else "class"] = np.take(
+            fit.blocks, blocks
+        ).tolist()
+    content["terms"] = np.take(model.terms, terms).tolist()
+    content |= finite_or_none({name: values[shown] for name, values in fit.table.items()})
     if fit.ratio:
-        content |= finite_or_none({fit.ratio: _exp(fit.table["estimate"]).ravel()})
-    if fit.inferred:
-        known = {key: x for key, x in fit.inferred._asdict().items() if x is not None}
-        content |= {"errors": known.pop("errors"), **finite_or_none(known)}
+        content |= finite_or_none({fit.ratio: _exp(fit.table["estimate"][shown])})
+    if (cuts := cuts_of(model.loss, model.coefficients)) is not None:
+        content["cuts"] = cuts.tolist()
+    if inferred := fit.inferred:
+        content |= {"errors": inferred.errors, **finite_or_none(inferred.figures)}
+        if inferred.degrees_of_freedom is not None:
+            content |= finite_or_none({"degrees_of_freedom": inferred.degrees_of_freedom})
+        if "pearson_dispersion" in inferred.figures:
+            content["overdispersed"] = inferred.is_overdispersed
+    if fit.test:
+        content["likelihood_ratio"] = fit.test._asdict()
     content["rows"] = fit.data.training.size
     measured: dict[str, Json] = {
         name: {"measured_on": name, "rows": subset.measured_size, **fit.metrics[name]}
@@ -60,8 +74,13 @@ def _heading(fit: Fit) -> str:
         kind = {0.0: "L2", 1.0: "L1"}.get(training.l1_ratio, f"{training.l1_ratio:.0%} L1")
         penalty = f"{kind} penalty with C = {training.C:g}"
     target = quoted(model.target)
-    if roles.trials:
-        target += f" successes out of {quoted(roles.trials)} trials"
+    if (trials := roles.target.trials) and roles.target.has_failures:
+        target += f" successes and {quoted(trials.name)} failures"
+    elif trials:
+        target += f" successes out of {quoted(trials.name)} trials"
+    elif len(loss.domains) > 1:
+        labels = zip(roles.target.features, loss.domains, strict=True)
+        target = ", ".join(f"{quoted(feature.name)} as {label}" for feature, label in labels)
     elif len(model.classes) == 2:
         target += f": the positive class is {listed(model.classes[1:])}"
         target += f", against {listed(model.classes[:1])}"
@@ -71,8 +90,10 @@ def _heading(fit: Fit) -> str:
     rows += [f"{fit.data.held_out.size:,} held out"] if fit.data.held_out else []
     rows += [f"weighted by {quoted(roles.weights)}"] if roles.weights else []
     rows += ["classes weighted equally"] if training.balanced else []
-    rows += [f"offset by {quoted(roles.offset)}"] if roles.offset else []
-    lines = {"Model": [loss.title, *given, *loss.assume, penalty], "Target": [target], "Rows": rows}
+    rows += [f"offset by {quoted(offset.feature.name)}" for offset in model.design.offsets]
+    is_ordered = cuts_of(loss, model.coefficients) is not None
+    title = ["The ordered logit"] if is_ordered else [loss.title, *given, *loss.assume]
+    lines = {"Model": [*title, penalty], "Target": [target], "Rows": rows}
     return "\n".join(f"{label:8}{', '.join(parts)}" for label, parts in lines.items())
 
 
@@ -89,39 +110,72 @@ def _coefficients(fit: Fit) -> Iterator[str]:
     if fit.inferred:
         columns["95% from"] = (shown(table["lower"]), ".5g")
         columns["to"] = (shown(table["upper"]), ".5g")
-    terms = fit.model.terms
-    for k in range(len(table["estimate"])):
-        cells = [[_number(v, form) for v in values[k]] for values, form in columns.values()]
+    loss = fit.model.loss
+    for k, has in enumerate(fit.shown):
+        cells = [[_number(v, form) for v in values[k, has]] for values, form in columns.values()]
         title = ""
-        if fit.scored_classes:
-            rest = "" if fit.model.loss.joint else " against the rest"
-            has_base = len(fit.scored_classes) < len(classes)
-            other = f" against {quoted(classes[0])}" if has_base else rest
-            title = f"{quoted(fit.scored_classes[k])}{other}\n"
+        if loss.scores[1:]:
+            title = f"The score {fit.blocks[k]}\n"
+        elif fit.blocks:
+            rest = "" if loss.joint else " against the rest"
+            other = f" against {quoted(classes[0])}" if len(fit.blocks) < len(classes) else rest
+            title = f"{quoted(fit.blocks[k])}{other}\n"
+        terms = itertools.compress(fit.model.terms, has)
         yield title + _aligned([["term", *columns], *zip(terms, *cells, strict=True)])
 
 
 def _footing(fit: Fit) -> str:
-    inferred, features = fit.inferred, fit.model.design.features
-    sentences = [
-        f"{quoted(f.name)} is compared with {quoted(f.levels[0])}."
-        for f in features
-        if isinstance(f, Category)
-    ]
-    sentences += [f"{quoted(f.name)} is in days since 1970." for f in features if type(f) is Date]
+    inferred, model, design = fit.inferred, fit.model, fit.model.design
+    sentences = []
+    for place, feature in enumerate(design.features):
+        levels = {f.level for term in design.terms for f in term.factors if f.feature == place}
+        if isinstance(feature, Category) and levels.isdisjoint({0, None}):
+            sentences.append(
+                f"{quoted(feature.name)} is compared with {quoted(feature.levels[0])}."
+            )
+    dates = dict.fromkeys(feature.name for feature in design.inputs if type(feature) is Date)
+    sentences += [f"{quoted(name)} is in days since 1970." for name in dates]
+    if (cuts := cuts_of(model.loss, model.coefficients)) is not None:
+        sentences.append(f"The cuts are {', '.join(f'{cut:.6g}' for cut in cuts)}.")
     if not inferred:
         sentences += ["A penalised fit has no standard errors."] * fit.training.is_penalised
         return "\n".join(sentences)
-    if inferred.errors == "robust":
+    if cluster := fit.data.roles.cluster:
+        count = inferred.figures["clusters"]
+        sentences.append(f"Standard errors allow for {count:,} clusters in {quoted(cluster)}.")
+    elif inferred.errors == "robust":
         sentences.append("Standard errors are robust (sandwich).")
     else:
         sentences.append(f"Standard errors are from the {inferred.errors} information.")
     if (np.isnan(fit.table["std_error"]) & np.isfinite(fit.table["estimate"])).any():
         sentences.append("An error is missing where one row or tied values decide the estimate.")
-    if inferred.aic is not None and math.isfinite(inferred.aic):
-        sentences.append(f"Log-likelihood {inferred.log_likelihood:.4f}, AIC {inferred.aic:.2f}.")
-        sentences += ["Both count each trial as a row."] if fit.data.roles.trials else []
-    return "\n".join(sentences)
+    return "\n".join([*sentences, *_goodness(fit, inferred)])
+
+
+def _goodness(fit: Fit, inferred: Inferred) -> Iterator[str]:
+    figures, trials = inferred.figures, fit.data.roles.target.trials
+    if math.isfinite(figures.get("aic", math.nan)):
+        yield f"Log-likelihood {figures['log_likelihood']:.4f}, AIC {figures['aic']:.2f}."
+    for kind, key in (("residual", "deviance"), ("null", "null_deviance")):
+        if key in figures:
+            freedom = _freedom(figures[f"{kind}_freedom"])
+            yield f"{kind.title()} deviance {figures[key]:.7g} on {freedom}."
+    if trials and "aic" in figures and "pearson_dispersion" not in figures:
+        yield "These count each trial as a row."
+    if "pearson_dispersion" in figures:
+        yield f"Pearson's dispersion is {figures['pearson_dispersion']:.4g}, where the model has 1."
+    if inferred.is_overdispersed:
+        remedy = "" if trials else ", or fit --loss negative_binomial_dispersion"
+        use = "Use --errors robust" if inferred.errors in _OWN_ERRORS else "Keep these errors"
+        yield f"The counts are overdispersed. {use}{remedy}."
+    if test := fit.test:
+        p = "p " + ("= " * (test.p_value >= _LEAST_P)) + _number(test.p_value, "p")
+        freedom = _freedom(test.degrees_of_freedom)
+        yield f"Likelihood-ratio test of the smaller model: {test.statistic:.6g} on {freedom}, {p}."
+
+
+def _freedom(degrees: float) -> str:
+    return f"{degrees:,.12g} degree{'s' * (degrees != 1)} of freedom"
 
 
 def _metrics(fit: Fit) -> str:
@@ -129,7 +183,7 @@ def _metrics(fit: Fit) -> str:
     form = ".4f" if fit.model.classes else ".6g"
     for name in fit.metrics["training"]:
         if name != "confusion_matrix":
-            averaged = fit.scored_classes and name in ("precision", "recall", "f1", "roc_auc")
+            averaged = fit.model.classes[2:] and name in ("precision", "recall", "f1", "roc_auc")
             label = _METRICS.get(name, name.replace("_", " ")) + " (class mean)" * bool(averaged)
             values = (figures.get(name) for figures in fit.metrics.values())
             rows.append([label, *(_number(value, form) for value in values)])
@@ -163,7 +217,7 @@ def _number(value: object, form: str) -> str:
     if not isinstance(value, float) or math.isnan(value):
         return "-"
     if form == "p":
-        return f"{value:.4f}" if value >= 1e-4 else "<0.0001"
+        return f"{value:.4f}" if value >= _LEAST_P else f"<{_LEAST_P}"
     return format(value + 0.0, form)
 
 
