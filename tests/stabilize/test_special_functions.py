@@ -51,23 +51,30 @@ HARD = {  # a formula, its definitions, and inputs at which its terms cancel
 }
 
 
+def unserved(formula, point, is_right):
+    """The results for which no form made at `point` is right there."""
+    indices = formula.signature.indices
+    candidates = Candidates(formula.expr, indices, Variables(formula.signature))
+    judge = Judge({name: np.array([float(x)]) for name, x in point.items()})
+    guide, waiting = {symbol(name): float(x) for name, x in point.items()}, {*range(len(indices))}
+    for offer in candidates.near(guide, waiting.__contains__):
+        for k, form in enumerate(offer.forms):
+            if form and is_right(k, judge.floats(form)[0]):
+                waiting.discard(k)
+        if not waiting:
+            break
+    return waiting
+
+
 @pytest.mark.parametrize("name", HARD)
 def test_some_form_keeps_the_promise(name):
     text, let, points = HARD[name]
     formula = read(text, let)
-    indices = formula.signature.indices
-    candidates = Candidates(formula.expr, indices, Variables(formula.signature))
     for point in points:
-        truth, waiting = Oracle(formula).at(point), {*range(len(indices))}
-        judge = Judge({name: np.array([float(x)]) for name, x in point.items()})
-        guide = {symbol(name): float(x) for name, x in point.items()}
-        for offer in candidates.near(guide, waiting.__contains__):
-            for k, form in enumerate(offer.forms):
-                if form and abs(judge.floats(form)[0] - truth.balls[k]) <= truth.allowances[k]:
-                    waiting.discard(k)
-            if not waiting:
-                break
-        assert not waiting
+        truth = Oracle(formula).at(point)
+        assert not unserved(
+            formula, point, lambda k, x, truth=truth: abs(x - truth.balls[k]) <= truth.allowances[k]
+        )
 
 
 @pytest.mark.parametrize("name", [name for name in HARD if "interval" not in name])
@@ -124,9 +131,17 @@ def test_a_remainder_and_its_slope_are_fitted_to_rounding(order):
     ids=["negative binomial", "normal interval", "ordinal class"],
 )
 def test_known_values(loss, inputs, expected):
-    d = lp.derive(*loss)
-    assert all(kernel.error <= 8 for kernel in d.verify().kernels.values())
-    assert d.compile().all(**inputs) == pytest.approx(expected, rel=2e-14, abs=0)
+    def is_right(k, x):
+        return x == pytest.approx(expected[k], rel=2e-14, abs=0)
+
+    assert not unserved(read(*loss), inputs, is_right)
+
+
+@pytest.mark.parametrize(("text", "domain"), [("lgamma(z)", "z > 0"), ("tan(z) - z", "-1 < z < 1")])
+def test_a_special_function_compiles_on_its_whole_domain(text, domain):
+    report = lp.derive(text, assume=domain).verify()
+    assert not report.ranges
+    assert all(kernel.error <= 8 for kernel in report.kernels.values())
 
 
 def test_a_negative_argument_of_gamma_is_refused():
