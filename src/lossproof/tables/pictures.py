@@ -27,8 +27,7 @@ class _OnFeatures:
 
     def __init__(self, model: TableModel, axes: list[Feature], X: Array) -> None:
         self.model, self.axes, self.classes_ = model, axes, np.array(model.classes)
-        is_whole = len(axes) == len(model.design.features)  # or the margins may have no value
-        self.limits = (-np.inf, np.inf) if is_whole else (X.min(axis=0), X.max(axis=0))
+        self.limits = X.min(axis=0), X.max(axis=0)
         if model.classes and model.classifier.has_probabilities:
             self.predict_proba = lambda X: model.classifier.probabilities(self._scores(X))
 
@@ -39,10 +38,13 @@ class _OnFeatures:
         )
 
     def _scores(self, X: Array) -> Array:
-        given, design = dict(zip(self.axes, X.clip(*self.limits).T, strict=True)), self.model.design
+        given, design = dict(zip(self.axes, X.T, strict=True)), self.model.design
+        inside = dict(zip(self.axes, X.clip(*self.limits).T, strict=True))
         for feature in design.features:
             if feature not in given and isinstance(feature, Transform):
-                given[feature] = feature.of([given[x] for x in feature.inputs])
+                # A picture's margin may lie where a transform has no value.
+                own, edge = (feature.of([at[x] for x in feature.inputs]) for at in (given, inside))
+                given[feature] = np.where(np.isfinite(own), own, edge)
         return self.model.scores(design.expand([given[f] for f in design.features], len(X)))
 
 
