@@ -10,9 +10,10 @@ from lossproof.oracle.points import Point, admitted
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.formats import nearest
 from lossproof.program.graph import Node
-from lossproof.program.tree import Switch, Tree
+from lossproof.program.tree import Switch, Tree, switches
 
-_PAIRS = 24  # for each switch
+_PAIRS, _FEWEST_PAIRS = 24, 4  # for each switch: the fewer, the more switches there are
+_ALL_PAIRS = 1200
 _PARTS, _STEPS = 16, 13  # of the search over all floats: it ends some thousand from the border
 _SIZE_BITS = np.int64(2**63 - 1)
 
@@ -26,6 +27,8 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
     free = np.array([[not domain.is_discrete] for domain in formula.domains.values()])
     is_score = np.array([[s in formula.scores] for s in formula.domains])
     done: set[tuple] = set()
+    tests = sum(x.condition.op == "less" for tree in trees for x in switches(tree))
+    wanted = min(_PAIRS, max(_FEWEST_PAIRS, _ALL_PAIRS // (1 + tests)))
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
         columns = dict(zip(names, _reorder(at).view(float), strict=True))
@@ -51,7 +54,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
             inside, outside = at[:, side][:, :count], at[:, ~side][:, :count]
             moved = free & (is_score | (np.arange(count) % 2 == 1))
             outside = np.where(moved, outside, inside)  # in the scores alone, or in every symbol
-            crossing = np.flatnonzero(~holds(tree.condition, outside))[:_PAIRS]
+            crossing = np.flatnonzero(~holds(tree.condition, outside))[:wanted]
             if len(crossing):
                 yield from close_in(tree.condition, inside[:, crossing], outside[:, crossing])
         yield from visit(tree.then, at[:, side], (*path, tree.condition, True))

@@ -191,7 +191,8 @@ class Candidates:
 
     def _ways(self, point: Mapping[sp.Symbol, float]) -> Ways:
         yield from self._ways_for_an_interval(point)
-        is_shifted = any(shift != 0 for shift in self.variables.shifts)
+        scores = self.variables.signature.scores  # a shift by them is not worth undoing
+        is_shifted = any(shift != 0 and not shift.has(*scores) for shift in self.variables.shifts)
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
             exprs, leaves = self._derivatives(variables), variables.leaves(point)
             whole = [[e] for e in exprs]

@@ -63,7 +63,8 @@ class Planner:
     def _search(self, piece: sp.Expr) -> FormSearch:
         """A piece of the residual alone keeps it, since z - (y + c) would round y + c first."""
         formula, options = self.formula, [self.variables]
-        if not any(self.variables.shifts) or self.variables.rewrite(piece).has(*formula.labels):
+        is_shifted = any(self.variables.shifts) and not formula.scores[1:]
+        if not is_shifted or self.variables.rewrite(piece).has(*formula.labels):
             options.append(Variables.simplest(piece, formula.signature))
         variables = min(options, key=lambda each: sp.count_ops(each.rewrite(piece)))
         return FormSearch(piece, variables, self.oracle.indices, formula.format)
@@ -114,7 +115,10 @@ class Planner:
     def plan(self) -> Plan:
         trees = self._trees()
         for _ in range(_REVISIONS):
-            self._learn(border_points(trees, self._points(), self.formula))
+            points = self._points()
+            known = {tuple(point.values()) for point in points}
+            borders = {tuple(p.values()): p for p in border_points(trees, points, self.formula)}
+            self._learn([point for values, point in borders.items() if values not in known])
             trees, earlier = self._trees(), trees
             if trees == earlier:
                 break
