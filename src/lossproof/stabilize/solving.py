@@ -189,10 +189,11 @@ class FormSearch:
             return self.candidates.work < budget and is_needed(k)
 
         needed = set(filter(is_needed, self.scores))
-        for offer in self.candidates.near(self._point(row), is_wanted):
+        for count, offer in enumerate(self.candidates.near(self._point(row), is_wanted), 1):
             forms = [form if k in needed else None for k, form in enumerate(offer.forms)]
             yield Offer(forms, offer.features)
-            if effort.is_short() or not any(map(is_needed, needed)):
+            is_spent = count >= _PLAIN_OFFERS and self.candidates.work > budget + _WORK_A_GUIDE
+            if is_spent or effort.is_short() or not any(map(is_needed, needed)):
                 return
 
     def _scorer(self, judge: Judge, sample: Sample, k: int) -> Callable[[Node], Array]:
@@ -236,7 +237,8 @@ class FormSearch:
         )
         if self.guides >= guides or not urgency.any() or effort.is_short():
             return False
-        if not is_grave and self.in_vain["mild"] >= _IN_VAIN:
+        is_refusal = urgency.max() == len(_URGENCIES)
+        if not is_refusal and self.in_vain["bearable"] >= _IN_VAIN + is_grave:
             return False
         row = self._tamest(np.flatnonzero(urgency == urgency.max()))
         sample.has_guided[row] = True
@@ -249,7 +251,7 @@ class FormSearch:
             if count % _PLAIN_OFFERS == 0:
                 self._compensate(row)
         if anyway or self._best_scores()[row] > 1:
-            self.in_vain.update(mild=int(not is_grave), unusual=int(not sample.is_usual[row]))
+            self.in_vain.update(bearable=int(not is_refusal), unusual=int(not sample.is_usual[row]))
         return True
 
     def _compensate(self, row: int) -> None:
