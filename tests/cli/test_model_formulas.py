@@ -252,6 +252,7 @@ def test_an_optimum_at_infinity_is_named(frame):
         ("Surv(t, g) ~ u", "", "with --positive"),
         ("Surv(u, h) ~ t", "", r"Row \d+, column 'u'.*domain"),
         ("ordered(g) ~ u", "", "--order"),
+        ("ordered(k) ~ u", "", "up to 5 classes"),
         ("g ~ u", "--order a,b", "lacks 'c'"),
         ("y ~ u + g", "--against 'y ~ t'", "which lacks 't'"),
         ("y ~ u + g", "--against 'y ~ u' --loss log_cosh", "needs a likelihood"),
