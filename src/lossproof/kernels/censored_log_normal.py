@@ -12,7 +12,9 @@ Rows broadcast, and results are float64.
 
 It is verified on a part of the domain, and raises ValueError outside it:
 
+    |mu| <= 100
     |log_scale| <= 100
+    |t| <= 1e+15, and t = 0 or |t| >= 1e-30
 """
 
 from collections.abc import Callable, Sequence
@@ -27,9 +29,9 @@ SCORE_NAMES = ("mu", "log_scale")
 LABEL_NAMES = ("t", "event")
 LABELS = ()
 LIMITS = {
-    "mu": (-1.7976931348623157e+308, 1.7976931348623157e+308),
+    "mu": (-100.0, 100.0),
     "log_scale": (-100.0, 100.0),
-    "t": (5e-324, 1.7976931348623157e+308),
+    "t": (5e-324, 1000000000000000.0),
     "event": (0.0, 1.0),
 }
 CONVEX = False
@@ -42,11 +44,15 @@ _DOMAINS = {
     "event": ("event in {0, 1}", lambda x: (x == 0.0) | (x == 1.0)),
 }
 _SYMMETRIC = [[0, 1], [1, 2]]
-_RANGES = {"log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0))}
+_RANGES = {
+    "mu": ("|mu| <= 100", (-100.0, 100.0, 0.0)),
+    "log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0)),
+    "t": ("|t| <= 1e+15, and t = 0 or |t| >= 1e-30", (-1000000000000000.0, 1000000000000000.0, 1e-30)),
+}
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {
-    "mu": (-1e+30, 1e+30, 0.0), "log_scale": (-1e+30, 1e+30, 0.0), "t": (-1e+30, 1e+30, 1e-30)
+    "mu": (-1e+30, 1e+30, 1e-30), "log_scale": (-1e+30, 1e+30, 0.0), "t": (-1e+30, 1e+30, 0.0)
 }
 
 # (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
@@ -82,27 +88,40 @@ _ERFC_TAIL = [
     0.9112610670097033,
 ]
 
-# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
-# 1.
-_ERF_REMAINDER = [
-    -8.032735012415773e-17,
-    1.4483264643598138e-15,
-    -2.466827010264457e-14,
-    3.9554295164585257e-13,
-    -5.9477940136376354e-12,
-    8.35070279514724e-11,
-    -1.0892221037148573e-09,
-    1.3122532963802806e-08,
-    -1.4503852223150468e-07,
-    1.4589169000933706e-06,
-    -1.3227513227513228e-05,
-    0.00010683760683760684,
-    -0.0007575757575757576,
-    0.004629629629629629,
-    -0.023809523809523808,
-    0.1,
-    -0.3333333333333333,
-    1.0,
+# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
+_ERFC_TAIL_2 = [
+    -3.602652478912884e-08,
+    3.4385745882162715e-08,
+    3.8359253732568904e-07,
+    -3.8573311407921957e-07,
+    -2.035495473234378e-06,
+    2.2104465500224177e-06,
+    7.397805409546338e-06,
+    -8.915407025786351e-06,
+    -2.147141273032573e-05,
+    2.940307061784467e-05,
+    5.475580374981794e-05,
+    -8.649982242662565e-05,
+    -0.00012953093601559748,
+    0.00023836584446745455,
+    0.0002896545358569892,
+    -0.0006307973070864993,
+    -0.0006072122251605879,
+    0.001622428367339705,
+    0.0011517712553143198,
+    -0.00407802092626138,
+    -0.0017844959532250515,
+    0.010027651306059251,
+    0.0012718839440933852,
+    -0.024022547199259076,
+    0.006112051497896046,
+    0.0552502020762588,
+    -0.04359339726108827,
+    -0.11579346281485836,
+    0.20764662835949496,
+    0.1539441978253525,
+    -0.9997367356632716,
+    1.7528465240667774,
 ]
 
 
@@ -188,7 +207,7 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     event_is_zero = event == 0.0
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
     exp_neg_log_scale = np.exp(-log_scale)
     abs_mu_minus_log_t = np.abs(mu_minus_log_t)
@@ -231,13 +250,8 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     value_numerator = -0.28209479177387814 * (np.exp(-term_20) * (1.0 + term_21))
     value_outside = -np.log1p(value_numerator / denominator_2)
     value_term_2 = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
-    # Split: one form for both sides would lose digits.
-    is_below_2 = value_term_2 < 1.0
-    value_exponential = np.exp(-0.5 * (mu_minus_log_t * mu_minus_log_t) * exponential)
-    value_inside = -np.log(0.3989422804014327 * exp_neg_log_scale * value_exponential / t)
-    value_outside_2 = log_t + (0.9189385332046728 + log_scale) + value_term_2
     value_if_zero = np.where(is_below, value_term + np.log(denominator_2), value_outside)
-    value_unless_zero = np.where(is_below_2, value_inside, value_outside_2)
+    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term_2
     return [np.where(event_is_zero, value_if_zero, value_unless_zero)]
 
 
@@ -245,59 +259,57 @@ def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     # Split: the formula has a case here.
     event_is_zero = event == 0.0
     exp_neg_log_scale = np.exp(-log_scale)
-    factor = 1.4142135623730951 * exp_neg_log_scale
+    gradient_factor = 1.4142135623730951 * exp_neg_log_scale
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
     abs_mu_minus_log_t = np.abs(mu_minus_log_t)
     term = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
     denominator = 3.0 + term
     denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
-    factor_2 = 0.5 * abs_mu_minus_log_t
-    factor_3 = factor_2 * abs_mu_minus_log_t
+    factor = 0.5 * abs_mu_minus_log_t
+    factor_2 = factor * abs_mu_minus_log_t
     two_times_log_scale = 2.0 * log_scale
     neg_two_times_log_scale = -two_times_log_scale
     exponential = np.exp(neg_two_times_log_scale)
-    term_2 = factor_3 * exponential
+    term_2 = factor_2 * exponential
     inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
     term_3 = 134217729.0 * exponential
     term_4 = term_3 - (term_3 - exponential)
-    factor_4 = exponential - term_4
-    term_5 = 134217729.0 * factor_3
-    term_6 = term_5 - (term_5 - factor_3)
-    factor_5 = factor_3 - term_6
-    term_7 = factor_4 * term_6 + (term_4 * term_6 - exponential * factor_3)
-    term_8 = factor_3 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
+    factor_3 = exponential - term_4
+    term_5 = 134217729.0 * factor_2
+    term_6 = term_5 - (term_5 - factor_2)
+    factor_4 = factor_2 - term_6
+    term_7 = factor_3 * term_6 + (term_4 * term_6 - exponential * factor_2)
+    term_8 = factor_2 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
     term_9 = abs_mu_minus_log_t - mu
     term_10 = mu - (abs_mu_minus_log_t - term_9) - (log_t + term_9)
-    factor_6 = term_10 - (t * np.exp(-log_t) - 1.0)
+    factor_5 = term_10 - (t * np.exp(-log_t) - 1.0)
     term_11 = 134217729.0 * abs_mu_minus_log_t
     term_12 = term_11 - (term_11 - abs_mu_minus_log_t)
-    factor_7 = abs_mu_minus_log_t - term_12
-    term_13 = 134217729.0 * factor_2
-    term_14 = term_13 - (term_13 - factor_2)
-    factor_8 = factor_2 - term_14
-    term_15 = term_12 * term_14 - abs_mu_minus_log_t * factor_2
-    term_16 = term_12 * factor_8 + (term_14 * factor_7 + term_15)
-    term_17 = factor_2 * factor_6 + (factor_7 * factor_8 + term_16)
-    term_18 = exponential * (abs_mu_minus_log_t * (0.5 * factor_6) + term_17)
-    term_19 = term_8 + (factor_4 * factor_5 + (term_4 * factor_5 + term_7)) + term_18
-    term_20 = term_2 + term_19
-    term_21 = np.maximum(np.minimum(-(term_19 + (term_2 - term_20)), 0.5), -0.5)
-    factor_9 = np.exp(-term_20) * (1.0 + term_21)
-    term_22 = 3.544907701811032 * denominator_2
-    gradient_outside = factor_9 / (factor_9 - term_22)
-    gradient_if_zero = factor * denominator_2 * np.where(is_below, -1.0, gradient_outside)
+    factor_6 = abs_mu_minus_log_t - term_12
+    term_13 = 134217729.0 * factor
+    term_14 = term_13 - (term_13 - factor)
+    factor_7 = factor - term_14
+    term_15 = term_14 * factor_6 + (term_12 * term_14 - abs_mu_minus_log_t * factor)
+    term_16 = factor_6 * factor_7 + (term_12 * factor_7 + term_15)
+    factor_8 = abs_mu_minus_log_t * (0.5 * factor_5) + (factor * factor_5 + term_16)
+    term_17 = term_8 + (factor_3 * factor_4 + (term_4 * factor_4 + term_7))
+    term_18 = term_17 + exponential * factor_8
+    term_19 = term_2 + term_18
+    term_20 = np.maximum(np.minimum(-(term_18 + (term_2 - term_19)), 0.5), -0.5)
+    factor_9 = np.exp(-term_19) * (1.0 + term_20)
+    gradient_outside = factor_9 / (factor_9 - 3.544907701811032 * denominator_2)
+    gradient_factor_2 = np.where(is_below, -1.0, gradient_outside)
+    gradient_if_zero = gradient_factor * denominator_2 * gradient_factor_2
     gradient_mu = np.where(event_is_zero, gradient_if_zero, mu_minus_log_t * exponential)
-    gradient_factor = factor * abs_mu_minus_log_t * denominator_2
-    gradient_exponential = np.exp(-term_2)
-    gradient_if_small = gradient_exponential / (gradient_exponential - term_22)
-    gradient_factor_2 = np.where(abs_mu_minus_log_t < 2.0, gradient_if_small, gradient_outside)
-    gradient_outside_2 = gradient_factor * gradient_factor_2
-    s = np.exp(log_scale)
-    gradient_unless_zero = (mu_minus_log_t - s) * (s + mu_minus_log_t) * exponential
-    gradient_if_zero_2 = np.where(is_below, gradient_factor, gradient_outside_2)
+    gradient_factor_3 = gradient_factor * abs_mu_minus_log_t * denominator_2
+    mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
+    factor_10 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    gradient_term = exp_neg_log_scale * factor_10
+    gradient_if_zero_2 = gradient_factor_3 * np.where(is_below, 1.0, gradient_outside)
+    gradient_unless_zero = (1.0 + gradient_term) * (gradient_term - 1.0)
     gradient_log_scale = -np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
     return [gradient_mu, gradient_log_scale]
 
@@ -307,100 +319,160 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     event_is_zero = event == 0.0
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
     two_times_log_scale = 2.0 * log_scale
     neg_two_times_log_scale = -two_times_log_scale
     exponential = np.exp(neg_two_times_log_scale)
-    exp_neg_log_scale = np.exp(-log_scale)
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
     abs_mu_minus_log_t = np.abs(mu_minus_log_t)
     term = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
     denominator = 3.0 + term
-    term_2 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term + term_2
-    hessian_factor = exp_neg_log_scale * exp_neg_log_scale * abs_mu_minus_log_t
-    hessian_factor_2 = 1.4142135623730951 * abs_mu_minus_log_t
-    factor = 0.5 * exp_neg_log_scale * exp_neg_log_scale * abs_mu_minus_log_t
-    term_3 = factor * abs_mu_minus_log_t
-    hessian_factor_3 = 1.772453850905516 + 2.0 * (term * _polynomial(term_3, _ERF_REMAINDER))
-    hessian_factor_4 = 2.0 + hessian_factor_2 * np.exp(term_3 - log_scale) * hessian_factor_3
-    hessian_exponential = np.exp(-(two_times_log_scale + hessian_factor * abs_mu_minus_log_t))
-    hessian_numerator = hessian_exponential * hessian_factor_4 / hessian_factor_3
-    hessian_exponential_2 = np.exp(-3.0 * log_scale)
-    factor_2 = 0.5 * abs_mu_minus_log_t
+    part = 1.0 - 6.0 / denominator
+    hessian_term = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_2 = 0.5 / (term + hessian_term)
+    hessian_factor = 0.5 / (term + hessian_term_2)
+    hessian_factor_2 = hessian_term_2 * hessian_factor
+    hessian_factor_3 = hessian_term * hessian_term_2 * hessian_factor
+    hessian_factor_4 = hessian_factor_2 * hessian_factor_2 - hessian_factor * hessian_factor_3
+    hessian_term_3 = 2.0 * exponential * hessian_factor_4 / hessian_factor / hessian_factor
+    three_times_log_scale = 3.0 * log_scale
+    factor = 0.5 * exp_neg_log_scale
+    factor_2 = factor * exp_neg_log_scale
     factor_3 = factor_2 * abs_mu_minus_log_t
-    term_4 = factor_3 * exponential
-    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_5 = 134217729.0 * exponential
-    term_6 = term_5 - (term_5 - exponential)
-    factor_4 = exponential - term_6
-    term_7 = 134217729.0 * factor_3
-    term_8 = term_7 - (term_7 - factor_3)
-    factor_5 = factor_3 - term_8
-    term_9 = factor_4 * term_8 + (term_6 * term_8 - exponential * factor_3)
-    term_10 = factor_3 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_11 = abs_mu_minus_log_t - mu
-    term_12 = mu - (abs_mu_minus_log_t - term_11) - (log_t + term_11)
-    factor_6 = term_12 - (t * np.exp(-log_t) - 1.0)
-    term_13 = 134217729.0 * abs_mu_minus_log_t
-    term_14 = term_13 - (term_13 - abs_mu_minus_log_t)
-    factor_7 = abs_mu_minus_log_t - term_14
-    term_15 = 134217729.0 * factor_2
-    term_16 = term_15 - (term_15 - factor_2)
-    factor_8 = factor_2 - term_16
-    term_17 = term_14 * term_16 - abs_mu_minus_log_t * factor_2
-    term_18 = term_14 * factor_8 + (term_16 * factor_7 + term_17)
-    term_19 = factor_2 * factor_6 + (factor_7 * factor_8 + term_18)
-    term_20 = exponential * (abs_mu_minus_log_t * (0.5 * factor_6) + term_19)
-    term_21 = term_10 + (factor_4 * factor_5 + (term_6 * factor_5 + term_9))
-    term_22 = term_21 + term_20
-    term_23 = term_4 + term_22
-    term_24 = np.maximum(np.minimum(-(term_22 + (term_4 - term_23)), 0.5), -0.5)
-    factor_9 = np.exp(-term_23) * (1.0 + term_24)
-    hessian_term = log_scale - term_4
-    hessian_term_2 = hessian_term - log_scale
-    hessian_term_3 = log_scale - (hessian_term - hessian_term_2) - (term_4 + hessian_term_2)
-    hessian_term_4 = hessian_term_3 - term_22
-    hessian_exponent = hessian_term + hessian_term_4
-    hessian_part = np.minimum(hessian_term_4 - (hessian_exponent - hessian_term), 0.5)
-    hessian_factor_5 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part, -0.5))
-    term_25 = 3.544907701811032 * denominator_2
-    denominator_3 = factor_9 - term_25
-    hessian_term_5 = 2.0 * hessian_factor_5 * denominator_2
-    hessian_factor_6 = hessian_term_5 - hessian_factor_2 * denominator_3
-    hessian_numerator_2 = hessian_exponential_2 * factor_9 * denominator_2 * hessian_factor_6
-    hessian_outside = hessian_numerator_2 / denominator_3 / denominator_3
-    hessian_inside = hessian_numerator / hessian_factor_3
-    hessian_outside_2 = np.where(term < 1.0, hessian_inside, hessian_outside)
-    hessian_inside_2 = 2.0 * exponential * term_2 * denominator_2
-    hessian_if_zero = np.where(is_below, hessian_inside_2, hessian_outside_2)
+    term_2 = factor_3 * abs_mu_minus_log_t
+    hessian_term_4 = three_times_log_scale + term_2
+    hessian_term_5 = 134217729.0 * log_scale
+    hessian_factor_5 = hessian_term_5 - (hessian_term_5 - log_scale)
+    hessian_term_6 = 3.0 * hessian_factor_5 - three_times_log_scale
+    hessian_term_7 = hessian_term_6 + 3.0 * (log_scale - hessian_factor_5)
+    hessian_term_8 = hessian_term_4 - three_times_log_scale
+    hessian_term_9 = three_times_log_scale - (hessian_term_4 - hessian_term_8)
+    term_3 = abs_mu_minus_log_t - mu
+    term_4 = mu - (abs_mu_minus_log_t - term_3) - (log_t + term_3)
+    factor_4 = term_4 - (t * np.exp(-log_t) - 1.0)
+    hessian_factor_6 = np.where(abs_mu_minus_log_t < 0.0, -factor_4, factor_4)
+    term_5 = 134217729.0 * abs_mu_minus_log_t
+    term_6 = term_5 - (term_5 - abs_mu_minus_log_t)
+    factor_5 = abs_mu_minus_log_t - term_6
+    hessian_term_10 = 134217729.0 * factor_3
+    hessian_term_11 = hessian_term_10 - (hessian_term_10 - factor_3)
+    hessian_factor_7 = factor_3 - hessian_term_11
+    hessian_term_12 = term_6 * hessian_term_11 - abs_mu_minus_log_t * factor_3
+    hessian_term_13 = factor_5 * hessian_term_11 + hessian_term_12
+    hessian_term_14 = term_6 * hessian_factor_7 + hessian_term_13
+    hessian_term_15 = factor_5 * hessian_factor_7 + hessian_term_14
+    hessian_term_16 = 134217729.0 * factor_2
+    hessian_term_17 = hessian_term_16 - (hessian_term_16 - factor_2)
+    hessian_factor_8 = factor_2 - hessian_term_17
+    hessian_term_18 = term_6 * hessian_term_17 - abs_mu_minus_log_t * factor_2
+    hessian_term_19 = hessian_term_17 * factor_5 + hessian_term_18
+    hessian_term_20 = term_6 * hessian_factor_8 + hessian_term_19
+    hessian_term_21 = factor_5 * hessian_factor_8 + hessian_term_20
+    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    hessian_factor_9 = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    hessian_term_22 = 134217729.0 * exp_neg_log_scale
+    hessian_term_23 = hessian_term_22 - (hessian_term_22 - exp_neg_log_scale)
+    hessian_factor_10 = exp_neg_log_scale - hessian_term_23
+    hessian_term_24 = 134217729.0 * factor
+    hessian_term_25 = hessian_term_24 - (hessian_term_24 - factor)
+    hessian_factor_11 = factor - hessian_term_25
+    hessian_term_26 = hessian_term_23 * hessian_term_25 - exp_neg_log_scale * factor
+    hessian_term_27 = hessian_factor_10 * hessian_term_25 + hessian_term_26
+    hessian_term_28 = hessian_term_23 * hessian_factor_11 + hessian_term_27
+    hessian_term_29 = hessian_factor_10 * hessian_factor_11 + hessian_term_28
+    hessian_term_30 = exp_neg_log_scale * (0.5 * hessian_factor_9)
+    hessian_factor_12 = hessian_term_30 + (factor * hessian_factor_9 + hessian_term_29)
+    hessian_term_31 = factor_2 * hessian_factor_6 + hessian_term_21
+    hessian_factor_13 = hessian_term_31 + abs_mu_minus_log_t * hessian_factor_12
+    hessian_term_32 = factor_3 * hessian_factor_6 + hessian_term_15
+    hessian_term_33 = hessian_term_32 + abs_mu_minus_log_t * hessian_factor_13
+    hessian_term_34 = hessian_term_7 + (term_2 - hessian_term_8 + hessian_term_9)
+    hessian_term_35 = hessian_term_34 + hessian_term_33
+    hessian_term_36 = hessian_term_4 + hessian_term_35
+    hessian_part = -(hessian_term_35 + (hessian_term_4 - hessian_term_36))
+    hessian_factor_14 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
+    denominator_2 = term + _polynomial(part, _ERFC_TAIL) / denominator
+    hessian_term_37 = log_scale - term_2
+    hessian_term_38 = hessian_term_37 - log_scale
+    hessian_term_39 = log_scale - (hessian_term_37 - hessian_term_38)
+    hessian_term_40 = hessian_term_39 - (term_2 + hessian_term_38) - hessian_term_33
+    hessian_exponent = hessian_term_37 + hessian_term_40
+    hessian_part_2 = np.minimum(hessian_term_40 - (hessian_exponent - hessian_term_37), 0.5)
+    hessian_factor_15 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part_2, -0.5))
+    hessian_term_41 = term_2 + hessian_term_33
+    hessian_part_3 = np.minimum(-(hessian_term_33 + (term_2 - hessian_term_41)), 0.5)
+    term_7 = 3.544907701811032 * denominator_2
+    hessian_term_42 = np.exp(-hessian_term_41) * (1.0 + np.maximum(hessian_part_3, -0.5))
+    hessian_factor_16 = hessian_term_42 - term_7
+    hessian_term_43 = 1.4142135623730951 * abs_mu_minus_log_t * hessian_factor_16
+    hessian_factor_17 = np.exp(-hessian_term_36) * hessian_factor_14 * denominator_2
+    hessian_factor_18 = 2.0 * hessian_factor_15 * denominator_2 - hessian_term_43
+    hessian_numerator = hessian_factor_17 * hessian_factor_18 / hessian_factor_16
+    hessian_outside = hessian_numerator / hessian_factor_16
+    hessian_if_zero = np.where(is_below, exponential + hessian_term_3, hessian_outside)
     hessian_mu_mu = np.where(event_is_zero, hessian_if_zero, exponential)
+    hessian_factor_19 = 2.0 * abs_mu_minus_log_t
     s = np.exp(log_scale)
-    hessian_factor_7 = 1.4142135623730951 * s * s + 2.0 * s * abs_mu_minus_log_t * term_2
-    hessian_inside_3 = hessian_exponential_2 * hessian_factor_7
-    hessian_term_6 = exp_neg_log_scale * abs_mu_minus_log_t
-    hessian_factor_8 = 5.013256549262001 * (1.0 + hessian_term_6) * (hessian_term_6 - 1.0)
-    hessian_term_7 = hessian_factor_8 * denominator_2
-    factor_10 = 1.4142135623730951 * exp_neg_log_scale * abs_mu_minus_log_t
-    hessian_factor_9 = 1.4142135623730951 + hessian_term_6 * (2.0 * denominator_2 - factor_10)
-    hessian_factor_10 = hessian_term_7 + factor_9 * hessian_factor_9
-    hessian_numerator_3 = exp_neg_log_scale * factor_9 * hessian_factor_10 / denominator_3
+    hessian_term_44 = 1.4142135623730951 * s * hessian_factor
+    hessian_factor_20 = hessian_term_44 + hessian_factor_19 * hessian_factor_2
+    hessian_term_45 = hessian_factor_19 * hessian_factor * hessian_factor_3
+    hessian_factor_21 = hessian_term_45 - hessian_factor_2 * hessian_factor_20
+    hessian_term_46 = exponential * hessian_factor_21 / hessian_factor / hessian_factor
+    factor_6 = 0.5 * abs_mu_minus_log_t
+    factor_7 = factor_6 * abs_mu_minus_log_t
+    term_8 = factor_7 * exponential
+    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
+    term_9 = 134217729.0 * exponential
+    term_10 = term_9 - (term_9 - exponential)
+    factor_8 = exponential - term_10
+    term_11 = 134217729.0 * factor_7
+    term_12 = term_11 - (term_11 - factor_7)
+    factor_9 = factor_7 - term_12
+    term_13 = factor_8 * term_12 + (term_10 * term_12 - exponential * factor_7)
+    term_14 = factor_7 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
+    term_15 = 134217729.0 * factor_6
+    term_16 = term_15 - (term_15 - factor_6)
+    factor_10 = factor_6 - term_16
+    term_17 = term_16 * factor_5 + (term_6 * term_16 - abs_mu_minus_log_t * factor_6)
+    term_18 = factor_5 * factor_10 + (term_6 * factor_10 + term_17)
+    factor_11 = abs_mu_minus_log_t * (0.5 * factor_4) + (factor_6 * factor_4 + term_18)
+    term_19 = term_14 + (factor_8 * factor_9 + (term_10 * factor_9 + term_13))
+    term_20 = term_19 + exponential * factor_11
+    term_21 = term_8 + term_20
+    term_22 = np.maximum(np.minimum(-(term_20 + (term_8 - term_21)), 0.5), -0.5)
+    factor_12 = np.exp(-term_21) * (1.0 + term_22)
+    hessian_factor_22 = s - abs_mu_minus_log_t
+    hessian_factor_23 = s + abs_mu_minus_log_t
+    hessian_term_47 = 1.4142135623730951 * hessian_factor_22 * hessian_factor_23
+    hessian_factor_24 = hessian_term_47 + 2.0 * s * abs_mu_minus_log_t * denominator_2
+    hessian_factor_25 = 5.013256549262001 * hessian_factor_22 * hessian_factor_23
+    hessian_factor_26 = factor_12 * hessian_factor_24 - hessian_factor_25 * denominator_2
+    hessian_factor_27 = np.exp(-three_times_log_scale) * factor_12 * denominator_2
+    denominator_3 = factor_12 - term_7
+    hessian_outside_2 = hessian_factor_27 * hessian_factor_26 / denominator_3 / denominator_3
+    hessian_inside = hessian_term_46 - hessian_factor_19 * exponential
+    hessian_if_zero_2 = np.where(is_below, hessian_inside, hessian_outside_2)
+    hessian_unless_zero = 2.0 * mu_minus_log_t * exponential
+    hessian_mu_log_scale = -np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_numerator_2 = abs_mu_minus_log_t * exponential * hessian_factor_21 / hessian_factor
+    hessian_term_48 = hessian_factor_19 * abs_mu_minus_log_t * exponential
+    hessian_term_49 = three_times_log_scale + term_8
+    hessian_term_50 = hessian_term_49 - three_times_log_scale
+    hessian_term_51 = three_times_log_scale - (hessian_term_49 - hessian_term_50)
+    hessian_term_52 = hessian_term_7 + (term_8 - hessian_term_50 + hessian_term_51) + term_20
+    hessian_term_53 = hessian_term_49 + hessian_term_52
+    hessian_part_4 = -(hessian_term_52 + (hessian_term_49 - hessian_term_53))
+    hessian_factor_28 = 1.0 + np.maximum(np.minimum(hessian_part_4, 0.5), -0.5)
+    hessian_factor_29 = abs_mu_minus_log_t * (np.exp(-hessian_term_53) * hessian_factor_28)
+    hessian_numerator_3 = hessian_factor_29 * denominator_2 * hessian_factor_26 / denominator_3
+    hessian_inside_2 = hessian_term_48 - hessian_numerator_2 / hessian_factor
     hessian_outside_3 = hessian_numerator_3 / denominator_3
-    hessian_factor_11 = np.where(is_below, hessian_inside_3, -hessian_outside_3)
-    hessian_unless_zero = -2.0 * mu_minus_log_t * exponential
-    hessian_if_zero_2 = denominator_2 * hessian_factor_11
-    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_exponential_3 = np.exp(-term_3)
-    hessian_factor_12 = hessian_term_7 + hessian_exponential_3 * hessian_factor_9
-    hessian_denominator = hessian_exponential_3 - term_25
-    hessian_numerator_4 = np.exp(-(log_scale + term_3)) * hessian_factor_12 / hessian_denominator
-    hessian_inside_4 = hessian_numerator_4 / hessian_denominator
-    hessian_outside_4 = np.where(term < 2.0, hessian_inside_4, hessian_outside_3)
-    hessian_factor_13 = np.where(is_below, hessian_inside_3, hessian_outside_4)
     mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
-    hessian_factor_14 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    hessian_unless_zero_2 = 2.0 * hessian_factor_14 * hessian_factor_14 * exponential
-    hessian_if_zero_3 = abs_mu_minus_log_t * denominator_2 * hessian_factor_13
+    factor_13 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    hessian_if_zero_3 = np.where(is_below, hessian_inside_2, hessian_outside_3)
+    hessian_unless_zero_2 = 2.0 * factor_13 * factor_13 * exponential
     hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
     return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
 
@@ -414,123 +486,176 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     event_is_zero = event == 0.0
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
-    exp_neg_log_scale = np.exp(-log_scale)
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
+    factor = 0.5 * exp_neg_log_scale
+    factor_2 = factor * exp_neg_log_scale
     abs_mu_minus_log_t = np.abs(mu_minus_log_t)
-    factor = 0.5 * exp_neg_log_scale * exp_neg_log_scale * abs_mu_minus_log_t
-    term = factor * abs_mu_minus_log_t
+    factor_3 = factor_2 * abs_mu_minus_log_t
+    term = factor_3 * abs_mu_minus_log_t
     term_2 = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
     denominator = 3.0 + term_2
-    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term_2 + term_3
-    factor_2 = 0.5 * abs_mu_minus_log_t
-    factor_3 = factor_2 * abs_mu_minus_log_t
+    part = 1.0 - 6.0 / denominator
+    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
+    factor_4 = 0.5 * abs_mu_minus_log_t
+    factor_5 = factor_4 * abs_mu_minus_log_t
     two_times_log_scale = 2.0 * log_scale
     neg_two_times_log_scale = -two_times_log_scale
     exponential = np.exp(neg_two_times_log_scale)
-    term_4 = factor_3 * exponential
+    term_3 = factor_5 * exponential
     inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_5 = 134217729.0 * exponential
-    term_6 = term_5 - (term_5 - exponential)
-    factor_4 = exponential - term_6
-    term_7 = 134217729.0 * factor_3
-    term_8 = term_7 - (term_7 - factor_3)
-    factor_5 = factor_3 - term_8
-    term_9 = factor_4 * term_8 + (term_6 * term_8 - exponential * factor_3)
-    term_10 = factor_3 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_11 = abs_mu_minus_log_t - mu
-    term_12 = mu - (abs_mu_minus_log_t - term_11) - (log_t + term_11)
-    factor_6 = term_12 - (t * np.exp(-log_t) - 1.0)
-    term_13 = 134217729.0 * abs_mu_minus_log_t
-    term_14 = term_13 - (term_13 - abs_mu_minus_log_t)
-    factor_7 = abs_mu_minus_log_t - term_14
-    term_15 = 134217729.0 * factor_2
-    term_16 = term_15 - (term_15 - factor_2)
-    factor_8 = factor_2 - term_16
-    term_17 = term_14 * term_16 - abs_mu_minus_log_t * factor_2
-    term_18 = term_14 * factor_8 + (term_16 * factor_7 + term_17)
-    term_19 = factor_2 * factor_6 + (factor_7 * factor_8 + term_18)
-    term_20 = exponential * (abs_mu_minus_log_t * (0.5 * factor_6) + term_19)
-    term_21 = term_10 + (factor_4 * factor_5 + (term_6 * factor_5 + term_9))
-    term_22 = term_21 + term_20
-    term_23 = term_4 + term_22
-    term_24 = np.maximum(np.minimum(-(term_22 + (term_4 - term_23)), 0.5), -0.5)
-    factor_9 = np.exp(-term_23) * (1.0 + term_24)
-    value_outside = -np.log1p(-0.28209479177387814 * factor_9 / denominator_2)
+    term_4 = 134217729.0 * exponential
+    term_5 = term_4 - (term_4 - exponential)
+    factor_6 = exponential - term_5
+    term_6 = 134217729.0 * factor_5
+    term_7 = term_6 - (term_6 - factor_5)
+    factor_7 = factor_5 - term_7
+    term_8 = factor_6 * term_7 + (term_5 * term_7 - exponential * factor_5)
+    term_9 = factor_5 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
+    term_10 = abs_mu_minus_log_t - mu
+    term_11 = mu - (abs_mu_minus_log_t - term_10) - (log_t + term_10)
+    factor_8 = term_11 - (t * np.exp(-log_t) - 1.0)
+    term_12 = 134217729.0 * abs_mu_minus_log_t
+    term_13 = term_12 - (term_12 - abs_mu_minus_log_t)
+    factor_9 = abs_mu_minus_log_t - term_13
+    term_14 = 134217729.0 * factor_4
+    term_15 = term_14 - (term_14 - factor_4)
+    factor_10 = factor_4 - term_15
+    term_16 = term_13 * term_15 - abs_mu_minus_log_t * factor_4
+    term_17 = term_13 * factor_10 + (term_15 * factor_9 + term_16)
+    term_18 = factor_4 * factor_8 + (factor_9 * factor_10 + term_17)
+    term_19 = exponential * (abs_mu_minus_log_t * (0.5 * factor_8) + term_18)
+    term_20 = term_9 + (factor_6 * factor_7 + (term_5 * factor_7 + term_8)) + term_19
+    term_21 = term_3 + term_20
+    term_22 = np.maximum(np.minimum(-(term_20 + (term_3 - term_21)), 0.5), -0.5)
+    factor_11 = np.exp(-term_21) * (1.0 + term_22)
+    value_outside = -np.log1p(-0.28209479177387814 * factor_11 / denominator_2)
     value_inside = 1.2655121234846454 + term + np.log(denominator_2)
     value_term = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
-    # Split: one form for both sides would lose digits.
-    is_below_2 = value_term < 1.0
-    value_exponential = np.exp(-0.5 * (mu_minus_log_t * mu_minus_log_t) * exponential)
-    value_inside_2 = -np.log(0.3989422804014327 * exp_neg_log_scale * value_exponential / t)
-    value_outside_2 = log_t + (0.9189385332046728 + log_scale) + value_term
-    value_unless_zero = np.where(is_below_2, value_inside_2, value_outside_2)
+    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term
     value_if_zero = np.where(is_below, value_inside, value_outside)
     value = np.where(event_is_zero, value_if_zero, value_unless_zero)
-    factor_10 = 1.4142135623730951 * exp_neg_log_scale
-    term_25 = 3.544907701811032 * denominator_2
-    denominator_3 = factor_9 - term_25
-    gradient_outside = factor_9 / denominator_3
-    gradient_if_zero = factor_10 * denominator_2 * np.where(is_below, -1.0, gradient_outside)
+    gradient_factor = 1.4142135623730951 * exp_neg_log_scale
+    term_23 = 3.544907701811032 * denominator_2
+    denominator_3 = factor_11 - term_23
+    gradient_outside = factor_11 / denominator_3
+    gradient_factor_2 = np.where(is_below, -1.0, gradient_outside)
+    gradient_if_zero = gradient_factor * denominator_2 * gradient_factor_2
     gradient_mu = np.where(event_is_zero, gradient_if_zero, mu_minus_log_t * exponential)
-    factor_11 = factor_10 * abs_mu_minus_log_t
-    gradient_factor = factor_11 * denominator_2
-    gradient_exponential = np.exp(-term_4)
-    gradient_if_small = gradient_exponential / (gradient_exponential - term_25)
-    gradient_factor_2 = np.where(abs_mu_minus_log_t < 2.0, gradient_if_small, gradient_outside)
-    gradient_outside_2 = gradient_factor * gradient_factor_2
-    s = np.exp(log_scale)
-    gradient_unless_zero = (mu_minus_log_t - s) * (s + mu_minus_log_t) * exponential
-    gradient_if_zero_2 = np.where(is_below, gradient_factor, gradient_outside_2)
-    gradient_log_scale = -np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
-    hessian_factor = exp_neg_log_scale * exp_neg_log_scale * abs_mu_minus_log_t
-    hessian_factor_2 = 1.4142135623730951 * abs_mu_minus_log_t
-    hessian_factor_3 = 1.772453850905516 + 2.0 * (term_2 * _polynomial(term, _ERF_REMAINDER))
-    hessian_exponential = np.exp(-(two_times_log_scale + hessian_factor * abs_mu_minus_log_t))
-    hessian_factor_4 = 2.0 + hessian_factor_2 * np.exp(term - log_scale) * hessian_factor_3
-    hessian_numerator = hessian_exponential * hessian_factor_4 / hessian_factor_3
-    hessian_exponential_2 = np.exp(-3.0 * log_scale)
-    hessian_term = log_scale - term_4
-    hessian_term_2 = hessian_term - log_scale
-    hessian_term_3 = log_scale - (hessian_term - hessian_term_2) - (term_4 + hessian_term_2)
-    hessian_term_4 = hessian_term_3 - term_22
-    hessian_exponent = hessian_term + hessian_term_4
-    hessian_part = np.minimum(hessian_term_4 - (hessian_exponent - hessian_term), 0.5)
-    hessian_factor_5 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part, -0.5))
-    hessian_term_5 = 2.0 * hessian_factor_5 * denominator_2
-    hessian_factor_6 = hessian_term_5 - hessian_factor_2 * denominator_3
-    hessian_numerator_2 = hessian_exponential_2 * factor_9 * denominator_2 * hessian_factor_6
-    hessian_outside = hessian_numerator_2 / denominator_3 / denominator_3
-    hessian_inside = hessian_numerator / hessian_factor_3
-    hessian_outside_2 = np.where(term_2 < 1.0, hessian_inside, hessian_outside)
-    hessian_inside_2 = 2.0 * exponential * term_3 * denominator_2
-    hessian_if_zero = np.where(is_below, hessian_inside_2, hessian_outside_2)
-    hessian_mu_mu = np.where(event_is_zero, hessian_if_zero, exponential)
-    hessian_factor_7 = 1.4142135623730951 * s * s + 2.0 * s * abs_mu_minus_log_t * term_3
-    hessian_inside_3 = hessian_exponential_2 * hessian_factor_7
-    hessian_term_6 = exp_neg_log_scale * abs_mu_minus_log_t
-    hessian_factor_8 = 5.013256549262001 * (1.0 + hessian_term_6) * (hessian_term_6 - 1.0)
-    hessian_term_7 = hessian_factor_8 * denominator_2
-    hessian_factor_9 = 1.4142135623730951 + hessian_term_6 * (2.0 * denominator_2 - factor_11)
-    hessian_factor_10 = hessian_term_7 + factor_9 * hessian_factor_9
-    hessian_numerator_3 = exp_neg_log_scale * factor_9 * hessian_factor_10 / denominator_3
-    hessian_outside_3 = hessian_numerator_3 / denominator_3
-    hessian_factor_11 = np.where(is_below, hessian_inside_3, -hessian_outside_3)
-    hessian_unless_zero = -2.0 * mu_minus_log_t * exponential
-    hessian_if_zero_2 = denominator_2 * hessian_factor_11
-    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_exponential_3 = np.exp(-term)
-    hessian_factor_12 = hessian_term_7 + hessian_exponential_3 * hessian_factor_9
-    hessian_denominator = hessian_exponential_3 - term_25
-    hessian_numerator_4 = np.exp(-(log_scale + term)) * hessian_factor_12 / hessian_denominator
-    hessian_inside_4 = hessian_numerator_4 / hessian_denominator
-    hessian_outside_4 = np.where(term_2 < 2.0, hessian_inside_4, hessian_outside_3)
-    hessian_factor_13 = np.where(is_below, hessian_inside_3, hessian_outside_4)
+    gradient_factor_3 = gradient_factor * abs_mu_minus_log_t * denominator_2
     mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
-    hessian_factor_14 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    hessian_unless_zero_2 = 2.0 * hessian_factor_14 * hessian_factor_14 * exponential
-    hessian_if_zero_3 = abs_mu_minus_log_t * denominator_2 * hessian_factor_13
+    factor_12 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    gradient_term = exp_neg_log_scale * factor_12
+    gradient_if_zero_2 = gradient_factor_3 * np.where(is_below, 1.0, gradient_outside)
+    gradient_unless_zero = (1.0 + gradient_term) * (gradient_term - 1.0)
+    gradient_log_scale = -np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
+    hessian_term = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_2 = 0.5 / (term_2 + hessian_term)
+    hessian_factor = 0.5 / (term_2 + hessian_term_2)
+    hessian_factor_2 = hessian_term_2 * hessian_factor
+    hessian_factor_3 = hessian_term * hessian_term_2 * hessian_factor
+    hessian_factor_4 = hessian_factor_2 * hessian_factor_2 - hessian_factor * hessian_factor_3
+    hessian_term_3 = 2.0 * exponential * hessian_factor_4 / hessian_factor / hessian_factor
+    three_times_log_scale = 3.0 * log_scale
+    hessian_term_4 = three_times_log_scale + term
+    hessian_term_5 = 134217729.0 * log_scale
+    hessian_factor_5 = hessian_term_5 - (hessian_term_5 - log_scale)
+    hessian_term_6 = 3.0 * hessian_factor_5 - three_times_log_scale
+    hessian_term_7 = hessian_term_6 + 3.0 * (log_scale - hessian_factor_5)
+    hessian_term_8 = hessian_term_4 - three_times_log_scale
+    hessian_term_9 = three_times_log_scale - (hessian_term_4 - hessian_term_8)
+    hessian_factor_6 = np.where(abs_mu_minus_log_t < 0.0, -factor_8, factor_8)
+    hessian_term_10 = 134217729.0 * factor_3
+    hessian_term_11 = hessian_term_10 - (hessian_term_10 - factor_3)
+    hessian_factor_7 = factor_3 - hessian_term_11
+    hessian_term_12 = term_13 * hessian_term_11 - abs_mu_minus_log_t * factor_3
+    hessian_term_13 = factor_9 * hessian_term_11 + hessian_term_12
+    hessian_term_14 = term_13 * hessian_factor_7 + hessian_term_13
+    hessian_term_15 = factor_9 * hessian_factor_7 + hessian_term_14
+    hessian_term_16 = 134217729.0 * factor_2
+    hessian_term_17 = hessian_term_16 - (hessian_term_16 - factor_2)
+    hessian_factor_8 = factor_2 - hessian_term_17
+    hessian_term_18 = term_13 * hessian_term_17 - abs_mu_minus_log_t * factor_2
+    hessian_term_19 = hessian_term_17 * factor_9 + hessian_term_18
+    hessian_term_20 = term_13 * hessian_factor_8 + hessian_term_19
+    hessian_term_21 = factor_9 * hessian_factor_8 + hessian_term_20
+    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    hessian_factor_9 = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    hessian_term_22 = 134217729.0 * exp_neg_log_scale
+    hessian_term_23 = hessian_term_22 - (hessian_term_22 - exp_neg_log_scale)
+    hessian_factor_10 = exp_neg_log_scale - hessian_term_23
+    hessian_term_24 = 134217729.0 * factor
+    hessian_term_25 = hessian_term_24 - (hessian_term_24 - factor)
+    hessian_factor_11 = factor - hessian_term_25
+    hessian_term_26 = hessian_term_23 * hessian_term_25 - exp_neg_log_scale * factor
+    hessian_term_27 = hessian_factor_10 * hessian_term_25 + hessian_term_26
+    hessian_term_28 = hessian_term_23 * hessian_factor_11 + hessian_term_27
+    hessian_term_29 = hessian_factor_10 * hessian_factor_11 + hessian_term_28
+    hessian_term_30 = exp_neg_log_scale * (0.5 * hessian_factor_9)
+    hessian_factor_12 = hessian_term_30 + (factor * hessian_factor_9 + hessian_term_29)
+    hessian_term_31 = factor_2 * hessian_factor_6 + hessian_term_21
+    hessian_factor_13 = hessian_term_31 + abs_mu_minus_log_t * hessian_factor_12
+    hessian_term_32 = factor_3 * hessian_factor_6 + hessian_term_15
+    hessian_term_33 = hessian_term_32 + abs_mu_minus_log_t * hessian_factor_13
+    hessian_term_34 = hessian_term_7 + (term - hessian_term_8 + hessian_term_9)
+    hessian_term_35 = hessian_term_34 + hessian_term_33
+    hessian_term_36 = hessian_term_4 + hessian_term_35
+    hessian_part = -(hessian_term_35 + (hessian_term_4 - hessian_term_36))
+    hessian_factor_14 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
+    hessian_term_37 = log_scale - term
+    hessian_term_38 = hessian_term_37 - log_scale
+    hessian_term_39 = log_scale - (hessian_term_37 - hessian_term_38)
+    hessian_term_40 = hessian_term_39 - (term + hessian_term_38) - hessian_term_33
+    hessian_exponent = hessian_term_37 + hessian_term_40
+    hessian_part_2 = np.minimum(hessian_term_40 - (hessian_exponent - hessian_term_37), 0.5)
+    hessian_factor_15 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part_2, -0.5))
+    hessian_term_41 = term + hessian_term_33
+    hessian_part_3 = np.minimum(-(hessian_term_33 + (term - hessian_term_41)), 0.5)
+    hessian_term_42 = np.exp(-hessian_term_41) * (1.0 + np.maximum(hessian_part_3, -0.5))
+    hessian_factor_16 = hessian_term_42 - term_23
+    hessian_term_43 = 1.4142135623730951 * abs_mu_minus_log_t * hessian_factor_16
+    hessian_factor_17 = np.exp(-hessian_term_36) * hessian_factor_14 * denominator_2
+    hessian_factor_18 = 2.0 * hessian_factor_15 * denominator_2 - hessian_term_43
+    hessian_numerator = hessian_factor_17 * hessian_factor_18 / hessian_factor_16
+    hessian_outside = hessian_numerator / hessian_factor_16
+    hessian_if_zero = np.where(is_below, exponential + hessian_term_3, hessian_outside)
+    hessian_mu_mu = np.where(event_is_zero, hessian_if_zero, exponential)
+    hessian_factor_19 = 2.0 * abs_mu_minus_log_t
+    s = np.exp(log_scale)
+    hessian_term_44 = 1.4142135623730951 * s * hessian_factor
+    hessian_factor_20 = hessian_term_44 + hessian_factor_19 * hessian_factor_2
+    hessian_term_45 = hessian_factor_19 * hessian_factor * hessian_factor_3
+    hessian_factor_21 = hessian_term_45 - hessian_factor_2 * hessian_factor_20
+    hessian_term_46 = exponential * hessian_factor_21 / hessian_factor / hessian_factor
+    hessian_factor_22 = s - abs_mu_minus_log_t
+    hessian_factor_23 = s + abs_mu_minus_log_t
+    hessian_term_47 = 1.4142135623730951 * hessian_factor_22 * hessian_factor_23
+    hessian_factor_24 = hessian_term_47 + 2.0 * s * abs_mu_minus_log_t * denominator_2
+    hessian_factor_25 = 5.013256549262001 * hessian_factor_22 * hessian_factor_23
+    hessian_factor_26 = factor_11 * hessian_factor_24 - hessian_factor_25 * denominator_2
+    hessian_factor_27 = np.exp(-three_times_log_scale) * factor_11 * denominator_2
+    hessian_outside_2 = hessian_factor_27 * hessian_factor_26 / denominator_3 / denominator_3
+    hessian_inside = hessian_term_46 - hessian_factor_19 * exponential
+    hessian_if_zero_2 = np.where(is_below, hessian_inside, hessian_outside_2)
+    hessian_unless_zero = 2.0 * mu_minus_log_t * exponential
+    hessian_mu_log_scale = -np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_numerator_2 = abs_mu_minus_log_t * exponential * hessian_factor_21 / hessian_factor
+    hessian_term_48 = hessian_factor_19 * abs_mu_minus_log_t * exponential
+    hessian_term_49 = three_times_log_scale + term_3
+    hessian_term_50 = hessian_term_49 - three_times_log_scale
+    hessian_term_51 = three_times_log_scale - (hessian_term_49 - hessian_term_50)
+    hessian_term_52 = hessian_term_7 + (term_3 - hessian_term_50 + hessian_term_51) + term_20
+    hessian_term_53 = hessian_term_49 + hessian_term_52
+    hessian_part_4 = -(hessian_term_52 + (hessian_term_49 - hessian_term_53))
+    hessian_factor_28 = 1.0 + np.maximum(np.minimum(hessian_part_4, 0.5), -0.5)
+    hessian_factor_29 = abs_mu_minus_log_t * (np.exp(-hessian_term_53) * hessian_factor_28)
+    hessian_numerator_3 = hessian_factor_29 * denominator_2 * hessian_factor_26 / denominator_3
+    hessian_inside_2 = hessian_term_48 - hessian_numerator_2 / hessian_factor
+    hessian_outside_3 = hessian_numerator_3 / denominator_3
+    hessian_if_zero_3 = np.where(is_below, hessian_inside_2, hessian_outside_3)
+    hessian_unless_zero_2 = 2.0 * factor_12 * factor_12 * exponential
     hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
     return [
         value,
@@ -714,161 +839,237 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     mu_minus_log_t = _subtract(wide_mu, log_t)
     is_below = _less(mu_minus_log_t, _wide(0.0))
     wide_log_scale = _wide(log_scale)
-    exp_neg_log_scale = _exp(_negative(wide_log_scale))
+    neg_log_scale = _negative(wide_log_scale)
+    exp_neg_log_scale = _exp(neg_log_scale)
+    factor = _multiply(_wide(0.5), exp_neg_log_scale)
+    factor_2 = _multiply(factor, exp_neg_log_scale)
     abs_mu_minus_log_t = _absolute(mu_minus_log_t)
-    factor = _multiply(_multiply(_wide(0.5), exp_neg_log_scale), exp_neg_log_scale)
-    term = _multiply(_multiply(factor, abs_mu_minus_log_t), abs_mu_minus_log_t)
-    factor_2 = _multiply(_wide(0.7071067811865476), exp_neg_log_scale)
-    term_2 = _multiply(factor_2, abs_mu_minus_log_t)
+    factor_3 = _multiply(factor_2, abs_mu_minus_log_t)
+    term = _multiply(factor_3, abs_mu_minus_log_t)
+    factor_4 = _multiply(_wide(0.7071067811865476), exp_neg_log_scale)
+    term_2 = _multiply(factor_4, abs_mu_minus_log_t)
     denominator = _add(_wide(3.0), term_2)
     erfc_tail = _wide(
         _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
     )
-    term_3 = _divide(erfc_tail, denominator)
-    denominator_2 = _add(term_2, term_3)
-    factor_3 = _multiply(_wide(0.5), abs_mu_minus_log_t)
-    factor_4 = _multiply(factor_3, abs_mu_minus_log_t)
+    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
+    factor_5 = _multiply(_wide(0.5), abs_mu_minus_log_t)
+    factor_6 = _multiply(factor_5, abs_mu_minus_log_t)
     two_times_log_scale = _multiply(_wide(2.0), wide_log_scale)
     neg_two_times_log_scale = _negative(two_times_log_scale)
     exponential = _exp(neg_two_times_log_scale)
-    term_4 = _multiply(factor_4, exponential)
-    term_5 = _subtract(exponential, _wide(1.0))
-    inside = _subtract(_expm1(neg_two_times_log_scale), term_5)
+    term_3 = _multiply(factor_6, exponential)
+    term_4 = _subtract(exponential, _wide(1.0))
+    inside = _subtract(_expm1(neg_two_times_log_scale), term_4)
     is_below_2 = _less(_absolute(two_times_log_scale), _wide(0.5))
-    term_6 = _multiply(_wide(134217729.0), exponential)
-    term_7 = _subtract(term_6, _subtract(term_6, exponential))
-    factor_5 = _subtract(exponential, term_7)
-    term_8 = _multiply(_wide(134217729.0), factor_4)
-    term_9 = _subtract(term_8, _subtract(term_8, factor_4))
-    factor_6 = _subtract(factor_4, term_9)
-    term_10 = _subtract(_multiply(term_7, term_9), _multiply(exponential, factor_4))
-    term_11 = _add(_multiply(factor_5, term_9), term_10)
-    term_12 = _add(_multiply(term_7, factor_6), term_11)
-    term_13 = _multiply(factor_4, _choose(is_below_2, inside, _wide(0.0)))
-    term_14 = _subtract(abs_mu_minus_log_t, wide_mu)
-    term_15 = _subtract(wide_mu, _subtract(abs_mu_minus_log_t, term_14))
-    term_16 = _subtract(_multiply(wide_t, _exp(_negative(log_t))), _wide(1.0))
-    factor_7 = _subtract(_subtract(term_15, _add(log_t, term_14)), term_16)
-    term_17 = _multiply(_wide(134217729.0), abs_mu_minus_log_t)
-    term_18 = _subtract(term_17, _subtract(term_17, abs_mu_minus_log_t))
-    factor_8 = _subtract(abs_mu_minus_log_t, term_18)
-    term_19 = _multiply(_wide(134217729.0), factor_3)
-    term_20 = _subtract(term_19, _subtract(term_19, factor_3))
-    factor_9 = _subtract(factor_3, term_20)
-    term_21 = _multiply(abs_mu_minus_log_t, factor_3)
-    term_22 = _subtract(_multiply(term_18, term_20), term_21)
-    term_23 = _add(_multiply(term_20, factor_8), term_22)
-    term_24 = _add(_multiply(term_18, factor_9), term_23)
-    term_25 = _add(_multiply(factor_8, factor_9), term_24)
-    term_26 = _multiply(abs_mu_minus_log_t, _multiply(_wide(0.5), factor_7))
-    factor_10 = _add(term_26, _add(_multiply(factor_3, factor_7), term_25))
-    term_27 = _add(term_13, _add(_multiply(factor_5, factor_6), term_12))
-    term_28 = _add(term_27, _multiply(exponential, factor_10))
-    term_29 = _add(term_4, term_28)
-    part = _negative(_add(term_28, _subtract(term_4, term_29)))
-    factor_11 = _add(_wide(1.0), _maximum(_minimum(part, _wide(0.5)), _wide(-0.5)))
-    factor_12 = _multiply(_exp(_negative(term_29)), factor_11)
-    value_numerator = _multiply(_wide(-0.28209479177387814), factor_12)
+    term_5 = _multiply(_wide(134217729.0), exponential)
+    term_6 = _subtract(term_5, _subtract(term_5, exponential))
+    factor_7 = _subtract(exponential, term_6)
+    term_7 = _multiply(_wide(134217729.0), factor_6)
+    term_8 = _subtract(term_7, _subtract(term_7, factor_6))
+    factor_8 = _subtract(factor_6, term_8)
+    term_9 = _subtract(_multiply(term_6, term_8), _multiply(exponential, factor_6))
+    term_10 = _add(_multiply(factor_7, term_8), term_9)
+    term_11 = _add(_multiply(term_6, factor_8), term_10)
+    term_12 = _multiply(factor_6, _choose(is_below_2, inside, _wide(0.0)))
+    term_13 = _subtract(abs_mu_minus_log_t, wide_mu)
+    term_14 = _subtract(wide_mu, _subtract(abs_mu_minus_log_t, term_13))
+    term_15 = _subtract(_multiply(wide_t, _exp(_negative(log_t))), _wide(1.0))
+    factor_9 = _subtract(_subtract(term_14, _add(log_t, term_13)), term_15)
+    term_16 = _multiply(_wide(134217729.0), abs_mu_minus_log_t)
+    term_17 = _subtract(term_16, _subtract(term_16, abs_mu_minus_log_t))
+    factor_10 = _subtract(abs_mu_minus_log_t, term_17)
+    term_18 = _multiply(_wide(134217729.0), factor_5)
+    term_19 = _subtract(term_18, _subtract(term_18, factor_5))
+    factor_11 = _subtract(factor_5, term_19)
+    term_20 = _multiply(abs_mu_minus_log_t, factor_5)
+    term_21 = _subtract(_multiply(term_17, term_19), term_20)
+    term_22 = _add(_multiply(term_19, factor_10), term_21)
+    term_23 = _add(_multiply(term_17, factor_11), term_22)
+    term_24 = _add(_multiply(factor_10, factor_11), term_23)
+    term_25 = _multiply(abs_mu_minus_log_t, _multiply(_wide(0.5), factor_9))
+    factor_12 = _add(term_25, _add(_multiply(factor_5, factor_9), term_24))
+    term_26 = _add(term_12, _add(_multiply(factor_7, factor_8), term_11))
+    term_27 = _add(term_26, _multiply(exponential, factor_12))
+    term_28 = _add(term_3, term_27)
+    part = _negative(_add(term_27, _subtract(term_3, term_28)))
+    factor_13 = _add(_wide(1.0), _maximum(_minimum(part, _wide(0.5)), _wide(-0.5)))
+    factor_14 = _multiply(_exp(_negative(term_28)), factor_13)
+    value_numerator = _multiply(_wide(-0.28209479177387814), factor_14)
     value_inside = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
     value_outside = _negative(_log1p(_divide(value_numerator, denominator_2)))
     value_factor = _multiply(_multiply(_wide(0.5), mu_minus_log_t), mu_minus_log_t)
-    value_term = _multiply(value_factor, exponential)
-    value_factor_2 = _multiply(_wide(-0.5), _multiply(mu_minus_log_t, mu_minus_log_t))
-    value_factor_3 = _multiply(_wide(0.3989422804014327), exp_neg_log_scale)
-    value_numerator_2 = _multiply(value_factor_3, _exp(_multiply(value_factor_2, exponential)))
-    value_term_2 = _add(log_t, _add(_wide(0.9189385332046728), wide_log_scale))
-    value_inside_2 = _negative(_log(_divide(value_numerator_2, wide_t)))
-    value_outside_2 = _add(value_term_2, value_term)
-    value_unless_zero = _choose(_less(value_term, _wide(1.0)), value_inside_2, value_outside_2)
+    value_term = _add(log_t, _add(_wide(0.9189385332046728), wide_log_scale))
+    value_unless_zero = _add(value_term, _multiply(value_factor, exponential))
     value_if_zero = _choose(is_below, value_inside, value_outside)
     value = _choose(event_is_zero, value_if_zero, value_unless_zero)
-    factor_13 = _multiply(_wide(1.4142135623730951), exp_neg_log_scale)
-    term_30 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(factor_12, term_30)
-    gradient_outside = _divide(factor_12, denominator_3)
-    gradient_factor = _choose(is_below, _wide(-1.0), gradient_outside)
-    gradient_if_zero = _multiply(_multiply(factor_13, denominator_2), gradient_factor)
+    gradient_factor = _multiply(_wide(1.4142135623730951), exp_neg_log_scale)
+    term_29 = _multiply(_wide(3.544907701811032), denominator_2)
+    denominator_3 = _subtract(factor_14, term_29)
+    gradient_outside = _divide(factor_14, denominator_3)
+    gradient_factor_2 = _choose(is_below, _wide(-1.0), gradient_outside)
+    gradient_if_zero = _multiply(_multiply(gradient_factor, denominator_2), gradient_factor_2)
     gradient_unless_zero = _multiply(mu_minus_log_t, exponential)
     gradient_mu = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero)
-    factor_14 = _multiply(factor_13, abs_mu_minus_log_t)
-    gradient_factor_2 = _multiply(factor_14, denominator_2)
-    gradient_exponential = _exp(_negative(term_4))
-    gradient_if_small = _divide(gradient_exponential, _subtract(gradient_exponential, term_30))
-    mu_minus_log_t_is_small = _less(abs_mu_minus_log_t, _wide(2.0))
-    gradient_factor_3 = _choose(mu_minus_log_t_is_small, gradient_if_small, gradient_outside)
-    gradient_outside_2 = _multiply(gradient_factor_2, gradient_factor_3)
-    s = _exp(wide_log_scale)
-    gradient_factor_4 = _multiply(_subtract(mu_minus_log_t, s), _add(s, mu_minus_log_t))
-    gradient_if_zero_2 = _choose(is_below, gradient_factor_2, gradient_outside_2)
-    gradient_unless_zero_2 = _multiply(gradient_factor_4, exponential)
+    gradient_factor_3 = _multiply(gradient_factor, abs_mu_minus_log_t)
+    gradient_factor_4 = _choose(is_below, _wide(1.0), gradient_outside)
+    gradient_factor_5 = _multiply(gradient_factor_3, denominator_2)
+    part_2 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
+    factor_15 = _choose(_less(abs_mu_minus_log_t, part_2), _wide(0.0), mu_minus_log_t)
+    gradient_term = _multiply(exp_neg_log_scale, factor_15)
+    gradient_factor_6 = _subtract(gradient_term, _wide(1.0))
+    gradient_unless_zero_2 = _multiply(_add(_wide(1.0), gradient_term), gradient_factor_6)
+    gradient_if_zero_2 = _multiply(gradient_factor_5, gradient_factor_4)
     gradient_part = _choose(event_is_zero, gradient_if_zero_2, gradient_unless_zero_2)
     gradient_log_scale = _negative(gradient_part)
-    hessian_factor = _multiply(_multiply(_wide(2.0), exponential), term_3)
-    hessian_factor_2 = _multiply(exp_neg_log_scale, exp_neg_log_scale)
-    hessian_factor_3 = _multiply(hessian_factor_2, abs_mu_minus_log_t)
-    hessian_term = _multiply(hessian_factor_3, abs_mu_minus_log_t)
-    hessian_factor_4 = _multiply(_wide(1.4142135623730951), abs_mu_minus_log_t)
-    hessian_factor_5 = _multiply(term_2, _wide(_polynomial(_plain(term), _ERF_REMAINDER)))
-    hessian_factor_6 = _add(_wide(1.772453850905516), _multiply(_wide(2.0), hessian_factor_5))
-    hessian_factor_7 = _multiply(hessian_factor_4, _exp(_subtract(term, wide_log_scale)))
-    hessian_factor_8 = _add(_wide(2.0), _multiply(hessian_factor_7, hessian_factor_6))
-    hessian_exponential = _exp(_negative(_add(two_times_log_scale, hessian_term)))
-    hessian_numerator = _multiply(hessian_exponential, hessian_factor_8)
-    hessian_exponential_2 = _exp(_multiply(_wide(-3.0), wide_log_scale))
-    hessian_term_2 = _subtract(wide_log_scale, term_4)
-    hessian_term_3 = _subtract(hessian_term_2, wide_log_scale)
-    hessian_term_4 = _subtract(wide_log_scale, _subtract(hessian_term_2, hessian_term_3))
-    hessian_term_5 = _subtract(hessian_term_4, _add(term_4, hessian_term_3))
-    hessian_term_6 = _subtract(hessian_term_5, term_28)
-    hessian_exponent = _add(hessian_term_2, hessian_term_6)
-    hessian_part = _subtract(hessian_term_6, _subtract(hessian_exponent, hessian_term_2))
-    hessian_term_7 = _maximum(_minimum(hessian_part, _wide(0.5)), _wide(-0.5))
-    hessian_factor_9 = _multiply(_exp(hessian_exponent), _add(_wide(1.0), hessian_term_7))
-    hessian_term_8 = _multiply(_multiply(_wide(2.0), hessian_factor_9), denominator_2)
-    hessian_factor_10 = _multiply(_multiply(hessian_exponential_2, factor_12), denominator_2)
-    hessian_factor_11 = _subtract(hessian_term_8, _multiply(hessian_factor_4, denominator_3))
-    hessian_numerator_2 = _divide(_multiply(hessian_factor_10, hessian_factor_11), denominator_3)
-    hessian_inside = _divide(_divide(hessian_numerator, hessian_factor_6), hessian_factor_6)
-    hessian_outside = _divide(hessian_numerator_2, denominator_3)
-    hessian_outside_2 = _choose(_less(term_2, _wide(1.0)), hessian_inside, hessian_outside)
-    hessian_inside_2 = _multiply(hessian_factor, denominator_2)
-    hessian_if_zero = _choose(is_below, hessian_inside_2, hessian_outside_2)
+    hessian_erfc_tail = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
+    )
+    hessian_term = _divide(hessian_erfc_tail, denominator)
+    hessian_term_2 = _divide(_wide(0.5), _add(term_2, hessian_term))
+    hessian_factor = _divide(_wide(0.5), _add(term_2, hessian_term_2))
+    hessian_factor_2 = _multiply(hessian_term_2, hessian_factor)
+    hessian_factor_3 = _multiply(_multiply(hessian_term, hessian_term_2), hessian_factor)
+    hessian_term_3 = _multiply(hessian_factor_2, hessian_factor_2)
+    hessian_factor_4 = _subtract(hessian_term_3, _multiply(hessian_factor, hessian_factor_3))
+    hessian_numerator = _multiply(_multiply(_wide(2.0), exponential), hessian_factor_4)
+    hessian_term_4 = _divide(_divide(hessian_numerator, hessian_factor), hessian_factor)
+    three_times_log_scale = _multiply(_wide(3.0), wide_log_scale)
+    hessian_term_5 = _add(three_times_log_scale, term)
+    hessian_term_6 = _multiply(_wide(134217729.0), wide_log_scale)
+    hessian_factor_5 = _subtract(hessian_term_6, _subtract(hessian_term_6, wide_log_scale))
+    hessian_term_7 = _multiply(_wide(3.0), hessian_factor_5)
+    hessian_term_8 = _multiply(_wide(3.0), _subtract(wide_log_scale, hessian_factor_5))
+    hessian_term_9 = _add(_subtract(hessian_term_7, three_times_log_scale), hessian_term_8)
+    hessian_term_10 = _subtract(hessian_term_5, three_times_log_scale)
+    hessian_term_11 = _subtract(hessian_term_5, hessian_term_10)
+    hessian_term_12 = _subtract(three_times_log_scale, hessian_term_11)
+    hessian_term_13 = _add(_subtract(term, hessian_term_10), hessian_term_12)
+    is_below_3 = _less(abs_mu_minus_log_t, _wide(0.0))
+    hessian_factor_6 = _choose(is_below_3, _negative(factor_9), factor_9)
+    hessian_term_14 = _multiply(_wide(134217729.0), factor_3)
+    hessian_term_15 = _subtract(hessian_term_14, _subtract(hessian_term_14, factor_3))
+    hessian_factor_7 = _subtract(factor_3, hessian_term_15)
+    hessian_term_16 = _multiply(abs_mu_minus_log_t, factor_3)
+    hessian_term_17 = _subtract(_multiply(term_17, hessian_term_15), hessian_term_16)
+    hessian_term_18 = _add(_multiply(factor_10, hessian_term_15), hessian_term_17)
+    hessian_term_19 = _add(_multiply(term_17, hessian_factor_7), hessian_term_18)
+    hessian_term_20 = _add(_multiply(factor_10, hessian_factor_7), hessian_term_19)
+    hessian_term_21 = _multiply(_wide(134217729.0), factor_2)
+    hessian_term_22 = _subtract(hessian_term_21, _subtract(hessian_term_21, factor_2))
+    hessian_factor_8 = _subtract(factor_2, hessian_term_22)
+    hessian_term_23 = _multiply(abs_mu_minus_log_t, factor_2)
+    hessian_term_24 = _subtract(_multiply(term_17, hessian_term_22), hessian_term_23)
+    hessian_term_25 = _add(_multiply(hessian_term_22, factor_10), hessian_term_24)
+    hessian_term_26 = _add(_multiply(term_17, hessian_factor_8), hessian_term_25)
+    hessian_term_27 = _add(_multiply(factor_10, hessian_factor_8), hessian_term_26)
+    hessian_term_28 = _subtract(exp_neg_log_scale, _wide(1.0))
+    hessian_if_small = _subtract(_expm1(neg_log_scale), hessian_term_28)
+    log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
+    hessian_factor_9 = _choose(log_scale_is_small, hessian_if_small, _wide(0.0))
+    hessian_term_29 = _multiply(_wide(134217729.0), exp_neg_log_scale)
+    hessian_term_30 = _subtract(hessian_term_29, exp_neg_log_scale)
+    hessian_term_31 = _subtract(hessian_term_29, hessian_term_30)
+    hessian_factor_10 = _subtract(exp_neg_log_scale, hessian_term_31)
+    hessian_term_32 = _multiply(_wide(134217729.0), factor)
+    hessian_term_33 = _subtract(hessian_term_32, _subtract(hessian_term_32, factor))
+    hessian_factor_11 = _subtract(factor, hessian_term_33)
+    hessian_term_34 = _multiply(hessian_term_31, hessian_term_33)
+    hessian_term_35 = _subtract(hessian_term_34, _multiply(exp_neg_log_scale, factor))
+    hessian_term_36 = _add(_multiply(hessian_factor_10, hessian_term_33), hessian_term_35)
+    hessian_term_37 = _add(_multiply(hessian_term_31, hessian_factor_11), hessian_term_36)
+    hessian_term_38 = _add(_multiply(hessian_factor_10, hessian_factor_11), hessian_term_37)
+    hessian_term_39 = _multiply(exp_neg_log_scale, _multiply(_wide(0.5), hessian_factor_9))
+    hessian_term_40 = _add(_multiply(factor, hessian_factor_9), hessian_term_38)
+    hessian_term_41 = _multiply(abs_mu_minus_log_t, _add(hessian_term_39, hessian_term_40))
+    hessian_term_42 = _add(_multiply(factor_2, hessian_factor_6), hessian_term_27)
+    hessian_term_43 = _multiply(abs_mu_minus_log_t, _add(hessian_term_42, hessian_term_41))
+    hessian_term_44 = _add(_multiply(factor_3, hessian_factor_6), hessian_term_20)
+    hessian_term_45 = _add(hessian_term_44, hessian_term_43)
+    hessian_term_46 = _add(_add(hessian_term_9, hessian_term_13), hessian_term_45)
+    hessian_term_47 = _add(hessian_term_5, hessian_term_46)
+    hessian_part = _add(hessian_term_46, _subtract(hessian_term_5, hessian_term_47))
+    hessian_term_48 = _maximum(_minimum(_negative(hessian_part), _wide(0.5)), _wide(-0.5))
+    hessian_factor_12 = _add(_wide(1.0), hessian_term_48)
+    hessian_factor_13 = _multiply(_exp(_negative(hessian_term_47)), hessian_factor_12)
+    hessian_term_49 = _subtract(wide_log_scale, term)
+    hessian_term_50 = _subtract(hessian_term_49, wide_log_scale)
+    hessian_term_51 = _subtract(wide_log_scale, _subtract(hessian_term_49, hessian_term_50))
+    hessian_term_52 = _subtract(hessian_term_51, _add(term, hessian_term_50))
+    hessian_term_53 = _subtract(hessian_term_52, hessian_term_45)
+    hessian_exponent = _add(hessian_term_49, hessian_term_53)
+    hessian_term_54 = _subtract(hessian_exponent, hessian_term_49)
+    hessian_part_2 = _minimum(_subtract(hessian_term_53, hessian_term_54), _wide(0.5))
+    hessian_factor_14 = _add(_wide(1.0), _maximum(hessian_part_2, _wide(-0.5)))
+    hessian_factor_15 = _multiply(_exp(hessian_exponent), hessian_factor_14)
+    hessian_term_55 = _add(term, hessian_term_45)
+    hessian_part_3 = _negative(_add(hessian_term_45, _subtract(term, hessian_term_55)))
+    hessian_term_56 = _maximum(_minimum(hessian_part_3, _wide(0.5)), _wide(-0.5))
+    hessian_factor_16 = _add(_wide(1.0), hessian_term_56)
+    hessian_term_57 = _multiply(_exp(_negative(hessian_term_55)), hessian_factor_16)
+    hessian_factor_17 = _subtract(hessian_term_57, term_29)
+    hessian_factor_18 = _multiply(_wide(1.4142135623730951), abs_mu_minus_log_t)
+    hessian_term_58 = _multiply(_multiply(_wide(2.0), hessian_factor_15), denominator_2)
+    hessian_term_59 = _multiply(hessian_factor_18, hessian_factor_17)
+    hessian_factor_19 = _multiply(hessian_factor_13, denominator_2)
+    hessian_factor_20 = _subtract(hessian_term_58, hessian_term_59)
+    hessian_numerator_2 = _multiply(hessian_factor_19, hessian_factor_20)
+    hessian_numerator_3 = _divide(hessian_numerator_2, hessian_factor_17)
+    hessian_outside = _divide(hessian_numerator_3, hessian_factor_17)
+    hessian_if_zero = _choose(is_below, _add(exponential, hessian_term_4), hessian_outside)
     hessian_mu_mu = _choose(event_is_zero, hessian_if_zero, exponential)
-    hessian_factor_12 = _multiply(_multiply(_wide(2.0), s), abs_mu_minus_log_t)
-    hessian_term_9 = _multiply(_multiply(_wide(1.4142135623730951), s), s)
-    hessian_factor_13 = _add(hessian_term_9, _multiply(hessian_factor_12, term_3))
-    hessian_inside_3 = _multiply(hessian_exponential_2, hessian_factor_13)
-    hessian_term_10 = _multiply(exp_neg_log_scale, abs_mu_minus_log_t)
-    hessian_factor_14 = _multiply(_wide(5.013256549262001), _add(_wide(1.0), hessian_term_10))
-    hessian_factor_15 = _multiply(hessian_factor_14, _subtract(hessian_term_10, _wide(1.0)))
-    hessian_term_11 = _multiply(hessian_factor_15, denominator_2)
-    hessian_factor_16 = _subtract(_multiply(_wide(2.0), denominator_2), factor_14)
-    hessian_term_12 = _multiply(hessian_term_10, hessian_factor_16)
-    hessian_factor_17 = _add(_wide(1.4142135623730951), hessian_term_12)
-    hessian_factor_18 = _add(hessian_term_11, _multiply(factor_12, hessian_factor_17))
-    hessian_numerator_3 = _multiply(_multiply(exp_neg_log_scale, factor_12), hessian_factor_18)
-    hessian_outside_3 = _divide(_divide(hessian_numerator_3, denominator_3), denominator_3)
-    hessian_factor_19 = _choose(is_below, hessian_inside_3, _negative(hessian_outside_3))
-    hessian_unless_zero = _multiply(_multiply(_wide(-2.0), mu_minus_log_t), exponential)
-    hessian_if_zero_2 = _multiply(denominator_2, hessian_factor_19)
-    hessian_mu_log_scale = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_exponential_3 = _exp(_negative(term))
-    hessian_term_13 = _multiply(hessian_exponential_3, hessian_factor_17)
-    hessian_exponential_4 = _exp(_negative(_add(wide_log_scale, term)))
-    hessian_factor_20 = _add(hessian_term_11, hessian_term_13)
-    hessian_denominator = _subtract(hessian_exponential_3, term_30)
-    hessian_numerator_4 = _multiply(hessian_exponential_4, hessian_factor_20)
-    hessian_numerator_5 = _divide(hessian_numerator_4, hessian_denominator)
-    hessian_inside_4 = _divide(hessian_numerator_5, hessian_denominator)
-    hessian_outside_4 = _choose(_less(term_2, _wide(2.0)), hessian_inside_4, hessian_outside_3)
-    hessian_factor_21 = _choose(is_below, hessian_inside_3, hessian_outside_4)
-    hessian_factor_22 = _multiply(abs_mu_minus_log_t, denominator_2)
-    hessian_part_2 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
-    mu_minus_log_t_is_small_2 = _less(abs_mu_minus_log_t, hessian_part_2)
-    hessian_factor_23 = _choose(mu_minus_log_t_is_small_2, _wide(0.0), mu_minus_log_t)
-    hessian_factor_24 = _multiply(_multiply(_wide(2.0), hessian_factor_23), hessian_factor_23)
-    hessian_if_zero_3 = _multiply(hessian_factor_22, hessian_factor_21)
-    hessian_unless_zero_2 = _multiply(hessian_factor_24, exponential)
+    hessian_factor_21 = _multiply(_wide(2.0), abs_mu_minus_log_t)
+    hessian_factor_22 = _multiply(hessian_factor_21, hessian_factor)
+    s = _exp(wide_log_scale)
+    hessian_term_60 = _multiply(_multiply(_wide(1.4142135623730951), s), hessian_factor)
+    hessian_factor_23 = _add(hessian_term_60, _multiply(hessian_factor_21, hessian_factor_2))
+    hessian_term_61 = _multiply(hessian_factor_22, hessian_factor_3)
+    hessian_term_62 = _multiply(hessian_factor_2, hessian_factor_23)
+    hessian_factor_24 = _subtract(hessian_term_61, hessian_term_62)
+    hessian_numerator_4 = _divide(_multiply(exponential, hessian_factor_24), hessian_factor)
+    hessian_term_63 = _divide(hessian_numerator_4, hessian_factor)
+    hessian_factor_25 = _multiply(_exp(_negative(three_times_log_scale)), factor_14)
+    hessian_factor_26 = _subtract(s, abs_mu_minus_log_t)
+    hessian_factor_27 = _add(s, abs_mu_minus_log_t)
+    hessian_factor_28 = _multiply(_wide(1.4142135623730951), hessian_factor_26)
+    hessian_factor_29 = _multiply(_multiply(_wide(2.0), s), abs_mu_minus_log_t)
+    hessian_term_64 = _multiply(hessian_factor_28, hessian_factor_27)
+    hessian_factor_30 = _add(hessian_term_64, _multiply(hessian_factor_29, denominator_2))
+    hessian_factor_31 = _multiply(_wide(5.013256549262001), hessian_factor_26)
+    hessian_factor_32 = _multiply(hessian_factor_31, hessian_factor_27)
+    hessian_term_65 = _multiply(hessian_factor_32, denominator_2)
+    hessian_factor_33 = _subtract(_multiply(factor_14, hessian_factor_30), hessian_term_65)
+    hessian_factor_34 = _multiply(hessian_factor_25, denominator_2)
+    hessian_numerator_5 = _divide(_multiply(hessian_factor_34, hessian_factor_33), denominator_3)
+    hessian_inside = _subtract(hessian_term_63, _multiply(hessian_factor_21, exponential))
+    hessian_outside_2 = _divide(hessian_numerator_5, denominator_3)
+    hessian_unless_zero = _multiply(_multiply(_wide(2.0), mu_minus_log_t), exponential)
+    hessian_if_zero_2 = _choose(is_below, hessian_inside, hessian_outside_2)
+    hessian_part_4 = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_mu_log_scale = _negative(hessian_part_4)
+    hessian_factor_35 = _multiply(hessian_factor_21, abs_mu_minus_log_t)
+    hessian_factor_36 = _multiply(abs_mu_minus_log_t, exponential)
+    hessian_numerator_6 = _multiply(hessian_factor_36, hessian_factor_24)
+    hessian_term_66 = _divide(_divide(hessian_numerator_6, hessian_factor), hessian_factor)
+    hessian_term_67 = _add(three_times_log_scale, term_3)
+    hessian_term_68 = _subtract(hessian_term_67, three_times_log_scale)
+    hessian_term_69 = _subtract(hessian_term_67, hessian_term_68)
+    hessian_term_70 = _subtract(three_times_log_scale, hessian_term_69)
+    hessian_term_71 = _add(_subtract(term_3, hessian_term_68), hessian_term_70)
+    hessian_term_72 = _add(_add(hessian_term_9, hessian_term_71), term_27)
+    hessian_term_73 = _add(hessian_term_67, hessian_term_72)
+    hessian_part_5 = _add(hessian_term_72, _subtract(hessian_term_67, hessian_term_73))
+    hessian_term_74 = _maximum(_minimum(_negative(hessian_part_5), _wide(0.5)), _wide(-0.5))
+    hessian_factor_37 = _add(_wide(1.0), hessian_term_74)
+    hessian_factor_38 = _multiply(_exp(_negative(hessian_term_73)), hessian_factor_37)
+    hessian_factor_39 = _multiply(abs_mu_minus_log_t, hessian_factor_38)
+    hessian_factor_40 = _multiply(hessian_factor_39, denominator_2)
+    hessian_numerator_7 = _divide(_multiply(hessian_factor_40, hessian_factor_33), denominator_3)
+    hessian_inside_2 = _subtract(_multiply(hessian_factor_35, exponential), hessian_term_66)
+    hessian_outside_3 = _divide(hessian_numerator_7, denominator_3)
+    hessian_factor_41 = _multiply(_multiply(_wide(2.0), factor_15), factor_15)
+    hessian_if_zero_3 = _choose(is_below, hessian_inside_2, hessian_outside_3)
+    hessian_unless_zero_2 = _multiply(hessian_factor_41, exponential)
     hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
     return [
         _rounded(value),

@@ -12,7 +12,9 @@ Rows broadcast, and results are float64.
 
 It is verified on a part of the domain, and raises ValueError outside it:
 
+    |mu| <= 100
     |log_scale| <= 100
+    |t| <= 1e+15, and t = 0 or |t| >= 1e-30
 """
 
 from collections.abc import Callable
@@ -27,9 +29,9 @@ SCORE_NAMES = ("mu", "log_scale")
 LABEL_NAMES = ("t", "event")
 LABELS = ()
 LIMITS = {
-    "mu": (-1.7976931348623157e+308, 1.7976931348623157e+308),
+    "mu": (-100.0, 100.0),
     "log_scale": (-100.0, 100.0),
-    "t": (5e-324, 1.7976931348623157e+308),
+    "t": (5e-324, 1000000000000000.0),
     "event": (0.0, 1.0),
 }
 CONVEX = False
@@ -42,12 +44,14 @@ _DOMAINS = {
     "event": ("event in {0, 1}", lambda x: (x == 0.0) | (x == 1.0)),
 }
 _SYMMETRIC = [[0, 1], [1, 2]]
-_RANGES = {"log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0))}
+_RANGES = {
+    "mu": ("|mu| <= 100", (-100.0, 100.0, 0.0)),
+    "log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0)),
+    "t": ("|t| <= 1e+15, and t = 0 or |t| >= 1e-30", (-1000000000000000.0, 1000000000000000.0, 1e-30)),
+}
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
-_REACH = {
-    "mu": (-1e+30, 1e+30, 0.0), "log_scale": (-1e+30, 1e+30, 0.0), "t": (-1e+30, 1e+30, 1e-30)
-}
+_REACH = {"mu": (-1e+30, 1e+30, 0.0), "log_scale": (-8.0, 1e+30, 0.0), "t": (-1e+30, 1e+30, 0.0)}
 
 
 def value(scores: ArrayLike, labels: ArrayLike) -> Array:
@@ -135,11 +139,9 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
     term = exp_neg_log_scale * mu_minus_log_t
-    # Split: one form for both sides would lose digits.
-    log_scale_is_small = np.abs(log_scale) < 0.5
     expm1_neg_log_scale = np.expm1(neg_log_scale)
     hessian_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
-    factor = np.where(log_scale_is_small, hessian_if_small, 0.0)
+    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
     term_2 = mu_minus_log_t - mu
     term_3 = t * np.exp(-log_t) - 1.0
     factor_2 = mu - (mu_minus_log_t - term_2) - (log_t + term_2) - term_3
@@ -156,178 +158,10 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
     # Split: one form for both sides would lose digits.
     log_scale_is_low = log_scale < -0.5
-    log_t_minus_mu = log_t - mu
-    log_t_minus_mu_is_small = np.abs(log_t_minus_mu) < 8.881784197001252e-16 * np.abs(mu)
-    value_factor = np.where(log_t_minus_mu_is_small, 0.0, log_t_minus_mu)
-    value_term = exp_neg_log_scale * value_factor
-    value_term_2 = log_t_minus_mu - log_t
-    value_term_3 = log_t - (log_t_minus_mu - value_term_2) - (mu + value_term_2)
-    value_factor_2 = np.where(log_t_minus_mu_is_small, 0.0, term_3 + value_term_3)
-    value_term_4 = 134217729.0 * value_factor
-    value_term_5 = value_term_4 - (value_term_4 - value_factor)
-    value_factor_3 = value_factor - value_term_5
-    value_term_6 = term_5 * value_factor_3 + (term_5 * value_term_5 - value_term)
-    value_term_7 = factor_3 * value_factor_3 + (factor_3 * value_term_5 + value_term_6)
-    value_term_8 = exp_neg_log_scale * value_factor_2 + value_term_7
-    value_term_9 = factor * value_factor + value_term_8
-    value_exponent = value_term + value_term_9
-    value_part = np.minimum(value_term_9 - (value_exponent - value_term), 0.5)
-    value_term_10 = log_scale + (mu * exp_neg_log_scale - log_t * expm1_neg_log_scale)
-    value_term_11 = np.exp(value_exponent) * (1.0 + np.maximum(value_part, -0.5))
-    value_if_low = log_t + (log_scale + term + np.exp(-term))
-    value_unless_zero = np.where(log_scale_is_low, value_if_low, value_term_10 + value_term_11)
-    return [np.where(event_is_zero, np.exp(-term_11) * factor_5, value_unless_zero)]
-
-
-def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
-    # Split: the formula has a case here.
-    event_is_zero = event == 0.0
-    neg_log_scale = -log_scale
-    exp_neg_log_scale = np.exp(neg_log_scale)
-    log_t = np.log(t)
-    mu_minus_log_t = mu - log_t
-    term = exp_neg_log_scale * mu_minus_log_t
-    # Split: one form for both sides would lose digits.
-    log_scale_is_small = np.abs(log_scale) < 0.5
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    term_2 = mu_minus_log_t - mu
-    term_3 = mu - (mu_minus_log_t - term_2) - (log_t + term_2)
-    term_4 = 134217729.0 * exp_neg_log_scale
-    term_5 = term_4 - (term_4 - exp_neg_log_scale)
-    factor = exp_neg_log_scale - term_5
-    term_6 = 134217729.0 * mu_minus_log_t
-    term_7 = term_6 - (term_6 - mu_minus_log_t)
-    factor_2 = mu_minus_log_t - term_7
-    term_8 = term_7 * factor + (term_5 * term_7 - term + term_5 * factor_2)
-    term_9 = exp_neg_log_scale * (term_3 - (t * np.exp(-log_t) - 1.0))
-    term_10 = mu_minus_log_t * np.where(log_scale_is_small, hessian_if_small, 0.0)
-    term_11 = term_10 + (term_9 + (factor * factor_2 + term_8))
-    term_12 = term + term_11
-    factor_3 = 1.0 + np.maximum(np.minimum(-(term_11 + (term - term_12)), 0.5), -0.5)
-    hessian_if_zero = np.exp(-term_12) * factor_3
-    term_13 = exp_neg_log_scale * hessian_if_zero
-    exponent = -term
-    gradient_unless_small = -exp_neg_log_scale * np.expm1(exponent)
-    gradient_if_small = exp_neg_log_scale - term_13
-    gradient_unless_zero = np.where(log_scale_is_small, gradient_if_small, gradient_unless_small)
-    gradient_mu = np.where(event_is_zero, -term_13, gradient_unless_zero)
-    # Split: one form for both sides would lose digits.
-    is_small = np.abs(term) < 2.0
-    gradient_if_zero = term * np.where(is_small, np.exp(exponent), hessian_if_zero)
-    gradient_unless_zero_2 = 1.0 - term + term * hessian_if_zero
-    gradient_log_scale = np.where(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
-    return [gradient_mu, gradient_log_scale]
-
-
-def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
-    hessian_exponential = np.exp(-2.0 * log_scale)
-    neg_log_scale = -log_scale
-    exp_neg_log_scale = np.exp(neg_log_scale)
-    log_t = np.log(t)
-    mu_minus_log_t = mu - log_t
-    term = exp_neg_log_scale * mu_minus_log_t
-    # Split: one form for both sides would lose digits.
-    log_scale_is_small = np.abs(log_scale) < 0.5
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    factor = np.where(log_scale_is_small, hessian_if_small, 0.0)
-    term_2 = mu_minus_log_t - mu
-    term_3 = mu - (mu_minus_log_t - term_2) - (log_t + term_2)
-    factor_2 = term_3 - (t * np.exp(-log_t) - 1.0)
-    term_4 = 134217729.0 * exp_neg_log_scale
-    term_5 = term_4 - (term_4 - exp_neg_log_scale)
-    factor_3 = exp_neg_log_scale - term_5
-    term_6 = 134217729.0 * mu_minus_log_t
-    term_7 = term_6 - (term_6 - mu_minus_log_t)
-    factor_4 = mu_minus_log_t - term_7
-    term_8 = term_7 * factor_3 + (term_5 * term_7 - term + term_5 * factor_4)
-    term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
-    term_10 = mu_minus_log_t * factor + term_9
-    term_11 = term + term_10
-    factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
-    hessian_if_zero = np.exp(-term_11) * factor_5
-    hessian_mu_mu = hessian_exponential * hessian_if_zero
-    # Split: the formula has a case here.
-    event_is_zero = event == 0.0
-    hessian_factor = term - 1.0
-    # Split: one form for both sides would lose digits.
-    is_small = np.abs(term) < 4.0
-    exponent = -term
-    hessian_factor_2 = np.where(is_small, np.exp(exponent), hessian_if_zero)
-    term_12 = log_scale + term
-    # Split: one form for both sides would lose digits.
-    is_below = term_12 < 0.0
-    hessian_term = mu_minus_log_t * hessian_exponential * hessian_if_zero
-    term_13 = exp_neg_log_scale * hessian_if_zero
-    hessian_factor_3 = mu_minus_log_t * np.exp(-term_12) - np.expm1(exponent)
-    hessian_inside = term_13 - (exp_neg_log_scale + hessian_term)
-    hessian_outside = -exp_neg_log_scale * hessian_factor_3
-    hessian_if_zero_2 = -exp_neg_log_scale * hessian_factor * hessian_factor_2
-    hessian_unless_zero = np.where(is_below, hessian_inside, hessian_outside)
-    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
-    hessian_factor_4 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    hessian_term_2 = exp_neg_log_scale * hessian_factor_4
-    hessian_term_3 = log_scale + hessian_term_2
-    hessian_term_4 = hessian_term_3 - log_scale
-    hessian_term_5 = log_scale - (hessian_term_3 - hessian_term_4)
-    hessian_term_6 = 134217729.0 * hessian_factor_4
-    hessian_term_7 = hessian_term_6 - (hessian_term_6 - hessian_factor_4)
-    hessian_factor_5 = hessian_factor_4 - hessian_term_7
-    hessian_term_8 = term_5 * hessian_factor_5 + (term_5 * hessian_term_7 - hessian_term_2)
-    hessian_term_9 = factor_3 * hessian_term_7 + hessian_term_8
-    hessian_term_10 = exp_neg_log_scale * np.where(mu_minus_log_t_is_small, 0.0, factor_2)
-    hessian_term_11 = hessian_term_10 + (factor_3 * hessian_factor_5 + hessian_term_9)
-    hessian_term_12 = hessian_term_2 - hessian_term_4 + hessian_term_5
-    hessian_term_13 = hessian_term_12 + (factor * hessian_factor_4 + hessian_term_11)
-    hessian_term_14 = hessian_term_3 + hessian_term_13
-    hessian_part = -(hessian_term_13 + (hessian_term_3 - hessian_term_14))
-    hessian_factor_6 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
-    hessian_term_15 = hessian_factor_4 * (np.exp(-hessian_term_14) * hessian_factor_6)
-    hessian_unless_zero_2 = hessian_term_2 * (hessian_term_15 - np.expm1(-hessian_term_2))
-    hessian_if_zero_3 = term * hessian_factor * hessian_factor_2
-    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
-    return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
-
-
-def _prediction(mu: Array, log_scale: Array) -> list:
-    return [np.exp(mu)]
-
-
-def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
-    # Split: the formula has a case here.
-    event_is_zero = event == 0.0
-    neg_log_scale = -log_scale
-    exp_neg_log_scale = np.exp(neg_log_scale)
-    log_t = np.log(t)
-    mu_minus_log_t = mu - log_t
-    term = exp_neg_log_scale * mu_minus_log_t
-    # Split: one form for both sides would lose digits.
-    log_scale_is_small = np.abs(log_scale) < 0.5
-    expm1_neg_log_scale = np.expm1(neg_log_scale)
-    hessian_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
-    factor = np.where(log_scale_is_small, hessian_if_small, 0.0)
-    term_2 = mu_minus_log_t - mu
-    term_3 = t * np.exp(-log_t) - 1.0
-    factor_2 = mu - (mu_minus_log_t - term_2) - (log_t + term_2) - term_3
-    term_4 = 134217729.0 * exp_neg_log_scale
-    term_5 = term_4 - (term_4 - exp_neg_log_scale)
-    factor_3 = exp_neg_log_scale - term_5
-    term_6 = 134217729.0 * mu_minus_log_t
-    term_7 = term_6 - (term_6 - mu_minus_log_t)
-    factor_4 = mu_minus_log_t - term_7
-    term_8 = term_7 * factor_3 + (term_5 * term_7 - term + term_5 * factor_4)
-    term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
-    term_10 = mu_minus_log_t * factor + term_9
-    term_11 = term + term_10
-    factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
-    hessian_if_zero = np.exp(-term_11) * factor_5
-    # Split: one form for both sides would lose digits.
-    log_scale_is_low = log_scale < -0.5
-    term_12 = log_scale + term
-    exponent = -term
-    exponential = np.exp(exponent)
-    log_t_minus_mu = log_t - mu
     part = 8.881784197001252e-16 * np.abs(mu)
+    factor_6 = np.where(np.abs(mu_minus_log_t) < part, 0.0, mu_minus_log_t)
+    term_12 = exp_neg_log_scale * factor_6
+    log_t_minus_mu = log_t - mu
     log_t_minus_mu_is_small = np.abs(log_t_minus_mu) < part
     value_factor = np.where(log_t_minus_mu_is_small, 0.0, log_t_minus_mu)
     value_term = exp_neg_log_scale * value_factor
@@ -345,57 +179,226 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     value_part = np.minimum(value_term_9 - (value_exponent - value_term), 0.5)
     value_term_10 = log_scale + (mu * exp_neg_log_scale - log_t * expm1_neg_log_scale)
     value_term_11 = np.exp(value_exponent) * (1.0 + np.maximum(value_part, -0.5))
-    value_if_low = log_t + (term_12 + exponential)
+    value_if_low = log_t + (log_scale + term_12 + np.exp(-term_12))
+    value_unless_zero = np.where(log_scale_is_low, value_if_low, value_term_10 + value_term_11)
+    return [np.where(event_is_zero, np.exp(-term_11) * factor_5, value_unless_zero)]
+
+
+def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
+    # Split: the formula has a case here.
+    event_is_zero = event == 0.0
+    log_t = np.log(t)
+    mu_minus_log_t = mu - log_t
+    term = exp_neg_log_scale * mu_minus_log_t
+    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    term_2 = mu_minus_log_t - mu
+    term_3 = mu - (mu_minus_log_t - term_2) - (log_t + term_2)
+    factor_2 = term_3 - (t * np.exp(-log_t) - 1.0)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_3 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * mu_minus_log_t
+    term_7 = term_6 - (term_6 - mu_minus_log_t)
+    factor_4 = mu_minus_log_t - term_7
+    term_8 = term_7 * factor_3 + (term_5 * term_7 - term + term_5 * factor_4)
+    term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
+    term_10 = mu_minus_log_t * factor + term_9
+    term_11 = term + term_10
+    factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
+    hessian_if_zero = np.exp(-term_11) * factor_5
+    # Split: one form for both sides would lose digits.
+    is_below = mu_minus_log_t < 0.0
+    gradient_unless_zero = np.where(is_below, np.expm1(term) * hessian_if_zero, -np.expm1(-term))
+    gradient_factor = np.where(event_is_zero, -hessian_if_zero, gradient_unless_zero)
+    gradient_mu = exp_neg_log_scale * gradient_factor
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
+    factor_6 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    term_12 = exp_neg_log_scale * factor_6
+    term_13 = 134217729.0 * factor_6
+    term_14 = term_13 - (term_13 - factor_6)
+    factor_7 = factor_6 - term_14
+    term_15 = factor_3 * term_14 + (term_5 * factor_7 + (term_5 * term_14 - term_12))
+    term_16 = exp_neg_log_scale * np.where(mu_minus_log_t_is_small, 0.0, factor_2)
+    term_17 = factor * factor_6 + (term_16 + (factor_3 * factor_7 + term_15))
+    term_18 = term_12 + term_17
+    term_19 = np.maximum(np.minimum(-(term_17 + (term_12 - term_18)), 0.5), -0.5)
+    gradient_unless_zero_2 = 1.0 - term_12 + term_12 * (np.exp(-term_18) * (1.0 + term_19))
+    gradient_log_scale = np.where(event_is_zero, term * hessian_if_zero, gradient_unless_zero_2)
+    return [gradient_mu, gradient_log_scale]
+
+
+def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
+    # Split: the formula has a case here.
+    event_is_zero = event == 0.0
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
+    log_t = np.log(t)
+    mu_minus_log_t = mu - log_t
+    term = exp_neg_log_scale * mu_minus_log_t
+    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    term_2 = mu_minus_log_t - mu
+    term_3 = mu - (mu_minus_log_t - term_2) - (log_t + term_2)
+    factor_2 = term_3 - (t * np.exp(-log_t) - 1.0)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_3 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * mu_minus_log_t
+    term_7 = term_6 - (term_6 - mu_minus_log_t)
+    factor_4 = mu_minus_log_t - term_7
+    term_8 = term_7 * factor_3 + (term_5 * term_7 - term + term_5 * factor_4)
+    term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
+    term_10 = mu_minus_log_t * factor + term_9
+    term_11 = term + term_10
+    factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
+    hessian_if_zero = np.exp(-term_11) * factor_5
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
+    factor_6 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    term_12 = exp_neg_log_scale * factor_6
+    term_13 = 134217729.0 * factor_6
+    term_14 = term_13 - (term_13 - factor_6)
+    factor_7 = factor_6 - term_14
+    term_15 = factor_3 * term_14 + (term_5 * factor_7 + (term_5 * term_14 - term_12))
+    term_16 = exp_neg_log_scale * np.where(mu_minus_log_t_is_small, 0.0, factor_2)
+    term_17 = factor * factor_6 + (term_16 + (factor_3 * factor_7 + term_15))
+    term_18 = term_12 + term_17
+    term_19 = np.maximum(np.minimum(-(term_17 + (term_12 - term_18)), 0.5), -0.5)
+    factor_8 = np.exp(-term_18) * (1.0 + term_19)
+    hessian_factor = np.where(event_is_zero, hessian_if_zero, factor_8)
+    hessian_mu_mu = np.exp(-2.0 * log_scale) * hessian_factor
+    hessian_factor_2 = term - 1.0
+    hessian_term = log_scale + term
+    hessian_term_2 = hessian_term - log_scale
+    hessian_term_3 = term - hessian_term_2 + (log_scale - (hessian_term - hessian_term_2))
+    hessian_term_4 = hessian_term_3 + term_10
+    hessian_term_5 = hessian_term + hessian_term_4
+    hessian_part = np.minimum(-(hessian_term_4 + (hessian_term - hessian_term_5)), 0.5)
+    hessian_factor_3 = np.exp(-hessian_term_5) * (1.0 + np.maximum(hessian_part, -0.5))
+    exponent = -term
+    hessian_unless_zero = mu_minus_log_t * hessian_factor_3 - np.expm1(exponent)
+    hessian_if_zero_2 = hessian_factor_2 * hessian_if_zero
+    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_mu_log_scale = -exp_neg_log_scale * hessian_factor_4
+    # Split: one form for both sides would lose digits.
+    log_scale_is_low = log_scale < -0.5
+    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent), hessian_if_zero)
+    term_20 = log_scale + term_12
+    hessian_term_6 = term_20 - log_scale
+    hessian_term_7 = term_12 - hessian_term_6 + (log_scale - (term_20 - hessian_term_6))
+    hessian_term_8 = hessian_term_7 + term_17
+    hessian_term_9 = term_20 + hessian_term_8
+    hessian_part_2 = np.minimum(-(hessian_term_8 + (term_20 - hessian_term_9)), 0.5)
+    hessian_factor_6 = np.exp(-hessian_term_9) * (1.0 + np.maximum(hessian_part_2, -0.5))
+    hessian_unless_zero_2 = term_12 * (factor_6 * hessian_factor_6 - np.expm1(-term_12))
+    hessian_if_zero_3 = term * hessian_factor_2 * hessian_factor_5
+    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
+
+
+def _prediction(mu: Array, log_scale: Array) -> list:
+    return [np.exp(mu)]
+
+
+def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
+    # Split: the formula has a case here.
+    event_is_zero = event == 0.0
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
+    log_t = np.log(t)
+    mu_minus_log_t = mu - log_t
+    term = exp_neg_log_scale * mu_minus_log_t
+    expm1_neg_log_scale = np.expm1(neg_log_scale)
+    hessian_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    term_2 = mu_minus_log_t - mu
+    term_3 = t * np.exp(-log_t) - 1.0
+    factor_2 = mu - (mu_minus_log_t - term_2) - (log_t + term_2) - term_3
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_3 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * mu_minus_log_t
+    term_7 = term_6 - (term_6 - mu_minus_log_t)
+    factor_4 = mu_minus_log_t - term_7
+    term_8 = term_7 * factor_3 + (term_5 * term_7 - term + term_5 * factor_4)
+    term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
+    term_10 = mu_minus_log_t * factor + term_9
+    term_11 = term + term_10
+    factor_5 = 1.0 + np.maximum(np.minimum(-(term_10 + (term - term_11)), 0.5), -0.5)
+    hessian_if_zero = np.exp(-term_11) * factor_5
+    # Split: one form for both sides would lose digits.
+    log_scale_is_low = log_scale < -0.5
+    part = 8.881784197001252e-16 * np.abs(mu)
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < part
+    factor_6 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    term_12 = exp_neg_log_scale * factor_6
+    term_13 = log_scale + term_12
+    exponent = -term_12
+    log_t_minus_mu = log_t - mu
+    log_t_minus_mu_is_small = np.abs(log_t_minus_mu) < part
+    value_factor = np.where(log_t_minus_mu_is_small, 0.0, log_t_minus_mu)
+    value_term = exp_neg_log_scale * value_factor
+    value_term_2 = log_t_minus_mu - log_t
+    value_term_3 = log_t - (log_t_minus_mu - value_term_2) - (mu + value_term_2)
+    value_factor_2 = np.where(log_t_minus_mu_is_small, 0.0, term_3 + value_term_3)
+    value_term_4 = 134217729.0 * value_factor
+    value_term_5 = value_term_4 - (value_term_4 - value_factor)
+    value_factor_3 = value_factor - value_term_5
+    value_term_6 = term_5 * value_factor_3 + (term_5 * value_term_5 - value_term)
+    value_term_7 = factor_3 * value_factor_3 + (factor_3 * value_term_5 + value_term_6)
+    value_term_8 = exp_neg_log_scale * value_factor_2 + value_term_7
+    value_term_9 = factor * value_factor + value_term_8
+    value_exponent = value_term + value_term_9
+    value_part = np.minimum(value_term_9 - (value_exponent - value_term), 0.5)
+    value_term_10 = log_scale + (mu * exp_neg_log_scale - log_t * expm1_neg_log_scale)
+    value_term_11 = np.exp(value_exponent) * (1.0 + np.maximum(value_part, -0.5))
+    value_if_low = log_t + (term_13 + np.exp(exponent))
     value_unless_zero = np.where(log_scale_is_low, value_if_low, value_term_10 + value_term_11)
     value = np.where(event_is_zero, hessian_if_zero, value_unless_zero)
-    term_13 = exp_neg_log_scale * hessian_if_zero
-    exponential_less_one = np.expm1(exponent)
-    gradient_unless_small = -exp_neg_log_scale * exponential_less_one
-    gradient_if_small = exp_neg_log_scale - term_13
-    gradient_unless_zero = np.where(log_scale_is_small, gradient_if_small, gradient_unless_small)
-    gradient_mu = np.where(event_is_zero, -term_13, gradient_unless_zero)
-    part_2 = np.abs(term)
     # Split: one form for both sides would lose digits.
-    is_small = part_2 < 2.0
-    gradient_if_zero = term * np.where(is_small, exponential, hessian_if_zero)
-    gradient_unless_zero_2 = 1.0 - term + term * hessian_if_zero
-    gradient_log_scale = np.where(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
-    hessian_exponential = np.exp(-2.0 * log_scale)
-    hessian_mu_mu = hessian_exponential * hessian_if_zero
-    hessian_factor = term - 1.0
-    # Split: one form for both sides would lose digits.
-    is_small_2 = part_2 < 4.0
-    hessian_factor_2 = np.where(is_small_2, exponential, hessian_if_zero)
-    # Split: one form for both sides would lose digits.
-    is_below = term_12 < 0.0
-    hessian_term = mu_minus_log_t * hessian_exponential * hessian_if_zero
-    hessian_factor_3 = mu_minus_log_t * np.exp(-term_12) - exponential_less_one
-    hessian_inside = term_13 - (exp_neg_log_scale + hessian_term)
-    hessian_outside = -exp_neg_log_scale * hessian_factor_3
-    hessian_if_zero_2 = -exp_neg_log_scale * hessian_factor * hessian_factor_2
-    hessian_unless_zero = np.where(is_below, hessian_inside, hessian_outside)
-    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < part
-    hessian_factor_4 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    hessian_term_2 = exp_neg_log_scale * hessian_factor_4
-    hessian_term_3 = log_scale + hessian_term_2
-    hessian_term_4 = hessian_term_3 - log_scale
-    hessian_term_5 = log_scale - (hessian_term_3 - hessian_term_4)
-    hessian_term_6 = 134217729.0 * hessian_factor_4
-    hessian_term_7 = hessian_term_6 - (hessian_term_6 - hessian_factor_4)
-    hessian_factor_5 = hessian_factor_4 - hessian_term_7
-    hessian_term_8 = term_5 * hessian_factor_5 + (term_5 * hessian_term_7 - hessian_term_2)
-    hessian_term_9 = factor_3 * hessian_term_7 + hessian_term_8
-    hessian_term_10 = exp_neg_log_scale * np.where(mu_minus_log_t_is_small, 0.0, factor_2)
-    hessian_term_11 = hessian_term_10 + (factor_3 * hessian_factor_5 + hessian_term_9)
-    hessian_term_12 = hessian_term_2 - hessian_term_4 + hessian_term_5
-    hessian_term_13 = hessian_term_12 + (factor * hessian_factor_4 + hessian_term_11)
-    hessian_term_14 = hessian_term_3 + hessian_term_13
-    hessian_part = -(hessian_term_13 + (hessian_term_3 - hessian_term_14))
-    hessian_factor_6 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
-    hessian_term_15 = hessian_factor_4 * (np.exp(-hessian_term_14) * hessian_factor_6)
-    hessian_unless_zero_2 = hessian_term_2 * (hessian_term_15 - np.expm1(-hessian_term_2))
-    hessian_if_zero_3 = term * hessian_factor * hessian_factor_2
+    is_below = mu_minus_log_t < 0.0
+    exponent_2 = -term
+    exponential_less_one = np.expm1(exponent_2)
+    gradient_inside = np.expm1(term) * hessian_if_zero
+    gradient_unless_zero = np.where(is_below, gradient_inside, -exponential_less_one)
+    gradient_factor = np.where(event_is_zero, -hessian_if_zero, gradient_unless_zero)
+    gradient_mu = exp_neg_log_scale * gradient_factor
+    term_14 = 134217729.0 * factor_6
+    term_15 = term_14 - (term_14 - factor_6)
+    factor_7 = factor_6 - term_15
+    term_16 = factor_3 * term_15 + (term_5 * factor_7 + (term_5 * term_15 - term_12))
+    term_17 = exp_neg_log_scale * np.where(mu_minus_log_t_is_small, 0.0, factor_2)
+    term_18 = factor * factor_6 + (term_17 + (factor_3 * factor_7 + term_16))
+    term_19 = term_12 + term_18
+    term_20 = np.maximum(np.minimum(-(term_18 + (term_12 - term_19)), 0.5), -0.5)
+    factor_8 = np.exp(-term_19) * (1.0 + term_20)
+    gradient_unless_zero_2 = 1.0 - term_12 + term_12 * factor_8
+    gradient_log_scale = np.where(event_is_zero, term * hessian_if_zero, gradient_unless_zero_2)
+    hessian_factor = np.where(event_is_zero, hessian_if_zero, factor_8)
+    hessian_mu_mu = np.exp(-2.0 * log_scale) * hessian_factor
+    hessian_factor_2 = term - 1.0
+    hessian_term = log_scale + term
+    hessian_term_2 = hessian_term - log_scale
+    hessian_term_3 = term - hessian_term_2 + (log_scale - (hessian_term - hessian_term_2))
+    hessian_term_4 = hessian_term_3 + term_10
+    hessian_term_5 = hessian_term + hessian_term_4
+    hessian_part = np.minimum(-(hessian_term_4 + (hessian_term - hessian_term_5)), 0.5)
+    hessian_factor_3 = np.exp(-hessian_term_5) * (1.0 + np.maximum(hessian_part, -0.5))
+    hessian_unless_zero = mu_minus_log_t * hessian_factor_3 - exponential_less_one
+    hessian_if_zero_2 = hessian_factor_2 * hessian_if_zero
+    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_mu_log_scale = -exp_neg_log_scale * hessian_factor_4
+    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent_2), hessian_if_zero)
+    hessian_term_6 = term_13 - log_scale
+    hessian_term_7 = term_12 - hessian_term_6 + (log_scale - (term_13 - hessian_term_6))
+    hessian_term_8 = hessian_term_7 + term_18
+    hessian_term_9 = term_13 + hessian_term_8
+    hessian_part_2 = np.minimum(-(hessian_term_8 + (term_13 - hessian_term_9)), 0.5)
+    hessian_factor_6 = np.exp(-hessian_term_9) * (1.0 + np.maximum(hessian_part_2, -0.5))
+    hessian_unless_zero_2 = term_12 * (factor_6 * hessian_factor_6 - np.expm1(exponent))
+    hessian_if_zero_3 = term * hessian_factor_2 * hessian_factor_5
     hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
     return [
         value,
@@ -438,7 +441,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: range, inputs: dict) -> 
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -563,9 +567,9 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     log_t = _log(wide_t)
     mu_minus_log_t = _subtract(wide_mu, log_t)
     term = _multiply(exp_neg_log_scale, mu_minus_log_t)
-    log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
     expm1_neg_log_scale = _expm1(neg_log_scale)
     term_2 = _subtract(exp_neg_log_scale, _wide(1.0))
+    log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
     hessian_if_small = _subtract(expm1_neg_log_scale, term_2)
     factor = _choose(log_scale_is_small, hessian_if_small, _wide(0.0))
     term_3 = _subtract(mu_minus_log_t, wide_mu)
@@ -588,13 +592,16 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     part = _negative(_add(term_15, _subtract(term, term_16)))
     factor_5 = _add(_wide(1.0), _maximum(_minimum(part, _wide(0.5)), _wide(-0.5)))
     hessian_if_zero = _multiply(_exp(_negative(term_16)), factor_5)
-    term_17 = _add(wide_log_scale, term)
-    exponent = _negative(term)
-    exponential = _exp(exponent)
+    log_scale_is_low = _less(wide_log_scale, _wide(-0.5))
+    part_2 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
+    mu_minus_log_t_is_small = _less(_absolute(mu_minus_log_t), part_2)
+    factor_6 = _choose(mu_minus_log_t_is_small, _wide(0.0), mu_minus_log_t)
+    term_17 = _multiply(exp_neg_log_scale, factor_6)
+    term_18 = _add(wide_log_scale, term_17)
+    exponent = _negative(term_17)
     value_term = _multiply(wide_mu, exp_neg_log_scale)
     value_term_2 = _subtract(value_term, _multiply(log_t, expm1_neg_log_scale))
     log_t_minus_mu = _subtract(log_t, wide_mu)
-    part_2 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
     log_t_minus_mu_is_small = _less(_absolute(log_t_minus_mu), part_2)
     value_factor = _choose(log_t_minus_mu_is_small, _wide(0.0), log_t_minus_mu)
     value_term_3 = _multiply(exp_neg_log_scale, value_factor)
@@ -616,62 +623,63 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     value_term_14 = _maximum(_minimum(value_part, _wide(0.5)), _wide(-0.5))
     value_term_15 = _multiply(_exp(value_exponent), _add(_wide(1.0), value_term_14))
     value_unless_low = _add(_add(wide_log_scale, value_term_2), value_term_15)
-    value_if_low = _add(log_t, _add(term_17, exponential))
-    log_scale_is_low = _less(wide_log_scale, _wide(-0.5))
+    value_if_low = _add(log_t, _add(term_18, _exp(exponent)))
     value_unless_zero = _choose(log_scale_is_low, value_if_low, value_unless_low)
     value = _choose(event_is_zero, hessian_if_zero, value_unless_zero)
-    term_18 = _multiply(exp_neg_log_scale, hessian_if_zero)
-    exponential_less_one = _expm1(exponent)
-    gradient_unless_small = _negative(_multiply(exp_neg_log_scale, exponential_less_one))
-    gradient_if_small = _subtract(exp_neg_log_scale, term_18)
-    gradient_unless_zero = _choose(log_scale_is_small, gradient_if_small, gradient_unless_small)
-    gradient_mu = _choose(event_is_zero, _negative(term_18), gradient_unless_zero)
-    part_3 = _absolute(term)
-    gradient_factor = _choose(_less(part_3, _wide(2.0)), exponential, hessian_if_zero)
-    gradient_unless_zero_2 = _add(_subtract(_wide(1.0), term), _multiply(term, hessian_if_zero))
-    gradient_if_zero = _multiply(term, gradient_factor)
-    gradient_log_scale = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
-    hessian_exponential = _exp(_multiply(_wide(-2.0), wide_log_scale))
-    hessian_mu_mu = _multiply(hessian_exponential, hessian_if_zero)
-    hessian_factor = _subtract(term, _wide(1.0))
-    hessian_factor_2 = _choose(_less(part_3, _wide(4.0)), exponential, hessian_if_zero)
-    hessian_factor_3 = _multiply(exp_neg_log_scale, hessian_factor)
-    hessian_factor_4 = _multiply(mu_minus_log_t, hessian_exponential)
-    hessian_term = _add(exp_neg_log_scale, _multiply(hessian_factor_4, hessian_if_zero))
-    hessian_term_2 = _multiply(mu_minus_log_t, _exp(_negative(term_17)))
-    hessian_factor_5 = _subtract(hessian_term_2, exponential_less_one)
-    hessian_outside = _negative(_multiply(exp_neg_log_scale, hessian_factor_5))
-    hessian_inside = _subtract(term_18, hessian_term)
-    hessian_unless_zero = _choose(_less(term_17, _wide(0.0)), hessian_inside, hessian_outside)
-    hessian_if_zero_2 = _negative(_multiply(hessian_factor_3, hessian_factor_2))
-    hessian_mu_log_scale = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    mu_minus_log_t_is_small = _less(_absolute(mu_minus_log_t), part_2)
-    hessian_factor_6 = _choose(mu_minus_log_t_is_small, _wide(0.0), mu_minus_log_t)
-    hessian_term_3 = _multiply(exp_neg_log_scale, hessian_factor_6)
-    hessian_term_4 = _add(wide_log_scale, hessian_term_3)
-    hessian_term_5 = _subtract(hessian_term_4, wide_log_scale)
-    hessian_term_6 = _subtract(wide_log_scale, _subtract(hessian_term_4, hessian_term_5))
-    hessian_factor_7 = _choose(mu_minus_log_t_is_small, _wide(0.0), factor_2)
-    hessian_term_7 = _multiply(_wide(134217729.0), hessian_factor_6)
-    hessian_term_8 = _subtract(hessian_term_7, _subtract(hessian_term_7, hessian_factor_6))
-    hessian_factor_8 = _subtract(hessian_factor_6, hessian_term_8)
-    hessian_term_9 = _subtract(_multiply(term_7, hessian_term_8), hessian_term_3)
-    hessian_term_10 = _add(_multiply(term_7, hessian_factor_8), hessian_term_9)
-    hessian_term_11 = _add(_multiply(factor_3, hessian_term_8), hessian_term_10)
-    hessian_term_12 = _add(_multiply(factor_3, hessian_factor_8), hessian_term_11)
-    hessian_term_13 = _add(_multiply(exp_neg_log_scale, hessian_factor_7), hessian_term_12)
-    hessian_term_14 = _add(_subtract(hessian_term_3, hessian_term_5), hessian_term_6)
-    hessian_term_15 = _add(_multiply(factor, hessian_factor_6), hessian_term_13)
-    hessian_term_16 = _add(hessian_term_14, hessian_term_15)
-    hessian_term_17 = _add(hessian_term_4, hessian_term_16)
-    hessian_part = _add(hessian_term_16, _subtract(hessian_term_4, hessian_term_17))
-    hessian_term_18 = _maximum(_minimum(_negative(hessian_part), _wide(0.5)), _wide(-0.5))
-    hessian_factor_9 = _add(_wide(1.0), hessian_term_18)
-    hessian_factor_10 = _multiply(_exp(_negative(hessian_term_17)), hessian_factor_9)
-    hessian_term_19 = _multiply(hessian_factor_6, hessian_factor_10)
-    hessian_factor_11 = _subtract(hessian_term_19, _expm1(_negative(hessian_term_3)))
-    hessian_if_zero_3 = _multiply(_multiply(term, hessian_factor), hessian_factor_2)
-    hessian_unless_zero_2 = _multiply(hessian_term_3, hessian_factor_11)
+    exponent_2 = _negative(term)
+    exponential_less_one = _expm1(exponent_2)
+    gradient_inside = _multiply(_expm1(term), hessian_if_zero)
+    is_below = _less(mu_minus_log_t, _wide(0.0))
+    gradient_unless_zero = _choose(is_below, gradient_inside, _negative(exponential_less_one))
+    gradient_if_zero = _negative(hessian_if_zero)
+    gradient_factor = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero)
+    gradient_mu = _multiply(exp_neg_log_scale, gradient_factor)
+    factor_7 = _choose(mu_minus_log_t_is_small, _wide(0.0), factor_2)
+    term_19 = _multiply(_wide(134217729.0), factor_6)
+    term_20 = _subtract(term_19, _subtract(term_19, factor_6))
+    factor_8 = _subtract(factor_6, term_20)
+    term_21 = _subtract(_multiply(term_7, term_20), term_17)
+    term_22 = _add(_multiply(term_7, factor_8), term_21)
+    term_23 = _add(_multiply(factor_3, term_20), term_22)
+    term_24 = _add(_multiply(factor_3, factor_8), term_23)
+    term_25 = _add(_multiply(exp_neg_log_scale, factor_7), term_24)
+    term_26 = _add(_multiply(factor, factor_6), term_25)
+    term_27 = _add(term_17, term_26)
+    part_3 = _negative(_add(term_26, _subtract(term_17, term_27)))
+    factor_9 = _add(_wide(1.0), _maximum(_minimum(part_3, _wide(0.5)), _wide(-0.5)))
+    factor_10 = _multiply(_exp(_negative(term_27)), factor_9)
+    gradient_unless_zero_2 = _add(_subtract(_wide(1.0), term_17), _multiply(term_17, factor_10))
+    gradient_if_zero_2 = _multiply(term, hessian_if_zero)
+    gradient_log_scale = _choose(event_is_zero, gradient_if_zero_2, gradient_unless_zero_2)
+    hessian_factor = _choose(event_is_zero, hessian_if_zero, factor_10)
+    hessian_mu_mu = _multiply(_exp(_multiply(_wide(-2.0), wide_log_scale)), hessian_factor)
+    hessian_factor_2 = _subtract(term, _wide(1.0))
+    hessian_term = _add(wide_log_scale, term)
+    hessian_term_2 = _subtract(hessian_term, wide_log_scale)
+    hessian_term_3 = _subtract(wide_log_scale, _subtract(hessian_term, hessian_term_2))
+    hessian_term_4 = _add(_add(_subtract(term, hessian_term_2), hessian_term_3), term_15)
+    hessian_term_5 = _add(hessian_term, hessian_term_4)
+    hessian_part = _add(hessian_term_4, _subtract(hessian_term, hessian_term_5))
+    hessian_term_6 = _maximum(_minimum(_negative(hessian_part), _wide(0.5)), _wide(-0.5))
+    hessian_factor_3 = _add(_wide(1.0), hessian_term_6)
+    hessian_factor_4 = _multiply(_exp(_negative(hessian_term_5)), hessian_factor_3)
+    hessian_term_7 = _multiply(mu_minus_log_t, hessian_factor_4)
+    hessian_unless_zero = _subtract(hessian_term_7, exponential_less_one)
+    hessian_if_zero_2 = _multiply(hessian_factor_2, hessian_if_zero)
+    hessian_factor_5 = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_mu_log_scale = _negative(_multiply(exp_neg_log_scale, hessian_factor_5))
+    hessian_factor_6 = _choose(log_scale_is_low, _exp(exponent_2), hessian_if_zero)
+    hessian_term_8 = _subtract(term_18, wide_log_scale)
+    hessian_term_9 = _subtract(wide_log_scale, _subtract(term_18, hessian_term_8))
+    hessian_term_10 = _add(_add(_subtract(term_17, hessian_term_8), hessian_term_9), term_26)
+    hessian_term_11 = _add(term_18, hessian_term_10)
+    hessian_part_2 = _negative(_add(hessian_term_10, _subtract(term_18, hessian_term_11)))
+    hessian_term_12 = _maximum(_minimum(hessian_part_2, _wide(0.5)), _wide(-0.5))
+    hessian_factor_7 = _add(_wide(1.0), hessian_term_12)
+    hessian_factor_8 = _multiply(_exp(_negative(hessian_term_11)), hessian_factor_7)
+    hessian_factor_9 = _subtract(_multiply(factor_6, hessian_factor_8), _expm1(exponent))
+    hessian_if_zero_3 = _multiply(_multiply(term, hessian_factor_2), hessian_factor_6)
+    hessian_unless_zero_2 = _multiply(term_17, hessian_factor_9)
     hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
     return [
         _rounded(value),

@@ -131,9 +131,9 @@ def _value(z: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
     exp_z = np.exp(z)
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_low = z < -1.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_low_2 = z < -32.0
     neg_exp_z = -exp_z
     value_if_low = np.where(z_is_low_2, z, np.log(-np.expm1(neg_exp_z)))
@@ -147,7 +147,7 @@ def _gradient(z: Array, y: Array) -> list:
     exp_z = np.exp(z)
     # Split: one form for both sides would lose digits.
     z_is_low = z < -64.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_negative = z < 0.0
     neg_exp_z = -exp_z
     gradient_numerator = np.where(z_is_negative, exp_z * np.exp(neg_exp_z), np.exp(z - exp_z))
@@ -159,16 +159,19 @@ def _hessian(z: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
     exp_z = np.exp(z)
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_negative = z < 0.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_low = z < -32.0
     neg_exp_z = -exp_z
     expm1_neg_exp_z = np.expm1(neg_exp_z)
     hessian_numerator = _polynomial(neg_exp_z, _EXP_REMAINDER) * np.exp(3.0 * z - exp_z)
     hessian_unless_low = hessian_numerator / expm1_neg_exp_z / expm1_neg_exp_z
-    hessian_numerator_2 = np.exp(2.0 * z - exp_z) * (np.exp(-(z + exp_z)) - np.expm1(-z))
-    hessian_unless_negative = hessian_numerator_2 / expm1_neg_exp_z / expm1_neg_exp_z
+    # Split: one form for both sides would overflow.
+    z_is_low_2 = z < 8.0
+    hessian_numerator_2 = exp_z * np.exp(neg_exp_z) * (exp_z + expm1_neg_exp_z) / expm1_neg_exp_z
+    hessian_if_low = hessian_numerator_2 / expm1_neg_exp_z
+    hessian_unless_negative = np.where(z_is_low_2, hessian_if_low, np.exp(2.0 * z - exp_z))
     hessian_if_negative = np.where(z_is_low, 0.5 * exp_z, hessian_unless_low)
     hessian_unless_zero = np.where(z_is_negative, hessian_if_negative, hessian_unless_negative)
     return [np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)]
@@ -184,9 +187,9 @@ def _all(z: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
     exp_z = np.exp(z)
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_low = z < -1.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_low_2 = z < -32.0
     neg_exp_z = -exp_z
     expm1_neg_exp_z = np.expm1(neg_exp_z)
@@ -196,17 +199,21 @@ def _all(z: Array, y: Array) -> list:
     value = np.where(y_is_zero, exp_z, value_unless_zero)
     # Split: one form for both sides would lose digits.
     z_is_low_3 = z < -64.0
-    # Split: one form for both sides would overflow.
+    # Split: one form for both sides would lose digits.
     z_is_negative = z < 0.0
-    gradient_numerator = np.where(z_is_negative, exp_z * exp_neg_exp_z, np.exp(z - exp_z))
+    hessian_if_negative = exp_z * exp_neg_exp_z
+    gradient_numerator = np.where(z_is_negative, hessian_if_negative, np.exp(z - exp_z))
     gradient_unless_zero = np.where(z_is_low_3, -1.0, gradient_numerator / expm1_neg_exp_z)
     gradient = np.where(y_is_zero, exp_z, gradient_unless_zero)
     hessian_numerator = _polynomial(neg_exp_z, _EXP_REMAINDER) * np.exp(3.0 * z - exp_z)
     hessian_unless_low = hessian_numerator / expm1_neg_exp_z / expm1_neg_exp_z
-    hessian_numerator_2 = np.exp(2.0 * z - exp_z) * (np.exp(-(z + exp_z)) - np.expm1(-z))
-    hessian_unless_negative = hessian_numerator_2 / expm1_neg_exp_z / expm1_neg_exp_z
-    hessian_if_negative = np.where(z_is_low_2, 0.5 * exp_z, hessian_unless_low)
-    hessian_unless_zero = np.where(z_is_negative, hessian_if_negative, hessian_unless_negative)
+    # Split: one form for both sides would overflow.
+    z_is_low_4 = z < 8.0
+    hessian_numerator_2 = hessian_if_negative * (exp_z + expm1_neg_exp_z) / expm1_neg_exp_z
+    hessian_if_low = hessian_numerator_2 / expm1_neg_exp_z
+    hessian_unless_negative = np.where(z_is_low_4, hessian_if_low, np.exp(2.0 * z - exp_z))
+    hessian_if_negative_2 = np.where(z_is_low_2, 0.5 * exp_z, hessian_unless_low)
+    hessian_unless_zero = np.where(z_is_negative, hessian_if_negative_2, hessian_unless_negative)
     hessian = np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)
     return [value, gradient, hessian]
 
@@ -238,7 +245,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -262,14 +270,14 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 _LARGEST = 1.7976931348623157e+308
-_OVERFLOW = 1025  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
-_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
-_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
-_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
-_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
+_OVERFLOW = 1025.0  # the least exponent beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that only roundings pushed there
+_NORMAL = 1020.0  # below this exponent in size, all digits fit
+_VANISHING = 2048.0  # a shift that takes a mantissa to 0 or inf
+_EXP_FITS = 708.0  # below it, exp(+-x) is normal
+_EXP_LIMIT = 8.988465674311579e+307  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
-_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_HEAD = 0.6931471803691238  # its first bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
 
 
@@ -368,9 +376,9 @@ def _wide_all(z: Array, y: Array) -> list:
     value_unless_zero = _negative(_choose(z_is_low_2, value_if_low, log1p_neg_exp_neg_exp_z))
     value = _choose(y_is_zero, exp_z, value_unless_zero)
     z_is_negative = _less(wide_z, _wide(0.0))
-    gradient_if_negative = _multiply(exp_z, exp_neg_exp_z)
+    hessian_if_negative = _multiply(exp_z, exp_neg_exp_z)
     exp_z_minus_exp_z = _exp(_subtract(wide_z, exp_z))
-    gradient_numerator = _choose(z_is_negative, gradient_if_negative, exp_z_minus_exp_z)
+    gradient_numerator = _choose(z_is_negative, hessian_if_negative, exp_z_minus_exp_z)
     gradient_unless_low = _divide(gradient_numerator, expm1_neg_exp_z)
     gradient_unless_zero = _choose(_less(wide_z, _wide(-64.0)), _wide(-1.0), gradient_unless_low)
     gradient = _choose(y_is_zero, exp_z, gradient_unless_zero)
@@ -378,15 +386,13 @@ def _wide_all(z: Array, y: Array) -> list:
     hessian_exponential = _exp(_subtract(_multiply(_wide(3.0), wide_z), exp_z))
     hessian_numerator = _multiply(hessian_exp_remainder, hessian_exponential)
     hessian_unless_low = _divide(_divide(hessian_numerator, expm1_neg_exp_z), expm1_neg_exp_z)
-    exp_neg_z_plus_exp_z = _exp(_negative(_add(wide_z, exp_z)))
-    hessian_factor = _subtract(exp_neg_z_plus_exp_z, _expm1(_negative(wide_z)))
+    hessian_numerator_2 = _multiply(hessian_if_negative, _add(exp_z, expm1_neg_exp_z))
+    hessian_if_low = _divide(_divide(hessian_numerator_2, expm1_neg_exp_z), expm1_neg_exp_z)
     hessian_exponential_2 = _exp(_subtract(_multiply(_wide(2.0), wide_z), exp_z))
-    hessian_numerator_2 = _multiply(hessian_exponential_2, hessian_factor)
-    hessian_unless_negative = _divide(
-        _divide(hessian_numerator_2, expm1_neg_exp_z), expm1_neg_exp_z
-    )
-    hessian_if_negative = _choose(z_is_low, _multiply(_wide(0.5), exp_z), hessian_unless_low)
-    hessian_unless_zero = _choose(z_is_negative, hessian_if_negative, hessian_unless_negative)
+    z_is_low_3 = _less(wide_z, _wide(8.0))
+    hessian_if_negative_2 = _choose(z_is_low, _multiply(_wide(0.5), exp_z), hessian_unless_low)
+    hessian_unless_negative = _choose(z_is_low_3, hessian_if_low, hessian_exponential_2)
+    hessian_unless_zero = _choose(z_is_negative, hessian_if_negative_2, hessian_unless_negative)
     hessian = _maximum(_choose(y_is_zero, exp_z, hessian_unless_zero), _wide(0.0))
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]
 

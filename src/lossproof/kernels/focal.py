@@ -39,7 +39,7 @@ _DOMAINS = {
 }
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
-_REACH = {"z": (-1e+30, 1e+30, 0.0), "gamma": (-1e+30, 1e+16, 1e-30)}
+_REACH = {"z": (-1e+30, 1e+30, 0.0), "gamma": (-1e+30, 1000000.0, 1e-30)}
 
 
 def value(z: ArrayLike, y: ArrayLike, *, gamma: ArrayLike) -> Array:
@@ -157,12 +157,11 @@ def _hessian(z: Array, y: Array, gamma: Array) -> list:
     decay = np.exp(-abs_z)
     log1p_decay = np.log1p(decay)
     gamma_times_log1p_decay = gamma * log1p_decay
-    abs_z_plus_log1p_decay = abs_z + log1p_decay
     hessian_factor = (1.0 + 2.0 * gamma) * decay + gamma_times_log1p_decay * (gamma - decay)
-    hessian_term = gamma * gamma * decay * abs_z_plus_log1p_decay
-    hessian_factor_2 = hessian_term + (1.0 - gamma * (abs_z - 2.0 + log1p_decay))
-    hessian_unless_negative = np.exp(-(abs_z + gamma_times_log1p_decay)) * hessian_factor_2
-    hessian_if_negative = hessian_factor * np.exp(-gamma * abs_z_plus_log1p_decay)
+    hessian_term = 1.0 - gamma * (abs_z - 2.0) + gamma * gamma * abs_z * decay
+    hessian_factor_2 = hessian_term + gamma_times_log1p_decay * (gamma * decay - 1.0)
+    hessian_unless_negative = hessian_factor_2 * np.exp(-(abs_z + gamma_times_log1p_decay))
+    hessian_if_negative = hessian_factor * np.exp(-gamma * (abs_z + log1p_decay))
     one_plus_decay = 1.0 + decay
     hessian_numerator = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     return [hessian_numerator / one_plus_decay / one_plus_decay]
@@ -198,7 +197,8 @@ def _all(z: Array, y: Array, gamma: Array) -> list:
     value_unless_negative = abs_z_plus_log1p_decay * exponential_2
     value_if_negative = log1p_decay * exponential
     value = np.where(margin_is_negative, value_if_negative, value_unless_negative)
-    factor = 1.0 + gamma * abs_z * decay + gamma * decay * log1p_decay
+    gamma_times_decay = gamma * decay
+    factor = 1.0 + gamma * abs_z * decay + gamma_times_decay * log1p_decay
     gradient_if_negative = (decay + gamma_times_log1p_decay) * exponential
     gradient_unless_negative = factor * exponential_2
     one_plus_decay = 1.0 + decay
@@ -207,9 +207,9 @@ def _all(z: Array, y: Array, gamma: Array) -> list:
     )
     gradient = sign * (gradient_numerator / one_plus_decay)
     hessian_factor = (1.0 + 2.0 * gamma) * decay + gamma_times_log1p_decay * (gamma - decay)
-    hessian_term = gamma * gamma * decay * abs_z_plus_log1p_decay
-    hessian_factor_2 = hessian_term + (1.0 - gamma * (abs_z - 2.0 + log1p_decay))
-    hessian_unless_negative = np.exp(-(abs_z + gamma_times_log1p_decay)) * hessian_factor_2
+    hessian_term = 1.0 - gamma * (abs_z - 2.0) + gamma * gamma * abs_z * decay
+    hessian_factor_2 = hessian_term + gamma_times_log1p_decay * (gamma_times_decay - 1.0)
+    hessian_unless_negative = hessian_factor_2 * np.exp(-(abs_z + gamma_times_log1p_decay))
     hessian_if_negative = hessian_factor * exponential
     hessian_numerator = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     hessian = hessian_numerator / one_plus_decay / one_plus_decay
@@ -243,7 +243,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -258,14 +259,14 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 _LARGEST = 1.7976931348623157e+308
-_OVERFLOW = 1025  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
-_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
-_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
-_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
-_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
+_OVERFLOW = 1025.0  # the least exponent beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that only roundings pushed there
+_NORMAL = 1020.0  # below this exponent in size, all digits fit
+_VANISHING = 2048.0  # a shift that takes a mantissa to 0 or inf
+_EXP_FITS = 708.0  # below it, exp(+-x) is normal
+_EXP_LIMIT = 8.988465674311579e+307  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
-_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_HEAD = 0.6931471803691238  # its first bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
 
 
@@ -357,8 +358,9 @@ def _wide_all(z: Array, y: Array, gamma: Array) -> list:
     value_unless_negative = _multiply(abs_z_plus_log1p_decay, exponential_2)
     value_if_negative = _multiply(log1p_decay, exponential)
     value = _choose(margin_is_negative, value_if_negative, value_unless_negative)
+    gamma_times_decay = _multiply(wide_gamma, decay)
     term = _add(_wide(1.0), _multiply(_multiply(wide_gamma, abs_z), decay))
-    factor = _add(term, _multiply(_multiply(wide_gamma, decay), log1p_decay))
+    factor = _add(term, _multiply(gamma_times_decay, log1p_decay))
     gradient_if_negative = _multiply(_add(decay, gamma_times_log1p_decay), exponential)
     gradient_unless_negative = _multiply(factor, exponential_2)
     one_plus_decay = _add(_wide(1.0), decay)
@@ -366,13 +368,14 @@ def _wide_all(z: Array, y: Array, gamma: Array) -> list:
     gradient = _multiply(sign, _divide(gradient_numerator, one_plus_decay))
     hessian_term = _multiply(_add(_wide(1.0), _multiply(_wide(2.0), wide_gamma)), decay)
     hessian_term_2 = _multiply(gamma_times_log1p_decay, _subtract(wide_gamma, decay))
-    hessian_factor = _multiply(_multiply(wide_gamma, wide_gamma), decay)
-    hessian_term_3 = _multiply(wide_gamma, _add(_subtract(abs_z, _wide(2.0)), log1p_decay))
-    hessian_term_4 = _multiply(hessian_factor, abs_z_plus_log1p_decay)
-    hessian_factor_2 = _add(hessian_term_4, _subtract(_wide(1.0), hessian_term_3))
+    hessian_term_3 = _multiply(wide_gamma, _subtract(abs_z, _wide(2.0)))
+    hessian_term_4 = _multiply(_multiply(_multiply(wide_gamma, wide_gamma), abs_z), decay)
+    hessian_factor = _subtract(gamma_times_decay, _wide(1.0))
+    hessian_term_5 = _add(_subtract(_wide(1.0), hessian_term_3), hessian_term_4)
+    hessian_term_6 = _multiply(gamma_times_log1p_decay, hessian_factor)
     hessian_exponential = _exp(_negative(_add(abs_z, gamma_times_log1p_decay)))
+    hessian_unless_negative = _multiply(_add(hessian_term_5, hessian_term_6), hessian_exponential)
     hessian_if_negative = _multiply(_add(hessian_term, hessian_term_2), exponential)
-    hessian_unless_negative = _multiply(hessian_exponential, hessian_factor_2)
     hessian_numerator = _choose(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     hessian = _divide(_divide(hessian_numerator, one_plus_decay), one_plus_decay)
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]

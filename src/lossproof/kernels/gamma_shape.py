@@ -10,8 +10,9 @@ Rows broadcast, and results are float64.
 
 It is verified on a part of the domain, and raises ValueError outside it:
 
-    |log_shape| <= 100
     |log_mean| <= 100
+    |log_shape| <= 100
+    |y| <= 1e+15, and y = 0 or |y| >= 1e-30
 """
 
 from collections.abc import Callable, Sequence
@@ -25,9 +26,7 @@ Mask = NDArray[np.bool_]
 SCORE_NAMES = ("log_mean", "log_shape")
 LABELS = ()
 LIMITS = {
-    "log_mean": (-100.0, 100.0),
-    "log_shape": (-100.0, 100.0),
-    "y": (5e-324, 1.7976931348623157e+308),
+    "log_mean": (-100.0, 100.0), "log_shape": (-100.0, 100.0), "y": (5e-324, 1000000000000000.0)
 }
 CONVEX = False
 SMOOTH = True
@@ -37,63 +36,18 @@ _BLOCK = 16000  # rows at a time, so that the steps stay in the processor's cach
 _DOMAINS = {"y": ("y > 0", lambda x: (x > 0.0) & (x < np.inf))}
 _SYMMETRIC = [[0, 1], [1, 2]]
 _RANGES = {
-    "log_shape": ("|log_shape| <= 100", (-100.0, 100.0, 0.0)),
     "log_mean": ("|log_mean| <= 100", (-100.0, 100.0, 0.0)),
+    "log_shape": ("|log_shape| <= 100", (-100.0, 100.0, 0.0)),
+    "y": ("|y| <= 1e+15, and y = 0 or |y| >= 1e-30", (-1000000000000000.0, 1000000000000000.0, 1e-30)),
 }
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {
-    "log_mean": (-1e+30, 1e+30, 0.0), "log_shape": (-1e+30, 1e+30, 0.0), "y": (-1e+30, 1e+30, 1e-30)
+    "log_mean": (-1e+30, 1e+30, 0.0), "log_shape": (-1e+30, 1e+30, 0.0), "y": (-1e+30, 1e+30, 0.0)
 }
 
-# w*(lgamma(w) + w - (w - 1/2)*log(w) - 1)/(w - 1), in 1 - 4 / (w + 1), for w >= 1.
-_LGAMMA_REMAINDER = [
-    -1.171290092509655e-12,
-    3.6556941994526005e-12,
-    -6.401609292776138e-12,
-    2.227529244702017e-11,
-    -8.513497419174691e-11,
-    2.891835020183662e-10,
-    -9.677813684419822e-10,
-    3.276177249133388e-09,
-    -1.142827035263589e-08,
-    3.969817641353232e-08,
-    -1.3892427597307854e-07,
-    5.00820629353272e-07,
-    -1.8049937905684008e-06,
-    6.559726716697312e-06,
-    -2.490053777211914e-05,
-    9.362138447910273e-05,
-    -0.00031186369477255265,
-    0.0008360205957700145,
-    -0.0015841803075263908,
-    -0.08007531166549338,
-]
-
-# (atanh(x) - x) / x^3, in x^2, for |x| <= 0.5.
-_ATANH_REMAINDER = [
-    0.035560746389102955,
-    0.03700035367672558,
-    0.029179038510577387,
-    0.031219868299237542,
-    0.03456162456621519,
-    0.03710429555991476,
-    0.03999674535599372,
-    0.04347574638464035,
-    0.047619128376922504,
-    0.05263163389475285,
-    0.0588235282381703,
-    0.06666666599409096,
-    0.07692307693229783,
-    0.09090909091320751,
-    0.11111111111107821,
-    0.14285714285713316,
-    0.20000000000000004,
-    0.3333333333333333,
-]
-
 # w*(lgamma(w) + w - (w - 1/2)*log(w) - 1)/(w - 1), in 1 - 3 / (w + 1), for w >= 1/2.
-_LGAMMA_REMAINDER_2 = [
+_LGAMMA_REMAINDER = [
     3.3747005316811e-11,
     -6.772226597304438e-11,
     -8.297950632444457e-11,
@@ -123,56 +77,54 @@ _LGAMMA_REMAINDER_2 = [
     -0.07944154167983593,
 ]
 
-# w*(lgamma(w) + w - (w - 1/2)*log(w) - log(2*pi)/2), in 1 - 4 / (w + 1), for w >= 1.
-_LGAMMA_REMAINDER_3 = [
-    1.2518590176728238e-12,
-    -3.797391357413838e-12,
-    7.148044665965669e-12,
-    -2.4217221376818735e-11,
-    8.991322970957834e-11,
-    -3.1894802647506756e-10,
-    1.0518817209639956e-09,
-    -3.564074196087588e-09,
-    1.2730419078668536e-08,
-    -4.380993634193963e-08,
-    1.546465276673423e-07,
-    -5.691459656542244e-07,
-    2.0391992143947324e-06,
-    -7.470266687118203e-06,
-    2.921135559947642e-05,
-    -0.00010823033780833388,
-    0.00032825428276483546,
-    -0.000720059519230438,
-    0.0007762599042827305,
-    0.08303377705499501,
+# (atanh(x) - x) / x^3, in x^2, for |x| <= 0.5.
+_ATANH_REMAINDER = [
+    0.035560746389102955,
+    0.03700035367672558,
+    0.029179038510577387,
+    0.031219868299237542,
+    0.03456162456621519,
+    0.03710429555991476,
+    0.03999674535599372,
+    0.04347574638464035,
+    0.047619128376922504,
+    0.05263163389475285,
+    0.0588235282381703,
+    0.06666666599409096,
+    0.07692307693229783,
+    0.09090909091320751,
+    0.11111111111107821,
+    0.14285714285713316,
+    0.20000000000000004,
+    0.3333333333333333,
 ]
 
-# w*(digamma(w) - log(w)), in 1 - 4 / (w + 1), for w >= 1.
-_DIGAMMA_REMAINDER = [
-    3.277936593642646e-12,
-    -8.940196532669828e-12,
-    1.3530667236045923e-11,
-    -6.543342755639997e-11,
-    2.261883183310325e-10,
-    -7.477071029360858e-10,
-    2.8050807579029765e-09,
-    -9.148680043852784e-09,
-    3.302392273206576e-08,
-    -1.243152488823533e-07,
-    4.3368260240510083e-07,
-    -1.6628748453555875e-06,
-    6.695499709833781e-06,
-    -2.5545041209850128e-05,
-    0.00010833339761436933,
-    -0.0005406686843512997,
-    0.002595345898692386,
-    -0.010555960855422616,
-    0.035896987900147025,
-    -0.5274838607089276,
+# w*(lgamma(w) + w - (w - 1/2)*log(w) - 1)/(w - 1), in 1 - 4 / (w + 1), for w >= 1.
+_LGAMMA_REMAINDER_2 = [
+    -1.171290092509655e-12,
+    3.6556941994526005e-12,
+    -6.401609292776138e-12,
+    2.227529244702017e-11,
+    -8.513497419174691e-11,
+    2.891835020183662e-10,
+    -9.677813684419822e-10,
+    3.276177249133388e-09,
+    -1.142827035263589e-08,
+    3.969817641353232e-08,
+    -1.3892427597307854e-07,
+    5.00820629353272e-07,
+    -1.8049937905684008e-06,
+    6.559726716697312e-06,
+    -2.490053777211914e-05,
+    9.362138447910273e-05,
+    -0.00031186369477255265,
+    0.0008360205957700145,
+    -0.0015841803075263908,
+    -0.08007531166549338,
 ]
 
 # w**2*(digamma(w) - log(w) + 1/(2*w)), in 1 - 4 / (w + 1), for w >= 1.
-_DIGAMMA_REMAINDER_2 = [
+_DIGAMMA_REMAINDER = [
     -1.2443726606653762e-12,
     -1.953234271444989e-12,
     1.1688684256322246e-12,
@@ -195,36 +147,44 @@ _DIGAMMA_REMAINDER_2 = [
     -0.08245158212678297,
 ]
 
-# trigamma(w)*w, in 1 - 4 / (w + 1), for w >= 1.
-_TRIGAMMA_REMAINDER = [
-    -2.9260208929561295e-11,
-    8.552587094747679e-11,
-    -7.985655507831224e-11,
-    2.5478397194324416e-10,
-    -1.2305829001057544e-09,
-    3.6389217528219244e-09,
-    -1.0243158273284975e-08,
-    3.0796437015965403e-08,
-    -9.287199917270979e-08,
-    2.7912364305720374e-07,
-    -8.362911984349434e-07,
-    2.506879794856196e-06,
-    -7.533912931757672e-06,
-    2.257295294851008e-05,
-    -6.768443553696906e-05,
-    0.0002035368436800865,
-    -0.0006092964854519265,
-    0.0018241852257186405,
-    -0.005517189993616538,
-    0.01651637221845447,
-    -0.046634979413163385,
-    0.11909534485952568,
-    -0.2696294084373571,
-    1.1848022005446792,
+# x (digamma(x) + x trigamma(x) - log(x) - 1), in 1 + log(x) / 2.
+_LGAMMA_BEND = [
+    -4.560746514776387e-09,
+    -1.0272681051051236e-08,
+    3.2331979248048726e-08,
+    1.0667348783889105e-07,
+    -3.816293396386277e-08,
+    -4.5318414166299484e-07,
+    -4.313199261577533e-07,
+    6.936298445724557e-07,
+    2.1971609760477187e-06,
+    1.8627994873153397e-06,
+    -2.8201609448272457e-06,
+    -1.0902487468997622e-05,
+    -1.1969290192080139e-05,
+    1.1124906178678407e-05,
+    5.682882251536016e-05,
+    6.942801896336124e-05,
+    -4.553789515947988e-05,
+    -0.0002864082853674271,
+    -0.0003657998063926575,
+    0.0002067072939469825,
+    0.0014038147971922722,
+    0.0017201909363956376,
+    -0.0012051098926211276,
+    -0.006640354855636952,
+    -0.006540675852217593,
+    0.008498008434833549,
+    0.027831926989015952,
+    0.012062312029500111,
+    -0.050792578757264034,
+    -0.06882893405196762,
+    0.04080097134258531,
+    0.1097842246154535,
 ]
 
 # w**3*(trigamma(w) - 1/w - 1/(2*w**2)), in 1 - 4 / (w + 1), for w >= 1.
-_TRIGAMMA_REMAINDER_2 = [
+_TRIGAMMA_REMAINDER = [
     7.320511484631668e-12,
     2.2401054569562748e-11,
     -7.924913887266923e-12,
@@ -319,232 +279,115 @@ def _scores(X: Array, w: Array, b: Array, y: Array | None = None) -> Array:
 
 # The kernels, for one block of rows. The order of their operations is part of their accuracy.
 def _value(log_mean: Array, log_shape: Array, y: Array) -> list:
+    expm1_log_shape = np.expm1(log_shape)
+    abs_expm1_log_shape = np.abs(expm1_log_shape)
     # Split: one form for both sides would lose digits.
-    log_shape_is_negative = log_shape < 0.0
-    # Split: one form for both sides would lose digits.
-    log_shape_is_low = log_shape < -0.5
+    expm1_log_shape_is_small = abs_expm1_log_shape < 0.5
     k = np.exp(log_shape)
-    one_plus_k = 1.0 + k
-    value_lgamma_remainder = _polynomial(1.0 - 4.0 / (1.0 + one_plus_k), _LGAMMA_REMAINDER)
+    mu = np.exp(log_mean)
+    value_lgamma_remainder = _polynomial(1.0 - 3.0 / (1.0 + k), _LGAMMA_REMAINDER)
+    expm1_log_shape_over_k = expm1_log_shape / k
+    value_denominator = 2.0 - expm1_log_shape_over_k
+    value_factor = expm1_log_shape_over_k / value_denominator
+    value_part = value_factor * value_factor
+    value_numerator = 2.0 * value_factor * _polynomial(value_part, _ATANH_REMAINDER)
+    is_below = -expm1_log_shape < 0.0
+    value_logarithm = np.log1p(abs_expm1_log_shape / np.where(is_below, 1.0, k))
+    value_term = np.where(is_below, -value_logarithm, value_logarithm)
+    value_numerator_2 = (expm1_log_shape_over_k + value_term) / expm1_log_shape_over_k
+    value_inside = (1.0 + value_numerator / value_denominator) / value_denominator
+    value_outside = -value_numerator_2 / expm1_log_shape_over_k
+    value_factor_2 = np.where(value_part < 0.25, value_inside, value_outside)
+    value_term_2 = k * expm1_log_shape_over_k * expm1_log_shape_over_k * value_factor_2
+    value_term_3 = 0.5 * np.log1p(-expm1_log_shape_over_k) + value_term_2
+    value_term_4 = y * k / mu + (k * (log_mean - log_shape) - np.log(y) * expm1_log_shape)
+    value_term_5 = expm1_log_shape * (1.0 / k) * value_lgamma_remainder + value_term_3
+    exp_neg_log_shape = np.exp(-log_shape)
+    k_2 = 1.0 / exp_neg_log_shape
+    k_is_low = k_2 < 1.0
+    log1p_exp_neg_log_shape = np.log1p(exp_neg_log_shape)
+    value_if_low = k_2 * log1p_exp_neg_log_shape + 0.5 * log1p_exp_neg_log_shape - 1.0
+    term = k_2 + np.where(k_is_low, 1.0, 0.0)
+    value_lgamma_remainder_2 = _polynomial(1.0 - 4.0 / (1.0 + term), _LGAMMA_REMAINDER_2)
+    value_term_6 = (term - 1.0) * (1.0 / term) * value_lgamma_remainder_2
+    value_term_7 = y * y * exp_neg_log_shape
+    value_part_2 = value_term_7 - 1.0
+    is_below_2 = value_part_2 < 0.0
+    value_part_3 = np.abs(value_part_2) / np.where(is_below_2, value_term_7, 1.0)
+    value_logarithm_2 = np.log1p(value_part_3)
     y_times_exp_neg_log_mean = y * np.exp(-log_mean)
-    hessian_unless_small = y_times_exp_neg_log_mean - 1.0
-    is_small = np.abs(hessian_unless_small) < 8.881784197001252e-16
-    term = k * np.where(is_small, 0.0, hessian_unless_small)
-    value_term = y * y * one_plus_k
-    k_squared = k * k
-    value_part = value_term - k_squared
-    is_below = value_part < 0.0
-    value_part_2 = np.abs(value_part) / np.where(is_below, value_term, k_squared)
-    value_logarithm = np.log1p(value_part_2)
-    log_shape_minus_log_mean = log_shape - log_mean
-    term_2 = y * np.exp(log_shape_minus_log_mean)
-    value_unless_small = one_plus_k - term_2
-    factor = 4.440892098500626e-16 * (1.0 + np.abs(log_shape_minus_log_mean))
-    is_small_2 = np.abs(value_unless_small) < factor * (one_plus_k + np.abs(term_2))
-    value_part_3 = np.where(is_small_2, 0.0, value_unless_small)
-    is_below_2 = value_part_3 < 0.0
-    value_part_4 = np.abs(value_part_3) / np.where(is_below_2, one_plus_k, term_2)
-    value_logarithm_2 = np.log1p(value_part_4)
-    value_term_2 = term + 0.5 * np.where(is_below, -value_logarithm, value_logarithm)
-    value_term_3 = k * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
-    neg_log_shape = -log_shape
-    expm1_neg_log_shape = np.expm1(neg_log_shape)
-    value_term_4 = log_mean - log_shape + y_times_exp_neg_log_mean
-    value_denominator = 2.0 + expm1_neg_log_shape
-    value_factor = expm1_neg_log_shape / value_denominator
-    value_part_5 = value_factor * value_factor
-    value_numerator = 2.0 * value_factor * _polynomial(value_part_5, _ATANH_REMAINDER)
-    is_below_3 = expm1_neg_log_shape < 0.0
-    exp_neg_log_shape = np.exp(neg_log_shape)
-    value_denominator_2 = np.where(is_below_3, exp_neg_log_shape, 1.0)
-    value_logarithm_3 = np.log1p(np.abs(expm1_neg_log_shape) / value_denominator_2)
-    value_term_5 = np.where(is_below_3, -value_logarithm_3, value_logarithm_3)
-    value_numerator_2 = (expm1_neg_log_shape - value_term_5) / expm1_neg_log_shape
-    value_inside = (1.0 - value_numerator / value_denominator) / value_denominator
-    value_outside = value_numerator_2 / expm1_neg_log_shape
-    value_factor_2 = np.where(value_part_5 < 0.25, value_inside, value_outside)
-    value_term_6 = k * expm1_neg_log_shape * expm1_neg_log_shape * value_factor_2
-    value_lgamma_remainder_2 = _polynomial(1.0 - 3.0 / one_plus_k, _LGAMMA_REMAINDER_2)
-    value_term_7 = 0.5 * np.log1p(expm1_neg_log_shape) + value_term_6
-    value_term_8 = value_term_7 - expm1_neg_log_shape * value_lgamma_remainder_2
-    value_unless_low = k * (np.log(y) * expm1_neg_log_shape + value_term_4) + value_term_8
-    value_if_low = k / one_plus_k * value_lgamma_remainder + (value_term_2 + value_term_3)
-    # Split: one form for both sides would lose digits.
-    k_is_low = k < 2.0
-    value_lgamma_remainder_3 = _polynomial(1.0 - 4.0 / one_plus_k, _LGAMMA_REMAINDER_3)
-    value_term_9 = exp_neg_log_shape * value_lgamma_remainder_3
-    value_term_10 = 6.283185307179586 * y * y * exp_neg_log_shape
-    value_part_6 = value_term_10 - 1.0
-    is_below_4 = value_part_6 < 0.0
-    value_part_7 = np.abs(value_part_6) / np.where(is_below_4, value_term_10, 1.0)
-    value_logarithm_4 = np.log1p(value_part_7)
-    value_term_11 = 0.5 * np.where(is_below_4, -value_logarithm_4, value_logarithm_4)
-    value_unless_small_2 = 1.0 - y_times_exp_neg_log_mean
-    is_small_3 = np.abs(value_unless_small_2) < 8.881784197001252e-16
-    value_part_8 = np.where(is_small_3, 0.0, value_unless_small_2)
-    is_below_5 = value_part_8 < 0.0
-    value_denominator_3 = np.where(is_below_5, 1.0, y_times_exp_neg_log_mean)
-    value_logarithm_5 = np.log1p(np.abs(value_part_8) / value_denominator_3)
-    value_term_12 = k * np.where(is_below_5, -value_logarithm_5, value_logarithm_5)
-    value_unless_small_3 = term + value_term_12
-    value_factor_3 = np.abs(term)
-    is_small_4 = np.abs(value_unless_small_3) < 8.881784197001252e-16 * value_factor_3
-    value_unless_small_4 = value_term_11 + np.where(is_small_4, 0.0, value_unless_small_3)
-    value_term_13 = np.abs(value_term_11)
-    value_term_14 = np.abs(value_term_12)
-    value_factor_4 = value_factor_3 + value_term_13 + value_term_14
-    is_small_5 = np.abs(value_unless_small_4) < 4.440892098500626e-16 * value_factor_4
-    value_unless_small_5 = value_term_9 + np.where(is_small_5, 0.0, value_unless_small_4)
-    value_factor_5 = np.abs(value_term_9) + value_factor_3 + value_term_13 + value_term_14
-    is_small_6 = np.abs(value_unless_small_5) < 4.440892098500626e-16 * value_factor_5
-    value_unless_low_2 = np.where(is_small_6, 0.0, value_unless_small_5)
-    value_if_negative = np.where(log_shape_is_low, value_if_low, value_unless_low)
-    value_unless_negative = np.where(k_is_low, value_unless_low, value_unless_low_2)
-    return [np.where(log_shape_is_negative, value_if_negative, value_unless_negative)]
+    factor = y_times_exp_neg_log_mean - 1.0
+    value_denominator_2 = 2.0 + factor
+    value_factor_3 = factor / value_denominator_2
+    value_part_4 = value_factor_3 * value_factor_3
+    value_numerator_3 = 2.0 * value_factor_3 * _polynomial(value_part_4, _ATANH_REMAINDER)
+    is_below_3 = factor < 0.0
+    part = np.abs(factor) / np.where(is_below_3, y_times_exp_neg_log_mean, 1.0)
+    logarithm = np.log1p(part)
+    value_numerator_4 = (factor - np.where(is_below_3, -logarithm, logarithm)) / factor
+    value_inside_2 = (1.0 - value_numerator_3 / value_denominator_2) / value_denominator_2
+    value_outside_2 = value_numerator_4 / factor
+    value_factor_4 = np.where(value_part_4 < 0.25, value_inside_2, value_outside_2)
+    value_term_8 = 1.0 + 0.5 * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_term_9 = value_term_8 + k_2 * factor * factor * value_factor_4
+    value_unless_small = np.where(k_is_low, value_if_low, 0.0) + value_term_6 + value_term_9
+    value_if_small = value_term_4 + value_term_5
+    return [np.where(expm1_log_shape_is_small, value_if_small, value_unless_small)]
 
 
 def _gradient(log_mean: Array, log_shape: Array, y: Array) -> list:
     k = np.exp(log_shape)
-    hessian_unless_small = y * np.exp(-log_mean) - 1.0
-    is_small = np.abs(hessian_unless_small) < 8.881784197001252e-16
-    factor = np.where(is_small, 0.0, hessian_unless_small)
-    term = k * factor
-    gradient_log_mean = -term
-    # Split: one form for both sides would lose digits.
-    log_shape_is_low = log_shape < 2.0
-    one_plus_k = 1.0 + k
-    digamma_remainder = _polynomial(1.0 - 4.0 / (1.0 + one_plus_k), _DIGAMMA_REMAINDER)
-    log_shape_minus_log_mean = log_shape - log_mean
-    term_2 = y * np.exp(log_shape_minus_log_mean)
-    hessian_unless_small_2 = term_2 - one_plus_k
-    factor_2 = 4.440892098500626e-16 * (1.0 + np.abs(log_shape_minus_log_mean))
-    part = factor_2 * (one_plus_k + np.abs(term_2))
-    is_small_2 = np.abs(hessian_unless_small_2) < part
-    gradient_numerator = np.where(is_small_2, 0.0, hessian_unless_small_2)
-    gradient_factor = gradient_numerator / one_plus_k
-    gradient_denominator = 2.0 + gradient_factor
-    gradient_factor_2 = gradient_factor / gradient_denominator
-    gradient_part = gradient_factor_2 * gradient_factor_2
-    gradient_numerator_2 = 2.0 * gradient_factor_2 * _polynomial(gradient_part, _ATANH_REMAINDER)
-    gradient_numerator_3 = 1.0 - gradient_numerator_2 / gradient_denominator
-    is_below = gradient_numerator < 0.0
-    gradient_part_2 = np.abs(gradient_numerator) / np.where(is_below, term_2, one_plus_k)
-    gradient_logarithm = np.log1p(gradient_part_2)
-    gradient_term = np.where(is_below, -gradient_logarithm, gradient_logarithm)
-    gradient_outside = (gradient_factor - gradient_term) / gradient_factor / gradient_factor
-    gradient_inside = gradient_numerator_3 / gradient_denominator
-    gradient_factor_3 = np.where(gradient_part < 0.25, gradient_inside, gradient_outside)
-    gradient_term_2 = k * gradient_factor * gradient_factor * gradient_factor_3
-    term_3 = k / one_plus_k * digamma_remainder
-    digamma_remainder_2 = _polynomial(1.0 - 4.0 / one_plus_k, _DIGAMMA_REMAINDER_2)
-    denominator = 2.0 + factor
-    factor_3 = factor / denominator
-    part_2 = factor_3 * factor_3
-    term_4 = 2.0 * factor_3 * _polynomial(part_2, _ATANH_REMAINDER) / denominator
-    mu = np.exp(log_mean)
-    y_minus_mu = y - mu
-    y_minus_mu_is_negative = y_minus_mu < 0.0
-    logarithm = np.log1p(np.abs(y_minus_mu) / np.where(y_minus_mu_is_negative, y, mu))
-    numerator = factor - np.where(y_minus_mu_is_negative, -logarithm, logarithm)
-    inside = (1.0 - term_4) / denominator
-    factor_4 = np.where(part_2 < 0.25, inside, numerator / factor / factor)
-    gradient_term_3 = np.exp(-log_shape) * digamma_remainder_2 - 0.5
-    gradient_if_low = term_3 + (gradient_factor + gradient_term_2)
-    gradient_unless_low = gradient_term_3 + term * factor * factor_4
-    gradient_log_shape = np.where(log_shape_is_low, gradient_if_low, gradient_unless_low)
+    exp_neg_log_mean = np.exp(-log_mean)
+    gradient_log_mean = k - y * k * exp_neg_log_mean
+    exp_neg_log_shape = np.exp(-log_shape)
+    k_2 = 1.0 / exp_neg_log_shape
+    k_is_low = k_2 < 1.0
+    gradient_term = 0.5 * (3.0 + 2.0 * exp_neg_log_shape) / (1.0 + exp_neg_log_shape)
+    gradient_if_low = k_2 * np.log1p(exp_neg_log_shape) - gradient_term
+    term = k_2 + np.where(k_is_low, 1.0, 0.0)
+    factor = 1.0 / term
+    digamma_remainder = _polynomial(1.0 - 4.0 / (1.0 + term), _DIGAMMA_REMAINDER)
+    gradient_term_2 = np.where(k_is_low, gradient_if_low, -0.5)
+    y_times_exp_neg_log_mean = y * exp_neg_log_mean
+    factor_2 = y_times_exp_neg_log_mean - 1.0
+    is_below = factor_2 < 0.0
+    part = np.abs(factor_2) / np.where(is_below, y_times_exp_neg_log_mean, 1.0)
+    logarithm = np.log1p(part)
+    term_2 = k_2 * np.where(is_below, -logarithm, logarithm)
+    gradient_term_3 = gradient_term_2 + k_2 * factor * factor * digamma_remainder
+    gradient_log_shape = gradient_term_3 + (factor_2 / exp_neg_log_shape - term_2)
     return [gradient_log_mean, gradient_log_shape]
 
 
 def _hessian(log_mean: Array, log_shape: Array, y: Array) -> list:
-    log_shape_minus_log_mean = log_shape - log_mean
-    hessian_log_mean_log_mean = y * np.exp(log_shape_minus_log_mean)
     k = np.exp(log_shape)
-    y_times_exp_neg_log_mean = y * np.exp(-log_mean)
-    hessian_unless_small = y_times_exp_neg_log_mean - 1.0
-    is_small = np.abs(hessian_unless_small) < 8.881784197001252e-16
-    factor = np.where(is_small, 0.0, hessian_unless_small)
-    term = k * factor
-    hessian_log_mean_log_shape = -term
-    # Split: one form for both sides would lose digits.
-    log_shape_is_negative = log_shape < 0.0
-    # Split: one form for both sides would lose digits.
-    k_minus_two_is_low = k - 2.0 < -1.0
-    # Split: one form for both sides would lose digits.
-    log_mean_is_small = np.abs(log_mean) < 2.0
-    one_plus_k = 1.0 + k
-    part = 1.0 - 4.0 / (1.0 + one_plus_k)
-    term_2 = k / one_plus_k * _polynomial(part, _DIGAMMA_REMAINDER)
-    hessian_term = k * k / one_plus_k * _polynomial(part, _TRIGAMMA_REMAINDER)
-    hessian_term_2 = term_2 + hessian_term
-    hessian_term_3 = k * (y_times_exp_neg_log_mean - one_plus_k) / one_plus_k
-    hessian_unless_small_2 = hessian_log_mean_log_mean - one_plus_k
-    hessian_factor = hessian_unless_small_2 / one_plus_k
-    hessian_denominator = 2.0 + hessian_factor
-    hessian_factor_2 = hessian_factor / hessian_denominator
-    hessian_part = hessian_factor_2 * hessian_factor_2
-    hessian_numerator = 2.0 * hessian_factor_2 * _polynomial(hessian_part, _ATANH_REMAINDER)
-    is_below = hessian_unless_small_2 < 0.0
-    hessian_denominator_2 = np.where(is_below, hessian_log_mean_log_mean, one_plus_k)
-    hessian_logarithm = np.log1p(np.abs(hessian_unless_small_2) / hessian_denominator_2)
-    hessian_term_4 = np.where(is_below, -hessian_logarithm, hessian_logarithm)
-    hessian_inside = (1.0 - hessian_numerator / hessian_denominator) / hessian_denominator
-    hessian_outside = (hessian_factor - hessian_term_4) / hessian_factor / hessian_factor
-    hessian_factor_3 = np.where(hessian_part < 0.25, hessian_inside, hessian_outside)
-    hessian_term_5 = k * hessian_factor * hessian_factor * hessian_factor_3
-    hessian_unless_small_3 = hessian_term_2 + (hessian_term_3 + hessian_term_5)
-    factor_2 = 4.440892098500626e-16 * (1.0 + np.abs(log_shape_minus_log_mean))
-    hessian_term_6 = np.abs(hessian_term) + (np.abs(hessian_term_3) + np.abs(term_2))
-    hessian_part_2 = factor_2 * (hessian_term_6 + np.abs(hessian_term_5))
-    is_small_2 = np.abs(hessian_unless_small_3) < hessian_part_2
-    hessian_term_7 = log_shape_minus_log_mean - log_shape
-    hessian_term_8 = log_shape - (log_shape_minus_log_mean - hessian_term_7)
-    hessian_term_9 = hessian_term_8 - (log_mean + hessian_term_7)
-    hessian_exponent = log_shape_minus_log_mean + hessian_term_9
-    hessian_part_3 = hessian_term_9 - (hessian_exponent - log_shape_minus_log_mean)
-    hessian_factor_4 = 1.0 + np.maximum(np.minimum(hessian_part_3, 0.5), -0.5)
-    hessian_term_10 = y * (np.exp(hessian_exponent) * hessian_factor_4)
-    hessian_numerator_2 = hessian_term_10 - one_plus_k
-    hessian_factor_5 = hessian_numerator_2 / one_plus_k
-    hessian_denominator_3 = 2.0 + hessian_factor_5
-    hessian_factor_6 = hessian_factor_5 / hessian_denominator_3
-    hessian_part_4 = hessian_factor_6 * hessian_factor_6
-    hessian_numerator_3 = 2.0 * hessian_factor_6 * _polynomial(hessian_part_4, _ATANH_REMAINDER)
-    hessian_numerator_4 = 1.0 - hessian_numerator_3 / hessian_denominator_3
-    is_below_2 = hessian_numerator_2 < 0.0
-    hessian_denominator_4 = np.where(is_below_2, hessian_term_10, one_plus_k)
-    hessian_logarithm_2 = np.log1p(np.abs(hessian_numerator_2) / hessian_denominator_4)
-    hessian_term_11 = np.where(is_below_2, -hessian_logarithm_2, hessian_logarithm_2)
-    hessian_numerator_5 = (hessian_factor_5 - hessian_term_11) / hessian_factor_5
-    hessian_inside_2 = hessian_numerator_4 / hessian_denominator_3
-    hessian_outside_2 = hessian_numerator_5 / hessian_factor_5
-    hessian_factor_7 = np.where(hessian_part_4 < 0.25, hessian_inside_2, hessian_outside_2)
-    hessian_term_12 = k * hessian_factor_5 * hessian_factor_5 * hessian_factor_7
-    hessian_unless_small_4 = hessian_term_2 + (hessian_term_3 + hessian_term_12)
-    hessian_part_5 = factor_2 * (hessian_term_6 + np.abs(hessian_term_12))
-    is_small_3 = np.abs(hessian_unless_small_4) < hessian_part_5
-    hessian_if_small = np.where(is_small_2, 0.0, hessian_unless_small_3)
-    hessian_unless_small_5 = np.where(is_small_3, 0.0, hessian_unless_small_4)
+    exp_neg_log_mean = np.exp(-log_mean)
+    hessian_log_mean_log_mean = y * k * exp_neg_log_mean
+    hessian_log_mean_log_shape = k - hessian_log_mean_log_mean
+    y_times_exp_neg_log_mean = y * exp_neg_log_mean
+    factor = y_times_exp_neg_log_mean - 1.0
     exp_neg_log_shape = np.exp(-log_shape)
-    part_2 = 1.0 - 4.0 / one_plus_k
-    hessian_term_13 = exp_neg_log_shape * _polynomial(part_2, _TRIGAMMA_REMAINDER_2)
-    term_3 = exp_neg_log_shape * _polynomial(part_2, _DIGAMMA_REMAINDER_2)
-    denominator = 2.0 + factor
-    factor_3 = factor / denominator
-    part_3 = factor_3 * factor_3
-    term_4 = 2.0 * factor_3 * _polynomial(part_3, _ATANH_REMAINDER) / denominator
-    mu = np.exp(log_mean)
-    y_minus_mu = y - mu
-    y_minus_mu_is_negative = y_minus_mu < 0.0
-    logarithm = np.log1p(np.abs(y_minus_mu) / np.where(y_minus_mu_is_negative, y, mu))
-    numerator = factor - np.where(y_minus_mu_is_negative, -logarithm, logarithm)
-    inside = (1.0 - term_4) / denominator
-    factor_4 = np.where(part_3 < 0.25, inside, numerator / factor / factor)
-    hessian_unless_low = hessian_term_13 + term_3 + term * factor * factor_4
-    hessian_if_low = np.where(log_mean_is_small, hessian_if_small, hessian_unless_small_5)
-    hessian_if_negative = np.where(k_minus_two_is_low, hessian_if_low, hessian_unless_low)
-    hessian_log_shape_log_shape = np.where(
-        log_shape_is_negative, hessian_if_negative, hessian_unless_low
-    )
+    k_2 = 1.0 / exp_neg_log_shape
+    is_below = factor < 0.0
+    part = np.abs(factor) / np.where(is_below, y_times_exp_neg_log_mean, 1.0)
+    logarithm = np.log1p(part)
+    term = k_2 * np.where(is_below, -logarithm, logarithm)
+    hessian_part = 1.0 + 0.5 * log_shape
+    k_is_low = k_2 < 1.0
+    denominator = 1.0 + exp_neg_log_shape
+    hessian_term = 0.5 * (2.0 + 3.0 * exp_neg_log_shape) / denominator / denominator
+    hessian_if_low = k_2 * np.log1p(exp_neg_log_shape) - hessian_term
+    term_2 = k_2 + np.where(k_is_low, 1.0, 0.0)
+    factor_2 = 1.0 / term_2
+    part_2 = 1.0 - 4.0 / (1.0 + term_2)
+    hessian_factor = k_2 / exp_neg_log_shape * factor_2 * factor_2 * factor_2
+    term_3 = k_2 * factor_2 * factor_2 * _polynomial(part_2, _DIGAMMA_REMAINDER)
+    hessian_term_2 = hessian_factor * _polynomial(part_2, _TRIGAMMA_REMAINDER) + term_3
+    hessian_unless_small = np.where(k_is_low, hessian_if_low, 0.0) + hessian_term_2
+    hessian_lgamma_bend = _polynomial(hessian_part, _LGAMMA_BEND)
+    is_small = np.abs(hessian_part) < 1.0
+    hessian_term_3 = np.where(is_small, hessian_lgamma_bend, hessian_unless_small)
+    hessian_log_shape_log_shape = factor / exp_neg_log_shape - term + hessian_term_3
     return [hessian_log_mean_log_mean, hessian_log_mean_log_shape, hessian_log_shape_log_shape]
 
 
@@ -553,185 +396,80 @@ def _prediction(log_mean: Array, log_shape: Array) -> list:
 
 
 def _all(log_mean: Array, log_shape: Array, y: Array) -> list:
+    expm1_log_shape = np.expm1(log_shape)
+    abs_expm1_log_shape = np.abs(expm1_log_shape)
     # Split: one form for both sides would lose digits.
-    log_shape_is_negative = log_shape < 0.0
-    # Split: one form for both sides would lose digits.
-    log_shape_is_low = log_shape < -0.5
+    expm1_log_shape_is_small = abs_expm1_log_shape < 0.5
     k = np.exp(log_shape)
-    one_plus_k = 1.0 + k
-    factor = k / one_plus_k
-    part = 1.0 - 4.0 / (1.0 + one_plus_k)
-    y_times_exp_neg_log_mean = y * np.exp(-log_mean)
-    hessian_unless_small = y_times_exp_neg_log_mean - 1.0
-    is_small = np.abs(hessian_unless_small) < 8.881784197001252e-16
-    factor_2 = np.where(is_small, 0.0, hessian_unless_small)
-    term = k * factor_2
-    value_term = y * y * one_plus_k
-    k_squared = k * k
-    value_part = value_term - k_squared
-    is_below = value_part < 0.0
-    value_part_2 = np.abs(value_part) / np.where(is_below, value_term, k_squared)
-    value_logarithm = np.log1p(value_part_2)
-    log_shape_minus_log_mean = log_shape - log_mean
-    hessian_log_mean_log_mean = y * np.exp(log_shape_minus_log_mean)
-    value_unless_small = one_plus_k - hessian_log_mean_log_mean
-    factor_3 = 4.440892098500626e-16 * (1.0 + np.abs(log_shape_minus_log_mean))
-    part_2 = factor_3 * (one_plus_k + np.abs(hessian_log_mean_log_mean))
-    value_part_3 = np.where(np.abs(value_unless_small) < part_2, 0.0, value_unless_small)
-    is_below_2 = value_part_3 < 0.0
-    value_denominator = np.where(is_below_2, one_plus_k, hessian_log_mean_log_mean)
-    value_logarithm_2 = np.log1p(np.abs(value_part_3) / value_denominator)
-    value_term_2 = term + 0.5 * np.where(is_below, -value_logarithm, value_logarithm)
-    value_term_3 = k * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
-    value_term_4 = factor * _polynomial(part, _LGAMMA_REMAINDER)
-    neg_log_shape = -log_shape
-    expm1_neg_log_shape = np.expm1(neg_log_shape)
-    value_term_5 = log_mean - log_shape + y_times_exp_neg_log_mean
-    value_denominator_2 = 2.0 + expm1_neg_log_shape
-    value_factor = expm1_neg_log_shape / value_denominator_2
-    value_part_4 = value_factor * value_factor
-    value_numerator = 2.0 * value_factor * _polynomial(value_part_4, _ATANH_REMAINDER)
-    is_below_3 = expm1_neg_log_shape < 0.0
-    exp_neg_log_shape = np.exp(neg_log_shape)
-    value_denominator_3 = np.where(is_below_3, exp_neg_log_shape, 1.0)
-    value_logarithm_3 = np.log1p(np.abs(expm1_neg_log_shape) / value_denominator_3)
-    value_term_6 = np.where(is_below_3, -value_logarithm_3, value_logarithm_3)
-    value_numerator_2 = (expm1_neg_log_shape - value_term_6) / expm1_neg_log_shape
-    value_inside = (1.0 - value_numerator / value_denominator_2) / value_denominator_2
-    value_outside = value_numerator_2 / expm1_neg_log_shape
-    value_factor_2 = np.where(value_part_4 < 0.25, value_inside, value_outside)
-    value_term_7 = k * expm1_neg_log_shape * expm1_neg_log_shape * value_factor_2
-    value_lgamma_remainder = _polynomial(1.0 - 3.0 / one_plus_k, _LGAMMA_REMAINDER_2)
-    value_term_8 = 0.5 * np.log1p(expm1_neg_log_shape) + value_term_7
-    value_term_9 = value_term_8 - expm1_neg_log_shape * value_lgamma_remainder
-    value_unless_low = k * (np.log(y) * expm1_neg_log_shape + value_term_5) + value_term_9
-    value_if_low = value_term_4 + (value_term_2 + value_term_3)
-    # Split: one form for both sides would lose digits.
-    k_is_low = k < 2.0
-    part_3 = 1.0 - 4.0 / one_plus_k
-    value_term_10 = exp_neg_log_shape * _polynomial(part_3, _LGAMMA_REMAINDER_3)
-    value_term_11 = 6.283185307179586 * y * y * exp_neg_log_shape
-    value_part_5 = value_term_11 - 1.0
-    is_below_4 = value_part_5 < 0.0
-    value_part_6 = np.abs(value_part_5) / np.where(is_below_4, value_term_11, 1.0)
-    value_logarithm_4 = np.log1p(value_part_6)
-    value_term_12 = 0.5 * np.where(is_below_4, -value_logarithm_4, value_logarithm_4)
-    value_unless_small_2 = 1.0 - y_times_exp_neg_log_mean
-    is_small_2 = np.abs(value_unless_small_2) < 8.881784197001252e-16
-    value_part_7 = np.where(is_small_2, 0.0, value_unless_small_2)
-    is_below_5 = value_part_7 < 0.0
-    value_denominator_4 = np.where(is_below_5, 1.0, y_times_exp_neg_log_mean)
-    value_logarithm_5 = np.log1p(np.abs(value_part_7) / value_denominator_4)
-    value_term_13 = k * np.where(is_below_5, -value_logarithm_5, value_logarithm_5)
-    value_unless_small_3 = term + value_term_13
-    value_factor_3 = np.abs(term)
-    is_small_3 = np.abs(value_unless_small_3) < 8.881784197001252e-16 * value_factor_3
-    value_unless_small_4 = value_term_12 + np.where(is_small_3, 0.0, value_unless_small_3)
-    value_term_14 = np.abs(value_term_12)
-    value_term_15 = np.abs(value_term_13)
-    value_factor_4 = value_factor_3 + value_term_14 + value_term_15
-    is_small_4 = np.abs(value_unless_small_4) < 4.440892098500626e-16 * value_factor_4
-    value_unless_small_5 = value_term_10 + np.where(is_small_4, 0.0, value_unless_small_4)
-    value_factor_5 = np.abs(value_term_10) + value_factor_3 + value_term_14 + value_term_15
-    is_small_5 = np.abs(value_unless_small_5) < 4.440892098500626e-16 * value_factor_5
-    value_unless_low_2 = np.where(is_small_5, 0.0, value_unless_small_5)
-    value_if_negative = np.where(log_shape_is_low, value_if_low, value_unless_low)
-    value_unless_negative = np.where(k_is_low, value_unless_low, value_unless_low_2)
-    value = np.where(log_shape_is_negative, value_if_negative, value_unless_negative)
-    gradient_log_mean = -term
-    # Split: one form for both sides would lose digits.
-    log_shape_is_low_2 = log_shape < 2.0
-    term_2 = factor * _polynomial(part, _DIGAMMA_REMAINDER)
-    hessian_unless_small_2 = hessian_log_mean_log_mean - one_plus_k
-    numerator = np.abs(hessian_unless_small_2)
-    gradient_numerator = np.where(numerator < part_2, 0.0, hessian_unless_small_2)
-    gradient_factor = gradient_numerator / one_plus_k
-    gradient_denominator = 2.0 + gradient_factor
-    gradient_factor_2 = gradient_factor / gradient_denominator
-    gradient_part = gradient_factor_2 * gradient_factor_2
-    gradient_numerator_2 = 2.0 * gradient_factor_2 * _polynomial(gradient_part, _ATANH_REMAINDER)
-    gradient_numerator_3 = 1.0 - gradient_numerator_2 / gradient_denominator
-    is_below_6 = gradient_numerator < 0.0
-    gradient_denominator_2 = np.where(is_below_6, hessian_log_mean_log_mean, one_plus_k)
-    gradient_logarithm = np.log1p(np.abs(gradient_numerator) / gradient_denominator_2)
-    gradient_term = np.where(is_below_6, -gradient_logarithm, gradient_logarithm)
-    gradient_outside = (gradient_factor - gradient_term) / gradient_factor / gradient_factor
-    gradient_inside = gradient_numerator_3 / gradient_denominator
-    gradient_factor_3 = np.where(gradient_part < 0.25, gradient_inside, gradient_outside)
-    gradient_term_2 = k * gradient_factor * gradient_factor * gradient_factor_3
-    term_3 = exp_neg_log_shape * _polynomial(part_3, _DIGAMMA_REMAINDER_2)
-    denominator = 2.0 + factor_2
-    factor_4 = factor_2 / denominator
-    part_4 = factor_4 * factor_4
-    term_4 = 2.0 * factor_4 * _polynomial(part_4, _ATANH_REMAINDER) / denominator
+    y_times_k = y * k
     mu = np.exp(log_mean)
-    y_minus_mu = y - mu
-    y_minus_mu_is_negative = y_minus_mu < 0.0
-    logarithm = np.log1p(np.abs(y_minus_mu) / np.where(y_minus_mu_is_negative, y, mu))
-    numerator_2 = factor_2 - np.where(y_minus_mu_is_negative, -logarithm, logarithm)
-    outside = numerator_2 / factor_2 / factor_2
-    factor_5 = np.where(part_4 < 0.25, (1.0 - term_4) / denominator, outside)
-    term_5 = term * factor_2 * factor_5
-    gradient_if_low = term_2 + (gradient_factor + gradient_term_2)
-    gradient_log_shape = np.where(log_shape_is_low_2, gradient_if_low, term_3 - 0.5 + term_5)
-    # Split: one form for both sides would lose digits.
-    k_minus_two_is_low = k - 2.0 < -1.0
-    # Split: one form for both sides would lose digits.
-    log_mean_is_small = np.abs(log_mean) < 2.0
-    hessian_term = k_squared / one_plus_k * _polynomial(part, _TRIGAMMA_REMAINDER)
-    hessian_term_2 = term_2 + hessian_term
-    hessian_term_3 = k * (y_times_exp_neg_log_mean - one_plus_k) / one_plus_k
-    hessian_factor = hessian_unless_small_2 / one_plus_k
-    hessian_denominator = 2.0 + hessian_factor
-    hessian_factor_2 = hessian_factor / hessian_denominator
-    hessian_part = hessian_factor_2 * hessian_factor_2
-    hessian_numerator = 2.0 * hessian_factor_2 * _polynomial(hessian_part, _ATANH_REMAINDER)
-    is_below_7 = hessian_unless_small_2 < 0.0
-    hessian_part_2 = numerator / np.where(is_below_7, hessian_log_mean_log_mean, one_plus_k)
-    hessian_logarithm = np.log1p(hessian_part_2)
-    hessian_term_4 = np.where(is_below_7, -hessian_logarithm, hessian_logarithm)
-    hessian_inside = (1.0 - hessian_numerator / hessian_denominator) / hessian_denominator
-    hessian_outside = (hessian_factor - hessian_term_4) / hessian_factor / hessian_factor
-    hessian_factor_3 = np.where(hessian_part < 0.25, hessian_inside, hessian_outside)
-    hessian_term_5 = k * hessian_factor * hessian_factor * hessian_factor_3
-    hessian_unless_small_3 = hessian_term_2 + (hessian_term_3 + hessian_term_5)
-    hessian_term_6 = np.abs(hessian_term) + (np.abs(hessian_term_3) + np.abs(term_2))
-    hessian_part_3 = factor_3 * (hessian_term_6 + np.abs(hessian_term_5))
-    is_small_6 = np.abs(hessian_unless_small_3) < hessian_part_3
-    hessian_term_7 = log_shape_minus_log_mean - log_shape
-    hessian_term_8 = log_shape - (log_shape_minus_log_mean - hessian_term_7)
-    hessian_term_9 = hessian_term_8 - (log_mean + hessian_term_7)
-    hessian_exponent = log_shape_minus_log_mean + hessian_term_9
-    hessian_part_4 = hessian_term_9 - (hessian_exponent - log_shape_minus_log_mean)
-    hessian_factor_4 = 1.0 + np.maximum(np.minimum(hessian_part_4, 0.5), -0.5)
-    hessian_term_10 = y * (np.exp(hessian_exponent) * hessian_factor_4)
-    hessian_numerator_2 = hessian_term_10 - one_plus_k
-    hessian_factor_5 = hessian_numerator_2 / one_plus_k
-    hessian_denominator_2 = 2.0 + hessian_factor_5
-    hessian_factor_6 = hessian_factor_5 / hessian_denominator_2
-    hessian_part_5 = hessian_factor_6 * hessian_factor_6
-    hessian_numerator_3 = 2.0 * hessian_factor_6 * _polynomial(hessian_part_5, _ATANH_REMAINDER)
-    hessian_numerator_4 = 1.0 - hessian_numerator_3 / hessian_denominator_2
-    is_below_8 = hessian_numerator_2 < 0.0
-    hessian_denominator_3 = np.where(is_below_8, hessian_term_10, one_plus_k)
-    hessian_logarithm_2 = np.log1p(np.abs(hessian_numerator_2) / hessian_denominator_3)
-    hessian_term_11 = np.where(is_below_8, -hessian_logarithm_2, hessian_logarithm_2)
-    hessian_numerator_5 = (hessian_factor_5 - hessian_term_11) / hessian_factor_5
-    hessian_inside_2 = hessian_numerator_4 / hessian_denominator_2
-    hessian_outside_2 = hessian_numerator_5 / hessian_factor_5
-    hessian_factor_7 = np.where(hessian_part_5 < 0.25, hessian_inside_2, hessian_outside_2)
-    hessian_term_12 = k * hessian_factor_5 * hessian_factor_5 * hessian_factor_7
-    hessian_unless_small_4 = hessian_term_2 + (hessian_term_3 + hessian_term_12)
-    hessian_part_6 = factor_3 * (hessian_term_6 + np.abs(hessian_term_12))
-    is_small_7 = np.abs(hessian_unless_small_4) < hessian_part_6
-    hessian_if_small = np.where(is_small_6, 0.0, hessian_unless_small_3)
-    hessian_unless_small_5 = np.where(is_small_7, 0.0, hessian_unless_small_4)
-    hessian_term_13 = exp_neg_log_shape * _polynomial(part_3, _TRIGAMMA_REMAINDER_2) + term_3
-    hessian_unless_low = hessian_term_13 + term_5
-    hessian_if_low = np.where(log_mean_is_small, hessian_if_small, hessian_unless_small_5)
-    hessian_if_negative = np.where(k_minus_two_is_low, hessian_if_low, hessian_unless_low)
-    hessian_log_shape_log_shape = np.where(
-        log_shape_is_negative, hessian_if_negative, hessian_unless_low
+    value_term = k * (log_mean - log_shape) - np.log(y) * expm1_log_shape
+    value_lgamma_remainder = _polynomial(1.0 - 3.0 / (1.0 + k), _LGAMMA_REMAINDER)
+    expm1_log_shape_over_k = expm1_log_shape / k
+    value_denominator = 2.0 - expm1_log_shape_over_k
+    value_factor = expm1_log_shape_over_k / value_denominator
+    value_part = value_factor * value_factor
+    value_numerator = 2.0 * value_factor * _polynomial(value_part, _ATANH_REMAINDER)
+    is_below = -expm1_log_shape < 0.0
+    value_logarithm = np.log1p(abs_expm1_log_shape / np.where(is_below, 1.0, k))
+    value_term_2 = np.where(is_below, -value_logarithm, value_logarithm)
+    value_numerator_2 = (expm1_log_shape_over_k + value_term_2) / expm1_log_shape_over_k
+    value_inside = (1.0 + value_numerator / value_denominator) / value_denominator
+    value_outside = -value_numerator_2 / expm1_log_shape_over_k
+    value_factor_2 = np.where(value_part < 0.25, value_inside, value_outside)
+    value_term_3 = k * expm1_log_shape_over_k * expm1_log_shape_over_k * value_factor_2
+    value_term_4 = 0.5 * np.log1p(-expm1_log_shape_over_k) + value_term_3
+    value_term_5 = expm1_log_shape * (1.0 / k) * value_lgamma_remainder + value_term_4
+    exp_neg_log_shape = np.exp(-log_shape)
+    k_2 = 1.0 / exp_neg_log_shape
+    k_is_low = k_2 < 1.0
+    log1p_exp_neg_log_shape = np.log1p(exp_neg_log_shape)
+    term = k_2 * log1p_exp_neg_log_shape
+    term_2 = k_2 + np.where(k_is_low, 1.0, 0.0)
+    factor = 1.0 / term_2
+    part = 1.0 - 4.0 / (1.0 + term_2)
+    value_term_6 = np.where(k_is_low, term + 0.5 * log1p_exp_neg_log_shape - 1.0, 0.0)
+    value_term_7 = (term_2 - 1.0) * factor * _polynomial(part, _LGAMMA_REMAINDER_2)
+    value_term_8 = y * y * exp_neg_log_shape
+    value_part_2 = value_term_8 - 1.0
+    is_below_2 = value_part_2 < 0.0
+    value_part_3 = np.abs(value_part_2) / np.where(is_below_2, value_term_8, 1.0)
+    value_logarithm_2 = np.log1p(value_part_3)
+    exp_neg_log_mean = np.exp(-log_mean)
+    y_times_exp_neg_log_mean = y * exp_neg_log_mean
+    factor_2 = y_times_exp_neg_log_mean - 1.0
+    value_denominator_2 = 2.0 + factor_2
+    value_factor_3 = factor_2 / value_denominator_2
+    value_part_4 = value_factor_3 * value_factor_3
+    value_numerator_3 = 2.0 * value_factor_3 * _polynomial(value_part_4, _ATANH_REMAINDER)
+    is_below_3 = factor_2 < 0.0
+    part_2 = np.abs(factor_2) / np.where(is_below_3, y_times_exp_neg_log_mean, 1.0)
+    logarithm = np.log1p(part_2)
+    term_3 = np.where(is_below_3, -logarithm, logarithm)
+    value_inside_2 = (1.0 - value_numerator_3 / value_denominator_2) / value_denominator_2
+    value_outside_2 = (factor_2 - term_3) / factor_2 / factor_2
+    value_factor_4 = np.where(value_part_4 < 0.25, value_inside_2, value_outside_2)
+    value_term_9 = 1.0 + 0.5 * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
+    value_term_10 = value_term_9 + k_2 * factor_2 * factor_2 * value_factor_4
+    value_unless_small = value_term_6 + value_term_7 + value_term_10
+    value_if_small = y_times_k / mu + value_term + value_term_5
+    value = np.where(expm1_log_shape_is_small, value_if_small, value_unless_small)
+    hessian_log_mean_log_mean = y_times_k * exp_neg_log_mean
+    gradient_log_mean = k - hessian_log_mean_log_mean
+    denominator = 1.0 + exp_neg_log_shape
+    gradient_if_low = term - 0.5 * (3.0 + 2.0 * exp_neg_log_shape) / denominator
+    term_4 = k_2 * factor * factor * _polynomial(part, _DIGAMMA_REMAINDER)
+    term_5 = factor_2 / exp_neg_log_shape - k_2 * term_3
+    gradient_log_shape = np.where(k_is_low, gradient_if_low, -0.5) + term_4 + term_5
+    hessian_part = 1.0 + 0.5 * log_shape
+    hessian_term = 0.5 * (2.0 + 3.0 * exp_neg_log_shape) / denominator / denominator
+    hessian_factor = k_2 / exp_neg_log_shape * factor * factor * factor
+    hessian_term_2 = hessian_factor * _polynomial(part, _TRIGAMMA_REMAINDER) + term_4
+    hessian_unless_small = np.where(k_is_low, term - hessian_term, 0.0) + hessian_term_2
+    hessian_lgamma_bend = _polynomial(hessian_part, _LGAMMA_BEND)
+    is_small = np.abs(hessian_part) < 1.0
+    hessian_log_shape_log_shape = (
+        term_5 + np.where(is_small, hessian_lgamma_bend, hessian_unless_small)
     )
     return [
         value,
@@ -774,7 +512,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: range, inputs: dict) -> 
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -871,14 +610,6 @@ def _less(a: Wide, b: Wide) -> Mask:
     return _subtract(a, b)[0] < 0
 
 
-def _minimum(a: Wide, b: Wide) -> Wide:
-    return _choose(_less(b, a), b, a)
-
-
-def _maximum(a: Wide, b: Wide) -> Wide:
-    return _choose(_less(a, b), b, a)
-
-
 def _exp(x: Wide) -> Wide:
     u = _within(_plain(x), _EXP_LIMIT)
     k = np.rint(u / _LN2)
@@ -904,243 +635,105 @@ def _log1p(x: Wide) -> Wide:
 
 def _wide_all(log_mean: Array, log_shape: Array, y: Array) -> list:
     wide_log_shape = _wide(log_shape)
-    log_shape_is_negative = _less(wide_log_shape, _wide(0.0))
-    k = _exp(wide_log_shape)
-    one_plus_k = _add(_wide(1.0), k)
-    factor = _divide(k, one_plus_k)
-    term = _divide(_wide(4.0), _add(_wide(1.0), one_plus_k))
-    value_lgamma_remainder = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), term)), _LGAMMA_REMAINDER)
-    )
+    expm1_log_shape = _expm1(wide_log_shape)
+    abs_expm1_log_shape = _absolute(expm1_log_shape)
     wide_y = _wide(y)
+    k = _exp(wide_log_shape)
+    y_times_k = _multiply(wide_y, k)
     wide_log_mean = _wide(log_mean)
-    y_times_exp_neg_log_mean = _multiply(wide_y, _exp(_negative(wide_log_mean)))
-    hessian_unless_small = _subtract(y_times_exp_neg_log_mean, _wide(1.0))
-    is_small = _less(_absolute(hessian_unless_small), _wide(8.881784197001252e-16))
-    factor_2 = _choose(is_small, _wide(0.0), hessian_unless_small)
-    term_2 = _multiply(k, factor_2)
-    value_term = _multiply(_multiply(wide_y, wide_y), one_plus_k)
-    k_squared = _multiply(k, k)
-    value_part = _subtract(value_term, k_squared)
-    is_below = _less(value_part, _wide(0.0))
-    value_denominator = _choose(is_below, value_term, k_squared)
-    value_logarithm = _log1p(_divide(_absolute(value_part), value_denominator))
-    value_factor = _choose(is_below, _negative(value_logarithm), value_logarithm)
-    log_shape_minus_log_mean = _subtract(wide_log_shape, wide_log_mean)
-    hessian_log_mean_log_mean = _multiply(wide_y, _exp(log_shape_minus_log_mean))
-    value_unless_small = _subtract(one_plus_k, hessian_log_mean_log_mean)
-    factor_3 = _add(_wide(1.0), _absolute(log_shape_minus_log_mean))
-    factor_4 = _multiply(_wide(4.440892098500626e-16), factor_3)
-    factor_5 = _add(one_plus_k, _absolute(hessian_log_mean_log_mean))
-    part = _multiply(factor_4, factor_5)
-    is_small_2 = _less(_absolute(value_unless_small), part)
-    value_part_2 = _choose(is_small_2, _wide(0.0), value_unless_small)
+    value_term = _multiply(k, _subtract(wide_log_mean, wide_log_shape))
+    value_term_2 = _subtract(value_term, _multiply(_log(wide_y), expm1_log_shape))
+    value_lgamma_remainder = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(3.0), _add(_wide(1.0), k)))), _LGAMMA_REMAINDER),
+    )
+    value_factor = _multiply(expm1_log_shape, _divide(_wide(1.0), k))
+    expm1_log_shape_over_k = _divide(expm1_log_shape, k)
+    value_denominator = _subtract(_wide(2.0), expm1_log_shape_over_k)
+    value_factor_2 = _divide(expm1_log_shape_over_k, value_denominator)
+    value_part = _multiply(value_factor_2, value_factor_2)
+    value_atanh_remainder = _wide(_polynomial(_plain(value_part), _ATANH_REMAINDER))
+    value_numerator = _multiply(_multiply(_wide(2.0), value_factor_2), value_atanh_remainder)
+    value_numerator_2 = _add(_wide(1.0), _divide(value_numerator, value_denominator))
+    is_below = _less(_negative(expm1_log_shape), _wide(0.0))
+    value_logarithm = _log1p(_divide(abs_expm1_log_shape, _choose(is_below, _wide(1.0), k)))
+    value_term_3 = _choose(is_below, _negative(value_logarithm), value_logarithm)
+    value_numerator_3 = _add(expm1_log_shape_over_k, value_term_3)
+    value_numerator_4 = _divide(value_numerator_3, expm1_log_shape_over_k)
+    value_outside = _negative(_divide(value_numerator_4, expm1_log_shape_over_k))
+    value_inside = _divide(value_numerator_2, value_denominator)
+    value_factor_3 = _multiply(_multiply(k, expm1_log_shape_over_k), expm1_log_shape_over_k)
+    value_factor_4 = _choose(_less(value_part, _wide(0.25)), value_inside, value_outside)
+    value_term_4 = _multiply(_wide(0.5), _log1p(_negative(expm1_log_shape_over_k)))
+    value_term_5 = _add(value_term_4, _multiply(value_factor_3, value_factor_4))
+    value_term_6 = _add(_multiply(value_factor, value_lgamma_remainder), value_term_5)
+    value_term_7 = _add(_divide(y_times_k, _exp(wide_log_mean)), value_term_2)
+    exp_neg_log_shape = _exp(_negative(wide_log_shape))
+    k_2 = _divide(_wide(1.0), exp_neg_log_shape)
+    k_is_low = _less(k_2, _wide(1.0))
+    log1p_exp_neg_log_shape = _log1p(exp_neg_log_shape)
+    term = _multiply(k_2, log1p_exp_neg_log_shape)
+    value_term_8 = _add(term, _multiply(_wide(0.5), log1p_exp_neg_log_shape))
+    term_2 = _add(k_2, _choose(k_is_low, _wide(1.0), _wide(0.0)))
+    factor = _divide(_wide(1.0), term_2)
+    part = _subtract(_wide(1.0), _divide(_wide(4.0), _add(_wide(1.0), term_2)))
+    value_lgamma_remainder_2 = _wide(_polynomial(_plain(part), _LGAMMA_REMAINDER_2))
+    value_factor_5 = _multiply(_subtract(term_2, _wide(1.0)), factor)
+    value_term_9 = _choose(k_is_low, _subtract(value_term_8, _wide(1.0)), _wide(0.0))
+    value_term_10 = _multiply(_multiply(wide_y, wide_y), exp_neg_log_shape)
+    value_part_2 = _subtract(value_term_10, _wide(1.0))
     is_below_2 = _less(value_part_2, _wide(0.0))
-    value_denominator_2 = _choose(is_below_2, one_plus_k, hessian_log_mean_log_mean)
+    value_denominator_2 = _choose(is_below_2, value_term_10, _wide(1.0))
     value_logarithm_2 = _log1p(_divide(_absolute(value_part_2), value_denominator_2))
-    value_factor_2 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
-    value_term_2 = _add(term_2, _multiply(_wide(0.5), value_factor))
-    value_term_3 = _add(value_term_2, _multiply(k, value_factor_2))
-    neg_log_shape = _negative(wide_log_shape)
-    expm1_neg_log_shape = _expm1(neg_log_shape)
-    log_mean_minus_log_shape = _subtract(wide_log_mean, wide_log_shape)
-    value_term_4 = _add(log_mean_minus_log_shape, y_times_exp_neg_log_mean)
-    value_factor_3 = _add(_multiply(_log(wide_y), expm1_neg_log_shape), value_term_4)
-    value_denominator_3 = _add(_wide(2.0), expm1_neg_log_shape)
-    value_factor_4 = _divide(expm1_neg_log_shape, value_denominator_3)
-    value_part_3 = _multiply(value_factor_4, value_factor_4)
-    value_atanh_remainder = _wide(_polynomial(_plain(value_part_3), _ATANH_REMAINDER))
-    value_numerator = _multiply(_multiply(_wide(2.0), value_factor_4), value_atanh_remainder)
-    value_numerator_2 = _subtract(_wide(1.0), _divide(value_numerator, value_denominator_3))
-    is_below_3 = _less(expm1_neg_log_shape, _wide(0.0))
-    exp_neg_log_shape = _exp(neg_log_shape)
-    value_denominator_4 = _choose(is_below_3, exp_neg_log_shape, _wide(1.0))
-    value_logarithm_3 = _log1p(_divide(_absolute(expm1_neg_log_shape), value_denominator_4))
-    value_term_5 = _choose(is_below_3, _negative(value_logarithm_3), value_logarithm_3)
-    value_numerator_3 = _subtract(expm1_neg_log_shape, value_term_5)
-    value_numerator_4 = _divide(value_numerator_3, expm1_neg_log_shape)
-    value_inside = _divide(value_numerator_2, value_denominator_3)
-    value_outside = _divide(value_numerator_4, expm1_neg_log_shape)
-    value_factor_5 = _choose(_less(value_part_3, _wide(0.25)), value_inside, value_outside)
-    value_factor_6 = _multiply(_multiply(k, expm1_neg_log_shape), expm1_neg_log_shape)
-    value_term_6 = _multiply(_wide(0.5), _log1p(expm1_neg_log_shape))
-    value_lgamma_remainder_2 = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(3.0), one_plus_k))), _LGAMMA_REMAINDER_2),
-    )
-    value_term_7 = _add(value_term_6, _multiply(value_factor_6, value_factor_5))
-    value_term_8 = _multiply(expm1_neg_log_shape, value_lgamma_remainder_2)
-    value_term_9 = _subtract(value_term_7, value_term_8)
-    value_unless_low = _add(_multiply(k, value_factor_3), value_term_9)
-    value_if_low = _add(_multiply(factor, value_lgamma_remainder), value_term_3)
-    log_shape_is_low = _less(wide_log_shape, _wide(-0.5))
-    value_lgamma_remainder_3 = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), one_plus_k))), _LGAMMA_REMAINDER_3),
-    )
-    value_term_10 = _multiply(exp_neg_log_shape, value_lgamma_remainder_3)
-    value_factor_7 = _multiply(_multiply(_wide(6.283185307179586), wide_y), wide_y)
-    value_term_11 = _multiply(value_factor_7, exp_neg_log_shape)
-    value_part_4 = _subtract(value_term_11, _wide(1.0))
-    is_below_4 = _less(value_part_4, _wide(0.0))
-    value_denominator_5 = _choose(is_below_4, value_term_11, _wide(1.0))
-    value_logarithm_4 = _log1p(_divide(_absolute(value_part_4), value_denominator_5))
-    value_factor_8 = _choose(is_below_4, _negative(value_logarithm_4), value_logarithm_4)
-    value_term_12 = _multiply(_wide(0.5), value_factor_8)
-    value_unless_small_2 = _subtract(_wide(1.0), y_times_exp_neg_log_mean)
-    is_small_3 = _less(_absolute(value_unless_small_2), _wide(8.881784197001252e-16))
-    value_part_5 = _choose(is_small_3, _wide(0.0), value_unless_small_2)
-    is_below_5 = _less(value_part_5, _wide(0.0))
-    value_denominator_6 = _choose(is_below_5, _wide(1.0), y_times_exp_neg_log_mean)
-    value_logarithm_5 = _log1p(_divide(_absolute(value_part_5), value_denominator_6))
-    value_factor_9 = _choose(is_below_5, _negative(value_logarithm_5), value_logarithm_5)
-    value_term_13 = _multiply(k, value_factor_9)
-    value_unless_small_3 = _add(term_2, value_term_13)
-    value_factor_10 = _absolute(term_2)
-    value_part_6 = _multiply(_wide(8.881784197001252e-16), value_factor_10)
-    is_small_4 = _less(_absolute(value_unless_small_3), value_part_6)
-    value_term_14 = _choose(is_small_4, _wide(0.0), value_unless_small_3)
-    value_unless_small_4 = _add(value_term_12, value_term_14)
-    value_term_15 = _absolute(value_term_12)
-    value_term_16 = _absolute(value_term_13)
-    value_factor_11 = _add(_add(value_factor_10, value_term_15), value_term_16)
-    value_part_7 = _multiply(_wide(4.440892098500626e-16), value_factor_11)
-    is_small_5 = _less(_absolute(value_unless_small_4), value_part_7)
-    value_term_17 = _choose(is_small_5, _wide(0.0), value_unless_small_4)
-    value_unless_small_5 = _add(value_term_10, value_term_17)
-    value_term_18 = _add(_add(_absolute(value_term_10), value_factor_10), value_term_15)
-    value_factor_12 = _add(value_term_18, value_term_16)
-    value_part_8 = _multiply(_wide(4.440892098500626e-16), value_factor_12)
-    is_small_6 = _less(_absolute(value_unless_small_5), value_part_8)
-    value_unless_low_2 = _choose(is_small_6, _wide(0.0), value_unless_small_5)
-    value_unless_negative = _choose(_less(k, _wide(2.0)), value_unless_low, value_unless_low_2)
-    value_if_negative = _choose(log_shape_is_low, value_if_low, value_unless_low)
-    value = _choose(log_shape_is_negative, value_if_negative, value_unless_negative)
-    gradient_log_mean = _negative(term_2)
-    digamma_remainder = _wide(_polynomial(_plain(_subtract(_wide(1.0), term)), _DIGAMMA_REMAINDER))
-    term_3 = _multiply(factor, digamma_remainder)
-    hessian_unless_small_2 = _subtract(hessian_log_mean_log_mean, one_plus_k)
-    numerator = _absolute(hessian_unless_small_2)
-    gradient_numerator = _choose(_less(numerator, part), _wide(0.0), hessian_unless_small_2)
-    gradient_factor = _divide(gradient_numerator, one_plus_k)
-    gradient_denominator = _add(_wide(2.0), gradient_factor)
-    gradient_factor_2 = _divide(gradient_factor, gradient_denominator)
-    gradient_part = _multiply(gradient_factor_2, gradient_factor_2)
-    gradient_atanh_remainder = _wide(_polynomial(_plain(gradient_part), _ATANH_REMAINDER))
-    gradient_factor_3 = _multiply(_wide(2.0), gradient_factor_2)
-    gradient_numerator_2 = _multiply(gradient_factor_3, gradient_atanh_remainder)
-    gradient_term = _divide(gradient_numerator_2, gradient_denominator)
-    is_below_6 = _less(gradient_numerator, _wide(0.0))
-    gradient_denominator_2 = _choose(is_below_6, hessian_log_mean_log_mean, one_plus_k)
-    gradient_logarithm = _log1p(_divide(_absolute(gradient_numerator), gradient_denominator_2))
-    gradient_term_2 = _choose(is_below_6, _negative(gradient_logarithm), gradient_logarithm)
-    gradient_numerator_3 = _divide(_subtract(gradient_factor, gradient_term_2), gradient_factor)
-    gradient_inside = _divide(_subtract(_wide(1.0), gradient_term), gradient_denominator)
-    gradient_outside = _divide(gradient_numerator_3, gradient_factor)
-    is_below_7 = _less(gradient_part, _wide(0.25))
-    gradient_factor_4 = _multiply(_multiply(k, gradient_factor), gradient_factor)
-    gradient_factor_5 = _choose(is_below_7, gradient_inside, gradient_outside)
-    gradient_term_3 = _add(gradient_factor, _multiply(gradient_factor_4, gradient_factor_5))
-    digamma_remainder_2 = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), one_plus_k))), _DIGAMMA_REMAINDER_2),
-    )
-    term_4 = _multiply(exp_neg_log_shape, digamma_remainder_2)
-    denominator = _add(_wide(2.0), factor_2)
-    factor_6 = _divide(factor_2, denominator)
-    part_2 = _multiply(factor_6, factor_6)
-    atanh_remainder = _wide(_polynomial(_plain(part_2), _ATANH_REMAINDER))
-    numerator_2 = _multiply(_multiply(_wide(2.0), factor_6), atanh_remainder)
-    numerator_3 = _subtract(_wide(1.0), _divide(numerator_2, denominator))
-    mu = _exp(wide_log_mean)
-    y_minus_mu = _subtract(wide_y, mu)
-    y_minus_mu_is_negative = _less(y_minus_mu, _wide(0.0))
-    denominator_2 = _choose(y_minus_mu_is_negative, wide_y, mu)
-    logarithm = _log1p(_divide(_absolute(y_minus_mu), denominator_2))
-    term_5 = _choose(y_minus_mu_is_negative, _negative(logarithm), logarithm)
-    outside = _divide(_divide(_subtract(factor_2, term_5), factor_2), factor_2)
-    inside = _divide(numerator_3, denominator)
-    factor_7 = _choose(_less(part_2, _wide(0.25)), inside, outside)
-    term_6 = _multiply(_multiply(term_2, factor_2), factor_7)
-    gradient_unless_low = _add(_subtract(term_4, _wide(0.5)), term_6)
-    log_shape_is_low_2 = _less(wide_log_shape, _wide(2.0))
-    gradient_if_low = _add(term_3, gradient_term_3)
-    gradient_log_shape = _choose(log_shape_is_low_2, gradient_if_low, gradient_unless_low)
-    hessian_trigamma_remainder = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), term)), _TRIGAMMA_REMAINDER)
-    )
-    hessian_term = _multiply(_divide(k_squared, one_plus_k), hessian_trigamma_remainder)
-    hessian_term_2 = _add(term_3, hessian_term)
-    hessian_numerator = _multiply(k, _subtract(y_times_exp_neg_log_mean, one_plus_k))
-    hessian_term_3 = _divide(hessian_numerator, one_plus_k)
-    hessian_factor = _divide(hessian_unless_small_2, one_plus_k)
-    hessian_denominator = _add(_wide(2.0), hessian_factor)
-    hessian_factor_2 = _divide(hessian_factor, hessian_denominator)
-    hessian_part = _multiply(hessian_factor_2, hessian_factor_2)
-    hessian_atanh_remainder = _wide(_polynomial(_plain(hessian_part), _ATANH_REMAINDER))
-    hessian_factor_3 = _multiply(_wide(2.0), hessian_factor_2)
-    hessian_numerator_2 = _multiply(hessian_factor_3, hessian_atanh_remainder)
-    hessian_term_4 = _divide(hessian_numerator_2, hessian_denominator)
-    is_below_8 = _less(hessian_unless_small_2, _wide(0.0))
-    hessian_denominator_2 = _choose(is_below_8, hessian_log_mean_log_mean, one_plus_k)
-    hessian_logarithm = _log1p(_divide(numerator, hessian_denominator_2))
-    hessian_term_5 = _choose(is_below_8, _negative(hessian_logarithm), hessian_logarithm)
-    hessian_numerator_3 = _divide(_subtract(hessian_factor, hessian_term_5), hessian_factor)
-    hessian_inside = _divide(_subtract(_wide(1.0), hessian_term_4), hessian_denominator)
-    hessian_outside = _divide(hessian_numerator_3, hessian_factor)
-    is_below_9 = _less(hessian_part, _wide(0.25))
-    hessian_factor_4 = _multiply(_multiply(k, hessian_factor), hessian_factor)
-    hessian_factor_5 = _choose(is_below_9, hessian_inside, hessian_outside)
-    hessian_term_6 = _multiply(hessian_factor_4, hessian_factor_5)
-    hessian_unless_small_3 = _add(hessian_term_2, _add(hessian_term_3, hessian_term_6))
-    hessian_term_7 = _add(_absolute(hessian_term_3), _absolute(term_3))
-    hessian_term_8 = _add(_absolute(hessian_term), hessian_term_7)
-    hessian_part_2 = _multiply(factor_4, _add(hessian_term_8, _absolute(hessian_term_6)))
-    is_small_7 = _less(_absolute(hessian_unless_small_3), hessian_part_2)
-    hessian_term_9 = _subtract(log_shape_minus_log_mean, wide_log_shape)
-    hessian_term_10 = _subtract(log_shape_minus_log_mean, hessian_term_9)
-    hessian_term_11 = _subtract(wide_log_shape, hessian_term_10)
-    hessian_term_12 = _subtract(hessian_term_11, _add(wide_log_mean, hessian_term_9))
-    hessian_exponent = _add(log_shape_minus_log_mean, hessian_term_12)
-    hessian_term_13 = _subtract(hessian_exponent, log_shape_minus_log_mean)
-    hessian_part_3 = _minimum(_subtract(hessian_term_12, hessian_term_13), _wide(0.5))
-    hessian_factor_6 = _add(_wide(1.0), _maximum(hessian_part_3, _wide(-0.5)))
-    hessian_term_14 = _multiply(wide_y, _multiply(_exp(hessian_exponent), hessian_factor_6))
-    hessian_numerator_4 = _subtract(hessian_term_14, one_plus_k)
-    hessian_factor_7 = _divide(hessian_numerator_4, one_plus_k)
-    hessian_denominator_3 = _add(_wide(2.0), hessian_factor_7)
-    hessian_factor_8 = _divide(hessian_factor_7, hessian_denominator_3)
-    hessian_part_4 = _multiply(hessian_factor_8, hessian_factor_8)
-    hessian_atanh_remainder_2 = _wide(_polynomial(_plain(hessian_part_4), _ATANH_REMAINDER))
-    hessian_factor_9 = _multiply(_wide(2.0), hessian_factor_8)
-    hessian_numerator_5 = _multiply(hessian_factor_9, hessian_atanh_remainder_2)
-    hessian_term_15 = _divide(hessian_numerator_5, hessian_denominator_3)
-    is_below_10 = _less(hessian_numerator_4, _wide(0.0))
-    hessian_denominator_4 = _choose(is_below_10, hessian_term_14, one_plus_k)
-    hessian_logarithm_2 = _log1p(_divide(_absolute(hessian_numerator_4), hessian_denominator_4))
-    hessian_inside_2 = _negative(hessian_logarithm_2)
-    hessian_term_16 = _choose(is_below_10, hessian_inside_2, hessian_logarithm_2)
-    hessian_numerator_6 = _divide(_subtract(hessian_factor_7, hessian_term_16), hessian_factor_7)
-    hessian_inside_3 = _divide(_subtract(_wide(1.0), hessian_term_15), hessian_denominator_3)
-    hessian_outside_2 = _divide(hessian_numerator_6, hessian_factor_7)
-    is_below_11 = _less(hessian_part_4, _wide(0.25))
-    hessian_factor_10 = _multiply(_multiply(k, hessian_factor_7), hessian_factor_7)
-    hessian_factor_11 = _choose(is_below_11, hessian_inside_3, hessian_outside_2)
-    hessian_term_17 = _multiply(hessian_factor_10, hessian_factor_11)
-    hessian_unless_small_4 = _add(hessian_term_2, _add(hessian_term_3, hessian_term_17))
-    hessian_part_5 = _multiply(factor_4, _add(hessian_term_8, _absolute(hessian_term_17)))
-    is_small_8 = _less(_absolute(hessian_unless_small_4), hessian_part_5)
-    hessian_if_small = _choose(is_small_7, _wide(0.0), hessian_unless_small_3)
-    hessian_unless_small_5 = _choose(is_small_8, _wide(0.0), hessian_unless_small_4)
-    log_mean_is_small = _less(_absolute(wide_log_mean), _wide(2.0))
-    hessian_trigamma_remainder_2 = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), one_plus_k))), _TRIGAMMA_REMAINDER_2),
-    )
-    hessian_term_18 = _multiply(exp_neg_log_shape, hessian_trigamma_remainder_2)
-    hessian_unless_low = _add(_add(hessian_term_18, term_4), term_6)
-    hessian_if_low = _choose(log_mean_is_small, hessian_if_small, hessian_unless_small_5)
-    k_minus_two_is_low = _less(_subtract(k, _wide(2.0)), _wide(-1.0))
-    hessian_if_negative = _choose(k_minus_two_is_low, hessian_if_low, hessian_unless_low)
-    hessian_log_shape_log_shape = _choose(
-        log_shape_is_negative, hessian_if_negative, hessian_unless_low
-    )
+    value_factor_6 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
+    exp_neg_log_mean = _exp(_negative(wide_log_mean))
+    y_times_exp_neg_log_mean = _multiply(wide_y, exp_neg_log_mean)
+    factor_2 = _subtract(y_times_exp_neg_log_mean, _wide(1.0))
+    value_denominator_3 = _add(_wide(2.0), factor_2)
+    value_factor_7 = _divide(factor_2, value_denominator_3)
+    value_part_3 = _multiply(value_factor_7, value_factor_7)
+    value_atanh_remainder_2 = _wide(_polynomial(_plain(value_part_3), _ATANH_REMAINDER))
+    value_factor_8 = _multiply(_wide(2.0), value_factor_7)
+    value_numerator_5 = _multiply(value_factor_8, value_atanh_remainder_2)
+    value_numerator_6 = _subtract(_wide(1.0), _divide(value_numerator_5, value_denominator_3))
+    is_below_3 = _less(factor_2, _wide(0.0))
+    denominator = _choose(is_below_3, y_times_exp_neg_log_mean, _wide(1.0))
+    logarithm = _log1p(_divide(_absolute(factor_2), denominator))
+    term_3 = _choose(is_below_3, _negative(logarithm), logarithm)
+    value_outside_2 = _divide(_divide(_subtract(factor_2, term_3), factor_2), factor_2)
+    value_inside_2 = _divide(value_numerator_6, value_denominator_3)
+    is_below_4 = _less(value_part_3, _wide(0.25))
+    value_factor_9 = _choose(is_below_4, value_inside_2, value_outside_2)
+    value_factor_10 = _multiply(_multiply(k_2, factor_2), factor_2)
+    value_term_11 = _add(_wide(1.0), _multiply(_wide(0.5), value_factor_6))
+    value_term_12 = _add(value_term_9, _multiply(value_factor_5, value_lgamma_remainder_2))
+    value_term_13 = _add(value_term_11, _multiply(value_factor_10, value_factor_9))
+    expm1_log_shape_is_small = _less(abs_expm1_log_shape, _wide(0.5))
+    value_unless_small = _add(value_term_12, value_term_13)
+    value_if_small = _add(value_term_7, value_term_6)
+    value = _choose(expm1_log_shape_is_small, value_if_small, value_unless_small)
+    hessian_log_mean_log_mean = _multiply(y_times_k, exp_neg_log_mean)
+    gradient_log_mean = _subtract(k, hessian_log_mean_log_mean)
+    gradient_factor = _add(_wide(3.0), _multiply(_wide(2.0), exp_neg_log_shape))
+    denominator_2 = _add(_wide(1.0), exp_neg_log_shape)
+    gradient_term = _divide(_multiply(_wide(0.5), gradient_factor), denominator_2)
+    digamma_remainder = _wide(_polynomial(_plain(part), _DIGAMMA_REMAINDER))
+    term_4 = _multiply(_multiply(_multiply(k_2, factor), factor), digamma_remainder)
+    gradient_term_2 = _choose(k_is_low, _subtract(term, gradient_term), _wide(-0.5))
+    term_5 = _subtract(_divide(factor_2, exp_neg_log_shape), _multiply(k_2, term_3))
+    gradient_log_shape = _add(_add(gradient_term_2, term_4), term_5)
+    hessian_part = _add(_wide(1.0), _multiply(_wide(0.5), wide_log_shape))
+    hessian_factor = _add(_wide(2.0), _multiply(_wide(3.0), exp_neg_log_shape))
+    hessian_numerator = _divide(_multiply(_wide(0.5), hessian_factor), denominator_2)
+    hessian_if_low = _subtract(term, _divide(hessian_numerator, denominator_2))
+    hessian_factor_2 = _multiply(_multiply(_divide(k_2, exp_neg_log_shape), factor), factor)
+    hessian_trigamma_remainder = _wide(_polynomial(_plain(part), _TRIGAMMA_REMAINDER))
+    hessian_factor_3 = _multiply(hessian_factor_2, factor)
+    hessian_term = _add(_multiply(hessian_factor_3, hessian_trigamma_remainder), term_4)
+    hessian_unless_small = _add(_choose(k_is_low, hessian_if_low, _wide(0.0)), hessian_term)
+    hessian_lgamma_bend = _wide(_polynomial(_plain(hessian_part), _LGAMMA_BEND))
+    is_small = _less(_absolute(hessian_part), _wide(1.0))
+    hessian_term_2 = _choose(is_small, hessian_lgamma_bend, hessian_unless_small)
+    hessian_log_shape_log_shape = _add(term_5, hessian_term_2)
     return [
         _rounded(value),
         _rounded(gradient_log_mean),

@@ -623,9 +623,9 @@ def _log1p(x: Wide) -> Wide:
     return _choose(x[1] > _NORMAL, _log(x), _like_x_near_zero(np.log1p, x))
 
 
-def _score(x: Array) -> Wide:
+def _score(x: Array | float) -> Wide:
     """A finite number stands in for -inf, so that each result comes out as its limit."""
-    return _choose(x < -_LARGEST, (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
+    return _choose(np.less(x, -_LARGEST), (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
 
 
 def _mantissa(x: Wide) -> Array:

@@ -159,6 +159,7 @@ def _evaluate(kernel: Callable, count: int, inputs: dict[str, ArrayLike]) -> tup
             rows = slice(start, start + _BLOCK)
             for result, block in zip(results, kernel(*(x[rows] for x in columns)), strict=True):
                 result[rows] = block
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)

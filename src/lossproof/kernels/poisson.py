@@ -154,7 +154,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -169,13 +170,13 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 _LARGEST = 1.7976931348623157e+308
-_OVERFLOW = 1025  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
-_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
-_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
-_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
+_OVERFLOW = 1025.0  # the least exponent beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that only roundings pushed there
+_VANISHING = 2048.0  # a shift that takes a mantissa to 0 or inf
+_EXP_FITS = 708.0  # below it, exp(+-x) is normal
+_EXP_LIMIT = 8.988465674311579e+307  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
-_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_HEAD = 0.6931471803691238  # its first bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
 
 

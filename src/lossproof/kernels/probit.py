@@ -91,6 +91,42 @@ _ERF_REMAINDER = [
     1.0,
 ]
 
+# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
+_ERFC_TAIL_2 = [
+    -3.602652478912884e-08,
+    3.4385745882162715e-08,
+    3.8359253732568904e-07,
+    -3.8573311407921957e-07,
+    -2.035495473234378e-06,
+    2.2104465500224177e-06,
+    7.397805409546338e-06,
+    -8.915407025786351e-06,
+    -2.147141273032573e-05,
+    2.940307061784467e-05,
+    5.475580374981794e-05,
+    -8.649982242662565e-05,
+    -0.00012953093601559748,
+    0.00023836584446745455,
+    0.0002896545358569892,
+    -0.0006307973070864993,
+    -0.0006072122251605879,
+    0.001622428367339705,
+    0.0011517712553143198,
+    -0.00407802092626138,
+    -0.0017844959532250515,
+    0.010027651306059251,
+    0.0012718839440933852,
+    -0.024022547199259076,
+    0.006112051497896046,
+    0.0552502020762588,
+    -0.04359339726108827,
+    -0.11579346281485836,
+    0.20764662835949496,
+    0.1539441978253525,
+    -0.9997367356632716,
+    1.7528465240667774,
+]
+
 
 def value(z: ArrayLike, y: ArrayLike) -> Array:
     """The loss of each row."""
@@ -196,8 +232,8 @@ def _hessian(z: Array, y: Array) -> list:
     exponential = np.exp(-term)
     term_2 = 0.7071067811865476 * abs_z
     denominator = 3.0 + term_2
-    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term_2 + term_3
+    part = 1.0 - 6.0 / denominator
+    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
     hessian_term = 1.4142135623730951 * abs_z
     hessian_term_2 = exponential * (2.0 * denominator_2 - hessian_term)
     hessian_factor = 5.013256549262001 * abs_z * denominator_2 + hessian_term_2
@@ -207,14 +243,20 @@ def _hessian(z: Array, y: Array) -> list:
     hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
     hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
     hessian_if_large = hessian_numerator / denominator_3
+    hessian_term_3 = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_4 = 0.5 / (term_2 + hessian_term_3)
+    hessian_factor_3 = 0.5 / (term_2 + hessian_term_4)
+    hessian_factor_4 = hessian_term_4 * hessian_factor_3
+    hessian_term_5 = hessian_factor_3 * (hessian_term_3 * hessian_term_4 * hessian_factor_3)
+    hessian_numerator_3 = 2.0 * (hessian_factor_4 * hessian_factor_4 - hessian_term_5)
+    hessian_unless_negative = 1.0 + hessian_numerator_3 / hessian_factor_3 / hessian_factor_3
     hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
-    hessian_unless_negative = 2.0 * term_3 * denominator_2
     hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     return [np.maximum(hessian_part, 0.0)]
 
 
 def _prediction(z: Array) -> list:
-    # Split: one form for both sides would lose digits.
+    # Split: one form for both sides would overflow.
     z_is_negative = z < 0.0
     abs_z = np.abs(z)
     term = 0.7071067811865476 * abs_z
@@ -234,8 +276,8 @@ def _all(z: Array, y: Array) -> list:
     exponential = np.exp(-term)
     term_2 = 0.7071067811865476 * abs_z
     denominator = 3.0 + term_2
-    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term_2 + term_3
+    part = 1.0 - 6.0 / denominator
+    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
     value_if_negative = -np.log1p(-0.28209479177387814 * exponential / denominator_2)
     value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
     value = np.where(margin_is_negative, value_if_negative, value_unless_negative)
@@ -250,8 +292,14 @@ def _all(z: Array, y: Array) -> list:
     hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
     hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
     hessian_if_large = hessian_numerator / denominator_3
+    hessian_term_3 = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_4 = 0.5 / (term_2 + hessian_term_3)
+    hessian_factor_3 = 0.5 / (term_2 + hessian_term_4)
+    hessian_factor_4 = hessian_term_4 * hessian_factor_3
+    hessian_term_5 = hessian_factor_3 * (hessian_term_3 * hessian_term_4 * hessian_factor_3)
+    hessian_numerator_3 = 2.0 * (hessian_factor_4 * hessian_factor_4 - hessian_term_5)
+    hessian_unless_negative = 1.0 + hessian_numerator_3 / hessian_factor_3 / hessian_factor_3
     hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
-    hessian_unless_negative = 2.0 * term_3 * denominator_2
     hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     hessian = np.maximum(hessian_part, 0.0)
     return [value, gradient, hessian]
@@ -284,7 +332,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -308,14 +357,14 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 _LARGEST = 1.7976931348623157e+308
-_OVERFLOW = 1025  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
-_NORMAL = 1020  # below this exponent in size, a number fits with all its digits
-_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
-_EXP_FITS = 708.0  # below this in size, exp(x) is a normal number
-_EXP_LIMIT = 1e+308  # up to which the exponent of exp(x) is finite
+_OVERFLOW = 1025.0  # the least exponent beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that only roundings pushed there
+_NORMAL = 1020.0  # below this exponent in size, all digits fit
+_VANISHING = 2048.0  # a shift that takes a mantissa to 0 or inf
+_EXP_FITS = 708.0  # below it, exp(+-x) is normal
+_EXP_LIMIT = 8.988465674311579e+307  # up to which the exponent of exp(x) is finite
 _LN2 = 0.6931471805599453
-_LN2_HEAD = 0.6931471803691238  # its first 32 bits, so that k times it is exact
+_LN2_HEAD = 0.6931471803691238  # its first bits, so that k times it is exact
 _LN2_TAIL = 1.9082149292705877e-10
 
 
@@ -408,14 +457,13 @@ def _wide_all(z: Array, y: Array) -> list:
     erfc_tail = _wide(
         _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
     )
-    term_3 = _divide(erfc_tail, denominator)
-    denominator_2 = _add(term_2, term_3)
+    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
     numerator = _multiply(_wide(0.28209479177387814), exponential)
     value_unless_negative = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
     value_if_negative = _negative(_log1p(_negative(_divide(numerator, denominator_2))))
     value = _choose(margin_is_negative, value_if_negative, value_unless_negative)
-    term_4 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(exponential, term_4)
+    term_3 = _multiply(_wide(3.544907701811032), denominator_2)
+    denominator_3 = _subtract(exponential, term_3)
     gradient_if_negative = _negative(_divide(exponential, denominator_3))
     gradient_factor = _choose(margin_is_negative, gradient_if_negative, _wide(1.0))
     gradient_factor_2 = _multiply(_wide(1.4142135623730951), denominator_2)
@@ -433,8 +481,20 @@ def _wide_all(z: Array, y: Array) -> list:
     hessian_if_large = _divide(_divide(hessian_numerator, denominator_3), denominator_3)
     hessian_unless_large = _divide(hessian_numerator_2, hessian_factor_4)
     z_is_large = _less(_wide(1.0), abs_z)
+    hessian_erfc_tail = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
+    )
+    hessian_term_4 = _divide(hessian_erfc_tail, denominator)
+    hessian_term_5 = _divide(_wide(0.5), _add(term_2, hessian_term_4))
+    hessian_factor_6 = _divide(_wide(0.5), _add(term_2, hessian_term_5))
+    hessian_factor_7 = _multiply(hessian_term_5, hessian_factor_6)
+    hessian_factor_8 = _multiply(_multiply(hessian_term_4, hessian_term_5), hessian_factor_6)
+    hessian_term_6 = _multiply(hessian_factor_7, hessian_factor_7)
+    hessian_term_7 = _multiply(hessian_factor_6, hessian_factor_8)
+    hessian_numerator_3 = _multiply(_wide(2.0), _subtract(hessian_term_6, hessian_term_7))
+    hessian_numerator_4 = _divide(hessian_numerator_3, hessian_factor_6)
+    hessian_unless_negative = _add(_wide(1.0), _divide(hessian_numerator_4, hessian_factor_6))
     hessian_if_negative = _choose(z_is_large, hessian_if_large, hessian_unless_large)
-    hessian_unless_negative = _multiply(_multiply(_wide(2.0), term_3), denominator_2)
     hessian_part = _choose(margin_is_negative, hessian_if_negative, hessian_unless_negative)
     hessian = _maximum(hessian_part, _wide(0.0))
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]

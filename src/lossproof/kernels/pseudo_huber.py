@@ -178,7 +178,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -193,9 +194,9 @@ def _is_extreme(x: Array, low: float, high: float, least: float) -> Mask:
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 _LARGEST = 1.7976931348623157e+308
-_OVERFLOW = 1025  # the least exponent of a number beyond the format
-_JUST_OVER = 0.5000000000000009  # a mantissa that a few roundings could have pushed there
-_VANISHING = 2048  # a shift that takes any mantissa to 0 or to infinity
+_OVERFLOW = 1025.0  # the least exponent beyond the format
+_JUST_OVER = 0.5000000000000009  # a mantissa that only roundings pushed there
+_VANISHING = 2048.0  # a shift that takes a mantissa to 0 or inf
 
 
 def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:

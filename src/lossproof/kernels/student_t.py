@@ -183,8 +183,8 @@ def _value(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
     value_logarithm = np.log1p(np.abs(value_part) / value_denominator)
     value_term = half_times_nu * np.where(is_below, -value_logarithm, value_logarithm)
     one_plus_nu = 1.0 + nu
-    value_factor = 2.0 * nu * one_plus_nu * one_plus_nu * two_plus_nu
-    value_factor_2 = 2.0 * one_plus_nu * one_plus_nu * two_plus_nu
+    value_factor = 6.283185307179586 * nu * one_plus_nu * one_plus_nu * two_plus_nu
+    value_factor_2 = 6.283185307179586 * one_plus_nu * one_plus_nu * two_plus_nu
     value_term_2 = nu * nu * three_plus_nu * three_plus_nu
     value_term_3 = value_factor_2 * residual * residual - value_term_2
     value_part_2 = value_factor * exp_two_times_log_scale + value_term_3
@@ -204,7 +204,7 @@ def _value(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
     value_lgamma_remainder = _polynomial(value_part_3, _LGAMMA_REMAINDER)
     value_term_6 = value_factor_3 * (1.0 / value_term_5) * value_lgamma_remainder
     value_term_7 = 0.5 * (value_numerator / value_denominator_5 - value_term_6)
-    return [0.5723649429247001 + (0.5 + value_term + value_term_4 - value_term_7)]
+    return [0.5 + value_term + value_term_4 - value_term_7]
 
 
 def _gradient(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
@@ -253,32 +253,32 @@ def _all(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
     value_logarithm = np.log1p(np.abs(value_part) / value_denominator)
     value_term = half_times_nu * np.where(is_below, -value_logarithm, value_logarithm)
     one_plus_nu = 1.0 + nu
-    factor_2 = 2.0 * nu * one_plus_nu
-    value_factor = 2.0 * one_plus_nu * one_plus_nu * two_plus_nu
+    value_factor = 6.283185307179586 * nu * one_plus_nu * one_plus_nu * two_plus_nu
+    value_factor_2 = 6.283185307179586 * one_plus_nu * one_plus_nu * two_plus_nu
     value_term_2 = nu * nu * three_plus_nu * three_plus_nu
-    value_term_3 = factor_2 * one_plus_nu * two_plus_nu * exp_two_times_log_scale
-    value_part_2 = value_term_3 + (value_factor * residual * residual - value_term_2)
+    value_term_3 = value_factor_2 * residual * residual - value_term_2
+    value_part_2 = value_factor * exp_two_times_log_scale + value_term_3
     is_below_2 = value_part_2 < 0.0
-    value_denominator_2 = np.where(is_below_2, value_factor * factor, value_term_2)
+    value_denominator_2 = np.where(is_below_2, value_factor_2 * factor, value_term_2)
     value_logarithm_2 = np.log1p(np.abs(value_part_2) / value_denominator_2)
     value_term_4 = 0.5 * np.where(is_below_2, -value_logarithm_2, value_logarithm_2)
     value_denominator_3 = 1.0 + half_times_nu
-    value_factor_2 = 1.0 / value_denominator_3
+    value_factor_3 = 1.0 / value_denominator_3
     value_denominator_4 = 1.0 + value_denominator_3
     value_term_5 = 1.0 + (0.5 + half_times_nu)
     value_denominator_5 = 1.0 + value_term_5
     value_part_3 = 1.0 - 4.0 / value_denominator_5
     value_part_4 = 1.0 - 4.0 / value_denominator_4
     value_slope = _chord(value_part_4, value_part_3, _LGAMMA_REMAINDER)
-    value_numerator = 4.0 * value_factor_2 * value_slope / value_denominator_4
+    value_numerator = 4.0 * value_factor_3 * value_slope / value_denominator_4
     value_lgamma_remainder = _polynomial(value_part_3, _LGAMMA_REMAINDER)
-    value_term_6 = value_factor_2 * (1.0 / value_term_5) * value_lgamma_remainder
+    value_term_6 = value_factor_3 * (1.0 / value_term_5) * value_lgamma_remainder
     value_term_7 = 0.5 * (value_numerator / value_denominator_5 - value_term_6)
-    value = 0.5723649429247001 + (0.5 + value_term + value_term_4 - value_term_7)
+    value = 0.5 + value_term + value_term_4 - value_term_7
     gradient_mu = one_plus_nu * residual / factor
     gradient_log_scale = nu * (exp_two_times_log_scale - residual_squared) / factor
     hessian_mu_mu = one_plus_nu * (term - residual_squared) / factor / factor
-    hessian_factor = factor_2 * residual
+    hessian_factor = 2.0 * nu * one_plus_nu * residual
     hessian_mu_log_scale = -hessian_factor * exp_two_times_log_scale / factor / factor
     hessian_log_scale_log_scale = (
         hessian_factor * residual * exp_two_times_log_scale / factor / factor
@@ -467,49 +467,51 @@ def _wide_all(mu: Array, log_scale: Array, y: Array, nu: Array) -> list:
     value_logarithm = _log1p(_divide(_absolute(value_part), value_denominator))
     value_factor = _choose(is_below, _negative(value_logarithm), value_logarithm)
     one_plus_nu = _add(_wide(1.0), wide_nu)
-    factor_2 = _multiply(_multiply(_wide(2.0), wide_nu), one_plus_nu)
-    value_factor_2 = _multiply(_multiply(factor_2, one_plus_nu), two_plus_nu)
-    value_factor_3 = _multiply(_multiply(_wide(2.0), one_plus_nu), one_plus_nu)
-    value_factor_4 = _multiply(value_factor_3, two_plus_nu)
-    value_factor_5 = _multiply(_multiply(wide_nu, wide_nu), three_plus_nu)
-    value_term = _multiply(value_factor_5, three_plus_nu)
-    value_term_2 = _multiply(_multiply(value_factor_4, residual), residual)
-    value_term_3 = _multiply(value_factor_2, exp_two_times_log_scale)
+    value_factor_2 = _multiply(_multiply(_wide(6.283185307179586), wide_nu), one_plus_nu)
+    value_factor_3 = _multiply(_multiply(value_factor_2, one_plus_nu), two_plus_nu)
+    value_factor_4 = _multiply(_wide(6.283185307179586), one_plus_nu)
+    value_factor_5 = _multiply(_multiply(value_factor_4, one_plus_nu), two_plus_nu)
+    value_factor_6 = _multiply(_multiply(wide_nu, wide_nu), three_plus_nu)
+    value_term = _multiply(value_factor_6, three_plus_nu)
+    value_term_2 = _multiply(_multiply(value_factor_5, residual), residual)
+    value_term_3 = _multiply(value_factor_3, exp_two_times_log_scale)
     value_part_2 = _add(value_term_3, _subtract(value_term_2, value_term))
     is_below_2 = _less(value_part_2, _wide(0.0))
-    value_denominator_2 = _choose(is_below_2, _multiply(value_factor_4, factor), value_term)
+    value_denominator_2 = _choose(is_below_2, _multiply(value_factor_5, factor), value_term)
     value_logarithm_2 = _log1p(_divide(_absolute(value_part_2), value_denominator_2))
-    value_factor_6 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
+    value_factor_7 = _choose(is_below_2, _negative(value_logarithm_2), value_logarithm_2)
     value_term_4 = _add(_wide(0.5), _multiply(half_times_nu, value_factor))
     value_denominator_3 = _add(_wide(1.0), half_times_nu)
-    value_factor_7 = _divide(_wide(1.0), value_denominator_3)
+    value_factor_8 = _divide(_wide(1.0), value_denominator_3)
     value_denominator_4 = _add(_wide(1.0), value_denominator_3)
     value_term_5 = _add(_wide(1.0), _add(_wide(0.5), half_times_nu))
     value_denominator_5 = _add(_wide(1.0), value_term_5)
     value_slope = _wide(
         _chord(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_4))), _plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_5))), _LGAMMA_REMAINDER),
     )
-    value_numerator = _multiply(_multiply(_wide(4.0), value_factor_7), value_slope)
+    value_numerator = _multiply(_multiply(_wide(4.0), value_factor_8), value_slope)
     value_numerator_2 = _divide(value_numerator, value_denominator_4)
     value_lgamma_remainder = _wide(
         _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(4.0), value_denominator_5))), _LGAMMA_REMAINDER),
     )
-    value_factor_8 = _multiply(value_factor_7, _divide(_wide(1.0), value_term_5))
-    value_term_6 = _multiply(value_factor_8, value_lgamma_remainder)
+    value_factor_9 = _multiply(value_factor_8, _divide(_wide(1.0), value_term_5))
+    value_term_6 = _multiply(value_factor_9, value_lgamma_remainder)
     value_term_7 = _divide(value_numerator_2, value_denominator_5)
     value_term_8 = _multiply(_wide(0.5), _subtract(value_term_7, value_term_6))
-    value_term_9 = _add(value_term_4, _multiply(_wide(0.5), value_factor_6))
-    value = _add(_wide(0.5723649429247001), _subtract(value_term_9, value_term_8))
+    value_term_9 = _add(value_term_4, _multiply(_wide(0.5), value_factor_7))
+    value = _subtract(value_term_9, value_term_8)
     gradient_mu = _divide(_multiply(one_plus_nu, residual), factor)
     gradient_factor = _subtract(exp_two_times_log_scale, residual_squared)
     gradient_log_scale = _divide(_multiply(wide_nu, gradient_factor), factor)
     hessian_numerator = _multiply(one_plus_nu, _subtract(term, residual_squared))
     hessian_mu_mu = _divide(_divide(hessian_numerator, factor), factor)
-    hessian_factor = _multiply(factor_2, residual)
-    hessian_numerator_2 = _divide(_multiply(hessian_factor, exp_two_times_log_scale), factor)
+    hessian_factor = _multiply(_multiply(_wide(2.0), wide_nu), one_plus_nu)
+    hessian_factor_2 = _multiply(hessian_factor, residual)
+    hessian_numerator_2 = _divide(_multiply(hessian_factor_2, exp_two_times_log_scale), factor)
     hessian_mu_log_scale = _negative(_divide(hessian_numerator_2, factor))
-    hessian_numerator_3 = _multiply(_multiply(hessian_factor, residual), exp_two_times_log_scale)
-    hessian_log_scale_log_scale = _divide(_divide(hessian_numerator_3, factor), factor)
+    hessian_factor_3 = _multiply(hessian_factor_2, residual)
+    hessian_numerator_3 = _divide(_multiply(hessian_factor_3, exp_two_times_log_scale), factor)
+    hessian_log_scale_log_scale = _divide(hessian_numerator_3, factor)
     return [
         _rounded(value),
         _rounded(gradient_mu),

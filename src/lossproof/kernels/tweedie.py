@@ -39,7 +39,7 @@ _DOMAINS = {
 }
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
-_REACH = {"z": (-700.0, 1000000.0, 0.0), "y": (-1e+30, 1e+30, 0.0), "p": (-1e+30, 1e+30, 1e-30)}
+_REACH = {"z": (-700.0, 700.0, 0.0), "y": (-1e+30, 1e+30, 0.0), "p": (-1e+30, 1e+30, 1e-30)}
 
 
 def value(z: ArrayLike, y: ArrayLike, *, p: ArrayLike) -> Array:
@@ -178,7 +178,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: list[int], inputs: dict)
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[0])).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[0])).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 

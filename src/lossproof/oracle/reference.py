@@ -40,7 +40,7 @@ class Oracle:
         free = [s for s, domain in formula.domains.items() if not domain.values]
         self.continuous = [s for s in free if self.expr.has(s)] or free[:1]
         gaps = formula.gaps if expr is None else ()
-        self._gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
+        self.gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self.movable = [s for s, domain in formula.domains.items() if not domain.is_discrete]
         self.has_joins = any(t.has(*self.movable) for tests, _ in leaves(self.tree) for t in tests)
         self._piece = functools.cache(
@@ -61,7 +61,7 @@ class Oracle:
             results = piece.values([points[row] for row in rows])
             for row, (balls, way) in zip(rows, results, strict=True):
                 found[row] = Truth(self, points[row], piece, way, balls)
-        for gap in self._gaps:
+        for gap in self.gaps:
             for row, part in enumerate(gap.truths(points)):
                 if not part.balls[0].is_finite():
                     found[row].balls = (NAN,) * self.orders
@@ -142,7 +142,9 @@ class Truth:
 
         In exp(z) - exp(y/2) at y = 2z = 1e6, no precision that fits in memory sees them cancel.
         """
-        is_defined = all(span.is_finite() for span in self.spans())
+        gaps = (gap.truths([self.point])[0] for gap in self.oracle.gaps)
+        has_gap = not all(gap.balls[0].is_finite() for gap in gaps)
+        is_defined = not has_gap and all(span.is_finite() for span in self.spans())
         return is_defined and not any(side.balls[0].is_nan() for side in self.around)
 
     def spans(self) -> Row:

@@ -205,7 +205,7 @@ class Objective:
         if z.shape not in ((rows,), (rows, 1)):
             raise LossproofError(
                 f"Expected one score for each of {rows} rows, not shape {z.shape}. "
-                "For several classes, use a loss over classes, such as 'softmax'."
+                "For several classes, use the loss 'softmax', or another over classes."
             )
         low, high = self.kernels.score_limits
         least, greatest = float(z.min()), float(z.max())
