@@ -576,9 +576,9 @@ def _exp(x: Wide) -> Wide:
     return _choose(np.abs(u) < _EXP_FITS, _wide(np.exp(u)), _wide(np.exp(rest), k))
 
 
-def _score(x: Array) -> Wide:
+def _score(x: Array | float) -> Wide:
     """A finite number stands in for -inf, so that each result comes out as its limit."""
-    return _choose(x < -_LARGEST, (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
+    return _choose(np.less(x, -_LARGEST), (np.full((), -0.5), np.full((), _RULED_OUT)), _wide(x))
 
 
 def _mantissa(x: Wide) -> Array:

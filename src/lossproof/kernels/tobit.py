@@ -97,6 +97,42 @@ _ERF_REMAINDER = [
     1.0,
 ]
 
+# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
+_ERFC_TAIL_2 = [
+    -3.602652478912884e-08,
+    3.4385745882162715e-08,
+    3.8359253732568904e-07,
+    -3.8573311407921957e-07,
+    -2.035495473234378e-06,
+    2.2104465500224177e-06,
+    7.397805409546338e-06,
+    -8.915407025786351e-06,
+    -2.147141273032573e-05,
+    2.940307061784467e-05,
+    5.475580374981794e-05,
+    -8.649982242662565e-05,
+    -0.00012953093601559748,
+    0.00023836584446745455,
+    0.0002896545358569892,
+    -0.0006307973070864993,
+    -0.0006072122251605879,
+    0.001622428367339705,
+    0.0011517712553143198,
+    -0.00407802092626138,
+    -0.0017844959532250515,
+    0.010027651306059251,
+    0.0012718839440933852,
+    -0.024022547199259076,
+    0.006112051497896046,
+    0.0552502020762588,
+    -0.04359339726108827,
+    -0.11579346281485836,
+    0.20764662835949496,
+    0.1539441978253525,
+    -0.9997367356632716,
+    1.7528465240667774,
+]
+
 
 def value(scores: ArrayLike, y: ArrayLike) -> Array:
     """The loss of each row."""
@@ -237,8 +273,8 @@ def _hessian(mu: Array, log_scale: Array, y: Array) -> list:
     factor = 0.5 * abs_mu * abs_mu
     term_2 = factor * exp_neg_log_scale * exp_neg_log_scale
     denominator = 3.0 + term
-    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term + term_3
+    part = 1.0 - 6.0 / denominator
+    denominator_2 = term + _polynomial(part, _ERFC_TAIL) / denominator
     factor_2 = 1.4142135623730951 * abs_mu
     denominator_3 = np.exp(-term_2) - 3.544907701811032 * denominator_2
     hessian_term = 2.0 * np.exp(log_scale - term_2) * denominator_2
@@ -251,32 +287,52 @@ def _hessian(mu: Array, log_scale: Array, y: Array) -> list:
     hessian_numerator = np.exp(-(three_times_log_scale + hessian_term_2)) * hessian_factor_4
     hessian_inside = hessian_factor_2 * hessian_factor / denominator_3 / denominator_3
     hessian_outside = hessian_numerator / hessian_factor_3 / hessian_factor_3
+    hessian_term_4 = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_5 = 0.5 / (term + hessian_term_4)
+    hessian_factor_5 = 0.5 / (term + hessian_term_5)
+    hessian_factor_6 = hessian_term_5 * hessian_factor_5
+    hessian_factor_7 = hessian_term_4 * hessian_term_5 * hessian_factor_5
+    hessian_term_6 = hessian_factor_6 * hessian_factor_6
+    hessian_factor_8 = hessian_term_6 - hessian_factor_5 * hessian_factor_7
+    hessian_numerator_2 = 2.0 * exponential * hessian_factor_8 / hessian_factor_5
     hessian_if_negative = np.where(term > 1.0, hessian_inside, hessian_outside)
-    hessian_unless_negative = 2.0 * exponential * term_3 * denominator_2
+    hessian_unless_negative = exponential + hessian_numerator_2 / hessian_factor_5
     hessian_unless_negative_2 = np.where(
         mu_is_negative, hessian_if_negative, hessian_unless_negative
     )
     hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    hessian_term_4 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
-    hessian_factor_5 = 1.4142135623730951 * denominator_3 + hessian_term_4
-    hessian_numerator_2 = np.exp(-(log_scale + term_2)) * hessian_factor_5 / denominator_3
-    hessian_if_negative_2 = hessian_numerator_2 / denominator_3
+    exponential_2 = np.exp(-(log_scale + term_2))
+    hessian_term_7 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
+    hessian_factor_9 = 1.4142135623730951 * denominator_3 + hessian_term_7
+    hessian_numerator_3 = exponential_2 * denominator_2 * hessian_factor_9 / denominator_3
+    two_times_abs_mu = 2.0 * abs_mu
     s = np.exp(log_scale)
-    hessian_factor_6 = 1.4142135623730951 * s * s + 2.0 * abs_mu * s * term_3
-    hessian_unless_negative_3 = np.exp(-three_times_log_scale) * hessian_factor_6
-    hessian_unless_negative_4 = -hessian_unless_negative_3
-    hessian_factor_7 = np.where(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_4)
-    hessian_unless_negative_5 = denominator_2 * hessian_factor_7
+    hessian_term_8 = 1.4142135623730951 * s * hessian_factor_5
+    hessian_factor_10 = hessian_term_8 + two_times_abs_mu * hessian_factor_6
+    hessian_term_9 = two_times_abs_mu * hessian_factor_5 * hessian_factor_7
+    hessian_factor_11 = hessian_factor_6 * hessian_factor_10 - hessian_term_9
+    hessian_term_10 = exponential * hessian_factor_11 / hessian_factor_5 / hessian_factor_5
+    hessian_unless_negative_3 = -(two_times_abs_mu * exponential + hessian_term_10)
+    hessian_if_negative_2 = hessian_numerator_3 / denominator_3
+    hessian_unless_negative_4 = np.where(
+        mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3
+    )
     hessian_if_negative_3 = 2.0 * (y - mu) * exponential
     hessian_mu_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_5
+        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_4
     )
     residual = mu - y
-    hessian_factor_8 = np.where(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3)
-    hessian_unless_negative_6 = abs_mu * denominator_2 * hessian_factor_8
-    hessian_if_negative_4 = 2.0 * residual * residual * exponential
+    hessian_numerator_4 = abs_mu * exponential_2 * denominator_2 * hessian_factor_9
+    hessian_numerator_5 = abs_mu * exponential * hessian_factor_11 / hessian_factor_5
+    hessian_term_11 = two_times_abs_mu * abs_mu * exponential
+    hessian_unless_negative_5 = hessian_term_11 + hessian_numerator_5 / hessian_factor_5
+    hessian_if_negative_4 = hessian_numerator_4 / denominator_3 / denominator_3
+    hessian_unless_negative_6 = np.where(
+        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_5
+    )
+    hessian_if_negative_5 = 2.0 * residual * residual * exponential
     hessian_log_scale_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_4, hessian_unless_negative_6
+        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_6
     )
     return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
 
@@ -300,8 +356,8 @@ def _all(mu: Array, log_scale: Array, y: Array) -> list:
     exponential_2 = np.exp(-term)
     term_2 = 0.7071067811865476 * abs_mu * exp_neg_log_scale
     denominator = 3.0 + term_2
-    term_3 = _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    denominator_2 = term_2 + term_3
+    part = 1.0 - 6.0 / denominator
+    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
     value_if_negative = -np.log1p(-0.28209479177387814 * exponential_2 / denominator_2)
     value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
     value_unless_negative_2 = np.where(mu_is_negative, value_if_negative, value_unless_negative)
@@ -321,9 +377,8 @@ def _all(mu: Array, log_scale: Array, y: Array) -> list:
     gradient_factor_2 = y_minus_mu * y_minus_mu
     gradient_exponent = 0.5 * gradient_factor_2 * exponential
     three_times_log_scale = 3.0 * log_scale
-    exponential_4 = np.exp(-three_times_log_scale)
     gradient_exponential = np.exp(-gradient_exponent)
-    gradient_factor_3 = 0.3989422804014327 * gradient_factor_2 * exponential_4
+    gradient_factor_3 = 0.3989422804014327 * gradient_factor_2 * np.exp(-three_times_log_scale)
     gradient_term = 0.3989422804014327 * exp_neg_log_scale * gradient_exponential
     gradient_factor_4 = gradient_factor_3 * gradient_exponential - gradient_term
     gradient_inside = 2.5066282746310007 * s * np.exp(gradient_exponent) * gradient_factor_4
@@ -344,29 +399,49 @@ def _all(mu: Array, log_scale: Array, y: Array) -> list:
     hessian_numerator = np.exp(-(three_times_log_scale + hessian_term_2)) * hessian_factor_4
     hessian_inside = hessian_factor_2 * hessian_factor / denominator_3 / denominator_3
     hessian_outside = hessian_numerator / hessian_factor_3 / hessian_factor_3
+    hessian_term_4 = _polynomial(part, _ERFC_TAIL_2) / denominator
+    hessian_term_5 = 0.5 / (term_2 + hessian_term_4)
+    hessian_factor_5 = 0.5 / (term_2 + hessian_term_5)
+    hessian_factor_6 = hessian_term_5 * hessian_factor_5
+    hessian_factor_7 = hessian_term_4 * hessian_term_5 * hessian_factor_5
+    hessian_term_6 = hessian_factor_6 * hessian_factor_6
+    hessian_factor_8 = hessian_term_6 - hessian_factor_5 * hessian_factor_7
+    hessian_numerator_2 = 2.0 * exponential * hessian_factor_8 / hessian_factor_5
     hessian_if_negative = np.where(term_2 > 1.0, hessian_inside, hessian_outside)
-    hessian_unless_negative = 2.0 * exponential * term_3 * denominator_2
+    hessian_unless_negative = exponential + hessian_numerator_2 / hessian_factor_5
     hessian_unless_negative_2 = np.where(
         mu_is_negative, hessian_if_negative, hessian_unless_negative
     )
     hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    hessian_term_4 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
-    hessian_numerator_2 = exponential_3 * (1.4142135623730951 * denominator_3 + hessian_term_4)
-    hessian_if_negative_2 = hessian_numerator_2 / denominator_3 / denominator_3
-    hessian_factor_5 = 1.4142135623730951 * s * s + 2.0 * abs_mu * s * term_3
-    hessian_unless_negative_3 = exponential_4 * hessian_factor_5
-    hessian_unless_negative_4 = -hessian_unless_negative_3
-    hessian_factor_6 = np.where(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_4)
-    hessian_unless_negative_5 = denominator_2 * hessian_factor_6
+    hessian_term_7 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
+    hessian_factor_9 = 1.4142135623730951 * denominator_3 + hessian_term_7
+    hessian_numerator_3 = exponential_3 * denominator_2 * hessian_factor_9 / denominator_3
+    two_times_abs_mu = 2.0 * abs_mu
+    hessian_term_8 = 1.4142135623730951 * s * hessian_factor_5
+    hessian_factor_10 = hessian_term_8 + two_times_abs_mu * hessian_factor_6
+    hessian_term_9 = two_times_abs_mu * hessian_factor_5 * hessian_factor_7
+    hessian_factor_11 = hessian_factor_6 * hessian_factor_10 - hessian_term_9
+    hessian_term_10 = exponential * hessian_factor_11 / hessian_factor_5 / hessian_factor_5
+    hessian_unless_negative_3 = -(two_times_abs_mu * exponential + hessian_term_10)
+    hessian_if_negative_2 = hessian_numerator_3 / denominator_3
+    hessian_unless_negative_4 = np.where(
+        mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3
+    )
     hessian_if_negative_3 = 2.0 * y_minus_mu * exponential
     hessian_mu_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_5
+        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_4
     )
-    hessian_factor_7 = np.where(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3)
-    hessian_unless_negative_6 = abs_mu * denominator_2 * hessian_factor_7
-    hessian_if_negative_4 = 2.0 * residual * residual * exponential
+    hessian_numerator_4 = abs_mu * exponential_3 * denominator_2 * hessian_factor_9
+    hessian_numerator_5 = abs_mu * exponential * hessian_factor_11 / hessian_factor_5
+    hessian_term_11 = two_times_abs_mu * abs_mu * exponential
+    hessian_unless_negative_5 = hessian_term_11 + hessian_numerator_5 / hessian_factor_5
+    hessian_if_negative_4 = hessian_numerator_4 / denominator_3 / denominator_3
+    hessian_unless_negative_6 = np.where(
+        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_5
+    )
+    hessian_if_negative_5 = 2.0 * residual * residual * exponential
     hessian_log_scale_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_4, hessian_unless_negative_6
+        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_6
     )
     return [
         value,
@@ -409,7 +484,8 @@ def _evaluate(kernel: Callable, wide: Callable, wanted: range, inputs: dict) -> 
             again = wide(*(x[extreme] for x in columns))
             for result, place in zip(results, wanted, strict=True):
                 result[extreme] = again[place]
-    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():  # a test on a NaN score picks one side
+    # A test on a NaN score picks one side.
+    if (missing := np.isnan(columns[: len(SCORE_NAMES)]).any(axis=0)).any():
         results = [np.where(missing, np.nan, result) for result in results]
     return tuple(result.reshape(arrays[0].shape)[()] for result in results)
 
@@ -546,8 +622,7 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     erfc_tail = _wide(
         _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
     )
-    term_3 = _divide(erfc_tail, denominator)
-    denominator_2 = _add(term_2, term_3)
+    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
     value_numerator = _multiply(_wide(-0.28209479177387814), exponential_2)
     value_unless_negative = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
     value_if_negative = _negative(_log1p(_divide(value_numerator, denominator_2)))
@@ -555,8 +630,8 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     value_if_negative_2 = _add(value_term, _multiply(value_factor, exponential))
     value = _choose(neg_y_is_negative, value_if_negative_2, value_unless_negative_2)
     exponential_3 = _exp(_negative(_add(wide_log_scale, term)))
-    term_4 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(exponential_2, term_4)
+    term_3 = _multiply(_wide(3.544907701811032), denominator_2)
+    denominator_3 = _subtract(exponential_2, term_3)
     gradient_if_negative = _divide(exponential_3, denominator_3)
     gradient_if_negative_2 = _negative(gradient_if_negative)
     gradient_factor = _choose(mu_is_negative, gradient_if_negative_2, exp_neg_log_scale)
@@ -571,10 +646,9 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     gradient_exponent = _multiply(_multiply(_wide(0.5), gradient_factor_3), exponential)
     gradient_factor_4 = _multiply(_wide(2.5066282746310007), s)
     three_times_log_scale = _multiply(_wide(3.0), wide_log_scale)
-    exponential_4 = _exp(_negative(three_times_log_scale))
     gradient_factor_5 = _multiply(_wide(0.3989422804014327), gradient_factor_3)
     gradient_exponential = _exp(_negative(gradient_exponent))
-    gradient_factor_6 = _multiply(gradient_factor_5, exponential_4)
+    gradient_factor_6 = _multiply(gradient_factor_5, _exp(_negative(three_times_log_scale)))
     gradient_factor_7 = _multiply(_wide(0.3989422804014327), exp_neg_log_scale)
     gradient_term = _multiply(gradient_factor_6, gradient_exponential)
     gradient_term_2 = _multiply(gradient_factor_7, gradient_exponential)
@@ -607,34 +681,63 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     hessian_numerator_3 = _divide(hessian_numerator_2, hessian_factor_4)
     hessian_outside = _divide(hessian_numerator_3, hessian_factor_4)
     hessian_inside = _divide(hessian_numerator, denominator_3)
-    hessian_factor_6 = _multiply(_multiply(_wide(2.0), exponential), term_3)
+    hessian_erfc_tail = _wide(
+        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
+    )
+    hessian_term_5 = _divide(hessian_erfc_tail, denominator)
+    hessian_term_6 = _divide(_wide(0.5), _add(term_2, hessian_term_5))
+    hessian_factor_6 = _divide(_wide(0.5), _add(term_2, hessian_term_6))
+    hessian_factor_7 = _multiply(hessian_term_6, hessian_factor_6)
+    hessian_factor_8 = _multiply(_multiply(hessian_term_5, hessian_term_6), hessian_factor_6)
+    hessian_term_7 = _multiply(hessian_factor_7, hessian_factor_7)
+    hessian_term_8 = _multiply(hessian_factor_6, hessian_factor_8)
+    hessian_factor_9 = _subtract(hessian_term_7, hessian_term_8)
+    hessian_numerator_4 = _multiply(_multiply(_wide(2.0), exponential), hessian_factor_9)
+    hessian_numerator_5 = _divide(hessian_numerator_4, hessian_factor_6)
     hessian_if_negative = _choose(_less(_wide(1.0), term_2), hessian_inside, hessian_outside)
-    hessian_unless_negative = _multiply(hessian_factor_6, denominator_2)
+    hessian_unless_negative = _add(exponential, _divide(hessian_numerator_5, hessian_factor_6))
     hessian_unless_negative_2 = _choose(
         mu_is_negative, hessian_if_negative, hessian_unless_negative
     )
     hessian_mu_mu = _choose(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    hessian_factor_7 = _multiply(_multiply(abs_mu, exp_neg_log_scale), exp_neg_log_scale)
-    hessian_term_5 = _multiply(_wide(1.4142135623730951), denominator_3)
-    hessian_factor_8 = _add(hessian_term_5, _multiply(hessian_factor_7, hessian_factor_2))
-    hessian_numerator_4 = _divide(_multiply(exponential_3, hessian_factor_8), denominator_3)
-    hessian_if_negative_2 = _divide(hessian_numerator_4, denominator_3)
-    hessian_term_6 = _multiply(_multiply(_multiply(_wide(2.0), abs_mu), s), term_3)
-    hessian_term_7 = _multiply(_multiply(_wide(1.4142135623730951), s), s)
-    hessian_unless_negative_3 = _multiply(exponential_4, _add(hessian_term_7, hessian_term_6))
-    hessian_unless_negative_4 = _negative(hessian_unless_negative_3)
-    hessian_factor_9 = _choose(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_4)
-    hessian_if_negative_3 = _multiply(_multiply(_wide(2.0), y_minus_mu), exponential)
-    hessian_unless_negative_5 = _multiply(denominator_2, hessian_factor_9)
-    hessian_mu_log_scale = _choose(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_5
+    hessian_factor_10 = _multiply(_multiply(abs_mu, exp_neg_log_scale), exp_neg_log_scale)
+    hessian_term_9 = _multiply(_wide(1.4142135623730951), denominator_3)
+    hessian_factor_11 = _add(hessian_term_9, _multiply(hessian_factor_10, hessian_factor_2))
+    hessian_numerator_6 = _multiply(_multiply(exponential_3, denominator_2), hessian_factor_11)
+    two_times_abs_mu = _multiply(_wide(2.0), abs_mu)
+    hessian_term_10 = _multiply(_multiply(_wide(1.4142135623730951), s), hessian_factor_6)
+    hessian_factor_12 = _add(hessian_term_10, _multiply(two_times_abs_mu, hessian_factor_7))
+    hessian_factor_13 = _multiply(two_times_abs_mu, hessian_factor_6)
+    hessian_term_11 = _multiply(hessian_factor_7, hessian_factor_12)
+    hessian_term_12 = _multiply(hessian_factor_13, hessian_factor_8)
+    hessian_factor_14 = _subtract(hessian_term_11, hessian_term_12)
+    hessian_numerator_7 = _divide(_multiply(exponential, hessian_factor_14), hessian_factor_6)
+    hessian_term_13 = _divide(hessian_numerator_7, hessian_factor_6)
+    hessian_part = _add(_multiply(two_times_abs_mu, exponential), hessian_term_13)
+    hessian_if_negative_2 = _divide(_divide(hessian_numerator_6, denominator_3), denominator_3)
+    hessian_unless_negative_3 = _choose(
+        mu_is_negative, hessian_if_negative_2, _negative(hessian_part)
     )
-    hessian_factor_10 = _multiply(_multiply(_wide(2.0), residual), residual)
-    hessian_factor_11 = _choose(mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3)
-    hessian_unless_negative_6 = _multiply(_multiply(abs_mu, denominator_2), hessian_factor_11)
-    hessian_if_negative_4 = _multiply(hessian_factor_10, exponential)
+    hessian_if_negative_3 = _multiply(_multiply(_wide(2.0), y_minus_mu), exponential)
+    hessian_mu_log_scale = _choose(
+        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_3
+    )
+    hessian_factor_15 = _multiply(_multiply(_wide(2.0), residual), residual)
+    hessian_factor_16 = _multiply(_multiply(abs_mu, exponential_3), denominator_2)
+    hessian_numerator_8 = _divide(_multiply(hessian_factor_16, hessian_factor_11), denominator_3)
+    hessian_numerator_9 = _multiply(_multiply(abs_mu, exponential), hessian_factor_14)
+    hessian_numerator_10 = _divide(hessian_numerator_9, hessian_factor_6)
+    hessian_term_14 = _multiply(_multiply(two_times_abs_mu, abs_mu), exponential)
+    hessian_unless_negative_4 = _add(
+        hessian_term_14, _divide(hessian_numerator_10, hessian_factor_6)
+    )
+    hessian_if_negative_4 = _divide(hessian_numerator_8, denominator_3)
+    hessian_unless_negative_5 = _choose(
+        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_4
+    )
+    hessian_if_negative_5 = _multiply(hessian_factor_15, exponential)
     hessian_log_scale_log_scale = _choose(
-        neg_y_is_negative, hessian_if_negative_4, hessian_unless_negative_6
+        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_5
     )
     return [
         _rounded(value),
