@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, overload
 from lossproof.formats import FLOAT64, Format
 
 if TYPE_CHECKING:
-    from lossproof.program.formats import Array, Mask
+    from lossproof.program.arrays import Array, Mask
 
 Bound = Fraction | float  # a float only where it is infinite
 MAX_VALUES = 8  # of a finite set, or of holes: each is a case of every proof

@@ -13,7 +13,7 @@ from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.linear import Row, Terms, coefficients, implied
 
 if TYPE_CHECKING:
-    from lossproof.program.formats import Array, Mask
+    from lossproof.program.arrays import Array, Mask
 
 Domains = Mapping[sp.Symbol, Domain]
 Relations = tuple[sp.Rel, ...]  # each as `relation` makes it

@@ -19,7 +19,7 @@ from lossproof.machine.entry import DONE
 from lossproof.machine.kernel import Kernel
 from lossproof.machine.processor import Library, Processor, host
 from lossproof.machine.spellings import Value, Vectors
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 
 _ENTRIES = 1024  # of X in a stretch, which then stays in the nearest cache
 _LONGEST = 1024  # rows in a stretch; stored by column, so many are read from each in one go

@@ -6,8 +6,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from lossproof.formats import FLOAT64, Format
 from lossproof.program import unbounded
-from lossproof.program.formats import FLOAT64, Array, Format, Mask, nearest
+from lossproof.program.arrays import Array, Mask, nearest
 from lossproof.program.graph import rounded
 from lossproof.program.nodes import Node, walk
 from lossproof.program.operations import BY_FUNCTION, OF_A_SERIES, OPERATIONS, gives

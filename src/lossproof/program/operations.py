@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from lossproof.program import primitives, reductions, unbounded
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 
 _CALL = 4  # the cost of a vectorised exp, log or the like
 

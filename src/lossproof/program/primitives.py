@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossproof.program.formats import Array, Mask
+from lossproof.program.arrays import Array, Mask
 
 
 def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 
 # Where each row's class stands in a block's memory, and the block's shape
 Label = tuple[NDArray[np.intp], tuple[int, ...]]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from lossproof.formats import FLOAT32, FLOAT64, ByFormat
-from lossproof.program.formats import Array, Mask
+from lossproof.program.arrays import Array, Mask
 
 Wide = tuple[Array, Array]  # (m, e) stands for m * 2**e
 

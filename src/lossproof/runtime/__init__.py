@@ -1,6 +1,6 @@
 """Runs compiled programs, as machine code and on threads. Nothing here imports SymPy."""
 
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.runtime.compiled import Kernels
 from lossproof.runtime.shipping import shipped
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lossproof.machine.classes.kernel import USUAL, ClassKernel
 from lossproof.machine.entry import DONE, UNFIT
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import kernel_of
 from lossproof.runtime import pool
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lossproof.formula.recipe import Recipe
 from lossproof.machine.classes.kernel import ClassKernel
 from lossproof.machine.processor import Unavailable
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import Program
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool

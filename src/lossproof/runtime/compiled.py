@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from lossproof.facts import Facts
 from lossproof.formula.recipe import Recipe
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.runtime import pool
 
 MOST_THREADS = 8  # beyond this, memory and the GIL leave nothing to gain

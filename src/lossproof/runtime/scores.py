@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lossproof.formula.recipe import Recipe
 from lossproof.machine.kernel import Kernel
 from lossproof.machine.processor import Unavailable
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import DERIVATIVES, Program, places
 from lossproof.program.primitives import _columns
 from lossproof.runtime.compiled import Kernels

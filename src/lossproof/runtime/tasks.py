@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lossproof.machine.entry import DONE, UNFIT, UNUSUAL
 from lossproof.machine.kernel import Kernel
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import DERIVATIVES, Program, Result, kernel_of, places
 from lossproof.program.primitives import _is_extreme
 from lossproof.runtime import pool

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, admitted
+from lossproof.program.arrays import nearest
 from lossproof.program.evaluating import Evaluator, Wide
-from lossproof.program.formats import nearest
 from lossproof.program.graph import Node
 from lossproof.program.tree import Switch, Tree, switches
 

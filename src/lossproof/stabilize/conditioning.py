@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lossproof.formats import Format
+from lossproof.program.arrays import Array, Mask
 from lossproof.program.evaluating import Wide
-from lossproof.program.formats import Array, Format, Mask
 from lossproof.program.graph import Node
 from lossproof.program.operations import gives
 from lossproof.program.primitives import _polynomial

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from lossproof import effort
+from lossproof.formats import FLOAT64, Format
 from lossproof.program import graph
+from lossproof.program.arrays import Array, Mask
 from lossproof.program.evaluating import Evaluator, Wide
-from lossproof.program.formats import FLOAT64, Array, Format, Mask
 from lossproof.program.graph import Node, walk
 from lossproof.stabilize.conditioning import HOPELESS, SAME, Step, step
 

@@ -12,7 +12,7 @@ from lossproof.formats import FLOAT32, FLOAT64
 from lossproof.formula.functions import Polygamma, elementary
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, columns_of, is_within, lines
-from lossproof.program.formats import Array, Mask
+from lossproof.program.arrays import Array, Mask
 from lossproof.program.kernelset import Reach
 
 # The limits that may be set, from the mildest to the last that is allowed.

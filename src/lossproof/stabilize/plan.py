@@ -13,7 +13,7 @@ from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, admitted, columns_of, draw, is_within
 from lossproof.oracle.reference import Oracle, Truth
 from lossproof.program import graph
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Columns, Point, columns_of, is_within
 from lossproof.oracle.reference import Truth, allow, rounded
-from lossproof.program.formats import Array, Mask, nearest
+from lossproof.program.arrays import Array, Mask, nearest
 from lossproof.stabilize.narrowing import is_usual
 
 _EVERYDAY = (-65.0, 65.0, 1e-4)

@@ -9,10 +9,10 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb, arb_poly
 
+from lossproof.formats import FLOAT64
 from lossproof.formula.functions import series_of
 from lossproof.formula.rows import Taylor
 from lossproof.guard import working_precision
-from lossproof.program.formats import FLOAT64
 from lossproof.program.graph import Series
 
 _PRECISION = Fraction(FLOAT64.unit) / 16  # of a polynomial, so that rounding outweighs it

@@ -13,7 +13,7 @@ from lossproof.formats import Format
 from lossproof.formula.parse import symbol
 from lossproof.formula.signature import Index
 from lossproof.program import graph
-from lossproof.program.formats import Array, Mask
+from lossproof.program.arrays import Array, Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened

@@ -100,7 +100,7 @@ def _value(expr: sp.Basic, named: dict[sp.Symbol, Array]) -> Array:
         return np.array(float(expr) if expr.is_real else np.nan)
     if isinstance(expr, sp.Piecewise):
         values, tests = ([_value(case[i], named) for case in expr.args] for i in (0, 1))
-        return np.select(tests, values, np.nan)
+        return np.select([test.astype(bool) for test in tests], values, np.nan)
     if expr.func in _FOLDS:
         return functools.reduce(_FOLDS[expr.func], (_value(each, named) for each in expr.args))
     if expr.func in _PRIMITIVES:

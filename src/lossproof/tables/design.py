@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.tables.features import Date, Feature, Input, Transform
 from lossproof.tables.table import DataTable, TableError

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from lossproof.errors import LossproofError
-from lossproof.program.formats import FLOAT64, Mask
+from lossproof.formats import FLOAT64
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.tables.dataset import Dataset
 from lossproof.tables.fitter import Fitted, Fitter, Training

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import metrics
 
-from lossproof.program.formats import FLOAT64
+from lossproof.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.tables.assignment import Arrays
 from lossproof.tables.model import TableModel

@@ -16,7 +16,7 @@ def _from_version_1(content: Json) -> Json:
     if len({feature.name for feature in features}) < len(features):
         raise Damage('"features" has a name twice.')
 
-    def add(name: str, *factors: Json) -> None:
+    def add(name: str, *factors: dict[str, float]) -> None:
         terms.append({"name": name, "factors": [*factors], "scores": [0.0]})
 
     for place, feature in enumerate(features):
@@ -34,8 +34,10 @@ def _from_version_1(content: Json) -> Json:
     if field(content, "terms", list[str]) != ["intercept", *(term["name"] for term in terms)]:
         raise Damage('"terms" and "features" do not agree.')
     offset, score, label = (optional(content, key, str) for key in ("offset", "score", "label"))
-    offsets = [{"feature": {"kind": "number", "name": offset}, "score": 0.0}] if offset else []
-    return content | {
+    offsets: list[Json] = (
+        [{"feature": {"kind": "number", "name": offset}, "score": 0.0}] if offset else []
+    )
+    changes: Json = {
         "version": 2,
         "score_names": [score] if score else [],
         "label_names": [label] if label else [],
@@ -44,6 +46,7 @@ def _from_version_1(content: Json) -> Json:
         "terms": terms,
         "offsets": offsets,
     }
+    return content | changes
 
 
 MIGRATIONS: dict[object, Callable[[Json], Json]] = {1: _from_version_1}

@@ -82,7 +82,7 @@ class ModelFormula:
             of = replace(of, source=table.find(of.source)) if of.is_column else of
             return names.setdefault(of, f"v{len(names)}")
 
-        words, rest = [], []
+        words, rest = [], list[str]()
         for word in self.right:
             rest = [name(Variable(column)) for column in others] if word == "." else rest
             words.append(word if isinstance(word, str) else name(word))
@@ -208,7 +208,7 @@ def _count_products(node: "ASTNode | Token", others: int) -> int:
 
 def _predictor(terms: list[list[str]], variables: list[Variable]) -> Predictor:
     """In R's order: by degree, and within a term as the variables first appear."""
-    products, offsets = [], []
+    products, offsets = [], list[Variable]()
     for term in sorted((term for term in terms if term != ["1"]), key=len):
         if any(name.isdigit() and name != "1" for name in term):
             raise TableError("A number is no term. Put arithmetic in I(...).")

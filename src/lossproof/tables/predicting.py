@@ -1,7 +1,7 @@
 """A model's predictions for a table, as a table that is safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -107,7 +107,7 @@ def _probability(classifier: Meaning, k: int, z: Array) -> Array:
 
 
 def _intervals(
-    model: TableModel, X: Array, z: Array, level: float, predictions: dict[str, Callable]
+    model: TableModel, X: Array, z: Array, level: float, predictions: Mapping[str, Callable]
 ) -> list[pl.Series]:
     """The ends of each of the `predictions`, whose keys end the columns' names."""
     from scipy import special

@@ -77,7 +77,7 @@ class Target:
 def not_negative(table: DataTable, feature: Feature) -> Array:
     numbers = feature.values(table)
     feature.refuse(table, numbers < 0, "is negative", "Weights and counts are zero or more.")
-    return numbers
+    return np.asarray(numbers, float)
 
 
 def target_of(columns: Columns, loss: LossSpec | None, reader: Reader) -> Target:

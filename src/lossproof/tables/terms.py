@@ -106,7 +106,7 @@ class Reader:
         unit = f"((({inner.formula}) - ({centre:.17g}))/{spread:.17g})"
         if variable.use is not Use.POLY:
             return [replace(inner, name=f"{name})", formula=unit)]
-        R = np.linalg.qr(np.vander((x - centre) / spread, degree + 1, increasing=True), "r")
+        R = np.linalg.qr(np.vander((x - centre) / spread, degree + 1, increasing=True)).R
         sums = (
             " + ".join(f"({c:.17g})*{unit}^{j}" for j, c in enumerate(column) if c)
             for column in (np.linalg.inv(R) * np.sign(R.diagonal())).T[1:]
@@ -123,7 +123,10 @@ def design_of(predictors: Sequence[Predictor], reader: Reader, degree: int = 1) 
     terms: dict[tuple[Factor, ...], Term] = {}
 
     def add(name: str, parts: Coded, score: int) -> None:
-        factors = tuple(Factor(features.setdefault(f, len(features)), *c) for _, f, *c in parts)
+        factors = tuple(
+            Factor(features.setdefault(f, len(features)), level, code)
+            for _, f, level, code in parts
+        )
         known = terms.setdefault(factors, Term(name, factors, ()))
         terms[factors] = known._replace(scores=tuple({*known.scores, score}))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lossproof.backends.jax.spellings import JAX
 from lossproof.formats import Format
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.verify.running import Run
 
 

@@ -10,7 +10,7 @@ import torch
 from lossproof.backends.source import load_source
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import Program
 from lossproof.targets.cpu_tensors import OfScores, OverClasses
 from lossproof.verify.running import Run

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lossproof.errors import AccuracyError, LossproofError
-from lossproof.program.formats import FLOAT64
+from lossproof.formats import FLOAT64
 from lossproof.runtime import Array, Kernels
 from lossproof.train.errors import Remedy, TrainingError
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from lossproof.program.formats import FLOAT64, Mask
+from lossproof.formats import FLOAT64
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.train import far_rows
 from lossproof.train.curvature import cholesky

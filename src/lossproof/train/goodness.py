@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from lossproof.formula.catalogue import CATALOGUE
-from lossproof.program.formats import halfway
+from lossproof.program.arrays import halfway
 from lossproof.runtime import Array
 from lossproof.train import stages
 from lossproof.train.bound import label_columns

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lossproof.program.formats import FLOAT64
+from lossproof.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train import threads
 from lossproof.train.designs import (

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import plain_name
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.train import constants
 from lossproof.train.inputs import Census

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.train.columns import uncentred
 from lossproof.train.curvature import by_matrix, cholesky

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossproof.program.formats import FLOAT64
+from lossproof.formats import FLOAT64
 from lossproof.program.kernelset import DERIVATIVES
 from lossproof.runtime import Array
 from lossproof.train.losses import AnyLoss, Loss

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossproof.program.formats import FLOAT64
+from lossproof.formats import FLOAT64
 from lossproof.runtime import Array
 from lossproof.train.losses import AnyLoss
 from lossproof.train.problem import Iterate, Problem

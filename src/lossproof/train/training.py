@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lossproof.loading import kernels_for
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
 from lossproof.train import columns, failures, far_rows, pilots, stages, starts, threads
 from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent

@@ -15,7 +15,7 @@ from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, admitted, columns_of, draw, scattered
 from lossproof.oracle.reference import Oracle
 from lossproof.program import graph
-from lossproof.program.formats import Mask
+from lossproof.program.arrays import Mask
 from lossproof.program.kernelset import Program, Result, kernel_of, places
 from lossproof.program.primitives import _is_extreme
 from lossproof.program.tree import Tree

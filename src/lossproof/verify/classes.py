@@ -15,7 +15,7 @@ from lossproof.json_types import JsonValue
 from lossproof.oracle.classes import SINGLES, ClassOracle, ClassTruth, Entry, Errors
 from lossproof.oracle.points import Point
 from lossproof.oracle.rows import ROWS, draw_rows
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.runtime import Kernels
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport
 

@@ -11,7 +11,7 @@ from flint import arb
 
 from lossproof.oracle.points import Point, columns_of, oddness
 from lossproof.oracle.reference import ALLOWED, Oracle, Truth, allow, rounded
-from lossproof.program.formats import Array, Mask, nearest
+from lossproof.program.arrays import Array, Mask, nearest
 from lossproof.verify.report import ACCEPTED, KernelReport
 
 _FIRST_BATCH = 16  # of the largest errors, to be worked out exactly

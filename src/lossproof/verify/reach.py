@@ -10,12 +10,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy as sp
 
+from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.formula import relations
 from lossproof.formula.domain import Domain
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Columns, Point, admitted, columns_of, is_accepted, points_of
 from lossproof.program import graph
-from lossproof.program.formats import FLOAT32, FLOAT64, Array, Format, Mask, nearest
+from lossproof.program.arrays import Array, Mask, nearest
 from lossproof.program.kernelset import Reach
 from lossproof.program.nodes import Node
 from lossproof.program.primitives import _is_extreme

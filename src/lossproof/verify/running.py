@@ -12,7 +12,7 @@ from lossproof.backends.tensors.framework import Framework
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point
 from lossproof.oracle.reference import Oracle
-from lossproof.program.formats import Array
+from lossproof.program.arrays import Array
 from lossproof.program.kernelset import Program, Reach, Result, kernel_of, places
 from lossproof.prove.facts.prediction import prediction
 from lossproof.stabilize.narrowing import is_usual, narrowed

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lossproof.formats import FLOAT32 as FLOAT32
-from lossproof.formats import FLOAT64 as FLOAT64
-from lossproof.formats import Format as Format
+from lossproof.formats import FLOAT64, Format
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
