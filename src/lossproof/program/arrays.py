@@ -19,10 +19,10 @@ def nearest(x: Array, format: Format) -> Array:
 
 def halfway(a: Array, b: Array) -> Array:
     """The float with equally many floats between it and each of these: 64 halvings find any."""
-    low, high = (_reordered(np.ascontiguousarray(x).view(np.int64)) for x in (a, b))
-    return _reordered((low >> 1) + (high >> 1) + (low & high & 1)).view(np.float64)
+    low, high = (reordered(np.ascontiguousarray(x).view(np.int64)) for x in (a, b))
+    return reordered((low >> 1) + (high >> 1) + (low & high & 1)).view(np.float64)
 
 
-def _reordered(bits: NDArray[np.int64]) -> NDArray[np.int64]:
+def reordered(bits: NDArray[np.int64]) -> NDArray[np.int64]:
     """Between a float's bits and its rank among floats. It is its own inverse."""
-    return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+    return np.ascontiguousarray(np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits))

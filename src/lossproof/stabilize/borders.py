@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lossproof.formula.reading import Formula
 from lossproof.oracle.points import Point, admitted
-from lossproof.program.arrays import nearest
+from lossproof.program.arrays import nearest, reordered
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.graph import Node
 from lossproof.program.tree import Switch, Tree, switches
@@ -15,7 +15,6 @@ from lossproof.program.tree import Switch, Tree, switches
 _PAIRS, _FEWEST_PAIRS = 24, 4  # for each switch: the fewer, the more switches there are
 _ALL_PAIRS = 1200
 _PARTS, _STEPS = 16, 13  # of the search over all floats: it ends some thousand from the border
-_SIZE_BITS = np.int64(2**63 - 1)
 
 Ranks = NDArray[np.int64]  # floats by their place in order: a row a symbol, a column a point
 
@@ -23,7 +22,7 @@ Ranks = NDArray[np.int64]  # floats by their place in order: a row a symbol, a c
 def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> list[Point]:
     """Found on the way between two of `points`."""
     names = [s.name for s in formula.domains]
-    ranks = _reorder(np.array([[p[name] for p in points] for name in names]).view(np.int64))
+    ranks = reordered(np.array([[p[name] for p in points] for name in names]).view(np.int64))
     free = np.array([[not domain.is_discrete] for domain in formula.domains.values()])
     is_score = np.array([[s in formula.scores] for s in formula.domains])
     done: set[tuple] = set()
@@ -31,7 +30,7 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
     wanted = min(_PAIRS, max(_FEWEST_PAIRS, _ALL_PAIRS // (1 + tests)))
 
     def holds(condition: Node, at: Ranks) -> NDArray[np.bool_]:
-        columns = dict(zip(names, _reorder(at).view(float), strict=True))
+        columns = dict(zip(names, reordered(at).view(float), strict=True))
         return np.broadcast_to(Evaluator(columns, Wide, formula.format)(condition), at.shape[1])
 
     def close_in(condition: Node, inside: Ranks, outside: Ranks) -> tuple[Ranks, Ranks]:
@@ -61,10 +60,5 @@ def border_points(trees: list[Tree], points: list[Point], formula: Formula) -> l
         yield from visit(tree.otherwise, at[:, ~side], (*path, tree.condition, False))
 
     ends = [ranks[:, :0], *(at for tree in trees for at in visit(tree, ranks, ()))]
-    found = nearest(_reorder(np.hstack(ends)).view(float), formula.format)
+    found = nearest(reordered(np.hstack(ends)).view(float), formula.format)
     return admitted(formula, dict(zip(names, found, strict=True)))
-
-
-def _reorder(bits: Ranks) -> Ranks:
-    """Between a float's bits and its rank. It is its own inverse."""
-    return np.ascontiguousarray(np.where(bits < 0, bits ^ _SIZE_BITS, bits))
