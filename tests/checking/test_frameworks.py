@@ -1,14 +1,13 @@
 import subprocess
 import sys
 
-import jax
-import jax.numpy as jnp
 import pytest
-import torch
-import torch.nn.functional as F
 
 import lossproof as lp
 from lossproof.checking.findings import Slip
+
+jax, torch = map(pytest.importorskip, ("jax", "torch"))
+jnp, F = jax.numpy, torch.nn.functional
 
 NORMAL = {"loss": "u + (y-mu)^2/(2*exp(2*u))", "scores": ["mu", "u"]}
 

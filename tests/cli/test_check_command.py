@@ -86,6 +86,8 @@ def test_right_functions_pass_in_their_roles(check, words, checked):
     ],
 )
 def test_a_claim_exits_with_0_only_if_it_is_proved(check, words, status, line):
+    if "torch" in words:
+        pytest.importorskip("torch")
     result = check(*words)
     assert result.exit_code == status
     assert line in result.output

@@ -35,7 +35,7 @@ class Framework(ABC):
         try:
             self.module = importlib.import_module(name)
         except ImportError:
-            raise LossproofError(f"This needs {name}: pip install 'lossproof[{name}]'") from None
+            raise LossproofError(f"This needs {name}: pip install {name}") from None
         self.format, self.fixed = format, fixed
 
     @property
