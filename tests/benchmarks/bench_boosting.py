@@ -28,7 +28,7 @@ def _compare(count, width, rounds):
     objective = lp.objective("logistic")
     start = np.full(count, objective.start(y))
     case = f"boost logistic, {count:,} x {width}, {rounds} rounds"
-    note = "binning is left out of both times; the aim is at most 1.25 times the peer's"
+    note = "binning is left out of both times; the aim is at most 1.1 times the peer's"
 
     data = xgb.QuantileDMatrix(X, y, base_margin=start)
     ours, peer = _fastest(

@@ -189,7 +189,7 @@ def fastest_peer(problem, optimum, floor):
     best, winner = 60.0, "no peer within a minute"
     small = problem._replace(X=problem.X[::-1][:2000], y=problem.y[::-1][:2000])
     for (name, fit), (_, warm_up) in zip(peers(problem), peers(small), strict=True):
-        warm_up(0.1, 2)
+        within(best, functools.partial(warm_up, 0.1, 2))
         steps = int(min(best / floor / 2, 10_000))  # each step takes two products with X
         limited = functools.partial(
             within_a_process if name == "liblinear" else within, 2 * best + 0.2
@@ -209,7 +209,7 @@ def within(seconds, f):
         raise TimeoutError
 
     signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)  # again and again, since a callback can eat it
     try:
         return f()
     except (TimeoutError, SystemError):  # Numba turns the first into the second
