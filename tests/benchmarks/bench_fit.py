@@ -1,18 +1,22 @@
 """Time `fit`, input checks included, to within 1e-8 (relative) of the optimum.
 
 Ours runs with its defaults. Each peer gets its loosest tolerance that comes as close, and its best
-thread count. Arguments select cases by part of their name.
+thread count. A peer that is not close when the best so far has long finished is given up.
+Arguments select cases by part of their name.
 """
 
 import functools
 import importlib.util
 import itertools
 import multiprocessing
+import pickle
 import signal
 import sys
+import tempfile
 import time
 import tracemalloc
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +33,9 @@ from lossproof.train.rows import Frame, Rows
 
 GAP = 1e-8
 TOLERANCES = 10.0 ** -np.arange(-1, 12.5, 0.5)
+FIRST_TRIED = 4  # among them: 0.1
+PATIENCE = 1.5  # times the best so far, since another thread count may be that much faster
+SLOWEST = 100  # times ours: with no peer as fast, this stands in for the ratio
 SHAPES = [(500, 10), (100_000, 50), (1_000_000, 20), (200_000, 200), (20_000, 1000)]
 
 
@@ -117,7 +124,10 @@ def cases():
 
 
 def peers(problem):
-    """Each peer's name, and a function from a tolerance and a step limit to its coefficients."""
+    """Each peer's name, and a function from a tolerance and a step limit to its coefficients.
+
+    The likeliest winner comes first, which cuts the others short.
+    """
     X, y, loss, C, l1_ratio = problem
     n, binary = len(y), loss != "logistic" or y.max() == 1
 
@@ -149,23 +159,36 @@ def peers(problem):
         theta = model.fit(disp=0, tol=tol).params
         return theta[1:], theta[0]
 
+    def by_intelex(solver):
+        def fit(tol, steps):
+            from sklearnex.linear_model import LogisticRegression
+
+            return scikit(solver, LogisticRegression)(tol, steps)
+
+        return fit
+
     def installed(name):
         return importlib.util.find_spec(name) is not None
 
-    narrow = X.shape[1] <= 2000
+    narrow, ridge = X.shape[1] <= 2000, loss == "logistic" and not l1_ratio
+    is_even = (
+        sparse.issparse(X) or np.ptp(X[:1000].std(axis=0)) < 0.5
+    )  # so first-order methods do well
     if loss != "logistic":
         yield "statsmodels", by_statsmodels
-    elif not l1_ratio:
-        for solver in ["newton-cholesky"] * narrow + ["lbfgs", "newton-cg"]:
+    if l1_ratio and installed("skglm") and is_even:
+        yield "skglm", by_skglm
+    if ridge:
+        for solver in ["lbfgs", "newton-cg", *["newton-cholesky"] * narrow][
+            :: 1 if is_even else -1
+        ]:
             yield f"scikit-learn {solver}", scikit(solver)
-        if installed("sklearnex"):
-            from sklearnex.linear_model import LogisticRegression
-
-            for solver in ("lbfgs", "newton-cg"):
-                yield f"intelex {solver}", scikit(solver, LogisticRegression)
+    if ridge and installed("sklearnex"):
+        for solver in ("lbfgs", "newton-cg"):
+            yield f"intelex {solver}", by_intelex(solver)
     if installed("glum") and binary and narrow and loss != "probit":
         yield "glum", by_glum
-    if l1_ratio and installed("skglm"):
+    if l1_ratio and installed("skglm") and not is_even:
         yield "skglm", by_skglm
     if l1_ratio:  # liblinear penalises the intercept, less so the more it is scaled
         yield "liblinear", scikit("liblinear", intercept_scaling=1e4, random_state=0)
@@ -177,71 +200,100 @@ def once(f):
     return time.perf_counter() - start, result
 
 
-def best_time(f, budget=0.15):
-    time.sleep(0.15)  # until the idle threads of the last contestant stop spinning
+def best_time(f, budget=0.1):
+    time.sleep(0.05)  # until the idle threads of the last contestant stop spinning
     times = [once(f)[0]]
-    while (len(times) < 2 and times[0] < 0.5) or (sum(times) < budget and len(times) < 200):
+    while (len(times) < 2 and times[0] < 0.3) or (sum(times) < budget and len(times) < 200):
         times.append(once(f)[0])
     return min(times)
 
 
-def fastest_peer(problem, optimum, floor):
-    best, winner = 60.0, "no peer within a minute"
-    small = problem._replace(X=problem.X[::-1][:2000], y=problem.y[::-1][:2000])
-    for (name, fit), (_, warm_up) in zip(peers(problem), peers(small), strict=True):
-        within(best, functools.partial(warm_up, 0.1, 2))
-        steps = int(min(best / floor / 2, 10_000))  # each step takes two products with X
-        limited = functools.partial(
-            within_a_process if name == "liblinear" else within, 2 * best + 0.2
-        )
-        found = loosest_tolerance(problem, optimum, functools.partial(fit, steps=steps), limited)
-        for count in (1, None) if found else ():
-            with threadpool_limits(count):
-                if (seconds := best_time(functools.partial(fit, found, steps))) < best:
-                    best, winner = seconds, f"{name}, tol {found:.0e}"
+def fastest_peer(problem, optimum, floor, best):
+    winner = f"no peer within {SLOWEST} times"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "problem")
+        path.write_bytes(pickle.dumps(problem, protocol=5))
+        for name, _ in peers(problem):
+            steps = int(min(best / floor / 2, 10_000)) + 2  # each step takes two products with X
+            apart(60, warm_up, path, name)
+            limit = PATIENCE * best + 0.002
+            attempt = functools.partial(apart, limit + 2, tried, path, name, steps, limit)
+            if tol := loosest_tolerance(attempt, optimum):
+                seconds = apart(4 * limit + 10, timed, path, name, steps, tol) or np.inf
+                best, winner = min((best, winner), (seconds, f"{name}, tol {tol:.0e}"))
     return best, winner
 
 
-def within(seconds, f):
-    """The result of `f`, or None if it takes longer."""
+def loosest_tolerance(attempt, optimum):
+    """Tighten it until the fit is close, and then bisect. `attempt` gives None if it is slow."""
+    low, high, found, place = 0, len(TOLERANCES), None, FIRST_TRIED
+    while low < high:
+        cost = attempt(TOLERANCES[place])
+        gap = 0 if cost is None else np.nan_to_num((cost - optimum) / abs(optimum) / GAP, nan=1e9)
+        if cost is None and not low:
+            return found
+        if gap <= 1:
+            high, found = place, found if cost is None else TOLERANCES[place]
+            place = (low + high) // 2
+        else:  # the gap falls as the square of the tolerance, so tenfold from one to the next
+            low, place = place + 1, min(place + max(int(np.log10(gap)), 1), (place + high + 1) // 2)
+    return found
+
+
+WORKERS = {}  # a process for each library, since no signal interrupts some of them
+
+
+def apart(seconds, f, path, name, *arguments):
+    """The result of `f` in the process of the peer `name`, or None if that takes longer."""
+    if (library := name.split()[0]) not in WORKERS:
+        WORKERS[library] = multiprocessing.get_context("spawn").Pool(1)
+    try:
+        return WORKERS[library].apply_async(f, (path, name, *arguments)).get(seconds)
+    except multiprocessing.TimeoutError:
+        WORKERS.pop(library).terminate()
+        return None
+
+
+@functools.lru_cache(maxsize=1)
+def loaded(path):
+    warnings.simplefilter("ignore")
+    problem = pickle.loads(path.read_bytes())
+    return problem, dict(peers(problem))
+
+
+def warm_up(path, name):
+    """Imports, and Numba's compiling, on a few easy rows of the same kind."""
+    X, _, loss, _, l1_ratio = loaded(path)[0]
+    few = dense(200, 5, loss=loss, l1_ratio=l1_ratio)
+    if sparse.issparse(X):
+        few = few._replace(X=sparse.csr_matrix(few.X))
+    dict(peers(few))[name](1e-4, 5)
+
+
+def tried(path, name, steps, seconds, tol):
+    """The cost that a peer reaches, or None if it takes longer."""
 
     def interrupt(*_):
         raise TimeoutError
 
+    problem, fits = loaded(path)
     signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds, 1)  # again and again, since a callback can eat it
     try:
-        return f()
+        solution = fits[name](tol, steps)
     except (TimeoutError, SystemError):  # Numba turns the first into the second
         return None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+    return problem.cost(*solution)
 
 
-def within_a_process(seconds, f):
-    """`within` for liblinear, which no signal interrupts."""
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(f()))
-    child.start()
-    result = receiver.recv() if receiver.poll(seconds) else None
-    child.kill()
-    child.join()
-    return result
-
-
-def loosest_tolerance(problem, optimum, fit, limited):
-    """By bisection. A tolerance at which the fit is too slow to win counts as too tight."""
-    low, high, found = 0, len(TOLERANCES), None
-    while low < high:
-        middle = (2 * low + high) // 3  # loose fits are the cheaper ones to try
-        solution = limited(functools.partial(fit, TOLERANCES[middle]))
-        if solution is None:
-            high = middle
-        elif problem.cost(*solution) - optimum <= GAP * abs(optimum):
-            high, found = middle, TOLERANCES[middle]
-        else:
-            low = middle + 1
-    return found
+def timed(path, name, steps, tol):
+    times = []
+    for count in (1, None):
+        with threadpool_limits(count):
+            times.append(best_time(functools.partial(loaded(path)[1][name], tol, steps), 0.05))
+    return min(times)
 
 
 def measure(problem):
@@ -282,8 +334,10 @@ def rows(wanted=("",)):
         note = f"X @ w takes {floor * 1e3:.3g} ms"
         if getattr(problem.X, "nbytes", 0) >= 1e8:
             note += f"; extra memory is {extra_memory(problem):.0%} of X"
-        peer, name = fastest_peer(problem, optimum, floor)
+        peer, name = fastest_peer(problem, optimum, floor, SLOWEST * ours)
         yield f"fit {case}", ours, name, peer, note
+    while WORKERS:
+        WORKERS.popitem()[1].terminate()
     if any(word in "pass" for word in wanted):
         yield from passes()
     if any(word in "growth" for word in wanted):
