@@ -27,9 +27,9 @@ from threadpoolctl import threadpool_limits
 import lossproof as lp
 from lossproof.loading import kernels_for
 from lossproof.train.losses import Loss
-from lossproof.train.problem import Penalty
-from lossproof.train.problem import Problem as Cost
 from lossproof.train.rows import Frame, Rows
+from lossproof.train.solvers.problem import Penalty
+from lossproof.train.solvers.problem import Problem as Cost
 
 GAP = 1e-8
 TOLERANCES = 10.0 ** -np.arange(-1, 12.5, 0.5)

@@ -8,7 +8,7 @@ from scipy import special
 import lossproof as lp
 from lossproof.errors import LossproofError
 from lossproof.train.choosing import choose, multinomial
-from lossproof.train.families import recognise
+from lossproof.train.inference.families import recognise
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 2))

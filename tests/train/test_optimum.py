@@ -15,7 +15,8 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lossproof as lp
-from lossproof.train import separation, threads
+from lossproof.train import threads
+from lossproof.train.solvers import separation
 
 HINGE, ABSOLUTE, FILL = "max(0, 1-y*z)", "abs(z-y)", 9.97e36
 ROBUST = [("huber", {"delta": 1}), ("log_cosh", None), (ABSOLUTE, None)]

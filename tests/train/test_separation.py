@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize, sparse
 
 import lossproof as lp
-from lossproof.train import separation
 from lossproof.train.errors import SeparationError
+from lossproof.train.solvers import separation
 
 
 def data(n, classes=2, seed=0):

@@ -15,9 +15,8 @@ from lossproof.loading import kernels_for
 from lossproof.runtime import Array, Kernels
 from lossproof.tables.design import Design
 from lossproof.tables.table import MISSING
-from lossproof.train.bound import BoundLoss, Meaning
-from lossproof.train.over_classes import BoundClasses
-from lossproof.train.several import BoundScores
+from lossproof.train.bound import Bound, BoundLoss
+from lossproof.train.bound_scores import BoundClasses, BoundScores
 
 if TYPE_CHECKING:
     from lossproof.formula.reading import Formula
@@ -142,7 +141,7 @@ class TableModel:
         return BoundLoss(loss.kernels, loss.parameters, loss.labels)
 
     @cached_property
-    def classifier(self) -> Meaning:
+    def classifier(self) -> Bound:
         """What a row's scores say of its class."""
         return (
             BoundClasses(self.loss.kernels, self.loss.parameters) if self.loss.joint else self.bound

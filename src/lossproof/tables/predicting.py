@@ -12,7 +12,7 @@ from lossproof.runtime import Array
 from lossproof.tables.model import UNPREDICTED, TableModel
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import quoted
-from lossproof.train.bound import Meaning
+from lossproof.train.bound import Bound
 
 # Where a spreadsheet would start a formula. A plain signed number is safe.
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
@@ -102,7 +102,7 @@ def _results(
     return [*results, _as_text(pl.Series("class", model.classes)).gather(codes)]
 
 
-def _probability(classifier: Meaning, k: int, z: Array) -> Array:
+def _probability(classifier: Bound, k: int, z: Array) -> Array:
     return classifier.probabilities(z)[:, k]
 
 

@@ -1,30 +1,59 @@
 """Kernels bound to the values of their parameters, and what a score then means."""
 
 import functools
-import math
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formats import FLOAT64
+from lossproof.program.arrays import Mask, halfway
 from lossproof.runtime import Array, Kernels
 from lossproof.train.errors import Remedy, TrainingError
 
 _LANDMARKS = (0, 1, 2)  # where weights, quantiles and powers change a loss's nature
 _NEARLY_SURE = 1 - 2.0**-13  # above this, 1 - p has under 12 right digits
+_HALVINGS = 64  # of the floats between two numbers, which leaves neighbours
 
 
-class Meaning(Protocol):
-    """What a row's scores, one or several, say of its class."""
+class Bound(ABC):
+    """A loss with values for its parameters. All that it knows was proved: see `Facts`."""
 
-    @property
-    def has_probabilities(self) -> bool: ...
+    def __init__(self, kernels: Kernels, parameters: dict[str, float]) -> None:
+        self.kernels, self.parameters, self.facts = kernels, parameters, kernels.facts
+        self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
+        self.predicts = self.facts.predicts is not None
+        self.has_probabilities = self.facts.has_probabilities
+        self.has_further_labels = len(kernels.LABEL_NAMES) > 1
+        self.low, self.high = kernels.score_limits  # of the first score
+        self.is_limited = bool(_finite(kernels.score_limits))
+        self._kernel: Callable[[str], Callable] = functools.cache(
+            functools.partial(kernels.unchecked, **parameters)
+        )
 
+    def inside(self, z: Array) -> Array:
+        """The scores, with any that are outside the domain moved to its edge."""
+        return z.clip(self.low, self.high) if self.is_limited else z
+
+    def predict(self, z: Array) -> Array:
+        """What each row's scores stand for."""
+        if not self.predicts:
+            raise LossproofError(
+                f"No prediction is proved for {self.kernels.FORMULA!r}. Say what a score stands "
+                "for with prediction=, narrow the domains with assume=, or call predict_scores."
+            )
+        return self._prediction(z)
+
+    def _prediction(self, z: Array) -> Array:
+        return self.kernels.prediction(self.inside(z), **self.parameters)
+
+    @abstractmethod
     def probabilities(self, z: Array) -> Array:
         """A column for each class."""
 
+    @abstractmethod
     def decision(self, z: Array) -> Array:
         """Scores that are greatest for the predicted class. Of two, 0 is the boundary."""
 
@@ -36,27 +65,18 @@ class Meaning(Protocol):
         return (decision >= 0).astype(np.intp) if decision.ndim == 1 else decision.argmax(axis=1)
 
 
-class BoundLoss(Meaning):
-    """A loss of one score. With `labels`, y holds indices into them.
-
-    All that it knows of the loss was proved when that was compiled: see `Facts`.
-    """
+class BoundLoss(Bound):
+    """A loss of one score. With `labels`, y holds indices into them."""
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
     ) -> None:
-        kernels = _narrowed(kernels, parameters)
-        self.kernels, self.parameters, self.labels = kernels, parameters, labels
-        self.facts = kernels.facts
-        self.convex, self.smooth = kernels.CONVEX is True, bool(kernels.SMOOTH)
-        self.low, self.high = kernels.score_limits
-        limits = _finite(kernels.score_limits)
+        super().__init__(kernels := _narrowed(kernels, parameters), parameters)
+        self.labels, values = labels, labels or kernels.LABELS
+        self.pair: tuple[float, ...] = values if len(values) == 2 else ()  # of y's values
         verified = kernels.program.ranges.get(kernels.SCORE_NAMES[0], ())[:2]
-        self.edges = tuple(x for x in limits if x not in verified)  # of the score's domain
-        self.is_limited = bool(limits)
-        self.has_further_labels = len(kernels.LABEL_NAMES) > 1
+        self.edges = tuple(x for x in _finite(kernels.score_limits) if x not in verified)
         self.label_edges = _finite(kernels.label_limits)
-        self._kernel = functools.cache(lambda name: kernels.unchecked(name, **parameters))
 
     def targets(self, y: NDArray) -> Array:
         """y as the kernels take it."""
@@ -80,10 +100,6 @@ class BoundLoss(Meaning):
 
     def curvature(self, z: Array, y: Array) -> Array:
         return self.evaluate("hessian", z, y)[0]
-
-    def inside(self, z: Array) -> Array:
-        """The scores, with any that are outside the domain moved to its edge."""
-        return z.clip(self.low, self.high) if self.is_limited else z
 
     def escapes(self, y: Array) -> Array:
         """For each label, +1 or −1 if its loss falls for ever in that direction, else 0."""
@@ -112,37 +128,16 @@ class BoundLoss(Meaning):
         is_of_ratio = self.facts.depends_on == "y / exp(z)"
         return not self.pair and (self.facts.link == "log" or is_of_ratio)
 
-    @property
-    def predicts(self) -> bool:
-        return self.facts.predicts is not None
-
     def predict(self, z: Array) -> Array:
         """The y that the score z stands for. Between two labels it is their mean."""
-        if not self.predicts:
-            raise no_prediction(self.kernels)
-        prediction = self._prediction(z)
+        prediction = super().predict(z)
         if self.facts.predicts != "probability" or self.pair == (0, 1):
             return prediction
         return (1 - prediction) * self.pair[0] + prediction * self.pair[1]
 
-    def _prediction(self, z: Array) -> Array:
-        if (unknown := np.isnan(z)).any():  # a kernel would refuse it, or take some branch
-            return np.where(unknown, np.nan, self._prediction(np.where(unknown, 0, z)))
-        return self.kernels.prediction(self.inside(z), **self.parameters)
-
-    @property
-    def pair(self) -> tuple[float, ...]:
-        """The two values of y, if there are two."""
-        labels = self.labels or self.kernels.LABELS
-        return labels if len(labels) == 2 else ()
-
     def to_unit(self, y: Array) -> Array:
         low, high = self.pair or (0, 1)
         return y if (low, high) == (0, 1) else (y - low) / (high - low)
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.facts.has_probabilities
 
     def probability(self, z: Array) -> Array:
         """The prediction, with any two labels mapped to 0 and 1."""
@@ -186,22 +181,18 @@ class BoundLoss(Meaning):
         if self.facts.boundary is not None:
             return self.facts.boundary
         way = 1.0 if self.facts.rising else -1.0
-        before, after = -1.0, 1.0
-        while self._favours_greater(way * before) and math.isfinite(2 * before):
+        before, after = np.array([[-1.0], [1.0]])
+        while self._favours_greater(way * before)[0] and before > -FLOAT64.largest / 2:
             before *= 2
-        while not self._favours_greater(way * after) and math.isfinite(2 * after):
+        while not self._favours_greater(way * after)[0] and after < FLOAT64.largest / 2:
             after *= 2
-        while before < (middle := before / 2 + after / 2) < after:
-            is_past = self._favours_greater(way * middle)
-            before, after = (before, middle) if is_past else (middle, after)
-        return way * after
+        return way * bisected(lambda z: ~self._favours_greater(way * z), before, after)[1].item()
 
-    def _favours_greater(self, score: float) -> bool:
-        z = np.array([score])
+    def _favours_greater(self, z: Array) -> Mask:
         if self.has_probabilities or self.facts.predicts in ("mean", "best label"):
-            return bool(self.probability(z)[0] >= 0.5)
+            return self.probability(z) >= 0.5
         low, high = self.at_both_labels("value", z)
-        return bool(high[0] <= low[0])
+        return high <= low
 
     def at_both_labels(self, output: str, z: Array) -> list[Array]:
         """At the lesser label and at the greater."""
@@ -217,11 +208,12 @@ def label_columns(y: Array) -> Array | tuple[Array]:
     return y.T if y.ndim > 1 else (y,)
 
 
-def no_prediction(kernels: Kernels) -> LossproofError:
-    return LossproofError(
-        f"No prediction is proved for {kernels.FORMULA!r}. Say what a score stands for with "
-        "prediction=, narrow the domains with assume=, or call predict_scores."
-    )
+def bisected(is_before: Callable[[Array], Mask], low: Array, high: Array) -> tuple[Array, Array]:
+    """The two neighbouring floats, within each pair of these, at which `is_before` ends."""
+    for _ in range(_HALVINGS):
+        before = is_before(middle := halfway(low, high))
+        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    return low, high
 
 
 def require_trainable(kernels: Kernels, parameters: dict[str, float], remedy: str = "") -> None:

@@ -14,9 +14,9 @@ from lossproof.formula.catalogue import canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Kernels
 from lossproof.train.bound import not_for_classes, require_trainable
-from lossproof.train.families import value_of
+from lossproof.train.bound_scores import BoundClasses
+from lossproof.train.inference.families import value_of
 from lossproof.train.losses import Loss, Softmax
-from lossproof.train.over_classes import BoundClasses
 from lossproof.train.several import ScoresLoss
 
 Chosen = Loss | ScoresLoss | BoundClasses

@@ -1,6 +1,5 @@
-"""Fitting classes: their weights, one against the rest, and a class that has no weight."""
+"""Fitting classes: jointly or one against the rest, and where a class has no weight."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -9,35 +8,17 @@ from numpy.typing import NDArray
 from scipy.linalg import helmert
 
 from lossproof.errors import LossproofError
-from lossproof.runtime import Array
 from lossproof.train import inputs
+from lossproof.train.bound_scores import BoundClasses
+from lossproof.train.census import Census
 from lossproof.train.choosing import multinomial
-from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss, Loss
-from lossproof.train.over_classes import BoundClasses, ClassLoss
+from lossproof.train.losses import Loss, Softmax
+from lossproof.train.over_classes import ClassLoss
 from lossproof.train.rows import Data, Rows
+from lossproof.train.sums import AnyLoss
 from lossproof.train.training import Settings, Solution, fit
 
-ClassWeight = Mapping[object, float] | str | None
-
 _OUT_OF_REACH = 40  # below the mean score, where a probability adds nothing to 1 in float64
-
-
-def class_weights(chosen: ClassWeight, classes: NDArray, totals: Array) -> Array | None:
-    """The weights that were asked for, given each class's total sample weight."""
-    if chosen is None:
-        return None
-    if isinstance(chosen, Mapping):
-        labels = classes.tolist()
-        if (unknown := chosen.keys() - set(labels)) and set(labels) - chosen.keys():
-            raise LossproofError(f"class_weight names {list(unknown)}, but y has {labels}.")
-        factors = np.array([chosen.get(label, 1) for label in labels], float)
-        if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise LossproofError("Each class weight must be a finite number, and not negative.")
-        return factors
-    if chosen != "balanced":
-        raise LossproofError(f"class_weight must be a dict or 'balanced', not {chosen!r}.")
-    return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
 
 
 def check_weightless(rows: Data, classes: NDArray, census: Census, settings: Settings) -> None:
@@ -58,42 +39,36 @@ def check_weightless(rows: Data, classes: NDArray, census: Census, settings: Set
 
 def _kept(rows: Rows) -> tuple[int, bool]:
     """How many rows have weight, and whether they have offsets."""
+    rows = rows.weighed()
     count = len(rows.y) if rows.weight is None else int((rows.weight > 0).sum())
     return count, rows.offset is not None
 
 
 def for_classes(loss: Loss | BoundClasses, count: int, settings: Settings) -> AnyLoss:
     """Softmax in place of the logistic loss, if there are more than two."""
-    if isinstance(loss, BoundClasses):
-        has_contrasts = loss.facts.shifts and _allows_contrasts(settings)
-        basis = helmert(count) if has_contrasts else np.eye(count)
-        return ClassLoss(loss.kernels, basis, loss.parameters)
-    return (count > 2 and _joint(loss, count, settings)) or loss
+    has_contrasts = not settings.penalty.l1 and settings.solver == "auto"
+    if isinstance(loss, Loss):
+        return (count > 2 and multinomial(loss, count, has_contrasts)) or loss
+    basis = helmert(count) if has_contrasts and loss.facts.shifts else np.eye(count)
+    kind = Softmax if isinstance(loss, Softmax) else ClassLoss
+    return kind(loss.kernels, basis, loss.parameters)
 
 
-def _joint(loss: Loss | BoundClasses, count: int, settings: Settings) -> AnyLoss | None:
-    if isinstance(loss, BoundClasses):
-        return for_classes(loss, count, settings)
-    return multinomial(loss, count, _allows_contrasts(settings))
-
-
-def _allows_contrasts(settings: Settings) -> bool:
-    return not settings.penalty.l1 and settings.solver == "auto"
-
-
-def fit_classes(
-    rows: Data, loss: Loss | BoundClasses, census: Census, settings: Settings
-) -> list[Solution]:
-    count = len(census.level)
-    if (whole := for_classes(loss, count, settings)).joint:
-        if _has_weightless(census, settings):
-            return [_fit_present(rows, loss, census, settings)]
-        return [fit(rows, whole, census, settings)]
+def fit_classes(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> list[Solution]:
+    """`loss` is what `for_classes` gave."""
+    if isinstance(loss, ClassLoss):
+        solve = _fit_present if _has_weightless(census, settings) else fit
+        return [solve(rows, loss, census, settings)]
     assert isinstance(loss, Loss)
-    if count == 2:
+    if (count := len(census.level)) == 2:
         return [_fit_two(rows, loss, census, settings)]
-    parts = (rows.map(partial(inputs.against_rest, k)) for k in range(count))
-    return [_fit_two(part, loss, inputs.census_of_classes(part, 2), settings) for part in parts]
+    parts = (rows.map(partial(_against_rest, k)) for k in range(count))
+    return [_fit_two(part, loss, Census.of_classes(part, 2), settings) for part in parts]
+
+
+def _against_rest(index: int, rows: Rows) -> Rows:
+    offset = None if rows.offset is None else rows.offset[:, index]
+    return Rows(rows.X, (rows.y == index).view(np.uint8), rows.weighed().weight, offset)
 
 
 def _has_weightless(census: Census, settings: Settings) -> bool:
@@ -108,14 +83,13 @@ def _fit_two(rows: Data, loss: Loss, census: Census, settings: Settings) -> Solu
     return _constant(rows, z[0], loss.value(z, y)[0])
 
 
-def _fit_present(
-    rows: Data, loss: Loss | BoundClasses, census: Census, settings: Settings
-) -> Solution:
+def _fit_present(rows: Data, loss: ClassLoss, census: Census, settings: Settings) -> Solution:
     """A joint fit over the classes that have weight. The others are never predicted."""
     assert census.counts is not None
     present = census.level > 0
     solution = _constant(rows, 0, 0)
-    if present.sum() > 1 and (fewer := _joint(loss, int(present.sum()), settings)):
+    if present.sum() > 1:
+        fewer = for_classes(loss, int(present.sum()), settings)
         codes = np.maximum(np.cumsum(present) - 1, 0)
         counts = np.bincount(codes, census.counts).astype(float)
         census = census._replace(level=census.level[present], counts=counts)
@@ -127,10 +101,10 @@ def _fit_present(
 
 
 def _recoded(codes: NDArray, rows: Rows) -> Rows:
-    return replace(rows, y=codes[rows.y])
+    return replace(rows.weighed(), y=codes[rows.y])
 
 
 def _constant(rows: Data, score: float, cost: float) -> Solution:
     rows.each(inputs.require_finite)
     coefficients = np.append(score, np.zeros(rows.shape[1]))[None]
-    return Solution(coefficients, np.ones(rows.shape[1], bool), np.array([cost]), True)
+    return Solution(coefficients, np.array([cost]), True)

@@ -42,7 +42,7 @@ class Packed:
         """The diagonal of `gram`."""
         return h.dot(np.square(self.columns).T)
 
-    def packed(self, dtype: type) -> "Design":
+    def packed(self) -> "Design":
         """The form that is best for many calls of `gram`."""
         return self
 
@@ -101,8 +101,8 @@ class Dense:
         A *= A
         return np.concatenate([h.sum(axis=-1, keepdims=True), h.dot(A)], axis=-1)
 
-    def packed(self, dtype: type) -> "Design":
-        return Packed(self.X, self.centre, dtype)
+    def packed(self) -> "Design":
+        return Packed(self.X, self.centre, self.dtype)
 
     def absolute(self) -> "Design":
         sizes = self.X - self.centre
@@ -147,7 +147,7 @@ class Sparse(Dense):
         sums[..., 1:] = (squared @ h.T).T - cross
         return sums
 
-    def packed(self, dtype: type) -> "Design":
+    def packed(self) -> "Design":
         return self
 
     def absolute(self) -> "Design":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,27 +16,21 @@ from lossproof.formula.arguments import Assume, Let, Names, Written
 from lossproof.formula.catalogue import canonical
 from lossproof.loading import LossLike, kernels_for
 from lossproof.runtime import Array
-from lossproof.train import inputs, ordinal, scoring
-from lossproof.train.base import LinearModel
+from lossproof.train import inputs, labels, scoring
+from lossproof.train.bound import Bound
+from lossproof.train.census import Census
 from lossproof.train.choosing import multinomial
-from lossproof.train.classes import (
-    ClassWeight,
-    check_weightless,
-    class_weights,
-    fit_classes,
-    for_classes,
-)
+from lossproof.train.classes import check_weightless, fit_classes, for_classes
 from lossproof.train.errors import ConvergenceError, InferenceError, SeparationError
 from lossproof.train.inputs import Features, Values
+from lossproof.train.labels import ClassWeight
 from lossproof.train.losses import Loss
-from lossproof.train.over_classes import BoundClasses
-from lossproof.train.rows import Data
+from lossproof.train.rows import Data, Rows
 from lossproof.train.scores import Columns
 from lossproof.train.several import ScoresLoss
-from lossproof.train.training import Progress, Settings, fit
-
-if TYPE_CHECKING:
-    import pandas as pd
+from lossproof.train.summaries import StatisticalModel
+from lossproof.train.sums import AnyLoss
+from lossproof.train.training import Progress, Settings, Solution, fit
 
 __all__ = ["Classifier", "ConvergenceError", "InferenceError", "Regressor", "SeparationError"]
 
@@ -49,7 +43,21 @@ def _has_probabilities(model: "Classifier") -> bool:
     return loss.has_probabilities
 
 
-class Classifier(ClassifierMixin, LinearModel):
+def _has_shares(loss: Bound, y: Values) -> bool:
+    """Whether y has a row of numbers for each row, as a teacher's probabilities are."""
+    if not loss.kernels.OVER_CLASSES or loss.kernels.TAKES_CLASS_NUMBERS:
+        return False
+    return tuple(getattr(y, "shape", None) or np.asarray(y).shape)[1:] > (1,)
+
+
+def _label_values(loss: Bound) -> tuple[float, ...]:
+    """With several scores or labels, each class stands for one value of the first label."""
+    if isinstance(loss, Loss):
+        return loss.labels if loss.has_further_labels else ()
+    return loss.kernels.LABELS if isinstance(loss, ScoresLoss) else ()
+
+
+class Classifier(ClassifierMixin, StatisticalModel):
     """Minimises C Σ sᵢ loss(zᵢ, yᵢ) + (1 − l1_ratio)/2 ‖w‖² + l1_ratio ‖w‖₁, with z = Xw + b.
 
     A loss over classes is fitted jointly. With more than two classes the logistic loss becomes
@@ -120,89 +128,68 @@ class Classifier(ClassifierMixin, LinearModel):
         progress: Progress | None = None,
     ) -> Self:
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
-        settings = self._settings(progress, self.firth)
-        loss = self._chosen(classify=True)
-        y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
-        rows = self._rows(X, y, sample_weight, offset, reset=True)
-        joint = isinstance(loss, BoundClasses)
-        if isinstance(loss, BoundClasses) and self._has_shares(loss, y):
-            return self._fit_shares(rows, loss, y, settings)
-        rows = rows.map(partial(inputs.require_labels, loss.kernels.LABEL_NAMES))
-        if isinstance(loss, ScoresLoss) or (isinstance(loss, Loss) and loss.has_further_labels):
-            return self._fit_as_values(rows, loss, ordinal.declared_order(y), settings)
-        if self.columns:
-            raise LossproofError(
-                "columns is for a loss of several scores. Select the columns of X."
-            )
-        found = rows.labels.each(inputs.classes_in)
-        self.classes_ = classes = found[0] if len(found) == 1 else np.unique(np.concatenate(found))
-        if len(classes) < 2:
-            raise LossproofError(f"y has only one class, {classes.tolist()}. Two are needed.")
-        is_logistic = (
-            isinstance(loss, Loss) and len(classes) == 2 and self.firth and multinomial(loss, 2)
-        )
-        if self.firth and (any(settings.penalty) or not is_logistic):
-            raise LossproofError("firth=True needs the logistic loss, two classes and C=np.inf.")
-
-        rows = rows.map(partial(inputs.encoded, classes))
-        census = inputs.census_of_classes(rows, len(classes), joint)
-        self._class_weights = class_weights(self.class_weight, classes, census.level)
-        if self._class_weights is not None:
-            rows = rows.map(partial(inputs.reweighted, self._class_weights))
-            census = inputs.census_of_classes(rows, len(classes), joint)
-        check_weightless(rows, classes, census, settings)
-
-        self._loss = for_classes(loss, len(classes), settings)
-        coefficients = self._run(rows, partial(fit_classes, rows, loss, census, settings), settings)
-        self.intercept_, self.coef_ = coefficients[:, 0].copy(), coefficients[:, 1:].copy()
-        return self
-
-    @staticmethod
-    def _has_shares(loss: BoundClasses, y: Values) -> bool:
-        """Whether y has a row of numbers for each row, as a teacher's probabilities are."""
-        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape  # type: ignore[union-attr]
-        return not loss.kernels.TAKES_CLASS_NUMBERS and shape[1:] > (1,)
-
-    def _fit_shares(self, rows: Data, loss: BoundClasses, y: Values, settings: Settings) -> Self:
-        if self.firth or self.class_weight is not None or self.columns:
-            raise LossproofError("firth, class_weight and columns need one class for each row.")
-        rows = rows.map(partial(inputs.numeric, loss))
-        count = rows.labels.sample(1 / rows.shape[0]).y.shape[1]
-        self.classes_, self._class_weights = np.asarray(getattr(y, "columns", range(count))), None
-        self._loss = whole = for_classes(loss, count, settings)
-        census = inputs.census_of_values(rows, count)
-        theta = self._run(rows, lambda: [fit(rows, whole, census, settings)], settings)
-        self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
-        return self
-
-    def _fit_as_values(
-        self, rows: Data, loss: Loss | ScoresLoss, order: NDArray | None, settings: Settings
-    ) -> Self:
-        """For several scores or labels. Each class stands for one value of the first label."""
-        if self.firth:
-            raise LossproofError("firth=True needs the logistic loss, two classes and C=np.inf.")
-        values = loss.labels if isinstance(loss, Loss) else loss.kernels.LABELS
-        self.classes_ = ordinal.classes_of(rows, values, order)
-        self._loss, self._class_weights = loss, None
+        settings, loss = self._settings(progress, self.firth), self._chosen(classify=True)
+        rows = self._rows(loss, X, y, sample_weight, offset, reset=True)
+        values, has_shares = _label_values(loss), _has_shares(loss, y)
+        if has_shares:
+            count = rows.labels.sample(1 / rows.shape[0]).y.shape[1]
+            self.classes_ = np.asarray(getattr(y, "columns", range(count)))
+        else:
+            rows = rows.map(partial(inputs.require_labels, loss.kernels.LABEL_NAMES))
+            found = labels.classes_of(rows)
+            self.classes_ = labels.in_order(found, y, values) if values else found
+        self._require_options(loss, has_shares, settings)
+        self._class_weights, count = None, len(self.classes_)
+        self._loss = loss if isinstance(loss, ScoresLoss) else for_classes(loss, count, settings)
         if self.class_weight is not None:
-            totals = ordinal.totals(self._as_values(rows, None), values)
-            self._class_weights = class_weights(self.class_weight, self.classes_, totals)
-        theta = self._fit_values(self._as_values(rows, self._class_weights), loss, settings)
-        self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
-        return self
+            census = Census.of_classes(
+                rows.map(partial(labels.encoded, self.classes_, None)), count
+            )
+            self._class_weights = labels.class_weights(
+                self.class_weight, self.classes_, census.level
+            )
+        if values:
+            return self._run(self._fit_values, self._valued(rows, self._class_weights), settings)
+        return self._run(self._fit_shares if has_shares else self._fit_classes, rows, settings)
+
+    def _require_options(self, loss: Bound, has_shares: bool, settings: Settings) -> None:
+        count, takes_values = len(self.classes_), bool(_label_values(loss))
+        if has_shares and (self.firth or self.class_weight is not None or self.columns):
+            raise LossproofError("firth, class_weight and columns need one class for each row.")
+        if self.columns and not takes_values:
+            raise LossproofError("columns is for a loss of several scores. Select columns of X.")
+        if count < 2:
+            raise LossproofError(f"y has only one class, {self.classes_.tolist()}. Two are needed.")
+        if self.firth:
+            is_logistic = isinstance(loss, Loss) and not takes_values and multinomial(loss, 2)
+            if any(settings.penalty) or count > 2 or not is_logistic:
+                raise LossproofError(
+                    "firth=True needs the logistic loss, two classes and C=np.inf."
+                )
+
+    def _fit_shares(self, rows: Data, settings: Settings) -> list[Solution]:
+        rows = self._numeric(rows)
+        return [fit(rows, self._loss, Census.of_values(rows), settings)]
+
+    def _fit_classes(self, rows: Data, settings: Settings) -> list[Solution]:
+        rows, census = self._encoded(rows, self._class_weights)
+        check_weightless(rows, self.classes_, census, settings)
+        return fit_classes(rows, self._loss, census, settings)
+
+    def _encoded(self, rows: Data, factors: Array | None) -> tuple[Data, Census]:
+        count = len(self.classes_)
+        scores = count if self._loss.joint or count > 2 else 1
+        rows = rows.map(partial(inputs.with_offsets, scores, True))
+        rows = rows.map(partial(labels.encoded, self.classes_, factors))
+        return rows, Census.of_classes(rows, count)
+
+    def _valued(self, rows: Data, factors: Array | None) -> Data:
+        return rows.map(partial(labels.valued, self.classes_, factors, _label_values(self._loss)))
 
     def _expected(self, z: Array) -> Array:
         if not self._loss.has_probabilities:
             raise InferenceError("This loss gives no probabilities, so there are no intervals.")
         return self._loss.probabilities(z)[:, 1]
-
-    def _as_values(self, rows: Data, factors: Array | None) -> Data:
-        loss = self._loss
-        assert isinstance(loss, Loss | ScoresLoss)
-        values = loss.labels if isinstance(loss, Loss) else loss.kernels.LABELS
-        return self._numeric(
-            rows.map(partial(ordinal.valued, self.classes_, values, factors)), loss
-        )
 
     def decision_function(self, X: Features, offset: Values = None) -> Array:
         """The scores, shifted and turned so that 0 is the boundary and more favours the class."""
@@ -226,55 +213,38 @@ class Classifier(ClassifierMixin, LinearModel):
         self, X: Features, y: Values, sample_weight: Values = None, offset: Values = None
     ) -> float:
         """The accuracy. A row of shares counts as its greatest's class."""
-        loss = self._fitted()._loss
-        if isinstance(loss, BoundClasses) and self._has_shares(loss, y):
+        if _has_shares(self._fitted()._loss, y):
             y = self.classes_[np.asarray(y).argmax(axis=1)]
         return self._measure(accuracy_score, X, y, sample_weight, offset)
 
     def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
-        if self._has_several_scores or self._loss.kernels.LABEL_NAMES[1:]:
-            if weigh_classes and self._class_weights is not None:
-                raise InferenceError("Pass the class weights as sample weights for errors.")
-            return self._as_values(rows, None), None
-        if (
-            isinstance(self._loss, BoundClasses)
-            and rows.labels.sample(1 / rows.shape[0]).y.ndim > 1
-        ):
-            return rows.map(partial(inputs.numeric, self._loss)), None
-        if len(self.classes_) > 2 and not self._loss.joint:
+        loss, factors = self._loss, self._class_weights if weigh_classes else None
+        if _has_shares(loss, rows.labels.sample(1 / rows.shape[0]).y if loss.joint else None):
+            return super()._labelled(rows, weigh_classes)
+        if loss.scalar and len(self.classes_) > 2:
             raise InferenceError(
                 "Each class was fitted against the rest, so there is no joint model. Use the "
                 "logistic loss, or fit two classes."
             )
-        found = np.concatenate(rows.labels.each(inputs.classes_in)).tolist()
-        if unknown := set(found) - set(self.classes_.tolist()):
+        rows = rows.map(partial(inputs.require_labels, loss.kernels.LABEL_NAMES))
+        if unknown := set(labels.classes_of(rows).tolist()) - set(self.classes_.tolist()):
             raise LossproofError(f"y has labels that the model was not fitted to: {list(unknown)}.")
-        rows = rows.map(partial(inputs.encoded, self.classes_))
-        factors = self._class_weights if weigh_classes else None
-        if factors is not None:
-            rows = rows.map(partial(inputs.reweighted, factors))
-        totals = inputs.census_of_classes(rows, len(self.classes_), self._loss.joint).level
-        if weigh_classes and not totals.all():
-            absent = self.classes_[totals == 0].tolist()
+        if _label_values(loss):
+            if factors is not None:
+                raise InferenceError("Pass the class weights as sample weights for errors.")
+            return super()._labelled(self._valued(rows, None), weigh_classes)
+        rows, census = self._encoded(rows, factors)
+        if weigh_classes and not census.level.all():
+            absent = self.classes_[census.level == 0].tolist()
             raise InferenceError(f"The classes {absent} have no weight here, so have no estimates.")
-        return rows, factors
-
-    def _index(self) -> "pd.Index":
-        import pandas as pd
-
-        if not self._loss.joint:
-            return super()._index()
-        levels = [self.classes_[int(self._loss.shifts) :], super()._index()]
-        return pd.MultiIndex.from_product(levels, names=["class", "term"])
+        return rows.map(Rows.weighed), factors
 
 
-class Regressor(RegressorMixin, LinearModel):
+class Regressor(RegressorMixin, StatisticalModel):
     """Minimises C Σ sᵢ loss(zᵢ, yᵢ) + (1 − l1_ratio)/2 ‖w‖² + l1_ratio ‖w‖₁, with z = Xw + b.
 
     The parameters and attributes are those of `Classifier`, less the ones about classes.
     """
-
-    _loss: Loss | ScoresLoss
 
     def __init__(
         self,
@@ -314,16 +284,12 @@ class Regressor(RegressorMixin, LinearModel):
         progress: Progress | None = None,
     ) -> Self:
         """Fit. `offset` is added to the scores, and `progress` gets a message each iteration."""
-        settings = self._settings(progress)
-        loss = self._chosen(classify=False)
-        assert not isinstance(loss, BoundClasses)
-        y = inputs.in_label_order(loss.kernels.LABEL_NAMES, y)
-        rows = self._numeric(self._rows(X, y, sample_weight, offset, reset=True), loss)
-        theta = self._fit_values(rows, loss, settings)
-        if loss.width > 1:
-            self.intercept_, self.coef_ = theta[:, 0].copy(), theta[:, 1:].copy()
-        else:
-            self.intercept_, self.coef_ = float(theta[0, 0]), theta[0, 1:]
+        settings, loss = self._settings(progress), self._chosen(classify=False)
+        assert isinstance(loss, AnyLoss)
+        rows, self._loss = self._rows(loss, X, y, sample_weight, offset, reset=True), loss
+        self._run(self._fit_values, rows, settings)
+        if loss.scalar:
+            self.intercept_, self.coef_ = np.asarray(self.intercept_).item(), self.coef_[0]
         return self
 
     def predict(self, X: Features, offset: Values = None) -> Array:
@@ -336,16 +302,8 @@ class Regressor(RegressorMixin, LinearModel):
         """R²."""
         return self._measure(r2_score, X, y, sample_weight, offset)
 
-    def _expected(self, z: Array) -> Array:
-        return self._loss.predict(z)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.loss, str) and canonical(self.loss) and not self.assume:
             tags.target_tags.positive_only = kernels_for(self.loss).LIMITS.get("y", (-1,))[0] >= 0
         return tags
-
-    def _labelled(self, rows: Data, weigh_classes: bool) -> tuple[Data, Array | None]:
-        rows = self._numeric(rows, self._loss)
-        inputs.census_of_values(rows, self._loss.width)  # which checks the weights and offset
-        return rows, None

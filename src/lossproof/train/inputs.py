@@ -4,25 +4,20 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
-from lossproof.train.bound import check_domains, label_columns
+from lossproof.train.bound import Bound, check_domains
 from lossproof.train.designs import Matrix
-from lossproof.train.losses import Loss
-from lossproof.train.over_classes import BoundClasses
-from lossproof.train.rows import Data, Rows, total
-from lossproof.train.several import ScoresLoss
+from lossproof.train.rows import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,14 +28,6 @@ Values: TypeAlias = "ArrayLike | pd.Series | None"
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LOOSELY = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
-
-
-class Census(NamedTuple):
-    weight: float  # of all the rows
-    level: Array  # each class's weight, or the mean of y
-    offset: float  # its mean
-    counts: Array | None = None  # of each class's rows
-    ends: Array | None = None  # the least and greatest y
 
 
 def is_dask(*values: object) -> bool:
@@ -177,56 +164,7 @@ def require_finite(rows: Rows, names: NDArray | None = None) -> None:
         raise LossproofError(f"X contains {what}, in column {column!r}. Drop or fill those rows.")
 
 
-def classes_in(rows: Rows) -> NDArray:
-    """The distinct labels, in order."""
-    y = label_columns(rows.y)[0]
-    if y.dtype.kind in "biuf" and len(y):
-        least, greatest = y.min(), y.max()
-        whole = y.dtype.kind != "f" or (float(least).is_integer() and float(greatest).is_integer())
-        if whole and least != greatest:
-            if y.dtype.kind != "f" and int(greatest) - int(least) == 1:
-                return np.array([least, greatest])
-            if np.count_nonzero(y == least) + np.count_nonzero(y == greatest) == len(y):
-                return np.array([least, greatest])
-    import pandas as pd
-
-    distinct = np.unique(y) if y.dtype.kind in "US" else pd.unique(y)
-    if pd.isna(distinct).any():
-        raise LossproofError("y contains NaN or a missing label. Drop those rows.")
-    if y.dtype.kind not in "biuUS" and len(y):
-        if y.dtype.kind == "f":
-            assert_all_finite(distinct, input_name="y")
-        if y.dtype.kind == "O" and len({isinstance(label, str) for label in distinct}) > 1:
-            raise LossproofError("y mixes text with other labels.")
-        check_classification_targets(distinct[:1] if y.dtype.kind == "O" else np.tile(distinct, 2))
-    return np.sort(distinct)
-
-
-def encoded(classes: NDArray, rows: Rows) -> Rows:
-    """With each label replaced by its index in `classes`, which holds them all."""
-    y = rows.y
-    if len(classes) == 2:
-        codes = (y == classes[1]).view(np.uint8)
-    elif y.dtype.kind == "i" and classes[0] == 0 and classes[-1] == len(classes) - 1:
-        codes = y
-    else:
-        codes = np.searchsorted(classes, y)
-    return Rows(rows.X, codes, rows.weight, rows.offset)
-
-
-def against_rest(index: int, rows: Rows) -> Rows:
-    offset = None if rows.offset is None else rows.offset[:, index]
-    return Rows(rows.X, (rows.y == index).view(np.uint8), rows.weight, offset)
-
-
-def reweighted(factors: Array, rows: Rows) -> Rows:
-    weight = factors[rows.y]
-    if rows.weight is not None:
-        weight *= rows.weight
-    return replace(rows, weight=weight)
-
-
-def numeric(loss: Loss | ScoresLoss | BoundClasses, rows: Rows) -> Rows:
+def numeric(loss: Bound, rows: Rows) -> Rows:
     """With y as floats in the loss's domain."""
     if not loss.kernels.OVER_CLASSES:
         require_labels(loss.kernels.LABEL_NAMES, rows)
@@ -258,62 +196,18 @@ def in_label_order(names: tuple[str, ...], y: Values) -> Values:
     return y
 
 
-def with_offsets(width: int, rows: Rows) -> Rows:
-    return rows if rows.offset is None else replace(rows, offset=offsets(rows.offset, width))
+def offsets(offset: Array, count: int, for_classes: bool) -> Array:
+    """A column for each of `count` classes or scores. One offset a row goes to the first score."""
+    if offset.ndim == 1 < count and not for_classes:
+        return np.pad(offset[:, None], ((0, 0), (0, count - 1)))
+    if offset.shape[1:] != (count,)[: count - 1]:
+        parts = "classes" if for_classes else "scores"
+        wanted = f"a column for each of the {count} {parts}" if count > 1 else "one value a row"
+        raise LossproofError(f"offset has shape {offset.shape}, but needs {wanted}.")
+    return offset
 
 
-def offsets(offset: Array, width: int) -> Array:
-    """A column for each of several scores. One offset a row goes to the first."""
-    return np.pad(offset[:, None], ((0, 0), (0, width - 1))) if offset.ndim == 1 < width else offset
-
-
-def census_of_classes(rows: Data, classes: int, joint: bool = False) -> Census:
-    """With `joint`, even two classes have a score each."""
-    counts, weights, offset = total(rows.labels.each(partial(_count, classes, joint)))
-    weight = _positive(weights.sum())
-    return Census(weight, weights, offset / weight, counts)
-
-
-def _count(classes: int, joint: bool, rows: Rows) -> tuple:
-    y, weight = rows.y, rows.weight
-    _require_offset_shape(rows, (classes,) if joint or classes > 2 else ())
-    if joint or classes > 2:
-        counts = np.bincount(y, minlength=classes).astype(float)
-        return counts, counts if weight is None else np.bincount(y, weight, classes), 0.0
-    ones = np.count_nonzero(y)
-    counts = np.array([len(y) - ones, ones], float)
-    weights = counts if weight is None else np.array([_sum(y == k, weight) for k in (0, 1)])
-    return counts, weights, _sum(rows.offset, weight)
-
-
-def census_of_values(rows: Data, width: int = 1) -> Census:
-    weight, y, offset, ends = total(rows.labels.each(partial(_measure, width)))
-    weight = _positive(weight)
-    return Census(weight, y / weight, offset / weight, ends=np.array([min(ends), max(ends)]))
-
-
-def _measure(width: int, rows: Rows) -> tuple:
-    _require_offset_shape(rows, (width,) if width > 1 else (), "scores")
-    y, weight = label_columns(rows.y)[0], rows.weight
-    counted = y if weight is None or weight.all() else y[weight > 0]
-    ends = [counted.min(), counted.max()] if len(counted) else []
-    whole = len(y) if weight is None else weight.sum()
-    return whole, _sum(y, weight), _sum(rows.offset if width == 1 else None, weight), ends
-
-
-def _sum(values: Array | None, weight: Array | None) -> float:
-    if values is None:
-        return 0.0
-    return values.sum() if weight is None else np.einsum("i,i", values, weight)
-
-
-def _require_offset_shape(rows: Rows, shape: tuple[int, ...], parts: str = "classes") -> None:
-    if rows.offset is not None and rows.offset.shape[1:] != shape:
-        wanted = f"a column for each of the {shape[0]} {parts}" if shape else "one value a row"
-        raise LossproofError(f"offset has shape {rows.offset.shape}, but needs {wanted}.")
-
-
-def _positive(weight: float) -> float:
-    if not weight > 0:
-        raise LossproofError("Every weight is zero, so there is nothing to fit.")
-    return float(weight)
+def with_offsets(count: int, for_classes: bool, rows: Rows) -> Rows:
+    if rows.offset is None:
+        return rows
+    return replace(rows, offset=offsets(rows.offset, count, for_classes))

@@ -1,23 +1,27 @@
 """Confidence intervals for what a model predicts."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from lossproof.runtime import Array
-from lossproof.train.designs import Matrix
+
+if TYPE_CHECKING:
+    from lossproof.train.designs import Matrix
 
 _STEP = 1e-4  # of a score's error, over which the prediction's slope is taken
 
 
-def score_covariances(X: Matrix, covariance: Array, width: int) -> Array:
+def score_covariances(X: "Matrix", covariance: Array, width: int) -> Array:
     """Of each row's scores, with shape (n, width, width), from that of all the coefficients."""
-    ones = np.ones((X.shape[0], 1))
-    A = sparse.hstack([ones, X], "csr") if sparse.issparse(X) else np.hstack([ones, X])
-    blocks = covariance.reshape(width, A.shape[1], width, A.shape[1])
-    pairs = [[(A * (A @ blocks[j, :, k])).sum(axis=1) for k in range(width)] for j in range(width)]
-    return np.moveaxis(np.array(pairs), -1, 0)
+    stride = X.shape[1] + 1
+    found = np.empty((X.shape[0], width, width))
+    for j, k in np.ndindex(width, width):
+        block = covariance[j * stride :, k * stride :][:stride, :stride]
+        half = X @ block[1:] + block[0]
+        found[:, j, k] = half[:, 0] + (X * half[:, 1:]).sum(axis=1)
+    return found
 
 
 def ends(predict: Callable[[Array], Array], z: Array, covariances: Array, reach: float) -> Array:

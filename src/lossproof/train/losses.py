@@ -1,17 +1,16 @@
-"""A loss as the solvers see it: sums over a block of rows."""
+"""The losses whose labels alone say where a fit should start, and which way scores can run off."""
 
 import functools
-from typing import Protocol
 
 import numpy as np
 
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
-from lossproof.train.bound import BoundLoss, Meaning, label_columns
+from lossproof.train.bound import BoundLoss, label_columns
 from lossproof.train.designs import Packed
-from lossproof.train.joint import Column
-from lossproof.train.over_classes import ClassLoss
+from lossproof.train.over_classes import ClassLoss, Column
 from lossproof.train.rows import IDLE, Block
+from lossproof.train.sums import AnyLoss
 from lossproof.train.sweeping import swept
 
 # Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
@@ -21,59 +20,10 @@ _SCORES = np.concatenate([_NEAR, np.outer(_FAR, [-1, 1]).ravel()])
 _TILT = 1e-12  # of |z|, added to their costs so that a flat stretch is best where it begins
 
 
-class AnyLoss(Meaning, Protocol):
-    """A loss of one score or more. θ holds `width` coefficient vectors."""
+class Loss(BoundLoss, AnyLoss):
+    """A loss of one score."""
 
-    kernels: Kernels
-    basis: Array  # row k says how much of θ's vector k goes into each score
-    width: int
-    joint: bool  # whether there is a score for each class
-    shifts: bool  # whether only the differences of the scores matter
-    convex: bool
-    smooth: bool
-
-    @property
-    def scalar(self) -> "Loss | None":
-        """The loss itself if it has one score, for the methods that only such a loss needs."""
-
-    def coefficients(self, theta: Array) -> Array:
-        """One row for each score, intercept first."""
-
-    def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
-        """The same model with no redundant score, and its coefficients."""
-
-    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
-        """The kernels `outputs` on a block."""
-
-    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
-        """Each row's slope and curvature in each score, unweighted, with rows on the last axis."""
-
-    def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        """The block's cost and gradient, and its Hessian if asked."""
-
-    def hessian(self, theta: Array, block: Block) -> tuple[Array]: ...
-
-    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
-        """The Hessian in the intercepts alone."""
-
-    def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
-        """The Hessian's diagonal, with any negative curvature turned up."""
-
-
-class KnownLoss(AnyLoss, Protocol):
-    """One whose labels alone say where a fit should start, and which way scores can run off."""
-
-    def intercept(self, level: Array) -> Array:
-        """A good constant score, given each class's weight or a typical y."""
-
-    def margins(self, block: Block) -> Array:
-        """S, such that row i's loss never rises along a move Δz with all Σₖ S[c, k, i] Δzₖ ≥ 0."""
-
-
-class Loss(BoundLoss):
-    """A loss of one score, summed over blocks of rows."""
-
-    basis, width, joint, shifts = np.ones((1, 1)), 1, False, False
+    basis, width, spans = np.ones((1, 1)), 1, (True,)
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
@@ -85,7 +35,6 @@ class Loss(BoundLoss):
         self._near, self._grid = (
             np.append(z[(low < z) & (z < high)], self.idle) for z in (_NEAR, _SCORES)
         )
-        self._at_labels = functools.lru_cache(maxsize=1024)(self._evaluate_labels)
 
     def __reduce__(self) -> tuple:
         return _remade, (self.kernels, tuple(self.parameters.items()), self.labels)
@@ -95,18 +44,11 @@ class Loss(BoundLoss):
         return self
 
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
-        is_tabled = self.labels and not self.has_further_labels
-        if is_tabled and not theta[-1] and block.offset is None and not theta[1:].any():
-            results = self._at_labels(outputs, theta[0])  # one score for all, as at the start
-            return tuple(results.take(block.y, axis=-1))
         return self.evaluate(outputs, *self.along(theta, block))
 
     def along(self, theta: Array, block: Block) -> tuple[Array, Array]:
         """The scores and the labels, as the kernels take them."""
         return block.scores(theta, self.idle), self.targets(block.y)
-
-    def _evaluate_labels(self, outputs: str, z: float) -> Array:
-        return np.array(self.evaluate(outputs, np.full(2, z), np.array(self.labels, float)))
 
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
         seen = block.design.seen
@@ -114,9 +56,6 @@ class Loss(BoundLoss):
             return seen[2:]
         g, h = self.at("gradient_hessian", theta, block)
         return g, h
-
-    def curvatures(self, theta: Array, block: Block) -> Array:
-        return self.at("hessian", theta, block)[0]
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         if not with_hessian and (found := self.swept(theta, block)):
@@ -136,26 +75,18 @@ class Loss(BoundLoss):
         return swept(self.kernels, self.parameters, theta[None], [True], y, block)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.design.gram(block.weighted(self.curvatures(theta, block))),)
-
-    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.weighted(self.curvatures(theta, block)).sum().reshape(1, 1),)
-
-    def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
-        return (block.design.squares(block.weighted(np.abs(self.curvatures(theta, block)))),)
+        return (block.design.gram(block.weighted(self.derivatives(theta, block)[1])),)
 
     def margins(self, block: Block) -> Array:
-        """A score that cannot escape must neither rise nor fall."""
+        """S, such that row i's loss never rises along a move Δz with all Σₖ S[c, k, i] Δzₖ ≥ 0.
+
+        A score that cannot escape must neither rise nor fall.
+        """
         escapes = self.escapes(label_columns(self.targets(block.y))[0])
         return np.array([np.where(escapes, escapes, 1), np.where(escapes, 0, -1)])[:, None] * 1.0
 
-    def coefficients(self, theta: Array) -> Array:
-        return theta[None]
-
-    def against_first(self, coefficients: Array) -> tuple[AnyLoss, Array]:
-        return self, coefficients
-
     def intercept(self, level: Array) -> Array:
+        """A good constant score, given each class's weight or a typical y."""
         if self.labels:
             return self._grid[level.dot(self._label_costs).argmin()]
         if self.kernels.LABELS:  # y may be nothing else, so take the mix of two with this mean
@@ -202,3 +133,6 @@ class Softmax(ClassLoss):
 
     def intercept(self, level: Array) -> Array:
         return self.basis.dot(np.log(level))
+
+
+KnownLoss = Loss | Softmax

@@ -71,6 +71,11 @@ class Block(NamedTuple):
     def weights(self) -> Array:
         return self.weighted(np.ones(len(self.y)))
 
+    def with_scores(self, z: Array) -> "Block":
+        """The same rows with no columns, and with these scores as their offsets."""
+        design = Packed(np.empty((len(self.y), 0)), np.empty(0))
+        return Block(design, self.y, self.weight, z.T if z[1:].size else z[0])
+
     def dense_parts(self) -> Iterator["Block"]:
         """The block centred entry by entry. Sparse rows come a few at a time."""
         if not isinstance(self.design, Dense):
@@ -139,6 +144,9 @@ class Rows:
     weight: Array | None = None
     offset: Array | None = None
     frame: Frame | None = None
+    factors: Array | None = (
+        None  # on each class's weights; spread over all rows, they could rival X
+    )
 
     def __post_init__(self) -> None:
         self.shape: tuple[int, int] = self.X.shape
@@ -148,7 +156,7 @@ class Rows:
         self._whole: Block | None = None
         if self.frame and not self.is_sparse and 0 < self.X.size <= SMALL:
             design = Packed(self.X, self.frame.centre)
-            self._whole = Block(design, self.y, self.weight, self.offset)
+            self._whole = Block(design, self.y, self._weights(self), self.offset)
 
     @property
     def labels(self) -> "Rows":
@@ -157,7 +165,7 @@ class Rows:
     @property
     def bare(self) -> "Rows":
         X = np.broadcast_to(0.0, (len(self.y), 1))
-        return Rows(X, self.y, self.weight, self.offset, Frame(np.zeros(1)))
+        return replace(self, X=X, frame=Frame(np.zeros(1)))
 
     def sum(
         self, f: Callable[[Block], tuple], dtype: type | None = None, threaded: bool = True
@@ -179,12 +187,23 @@ class Rows:
         return f(self)
 
     def framed(self, frame: Frame) -> "Rows":
-        return Rows(self.X, self.y, self.weight, self.offset, frame)
+        return Rows(self.X, self.y, self.weight, self.offset, frame, self.factors)
+
+    def weighed(self) -> "Rows":
+        """With the classes' factors in the rows' own weights."""
+        if self.factors is None:
+            return self
+        return replace(self, weight=self._weights(self), factors=None)
+
+    def _weights(self, part: "Rows | Block") -> Array | None:
+        if self.factors is None:
+            return part.weight
+        return self.factors.take(part.y) * (1 if part.weight is None else part.weight)
 
     def take(self, rows: Indices) -> "Rows":
         contiguous = not self.is_sparse and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if contiguous else self.X[rows]
-        return Rows(X, *_beside_x(self, rows))
+        return Rows(X, *_beside_x(self, rows), None, self.factors).weighed()
 
     def sample(self, share: float | Array) -> "Rows":
         least = float(np.min(share))
@@ -228,14 +247,14 @@ class Rows:
     def _ready(self, block: Block, dtype: type | None) -> Block:
         """The block in floats and near the origin. Any copy lasts only while it is in use."""
         assert self.frame is not None and isinstance(block.design, Dense)
-        X, centre = block.design.X, self.frame.centre
-        if self.is_sparse:
-            return block
-        if self.frame.distant:
-            X, centre = X - centre, np.zeros_like(centre)
-        elif X.dtype not in (np.float64, np.float32) or X.itemsize not in X.strides:
-            X = X.astype(np.float64)
-        return Block(Dense(X, centre, dtype or np.float64), *block[1:])
+        design, X, centre = block.design, block.design.X, self.frame.centre
+        if not self.is_sparse:
+            if self.frame.distant:
+                X, centre = X - centre, np.zeros_like(centre)
+            elif X.dtype not in (np.float64, np.float32) or X.itemsize not in X.strides:
+                X = X.astype(np.float64)
+            design = Dense(X, centre, dtype or np.float64)
+        return Block(design, block.y, self._weights(block), block.offset)
 
 
 def _beside_x(source: Rows | Block, rows: Selection) -> tuple[NDArray, Array | None, Array | None]:

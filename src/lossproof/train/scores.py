@@ -1,7 +1,6 @@
 """Fitting several scores or labels: which columns each score gets, and where the fit starts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import plain_name
 from lossproof.program.arrays import Mask
-from lossproof.runtime import Array
-from lossproof.train import constants
-from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss, Loss
+from lossproof.train.bound_scores import BoundScores
+from lossproof.train.census import Census
+from lossproof.train.losses import Loss
 from lossproof.train.rows import Data
 from lossproof.train.several import ScoresLoss
+from lossproof.train.solvers import constants
+from lossproof.train.sums import AnyLoss
 from lossproof.train.training import Settings, Solution, fit
 
 Columns = Mapping[str, str | Iterable[str | int]] | None
@@ -60,28 +60,22 @@ def _chosen(given: str | Iterable[str | int], count: int, names: list[str]) -> M
 
 
 def fit_scores(
-    rows: Data, loss: Loss | ScoresLoss, used: Mask, census: Census, settings: Settings
+    rows: Data, loss: Loss | ScoresLoss, used: Mask, settings: Settings
 ) -> tuple[AnyLoss, Solution]:
     """The loss as it was fitted, and the fit."""
-    free = np.column_stack([np.ones(len(used), bool), used])
-    free[0, 0] = settings.intercept
-    start = None
+    census, start, has_intercept = Census.of_values(rows), None, settings.intercept
     if isinstance(loss, ScoresLoss):
         sample = constants.Sample.of(rows, loss.width)
-        start = constants.best(loss.value, sample, (loss.lows, loss.highs))
-        idle = (start + sample.offset.mean(axis=1))[:, None]
+        start = constants.best(loss, sample)
+        idle = start[:, None] + sample.offset.mean(axis=1, keepdims=True)
+        loss = loss.placed(tuple(map(any, used.tolist())), idle)
         if (shift := constants.idle_shift(loss, start, sample)) is not None:
-            start, free[0, 0] = start - start[0] * shift, False
-        start[0] *= free[0, 0]
-        loss = loss.placed(tuple(map(any, used)), idle)
-    elif loss.has_further_labels and settings.intercept:
-        limits = np.array(loss.low), np.array(loss.high)
-        start = constants.best(partial(_of_one, loss), constants.Sample.of(rows, 1), limits)
-    unused = tuple(np.flatnonzero(~free).tolist()) if loss.width > 1 or not used.all() else None
-    settings = settings._replace(intercept=bool(free[0, 0]), unused=unused, start=start)
+            start, has_intercept = start - start[0] * shift, False
+        start[0] *= has_intercept
+    elif loss.has_further_labels and has_intercept:
+        by_row = BoundScores(loss.kernels, loss.parameters)  # one row outside spoils no others
+        start = constants.best(by_row, constants.Sample.of(rows, 1))
+    unused = [0] * (not has_intercept)
+    unused += [j + j // used.shape[1] + 1 for j in (~used).ravel().nonzero()[0].tolist()]
+    settings = settings._replace(intercept=has_intercept, unused=tuple(unused), start=start)
     return loss, fit(rows, loss, census, settings)
-
-
-def _of_one(loss: Loss, z: Array, y: Array) -> Array:
-    """Each row apart, since one that is outside the domain spoils a whole call."""
-    return np.where(loss.inside(z[0]) == z[0], loss.value(loss.inside(z[0]), y), np.nan)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
-from lossproof.train.bound import Meaning
+from lossproof.train.bound import Bound
 from lossproof.train.designs import Matrix, row_view
 from lossproof.train.rows import BLOCK_ROWS, Rows
 
@@ -21,21 +21,15 @@ def scored(
     coef: Array,
     intercept: Array | float,
     finish: Callable[[Array], NDArray] | None,
-    first_offset: bool,
+    for_classes: bool,
     X: Matrix,
     offset: ArrayLike | None,
 ) -> NDArray:
-    """`finish(X @ coef.T + intercept + offset)`. Many rows go in blocks, on threads.
-
-    With `first_offset`, one offset a row goes to the first of several scores.
-    """
+    """`finish(X @ coef.T + intercept + offset)`. Many rows go in blocks, on threads."""
     n = X.shape[0]
-    offset = inputs.vector(offset, n, "offset", tables=True)
     w = coef[0] if coef.shape[:-1] == (1,) else coef.T
-    if offset is not None and first_offset:
-        offset = inputs.offsets(offset, len(coef))
-    if offset is not None and offset.shape[1:] != w.shape[1:]:
-        raise LossproofError(f"offset has shape {offset.shape}, not {(n, *w.shape[1:])}.")
+    if (offset := inputs.vector(offset, n, "offset", tables=True)) is not None:
+        offset = inputs.offsets(offset, len(np.atleast_2d(coef)), for_classes)
 
     def block(X: Matrix, offset: Array | None) -> NDArray:
         with np.errstate(all="ignore"):  # here, since a thread does not inherit it
@@ -62,5 +56,5 @@ def scored(
     return result
 
 
-def labels(loss: Meaning, classes: NDArray, z: Array) -> NDArray:
+def labels(loss: Bound, classes: NDArray, z: Array) -> NDArray:
     return classes.take(loss.classify(z))

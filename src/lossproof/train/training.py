@@ -12,23 +12,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lossproof.loading import kernels_for
-from lossproof.program.arrays import Mask
 from lossproof.runtime import Array
-from lossproof.train import columns, failures, far_rows, pilots, stages, starts, threads
-from lossproof.train.descent import Descent, NotFinite, descend, gradient_descent
+from lossproof.train import threads
+from lossproof.train.census import Census
 from lossproof.train.errors import SeparationError
-from lossproof.train.firth import Firth
-from lossproof.train.inputs import Census
-from lossproof.train.losses import AnyLoss, Loss, Softmax
+from lossproof.train.losses import Loss, Softmax
 from lossproof.train.over_classes import ClassLoss
-from lossproof.train.problem import Iterate, Penalty, Problem, in_each_score
-from lossproof.train.rounding import descend_rounded
 from lossproof.train.rows import Data, Frame, Rows, recentre
-from lossproof.train.runaway import flat_way, is_curved, refuse_runaway
-from lossproof.train.saddles import past_saddles
-from lossproof.train.separation import refuse_separation, suggests_separation
-from lossproof.train.smoothing import descend_softened
-from lossproof.train.subspaces import row_space
+from lossproof.train.solvers import columns, failures, far_rows, pilots, stages, starts
+from lossproof.train.solvers.descent import Descent, NotFinite, descend, gradient_descent
+from lossproof.train.solvers.firth import Firth
+from lossproof.train.solvers.problem import Iterate, Penalty, Problem
+from lossproof.train.solvers.rounding import descend_rounded
+from lossproof.train.solvers.runaway import flat_way, is_curved, refuse_runaway
+from lossproof.train.solvers.saddles import past_saddles
+from lossproof.train.solvers.separation import refuse_separation, suggests_separation
+from lossproof.train.solvers.smoothing import descend_softened
+from lossproof.train.solvers.subspaces import row_space
+from lossproof.train.sums import AnyLoss
 
 Progress = Callable[[str], None]
 
@@ -60,17 +61,16 @@ class Settings(NamedTuple):
     max_iter: int | None
     tol: float
     progress: Progress | None
-    unused: tuple[int, ...] | None = None  # places in θ that stay 0, in place of `intercept`
+    unused: tuple[int, ...] | None = None  # places in θ, if not just the intercepts or none
     start: Array | None = None  # the intercepts, where the labels alone do not give them
 
 
 class Solution(NamedTuple):
     coefficients: Array  # one row for each score, intercept first
-    identified: Mask  # for each column
     history: Array  # the mean cost at each iteration
     converged: bool
-    pinned: tuple[int, ...] = ()  # places in θ that were not estimated
-    unused: tuple[int, ...] = ()  # those of them that the model does not have
+    unused: tuple[int, ...] = ()  # places in θ that the model does not have
+    dependent: tuple[int, ...] = ()  # and those whose columns only repeat earlier ones
 
 
 class Pilot(NamedTuple):
@@ -85,8 +85,9 @@ def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Soluti
     tiny = n * (p * loss.width) ** 2 < _UNTHREADED
     with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
         wide = p > max(_WIDE_RATIO * n, _WIDE_COLUMNS) and n <= stages.MAX_DENSE
-        ridge = l2 and not l1 and settings.solver == "auto" and settings.unused is None
-        if wide and ridge and isinstance(rows, Rows) and not rows.is_sparse:
+        ridge = l2 and not l1 and settings.solver == "auto"
+        is_whole = (loss.joint or loss.scalar) and not any(settings.unused or ())
+        if wide and ridge and is_whole and isinstance(rows, Rows) and not rows.is_sparse:
             return _fit_in_row_space(rows, loss, census, settings)
         return _Trainer(rows, loss, census, settings).solve()
 
@@ -95,7 +96,13 @@ def _fit_in_row_space(rows: Rows, loss: AnyLoss, census: Census, settings: Setti
     X, widen = row_space(rows.X, settings.intercept)
     solution = _Trainer(replace(rows, X=X), loss, census, settings).solve()
     coefficients = widen(solution.coefficients)
-    return solution._replace(coefficients=coefficients, identified=np.ones(rows.shape[1], bool))
+    return solution._replace(coefficients=coefficients, unused=_unused(rows, loss, settings))
+
+
+def _unused(rows: Data, loss: AnyLoss, settings: Settings) -> tuple[int, ...]:
+    if settings.unused is not None:
+        return settings.unused
+    return () if settings.intercept else tuple(k * (rows.shape[1] + 1) for k in range(loss.width))
 
 
 class _Trainer:
@@ -108,8 +115,7 @@ class _Trainer:
         self.history: list[float] = []
         self.dependent: list[int] = []  # places in θ
         self.stride = rows.shape[1] + 1
-        intercepts = in_each_score([] if settings.intercept else [0], loss.width, self.stride)
-        self.unused = intercepts if settings.unused is None else list(settings.unused)
+        self.unused = _unused(rows, loss, settings)
         self.known = loss if isinstance(loss, Loss | Softmax) and settings.start is None else None
         self.problem = self._problem(self.survey.rows)
         self.dense = self.problem.size <= stages.MAX_DENSE
@@ -131,13 +137,8 @@ class _Trainer:
         recentre(coefficients, -self.survey.frame.centre)
         if self.loss.shifts:
             coefficients[:, 0] -= coefficients[:, 0].mean()
-        identified = np.ones(self.stride, bool)
-        identified[np.array(self.dependent, int) % self.stride] = False
         history = np.array(self.history) / self.census.weight
-        places = (
-            ((*self.unused, *self.dependent), tuple(self.unused)) if self.settings.unused else ()
-        )
-        return Solution(coefficients, identified[1:], history, result.converged, *places)
+        return Solution(coefficients, history, result.converged, self.unused, (*self.dependent,))
 
     def _problem(self, rows: Data) -> Problem:
         loss, pinned = self.loss, sorted([*self.unused, *self.dependent])
@@ -326,13 +327,7 @@ class _Trainer:
     def _refuse_constant_labels(self) -> None:
         """No penalty holds the intercept back, as when every count is zero."""
         ends, scalar = self.census.ends, self.loss.scalar
-        if (
-            ends is None
-            or not scalar
-            or not self.known
-            or self.plain
-            or not self.settings.intercept
-        ):
+        if ends is None or not (scalar and self.known and self.settings.intercept) or self.plain:
             return
         directions = scalar.escapes(ends)
         if directions[0] == directions[1] != 0:

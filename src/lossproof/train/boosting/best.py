@@ -8,10 +8,9 @@ import numpy as np
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
-from lossproof.train.bound import BoundLoss
+from lossproof.train.bound import BoundLoss, bisected
 
 _SIZES = 2.0 ** np.arange(-60, 61)  # far beyond what a booster's float32 can use
-_HALVINGS = 54  # of a bracket, to the last digit
 _KNOTS = 33  # labels whose best scores are searched for; a step's length needs no more accuracy
 _HUGE = 1e300  # a term that a mean can hold
 # The best constant is bracketed by usual scores, by quantiles of y, and by points beside its ends.
@@ -74,8 +73,4 @@ def _searched(loss: BoundLoss, knots: tuple[float, ...]) -> tuple[Array, Array]:
     least = np.nan_to_num(values, nan=np.inf).reshape(len(y), len(grid)).argmin(axis=1)
     is_inside = (least > 0) & (least < len(grid) - 1)
     y, below, above = y[is_inside], grid[least[is_inside] - 1], grid[least[is_inside] + 1]
-    for _ in range(_HALVINGS):
-        middle = (below + above) / 2
-        falls = loss.slope(middle, y) < 0
-        below, above = np.where(falls, middle, below), np.where(falls, above, middle)
-    return y, above
+    return y, bisected(lambda middle: loss.slope(middle, y) < 0, below, above)[1]

@@ -4,14 +4,14 @@ import copy
 import functools
 import math
 from functools import partial
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array, Kernels
-from lossproof.train.boosting import hosts
+from lossproof.train.boosting import given, hosts
 from lossproof.train.boosting.best import best_constant
 from lossproof.train.boosting.secants import (
     BLOCK,
@@ -21,21 +21,13 @@ from lossproof.train.boosting.secants import (
     sampled,
     trainable,
 )
-from lossproof.train.bound import BoundLoss, no_prediction, require_trainable
-from lossproof.train.over_classes import BoundClasses
+from lossproof.train.bound import BoundLoss, require_trainable
+from lossproof.train.bound_scores import BoundClasses
 from lossproof.train.samples import usual
 
 _LARGEST = float(np.finfo(np.float32).max)  # both libraries keep derivatives in float32
 _MOST_ROWS = 2**24  # and labels too, so they count no further
 REMEDY = "If training diverged, lower the learning rate or set max_delta_step."
-
-
-class BoosterRows(Protocol):
-    """XGBoost's DMatrix or LightGBM's Dataset."""
-
-    def get_label(self) -> ArrayLike: ...
-
-    def get_weight(self) -> ArrayLike | None: ...
 
 
 class Objective:
@@ -111,9 +103,9 @@ class Objective:
                 gradient[rows], hessian[rows] = g, h
         return gradient, hessian
 
-    def native(self, scores: ArrayLike, data: BoosterRows) -> tuple[np.ndarray, np.ndarray]:
+    def native(self, scores: ArrayLike, data: given.BoosterRows) -> tuple[np.ndarray, np.ndarray]:
         """The objective for `xgboost.train` and `lightgbm.train`."""
-        return self(*_unpacked(scores, data))
+        return self(*given.unpacked(scores, data))
 
     def metric(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
@@ -131,9 +123,9 @@ class Objective:
         """The `eval_metric` of LightGBM's estimators."""
         return self.kernels.NAME, self.metric(y_true, y_pred, sample_weight), False
 
-    def native_metric(self, scores: ArrayLike, data: BoosterRows) -> tuple:
+    def native_metric(self, scores: ArrayLike, data: given.BoosterRows) -> tuple:
         """The `custom_metric` of `xgboost.train` and the `feval` of `lightgbm.train`."""
-        result = self.lightgbm_metric(*_unpacked(scores, data))
+        result = self.lightgbm_metric(*given.unpacked(scores, data))
         return result if hasattr(data, "get_init_score") else result[:2]
 
     def numbered(self, labels: ArrayLike) -> np.ndarray:
@@ -144,7 +136,7 @@ class Objective:
         from lossproof.train.inputs import in_label_order
 
         rows = np.asarray(in_label_order(self.kernels.LABEL_NAMES, labels))
-        rows = as_numbers(rows).astype(np.float64)
+        rows = given.as_numbers(rows).astype(np.float64)
         if self._label_count(rows.shape) == 1:
             raise LossproofError("Each row has one label, so give y to the library as it is.")
         self.kernels.check(rows, **self.parameters)
@@ -175,9 +167,9 @@ class Objective:
     def _inputs(self, y_true: ArrayLike, y_pred: ArrayLike, weight: ArrayLike | None) -> tuple:
         if hasattr(y_pred, "get_label"):
             raise LossproofError("`train` needs objective.native and objective.native_metric.")
-        y = self._rows(as_numbers(y_true), np.shape(y_pred))
+        y = self._rows(given.as_numbers(y_true), np.shape(y_pred))
         z = self._scores(np.asarray(y_pred), len(y))
-        return self._labels(y, z), z, checked_weights(weight, len(y))
+        return self._labels(y, z), z, given.checked_weights(weight, len(y))
 
     def _rows(self, y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The labels, a row at a time. `shape` is that of the scores."""
@@ -245,18 +237,16 @@ class SoftmaxObjective(Objective):
 
     def predict(self, scores: ArrayLike) -> Array:
         """Each class's probability."""
-        if not self._bound.has_probabilities:
-            raise no_prediction(self.kernels)
-        return self.kernels.prediction(scores, **self.parameters)
+        return self._bound.predict(np.asarray(scores, np.float64))
 
     def start(self, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The K constant scores with the least loss. For softmax they add up to zero."""
         from lossproof.train.estimators import Classifier
 
-        y = self._rows(as_numbers(y_true), np.shape(y_true))
-        weight = checked_weights(sample_weight, len(y))
+        y = self._rows(given.as_numbers(y_true), np.shape(y_true))
+        weight = given.checked_weights(sample_weight, len(y))
         if y.ndim == 1:
-            _require_class_numbers(y, np.inf)
+            given.require_class_numbers(y, np.inf)
             totals = np.bincount(y.astype(np.intp), weight, minlength=2)
             if not totals.all():
                 raise LossproofError(
@@ -285,7 +275,7 @@ class SoftmaxObjective(Objective):
 
     def _labels(self, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         if y.ndim == 1 and not self.kernels.TAKES_CLASS_NUMBERS:
-            _require_class_numbers(y, z.shape[1])
+            given.require_class_numbers(y, z.shape[1])
             return y
         self.kernels.check_domains(y, z.shape[1])
         return y.astype(np.intp if y.ndim == 1 else np.float64)
@@ -295,7 +285,7 @@ class SoftmaxObjective(Objective):
         return 2.0 if is_from_xgboost(z) else z.shape[1] / (z.shape[1] - 1)
 
     def _values(self, z: np.ndarray, y: Array) -> Array:
-        return self._bound.evaluate("value", z.astype(np.float64).clip(*self._bound.limits), y)[0]
+        return self._bound.value(self._bound.inside(z.astype(np.float64)), y)
 
     def _derivatives(self, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
         exact, loss = partial(self._bound.evaluate, "gradient_diagonal"), self._bound
@@ -304,44 +294,6 @@ class SoftmaxObjective(Objective):
         rows = sampled(len(z), weight)
         slopes = exact(z[rows].astype(np.float64), y[rows])[0]
         return partial(floored, exact, 0.0 if loss.smooth else usual(abs(slopes), 1.0))
-
-
-def _require_class_numbers(y: np.ndarray, count: float) -> None:
-    if not ((y >= 0) & (y < count) & (y % 1 == 0)).all():
-        raise LossproofError(
-            "y must hold class numbers 0, 1, ..., or for a loss of rows of probabilities, "
-            "`objective.numbered(rows)`."
-        )
-
-
-def _unpacked(scores: ArrayLike, data: BoosterRows) -> tuple:
-    if not hasattr(data, "get_label"):
-        raise LossproofError(
-            "objective.native and objective.native_metric are for `train`. A scikit-learn class "
-            "takes the objective itself, and objective.metric or objective.lightgbm_metric."
-        )
-    return data.get_label(), scores, data.get_weight()
-
-
-def as_numbers(labels: ArrayLike) -> np.ndarray:
-    y = np.asarray(labels)
-    try:
-        return y if y.dtype.kind in "biuf" else y.astype(np.float64)
-    except (TypeError, ValueError):
-        raise LossproofError("Labels must be numbers. Encode classes as 0, 1 and so on.") from None
-
-
-def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
-    if sample_weight is None or not np.size(sample_weight):  # XGBoost's "none" is an empty array
-        return None
-    weight = np.asarray(sample_weight)
-    if weight.shape != (rows,):
-        raise LossproofError(
-            f"Expected a weight for each of {rows} rows, not shape {weight.shape}."
-        )
-    if not (weight.min() >= 0 and 0 < weight.max() < math.inf):
-        raise LossproofError("Weights must be finite and not negative, and not all zero.")
-    return weight
 
 
 def _not_finite(z: Array, y: Array, g: Array, h: Array, offset: int) -> LossproofError:

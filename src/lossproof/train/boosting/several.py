@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from lossproof.errors import LossproofError
 from lossproof.runtime import Array
-from lossproof.train.boosting.objectives import REMEDY, Objective, as_numbers, checked_weights
+from lossproof.train.boosting.given import as_numbers, checked_weights
+from lossproof.train.boosting.objectives import REMEDY, Objective
 from lossproof.train.boosting.secants import JITTER, LEAST_GAIN, Derivatives, sampled
-from lossproof.train.several import BoundScores
+from lossproof.train.bound_scores import BoundScores
 
 _LONGEST = 3  # usual steps: no row asks to move further, whatever its own curvature
 
@@ -85,7 +86,8 @@ class ScoresObjective(Objective):
 
     def _inside(self, z: np.ndarray) -> Array:
         """With the rows last. A score that a leaf has carried out of its domain is on the edge."""
-        return self._bound.inside(np.array(z.T, np.float64, order="C", ndmin=2))
+        z = np.array(z.T, np.float64, order="C", ndmin=2)
+        return z.clip(self._bound.lows, self._bound.highs, out=z)
 
 
 def _scales(g: Array, h: Array) -> tuple[Array, Array]:

@@ -1,0 +1,96 @@
+"""Where a fit starts if the labels alone do not say: at the best constants for a few rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.bound import label_columns
+from lossproof.train.bound_scores import BoundScores
+from lossproof.train.rows import Data, Rows
+from lossproof.train.solvers.curvature import cholesky
+
+_ROWS = 48  # enough for a start, which need only be rough
+_SIZES = np.array([0.5, 1, 2, 3, 4.5, 7, 11, 18])
+_USUAL = np.concatenate([[0], _SIZES, -_SIZES])
+_ANY = (-np.inf, np.inf, 0.0)  # the reach of a score that has no limit
+_TILT = 0.5  # of a row's loss, on asinh|score|: so that a flat stretch is best where it begins
+_IDLE_SHARE = 1e-10  # of the greatest singular value of the rows' slopes
+_LEVEL = 1e-7  # of the first score's slopes: what rounding leaves of those along the shift
+_TRIED = 0.75  # the length of the shift that must leave each row's loss as it is
+
+
+class Sample(NamedTuple):
+    """A few rows. The offsets have a row for each score."""
+
+    y: Array
+    weight: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, rows: Data, width: int) -> "Sample":
+        few = rows if isinstance(rows, Rows) and len(rows.y) <= _ROWS else None
+        few = few or rows.labels.sample(_ROWS / rows.shape[0])
+        if few.weight is not None and not few.weight.any():
+            few = rows.labels.sample(1)
+        weight = np.ones(len(few.y)) if few.weight is None else few.weight
+        kept = weight.nonzero()[0]
+        offset = (
+            np.zeros((width, len(weight))) if few.offset is None else np.atleast_2d(few.offset.T)
+        )
+        return cls(few.y[kept], weight[kept] * (len(kept) / weight.sum()), offset[:, kept])
+
+
+def best(loss: BoundScores, sample: Sample) -> Array:
+    """A constant for each score, found one score at a time among usual values and the labels'."""
+    (width, n), offered = sample.offset.shape, _candidates(label_columns(sample.y)[0])
+    centre = sample.offset.sum(axis=1) / n
+    offset, labels = (sample.offset - centre[:, None])[:, None], sample.y[None]
+    labels = labels.repeat(len(offered), axis=0).reshape(-1, *sample.y.shape[1:])
+    found, low, high = np.zeros(width), loss.lows[:, 0], loss.highs[:, 0]
+    if not max(low) < 0 < min(high):
+        found = np.clip(0, low, high - 1) + np.minimum(high - low, 1) / 2
+    for k in [*range(width)] * (1 if width <= 2 else 2):  # a third score may move the first two
+        # Beyond its reach a score takes wide arithmetic, too dear for a mere guess.
+        least, greatest, _ = loss.kernels.program.reach.get(loss.kernels.SCORE_NAMES[k], _ANY)
+        offered[0], offered[1 : 1 + len(_USUAL)] = found[k], _USUAL.clip(least, greatest)
+        tried = found[:, None].repeat(len(offered), axis=1)
+        tried[k] = offered
+        values = loss.value((tried[..., None] + offset).reshape(width, -1), labels)
+        costs = values.reshape(-1, n).dot(sample.weight) + _TILT * np.arcsinh(np.abs(offered))
+        found = tried[:, np.fmin(costs, np.inf).argmin()]
+    return found - centre
+
+
+def _candidates(y: Array) -> Array:
+    """What a location, a scale or a precision may be, as it is or as a logarithm.
+
+    The first place is left for a score's present value.
+    """
+    values = sorted(y.tolist())  # so few that plain Python is the quicker
+    n, mean = len(values), sum(values) / len(values)
+    places = [values[k * n // 4] for k in (1, 2, 3)]
+    spread = math.dist(values, [mean] * n) / math.sqrt(n) or 1.0
+    deviation = sorted(abs(x - places[1]) for x in values)[n // 2] or spread
+    scales = [abs(mean) or 1.0, spread, deviation, spread * spread, 1 / spread]
+    return np.concatenate([[0], _USUAL, [*places, mean, mean / spread, *scales], np.log(scales)])
+
+
+def idle_shift(loss: BoundScores, constants: Array, sample: Sample) -> Array | None:
+    """A move of the intercepts, 1 in the first, that changes no row's loss.
+
+    An ordered model has one: its location and all of its cuts together.
+    """
+    z = constants[:, None] + sample.offset
+    value, g = loss.evaluate("value_gradient", z, sample.y)
+    if cholesky(g.dot(g.T), _LEVEL) is not None or not np.isfinite(g).all():
+        return None
+    sizes = np.linalg.norm(g, axis=1)
+    sizes[sizes == 0] = 1
+    shares = np.linalg.lstsq((g[1:] / sizes[1:, None]).T, -g[0] / sizes[0], _IDLE_SHARE)[0]
+    shift = np.append(1, (shares * sizes[0] / sizes[1:]).round(9))
+    if not g[0].any() or np.linalg.norm(shift.dot(g)) > _LEVEL * sizes[0]:
+        return None
+    moved = loss.value(z + _TRIED * shift[:, None], sample.y)
+    return shift if np.allclose(moved, value, _IDLE_SHARE, _IDLE_SHARE) else None

@@ -1,0 +1,109 @@
+"""The penalised cost Σ sᵢ lossᵢ + l2/2 ‖w‖² + l1 ‖w‖₁, which is scikit-learn's divided by C."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.designs import Indices
+from lossproof.train.rows import Data
+from lossproof.train.sums import AnyLoss
+
+_NOISE = 1e-13  # relative rounding error of a cost, which is a long sum
+
+
+class Penalty(NamedTuple):
+    l2: float = 0.0
+    l1: float = 0.0
+
+
+class Iterate(NamedTuple):
+    theta: Array
+    cost: float
+    gradient: Array  # of all but the L1 penalty
+    hessian: Array | None = None
+
+
+class Problem:
+    """θ holds each score's intercept and weights in turn. Those in `pinned` do not move."""
+
+    def __init__(
+        self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Iterable[int] = ()
+    ) -> None:
+        self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
+        self.stride = rows.shape[1] + 1
+        self.size = loss.width * self.stride
+        self.needed_qr = False  # whether a solver has found its Hessian short of digits
+        penalised = np.ones(self.size)
+        penalised[:: self.stride] = 0
+        self.l2 = penalty.l2 * penalised
+        self.l1 = penalty.l1 * penalised if penalty.l1 else None
+
+    @property
+    def free(self) -> Indices:
+        return np.delete(np.arange(self.size), self.pinned)
+
+    def at(self, theta: Array, with_hessian: bool = False) -> Iterate:
+        f = partial(self.loss.sums, theta, with_hessian)
+        cost, gradient, *hessian = self.rows.sum(f, np.float64 if with_hessian else None)
+        if self.penalty.l2:
+            gradient += self.l2 * theta
+        cost += self.penalty_at(theta)
+        if self.pinned:
+            gradient[self.pinned] = 0
+        return Iterate(
+            theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
+        )
+
+    def penalty_at(self, theta: Array) -> float:
+        ridge = (self.l2 * theta).dot(theta) / 2 if self.penalty.l2 else 0.0
+        return ridge if self.l1 is None else ridge + self.l1.dot(np.abs(theta))
+
+    def noise(self, point: Iterate) -> float:
+        """A change in the cost that may be only rounding."""
+        return _NOISE * abs(point.cost)
+
+    def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
+        (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
+        return self.completed(hessian.astype(np.float64, copy=False))
+
+    def hessian_at(self, point: Iterate) -> Array:
+        return self.hessian(point.theta) if point.hessian is None else point.hessian
+
+    def diagonal(self, theta: Array) -> Array:
+        return self.rows.sum(partial(self.loss.diagonal, theta))[0] + self.l2
+
+    def completed(self, hessian: Array) -> Array:
+        """The loss's Hessian with the penalty added and the pins in place."""
+        if self.penalty.l2:
+            hessian.ravel("K")[:: self.size + 1] += self.l2
+        return self.with_pins(hessian)
+
+    def with_pins(self, hessian: Array) -> Array:
+        if self.pinned:
+            hessian[self.pinned] = hessian[:, self.pinned] = 0
+            hessian[self.pinned, self.pinned] = 1
+        return hessian
+
+    def steepest(self, point: Iterate) -> Array:
+        """The least subgradient."""
+        theta, g, l1 = point.theta, point.gradient, self.l1
+        if l1 is None:
+            return g
+        return np.where(theta, g + l1 * np.sign(theta), g - g.clip(-l1, l1))
+
+    def slope(self, point: Iterate, step: Array) -> float:
+        """The derivative along `step` on arriving at `point`."""
+        slope = point.gradient.dot(step)
+        if self.l1 is not None:
+            slope += self.l1.dot(np.where(point.theta, np.sign(point.theta) * step, -np.abs(step)))
+        return float(slope)
+
+    def promise(self, point: Iterate, step: Array) -> float:
+        """How far the cost would fall over `step` if its smooth part were linear."""
+        change = point.gradient.dot(step)
+        if self.l1 is not None:
+            change += self.l1.dot(np.abs(point.theta + step) - np.abs(point.theta))
+        return -float(change)

@@ -1,0 +1,93 @@
+"""An optimum at infinity, where no fact about the labels says which way scores can run off.
+
+A negative binomial on counts with no overdispersion has one, as has zero inflation with no excess
+zeros. The curvature has then all but vanished along the way that the fit went.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag, eigh
+
+from lossproof.runtime import Array
+from lossproof.train.errors import RunawayError, SeparationError
+from lossproof.train.rows import Block
+from lossproof.train.solvers import columns, stages
+from lossproof.train.solvers.curvature import cholesky
+from lossproof.train.solvers.problem import Iterate, Problem
+from lossproof.train.sums import AnyLoss
+
+_FLAT = 1e-7  # of the curvature that a direction would have if all rows kept that of the start
+_CURVED = 1e-4  # of the Hessian's diagonal at the start: far above that
+_MINOR = 1e-3  # of the greatest move of a score: a coefficient that adds less is only noise
+_ONWARD = (
+    0.05,
+    0.25,
+    1.0,
+)  # shares of the way so far, over which the cost must not rise
+_ROUNDING = 1e3  # times the noise of a cost: the direction is only as good as the Hessian
+
+
+def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Sequence[str]) -> None:
+    """Raise RunawayError if the cost has gone flat on the way from `origin`, and stays so."""
+    way = flat_way(problem, point, origin) if problem.loss.smooth else None  # a corner is flat too
+    if way is None:
+        return
+    reach = problem.rows.sum(partial(_extremes, way.reshape(-1, problem.stride)))
+    least, greatest = np.min(reach[0], axis=0), np.max(reach[1], axis=0)
+    size = np.maximum(-least, greatest)
+    level = point.cost + _ROUNDING * problem.noise(point)
+    onward = (problem.at(point.theta + length * way).cost for length in _ONWARD)
+    if any(cost > level for cost in onward) or problem.at(point.theta - way).cost <= level:
+        return  # a minimum after all, or a direction that never mattered
+    moving = np.flatnonzero(size > _MINOR * size.max())
+    in_all_rows = (least * greatest > _MINOR * size**2)[moving].all()
+    used = np.flatnonzero(way.reshape(-1, problem.stride)[:, 1:].any(axis=0))
+    if problem.loss.joint:
+        raise SeparationError(() if in_all_rows else used.tolist())
+    running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
+    raise RunawayError(() if in_all_rows else used.tolist(), None, running)
+
+
+def is_curved(first: Iterate, last: Iterate) -> bool:
+    """A quick sign that no direction has gone flat, where both Hessians are at hand."""
+    if first.hessian is None or last.hessian is None:
+        return False
+    return cholesky(last.hessian - np.diag(_CURVED * np.abs(first.hessian.diagonal()))) is not None
+
+
+def flat_way(problem: Problem, point: Iterate, origin: Array) -> Array | None:
+    """The part of the way from `origin` that lies in directions with no curvature left."""
+    loss, size, stride = problem.loss, problem.size, problem.stride
+    usual, weight = problem.rows.sum(partial(_curvatures, loss, origin))
+    usual[usual == 0] = weight
+    if any(problem.penalty) or size > stages.MAX_DENSE:  # a penalty holds all but the intercepts
+        places, even = np.arange(0, size, stride), np.diag(usual)
+        (hessian,) = problem.rows.sum(partial(loss.coupling, point.theta))
+    else:
+        gram = columns.gram(problem.rows) / weight
+        places, even = np.arange(size), block_diag(*(h * gram for h in usual))
+        hessian = problem.hessian_at(point)
+    free = ~np.isin(places, problem.pinned)
+    places, even, hessian = places[free], even[free][:, free], hessian[free][:, free]
+    scale = np.sqrt(even.diagonal())
+    even, hessian = (m / scale / scale[:, None] for m in (even, hessian))
+    if not np.isfinite(hessian).all() or cholesky(hessian - _FLAT * even) is not None:
+        return None
+    values, vectors = eigh(hessian, even + _FLAT * np.eye(len(even)))
+    flat = vectors[:, np.abs(values) < _FLAT]
+    moves = flat.dot(flat.T.dot(even.dot((point.theta - origin)[places] * scale)))
+    way = np.zeros(size)
+    way[places] = np.where(np.abs(moves) > _MINOR * np.abs(moves).max(), moves / scale, 0)
+    return way if way.any() else None
+
+
+def _curvatures(loss: AnyLoss, theta: Array, block: Block) -> tuple[Array, float]:
+    h = np.abs(np.atleast_2d(loss.derivatives(theta, block)[1]))
+    return np.square(loss.basis).dot(block.weighted(h).sum(axis=1)), block.weights().sum()
+
+
+def _extremes(coefficients: Array, block: Block) -> tuple[list[Array], list[Array]]:
+    z = block.design.scores(coefficients)
+    return [z.min(axis=1)], [z.max(axis=1)]

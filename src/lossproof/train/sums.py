@@ -1,0 +1,61 @@
+"""A loss as the solvers see it: sums over a block of rows."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lossproof.runtime import Array
+from lossproof.train.bound import Bound
+from lossproof.train.rows import Block
+
+if TYPE_CHECKING:
+    from lossproof.train.losses import Loss
+
+
+class AnyLoss(Bound):
+    """A loss of one score or more. θ holds `width` coefficient vectors, each intercept first."""
+
+    basis: Array  # row k says how much of θ's vector k goes into each score
+    width: int
+    spans: tuple[bool, ...]  # whether each vector has any coefficient but the intercept
+    joint = False  # whether there is a score for each class
+    shifts = False  # whether only the differences of the scores matter
+
+    @property
+    def scalar(self) -> "Loss | None":
+        """The loss itself if it has one score, for the methods that only such a loss needs."""
+        return None
+
+    def coefficients(self, theta: Array) -> Array:
+        """One row for each score."""
+        return theta.reshape(self.width, -1)
+
+    def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
+        """The same model with no redundant score, and its coefficients."""
+        return self, coefficients
+
+    @abstractmethod
+    def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
+        """The kernels `outputs` on a block."""
+
+    @abstractmethod
+    def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
+        """Each row's slope and curvature in each score, unweighted, with rows on the last axis."""
+
+    @abstractmethod
+    def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
+        """The block's cost and gradient, and its Hessian if asked."""
+
+    def hessian(self, theta: Array, block: Block) -> tuple[Array]:
+        return self.sums(theta, True, block)[2:]
+
+    def coupling(self, theta: Array, block: Block) -> tuple[Array]:
+        """The Hessian in the intercepts alone."""
+        z = block.scores(self.coefficients(theta))
+        return self.hessian(np.zeros(self.width), block.with_scores(z))
+
+    def diagonal(self, theta: Array, block: Block) -> tuple[Array]:
+        """The Hessian's diagonal, with any negative curvature turned up."""
+        squares = block.design.squares(block.weighted(np.abs(self.derivatives(theta, block)[1])))
+        return (np.square(self.basis).dot(np.atleast_2d(squares)).ravel(),)
