@@ -130,6 +130,7 @@ def test_a_spreadsheets_days_are_no_feature_unless_chosen(read, step):
     with pytest.raises(TableError, match=r"dates written as numbers, such as 45000.*--features"):
         read(content)
     assert read(content, Columns("y", features=("x",)))[0] == [45000, 0]
+    assert "If it holds dates" in read.said
 
 
 @pytest.mark.parametrize("repeats", [1, 30])  # a long file's numbers are read as floats

@@ -137,10 +137,3 @@ def written_out(formula: "Formula", count: int, label: int = 0) -> "Formula":
         domains=domains,
         prediction=None,
     )
-
-
-def of_label(expr: sp.Expr, label: sp.Symbol) -> sp.Expr | None:
-    """The f of sum(y*f), which a book prints as f_y where y is a class number."""
-    if isinstance(expr, total) and label in sp.Mul.make_args(expr.args[0]):
-        return expr.args[0] / label
-    return None

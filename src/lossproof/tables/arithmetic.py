@@ -13,10 +13,9 @@ from lossproof.formula import functions
 from lossproof.formula.lexicon import CALLABLE, SHORTHANDS, SYNONYMS, symbol
 from lossproof.formula.parse import as_written, plain
 from lossproof.formula.vocabulary import Vocabulary
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 
 _AS_IN_R = {"I": "", "as.numeric": "", "ifelse": "where", "pmin": "min", "pmax": "max"}
-_SIGNS = ("+", "-", "*", "/", "^")
 _FOLDS: dict[type, Callable] = {
     sp.Add: np.add,
     sp.Mul: np.multiply,
@@ -57,31 +56,9 @@ def function_named(name: str) -> str:
 
 
 def spelled(text: str) -> str:
-    """In the spelling that is stored."""
-    text = _counted(text.replace("&", " and ").replace("|", " or "))
+    """In the spelling that is stored. In brackets, a condition is 1 or 0."""
+    text = f"({text.replace('&', ' and ').replace('|', ' or ')})"
     return plain(text, Vocabulary([text]))
-
-
-def _counted(text: str) -> str:
-    """With a condition as 1 or 0 wherever a number is needed, as in `(x > 0)*x`."""
-    levels, tests = [""], [False]  # for each open bracket: its text, and whether that is a test
-    pieces = re.split(r"([()])", f"({text})")
-    for piece, after in zip(pieces, [*pieces[1:], ""], strict=True):
-        if piece == "(":
-            levels, tests = [*levels, ""], [*tests, False]
-        elif piece == ")" and levels[1:]:
-            inner, is_test = levels.pop(), tests.pop()
-            before = levels[-1].rstrip()
-            is_operand = before.endswith(_SIGNS) or after.lstrip().startswith(_SIGNS)
-            if is_test and (is_operand or not levels[1:]) and not re.search(r"\w$", levels[-1]):
-                levels[-1] += f"where({inner}, 1, 0)"
-            else:
-                tests[-1] |= is_test and not before
-                levels[-1] += f"({inner})" if levels[1:] else inner
-        else:
-            levels[-1] += piece
-            tests[-1] |= bool(re.search(r"[<>]|[=!]=", piece))
-    return "(".join(levels)
 
 
 def evaluate(formula: str, inputs: Sequence[Array]) -> Array:

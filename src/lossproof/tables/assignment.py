@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.design import Design, require_terms
 from lossproof.tables.features import Number
 from lossproof.tables.model import LossSpec
@@ -85,43 +84,43 @@ class ColumnRoles:
 
 def choose_features(table: DataTable, columns: Columns, note: Note) -> dict[str, Kind]:
     """The columns to predict from, and what each holds."""
-    special = [table.find(name) for name in columns.special]
-    if len(set(special)) < len(special):
-        raise TableError(f"One column cannot have two roles: {listed(special)}.")
-    declared, ignored = (
-        [table.find(name) for name in names] for names in (columns.categorical, columns.ignore)
-    )
-    chosen = {table.find(name) for variable in columns.variables for name in variable.columns}
-    if clash := set(special[len(columns.responses) :]) & {*declared} - chosen | {*special} & {
-        *ignored
-    }:
-        raise TableError(f"One column cannot have two roles: {listed(sorted(clash))}.")
-    if columns.model[0] and (clash := chosen & {*ignored}):
-        raise TableError(f"--model names {listed(sorted(clash))}, which --ignore leaves out.")
-    both = (columns.model, columns.against)
-    variables = [v for each in both for p in _predictors(table, columns, each) for v in p.variables]
-    for target in {table.find(v.source) for v in columns.targets if v.is_column}:
-        if any(v.is_column and v.source == target for v in variables):
-            raise TableError(f"The target, {quoted(target)}, cannot be a feature too.")
+    named = table.find_all(name for variable in columns.variables for name in variable.columns)
+    declared = table.find_all(columns.categorical)
+    chosen = named | table.find_all(columns.special)
+    both = (_predictors(table, columns, each) for each in (columns.model, columns.against))
+    variables = [v for predictors in both for p in predictors for v in p.variables]
+    _require_one_role(table, columns, named, variables)
     uses = [(table.find(name), is_label) for v in variables for name, is_label in v.columns.items()]
-    undeclared = {name for name, is_label in uses if not is_label} - {*declared}
+    undeclared = {name for name, is_label in uses if not is_label} - declared
     kinds: dict[str, Kind] = {}
     for name in dict(uses):
-        is_chosen = name in chosen or name in special or name in declared
-        kind = survey(table, name, is_chosen) if name in undeclared else Kind.CATEGORY
-        if is_chosen or kind in (Kind.NUMBER, Kind.CATEGORY):
+        kind = survey(table, name, name in chosen) if name in undeclared else Kind.CATEGORY
+        if name in chosen or kind in (Kind.NUMBER, Kind.CATEGORY):
             kinds[name] = kind
             require_terms(len(kinds), "at least ")
+            if doubt := suspicion(table, name, kind, name in chosen):
+                note(f"The column {quoted(name)} {doubt}")
         else:
-            is_useless = kind in (Kind.EMPTY, Kind.UNUSABLE)
             how = "name it in --model" if columns.model[0] else "list it in --features"
-            remedy = "" if is_useless else f" To use it, {how}."
+            remedy = "" if kind in (Kind.EMPTY, Kind.UNUSABLE) else f" To use it, {how}."
             note(f"Left out the column {quoted(name)}: it holds {kind}.{remedy}")
-        if name in kinds.keys() - chosen - {*special} and (doubt := suspicion(table, name)):
-            note(
-                f"The column {quoted(name)} {doubt}. To leave it out, use --ignore {quoted(name)}."
-            )
     return kinds
+
+
+def _require_one_role(
+    table: DataTable, columns: Columns, named: set[str], variables: list[Variable]
+) -> None:
+    """`named` holds the columns that the features name, and `variables` those of all scores."""
+    special, ignored = [*map(table.find, columns.special)], table.find_all(columns.ignore)
+    numeric = {*special[len(columns.responses) :]} - named  # such as the weights
+    clash = {name for name in special if special.count(name) > 1 or name in ignored}
+    if clash := clash | (numeric & table.find_all(columns.categorical)):
+        raise TableError(f"One column cannot have two roles: {listed(sorted(clash))}.")
+    if columns.model[0] and (clash := named & ignored):
+        raise TableError(f"--model names {listed(sorted(clash))}, which --ignore leaves out.")
+    targets = table.find_all(v.source for v in columns.targets if v.is_column)
+    if clash := targets & {v.source for v in variables if v.is_column}:
+        raise TableError(f"The target, {listed(sorted(clash))}, cannot be a feature too.")
 
 
 def complete_rows(table: DataTable, names: list[str], note: Note) -> DataTable:
@@ -175,13 +174,13 @@ def _predictors(table: DataTable, columns: Columns, formulas: Formulas) -> list[
     """One for each score. With no formula the first has the features, and the others none."""
     if not formulas:
         return []
-    special, ignored = ({*map(table.find, names)} for names in (columns.special, columns.ignore))
-    others = [name for name in table.cells.columns if name not in special | ignored]
+    ignored, declared = map(table.find_all, (columns.ignore, columns.categorical))
+    taken = ignored | table.find_all(columns.special)
+    others = [name for name in table.cells.columns if name not in taken]
     first, *further = (f.predictor(table, others) if f else Predictor() for f in formulas)
     if not formulas[0]:
         if columns.features is not None:
-            declared = {*map(table.find, columns.categorical)}
-            others = [*map(table.find, columns.features), *filter(declared.__contains__, others)]
+            others = [*map(table.find, columns.features), *(x for x in others if x in declared)]
         names = (name for name in dict.fromkeys(others) if name not in ignored)
         first = Predictor(tuple((Variable(name),) for name in names))
     offset = [Variable(table.find(columns.offset))] if columns.offset else []
@@ -189,8 +188,6 @@ def _predictors(table: DataTable, columns: Columns, formulas: Formulas) -> list[
 
 
 def _clusters(table: DataTable, name: str) -> NDArray:
-    table.refuse_missing(name)
-    cells, places = table.text(name), dict[str, int]()
-    distinct = cells.unique()
-    codes = [places.setdefault(label_key(text, match_case=True), len(places)) for text in distinct]
-    return cells.replace_strict(distinct, pl.Series(codes, dtype=pl.Int64)).to_numpy()
+    keys = dict[str, int]()
+    codes = table.coded(name, lambda text: keys.setdefault(label_key(text, True), len(keys)))
+    return codes.to_numpy()

@@ -1,24 +1,29 @@
 """A model's terms, and the matrix that they make of a table. Each is a product of features."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from lossproof.program.arrays import Mask
-from lossproof.runtime import Array
-from lossproof.tables.features import Date, Feature, Input, Transform
+from lossproof.program.arrays import Array, Mask
+from lossproof.tables.features import Date, Feature, Input
 from lossproof.tables.table import DataTable, TableError
 
 MAX_TERMS = 5000  # the fit holds a dense matrix of the terms by the terms
 
+# A model file is held to these as it is read.
+Place = Annotated[int, Meta(ge=0)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
-class Factor(NamedTuple):
-    feature: int  # its place in the design
-    level: int | None = None  # of a category: the one at which this is 1
-    contrast: tuple[float, ...] = ()  # or its value at each
+
+class Factor(Struct, frozen=True, omit_defaults=True):
+    feature: Place  # in the design
+    level: Place | None = None  # of a category: the one at which this is 1
+    contrast: tuple[Finite, ...] = ()  # or its value at each
 
     def of(self, values: NDArray) -> NDArray:
         if self.level is not None:
@@ -26,19 +31,18 @@ class Factor(NamedTuple):
         return np.take(self.contrast, values) if self.contrast else values
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True):
     name: str
-    factors: tuple[Factor, ...]
-    scores: tuple[int, ...] = (0,)  # those that have it. Of classes, each has what the first has.
+    factors: Annotated[tuple[Factor, ...], Meta(min_length=1)]
+    scores: tuple[Place, ...] = (0,)  # those that have it. Each class has what the first has.
 
 
-class Offset(NamedTuple):
+class Offset(Struct, frozen=True):
     feature: Feature
-    score: int = 0
+    score: Place
 
 
-@dataclass(frozen=True)
-class Design:
+class Design(Struct, frozen=True):
     features: tuple[Feature, ...]
     terms: tuple[Term, ...]
     offsets: tuple[Offset, ...] = ()
@@ -49,9 +53,12 @@ class Design:
         return [term.name for term in self.terms]
 
     @property
+    def all_features(self) -> list[Feature]:
+        return [*self.features, *(offset.feature for offset in self.offsets)]
+
+    @property
     def inputs(self) -> list[Input]:
-        every = (*self.features, *(offset.feature for offset in self.offsets))
-        return [i for f in every for i in (f.inputs if isinstance(f, Transform) else [f])]
+        return [each for feature in self.all_features for each in feature.inputs]
 
     def used(self, scores: int) -> Mask:
         """A row for each score: whether it has an intercept, and each term."""
@@ -83,13 +90,18 @@ class Design:
         if not self.offsets:
             return None
         total = np.zeros((len(table), scores))
-        for feature, score in self.offsets:
-            total[:, score] += feature.values(table)
+        for offset in self.offsets:
+            total[:, offset.score] += offset.feature.values(table)
         return total if scores > 1 else total[:, 0]
 
     def require_use(self, date_format: str | None) -> None:
         if date_format and Date not in map(type, self.inputs):
             raise TableError("--date-format is for dates among the features, and there are none.")
+
+
+def product_name(factors: Iterable[str]) -> str:
+    """Such as a^2*b."""
+    return "*".join(f"{name}^{n}" if n > 1 else name for name, n in Counter(factors).items())
 
 
 def require_terms(count: int, qualifier: str = "") -> None:

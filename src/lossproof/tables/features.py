@@ -1,15 +1,16 @@
-"""The ways in which a model reads a table's columns."""
+"""The ways in which a model reads a table's columns. The model file holds them as they are."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
+from msgspec import Meta, Struct, ValidationError
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.dates import read_days
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import (
@@ -28,39 +29,33 @@ _MAX_SPELLINGS = 10 * MAX_LEVELS  # that are searched for a yes and a no; each i
 RARE_LEVEL, _COMMON_LEVEL, _RARE_NOTES = 2, 10, 3
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(Struct, frozen=True, tag_field="kind"):
     name: str
 
     @property
-    def columns(self) -> list[str]:
-        return [self.name]
+    def inputs(self) -> tuple[Self]:
+        return (self,)
+
+    def check(self) -> None:
+        """Refuse one that no fit would have made, as a damaged model file may hold."""
 
     def refuse(self, table: DataTable, faulty: NDArray, fault: str, remedy: str) -> None:
         table.refuse(pl.Series(faulty), self.name, fault, remedy)
 
 
-@dataclass(frozen=True)
-class Number(_Column):
-    kind: ClassVar = "number"
-
+class Number(_Column, tag="number"):
     def values(self, table: DataTable) -> Array:
         return table.numeric(self.name).to_numpy()
 
 
-@dataclass(frozen=True)
-class Date(_Column):
-    kind: ClassVar = "date"
-
+class Date(_Column, tag="date"):
     def values(self, table: DataTable) -> Array:
         return read_days(table, self.name).to_numpy()
 
 
-@dataclass(frozen=True)
-class Category(_Column):
+class Category(_Column, tag="category"):
     levels: tuple[str, ...]
     match_case: bool = False
-    kind: ClassVar = "category"
 
     @classmethod
     def learn(cls, table: DataTable, name: str, match_case: bool, note: Note) -> "Category":
@@ -92,16 +87,17 @@ class Category(_Column):
 
     def values(self, table: DataTable) -> NDArray[np.intp]:
         """Each row's place among the levels."""
-        table.refuse_missing(self.name)
         key = label_reader(self.levels, self.match_case)
         places = {key(level): i for i, level in enumerate(self.levels)}
-        column = table.column(self.name)
-        distinct = column.unique()
-        known = [places.get(key(text), -1) for text in distinct.cast(pl.String)]
-        codes = column.replace_strict(distinct, pl.Series(known, dtype=pl.Int64)).cast(pl.Int64)
+        codes = table.coded(self.name, lambda text: places.get(key(text), -1))
         remedy = f"The model knows {listed(self.levels)}."
         table.refuse(codes < 0, self.name, "is a category that the fit never saw", remedy)
         return codes.to_numpy()
+
+    def check(self) -> None:
+        distinct = set(map(label_reader(self.levels, self.match_case), self.levels))
+        if len(distinct) < max(len(self.levels), 1 if isinstance(self, Indicator) else 2):
+            raise ValidationError(f'the "levels" of {self.name!r} repeat, or are too few.')
 
     def place(self, level: str) -> int:
         """Of a level in the user's spelling."""
@@ -112,39 +108,38 @@ class Category(_Column):
             )
         return keys.index(key(level))
 
+    def term(self, level: str) -> str:
+        return f"{self.name}[{level}]"
+
     def starting_with(self, levels: Sequence[str]) -> "Category":
         first = [self.levels[self.place(level)] for level in levels]
         return replace(self, levels=tuple(dict.fromkeys([*first, *self.levels])))
 
 
-@dataclass(frozen=True)
-class Indicator(Category):
+class Indicator(Category, tag="indicator"):
     """1 for the first level, and 0 for the others."""
-
-    kind: ClassVar = "indicator"
 
     def values(self, table: DataTable) -> NDArray[np.intp]:
         return (super().values(table) == 0).astype(np.intp)
 
 
-Input = Number | Date | Category
+Input = Number | Date | Category | Indicator
 
 
-@dataclass(frozen=True)
-class Transform:
+class Transform(Struct, frozen=True, tag_field="kind", tag="transform"):
     name: str
     formula: str  # in x_0, x_1 and so on
-    inputs: tuple[Input, ...]
-    kind: ClassVar = "transform"
-
-    @property
-    def columns(self) -> list[str]:
-        return [each.name for each in self.inputs]
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
 
     def of(self, inputs: Sequence[NDArray]) -> Array:
         from lossproof.tables.arithmetic import evaluate  # which needs SymPy
 
         return evaluate(self.formula, [values.astype(float, copy=False) for values in inputs])
+
+    def check(self) -> None:
+        for each in self.inputs:
+            each.check()
+        self.of([np.empty(0)] * len(self.inputs))  # which reads the formula
 
     def values(self, table: DataTable) -> Array:
         found = self.of([each.values(table) for each in self.inputs])

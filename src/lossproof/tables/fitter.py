@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from lossproof.errors import LossproofError
 from lossproof.formula.catalogue import CATALOGUE
@@ -18,9 +18,6 @@ from lossproof.train.errors import RunawayError, SeparationError
 from lossproof.train.estimators import Classifier, Regressor
 from lossproof.train.losses import Loss
 from lossproof.train.training import Progress
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _BINOMIAL = ("logistic", "probit", "cloglog")  # losses that hold for a share as they are written
 
@@ -44,10 +41,10 @@ class Fitted:
     estimator: Classifier | Regressor
     rows: Arrays  # as it took them
 
-    def summary(self, errors: str | None) -> "pd.DataFrame":
+    def summary(self, errors: str | None) -> pd.DataFrame:
         return self.estimator.summary(*self.rows[:4], errors=errors, clusters=self.rows.cluster)
 
-    def covariance(self, errors: str | None) -> "pd.DataFrame":
+    def covariance(self, errors: str | None) -> pd.DataFrame:
         return self.estimator.covariance(*self.rows[:4], errors=errors, clusters=self.rows.cluster)
 
 

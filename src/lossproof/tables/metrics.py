@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import metrics
 
 from lossproof.formats import FLOAT64
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.assignment import Arrays
 from lossproof.tables.model import TableModel
 

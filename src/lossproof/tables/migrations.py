@@ -1,52 +1,53 @@
 """Model files of earlier versions, each rewritten as one of the next."""
 
-from collections import Counter
 from collections.abc import Callable
 
+from msgspec import Struct, ValidationError, convert, to_builtins
+
 from lossproof.json_types import Json
-from lossproof.tables.features import Category
-from lossproof.tables.stored import Damage, feature_of, field, optional
+from lossproof.tables.design import Factor, Offset, Term, product_name
+from lossproof.tables.features import Category, Feature, Number
+
+
+class _Version1(Struct):
+    """It had one score, and its terms followed from its features and their products."""
+
+    features: list[Feature]
+    products: list[list[str]]
+    terms: list[str]
+    offset: str | None = None
+    score: str | None = None
+    label: str | None = None
+    density: bool = False
 
 
 def _from_version_1(content: Json) -> Json:
-    """Its terms followed from its features and their products, and it had one score."""
-    features = [*map(feature_of, field(content, "features", list[dict]))]
-    terms: list[Json] = []
-    numeric: dict[str, int] = {}
-    if len({feature.name for feature in features}) < len(features):
-        raise Damage('"features" has a name twice.')
-
-    def add(name: str, *factors: dict[str, float]) -> None:
-        terms.append({"name": name, "factors": [*factors], "scores": [0.0]})
-
-    for place, feature in enumerate(features):
+    old, terms, numeric = convert(content, _Version1), list[Term](), dict[str, Factor]()
+    if len({feature.name for feature in old.features}) < len(old.features):
+        raise ValidationError('"features" has a name twice.')
+    for place, feature in enumerate(old.features):
+        feature.check()
         if isinstance(feature, Category):
-            for k, level in enumerate(feature.levels[1:], 1):
-                add(f"{feature.name}[{level}]", {"feature": float(place), "level": float(k)})
+            levels = list(enumerate(feature.levels))[1:]
+            terms += [Term(feature.term(level), (Factor(place, k),)) for k, level in levels]
         else:
-            numeric[feature.name] = place
-            add(feature.name, {"feature": float(place)})
-    for factors in field(content, "products", list[list[str]]):
-        if not (factors and numeric.keys() >= set(factors)):
-            raise Damage('"products" and "features" do not agree.')
-        powers = (f"{name}^{n}" if n > 1 else name for name, n in Counter(factors).items())
-        add("*".join(powers), *({"feature": float(numeric[name])} for name in factors))
-    if field(content, "terms", list[str]) != ["intercept", *(term["name"] for term in terms)]:
-        raise Damage('"terms" and "features" do not agree.')
-    offset, score, label = (optional(content, key, str) for key in ("offset", "score", "label"))
-    offsets: list[Json] = (
-        [{"feature": {"kind": "number", "name": offset}, "score": 0.0}] if offset else []
-    )
-    changes: Json = {
+            numeric[feature.name] = Factor(place)
+            terms.append(Term(feature.name, (Factor(place),)))
+    if not all(name in numeric for product in old.products for name in product):
+        raise ValidationError('"products" and "features" do not agree.')
+    terms += [Term(product_name(p), tuple(numeric[name] for name in p)) for p in old.products]
+    if old.terms != ["intercept", *(term.name for term in terms)]:
+        raise ValidationError('"terms" and "features" do not agree.')
+    changes = {
         "version": 2,
-        "score_names": [score] if score else [],
-        "label_names": [label] if label else [],
-        "density": content.get("density", False),
+        "score_names": [old.score] if old.score else [],
+        "label_names": [old.label] if old.label else [],
+        "density": old.density,
         "intercept": True,
         "terms": terms,
-        "offsets": offsets,
+        "offsets": [Offset(Number(old.offset), 0)] if old.offset else [],
     }
-    return content | changes
+    return content | to_builtins(changes)
 
 
 MIGRATIONS: dict[object, Callable[[Json], Json]] = {1: _from_version_1}

@@ -100,8 +100,7 @@ class LossSpec:
     @cached_property
     def _read(self) -> "Formula | None":
         """Reading is quicker than compiling. A plain name needs neither, nor SymPy."""
-        is_plain = self.formula in CATALOGUE and not any(self.arguments.values())
-        if is_plain:
+        if self.formula in CATALOGUE and not any(self.arguments.values()):
             return None
         from lossproof.formula.reading import read
 
@@ -131,6 +130,13 @@ class TableModel:
     def terms(self) -> list[str]:
         """A name for each column of the coefficients."""
         return ["intercept", *self.design.names]
+
+    @property
+    def blocks(self) -> tuple[str, ...]:
+        """A name for each row of the coefficients, where there are several."""
+        if len(self.coefficients) == 1:
+            return ()
+        return self.loss.scores if self.loss.scores[1:] else self.classes
 
     @cached_property
     def bound(self) -> BoundLoss | BoundScores:

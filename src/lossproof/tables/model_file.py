@@ -2,18 +2,20 @@
 
 import json
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, Struct, ValidationError, convert, structs, to_builtins
 
 from lossproof.errors import FormulaError, LossproofError
 from lossproof.json_types import Json
-from lossproof.runtime import Array
-from lossproof.tables.design import Design, Factor, Offset, Term, require_terms
-from lossproof.tables.features import Category, Feature, Transform
+from lossproof.program.arrays import Array
+from lossproof.tables.design import Design, Finite, Offset, Term, require_terms
+from lossproof.tables.features import Category, Feature
 from lossproof.tables.migrations import MIGRATIONS
 from lossproof.tables.model import Covariance, LossSpec, TableModel
-from lossproof.tables.stored import Damage, feature_of, field, optional
 from lossproof.tables.texts import listed
 from lossproof.train.bound import require_trainable
 
@@ -22,43 +24,44 @@ VERSION = 2
 MAX_BYTES = 200_000_000  # about what the most terms and the most classes would take
 
 
+class _Stored(Struct, kw_only=True, rename={"formula": "loss"}):
+    """The keys of the file, in its order."""
+
+    format: str = FORMAT
+    version: float = VERSION
+    formula: str
+    let: dict[str, str]
+    assume: tuple[str, ...]
+    parameters: dict[str, Finite]
+    labels: tuple[Finite, ...]
+    score_names: tuple[str, ...]
+    label_names: tuple[str, ...]
+    prediction: str | None = None
+    density: bool
+    target: str
+    classes: tuple[str, ...]
+    missing: tuple[str, ...]
+    features: tuple[Feature, ...]
+    intercept: bool
+    terms: tuple[Term, ...]
+    offsets: tuple[Offset, ...]
+    coefficients: list[list[Finite]]
+    covariance: list[list[Finite]] | None = None
+    degrees_of_freedom: Annotated[float, Meta(gt=0)] | None = None
+
+
 def dumps(model: TableModel) -> str:
-    loss, design, covariance = model.loss, model.design, model.covariance
-    content = {
-        "format": FORMAT,
-        "version": VERSION,
-        "loss": loss.formula,
-        "let": loss.let,
-        "assume": loss.assume,
-        "parameters": loss.parameters,
-        "labels": loss.labels,
-        "score_names": loss.score_names,
-        "label_names": loss.label_names,
-        "prediction": loss.prediction,
-        "density": loss.density,
-        "target": model.target,
-        "classes": model.classes,
-        "missing": model.missing,
-        "features": [_written(feature) for feature in design.features],
-        "intercept": design.intercept,
-        "terms": [t._asdict() | {"factors": [*map(_given, t.factors)]} for t in design.terms],
-        "offsets": [{"feature": _written(f), "score": score} for f, score in design.offsets],
-        "coefficients": model.coefficients.tolist(),
-        "covariance": covariance and covariance.matrix.tolist(),
-        "degrees_of_freedom": covariance and covariance.freedom,
-    }
-    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def _written(feature: Feature) -> Json:
-    found = {"kind": feature.kind, **vars(feature)}
-    if isinstance(feature, Transform):
-        found["inputs"] = [_written(each) for each in feature.inputs]
-    return found
-
-
-def _given(factor: Factor) -> Json:
-    return {key: value for key, value in factor._asdict().items() if value not in (None, ())}
+    stored = _Stored(
+        **asdict(model.loss),
+        **structs.asdict(model.design),
+        target=model.target,
+        classes=model.classes,
+        missing=model.missing,
+        coefficients=model.coefficients.tolist(),
+        covariance=model.covariance.matrix.tolist() if model.covariance else None,
+        degrees_of_freedom=model.covariance.freedom if model.covariance else None,
+    )
+    return json.dumps(to_builtins(stored), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def is_model_file(path: Path) -> bool:
@@ -79,15 +82,15 @@ def load(path: Path) -> TableModel:
     try:
         while content["version"] != VERSION:
             content = MIGRATIONS[content["version"]](content)
-        return _model(content)
-    except (Damage, FormulaError) as damage:
+        return _model(convert(content, _Stored))
+    except (ValidationError, FormulaError) as damage:
         raise LossproofError(f"{path} is damaged, so fit the model again: {damage}") from None
 
 
 def _content(path: Path) -> Json:
     try:
         with path.open("rb") as file:
-            content = json.loads(file.read(MAX_BYTES), parse_int=float)  # so 1 is a float too
+            content = json.loads(file.read(MAX_BYTES))
         json.dumps(content, ensure_ascii=False).encode()  # JSON can spell half a character
     except OSError as error:
         raise LossproofError(f"Cannot read {path}: {error.strerror}.") from None
@@ -100,13 +103,52 @@ def _content(path: Path) -> Json:
     return content
 
 
-def _model(content: Json) -> TableModel:
-    loss = _loss(content)
-    design, scores = _design(content, len(loss.scores)), len(loss.scores)
-    classes = tuple(field(content, "classes", list[str]))
+def _model(stored: _Stored) -> TableModel:
+    loss, design = (convert(stored, kind, from_attributes=True) for kind in (LossSpec, Design))
+    _check_loss(loss)
+    _check_design(design, len(loss.scores))
+    scores, stride = _count_scores(stored.classes, loss, design), len(design.terms) + 1
+    coefficients, covariance = _matrix(stored.coefficients, "coefficients", scores, stride), None
+    if stored.covariance is not None:
+        matrix = _matrix(stored.covariance, "covariance", coefficients.size, coefficients.size)
+        covariance = Covariance(matrix, stored.degrees_of_freedom)
+    return TableModel(
+        loss, stored.target, stored.classes, design, coefficients, stored.missing, covariance
+    )
+
+
+def _check_loss(loss: LossSpec) -> None:
+    _agree(loss.parameters.keys() == set(loss.parameter_names), '"parameters" and "loss"')
+    is_rising = sorted(set(loss.labels)) == list(loss.labels)
+    _agree(is_rising and not (loss.labels and len(loss.domains) > 1), '"labels" and "loss"')
+    kernels = loss.kernels
+    try:
+        require_trainable(kernels, loss.parameters)
+        if loss.labels and not loss.joint:
+            kernels.check(loss.labels, **loss.parameters)
+    except ValueError as error:
+        raise ValidationError(error) from None
+
+
+def _check_design(design: Design, scores: int) -> None:
+    require_terms(len(design.terms))
+    for feature in design.all_features:
+        feature.check()
+    used = [k for term in design.terms for k in term.scores] + [o.score for o in design.offsets]
+    _agree(max(used, default=0) < scores, '"loss" and the scores of "terms" or "offsets"')
+    for factor in (factor for term in design.terms for factor in term.factors):
+        _agree(factor.feature < len(design.features), '"terms" and "features"')
+        feature = design.features[factor.feature]
+        count = len(feature.levels) if isinstance(feature, Category) else 0
+        fits = len(factor.contrast) == count if factor.level is None else factor.level < count
+        _agree(fits, f'"terms" and the "levels" of {feature.name!r}')
+
+
+def _count_scores(classes: tuple[str, ...], loss: LossSpec, design: Design) -> int:
+    """Those of the loss, or one for each class."""
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
-        raise Damage(f'"classes" has {listed(repeated)} more than once.')
-    if scores > 1:
+        raise ValidationError(f'"classes" has {listed(repeated)} more than once.')
+    if (scores := len(loss.scores)) > 1:
         suits = not loss.labels and len(classes) in (0, len(loss.kernels.LABELS))
     elif loss.joint:
         suits, scores = len(classes) > 1 and not (loss.labels or design.offsets), len(classes)
@@ -114,86 +156,15 @@ def _model(content: Json) -> TableModel:
         scores = len(classes) if len(classes) > 2 else 1
         suits = len(classes) != 1 and len(loss.labels) == (2 if classes else 0)
         suits &= not (design.offsets and scores > 1)
-    if not suits:
-        raise Damage('"classes" do not agree with "loss", "labels" or an "offset".')
-    stride = len(design.terms) + 1
-    coefficients, covariance = _matrix(content, "coefficients", scores, stride), None
-    if content.get("covariance") is not None:
-        freedom = optional(content, "degrees_of_freedom", float)
-        if freedom is not None and freedom <= 0:
-            raise Damage('"degrees_of_freedom" is not positive.')
-        covariance = Covariance(_matrix(content, "covariance", *[scores * stride] * 2), freedom)
-    target, missing = field(content, "target", str), tuple(field(content, "missing", list[str]))
-    return TableModel(loss, target, classes, design, coefficients, missing, covariance)
+    _agree(suits, '"classes" and "loss", "labels" or an "offset"')
+    return scores
 
 
-def _matrix(content: Json, key: str, height: int, width: int) -> Array:
-    rows = field(content, key, list[list[float]])
-    if list(map(len, rows)) != [width] * height:
-        raise Damage(f'"{key}" and "terms" do not agree.')
+def _matrix(rows: list[list[float]], key: str, height: int, width: int) -> Array:
+    _agree(list(map(len, rows)) == [width] * height, f'"{key}" and "terms"')
     return np.array(rows)
 
 
-def _design(content: Json, scores: int) -> Design:
-    features = tuple(map(feature_of, field(content, "features", list[dict])))
-    require_terms(len(written := field(content, "terms", list[dict])))
-    terms = tuple(
-        Term(
-            field(term, "name", str),
-            tuple(_factor(factor, features) for factor in field(term, "factors", list[dict])),
-            tuple(_place(score, scores) for score in field(term, "scores", list[float])),
-        )
-        for term in written
-    )
-    offsets = tuple(
-        Offset(
-            feature_of(field(each, "feature", dict)), _place(field(each, "score", float), scores)
-        )
-        for each in field(content, "offsets", list[dict])
-    )
-    if not all(term.factors for term in terms):
-        raise Damage('a term has no "factors".')
-    return Design(features, terms, offsets, field(content, "intercept", bool))
-
-
-def _factor(content: Json, features: tuple[Feature, ...]) -> Factor:
-    place = _place(field(content, "feature", float), len(features))
-    if not isinstance(feature := features[place], Category):
-        return Factor(place)
-    if "level" in content:
-        return Factor(place, _place(field(content, "level", float), len(feature.levels)))
-    if len(contrast := field(content, "contrast", list[float])) != len(feature.levels):
-        raise Damage(f'a "contrast" and the "levels" of {feature.name!r} do not agree.')
-    return Factor(place, None, tuple(contrast))
-
-
-def _place(number: float, count: int) -> int:
-    if not (number.is_integer() and 0 <= number < count):
-        raise Damage('"terms" or "offsets" point to a feature, level or score that is not there.')
-    return int(number)
-
-
-def _loss(content: Json) -> LossSpec:
-    loss = LossSpec(
-        field(content, "loss", str),
-        field(content, "let", dict[str, str]),
-        tuple(field(content, "assume", list[str])),
-        field(content, "parameters", dict[str, float]),
-        tuple(field(content, "labels", list[float])),
-        tuple(field(content, "score_names", list[str])),
-        tuple(field(content, "label_names", list[str])),
-        optional(content, "prediction", str),
-        field(content, "density", bool),
-    )
-    if loss.parameters.keys() != set(loss.parameter_names):
-        raise Damage('"parameters" and "loss" do not agree.')
-    if sorted(set(loss.labels)) != list(loss.labels) or (loss.labels and len(loss.domains) > 1):
-        raise Damage('"labels" and "loss" do not agree.')
-    kernels = loss.kernels
-    try:
-        require_trainable(kernels, loss.parameters)
-        if loss.labels and not loss.joint:
-            kernels.check(loss.labels, **loss.parameters)
-    except ValueError as error:
-        raise Damage(error) from None
-    return loss
+def _agree(they_do: bool, keys: str) -> None:
+    if not they_do:
+        raise ValidationError(f"{keys} do not agree.")

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from lossproof.program.arrays import Array
 from lossproof.render import model_plots
-from lossproof.runtime import Array
 from lossproof.tables.estimation import Fit
 from lossproof.tables.features import Category, Feature, Transform
 from lossproof.tables.model import TableModel
@@ -69,7 +69,7 @@ def _of_features(fit: Fit) -> list[Panel]:
     alone = {
         features[t.factors[0].feature]: j for j, t in enumerate(design.terms) if not t.factors[1:]
     }
-    columns = [name for feature in axes for name in feature.columns]
+    columns = [each.name for feature in axes for each in feature.inputs]
     are_free = len(set(columns)) == len(columns) and alone.keys() >= set(axes)
     if design.offsets or not (axes and are_free) or any(isinstance(f, Category) for f in features):
         return []

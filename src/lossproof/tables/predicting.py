@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.model import UNPREDICTED, TableModel
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import quoted

@@ -1,15 +1,15 @@
 """A fit as JSON and as text."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lossproof.json_types import Json
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.dataset import Subset
-from lossproof.tables.estimation import Fit, Inferred
+from lossproof.tables.estimation import OWN_ERRORS, Fit
 from lossproof.tables.features import Category, Date
 from lossproof.tables.metrics import finite_or_none
 from lossproof.tables.ordered import cuts_of
@@ -17,35 +17,36 @@ from lossproof.tables.texts import listed, quoted
 
 _MAX_CONFUSED = 20  # classes; a larger confusion matrix is too wide to read, and is left to JSON
 _LEAST_P = 1e-4  # that is printed
-_OWN_ERRORS = ("observed", "expected")
+_FIGURES = (  # those `attrs` of a summary that the JSON holds
+    *("log_likelihood", "dispersion", "aic", "observations", "clusters", "pearson_dispersion"),
+    *("deviance", "residual_freedom", "null_deviance", "null_freedom", "degrees_of_freedom"),
+)
 _METRICS = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
 def as_json(fit: Fit, notes: Sequence[str]) -> Json:
     """With several classes or scores, the lists run through the terms of each in turn."""
-    model, shown = fit.model, fit.shown
-    blocks, terms = np.nonzero(shown)
+    model, table, attrs = fit.model, fit.table, fit.table.attrs
     content: Json = {"loss": model.loss.formula, "target": model.target}
     if model.classes:
         content["classes"] = model.classes
     if len(model.classes) == 2:
         content["positive"] = model.classes[1]
-    if fit.blocks:
-        content["score" if model.loss.scores[1:] else "class"] = np.take(
-            fit.blocks, blocks
-        ).tolist()
-    content["terms"] = np.take(model.terms, terms).tolist()
-    content |= finite_or_none({name: values[shown] for name, values in fit.table.items()})
+    if model.blocks:
+        content["score" if model.loss.scores[1:] else "class"] = [
+            model.blocks[block] for block, _ in table.index
+        ]
+    content["terms"] = [model.terms[term] for _, term in table.index]
+    content |= finite_or_none(table.to_dict("list"))
     if fit.ratio:
-        content |= finite_or_none({fit.ratio: _exp(fit.table["estimate"][shown])})
+        content |= finite_or_none({fit.ratio: _exp(table.estimate)})
     if (cuts := cuts_of(model.loss, model.coefficients)) is not None:
         content["cuts"] = cuts.tolist()
-    if inferred := fit.inferred:
-        content |= {"errors": inferred.errors, **finite_or_none(inferred.figures)}
-        if inferred.degrees_of_freedom is not None:
-            content |= finite_or_none({"degrees_of_freedom": inferred.degrees_of_freedom})
-        if "pearson_dispersion" in inferred.figures:
-            content["overdispersed"] = inferred.is_overdispersed
+    if attrs:
+        content["errors"] = attrs["errors"]
+        content |= finite_or_none({name: attrs[name] for name in _FIGURES if name in attrs})
+    if "pearson_dispersion" in attrs:
+        content["overdispersed"] = "overdispersed" in attrs
     if fit.test:
         content["likelihood_ratio"] = fit.test._asdict()
     content["rows"] = fit.data.training.size
@@ -98,34 +99,33 @@ def _heading(fit: Fit) -> str:
 
 
 def _coefficients(fit: Fit) -> Iterator[str]:
-    table, classes = fit.table, fit.model.classes
-    columns = {"estimate": (table["estimate"], ".6g")}
-    if fit.inferred:
-        statistic = "z" if fit.inferred.degrees_of_freedom is None else "t"
-        columns |= {"std error": (table["std_error"], ".6g"), statistic: (table["z"], ".2f")}
-        columns["p"] = (table["p_value"], "p")
+    model, attrs, blocks = fit.model, fit.table.attrs, fit.table.groupby(level=0)
     shown = _exp if fit.ratio else np.asarray
-    if fit.ratio:
-        columns[fit.ratio.replace("_", " ")] = (_exp(table["estimate"]), ".5g")
-    if fit.inferred:
-        columns["95% from"] = (shown(table["lower"]), ".5g")
-        columns["to"] = (shown(table["upper"]), ".5g")
-    loss = fit.model.loss
-    for k, has in enumerate(fit.shown):
-        cells = [[_number(v, form) for v in values[k, has]] for values, form in columns.values()]
+    for block, table in blocks:
+        columns = {"estimate": (table.estimate, ".6g")}
+        if attrs:
+            statistic = "t" if "degrees_of_freedom" in attrs else "z"
+            columns |= {"std error": (table.std_error, ".6g"), statistic: (table.z, ".2f")}
+            columns["p"] = (table.p_value, "p")
+        if fit.ratio:
+            columns[fit.ratio.replace("_", " ")] = (_exp(table.estimate), ".5g")
+        if attrs:
+            columns |= {"95% from": (shown(table.lower), ".5g"), "to": (shown(table.upper), ".5g")}
         title = ""
-        if loss.scores[1:]:
-            title = f"The score {fit.blocks[k]}\n"
-        elif fit.blocks:
-            rest = "" if loss.joint else " against the rest"
-            other = f" against {quoted(classes[0])}" if len(fit.blocks) < len(classes) else rest
-            title = f"{quoted(fit.blocks[k])}{other}\n"
-        terms = itertools.compress(fit.model.terms, has)
+        if model.loss.scores[1:]:
+            title = f"The score {model.blocks[block]}\n"
+        elif len(blocks) < len(model.blocks):
+            title = f"{quoted(model.blocks[block])} against {quoted(model.classes[0])}\n"
+        elif model.blocks:
+            rest = "" if model.loss.joint else " against the rest"
+            title = f"{quoted(model.blocks[block])}{rest}\n"
+        terms = [model.terms[term] for _, term in table.index]
+        cells = ([_number(value, form) for value in values] for values, form in columns.values())
         yield title + _aligned([["term", *columns], *zip(terms, *cells, strict=True)])
 
 
 def _footing(fit: Fit) -> str:
-    inferred, model, design = fit.inferred, fit.model, fit.model.design
+    attrs, model, design = fit.table.attrs, fit.model, fit.model.design
     sentences = []
     for place, feature in enumerate(design.features):
         levels = {f.level for term in design.terms for f in term.factors if f.feature == place}
@@ -137,23 +137,23 @@ def _footing(fit: Fit) -> str:
     sentences += [f"{quoted(name)} is in days since 1970." for name in dates]
     if (cuts := cuts_of(model.loss, model.coefficients)) is not None:
         sentences.append(f"The cuts are {', '.join(f'{cut:.6g}' for cut in cuts)}.")
-    if not inferred:
+    if not attrs:
         sentences += ["A penalised fit has no standard errors."] * fit.training.is_penalised
         return "\n".join(sentences)
     if cluster := fit.data.roles.cluster:
-        count = inferred.figures["clusters"]
+        count = attrs["clusters"]
         sentences.append(f"Standard errors allow for {count:,} clusters in {quoted(cluster)}.")
-    elif inferred.errors == "robust":
+    elif attrs["errors"] == "robust":
         sentences.append("Standard errors are robust (sandwich).")
     else:
-        sentences.append(f"Standard errors are from the {inferred.errors} information.")
-    if (np.isnan(fit.table["std_error"]) & np.isfinite(fit.table["estimate"])).any():
+        sentences.append(f"Standard errors are from the {attrs['errors']} information.")
+    if (fit.table.std_error.isna() & fit.table.estimate.notna()).any():
         sentences.append("An error is missing where one row or tied values decide the estimate.")
-    return "\n".join([*sentences, *_goodness(fit, inferred)])
+    return "\n".join([*sentences, *_goodness(fit)])
 
 
-def _goodness(fit: Fit, inferred: Inferred) -> Iterator[str]:
-    figures, trials = inferred.figures, fit.data.roles.target.trials
+def _goodness(fit: Fit) -> Iterator[str]:
+    figures, trials = fit.table.attrs, fit.data.roles.target.trials
     if math.isfinite(figures.get("aic", math.nan)):
         yield f"Log-likelihood {figures['log_likelihood']:.4f}, AIC {figures['aic']:.2f}."
     for kind, key in (("residual", "deviance"), ("null", "null_deviance")):
@@ -164,9 +164,9 @@ def _goodness(fit: Fit, inferred: Inferred) -> Iterator[str]:
         yield "These count each trial as a row."
     if "pearson_dispersion" in figures:
         yield f"Pearson's dispersion is {figures['pearson_dispersion']:.4g}, where the model has 1."
-    if inferred.is_overdispersed:
+    if "overdispersed" in figures:
         remedy = "" if trials else ", or fit --loss negative_binomial_dispersion"
-        use = "Use --errors robust" if inferred.errors in _OWN_ERRORS else "Keep these errors"
+        use = "Use --errors robust" if figures["errors"] in OWN_ERRORS else "Keep these errors"
         yield f"The counts are overdispersed. {use}{remedy}."
     if test := fit.test:
         p = "p " + ("= " * (test.p_value >= _LEAST_P)) + _number(test.p_value, "p")
@@ -208,7 +208,7 @@ def _described(name: str, subset: Subset) -> str:
     return f"{sample}{subset.size:,} {name.replace('_', '-')} rows"
 
 
-def _exp(values: Array) -> Array:
+def _exp(values: ArrayLike) -> Array:
     with np.errstate(all="ignore"):
         return np.exp(values)
 

@@ -3,7 +3,6 @@
 import re
 from enum import StrEnum
 
-import numpy as np
 import polars as pl
 
 from lossproof.tables.dates import all_are_dates, looks_like_dates
@@ -83,13 +82,17 @@ def mostly_differ(distinct: int, rows: int) -> bool:
     return distinct > max(_FEW_LEVELS, rows / 2)
 
 
-def suspicion(table: DataTable, name: str) -> str | None:
-    """Why a column of numbers or categories may be unfit to be a feature."""
+def suspicion(table: DataTable, name: str, kind: Kind, chosen: bool) -> str | None:
+    """Why a feature may not be what it is taken for, and the remedy."""
+    numbers = table.numbers[name].drop_nulls()
+    if chosen:
+        is_days = kind is Kind.NUMBER and _may_be_days(numbers, _words(name))
+        return "is taken as numbers. If it holds dates, format it as dates." if is_days else None
+    remedy = f"To leave it out, use --ignore {quoted(name)}."
     if table.is_missing(name).sum() * 2 > len(table):
-        return "is missing in most rows"
-    first = table.numbers[name].head(SAMPLE).drop_nulls()
-    if len(first) > _BY_CHANCE and (np.diff(first.to_numpy()) == 1).all():
-        return "goes up by one in each row, so may only number the rows"
+        return f"is missing in most rows. {remedy}"
+    if len(numbers) > _BY_CHANCE and (numbers.head(SAMPLE).diff() == 1).all():
+        return f"goes up by one in each row, so may only number the rows. {remedy}"
     return None
 
 
@@ -97,29 +100,37 @@ def _kind_of_numbers(table: DataTable, name: str, chosen: bool) -> Kind:
     """Numbers are something else where the name and the values both say so. Ask if one does."""
     numbers, words = table.numbers[name].drop_nulls(), _words(name)
     is_dated, is_long = bool(_DATE_WORDS & set(words)), len(numbers) > _BY_CHANCE
-
-    def within(limits: tuple[int, int]) -> bool:
-        return limits[0] <= numbers[0] <= limits[1] and numbers.is_between(*limits).all()
-
-    if (is_dated or is_long) and within(_COMPACT_DATES) and all_are_dates(table, name, "%Y%m%d"):
+    is_compact = (is_dated or is_long) and _within(numbers, _COMPACT_DATES)
+    if is_compact and all_are_dates(table, name, "%Y%m%d"):
         return Kind.DATE
     if chosen:
         return Kind.NUMBER
-    if is_dated and within(_SERIAL_DAYS):
+    if (is_days := _may_be_days(numbers, words)) and is_dated:
         return Kind.DATE
     is_counter = bool(_COUNTER_NAMES.fullmatch(" ".join(words)))
     is_code = bool(_CODE_WORDS & set(words)) and "of" not in words  # not "lines of code"
     is_whole = (is_counter or is_code) and (numbers == numbers.round()).all()
     if is_whole and is_counter and numbers.is_unique().all():
         return Kind.IDENTIFIER
-    is_code = is_code and is_whole and numbers.n_unique() > 2
-    if is_long and (is_code or within(_RECENT_SERIAL_DAYS)):
+    is_code = is_code and is_whole and is_long and numbers.n_unique() > 2
+    if is_code or is_days:
         what = "codes" if is_code else "dates written as numbers"
         raise TableError(
             f"Column {quoted(name)} may hold {what}, such as {numbers[0]:.12g}. To use it as a "
             f"number, list it and the other features in --features. {_else(name)}"
         )
     return Kind.NUMBER
+
+
+def _may_be_days(numbers: pl.Series, words: list[str]) -> bool:
+    """As a spreadsheet counts them. `words` are those of the column's name."""
+    if _DATE_WORDS & set(words):
+        return _within(numbers, _SERIAL_DAYS)
+    return len(numbers) > _BY_CHANCE and _within(numbers, _RECENT_SERIAL_DAYS)
+
+
+def _within(numbers: pl.Series, limits: tuple[int, int]) -> bool:
+    return limits[0] <= numbers[0] <= limits[1] and numbers.is_between(*limits).all()
 
 
 def _shared_unit(text: pl.Series) -> str | None:

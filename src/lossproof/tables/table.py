@@ -84,6 +84,9 @@ class DataTable:
             )
         return found[0]
 
+    def find_all(self, names: Iterable[str]) -> set[str]:
+        return set(map(self.find, names))
+
     def is_usable(self, name: str) -> bool:
         kind = self.cells[self._only(name)].dtype
         return not (kind.is_nested() or kind in (pl.Binary, pl.Duration))
@@ -133,6 +136,13 @@ class DataTable:
         self.refuse(numbers.is_null(), name, "is not a number", "Correct it.")
         self.refuse(numbers.is_infinite(), name, "is not a finite number", "Correct it.")
         return numbers
+
+    def coded(self, name: str, code: Callable[[str], int]) -> pl.Series:
+        """The `code` of each cell, which is worked out once for each different one."""
+        self.refuse_missing(name)
+        distinct = (column := self.column(name)).unique()
+        codes = pl.Series([*map(code, distinct.cast(pl.String))], dtype=pl.Int64)
+        return column.replace_strict(distinct, codes).cast(pl.Int64)
 
     def refuse_missing(self, name: str) -> None:
         remedy = "Fill it in, or leave such rows out with --drop-incomplete."

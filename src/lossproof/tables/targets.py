@@ -1,6 +1,6 @@
 """What the targets stand for: classes, numbers, counts of successes, or a loss's several labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.domain import REALS, Domain
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.features import Category, Feature, Number, Transform
 from lossproof.tables.model import LossSpec
 from lossproof.tables.request import Columns
@@ -225,10 +225,8 @@ def _classes(table: DataTable, found: Category, columns: Columns) -> Category:
         raise TableError(f"Column {quoted(name)} differs in most rows, so it holds no classes.")
     if columns.positive is None:
         return found
-    key = label_reader(found.levels, columns.match_case)
-    keys, positive = list(map(key, found.levels)), key(columns.positive)
-    if len(keys) > 2 or positive not in keys:
+    if found.levels[2:]:
         raise TableError(
             f"--positive takes one of two classes, and {quoted(name)} has {listed(found.levels)}."
         )
-    return found if positive == keys[1] else replace(found, levels=found.levels[::-1])
+    return found.starting_with([found.levels[1 - found.place(columns.positive)]])

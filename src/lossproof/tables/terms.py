@@ -4,15 +4,14 @@ import functools
 import itertools
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import astuple, replace
 
 from lossproof.errors import FormulaError
-from lossproof.tables.design import Design, Factor, Offset, Term, require_terms
+from lossproof.tables.design import Design, Factor, Offset, Term, product_name, require_terms
 from lossproof.tables.features import Category, Date, Feature, Indicator, Input, Number, Transform
 from lossproof.tables.model_formula import Predictor, contrast_columns, full_rank
 from lossproof.tables.survey import Kind
@@ -45,7 +44,7 @@ class Reader:
         return found if variable.baseline is None else found.starting_with([variable.baseline])
 
     def indicator(self, name: str, level: str) -> Indicator:
-        return Indicator(**vars(self.learned(self.table.find(name)).starting_with([level])))
+        return Indicator(*astuple(self.learned(self.table.find(name)).starting_with([level])))
 
     def number(self, variable: Variable) -> Number | Date | Transform:
         if not variable.is_column:
@@ -64,7 +63,7 @@ class Reader:
             columns = contrast_columns(variable.contrasts, found.name, found.levels)
             return [(name, found, None, contrast) for name, contrast in columns.items()]
         levels = list(enumerate(found.levels))[is_reduced:]
-        return [(f"{found.name}[{level}]", found, k, ()) for k, level in levels]
+        return [(found.term(level), found, k, ()) for k, level in levels]
 
     def _transform(self, text: str) -> Number | Date | Transform:
         from lossproof.tables import arithmetic
@@ -90,7 +89,7 @@ class Reader:
             if formula == "x_0" and isinstance(only := next(iter(inputs)), Number | Date):
                 return only
             transform = Transform(" ".join(text.split()), arithmetic.spelled(formula), (*inputs,))
-            transform.of([np.empty(0)] * len(inputs))
+            transform.check()
         except FormulaError as error:
             raise TableError(f"Cannot work out {quoted(text)}. {first_line(error)}") from None
         return transform
@@ -128,7 +127,7 @@ def design_of(predictors: Sequence[Predictor], reader: Reader, degree: int = 1) 
             for _, f, level, code in parts
         )
         known = terms.setdefault(factors, Term(name, factors, ()))
-        terms[factors] = known._replace(scores=tuple({*known.scores, score}))
+        terms[factors] = replace(known, scores=tuple({*known.scores, score}))
 
     for score, predictor in enumerate(predictors):
         for product in _coded(predictor, reader):
@@ -165,8 +164,8 @@ def _powers(
     for size in range(2, degree + 1):
         for factors in itertools.combinations_with_replacement(numeric, size):
             if all(factors.count(f) < 2 for f in two_valued):
-                powers = (f"{f.name}^{n}" if n > 1 else f.name for f, n in Counter(factors).items())
-                found.append(("*".join(powers), [(f.name, f, None, ()) for f in factors]))
+                name = product_name(f.name for f in factors)
+                found.append((name, [(f.name, f, None, ()) for f in factors]))
     if not found:
         raise TableError("--degree multiplies numeric features, and there are none to multiply.")
     return found

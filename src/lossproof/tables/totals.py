@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from lossproof.runtime import Array
+from lossproof.program.arrays import Array
 from lossproof.tables.table import DataTable, Note, rows_named
 
 _TOTAL = (

@@ -16,7 +16,7 @@ ATOM = re.compile(
 KEYWORDS = ("and", "or", "pi", "np.pi")  # a column of such a name needs its backticks
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "diff", "sas")
 MAX_ORTHOGONAL = 10  # the degree up to which sums of powers keep about ten digits
-BACKTICKS = "Put a name that has spaces in backticks."
+BACKTICKS = "Put a name that has spaces or signs in backticks, and the formula in single quotes."
 _CATEGORICAL = ("C", "factor", "as.factor", "relevel", "ordered")
 _BASELINES = ("base", "ref", "reference")
 
