@@ -16,9 +16,7 @@ from sympy.printing.printer import Printer
 from lossproof.errors import FormulaError
 from lossproof.formula.circular import CIRCULAR_ROWS
 from lossproof.formula.domain import REALS, Domain
-from lossproof.formula.rows import EVEN as EVEN
-from lossproof.formula.rows import ODD as ODD
-from lossproof.formula.rows import Function, Tail, Taylor
+from lossproof.formula.rows import EVEN, ODD, Function, Tail, Taylor
 from lossproof.formula.sizes import MAX_FACTORIAL
 
 

@@ -35,6 +35,7 @@ group: OPEN _items _CLOSE | OPEN sum OVER sum _CLOSE
 %declare NUMBER NAME DOTS FUNCTION OPERATOR SIGN TIMES RELATION AND OR BANG POSITIVE OPEN OVER
 %declare FRACTION BINOMIAL ROOT ROOT_OF_DEGREE SURD _POWER _COMMA _IF _ROW _CLOSE
 """
+TESTS = ("comparison", "both", "either")  # the rules that give a condition, not a number
 _UNSEEN = {"POWER", "COMMA", "IF", "ROW", "CLOSE"}  # Lark leaves a terminal with a _ out of trees
 _RULES_A_LEVEL = 5  # a bracket, a sum, a term, a run and a power
 _ADVICE = {
@@ -72,6 +73,23 @@ def first(part: Part) -> Token:
 def parts(part: Part, kind: str) -> list[Part]:
     """The children of a node of this kind. Anything else is its own only part."""
     return part.children if isinstance(part, Phrase) and part.kind == kind else [part]
+
+
+def items_in(group: Part, count: int | None = None) -> list[Part]:
+    """What a bracket holds between its commas."""
+    items = parts(group, "group")[group.kind == "group" :]
+    if count is not None and len(items) != count:
+        group.fail(f"Expected {count} in these brackets, but found {len(items)}.")
+    return items
+
+
+def innermost(part: Part) -> Part:
+    is_wrapped = part.kind == "group" and len(items_in(part)) == 1 and part.text != "||"
+    return innermost(items_in(part)[0]) if is_wrapped else part
+
+
+def unsigned(part: Part) -> Part:
+    return unsigned(parts(part, "signed")[1]) if part.kind == "signed" else part
 
 
 @functools.cache

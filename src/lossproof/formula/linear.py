@@ -47,11 +47,8 @@ def coefficients(total: sp.Expr) -> Terms:
 def _tightest(rows: list[Row]) -> list[Row]:
     """Of rows that differ only in their number, such as z - 1 and z - 2, one says it all."""
     rows = sorted(rows, key=lambda row: (-row[0].get(sp.S.One, 0), row[1]))
-    return [
-        *{
-            frozenset((t, c) for t, c in row[0].items() if c and t != 1): row for row in rows
-        }.values()
-    ]
+    alike = (frozenset((t, c) for t, c in terms.items() if c and t != 1) for terms, _ in rows)
+    return [*dict(zip(alike, rows, strict=True)).values()]
 
 
 def _without(term: sp.Expr, first: Row, second: Row) -> Row:

@@ -16,6 +16,7 @@ from lossproof.formula.domain import Domain
 from lossproof.formula.grammar import Part, Phrase, parts, trees
 from lossproof.formula.lexicon import CALLABLE, CONSTANTS, EXTREMES, FUNCTIONS, NAMES, symbol
 from lossproof.formula.scanning import is_latex
+from lossproof.formula.sorting import sorted_out
 from lossproof.formula.speller import Speller
 from lossproof.formula.spelling import RESERVED, pointing
 from lossproof.formula.typography import Tokens, typeset
@@ -53,7 +54,7 @@ def plain(text: str, words: Vocabulary, domains: Mapping[sp.Symbol, Domain] | No
     """
     speller = Speller(text, is_latex(text))
     with pointing(text):
-        found = speller.value(_tree(words.sorted_out(text, words.sums.tokens(text)), text)).text
+        found = speller.value(_tree(sorted_out(text, words.sums.tokens(text), words), text)).text
         for place, test in speller.unfinished if domains is not None else ():
             if not covers(_Reader({}, True).condition(_plain_tree(test), 0), domains or {}):
                 place.fail(

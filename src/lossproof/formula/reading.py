@@ -1,6 +1,5 @@
 """A loss as it was understood: its expression, its definitions and its domains."""
 
-import difflib
 import graphlib
 import re
 from collections.abc import Iterable, Mapping
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
-from lossproof.errors import FormulaError, UnusedName
+from lossproof.errors import FormulaError
 from lossproof.formats import FLOAT64, Format
 from lossproof.formula import classes, sizes
 from lossproof.formula.arguments import Assume, Let, Names, Written
@@ -32,6 +31,7 @@ from lossproof.formula.transcribing import (
     texts_of,
     transcribed,
 )
+from lossproof.formula.usage import require_of_scores, require_score, require_used
 from lossproof.formula.vectors import K, OverClasses, folded
 from lossproof.formula.vocabulary import Vocabulary
 from lossproof.guard import exact_work
@@ -244,7 +244,7 @@ def follow(recipe: Recipe) -> Formula:
     defined, expanded = _define(texts, shadowed)
     expr, gaps = parse_with(recipe.text, expanded)
     for score in scores:
-        _require_score(expr, score, recipe.text)
+        require_score(expr, score, recipe.text)
     parts = [written, *defined.values(), as_written(recipe.prediction or "0", shadowed)]
     used = set().union(*(part.free_symbols for part in parts))
     for name in (s.name for s in used | texts.keys() | declared if s.name in CALLABLE):
@@ -252,9 +252,9 @@ def follow(recipe: Recipe) -> Formula:
             raise FormulaError(
                 f"{name} is both a symbol and a function here. For a product, write {name}*(...)."
             )
-    _require_used(texts, used, "is defined")
+    require_used(texts, used, "is defined")
     counted = {K} - texts.keys() if expr.has(OverClasses) else set()
-    _require_used(sorted(declared, key=str), used | {*labels} | counted, "has an assumption")
+    require_used(sorted(declared, key=str), used | {*labels} | counted, "has an assumption")
     if clash := declared & texts.keys():
         raise FormulaError(f"{clash.pop()} is defined, so it cannot have an assumption too.")
 
@@ -282,7 +282,7 @@ def follow(recipe: Recipe) -> Formula:
     )
     prediction = None if recipe.prediction is None else parse_with(recipe.prediction, expanded).expr
     if prediction is not None:
-        _require_of_scores(prediction := folded(prediction), signature)
+        require_of_scores(prediction := folded(prediction), signature)
     gaps = tuple(gap for gap in gaps if gap.free_symbols <= symbols)
     formula = Formula(
         settled, signature, written, defined, expr, domains, prediction, gaps, relations
@@ -308,19 +308,6 @@ def _shadowed(declared: Iterable[sp.Symbol]) -> Meanings:
     return {s: Parsed(s) for s in declared if s.name == "pi"}
 
 
-def _require_of_scores(prediction: sp.Expr, signature: Signature) -> None:
-    if prediction.has(OverClasses) and not signature.over_classes:
-        raise FormulaError("The prediction is over classes, but the loss is not.")
-    known = {*signature.scores, *signature.parameters, *[K] * signature.over_classes}
-    if strange := prediction.free_symbols - known:
-        raise FormulaError(
-            "The prediction may use the score and the loss's parameters, "
-            f"but not {min(map(str, strange))}."
-        )
-    if not prediction.has(*signature.scores):
-        raise FormulaError("The prediction does not depend on the score.")
-
-
 def _define(
     texts: dict[sp.Symbol, str], shadowed: Meanings
 ) -> tuple[dict[sp.Symbol, sp.Expr], dict[sp.Symbol, Parsed]]:
@@ -337,25 +324,3 @@ def _define(
     for s in order:
         expanded[s] = parse_with(texts[s], expanded)
     return {s: written[s] for s in order}, expanded
-
-
-def _require_score(expr: sp.Expr, score: sp.Symbol, text: str) -> None:
-    if expr.has(score):
-        return
-    if re.fullmatch(r"[\w-]{2,}", text):
-        close = difflib.get_close_matches(text.lower(), CATALOGUE, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else "`lossproof list` shows the names."
-        raise FormulaError(f"Unknown loss {text!r}. {hint}")
-    others = ", ".join(sorted(map(str, expr.free_symbols))) or "no symbol"
-    raise FormulaError(
-        f"The formula does not depend on the score {score}: it holds {others}. Name the score "
-        f"with scores= or --score, or define a name in {score}, as in p=sigmoid({score})."
-    )
-
-
-def _require_used(symbols: Iterable[sp.Symbol], used: set[sp.Symbol], what: str) -> None:
-    for s in symbols:
-        if s not in used:
-            close = difflib.get_close_matches(s.name, sorted(u.name for u in used), n=1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise UnusedName(f"{s} {what} but does not occur in the formula.{hint}", s.name)

@@ -9,7 +9,16 @@ from enum import IntEnum
 from typing import NamedTuple, NoReturn
 
 from lossproof.formula import sizes
-from lossproof.formula.grammar import Part, Phrase, first, parts
+from lossproof.formula.grammar import (
+    TESTS,
+    Part,
+    Phrase,
+    first,
+    innermost,
+    items_in,
+    parts,
+    unsigned,
+)
 from lossproof.formula.lexicon import CIRCULAR, INVERSES, ORDERS, SHORTHANDS
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token
 from lossproof.formula.spelling import RESERVED
@@ -31,7 +40,6 @@ class Plain(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-_TESTS = ("comparison", "both", "either")
 _CALLS = ("FUNCTION", "OPERATOR")
 _EQUALITIES = {"Eq": "==", "Ne": "!="}
 SETS = (BRACES, "⦃⦄")
@@ -48,7 +56,7 @@ class Speller:
             if part.kind == "DOTS":
                 part.fail("Dots belong in a set of whole numbers.")
             return Plain(part.text)
-        if part.kind in _TESTS:
+        if part.kind in TESTS:
             part.fail(
                 "A comparison belongs in where(condition, a, b), or in brackets, where it is 1 "
                 "if it holds and 0 if not."
@@ -65,7 +73,7 @@ class Speller:
         if part.kind in ("both", "either"):
             return f" {rest[0].text} ".join(map(self.test, (head, *rest[1::2])))
         if part.kind == "call" and head.text in _EQUALITIES:
-            sides = (self.value(side).text for side in _items(rest[-1], 2))
+            sides = (self.value(side).text for side in items_in(rest[-1], 2))
             return f" {_EQUALITIES[head.text]} ".join(sides)
         if part.kind != "comparison":
             part.fail("Expected a comparison, such as z < 0.")
@@ -77,7 +85,7 @@ class Speller:
         return " ".join(words)
 
     def _membership(self, member: str, collection: Part) -> str:
-        items = [self.value(item).text for item in _items(collection)]
+        items = [self.value(item).text for item in items_in(collection)]
         if collection.text in SETS:
             return "(" + " or ".join(f"{member} == {item}" for item in items) + ")"
         if collection.kind != "group" or len(items) != 2:
@@ -125,7 +133,7 @@ class Speller:
             if sign.text == "*":
                 text += f"*{self.value(factor).at(Precedence.PRODUCT)}"
                 continue
-            above = parts(_unsigned(last), "run")
+            above = parts(unsigned(last), "run")
             if (start := next((i for i, x in enumerate(above) if x.kind == "operator"), -1)) >= 0:
                 inner = self._run(*above[start + 1 :]).text
                 below = self.value(factor).at(Precedence.SIGNED)
@@ -136,7 +144,7 @@ class Speller:
 
     def _divisor(self, above: str, slash: Token, part: Part) -> str:
         """In a/b (c + d) the spaces say what is divided. In a/bc nothing does."""
-        run = parts(_unsigned(part), "run")
+        run = parts(unsigned(part), "run")
         if len(run) == 1 or len(factors := self._factors(run)) == 1:
             return self.value(part).at(Precedence.SIGNED)
         whole, after = self.value(part).text, first(run[1])
@@ -191,7 +199,7 @@ class Speller:
 
     def _may_run_on(self, base: Part, exponent: Part, after: Token) -> bool:
         """Whether an exponent with no brackets may be meant to hold the next factor too."""
-        if _unsigned(exponent).kind not in ("NAME", "NUMBER", "power"):
+        if unsigned(exponent).kind not in ("NAME", "NUMBER", "power"):
             return False
         if exponent.kind == "signed":
             return True
@@ -231,7 +239,7 @@ class Speller:
             self._require_outside(operand, "!")
             return Plain(f"factorial({text})")
         if operand.text == "||":  # |x|_+ is another way to write [x]_+
-            text = self.value(_items(operand)[0]).text
+            text = self.value(items_in(operand)[0]).text
         return Plain(f"max({text}, 0)")
 
     def _require_outside(self, base: Part, mark: str) -> None:
@@ -244,8 +252,8 @@ class Speller:
 
     def _bare(self, part: Part) -> str:
         """Without the brackets that a function's own make needless."""
-        items = _items(part)
-        is_plain = len(items) == 1 and part.text != "||" and items[0].kind not in _TESTS
+        items = items_in(part)
+        is_plain = len(items) == 1 and part.text != "||" and items[0].kind not in TESTS
         return self.value(items[0] if is_plain else part).text
 
     def _group(self, bracket: Token, *items: Part) -> Plain:
@@ -256,8 +264,8 @@ class Speller:
             items[1].fail("Only a function takes several arguments.")
         if bracket.text in ("(]", "[)"):
             bracket.fail("This bracket is closed by one of another kind.")
-        if _is_test(items[0]):
-            return Plain(f"where({self.test(_innermost(items[0]))}, 1, 0)")
+        if innermost(items[0]).kind in TESTS:
+            return Plain(f"where({self.test(innermost(items[0]))}, 1, 0)")
         inner = self.value(items[0])
         if bracket.text in (BRACES, CASES):
             return inner
@@ -270,7 +278,7 @@ class Speller:
                 f"{above.at(Precedence.PRODUCT)}/{below.at(Precedence.POWER)}", Precedence.PRODUCT
             )
         if command.kind == "ROOT_OF_DEGREE":
-            degree, radicand = self.value(_items(arguments[0], 1)[0]), self.value(arguments[1])
+            degree, radicand = self.value(items_in(arguments[0], 1)[0]), self.value(arguments[1])
             power = f"{radicand.at(Precedence.ATOM)}^(1/{degree.at(Precedence.POWER)})"
             return Plain(power, Precedence.POWER)
         name = "binomial" if command.kind == "BINOMIAL" else "sqrt"
@@ -278,9 +286,9 @@ class Speller:
 
     def _call(self, head: Token, *rest: Part) -> Plain:
         *power, bracket = rest
-        items = _items(bracket)
+        items = items_in(bracket)
         if head.text == "Piecewise":
-            return self._cases([(*_items(item, 2),) for item in items])
+            return self._cases([(*items_in(item, 2),) for item in items])
         if head.text in _EQUALITIES:
             head.fail("A comparison belongs in where(condition, a, b).")
         if bracket.text in ("(]", "[)"):
@@ -318,26 +326,6 @@ class Speller:
             named = {"e": "log", "2": "log2", "10": "log10"}.get(base)
             text = named + inner if named else f"(log{inner}/log({base}))"
         return Plain(f"{text}^{exponent}", Precedence.POWER) if exponent else Plain(text)
-
-
-def _items(group: Part, count: int | None = None) -> list[Part]:
-    items = parts(group, "group")[group.kind == "group" :]
-    if count is not None and len(items) != count:
-        group.fail(f"Expected {count} in these brackets, but found {len(items)}.")
-    return items
-
-
-def _innermost(part: Part) -> Part:
-    is_wrapped = part.kind == "group" and len(_items(part)) == 1 and part.text != "||"
-    return _innermost(_items(part)[0]) if is_wrapped else part
-
-
-def _is_test(part: Part) -> bool:
-    return _innermost(part).kind in _TESTS
-
-
-def _unsigned(part: Part) -> Part:
-    return _unsigned(parts(part, "signed")[1]) if part.kind == "signed" else part
 
 
 def _sign(sign: Part) -> str:

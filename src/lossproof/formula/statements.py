@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import sympy as sp
 
-from lossproof.formula.grammar import Part, parts, trees
+from lossproof.formula.grammar import Part, items_in, parts, trees
 from lossproof.formula.lexicon import symbol
 from lossproof.formula.parse import Parsed, as_written
 from lossproof.formula.scanning import Token, is_latex
+from lossproof.formula.sorting import sorted_out
 from lossproof.formula.speller import SETS, Speller
 from lossproof.formula.spelling import pointing
 from lossproof.formula.typography import Tokens, text_of, typeset, words_in
@@ -44,7 +45,7 @@ def _read(text: str) -> tuple[sp.Basic, ...]:
     is_of_pi = not any(name not in ("pi", "inf", "oo") for name in names)
     words = Vocabulary([], declared=names - {"sqrt", "log", "exp"})
     with pointing(text):
-        items = trees(words.sorted_out(text, tokens), len(text))
+        items = trees(sorted_out(text, tokens, words), len(text))
         return (*_Statements(Speller(text, is_latex(text)), is_of_pi).read(items),)
 
 
@@ -103,7 +104,7 @@ class _Statements:
                 yield from self.bracketed(member, right)
 
     def bracketed(self, x: sp.Symbol, collection: Part) -> Iterator[sp.Basic]:
-        items = parts(collection, "group")[collection.kind == "group" :]
+        items = items_in(collection)
         if collection.kind != "group" or collection.text in SETS:
             yield from self.listed(x, items)
         elif len(items) == 2:
