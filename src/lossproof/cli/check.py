@@ -15,17 +15,15 @@ from typing import Annotated
 import typer
 
 from lossproof.cli.options import (
-    Assume,
-    Density,
-    Labels,
-    Let,
     Loss,
-    Prediction,
-    Scores,
     Set,
-    definitions,
-    names,
+    Text,
+    Texts,
+    flag,
+    option,
     parameters,
+    reading_options,
+    sharing,
 )
 from lossproof.errors import LossproofError
 from lossproof.formula.arguments import Reading
@@ -45,48 +43,31 @@ _NAMES = {
     "objective": "obj",
 }
 _UNKNOWN = 3  # the exit status, since 1 is a failure and 2 a mistake in the command
+_AS = (
+    "What the function returns. By default: an objective if it returns a tuple, else what its "
+    "name suggests, else the gradient (in a framework, the value)."
+)
 
-Claimed = Annotated[
-    str | None,
-    typer.Option(metavar="FORMULA", help="A claim to prove, or a list: '[a, b]'."),
+Claimed = Annotated[Text, option("FORMULA", "A claim to prove, or a list: '[a, b]'.")]
+Functions = Annotated[
+    Texts, typer.Argument(metavar="[FILE.py:FUNCTION]...", help="The file is run, as by an import.")
 ]
 
 
+@sharing(reading=reading_options)
 def check(
+    *,
     loss: Loss,
-    functions: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[FILE.py:FUNCTION]...", help="The file is run, as by an import."),
-    ] = None,
+    functions: Functions = None,
     value: Claimed = None,
     gradient: Claimed = None,
     hessian: Claimed = None,
-    role: Annotated[
-        Role | None,
-        typer.Option(
-            "--as",
-            help="What the function returns. By default: an objective if it returns a tuple, "
-            "else what its name suggests, else the gradient (in a framework, the value).",
-        ),
-    ] = None,
+    role: Annotated[Role | None, typer.Option("--as", help=_AS)] = None,
     settings: Set = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on lost precision too.")] = False,
-    framework: Annotated[
-        str | None,
-        typer.Option(
-            metavar="torch|jax", help="The function is a loss in it. Autodiff is tested too."
-        ),
-    ] = None,
-    dtype: Annotated[
-        str | None,
-        typer.Option(metavar="float32|float64", help="By default float32 in a framework."),
-    ] = None,
-    let: Let = None,
-    assume: Assume = None,
-    score: Scores = None,
-    label: Labels = None,
-    prediction: Prediction = None,
-    density: Density = False,
+    strict: Annotated[bool, flag("--strict", "Fail on lost precision too.")] = False,
+    framework: Annotated[Text, option("torch|jax", "Test a loss in it, and its autodiff.")] = None,
+    dtype: Annotated[Text, option("float32|float64", "By default float32 in a framework.")] = None,
+    reading: Reading,
 ) -> None:
     """Prove a formula for the value, gradient or Hessian, or test your own function for it.
 
@@ -96,14 +77,6 @@ def check(
 
     from lossproof.checking.checker import Checker
 
-    reading = Reading(
-        let=definitions(let),
-        assume=assume,
-        scores=names(score),
-        labels=names(label),
-        prediction=prediction,
-        density=density,
-    )
     checker = Checker(loss, parameters(settings), reading, framework, dtype)
     claims = {"value": value, "gradient": gradient, "hessian": hessian}
     chosen: dict[str, Callable] = {}

@@ -7,19 +7,16 @@ from typing import Annotated
 
 import typer
 
-from lossproof.cli.options import (
-    Assume,
-    Density,
-    Labels,
-    Let,
-    Loss,
-    Prediction,
-    Scores,
-    definitions,
-    names,
-)
+from lossproof.cli.options import Loss, Text, Texts, flag, option, reading_options, sharing
 from lossproof.cli.progress import progress
+from lossproof.formula.arguments import Reading
 from lossproof.formula.catalogue import CATALOGUE
+
+_SECTIONS = (
+    "Print only these, between commas: formula, results, plot, link, likelihood, cases, gradient, "
+    "hessian, convexity, prediction, boundary, cost, binary, information, minimum, code. A minus "
+    "sign, as in -code, leaves one out."
+)
 
 
 class Printing(StrEnum):
@@ -37,48 +34,25 @@ class Target(StrEnum):
 
 def list_losses() -> None:
     """Show the named losses, with their formulas and domains."""
-    entries = {
-        name: (e.formula, [*(f"{n} = {value}" for n, value in e.let.items()), *e.assume])
-        for name, e in CATALOGUE.items()
-    }
-    width = max(map(len, entries)) + 2
-    for name, (formula, conditions) in entries.items():
-        typer.echo(typer.style(name.ljust(width), bold=True) + formula)
-        if conditions:
+    width = max(map(len, CATALOGUE)) + 2
+    for name, entry in CATALOGUE.items():
+        typer.echo(typer.style(name.ljust(width), bold=True) + entry.formula)
+        if conditions := [*(f"{n} = {value}" for n, value in entry.let.items()), *entry.assume]:
             typer.secho(" " * width + "with " + ", ".join(conditions), dim=True)
 
 
+@sharing(reading=reading_options)
 def derive(
     loss: Loss,
-    let: Let = None,
-    assume: Assume = None,
-    scores: Scores = None,
-    labels: Labels = None,
-    prediction: Prediction = None,
-    density: Density = False,
+    reading: Reading,
     form: Annotated[Printing, typer.Option("--format", help="How to print it.")] = Printing.text,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Also write LaTeX, Markdown, plots, code and its tests."),
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "Also write documents, code and its tests.")] = None,
     target: Annotated[
         Target, typer.Option(help="What the code is for. It is verified by running it there.")
     ] = Target.numpy,
-    sections: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--sections",
-            "--section",
-            metavar="NAMES",
-            help="Print only these, between commas: formula, results, plot, link, likelihood, "
-            "cases, gradient, hessian, convexity, prediction, boundary, cost, binary, "
-            "information, minimum, code. A minus sign, as in -code, leaves one out.",
-        ),
-    ] = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The title, as text.")] = None,
-    fragment: Annotated[
-        bool, typer.Option("--fragment", help="LaTeX without a preamble, for your own paper.")
-    ] = False,
+    sections: Annotated[Texts, option("NAMES", _SECTIONS, "--sections", "--section")] = None,
+    title: Annotated[Text, option("TEXT", "The title, as text.")] = None,
+    fragment: Annotated[bool, flag("--fragment", "LaTeX without a preamble, for a paper.")] = False,
 ) -> None:
     """Derive a loss's gradient and Hessian, decide its convexity, and generate verified code."""
     if fragment and form in (Printing.markdown, Printing.json):
@@ -86,15 +60,7 @@ def derive(
     with progress("Reading the formula") as show:
         from lossproof import derivation
 
-        d = derivation.derive(
-            loss,
-            let=definitions(let),
-            assume=assume,
-            scores=names(scores),
-            labels=names(labels),
-            prediction=prediction,
-            density=density,
-        ).for_target(target.value)
+        d = derivation.derive(loss, **reading).for_target(target.value)
         d.progress = show
         written = d.write(out, sections=sections, title=title) if out else []
         if fragment or form is Printing.latex:

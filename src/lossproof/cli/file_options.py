@@ -3,57 +3,37 @@
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lossproof.cli.options import require
+from lossproof.cli.options import Text, Texts, flag, option, require
 
 if TYPE_CHECKING:
     from lossproof.tables.table import ReadOptions
 
-DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file with a header.")
-]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="If not UTF-8, such as cp1252.")]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHAR", help="Between cells. Found if one of , ; | or tab.")
-]
-Decimal = Annotated[
-    str | None, typer.Option(metavar="MARK", help="The decimal mark, if the cells do not show it.")
-]
-DateFormat = Annotated[
-    str | None, typer.Option(metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y.")
-]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet to read.")]
-SkipRow = Annotated[
-    list[int] | None,
-    typer.Option(metavar="N", help="Leave out row N, as a spreadsheet counts. Repeatable."),
-]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TEXT", help="What marks a missing cell, in place of NA and the like."),
-]
-
 
 def refuse_blanks(context: typer.Context) -> None:
     """An unset shell variable leaves an empty value, which must not pass for no option."""
-    for option in context.command.params:
-        value = context.params.get(option.name or "")
-        is_blank = value == "" or (option.name == "target" and "" in (value or ()))
-        require(not is_blank, f"{option.opts[0]} is given an empty value.")
+    for each in context.command.params:
+        value = context.params.get(each.name or "")
+        is_blank = value == "" or (each.name == "target" and "" in (value or ()))
+        require(not is_blank, f"{each.opts[0]} is given an empty value.")
 
 
 def read_options(
-    encoding: str | None,
-    separator: str | None,
-    decimal: str | None,
-    date_format: str | None,
-    sheet: str | None,
-    skip_row: list[int] | None,
-    missing: list[str] | None,
-    drop_incomplete: bool,
+    drop_incomplete: Annotated[
+        bool, flag("--drop-incomplete", "Pass over rows with a missing cell.")
+    ] = False,
+    encoding: Annotated[Text, option("NAME", "If not UTF-8, such as cp1252.")] = None,
+    separator: Annotated[Text, option("CHAR", "Between cells, if not , ; | or tab.")] = None,
+    decimal: Annotated[Text, option("MARK", "The decimal mark, if no cell shows it.")] = None,
+    date_format: Annotated[Text, option("FORMAT", "Of dates, such as %d/%m/%Y.")] = None,
+    sheet: Annotated[Text, option("NAME", "The workbook's sheet to read.")] = None,
+    skip_row: Annotated[
+        list[int] | None, option("N", "Leave out row N, as a spreadsheet counts. Repeatable.")
+    ] = None,
+    missing: Annotated[Texts, option("TEXT", "Marks a missing cell, in place of NA.")] = None,
 ) -> "ReadOptions":
     from lossproof.tables.table import MISSING, ReadOptions
 
@@ -67,7 +47,7 @@ def read_options(
     )
 
 
-def column_names(options: list[str] | None) -> tuple[str, ...]:
+def column_names(options: Texts) -> tuple[str, ...]:
     """Names from repeated options, each a list with commas. Quotes keep a comma in a name."""
     rows = csv.reader((text.replace("\n", " ") for text in options or ()), skipinitialspace=True)
     return tuple(name for row in rows for name in row if name)

@@ -1,51 +1,77 @@
-"""The arguments and options that every command with a formula shares."""
+"""How options are declared, and those that every command with a formula shares."""
 
+import functools
+import inspect
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer.models import OptionInfo
 
 from lossproof.errors import FormulaError, LossproofError
-from lossproof.formula.arguments import plain_name
+from lossproof.formula.arguments import Reading, plain_name
+
+Command = Callable[..., None]
+Text, Texts = str | None, list[str] | None
+
+
+def option(metavar: str, text: str, *names: str) -> OptionInfo:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def flag(name: str, text: str) -> OptionInfo:
+    return typer.Option(name, help=text)
+
+
+def sharing(**groups: Callable[..., object]) -> Callable[[Command], Command]:
+    """Each of these arguments of a command stands for a function's options, and gets its result."""
+    options = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def declare(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: object) -> None:
+            for name, group in groups.items():
+                given[name] = group(**{each: given.pop(each) for each in options[name]})
+            command(**given)
+
+        own = inspect.signature(command).parameters.items()
+        every = [p for name, one in own for p in options.get(name, {name: one}).values()]
+        run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in every])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in every}
+        return run
+
+    return declare
+
 
 Loss = Annotated[
-    str,
-    typer.Argument(
-        metavar="LOSS", help="A name from `lossproof list`, or a formula as text or LaTeX."
-    ),
+    str, typer.Argument(metavar="LOSS", help="A name from `lossproof list`, or text or LaTeX.")
 ]
-Let = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=FORMULA", help="Define a name, as in 'p=sigmoid(z)'. Repeatable."),
-]
-Assume = Annotated[
-    list[str] | None,
-    typer.Option(metavar="DOMAIN", help="Such as 'y in {0, 1}' or 'gamma > 0'. Repeatable."),
-]
-Scores = Annotated[
-    list[str] | None,
-    typer.Option("--score", metavar="NAMES", help="The scores, if not z, between commas."),
-]
-Labels = Annotated[
-    list[str] | None,
-    typer.Option("--label", metavar="NAMES", help="The labels, if not y: the response first."),
-]
-Prediction = Annotated[
-    str | None,
-    typer.Option(metavar="FORMULA", help="What a score predicts, in place of the derived one."),
-]
-Density = Annotated[
-    bool, typer.Option("--density", help="The formula is the label's probability or density.")
-]
-Set = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=NUMBER", help="A parameter's value. Repeatable."),
-]
+Set = Annotated[Texts, option("NAME=NUMBER", "A parameter's value. Repeatable.", "--set")]
 
 
-def definitions(let: list[str] | None) -> dict[str, str]:
-    """The `--let` options, as the `let` of the Python functions."""
+def reading_options(
+    let: Annotated[Texts, option("NAME=FORMULA", "Such as 'p=sigmoid(z)'. Repeatable.")] = None,
+    assume: Annotated[Texts, option("DOMAIN", "Such as 'y in {0, 1}'. Repeatable.")] = None,
+    score: Annotated[Texts, option("NAMES", "The scores, if not z, between commas.")] = None,
+    label: Annotated[Texts, option("NAMES", "The labels, if not y: the response first.")] = None,
+    prediction: Annotated[Text, option("FORMULA", "In place of the derived prediction.")] = None,
+    density: Annotated[
+        bool, flag("--density", "The formula is the label's probability or density.")
+    ] = False,
+) -> Reading:
+    return Reading(
+        let=_definitions(let),
+        assume=assume,
+        scores=_names(score),
+        labels=_names(label),
+        prediction=prediction,
+        density=density,
+    )
+
+
+def _definitions(let: Texts) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in let or ():
         name, equals, value = map(str.strip, text.partition("="))
@@ -56,14 +82,14 @@ def definitions(let: list[str] | None) -> dict[str, str]:
     return found
 
 
-def names(options: list[str] | None) -> list[str] | None:
-    """The `--score` or the `--label` options. A comma inside brackets belongs to its name."""
+def _names(options: Texts) -> Texts:
+    """A comma inside brackets belongs to its name."""
     if not options:
         return None
     return [name.strip() for text in options for name in re.split(r",(?![^({]*[)}])", text)]
 
 
-def parameters(settings: list[str] | None) -> dict[str, float]:
+def parameters(settings: Texts) -> dict[str, float]:
     """The `--set` options."""
     found: dict[str, float] = {}
     for text in settings or ():

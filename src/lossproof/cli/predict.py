@@ -2,47 +2,36 @@
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lossproof.cli import file_options as files
-from lossproof.cli.options import require
+from lossproof.cli.options import Texts, flag, option, require, sharing
 from lossproof.cli.progress import progress
+
+if TYPE_CHECKING:
+    from lossproof.tables.table import ReadOptions
 
 _LEVEL = 0.95
 
 
+@sharing(options=files.read_options)
 def predict(
+    *,
     context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `lossproof fit --out`.")],
-    data: files.DataFile,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Excel or Parquet.")],
     threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="The least probability of a positive class.")
+        float | None, option("P", "The least probability of a positive class.")
     ] = None,
-    intervals: Annotated[
-        bool, typer.Option("--intervals", help="Add each prediction's confidence interval.")
-    ] = False,
-    level: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Of the intervals. Default: 0.95.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMNS", help="Copy these to the output.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write here, not stdout.")
-    ] = None,
-    drop_incomplete: Annotated[
-        bool, typer.Option("--drop-incomplete", help="Give rows with a missing cell no prediction.")
-    ] = False,
-    encoding: files.Encoding = None,
-    separator: files.Separator = None,
-    decimal: files.Decimal = None,
-    date_format: files.DateFormat = None,
-    sheet: files.Sheet = None,
-    skip_row: files.SkipRow = None,
-    missing: files.Missing = None,
+    intervals: Annotated[bool, flag("--intervals", "Add confidence intervals.")] = False,
+    level: Annotated[float | None, option("SHARE", "Of the intervals. Default: 0.95.")] = None,
+    keep: Annotated[Texts, option("COLUMNS", "Copy these to the output.")] = None,
+    out: Annotated[Path | None, option("FILE", "Write here, not stdout.")] = None,
+    options: "ReadOptions",
 ) -> None:
     """Write a model's predictions, or probabilities and classes, for each row of a file, as CSV."""
     from lossproof.tables import model_file
@@ -60,10 +49,8 @@ def predict(
         check_output(out, lambda path: is_predictions_file(path) and not path.samefile(data))
     with files.noting() as notes, progress(f"Reading {data.name}"):
         fitted = model_file.load(model)
-        missing = missing or list(fitted.missing)
-        options = files.read_options(
-            encoding, separator, decimal, date_format, sheet, skip_row, missing, drop_incomplete
-        )
+        if not context.params["missing"]:
+            options = replace(options, missing=fitted.missing)
         kept = files.column_names(keep)
         table = read_table(data, fitted.columns, options, notes.append, as_text=kept)
         results = predict_table(fitted, table, threshold, kept, notes.append, level)

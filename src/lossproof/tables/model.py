@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from lossproof.formula.arguments import Reading, declarations
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.catalogue import CATALOGUE, canonical
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.spelling import NAME
 from lossproof.loading import kernels_for
@@ -40,6 +40,20 @@ class LossSpec:
     label_names: tuple[str, ...] = ()
     prediction: str | None = None
     density: bool = False
+
+    @classmethod
+    def given(cls, loss: str, parameters: dict[str, float], reading: Reading) -> Self:
+        prediction = reading["prediction"]
+        return cls(
+            canonical(loss) or loss.strip(),
+            {name: str(value) for name, value in (reading["let"] or {}).items()},
+            tuple(reading["assume"] or ()),
+            parameters,
+            score_names=tuple(reading["scores"] or ()),
+            label_names=tuple(reading["labels"] or ()),
+            prediction=None if prediction is None else str(prediction),
+            density=reading["density"],
+        )
 
     @property
     def arguments(self) -> Reading:

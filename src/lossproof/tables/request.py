@@ -17,7 +17,7 @@ Formulas = tuple[ModelFormula | None, ...]  # one for each score, where it was g
 class Columns:
     """The columns that the user names, in the user's spelling."""
 
-    target: str | tuple[Variable, ...]  # one for each label
+    target: str | tuple[str | Variable, ...]  # one for each label
     features: tuple[str, ...] | None = None  # None: every other column
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -35,7 +35,8 @@ class Columns:
 
     @property
     def targets(self) -> tuple[Variable, ...]:
-        return (Variable(self.target),) if isinstance(self.target, str) else self.target
+        each = (self.target,) if isinstance(self.target, str) else self.target
+        return tuple(Variable(one) if isinstance(one, str) else one for one in each)
 
     @property
     def responses(self) -> list[str]:
