@@ -58,7 +58,8 @@ def function_named(name: str) -> str:
 def spelled(text: str) -> str:
     """In the spelling that is stored. In brackets, a condition is 1 or 0."""
     text = f"({text.replace('&', ' and ').replace('|', ' or ')})"
-    return plain(text, Vocabulary([text]))
+    found = plain(text, Vocabulary([text]))
+    return found[1:-1] if found.startswith("(") else found
 
 
 def evaluate(formula: str, inputs: Sequence[Array]) -> Array:
