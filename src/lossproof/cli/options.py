@@ -14,7 +14,8 @@ from lossproof.errors import FormulaError, LossproofError
 from lossproof.formula.arguments import Reading, plain_name
 
 Command = Callable[..., None]
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def option(metavar: str, text: str, *names: str) -> OptionInfo:

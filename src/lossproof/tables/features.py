@@ -43,17 +43,17 @@ class _Column(Struct, frozen=True, tag_field="kind"):
         table.refuse(pl.Series(faulty), self.name, fault, remedy)
 
 
-class Number(_Column, tag="number"):
+class Number(_Column, frozen=True, tag="number"):
     def values(self, table: DataTable) -> Array:
         return table.numeric(self.name).to_numpy()
 
 
-class Date(_Column, tag="date"):
+class Date(_Column, frozen=True, tag="date"):
     def values(self, table: DataTable) -> Array:
         return read_days(table, self.name).to_numpy()
 
 
-class Category(_Column, tag="category"):
+class Category(_Column, frozen=True, tag="category"):
     levels: tuple[str, ...]
     match_case: bool = False
 
@@ -116,7 +116,7 @@ class Category(_Column, tag="category"):
         return replace(self, levels=tuple(dict.fromkeys([*first, *self.levels])))
 
 
-class Indicator(Category, tag="indicator"):
+class Indicator(Category, frozen=True, tag="indicator"):
     """1 for the first level, and 0 for the others."""
 
     def values(self, table: DataTable) -> NDArray[np.intp]:

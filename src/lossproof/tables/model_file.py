@@ -104,7 +104,8 @@ def _content(path: Path) -> Json:
 
 
 def _model(stored: _Stored) -> TableModel:
-    loss, design = (convert(stored, kind, from_attributes=True) for kind in (LossSpec, Design))
+    loss = convert(stored, LossSpec, from_attributes=True)
+    design = convert(stored, Design, from_attributes=True)
     _check_loss(loss)
     _check_design(design, len(loss.scores))
     scores, stride = _count_scores(stored.classes, loss, design), len(design.terms) + 1
