@@ -24,6 +24,7 @@ jax.config.update("jax_enable_x64", True)
 SIZES = [10**3, 10**4, 10**5, 10**6, 10**7]
 AT_EVERY_SIZE = ["logistic", "squared", "poisson", "cloglog", "Welsch"]  # the rest take minutes
 FAR_BEHIND = 2.5  # times the fastest peer, from 1e5 rows on: such a peer is not run on more rows
+BUDGET = 0.03  # seconds of calls for each figure: by then the last contestant's threads are asleep
 PARAMETER = 1.5
 # Nothing was tuned to these.
 OTHERS = {
@@ -60,8 +61,10 @@ def seconds(function, sets):
         for arguments in sets:
             function(*arguments)
 
-    first = timeit.timeit(each, number=1)
-    return min(timeit.repeat(each, number=1, repeat=3 if first > 0.03 else 15)) / len(sets)
+    first, times = timeit.timeit(each, number=1), [timeit.timeit(each, number=1)]
+    while sum(times) < BUDGET:
+        times.append(timeit.timeit(each, number=1))
+    return min(first, *times) / len(sets)
 
 
 def column(formula, symbol, size, rng):

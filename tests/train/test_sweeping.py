@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 from lossproof.loading import kernels_for
-from lossproof.train.designs import Dense, Sparse
+from lossproof.train.designs import Dense, Packed, Sparse
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Block
+from lossproof.train.sweeping import swept
 
 
 def wide_indices(X):
@@ -56,3 +57,29 @@ def test_a_row_that_overflows_is_left_to_the_kernels():
     block, _ = block_of(np.array([[-1.0], [900.0]]), np.ones(2), np.array([1.0, 0.0]))
     assert loss.swept(theta, block) is None
     assert loss.sums(theta, False, block)[0] == 1
+
+
+@pytest.mark.parametrize("design", [Dense, Packed])
+@pytest.mark.parametrize("spans", [(True, True), (True, False), (False, True)])
+@pytest.mark.parametrize(("n", "p", "order"), [(5, 1, "C"), (1531, 13, "C"), (9001, 6, "F")])
+def test_the_sweep_gives_the_hessian_and_threads_change_no_bit(n, p, order, spans, design):
+    rng, kernels = np.random.default_rng(n), kernels_for("censored_weibull")
+    X, centre = np.asarray(rng.normal(size=(n, p)), order=order), np.linspace(-1, 1, p)
+    y = np.column_stack([rng.gamma(2.0, size=n), rng.integers(2, size=n)])
+    block = Block(design(X, centre), y, rng.random(n), rng.normal(size=(n, 2)) / 4)
+    is_fitted = np.where(np.array(spans)[:, None], True, np.arange(p + 1) == 0)
+    theta = rng.normal(size=(2, p + 1)) / 10 * is_fitted
+    alone, shared = (
+        swept(kernels, {}, theta, spans, y, block, True, threads) for threads in (1, 3)
+    )
+
+    A = np.column_stack([np.ones(n), X - centre])
+    value, g, h = kernels.all(A @ theta.T + block.offset, y)
+    A = A[:, None] * is_fitted
+    gradient = np.einsum("n,nk,nki->ki", block.weight, g, A).ravel()
+    hessian = np.einsum("n,nkl,nki,nlj->kilj", block.weight, h, A, A).reshape(theta.size, -1)
+    for found, same, true in zip(
+        alone, shared, (block.weight @ value, gradient, hessian), strict=True
+    ):
+        assert_allclose(found, true, 1e-11, 1e-11)
+        np.testing.assert_array_equal(found, same)

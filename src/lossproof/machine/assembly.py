@@ -1,26 +1,71 @@
-"""Writing a function in LLVM's text, with Python's `with` for its loops and branches."""
+"""Writing a function in LLVM's text, with Python's operators, and `with` for loops and branches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
 
-Integer = str | int  # an i64, by its name or its value
+Word: TypeAlias = "Integer | int"
+Held = TypeVar("Held")
+
+
+def _operator(instruction: str) -> Callable[["Integer", Word], "Integer"]:
+    def apply(a: "Integer", b: Word) -> "Integer":
+        result = a.code.let(f"{instruction} i64 {a}, {b}")
+        return a.code.flag(result) if "icmp" in instruction else Integer(a.code, result)
+
+    return apply
+
+
+class Integer:
+    """An i64: a count, an address, or a test, which holds unless it is 0."""
+
+    def __init__(self, code: "Function", name: str) -> None:
+        self.code, self._name = code, name
+
+    def __str__(self) -> str:
+        return self._name
+
+    __add__, __sub__ = _operator("add"), _operator("sub")
+    __mul__, __floordiv__ = _operator("mul"), _operator("sdiv")
+    __and__, __or__, __rshift__ = _operator("and"), _operator("or"), _operator("lshr")
+    __lt__, __le__ = _operator("icmp slt"), _operator("icmp sle")
+    __gt__, __ge__ = _operator("icmp sgt"), _operator("icmp sge")
+    equals, differs = _operator("icmp eq"), _operator("icmp ne")
+
+    def at_most(self, other: Word) -> "Integer":
+        return self.code.call("llvm.smin", self, other)
+
+    def pick(self, then: Word, otherwise: Word) -> "Integer":
+        return self.code.integer(f"select i1 {self.bit()}, i64 {then}, i64 {otherwise}")
+
+    def bit(self) -> str:
+        """The test, as an i1."""
+        return self.code.let(f"icmp ne i64 {self}, 0")
+
+    def __getitem__(self, index: Word) -> "Integer":
+        """Of the array of i64 at this address."""
+        return Integer(self.code, self.code.load("i64", self + index * 8))
+
+    def __setitem__(self, index: Word, value: Word) -> None:
+        self.code.store("i64", value, self + index * 8)
 
 
 class Function:
-    """It returns an i64. Its parameters are given as in LLVM, such as "ptr %x, i64 %n"."""
+    """Its parameters and its result are i64."""
 
-    def __init__(self, name: str, parameters: str) -> None:
-        self._head = f"define i64 @{name}({parameters}) nounwind noinline {{\nentry:"
-        self._cells: list[str] = []
+    def __init__(self, name: str, *parameters: str) -> None:
+        self.parameters = [Integer(self, f"%{each}") for each in parameters]
+        listed = ", ".join(f"i64 {each}" for each in self.parameters)
+        self._head = [f"define i64 @{name}({listed}) nounwind noinline {{", "entry:"]
         self._lines: list[str] = []
         self._numbers = itertools.count()
         self.block = "entry"  # the one being written
 
-    def returning(self, value: Integer) -> str:
+    def returning(self, value: Word = 0) -> str:
         """The function's text."""
-        return "\n".join([self._head, *self._cells, *self._lines, f"ret i64 {value}\n}}\n"])
+        return "\n".join([*self._head, *self._lines, f"ret i64 {value}", "}\n"])
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -30,62 +75,71 @@ class Function:
         self.do(f"{(name := f'%v{next(self._numbers)}')} = {instruction}")
         return name
 
-    def integer(self, op: str, a: Integer, b: Integer) -> str:
-        """`op` is an instruction such as "add" or "icmp slt", or else "smin" or "smax"."""
-        if op in ("smin", "smax"):
-            return self.let(f"call i64 @llvm.{op}(i64 {a}, i64 {b})")
-        return self.let(f"{op} i64 {a}, {b}")
+    def integer(self, instruction: str) -> Integer:
+        return Integer(self, self.let(instruction))
 
-    def choose(self, test: str, kind: str, a: Integer, b: Integer) -> str:
-        return self.let(f"select i1 {test}, {kind} {a}, {kind} {b}")
+    def flag(self, bit: str) -> Integer:
+        return self.integer(f"zext i1 {bit} to i64")
 
-    def at(self, pointer: str, index: Integer, kind: str = "i8") -> str:
-        return self.let(f"getelementptr {kind}, ptr {pointer}, i64 {index}")
+    def call(self, function: "str | Word", *arguments: Word) -> Integer:
+        """By its name or by its address."""
+        target = f"@{function}" if isinstance(function, str) else self.pointer(function)
+        return self.integer(f"call i64 {target}({', '.join(f'i64 {x}' for x in arguments)})")
 
-    def load(self, kind: str, pointer: str) -> str:
-        return self.let(f"load {kind}, ptr {pointer}, align 1")
+    def pointer(self, address: Word) -> str:
+        return self.let(f"inttoptr i64 {address} to ptr")
 
-    def store(self, kind: str, value: Integer, pointer: str) -> None:
-        self.do(f"store {kind} {value}, ptr {pointer}, align 1")
+    def load(self, kind: str, address: Word) -> str:
+        return self.let(f"load {kind}, ptr {self.pointer(address)}, align 1")
 
-    def item(self, kind: str, array: str, index: Integer) -> str:
-        return self.load(kind, self.at(array, index, kind))
+    def store(self, kind: str, value: object, address: Word) -> None:
+        self.do(f"store {kind} {value}, ptr {self.pointer(address)}, align 1")
 
-    def space(self, kind: str, count: int = 1) -> str:
-        """An array on the stack."""
-        name = f"%v{next(self._numbers)}"
-        self._cells.append(f"{name} = alloca {kind}, i64 {count}, align 64")
-        return name
+    def prefetch(self, address: Word) -> None:
+        """Into the second cache. Any address will do."""
+        self.do(f"call void @llvm.prefetch(ptr {self.pointer(address)}, i32 0, i32 2, i32 1)")
 
-    def cell(self, kind: str, value: Integer) -> "Cell":
-        cell = Cell(self, kind, self.space(kind))
+    def space(self, size: Word) -> Integer:
+        """The address of so many bytes on the stack."""
+        return self.integer(f"ptrtoint ptr {self.let(f'alloca i8, i64 {size}, align 64')} to i64")
+
+    def cell(self, kind: str, value: object, wrap: Callable[[str], Held]) -> "Cell[Held]":
+        cell = Cell(self, kind, f"%v{next(self._numbers)}", wrap)
+        self._head.append(f"{cell.pointer} = alloca {kind}")
         cell.set(value)
         return cell
 
-    def require(self, test: str, status: int) -> None:
+    def counter(self, value: Word) -> "Cell[Integer]":
+        return self.cell("i64", value, lambda name: Integer(self, name))
+
+    def require(self, test: Integer, status: int) -> None:
         """Return `status` unless the test holds."""
         failed, after = self._label(), self._label()
-        self._enter(failed, f"br i1 {test}, label %{after}, label %{failed}")
+        self._enter(failed, f"br i1 {test.bit()}, label %{after}, label %{failed}")
         self._enter(after, f"ret i64 {status}")
 
     @contextmanager
-    def when(self, test: str) -> Iterator[None]:
+    def when(self, test: Integer) -> Iterator[None]:
         inside, after = self._label(), self._label()
-        self._enter(inside, f"br i1 {test}, label %{inside}, label %{after}")
+        self._enter(inside, f"br i1 {test.bit()}, label %{inside}, label %{after}")
         yield
         self._enter(after)
 
     @contextmanager
-    def loop(self, start: Integer, stop: Integer, step: "int | Cell" = 1) -> Iterator[str]:
-        """As `range`. A step that is a cell is read at the end of each turn."""
-        counter, top = self.cell("i64", start), self._label()
-        with self.when(self.integer("icmp slt", start, stop)):
-            self._enter(top)
+    def repeat(self, test: Callable[[], Integer]) -> Iterator[None]:
+        """As `while`."""
+        top, after = self._label(), self._label()
+        self._enter(top, f"br i1 {test().bit()}, label %{top}, label %{after}")
+        yield
+        self._enter(after, f"br i1 {test().bit()}, label %{top}, label %{after}")
+
+    @contextmanager
+    def loop(self, start: Word, stop: Word, step: Word = 1) -> Iterator[Integer]:
+        """As `range`."""
+        counter = self.counter(start)
+        with self.repeat(lambda: counter.get() < stop):
             yield (index := counter.get())
-            following = self.integer("add", index, step.get() if isinstance(step, Cell) else step)
-            counter.set(following)
-            goes_on, after = self.integer("icmp slt", following, stop), self._label()
-            self._enter(after, f"br i1 {goes_on}, label %{top}, label %{after}")
+            counter.set(index + step)
 
     def _label(self) -> str:
         return f"b{next(self._numbers)}"
@@ -96,18 +150,19 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Cell(Generic[Held]):
     """A variable, which may be set again."""
 
-    function: Function
+    code: Function
     kind: str
     pointer: str
+    wrap: Callable[[str], Held]
 
-    def get(self) -> str:
-        return self.function.load(self.kind, self.pointer)
+    def get(self) -> Held:
+        return self.wrap(self.code.let(f"load {self.kind}, ptr {self.pointer}"))
 
-    def set(self, value: Integer) -> None:
-        self.function.store(self.kind, value, self.pointer)
+    def set(self, value: object) -> None:
+        self.code.do(f"store {self.kind} {value}, ptr {self.pointer}")
 
-    def update(self, op: str, value: Integer) -> None:
-        self.set(self.function.let(f"{op} {self.kind} {self.get()}, {value}"))
+    def update(self, instruction: str, value: object) -> None:
+        self.set(self.code.let(f"{instruction} {self.kind} {self.get()}, {value}"))

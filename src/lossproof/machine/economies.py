@@ -8,8 +8,9 @@ from lossproof.machine.functions import expanded
 from lossproof.machine.regions import needs_of
 from lossproof.machine.spans import Spans
 from lossproof.program.nodes import Node, node, replaced, walk, with_args
+from lossproof.program.operations import OF_A_SERIES
 
-COSTLY = {"div", "sqrt", "exp", "expm1", "log", "log1p", "power", "log_from_parts"}
+COSTLY = {"div", "sqrt", "exp", "expm1", "log", "log1p", "power", "log_from_parts", *OF_A_SERIES}
 
 
 def prepared(roots: Sequence[Node], spans: Spans) -> list[Node]:
@@ -41,17 +42,23 @@ def _with_shared_functions(roots: Sequence[Node]) -> list[Node]:
 
 
 def _sharing(roots: Sequence[Node]) -> dict[Node, Node]:
+    """For as many pairs as can be found of which none rests on another."""
     steps = list(walk(roots))
     needs = needs_of(steps, roots, [1 << i for i in range(len(roots))])
     costly = [x for x in steps if x.op in COSTLY and x.rowwise and needs[x].sides]
+    changes, settled = dict[Node, Node](), set[Node]()
     for a, b in itertools.combinations(costly, 2):
+        if (a.op, a.data) != (b.op, b.data) or a in settled or b in settled:
+            continue
         first, second = needs[a], needs[b]
         # Else a call for one result would have to work out another's argument.
         is_nested = first.results | second.results in (first.results, second.results)
         opposed = [side for side in first.sides if (side[0], not side[1]) in second.sides]
-        if a.op == b.op and is_nested and opposed and a not in walk([b]):
+        if is_nested and opposed:
             test, holds = min(opposed, key=lambda side: side[0].order)
             pairs = zip(a.args, b.args, strict=True) if holds else zip(b.args, a.args, strict=True)
-            picked = (p if p is q else node("where", test, p, q) for p, q in pairs)
-            return dict.fromkeys((a, b), node(a.op, *picked))
-    return {}
+            both = with_args(a, (p if p is q else node("where", test, p, q) for p, q in pairs))
+            if (under := {*walk([both])}).isdisjoint([a, *changes]):
+                changes |= dict.fromkeys((a, b), both)
+                settled |= {a, b, *under}
+    return changes

@@ -1,11 +1,12 @@
-"""The way into a kernel from Python, for arrays of any length and stride.
+"""The way into any kernel of scores from Python, for arrays of any length and stride.
 
 Strided columns and the last few rows go through a copy, so that every row meets the same code.
 """
 
 from lossproof.formats import Format
-from lossproof.machine.arrays import Column, Operands
-from lossproof.machine.assembly import Function
+from lossproof.machine.assembly import Integer
+from lossproof.machine.copying import Copy, Way
+from lossproof.machine.jobs import Job
 from lossproof.machine.processor import host
 from lossproof.machine.spellings import SCALARS
 
@@ -16,57 +17,68 @@ DONE, UNUSUAL, UNFIT = range(3)
 _STAGED = 256  # rows that are copied at a time
 
 
-def entry(format: Format, columns: int, numbers: int, results: int) -> str:
-    """The function "rows", which checks its operands and hands them to "block"."""
-    code, scalar = Function("rows", "ptr %operands, i64 %wanted"), SCALARS[format]
-    operands, lanes = Operands(code, "%operands", format), host().lanes(format)
-    count = code.integer("add", columns, code.let("call i64 @llvm.ctpop(i64 %wanted)"))
-    code.require(
-        code.integer("icmp eq", operands.count, code.integer("add", count, numbers)), UNFIT
-    )
-    code.require(code.integer("icmp ult", "%wanted", 1 << results), UNFIT)
-    given = operands.numbers(range(columns, columns + numbers), UNFIT)
-
-    def array(i: str) -> str:
-        skipped = code.choose(code.integer("icmp slt", i, columns), "i64", 0, numbers)
-        return operands[code.integer("add", i, skipped)]
-
-    def is_strided(x: str) -> str:
-        return code.integer("icmp ne", operands.stride(x), format.bits // 8)
-
-    longest = code.cell("i64", 2**62)
+def entry(format: Format) -> str:
+    """Its settings are a kernel's "block", and how many columns, numbers and results that has."""
+    code, size, lanes = Job(), format.bits // 8, host().lanes(format)
+    block, inputs, numbers, results = (code.settings[i] for i in range(4))
+    code.require((code.wanted >> results).equals(0), UNFIT)
+    count = inputs + code.call("llvm.ctpop", code.wanted)
+    given = code.space(numbers * size)
+    firsts, strides, table = (code.space(count * 8) for _ in range(3))
+    rows = _unpack(code, format, inputs, count, numbers, given, firsts, strides)
+    longest, stage = code.counter(rows), code.space(count * (_STAGED * size))
     with code.loop(0, count) as i:
-        operands.require_array(x := array(i), 1, UNFIT)
-        lengths = operands.length(x), operands.length(operands[0])
-        code.require(code.integer("icmp eq", *lengths), UNFIT)
-        longest.set(code.choose(is_strided(x), "i64", _STAGED, longest.get()))
-    table = code.space("ptr", columns + results)
-    stage = code.space(scalar, (columns + results) * _STAGED)
-    rows, status, step = operands.length(operands[0]), code.cell("i64", DONE), code.cell("i64", 0)
-    with code.loop(0, rows, step) as start:
-        left = code.integer("smin", code.integer("sub", rows, start), longest.get())
-        whole = code.integer("and", left, -lanes)
-        is_tail = code.integer("icmp eq", whole, 0)
-        step.set(taken := code.choose(is_tail, "i64", left, whole))
-        padded, last = code.integer("smax", whole, lanes), code.integer("sub", taken, 1)
+        longest.set(strides[i].equals(size).pick(longest.get(), _STAGED))
+    first, stop = code.share(rows, lanes)
+    start, status = code.counter(first), code.counter(DONE)
 
-        def staged(i: str) -> tuple[Column, str, str]:
-            """A column from this row on, the place for its copy, and whether it needs one."""
-            x, copy = array(i), code.at(stage, code.integer("mul", i, _STAGED), scalar)
-            return operands.column(x, start), copy, code.let(f"or i1 {is_tail}, {is_strided(x)}")
+    def stage_each(way: Way, since: Integer | int, until: Integer) -> None:
+        with code.loop(since, until) as i, code.when(is_tail | strides[i].differs(size)):
+            theirs = firsts[i] + row * strides[i]
+            Copy(table[i], padded, theirs, taken, strides[i]).make(way, format)
 
+    with code.repeat(lambda: start.get() < stop):
+        left = (stop - (row := start.get())).at_most(longest.get())
+        is_tail = left < lanes
+        taken, padded = is_tail.pick(left, left & -lanes), is_tail.pick(lanes, left & -lanes)
         with code.loop(0, count) as i:
-            column, copy, is_copied = staged(i)
-            chosen = code.choose(is_copied, "ptr", copy, column.first)
-            code.store("ptr", chosen, code.at(table, i, "ptr"))
-            is_input = code.integer("icmp slt", i, columns)
-            with code.when(is_copied), code.when(is_input), code.loop(0, padded) as row:
-                number = code.load(scalar, column.at(code.integer("smin", row, last)))
-                code.store(scalar, number, code.at(copy, row, scalar))
-        call = f"call i64 @block(ptr {given}, ptr {table}, i64 {padded}, i64 %wanted)"
-        status.update("or", code.let(call))
-        with code.loop(columns, count) as i:
-            column, copy, is_copied = staged(i)
-            with code.when(is_copied), code.loop(0, taken) as row:
-                code.store(scalar, code.item(scalar, copy, row), column.at(row))
+            is_copied = is_tail | strides[i].differs(size)
+            table[i] = is_copied.pick(stage + i * (_STAGED * size), firsts[i] + row * size)
+        stage_each("gather", 0, inputs)
+        status.update("or", code.call(block, given, table, padded, code.wanted))
+        stage_each("scatter", inputs, count)
+        start.set(row + taken)
     return code.returning(status.get())
+
+
+def _unpack(
+    code: Job,
+    format: Format,
+    inputs: Integer,
+    count: Integer,
+    numbers: Integer,
+    given: Integer,
+    firsts: Integer,
+    strides: Integer,
+) -> Integer:
+    """Check the operands, list the numbers and the columns, and give the number of rows."""
+    operands, columns, floats = code.operands, code.counter(0), code.counter(0)
+    code.require(operands.count(), UNFIT)
+    operands[0].require_array(format, None, UNFIT)
+    rows = operands[0].length()
+    with code.loop(0, operands.count()) as i:
+        x, seen, read = operands[i], columns.get(), floats.get()
+        with code.when(is_number := x.is_a(float)):
+            code.require(seen.equals(inputs) & (read < numbers), UNFIT)
+            code.store(SCALARS[format], x.number(format), given + read * (format.bits // 8))
+            floats.set(read + 1)
+        with code.when(is_number.equals(0)):
+            x.require_array(format, rows, UNFIT)
+            width = x.columns()
+            limit = (seen < inputs).pick(inputs, count)
+            code.require((width > x.last_axis()) & (seen + width <= limit), UNFIT)
+            with code.loop(0, width) as j:
+                firsts[seen + j], strides[seen + j] = x.at(0, j), x.stride()
+            columns.set(seen + width)
+    code.require(columns.get().equals(count) & floats.get().equals(numbers), UNFIT)
+    return rows

@@ -1,9 +1,9 @@
 """The processor that this runs on, and LLVM's text turned into its instructions."""
 
-import ctypes
 import functools
 import os
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from lossproof.formats import Format
@@ -66,7 +66,8 @@ def _host(disabled: str) -> Processor:
 class Library:
     """The functions of one LLVM module, compiled. Their addresses hold for as long as it lives."""
 
-    def __init__(self, source: str, processor: Processor) -> None:
+    def __init__(self, source: str) -> None:
+        processor = host()
         import llvmlite.binding as llvm
 
         with _lock:
@@ -85,10 +86,13 @@ class Library:
 
     def address(self, name: str) -> int:
         with _lock:
-            return self._engine.get_function_address(name)
+            return self._engine.get_global_value_address(name)
 
-    def function(self, name: str, *parameters: type) -> "ctypes._CFunctionType":
-        """It returns an i64, and releases the GIL while it runs. It keeps the library alive."""
-        function = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
-        vars(function)["library"] = self
-        return function
+
+_shared: dict[Hashable, Library] = {}
+
+
+def shared(write: Callable[..., str], *arguments: Hashable) -> Library:
+    """The text that `write` gives, compiled once and kept, so other code may hold its addresses."""
+    key = write, arguments, host()
+    return _shared.get(key) or _shared.setdefault(key, Library(write(*arguments)))

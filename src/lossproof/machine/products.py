@@ -1,23 +1,19 @@
 """A stretch of a matrix times a vector, both ways, in machine code.
 
 The matrix has `lines` contiguous lines of `length` entries. "dots" adds each line times `given` to
-an entry of `out`, and "sums" adds each line times an entry of `given` to `out`. Both vectors
-have room for a whole last register.
+an entry of `out`, and "sums" adds each line times an entry of `given` to `out`. Both may add zeros
+to a register's worth of entries beyond it.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lossproof.formats import FLOAT64, Format
-from lossproof.machine.assembly import Cell, Function
+from lossproof.machine.assembly import Function, Integer
 from lossproof.machine.processor import host
 from lossproof.machine.spellings import SCALARS, Value, Vectors
 
-TOGETHER = 4  # lines, which then share each load of the other vector
-_AHEAD = 512  # bytes of each line that are fetched early; tuned for speed
-
-_DENSE = "ptr %matrix, i64 %lines, i64 %length, i64 %stride, ptr %given, ptr %out"
-_SPARSE = "ptr %starts, ptr %columns, ptr %entries, i64 %lines, ptr %given, ptr %out"
+_TOGETHER = 4  # lines, which then share each load of the other vector
 
 
 def dense(format: Format) -> str:
@@ -25,110 +21,129 @@ def dense(format: Format) -> str:
 
 
 class _Dense:
+    """Each fetches early what lies `ahead` of every other line, so that memory is never idle."""
+
     def __init__(self, name: str, format: Format) -> None:
-        self.code, self.lanes = Function(name, _DENSE), host().register_bytes // 8
-        self.vectors, self.entry = Vectors(self.code, FLOAT64, self.lanes), SCALARS[format]
-        self.vector = self.vectors.types["number"]
+        self.code = Function(name, "matrix", "lines", "length", "stride", "ahead", "given", "out")
+        self.format, self.vectors = format, Vectors(self.code, FLOAT64, host().register_bytes // 8)
+        self.each_line = Vectors(self.code, FLOAT64, _TOGETHER)
+        *self.shape, self.given, self.out = self.code.parameters
 
     def dots(self) -> str:
-        code, vectors = self.code, self.vectors
-        with self._lines() as (first, starts):
-            totals = [code.cell(self.vector, "zeroinitializer") for _ in starts]
+        vectors, each_line, lanes = self.vectors, self.each_line, self.vectors.lanes
+        with self._lines() as (first, left, starts):
+            totals = [vectors.cell(vectors.constant(0)) for _ in starts]
 
-            def add(column: str, entries: list[Value]) -> None:
-                given = vectors.load(code.at("%given", column, "double"))
+            def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
+                given = _loaded(vectors, FLOAT64, self.given + column * 8, count)
                 for total, x in zip(totals, entries, strict=True):
-                    total.set(vectors.apply("fma", x, given, Value(total.get())).name)
+                    total.set(vectors.apply("fma", x, given, total.get()))
 
             self._along(starts, add)
-            for i, total in enumerate(totals):
-                place = code.at("%out", code.integer("add", first, i), "double")
-                code.store("double", added(code, code.load("double", place), total), place)
-        return code.returning(0)
+            # Neighbouring lanes are added up, until one is left for each line.
+            sums = [total.get() for total in totals]
+            for _ in range(lanes.bit_length() - 1):
+                sums = [
+                    vectors.apply(
+                        "add", *(vectors.shuffled(a, range(i, 2 * lanes, 2), b) for i in (0, 1))
+                    )
+                    for a, b in zip(sums[::2], sums[1::2] or sums, strict=True)
+                ]
+            found = vectors.shuffled(sums[0], range(_TOGETHER), sums[-1])
+            is_line = Value(_first(each_line, left), "flag")
+            found = each_line.apply("where", is_line, found, each_line.constant(0))
+            place = self.out + first * 8
+            each_line.store(each_line.apply("add", each_line.load(place), found), place)
+        return self.code.returning()
 
     def sums(self) -> str:
-        """The factors of the lines past the last must be zero."""
-        code, vectors, single = self.code, self.vectors, Vectors(self.code, FLOAT64, 1)
-        with self._lines() as (first, starts):
-            places = (
-                code.at("%given", code.integer("add", first, i), "double") for i in range(TOGETHER)
-            )
-            factors = [vectors.spread(single.load(place)) for place in places]
+        vectors = self.vectors
+        with self._lines() as (first, left, starts):
+            given = _loaded(self.each_line, FLOAT64, self.given + first * 8, left)
+            factors = [
+                self.each_line.shuffled(given, [i] * vectors.lanes) for i in range(_TOGETHER)
+            ]
 
-            def add(column: str, entries: list[Value]) -> None:
-                total = vectors.load(place := code.at("%out", column, "double"))
+            def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
+                total = vectors.load(place := self.out + column * 8)
                 for factor, x in zip(factors, entries, strict=True):
                     total = vectors.apply("fma", x, factor, total)
                 vectors.store(total, place)
 
             self._along(starts, add)
-        return code.returning(0)
+        return self.code.returning()
 
     @contextmanager
-    def _lines(self) -> Iterator[tuple[str, list[str]]]:
-        """A few lines' addresses. The last line stands in for any past it."""
-        code, last = self.code, self.code.integer("sub", "%lines", 1)
-        with code.loop(0, "%lines", TOGETHER) as first:
-            lines = (
-                code.integer("smin", code.integer("add", first, i), last) for i in range(TOGETHER)
-            )
-            yield first, [code.at("%matrix", code.integer("mul", i, "%stride")) for i in lines]
+    def _lines(self) -> Iterator[tuple[Integer, Integer, list[Integer]]]:
+        """The first of a few lines, their count and addresses. The last stands in for any more."""
+        matrix, lines, _, stride, _ = self.shape
+        with self.code.loop(0, lines, _TOGETHER) as first:
+            starts = [matrix + (first + i).at_most(lines - 1) * stride for i in range(_TOGETHER)]
+            yield first, (lines - first).at_most(_TOGETHER), starts
 
-    def _along(self, starts: list[str], use: Callable[[str, list[Value]], None]) -> None:
-        """Zeros fill the last register, and nothing past a line's end is read."""
-        code, lanes = self.code, self.lanes
-        whole, kind = code.integer("and", "%length", -lanes), f"<{lanes} x {self.entry}>"
+    def _along(
+        self, starts: list[Integer], use: Callable[[Integer, list[Value], Integer | None], None]
+    ) -> None:
+        code, vectors, (_, _, length, _, ahead) = self.code, self.vectors, self.shape
 
-        def widened(x: str) -> Value:
-            return Value(
-                x if kind == self.vector else code.let(f"fpext {kind} {x} to {self.vector}")
-            )
+        def step(column: Integer, count: Integer | None) -> None:
+            places = [start + column * (self.format.bits // 8) for start in starts]
+            for place in places[::2]:
+                code.prefetch(place + ahead)
+            use(column, [_loaded(vectors, self.format, x, count) for x in places], count)
 
-        with code.loop(0, whole, lanes) as column:
-            places = [code.at(start, column, self.entry) for start in starts]
-            for place in places:
-                later = code.at(place, _AHEAD)
-                code.do(f"call void @llvm.prefetch(ptr {later}, i32 0, i32 2, i32 1)")
-            use(column, [widened(code.load(kind, place)) for place in places])
-        with code.when(code.integer("icmp slt", whole, "%length")):
-            left = code.let(f"shl i64 1, {code.integer('sub', '%length', whole)}")
-            bits = code.let(f"trunc i64 {code.integer('sub', left, 1)} to i{lanes}")
-            mask = f"<{lanes} x i1> " + code.let(f"bitcast i{lanes} {bits} to <{lanes} x i1>")
-            load = f"call {kind} @llvm.masked.load(ptr {{}}, i32 1, {mask}, {kind} zeroinitializer)"
-            places = [code.at(start, whole, self.entry) for start in starts]
-            use(whole, [widened(code.let(load.format(place))) for place in places])
+        with code.loop(0, whole := length & -vectors.lanes, vectors.lanes) as column:
+            step(column, None)
+        with code.when(left := length - whole):
+            step(whole, left)
 
 
-def added(code: Function, start: str, total: Cell) -> str:
-    """`start` plus all lanes of a vector, in any order."""
-    lanes = f"{total.kind} {total.get()}"
-    return code.let(f"call reassoc double @llvm.vector.reduce.fadd(double {start}, {lanes})")
+def _loaded(vectors: Vectors, format: Format, address: Integer, count: Integer | None) -> Value:
+    """As float64. With a count, zeros follow so many entries, and nothing more is read."""
+    code, kind = vectors.code, f"<{vectors.lanes} x {SCALARS[format]}>"
+    if count is None:
+        x = code.load(kind, address)
+    else:
+        where = (
+            f"ptr {code.pointer(address)}, i32 1, {vectors.types['flag']} {_first(vectors, count)}"
+        )
+        x = code.let(f"call {kind} @llvm.masked.load({where}, {kind} zeroinitializer)")
+    return Value(
+        x if format is FLOAT64 else code.let(f"fpext {kind} {x} to {vectors.types['number']}")
+    )
 
 
-def sparse(index_bits: int) -> str:
-    """The same two functions for rows in CSR form, with indices of this size."""
-    dots, sums = Function("dots", _SPARSE), Function("sums", _SPARSE)
-    with dots.loop(0, "%lines") as line:
-        total = dots.cell("double", dots.item("double", "%out", line))
-        with _entries(dots, line, index_bits) as (x, column):
-            given = dots.item("double", "%given", column)
-            total.update("fadd", dots.let(f"fmul double {x}, {given}"))
-        dots.store("double", total.get(), dots.at("%out", line, "double"))
-    with sums.loop(0, "%lines") as line:
-        factor = sums.item("double", "%given", line)
-        with _entries(sums, line, index_bits) as (x, column):
-            out = Cell(sums, "double", sums.at("%out", column, "double"))
-            out.update("fadd", sums.let(f"fmul double {x}, {factor}"))
-    return dots.returning(0) + sums.returning(0)
+def _first(vectors: Vectors, count: Integer) -> str:
+    """Flags for so many lanes."""
+    counts = vectors.converted(
+        vectors.spread(vectors.code.let(f"bitcast i64 {count} to double")), "bits"
+    )
+    lanes = ", ".join(f"i64 {lane}" for lane in range(vectors.lanes))
+    return vectors.code.let(f"icmp slt {vectors.types['bits']} <{lanes}>, {counts}")
 
 
-@contextmanager
-def _entries(code: Function, line: str, index_bits: int) -> Iterator[tuple[str, str]]:
-    """Each entry of a sparse row, and its column."""
+def sparse(index_size: int) -> str:
+    """The same two functions for rows in CSR form, with indices of so many bytes."""
+    return _sparse("dots", index_size) + _sparse("sums", index_size)
 
-    def index(array: str, place: str) -> str:
-        x = code.item(f"i{index_bits}", array, place)
-        return x if index_bits == 64 else code.let(f"sext i{index_bits} {x} to i64")
 
-    with code.loop(index("%starts", line), index("%starts", code.integer("add", line, 1))) as i:
-        yield code.item("double", "%entries", i), index("%columns", i)
+def _sparse(name: str, size: int) -> str:
+    code = Function(name, "starts", "columns", "entries", "lines", "given", "out")
+    starts, columns, entries, lines, given, out = code.parameters
+    one = Vectors(code, FLOAT64, 1)
+
+    def index(array: Integer, place: Integer) -> Integer:
+        x = code.load(f"i{8 * size}", array + place * size)
+        return Integer(code, x) if size == 8 else code.integer(f"sext i{8 * size} {x} to i64")
+
+    with code.loop(0, lines) as line:
+        own = one.cell(one.load((out if name == "dots" else given) + line * 8))
+        with code.loop(index(starts, line), index(starts, line + 1)) as i:
+            x, column = one.load(entries + i * 8), index(columns, i) * 8
+            if name == "dots":
+                own.update("fadd", one.apply("mul", x, one.load(given + column)))
+            else:
+                one.store(one.apply("fma", x, own.get(), one.load(out + column)), out + column)
+        if name == "dots":
+            one.store(own.get(), out + line * 8)
+    return code.returning()

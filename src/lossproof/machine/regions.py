@@ -5,11 +5,12 @@ A skipped step counts as 0, and no result that is wanted reads it. So skipping c
 
 import functools
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from lossproof.machine.assembly import Function
+from lossproof.machine.assembly import Function, Integer
 from lossproof.machine.spellings import Value, Vectors, spelling
 from lossproof.program.nodes import Node, walk
 
@@ -30,7 +31,7 @@ def write(
     vectors: Vectors, roots: Sequence[Node], known: dict[Node, Value], uses: Sequence[int] = ()
 ) -> list[Value]:
     """The roots, from the `known` nodes. Each has its `uses` among the bits of %wanted, if any."""
-    code, values = vectors.function, dict(known)
+    code, values = vectors.code, dict(known)
     values |= {x: vectors.constant(x.data) for x in walk(roots) if x.op == "number"}
     steps, uses = list(walk(roots, stop=values.__contains__)), uses or [ALWAYS] * len(roots)
     needs, everything = _coarsened(steps, needs_of(steps, roots, uses)), union(uses)
@@ -39,7 +40,11 @@ def write(
         for x in run:
             values[x] = vectors.apply(x.op, *(values[arg] for arg in x.args))
 
-    for need, run in _runs(steps, needs):
+    runs = list(_runs(steps, needs))
+    places = {x: i for i, (_, run) in enumerate(runs) for x in run}
+    passed_on = {*roots, *(arg for x in steps for arg in x.args if places.get(arg) != places[x])}
+    passed_on.update(test for need, _ in runs for test, _ in need.sides)
+    for need, run in runs:
         if cost(run) < _WORTH_A_BRANCH or need == (everything, frozenset()):
             compute(run)
             continue
@@ -48,16 +53,21 @@ def write(
         with code.when(test):
             compute(run)
             inside = code.block
-        for x in run:
+        for x in filter(passed_on.__contains__, run):
             name, kind = values[x]
             merged = f"phi {vectors.types[kind]} [{name}, %{inside}], [zeroinitializer, %{before}]"
             values[x] = Value(code.let(merged), kind)
     return [values[x] for x in roots]
 
 
-def is_wanted(code: Function, results: int) -> str:
-    """An i1, in a function with the parameter %wanted."""
-    return code.integer("icmp ne", code.integer("and", "%wanted", results), 0)
+def is_wanted(code: Function, results: int) -> Integer:
+    """In a function with the parameter "wanted"."""
+    return (Integer(code, "%wanted") & results).differs(0)
+
+
+def place(code: Function, result: int) -> Integer:
+    """How many are wanted of the results up to the one with this bit, and with it."""
+    return code.call("llvm.ctpop", Integer(code, "%wanted") & 2 * result - 1)
 
 
 def union(uses: Iterable[int]) -> int:
@@ -97,27 +107,29 @@ def _coarsened(steps: list[Node], needs: dict[Node, Need]) -> dict[Node, Need]:
 
 def _runs(steps: list[Node], needs: dict[Node, Need]) -> Iterator[tuple[Need, list[Node]]]:
     """Steps that are needed more widely go first, so that few runs are cut in two."""
-    waiting = dict.fromkeys(steps)
-    awaited = {x: [*x.args, *(test for test, _ in needs[x].sides)] for x in steps}
+    places, ready = {x: i for i, x in enumerate(steps)}, defaultdict[Need, list[Node]](list)
+    sorter = TopologicalSorter[Node]()
+    for x in steps:
+        sorter.add(x, *filter(places.__contains__, (*x.args, *(t for t, _ in needs[x].sides))))
+    sorter.prepare()
 
-    def is_ready(x: Node) -> bool:
-        return waiting.keys().isdisjoint(awaited[x])
+    def finish(done: list[Node]) -> list[Node]:
+        sorter.done(*done)
+        for x in sorter.get_ready():
+            ready[needs[x]].append(x)
+        return done
 
-    while waiting:
-        ready = (needs[x] for x in waiting if is_ready(x))
+    finish([])
+    while ready:
         need = min(ready, key=lambda need: (len(need.sides), -(need.results % 2**64).bit_count()))
         run = []
-        for x in list(waiting):
-            if needs[x] == need and is_ready(x):
-                run.append(x)
-                del waiting[x]
-        yield need, run
+        while need in ready:
+            run += finish(ready.pop(need))
+        yield need, sorted(run, key=places.__getitem__)
 
 
-def _is_needed(vectors: Vectors, need: Need, values: dict[Node, Value]) -> str:
+def _is_needed(vectors: Vectors, need: Need, values: dict[Node, Value]) -> Integer:
     sides = sorted(need.sides, key=lambda side: (side[0].order, side[1]))
     tests = (values[x] if holds else vectors.apply("not", values[x]) for x, holds in sides)
     rows = vectors.any(functools.reduce(functools.partial(vectors.apply, "and"), tests))
-    if need.results == ALWAYS:
-        return rows
-    return vectors.function.let(f"and i1 {rows}, {is_wanted(vectors.function, need.results)}")
+    return rows if need.results == ALWAYS else rows & is_wanted(vectors.code, need.results)

@@ -1,10 +1,11 @@
 """How LLVM spells each operation on vectors. None is fused or reordered unless it says so."""
 
 import struct
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lossproof.formats import FLOAT32, FLOAT64, Format
-from lossproof.machine.assembly import Function
+from lossproof.machine.assembly import Cell, Function, Integer
 from lossproof.machine.processor import Unavailable
 
 # A test is kept as a mask, of all ones or all zeros. LLVM would pack a vector of flags into bytes
@@ -68,10 +69,7 @@ _CONVERSIONS: dict[tuple[Kind, Kind], str] = {
     ("bits", "number"): "bitcast {bits} {0} to {number}",
     ("flag", "mask"): "sext {flag} {0} to {mask}",
     ("mask", "flag"): "icmp slt {mask} {0}, zeroinitializer",
-    (
-        "mask",
-        "number",
-    ): "and {mask} {0}, {one}\nbitcast {bits} {last} to {number}",
+    ("mask", "number"): "and {mask} {0}, {one}\nbitcast {bits} {last} to {number}",
 }
 
 
@@ -85,12 +83,15 @@ class Value(NamedTuple):
     name: str
     kind: Kind = "number"
 
+    def __str__(self) -> str:
+        return self.name
+
 
 class Vectors:
     """Writes operations on `lanes` numbers at once into a function."""
 
-    def __init__(self, function: Function, format: Format, lanes: int) -> None:
-        self.function, self.format, self.lanes = function, format, lanes
+    def __init__(self, code: Function, format: Format, lanes: int) -> None:
+        self.code, self.format, self.lanes, self.size = code, format, lanes, format.bits // 8
         self.scalar, integer = SCALARS[format], f"i{format.bits}"
         elements = {"number": self.scalar, "bits": integer, "mask": integer, "flag": "i1"}
         self.types = {kind: f"<{lanes} x {element}>" for kind, element in elements.items()}
@@ -112,36 +113,45 @@ class Vectors:
     def constant(self, x: float) -> Value:
         return Value(f"splat ({self.scalar} 0x{struct.pack('>d', self.format.nearest(x)).hex()})")
 
-    def load(self, pointer: str) -> Value:
-        return Value(self.function.load(self.types["number"], pointer))
+    def cell(self, start: Value) -> Cell[Value]:
+        return self.code.cell(self.types[start.kind], start, lambda name: Value(name, start.kind))
 
-    def store(self, x: Value, pointer: str) -> None:
-        self.function.store(self.types["number"], self.converted(x, "number"), pointer)
+    def load(self, address: Integer) -> Value:
+        return Value(self.code.load(self.types["number"], address))
 
-    def spread(self, x: Value) -> Value:
-        """A vector of one lane, in every lane."""
-        single = self.types[x.kind].replace(f"<{self.lanes} ", "<1 ")
-        sources = f"{single} {x.name}, {single} poison, <{self.lanes} x i32> zeroinitializer"
-        return Value(self.function.let(f"shufflevector {sources}"), x.kind)
+    def store(self, x: Value, address: Integer) -> None:
+        self.code.store(self.types["number"], self.converted(x, "number"), address)
+
+    def of(self, scalars: Iterable[str]) -> Value:
+        """One in each lane, from the first on."""
+        vector, kind = "poison", self.types["number"]
+        for lane, x in enumerate(scalars):
+            vector = self.code.let(f"insertelement {kind} {vector}, {self.scalar} {x}, i64 {lane}")
+        return Value(vector)
+
+    def spread(self, scalar: str) -> Value:
+        return self.shuffled(self.of([scalar]), [0] * self.lanes)
+
+    def shuffled(self, x: Value, lanes: Iterable[int], other: Value | None = None) -> Value:
+        """These lanes of x, or beyond those of the other."""
+        kind, places = self.types[x.kind], [f"i32 {lane}" for lane in lanes]
+        sources = f"{kind} {x}, {kind} {other or 'poison'}, <{len(places)} x i32>"
+        return Value(self.code.let(f"shufflevector {sources} <{', '.join(places)}>"), x.kind)
 
     def across(self, op: str, x: Value) -> Value:
         """All lanes combined in pairs, and the outcome in each."""
         for distance in (1 << i for i in range(self.lanes.bit_length() - 1)):
-            partners = ", ".join(f"i32 {lane ^ distance}" for lane in range(self.lanes))
-            number = self.types["number"]
-            sources = f"{number} {x.name}, {number} poison, <{self.lanes} x i32> <{partners}>"
-            x = self.apply(op, x, Value(self.function.let(f"shufflevector {sources}")))
+            x = self.apply(op, x, self.shuffled(x, (i ^ distance for i in range(self.lanes))))
         return x
 
-    def any(self, test: Value) -> str:
-        """An i1."""
-        return self._write(_ACROSS_LANES, test.name, "or")
+    def any(self, test: Value) -> Integer:
+        return self.code.flag(self._write(_ACROSS_LANES, test.name, "or"))
 
-    def all(self, test: Value) -> str:
-        return self._write(_ACROSS_LANES, test.name, "and")
+    def all(self, test: Value) -> Integer:
+        return self.code.flag(self._write(_ACROSS_LANES, test.name, "and"))
 
     def _write(self, steps: str, *args: str) -> str:
         last = ""
         for step in steps.split("\n"):
-            last = self.function.let(step.format(*args, last=last, **self._words))
+            last = self.code.let(step.format(*args, last=last, **self._words))
         return last

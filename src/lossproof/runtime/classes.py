@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossproof.formula.recipe import Recipe
-from lossproof.machine.classes.kernel import ClassKernel
+from lossproof.machine.classes.kernel import USUAL, ClassKernel
+from lossproof.machine.classes.tiles import MANY
+from lossproof.machine.entry import DONE, UNFIT
 from lossproof.machine.processor import Unavailable
 from lossproof.program.arrays import Array
-from lossproof.program.kernelset import Program
+from lossproof.program.kernelset import Program, kernel_of
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool
-from lossproof.runtime.class_tasks import ClassTask
 from lossproof.runtime.compiled import Kernels
 
 _ALONE = 2  # blocks that one thread does sooner than it could share them
-_KEPT = 64  # tasks, each for its own values of the parameters
+_FACTORS = ("left", "right")  # each has an array for each rank
 
-# Fills in the results, by name, for one block of checked scores (n, K) and their labels
-BlockKernel = Callable[[Array, np.ndarray | None, dict[str, Array]], None]
+Results = dict[str, Array]  # by name
 
 
 class ClassKernels(Kernels):
@@ -39,7 +39,7 @@ class ClassKernels(Kernels):
     ) -> None:
         super().__init__(module, source, recipe, remake)
         self.program, self.TAKES_CLASS_NUMBERS = program, module.TAKES_CLASS_NUMBERS
-        self._task = functools.lru_cache(_KEPT)(self._make_task)
+        self._wanted = functools.cache(self._find_wanted)
 
     @functools.cached_property
     def machine(self) -> ClassKernel | None:
@@ -70,23 +70,14 @@ class ClassKernels(Kernels):
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
         """It takes one block's scores and labels, and gives an array for each name in `outputs`."""
-        kernel = self._block_kernel(outputs, self._parameters(parameters))
+        parameters = self._parameters(parameters)
 
         def run(z: Array, y: np.ndarray | None = None) -> Array | tuple[Array, ...]:
-            results = self.module._allocated(outputs, *z.shape)
-            kernel(z, y, results)
+            self._fill(parameters, z, y, results := self.module._allocated(outputs, *z.shape))
             first, *others = results.values()
             return (first, *others) if others else first
 
         return run
-
-    def _block_kernel(self, outputs: str, parameters: dict) -> BlockKernel:
-        task = self._task(outputs, *map(float, parameters.values()))
-        return task.fill if task else functools.partial(self.module._fill, parameters)
-
-    def _make_task(self, outputs: str, *numbers: float) -> ClassTask | None:
-        parameters = dict(zip(self.PARAMETERS, numbers, strict=True))
-        return ClassTask(self.module, self.machine, outputs, parameters) if self.machine else None
 
     def _is_plain(self, z: ArrayLike, y: ArrayLike | None = None) -> bool:
         """Whether these are matrices or columns as they stand, with only class numbers to check."""
@@ -110,13 +101,64 @@ class ClassKernels(Kernels):
             raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
         is_bare = not (named or self.PARAMETERS)
         parameters = {} if is_bare else self.module._numbers(self._parameters(named))
-        if "hessian" not in outputs and self._is_plain(*rows):
-            task = self._task(outputs, *map(float, parameters.values()))
-            if task and (results := task.directly(lambda: self._threads, *map(np.asarray, rows))):
-                return results
+        if "hessian" not in outputs and self.machine and self._is_plain(*rows):
+            z, y, *_ = *map(np.asarray, rows), None
+            results = self.module._allocated(outputs, *z.shape, z.shape[1] >= MANY)
+            if self._run(parameters, z, y, results, lambda: self._threads) == DONE:
+                return tuple(results.values())
 
         def on_threads(fill: Callable[[Sequence[int]], None], starts: Sequence[int]) -> None:
             pool.share(fill, starts, self._threads if len(starts) > _ALONE else 1)
 
-        kernel = functools.partial(self._block_kernel, outputs)
+        kernel = functools.partial(functools.partial, self._fill)
         return self.module._evaluate(outputs, parameters, *rows, kernel=kernel, run=on_threads)
+
+    def _fill(self, parameters: dict, z: Array, y: np.ndarray | None, results: Results) -> None:
+        """One block of checked rows. The module redoes those that are unusual."""
+        if not self.machine:
+            return self.module._fill(parameters, z, y, results)
+        z, parts = np.asarray(z, float), results
+        if "hessian" in results:
+            parts = self.module._allocated("diagonal_left_right", *z.shape) | results
+        if (status := self._run(parameters, z, y, parts)) == UNFIT:
+            raise ValueError(f"Scores of shape {z.shape} do not suit labels of {np.shape(y)}.")
+        if "hessian" in results:
+            _assemble(*(parts[name].T for name in ("hessian", "diagonal", *_FACTORS)))
+        if status != DONE:
+            self._run(parameters, z, y, parts | {USUAL: (usual := np.empty(len(z)))})
+            rows = np.flatnonzero(usual == 0)
+            again = self.module._allocated("_".join(results), len(rows), z.shape[1])
+            self.module._fill(parameters, z[rows], None if y is None else y[rows], again)
+            for name, x in again.items():
+                results[name][np.s_[:, rows] if name in _FACTORS else rows] = x
+
+    def _run(
+        self,
+        parameters: dict,
+        z: Array,
+        y: np.ndarray | None,
+        results: Results,
+        threads: Callable[[], int] | None = None,
+    ) -> int:
+        kernel, wanted, names = self._wanted(*results)
+        unread = z if kernel.label.classwise else z[:, 0]
+        operands = [z, unread if y is None else np.asarray(y, float)]
+        operands += map(float, parameters.values())
+        for name in names:
+            operands += list(results[name]) if name in _FACTORS else [results[name]]
+        return pool.spread(kernel.run, (*operands,), wanted, z.size * kernel.cost, threads)
+
+    def _find_wanted(self, *names: str) -> tuple[ClassKernel, int, list[str]]:
+        """The kernel, the bits of these results, and their names in its own order."""
+        assert self.machine
+        keys = [key for key in self.machine.results if kernel_of(key) in names]
+        return self.machine, self.machine.wanted(keys), [*dict.fromkeys(map(kernel_of, keys))]
+
+
+@np.errstate(all="ignore")
+def _assemble(hessian: Array, diagonal: Array, left: Array, right: Array) -> None:
+    """Each with its axes reversed. A row of the matrix is also its column, bit for bit."""
+    for j in range(len(diagonal)):
+        hessian[j, j] = diagonal[j]
+        beyond = np.einsum("knr,nr->kn", left[j + 1 :], right[j], out=hessian[j, j + 1 :])
+        hessian[j + 1 :, j] = beyond

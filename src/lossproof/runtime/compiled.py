@@ -139,7 +139,8 @@ class Kernels(ABC):
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
         """The kernels `outputs`, such as "value_gradient", for one block of checked rows.
 
-        It takes an array for each score and label, and gives one for each distinct result.
+        It takes an array for each score and label, or matrices of those, and gives an array for
+        each distinct result.
         """
 
     @abstractmethod

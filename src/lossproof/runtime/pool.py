@@ -2,17 +2,25 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from lossproof.machine import jobs
+
 if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
     from threadpoolctl import LibController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_PART = 600_000  # additions: some microseconds, which is several times the cost of handing one over
+_PARTS_A_THREAD = 4  # so that one that starts late or runs slowly holds up little
 
 # Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
 # The array is never written to, so it takes no memory itself.
@@ -38,6 +46,48 @@ def _libraries() -> list["LibController"]:
     return ThreadpoolController().lib_controllers
 
 
+def parts(work: int, most: int) -> int:
+    """How many a job of machine code is cut into, if it takes so many additions."""
+    return max(1, min(work // _PART, most))
+
+
+def spread(
+    run: jobs.Run, operands: tuple, wanted: int, work: int, threads: Callable[[], int] | None
+) -> int:
+    """Run machine code, on as many threads as are allowed and worth while."""
+    if work < 2 * _PART or not threads or (count := threads()) < 2:
+        return run(operands, wanted)
+    cuts = parts(work, _PARTS_A_THREAD * count)
+    return run(operands, wanted, cuts, board(count, cuts))
+
+
+def board(threads: int, parts: int) -> int:
+    """One whose helpers are awake, or soon will be. It is 0 where the caller is to work alone."""
+    if threads < 2 or parts < 2:
+        return 0
+    address, bells = _crew(os.getpid(), threads)
+    for bell in bells[: parts - 1]:
+        if bell.empty():
+            bell.put(None)
+    return address
+
+
+@functools.cache
+def _crew(process: int, threads: int) -> tuple[int, list[SimpleQueue[None]]]:
+    """One for each process, since threads do not survive a fork."""
+    words = np.zeros(jobs.BOARD_WORDS, np.int64)
+
+    def serve(bell: SimpleQueue[None]) -> None:
+        while True:
+            bell.get()
+            jobs.watch(words.ctypes.data)
+
+    bells = [SimpleQueue[None]() for _ in range(threads - 1)]
+    for bell in bells:
+        threading.Thread(target=serve, args=[bell], name="lossproof", daemon=True).start()
+    return words.ctypes.data, bells
+
+
 def share(
     work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item], threads: int
 ) -> list[Outcome]:
@@ -55,6 +105,8 @@ def share(
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork. It starts them on demand."""
+def _pool(process: int) -> "ThreadPoolExecutor":
+    """For work in Python. It starts its threads on demand."""
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(os.cpu_count(), "lossproof")

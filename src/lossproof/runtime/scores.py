@@ -11,10 +11,10 @@ from lossproof.formula.recipe import Recipe
 from lossproof.machine.kernel import Kernel
 from lossproof.machine.processor import Unavailable
 from lossproof.program.arrays import Array
-from lossproof.program.kernelset import DERIVATIVES, Program, places
+from lossproof.program.kernelset import DERIVATIVES, Program
 from lossproof.program.primitives import _columns
 from lossproof.runtime.compiled import Kernels
-from lossproof.runtime.tasks import Task, check
+from lossproof.runtime.tasks import Task, check, entries
 
 Names = tuple[str, ...]
 _PLAIN_NUMBERS = frozenset({float, int, np.float64})
@@ -33,7 +33,7 @@ class ScoreKernels(Kernels):
         self.program = program
         self._kernel = functools.cache(self._make_kernel)
         self._task = functools.cache(self._make_task)
-        self._call = functools.cache(self._make_call)
+        self._call = functools.cache(lambda name: (self._task(name, ()), len(self._groups(name))))
 
     @property
     def machine(self) -> Kernel | None:
@@ -44,27 +44,37 @@ class ScoreKernels(Kernels):
         check(self.module, self._parameters(parameters) | _by_name(self.LABEL_NAMES, y))
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
-        run = self._task(outputs, (), False).results
-        numbers = [float(parameters[name]) for name in self.PARAMETERS]
+        task, numbers = (
+            self._task(outputs, (), False),
+            [float(parameters[s]) for s in self.PARAMETERS],
+        )
         several = len(self.program.results(outputs.split("_"))) > 1
-        return lambda *rows: run(rows, numbers) if several else run(rows, numbers)[0]
+        count = len(self.SCORE_NAMES + self.LABEL_NAMES)
+
+        def run(*rows: Array) -> Array | tuple[Array, ...]:
+            if not (found := task.directly(rows, numbers)):
+                apart = (column for x in rows for column in (x.T if np.ndim(x) == 2 else [x]))
+                found = task.in_blocks(apart if len(rows) < count else rows, numbers)
+            return found if several else found[0]
+
+        return run
 
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:
-        count, parameters, run = self._call(outputs)
-        if len(rows) != count:
-            rows = tuple(self._columns(outputs, rows, named).values())
-        if not (named or parameters):
-            return run(rows, ())
-        numbers = [*map(named.get, parameters)]
-        if len(named) == len(numbers) and _PLAIN_NUMBERS.issuperset(map(type, numbers)):
-            return run(rows, [*map(float, numbers)])  # type: ignore[arg-type]
+        task, count = self._call(outputs)
+        if len(rows) == count and len(named) == len(self.PARAMETERS):
+            if named and _PLAIN_NUMBERS.issuperset(map(type, map(named.get, self.PARAMETERS))):
+                found = task.directly(rows, [float(named[name]) for name in self.PARAMETERS])  # type: ignore[arg-type]
+            else:
+                found = None if named else task.directly(rows, ())
+            if found:
+                return found
+        columns = self._columns(outputs, rows, named)
         given = {name: np.asarray(x, float) for name, x in self._parameters(named).items()}
         arrays = {name: x for name, x in given.items() if x.ndim}
-        task = self._task(outputs, tuple(arrays))
-        columns = (*rows, *arrays.values())
-        return task.results(columns, [float(x) for x in given.values() if not x.ndim])
+        numbers = [float(x) for x in given.values() if not x.ndim]
+        return self._task(outputs, tuple(arrays)).in_blocks((columns | arrays).values(), numbers)
 
     def _columns(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
@@ -85,19 +95,12 @@ class ScoreKernels(Kernels):
         columns = (*self.SCORE_NAMES, *(() if predicts else self.LABEL_NAMES), *arrays)
         return self.SCORE_NAMES, columns, tuple(s for s in self.PARAMETERS if s not in arrays)
 
-    def _make_call(self, outputs: str) -> tuple[int | None, Names, Callable]:
-        """How many arguments are columns as they stand, if they are; the parameters; the work."""
-        groups = self._groups(outputs)
-        count = None if any(group[1:] for group in groups) else len(groups)
-        return count, self.PARAMETERS, self._task(outputs, ()).results
-
     def _groups(self, outputs: str) -> tuple[Names, ...]:
         labelled = self.HAS_LABEL and outputs != "prediction"
         return (self.SCORE_NAMES, self.LABEL_NAMES)[: 1 + labelled]
 
     def _make_kernel(self, predicts: bool, arrays: Names) -> Kernel | None:
-        keys = self.program.results(["prediction"] if predicts else DERIVATIVES)
-        results = [key for key in keys for _ in places(key)]
+        results = entries(self.program, ["prediction"] if predicts else DERIVATIVES)
         try:
             return Kernel(self.program, results, *self._names(predicts, arrays))
         except Unavailable:
@@ -110,7 +113,7 @@ class ScoreKernels(Kernels):
             self.module,
             self.program,
             self._kernel(predicts, arrays),
-            self.program.results(outputs.split("_")),
+            outputs.split("_"),
             self._names(predicts, arrays),
             (lambda: self._threads) if is_users else None,
         )

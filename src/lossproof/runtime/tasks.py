@@ -1,7 +1,6 @@
 """One kind of call to a program: its results for whole arrays, whatever their shapes and types."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 
 import numpy as np
@@ -14,10 +13,9 @@ from lossproof.program.kernelset import DERIVATIVES, Program, Result, kernel_of,
 from lossproof.program.primitives import _is_extreme
 from lossproof.runtime import pool
 
-_WORTH_A_THREAD = 2_000_000  # additions: they take about as long as waking a thread twice
 _MEMORY_COST = 4  # of reading or writing a number, in additions
-_MODULE_COST = 100  # of a row in NumPy, about
 _BLOCK = 32_768  # rows at a time: few enough for the cache, and enough to hide each call's cost
+_CONVERTED = 8 * _BLOCK  # rows up to which arrays of another type are converted whole
 
 
 class Task:
@@ -33,52 +31,51 @@ class Task:
         module: ModuleType,
         program: Program,
         kernel: Kernel | None,
-        results: Sequence[Result],
+        outputs: Sequence[str],
         names: tuple[Sequence[str], Sequence[str], Sequence[str]],
         threads: Callable[[], int] | None,
     ) -> None:
         self._module, self._program, self._threads = module, program, threads
         self._scores, self._columns, self._numbers = names
-        placed = [(key, at) for key in results for at in (places(key) if threads else [()])]
-        self._results, self._is_stacked = [key for key, _ in placed], any(at for _, at in placed)
-        self._parts: list[tuple[str, tuple]] = [(kernel_of(key), (..., *at)) for key, at in placed]
-        self._axes = {kernel_of(key): (len(self._scores),) * len(at) for key, at in placed}
-        self._run = kernel.run if kernel else self._by_the_module
+        self._results = entries(program, outputs) if threads else program.results(outputs)
+        row = (len(self._scores),) if self._scores[1:] else ()
+        self._rows = [row] if threads else [row, ()]  # the shapes that a row of the first may have
+        self._is_stacked = bool(threads and row)
+        orders = (DERIVATIVES.index(name) if name in DERIVATIVES else 0 for name in outputs)
+        self._axes = [row * order for order in orders] if threads else [()] * len(self._results)
+        self._kernel, self._run = kernel, kernel.run if kernel else self._by_the_module
         self._wanted = kernel.wanted(self._results) if kernel else 0
         moved = _MEMORY_COST * (len(self._columns) + len(self._results))
-        self._share = _WORTH_A_THREAD // (moved + (kernel.cost if kernel else _MODULE_COST))
-        self._direct = 0 if not kernel else 2 * self._share if threads else sys.maxsize
+        self._cost = moved + (kernel.cost if kernel else 0)
 
-    def results(self, columns: Sequence[ArrayLike], numbers: Sequence[float]) -> tuple[Array, ...]:
-        """Short columns of one length go straight to machine code."""
-        if type(first := columns[0]) is np.ndarray and 0 < (rows := first.size) < self._direct:
-            if self._is_stacked:
-                results, outputs = self._stacks((rows,))
-            else:
-                results = outputs = tuple(map(np.empty, (rows,) * len(self._results)))
-            if (status := self._run((*columns, *numbers, *outputs), self._wanted)) == DONE:
-                return results
-            if status == UNFIT:
-                columns = [np.asarray(x, float) for x in columns]
-                status = self._run((*columns, *numbers, *outputs), self._wanted)
-            if status == UNUSUAL:
-                self._mend(columns, numbers, outputs)
-            if status != UNFIT:
-                return results
-        return self._in_blocks(list(map(np.asarray, columns)), numbers)
+    def directly(self, arrays: Sequence, numbers: Sequence[float]) -> tuple[Array, ...] | None:
+        """From columns, or matrices of them. None unless machine code serves them as they are."""
+        shape = arrays[0].shape if type(arrays[0]) is np.ndarray else ()
+        if not (shape and (rows := shape[0]) and shape[1:] in self._rows and self._kernel):
+            return None
+        if self._is_stacked:
+            results = tuple([np.empty((rows, *axes), order="F") for axes in self._axes])
+            outputs = [x.reshape(rows, -1, order="F") if x.ndim > 2 else x for x in results]
+        else:
+            results = outputs = tuple(map(np.empty, (rows,) * len(self._axes)))
+        run, wanted, work = self._run, self._wanted, rows * self._cost
+        status = pool.spread(run, (*arrays, *numbers, *outputs), wanted, work, self._threads)
+        if status == UNFIT and rows <= _CONVERTED:
+            arrays = [np.asarray(x, float) for x in arrays]
+            status = pool.spread(run, (*arrays, *numbers, *outputs), wanted, work, self._threads)
+        return results if status == DONE else None
 
-    def _stacks(self, shape: tuple[int, ...]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        """An array for each kernel, with the scores on its last axes, and each result's part."""
-        stacks = {name: np.empty(shape + axes, order="F") for name, axes in self._axes.items()}
-        return tuple(stacks.values()), tuple([stacks[name][at] for name, at in self._parts])
-
-    def _in_blocks(self, arrays: list[np.ndarray], numbers: Sequence[float]) -> tuple[Array, ...]:
+    def in_blocks(self, given: Iterable[ArrayLike], numbers: Sequence[float]) -> tuple[Array, ...]:
         """Broadcasts and converts a block at a time, so that memory stays that of the results."""
+        arrays = list(map(np.asarray, given))
         whole, count = np.broadcast(*arrays), len(arrays)
-        stacks, parts = self._stacks(whole.shape) if self._is_stacked else ((), ())
-        modes: list = [["readonly"]] * count + [["writeonly", "allocate"]] * len(self._results)
+        stacks = [np.empty(whole.shape + x, order="F") for x in self._axes * self._is_stacked]
+        parts = [x[(..., *at)] for x in stacks for at in np.ndindex(x.shape[whole.ndim :])] or [
+            None
+        ] * len(self._results)
+        modes: list = [["readonly"]] * count + [["writeonly", "allocate"]] * len(parts)
         blocks = np.nditer(
-            [*arrays, *(parts or [None] * len(self._results))],
+            [*arrays, *parts],
             ["external_loop", "buffered", "ranged", "delay_bufalloc", "refs_ok", "zerosize_ok"],
             modes,
             op_dtypes=[float] * len(modes),
@@ -96,7 +93,7 @@ class Task:
 
         if not whole.size:
             self._check(dict(zip(self._numbers, numbers, strict=True)))
-        elif self._threads and (shares := whole.size // self._share) > 1:
+        elif self._threads and (shares := whole.size // _BLOCK) > 1:
             pool.share(fill, range(whole.size), min(self._threads(), shares))
         else:
             fill(range(whole.size))
@@ -141,6 +138,14 @@ class Task:
         )
         keys = self._program.results(DERIVATIVES if is_all else [name])
         return [found[keys.index(key)] for key in self._results]
+
+
+def entries(program: Program, kernels: Iterable[str]) -> list[Result]:
+    """The result for each entry of these kernels' rows, so that a mixed term comes twice."""
+    placed = (
+        {at: key for key in program.results([name]) for at in places(key)} for name in kernels
+    )
+    return [each[at] for each in placed for at in sorted(each)]
 
 
 def check(module: ModuleType, inputs: dict[str, ArrayLike]) -> None:

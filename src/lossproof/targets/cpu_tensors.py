@@ -15,13 +15,11 @@ from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.machine.classes.kernel import ClassKernel
 from lossproof.machine.entry import DONE
-from lossproof.machine.kernel import Kernel
+from lossproof.machine.kernel import Kernel, Runnable
 from lossproof.machine.processor import Unavailable
-from lossproof.program.kernelset import DERIVATIVES, Program
+from lossproof.program.kernelset import DERIVATIVES, Program, Result
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool
-
-_SCORES_A_THREAD = 100_000  # fewer are done sooner than a thread wakes
 
 
 class _OnMachineCode(ABC):
@@ -65,14 +63,10 @@ class OfScores(_OnMachineCode):
         if not isinstance(kernel, Kernel):
             return None
         results = program.results(parts.KERNELS[name])
-        terms, wanted = [score.new_empty(score.shape) for _ in results], kernel.wanted(results)
+        terms = [score.new_empty(score.shape) for _ in results]
         outputs = [term.numpy().reshape(-1) for term in terms]
-
-        def run(rows: slice) -> int:
-            read, written = ([x[rows] for x in group] for group in (columns.values(), outputs))
-            return kernel.run((*read, *numbers.values(), *written), wanted)
-
-        is_usual = _on_threads(run, score.numel(), score.numel())
+        operands = *columns.values(), *numbers.values(), *outputs
+        is_usual = _is_done(kernel, results, operands, score)
         return terms if is_usual else self._module._mended(name, terms, inputs)
 
 
@@ -98,24 +92,16 @@ class OverClasses(_OnMachineCode):
         keys = self._programs[format].results(parts.KERNELS[name])
         terms = {key: score.new_empty((*rows, *[classes] * (key != "value"))) for key in keys}
         terms = {key: x if key == "value" else x.movedim(-1, 0) for key, x in terms.items()}
-        outputs = {key: flat(term, key != "value") for key, term in terms.items()}
-        y = labels[0] if labels else score.new_zeros(())
-        arrays = [flat(score, True), flat(y, label.classwise), *map(outputs.get, kernel.results)]
-        wanted = sum(1 << kernel.results.index(key) for key in terms)
-        values = [x.item() for x in numbers]
-
-        def run(part: slice) -> int:
-            chosen = (None if x is None else x[part] for x in arrays)
-            return kernel.run((*chosen, kernel.scratch(classes), *values), wanted)
-
-        return [*terms.values()] if _on_threads(run, rows.numel(), score.numel()) else None
+        outputs = [flat(term, key != "value") for key, term in terms.items()]
+        y = flat(labels[0] if labels else score.new_zeros(()), label.classwise)
+        operands = flat(score, True), y, *(x.item() for x in numbers[:-1]), *outputs
+        return [*terms.values()] if _is_done(kernel, keys, operands, score) else None
 
 
-def _on_threads(run: Callable[[slice], int], rows: int, scores: int) -> bool:
-    """Whether every row was an ordinary one."""
-    threads = min(torch.get_num_threads(), scores // _SCORES_A_THREAD)
-    statuses = pool.share(lambda part: run(slice(part[0], part[-1] + 1)), range(rows), threads)
-    return {*statuses} == {DONE}
+def _is_done(kernel: Runnable, results: list[Result], operands: tuple, scores: Tensor) -> bool:
+    """Run the kernel, and say whether every row was an ordinary one."""
+    wanted, work = kernel.wanted(results), scores.numel() * kernel.cost
+    return pool.spread(kernel.run, operands, wanted, work, torch.get_num_threads) == DONE
 
 
 def _is_in_memory(x: Tensor) -> bool:

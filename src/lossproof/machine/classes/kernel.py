@@ -1,24 +1,22 @@
 """Results for each row of K scores, in machine code. One kernel serves every K and any choice."""
 
-import ctypes
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
-from lossproof.machine.arrays import Operands
-from lossproof.machine.assembly import Function
-from lossproof.machine.classes.stages import COUNTED, INDEX, Stages, without_labels
-from lossproof.machine.classes.tiles import Tile, mover, slot_size
+from lossproof.machine.arrays import Object
+from lossproof.machine.assembly import Integer
+from lossproof.machine.classes.stages import Stages, without_labels
+from lossproof.machine.classes.tiles import Tile, Window
 from lossproof.machine.entry import DONE, UNFIT, UNUSUAL
-from lossproof.machine.processor import Library, host
+from lossproof.machine.jobs import Job, built_in
+from lossproof.machine.kernel import Runnable
+from lossproof.machine.processor import Library
 from lossproof.machine.spans import Spans
-from lossproof.machine.spellings import Value, Vectors
 from lossproof.program.classes import alarm_of, in_any_class
-from lossproof.program.kernelset import Program, Result
+from lossproof.program.kernelset import Program
 from lossproof.program.nodes import Node, literal, node, variable
 
 USUAL = "usual"  # one more result: 1 for each row whose results hold, and 0 for one to do again
@@ -26,13 +24,14 @@ _OF_ROWS = ("value", USUAL)  # the others have a number for each class
 _CLASSES, _FLAGS, _INFINITY = variable("K", False), variable(USUAL, True), literal(math.inf)
 
 
-class ClassKernel:
+class ClassKernel(Runnable):
     """Every result of a lowered program over classes but the whole Hessian, and USUAL.
 
-    `run((z, y, *outputs, scratch(K), *numbers, K), wanted)` is as a `Kernel`'s, but it has an
-    output for each of `results`, or None where that is not wanted. Arrays have the shape (n, K), or
-    (n,) for class numbers, the value and USUAL. Parameters and rows of labels are not checked.
+    The inputs are z and y. Arrays have the shape (n, K), or (n,) for class numbers, the value and
+    USUAL. Parameters and rows of labels are not checked.
     """
+
+    cost = 100  # about, for any loss: an exponential, a few sums and divisions, and the moves
 
     def __init__(
         self,
@@ -42,14 +41,14 @@ class ClassKernel:
         numbers: Sequence[str],
         format: Format = FLOAT64,
     ) -> None:
-        self.format, self.label, processor = format, label, host()
+        self.format, self.label = format, label
         keys = program.results(["value", "gradient", "diagonal", "left", "right", "prediction"])
-        self.results: list[Result] = [*keys, USUAL]
+        self.results = [*keys, USUAL]
         self._inputs = [variable(score, True, True), label]
-        self._numbers = [*(variable(name, False) for name in numbers), _CLASSES]
+        self._numbers = [variable(name, False) for name in numbers]
         graphs = without_labels([program.graphs[key] for key in keys])
         self._outputs = [
-            node("copy", x, rowwise=True, classwise=key not in _OF_ROWS)
+            node("copy", x, data=key, rowwise=True, classwise=key not in _OF_ROWS)
             for key, x in zip(keys, graphs, strict=True)
         ]
         self._tests = defaultdict[Node, int](int)
@@ -57,15 +56,7 @@ class ClassKernel:
             self._tests[without_labels([test])[0]] |= served
         uses = [*(1 << i for i in range(len(keys))), *self._tests.values()]
         self._stages = Stages([*self._outputs, *self._tests], uses, Spans({}, format))
-        held = (*self._inputs, INDEX, COUNTED, *self._stages.kept)
-        self._slots = {x: i for i, x in enumerate(held, start=1)}  # the first is for a row's result
-        self.source = "".join([self._entry(), mover("gather", format), mover("scatter", format)])
-        self.library = Library(self.source, processor)
-        self.run = self.library.function("rows", ctypes.py_object, ctypes.c_int64)
-
-    def scratch(self, classes: int) -> np.ndarray:
-        """Room for one run's work."""
-        return np.empty((1 + len(self._slots)) * slot_size(classes), self.format.name)
+        self.run = built_in(Library(self._job()))
 
     def _conditions(self, program: Program) -> Iterator[tuple[Node, int]]:
         """What a usual row passes, each for some of the wanted results."""
@@ -85,55 +76,55 @@ class ClassKernel:
             for key, bit in bits.items():
                 yield in_every_class(node("less", node("abs", program.graphs[key]), _INFINITY)), bit
 
-    def _entry(self) -> str:
-        code = Function("rows", "ptr %operands, i64 %wanted")
-        operands, arrays = Operands(code, "%operands", self.format), 2 + len(self.results)
-        count = arrays + 1 + len(self._numbers)
-        code.require(code.integer("icmp eq", operands.count, count), UNFIT)
-        given = operands.numbers(range(arrays + 1, count), UNFIT)
-        rows, classes = self._shape(code, operands)
-        operands.require_array(scratch := operands[arrays], 1, UNFIT)
-        tile = Tile(code, self.format, operands.data(scratch), classes)
-        size = tile.size(1 + len(self._slots))
-        code.require(code.integer("icmp sle", size, operands.length(scratch)), UNFIT)
-        single, vectors = Vectors(code, self.format, 1), tile.vectors
-        places = {x: code.at(given, i, single.scalar) for i, x in enumerate(self._numbers)}
-        numbers = {x: vectors.spread(single.load(place)) for x, place in places.items()}
-        shared = self._stages.once(tile, numbers)
-        tile.number_the_classes(self._slots[INDEX], self._slots[COUNTED])
-        status, label = code.cell("i64", DONE), self.label
-        with code.loop(0, rows, code.cell("i64", tile.height)) as start:
-            for i, x in enumerate(self._inputs):
-                tile.move("gather", operands[i], self._slots[x], start)
-            known = shared if label.classwise else shared | {label: tile.load(self._slots[label])}
-            known = self._stages.each_tile(tile, known, self._slots)
-            usual = code.cell(vectors.types["mask"], f"splat (i{self.format.bits} -1)")
+    def _job(self) -> str:
+        code, outputs = Job(), [*self._outputs, _FLAGS]
+        arrays, classes = self._checked(code, outputs)
+        tile = Tile(code, self.format, code.operands[0].length(), classes)
+        vectors, status = tile.vectors, code.counter(DONE)
+        numbers = {
+            x: vectors.spread(code.operands[i].number(self.format))
+            for i, x in enumerate(self._numbers, start=len(self._inputs))
+        }
+        known = self._stages.once(tile, numbers | {_CLASSES: tile.number(classes)})
+        with tile.each(len(arrays | self._stages.kept), UNFIT):
+            windows = {x: Window(tile, array, x.classwise) for x, array in arrays.items()}
+            slots = {x: window.slot for x, window in windows.items()}
+            slots |= {x: tile.slot() for x in self._stages.kept if x not in slots}
+            for x in self._inputs:
+                windows[x].move("gather")
+            if not self.label.classwise:
+                known[self.label] = vectors.load(slots[self.label].first)
+            known = self._stages.each_tile(tile, known, slots)
+            usual = vectors.cell(vectors.apply("equal", *[vectors.constant(0)] * 2))
             for test, uses in self._tests.items():
                 with code.when(regions.is_wanted(code, uses)):
-                    usual.update("and", known[test].name)
-            flags = Value(usual.get(), "mask")
-            status.update("or", code.choose(vectors.all(flags), "i64", DONE, UNUSUAL))
-            known[_FLAGS] = flags
-            for i, output in enumerate([*self._outputs, _FLAGS]):
+                    usual.update("and", known[test])
+            known[_FLAGS] = usual.get()
+            status.update("or", vectors.all(known[_FLAGS]).pick(DONE, UNUSUAL))
+            for i, x in enumerate(outputs):
                 with code.when(regions.is_wanted(code, 1 << i)):
-                    if not output.classwise:
-                        tile.store(known[output], 0)
-                    tile.move("scatter", operands[2 + i], self._slots.get(output, 0), start)
+                    if not x.classwise:
+                        vectors.store(known[x], slots[x].first)
+                    windows[x].move("scatter")
         return code.returning(status.get())
 
-    def _shape(self, code: Function, operands: Operands) -> tuple[str, str]:
-        """That of z. Returns UNFIT unless each array that will be used agrees with it."""
-        have_classes = [x.classwise for x in (*self._inputs, *self._outputs)]
-        are_matrices = sum(has << i for i, has in enumerate(have_classes))
-        used = code.integer("or", code.integer("shl", "%wanted", 2), 0b11)
-        with code.loop(0, 2 + len(self.results)) as i:
-            is_used, last_axis = (
-                code.integer("and", code.integer("lshr", bits, i), 1)
-                for bits in (used, are_matrices)
-            )
-            with code.when(code.integer("icmp ne", is_used, 0)):
-                operands.require_array(x := operands[i], code.integer("add", last_axis, 1), UNFIT)
-                for axis in (0, last_axis):
-                    lengths = operands.length(x, axis), operands.length(operands[0], axis)
-                    code.require(code.integer("icmp eq", *lengths), UNFIT)
-        return operands.length(operands[0]), operands.length(operands[0], 1)
+    def _checked(self, code: Job, outputs: list[Node]) -> tuple[dict[Node, Object], Integer]:
+        """Each array, with z for an output that is not wanted, and the number of classes."""
+        operands, given = code.operands, len(self._inputs) + len(self._numbers)
+        code.require(operands.count().equals(code.call("llvm.ctpop", code.wanted) + given), UNFIT)
+        (z := operands[0]).require_array(self.format, None, UNFIT)
+        for i in range(len(self._inputs), given):
+            code.require(operands[i].is_a(float), UNFIT)
+        arrays, classes = {x: operands[i] for i, x in enumerate(self._inputs)}, z.columns()
+        for i, x in enumerate(outputs):
+            array = operands[regions.place(code, 1 << i) + (given - 1)]
+            arrays[x] = Object(regions.is_wanted(code, 1 << i).pick(array.address, z.address))
+        used = code.wanted * 4 | 0b11
+        for i, (x, array) in enumerate(arrays.items()):
+            with code.when(used & 1 << i):
+                array.require_array(self.format, z.length(), UNFIT)
+                has_axes = array.last_axis().equals(int(x.classwise))
+                code.require(
+                    has_axes & array.columns().equals(classes if x.classwise else 1), UNFIT
+                )
+        return arrays, classes

@@ -6,16 +6,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from lossproof.machine import regions
-from lossproof.machine.assembly import Cell
-from lossproof.machine.classes.tiles import Tile
+from lossproof.machine.classes.tiles import Slot, Tile
 from lossproof.machine.economies import COSTLY, prepared
 from lossproof.machine.spans import Spans
 from lossproof.machine.spellings import Value
 from lossproof.program.nodes import Node, literal, node, replaced, variable, walk, with_args
-from lossproof.program.operations import OF_A_SERIES
 
-INDEX = variable("#index", True, True)  # the number of each class
-COUNTED = variable("#counted", True, True)  # all bits set, but in the copies that fill a vector
+_INDEX = variable("#index", True, True)  # the number of each class
 _STARTS = {"total": 0.0, "greatest": -math.inf}  # of each reduction
 
 
@@ -25,14 +22,21 @@ def without_labels(roots: Sequence[Node]) -> list[Node]:
     for x in walk(roots):
         match x.op, [done[arg] for arg in x.args]:
             case "label", [y, _]:
-                done[x] = node("equal", INDEX, y)
+                done[x] = node("equal", _INDEX, y)
             case "with_label", [others, label, entry]:
-                done[x] = node("where", label, entry, others)
+                done[x] = node("where", label, entry, _elsewhere(others, label))
             case "at_label", [entries, label]:
                 done[x] = node("greatest", node("where", label, entries, literal(-math.inf)))
             case _, args:
                 done[x] = with_args(x, args)
     return [done[x] for x in roots]
+
+
+def _elsewhere(x: Node, label: Node) -> Node:
+    """x for the classes other than the label's, so that it shares a division with all classes'."""
+    if x.op == "div" and x.args[0].op == "where" and x.args[0].args[0] is label:
+        return node("div", x.args[0].args[2], x.args[1])
+    return x
 
 
 class Stages:
@@ -67,7 +71,7 @@ class Stages:
             inside = list(walk(ends, stop=lambda x: not x.classwise or x in costly))
             read = [*ends, *(arg for x in inside for arg in x.args)]
             self.kept |= dict.fromkeys([*results, *filter(costly.__contains__, read)])
-            costly.update(results, (x for x in inside if x.op in (*COSTLY, *OF_A_SERIES)))
+            costly.update(results, (x for x in inside if x.op in COSTLY))
             self._rounds.append((rows, reductions, inside))
 
     def once(self, tile: Tile, numbers: dict[Node, Value]) -> dict[Node, Value]:
@@ -75,7 +79,7 @@ class Stages:
         return numbers | self._written(tile, self._shared, numbers)
 
     def each_tile(
-        self, tile: Tile, known: dict[Node, Value], slots: dict[Node, int]
+        self, tile: Tile, known: dict[Node, Value], slots: dict[Node, Slot]
     ) -> dict[Node, Value]:
         """The values of whole rows. Those of classes are read from `slots`, or go there."""
         known, filled = dict(known), {x: i for x, i in slots.items() if x.classwise and not x.args}
@@ -90,9 +94,9 @@ class Stages:
         self,
         tile: Tile,
         reductions: list[Node],
-        stored: dict[Node, int],
+        stored: dict[Node, Slot],
         known: dict[Node, Value],
-        filled: dict[Node, int],
+        filled: dict[Node, Slot],
     ) -> dict[Node, Value]:
         if not (reductions or stored):
             return {}
@@ -105,14 +109,14 @@ class Stages:
             return nullcontext() if is_always else code.when(regions.is_wanted(code, self._uses[x]))
 
         with code.when(regions.is_wanted(code, regions.union(uses))), tile.classes() as step:
-            entries = {x: tile.load(slot, step) for x, slot in filled.items()}
-            found = self._written(tile, ends, known | entries, uses)
+            entries = {x: tile.vectors.load(slot.at(step.first)) for x, slot in filled.items()}
+            found = self._written(tile, ends, known | entries | {_INDEX: step.index}, uses)
             for x, slot in stored.items():
                 with when_wanted(x):
-                    tile.store(found[x], slot, step)
+                    tile.vectors.store(found[x], slot.at(step.first))
             for x, reduction in running.items():
                 with when_wanted(x):
-                    reduction.take(found[x.args[0]], entries[COUNTED])
+                    reduction.take(found[x.args[0]], step.is_new)
         return {x: reduction.outcome() for x, reduction in running.items()}
 
     def _written(
@@ -133,32 +137,23 @@ class _Reduction:
     """A sum keeps what its roundings lose, so it is within 7 roundings however long it is."""
 
     def __init__(self, tile: Tile, x: Node) -> None:
-        self._tile, self._op, self._apply = tile, x.op, tile.vectors.apply
+        self._tile, self._op, vectors = tile, "max" if x.op == "greatest" else "add", tile.vectors
         self._is_exact = x.op == "greatest" or x.args[0].op == "indicator"
-        self._so_far, self._lost = self._cell(_STARTS[x.op]), self._cell(0.0)
+        self._so_far, self._lost = (vectors.cell(vectors.constant(c)) for c in (_STARTS[x.op], 0))
 
-    def take(self, term: Value, counted: Value) -> None:
-        before, apply = Value(self._so_far.get()), self._apply
-        if self._op == "greatest":
-            self._so_far.set(apply("max", before, term).name)
-            return
-        term = apply("and_bits", apply("copy", term), counted)
-        self._so_far.set((after := apply("add", before, term)).name)
+    def take(self, term: Value, is_new: Value) -> None:
+        before, vectors, apply = self._so_far.get(), self._tile.vectors, self._tile.vectors.apply
+        if self._op == "add":
+            term = apply("where", is_new, term, vectors.constant(0))
+        self._so_far.set(after := apply(self._op, before, term))
         if not self._is_exact:
-            lost = apply("sub", term, apply("sub", after, before))
-            self._lost.set(apply("add", Value(self._lost.get()), lost).name)
+            self._lost.update("fadd", apply("sub", term, apply("sub", after, before)))
 
     def outcome(self) -> Value:
-        tile, apply = self._tile, self._apply
+        tile, apply, so_far = self._tile, self._tile.vectors.apply, self._so_far
         if not self._is_exact:  # an infinite sum has lost NaN
-            rough, lost = Value(self._so_far.get()), Value(self._lost.get())
-            whole = apply("where", apply("equal", lost, lost), apply("add", rough, lost), rough)
-            self._so_far.set(whole.name)
+            rough, lost = so_far.get(), self._lost.get()
+            so_far.set(apply("where", apply("equal", lost, lost), apply("add", rough, lost), rough))
         with tile.code.when(tile.is_one_row):
-            op = "max" if self._op == "greatest" else "add"
-            self._so_far.set(tile.vectors.across(op, Value(self._so_far.get())).name)
-        return Value(self._so_far.get())
-
-    def _cell(self, start: float) -> Cell:
-        vectors = self._tile.vectors
-        return self._tile.code.cell(vectors.types["number"], vectors.constant(start).name)
+            so_far.set(tile.vectors.across(self._op, so_far.get()))
+        return so_far.get()

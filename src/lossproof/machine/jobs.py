@@ -1,0 +1,151 @@
+"""Machine code that Python calls as a built-in function, and that threads share in parts.
+
+A thread that sleeps takes longer to wake than most jobs take. So helpers keep watch on a board for
+a moment after each job, and the caller does every part that they have not begun.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from lossproof.machine.arrays import Object, check_layout
+from lossproof.machine.assembly import Function, Integer, Word
+from lossproof.machine.processor import Library, Unavailable, shared
+
+# `run(operands, wanted)`, or `run(operands, wanted, parts, board)` with the address of a board, or
+# 0 for none. It releases the GIL, and gives the union of its parts' statuses.
+Run = Callable[..., int]
+
+_PATIENCE = 1000  # times that a helper finds no work and yields its core before it sleeps: 0.3 ms
+_IMPATIENCE = 100_000  # looks at the helpers' last parts before the caller yields its core
+_LINE = 64  # bytes, of a cache
+# A board's words. The job's arguments follow, and the caller works from the front, the others back.
+_TAKEN, _UNCLAIMED, _UNFINISHED, _STATUS, _FRONT, _BACK, _SETTINGS = range(7)
+BOARD_WORDS = _SETTINGS + 4
+_METH_FASTCALL = 0x80
+_DEFINITION = f"""
+@name = constant [4 x i8] c"run\\00"
+@definition = global {{ptr, ptr, i32, ptr}} {{ptr @name, ptr @run, i32 {_METH_FASTCALL}, ptr null}}
+"""
+
+
+class Job(Function):
+    """The function "job", which does one of some parts of the work, and returns a status."""
+
+    def __init__(self) -> None:
+        super().__init__("job", "settings", "operands", "wanted", "part", "parts")
+        self.settings, operands, self.wanted, self.part, self._parts = self.parameters
+        self.operands = Object(operands)
+
+    def share(self, rows: Integer, multiple: Word) -> tuple[Integer, Integer]:
+        """Where this part starts and stops."""
+        groups = (rows + multiple - 1) // multiple
+        start, stop = (groups * (self.part + i) // self._parts * multiple for i in (0, 1))
+        return start, stop.at_most(rows)
+
+    @contextmanager
+    def memory(self, size: Integer, status: int) -> Iterator[Integer]:
+        """So many bytes, aligned. It returns `status` if there are none."""
+        self.require(address := self.call(_of_python("PyMem_RawMalloc"), size + _LINE), status)
+        yield address + (_LINE - 1) & -_LINE
+        self.call(_of_python("PyMem_RawFree"), address)
+
+
+def built_in(library: Library, *settings: int, keeps: object = None) -> Run:
+    """The library's job, with its settings. It keeps alive what they point to."""
+    held = np.array([library.address("job"), *settings], np.int64), library, keeps
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
+    return make(_of_python("PyCFunction_NewEx"))(shared(_source).address("definition"), held, 0)
+
+
+def watch(board: int) -> None:
+    """Help with the jobs on a board, without the GIL, until none has come for a moment."""
+    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(shared(_source).address("watch"))(board)
+
+
+def _source() -> str:
+    check_layout()
+    return _DEFINITION + _run() + _work() + _watch()
+
+
+def _run() -> str:
+    code = Function("run", "held", "arguments", "count")
+    held, arguments, count = code.parameters
+    numbers = code.space(8 * 4)
+    numbers[2], numbers[3] = 1, 0
+    with code.loop(1, count) as i:
+        numbers[i] = code.call(_of_python("PyLong_AsLongLong"), arguments[i])
+    wanted, parts, board = numbers[1], numbers[2], code.counter(numbers[3])
+    thread = code.call(_of_python("PyEval_SaveThread"))
+    with code.when(offered := board.get()):
+        board.set(_atomic("xchg", offered, _TAKEN, 1).pick(0, offered))
+    ours = board.get().pick(board.get(), code.space(8 * BOARD_WORDS))
+    job = Object(held)[0].data(), arguments[0], wanted, parts
+    for place, value in enumerate((parts, 0, 0, parts - 1, *job), start=_UNFINISHED):
+        ours[place] = value
+    _atomic("xchg", ours, _UNCLAIMED, parts)
+    code.call("work", ours, _FRONT, 1)
+    looks = code.counter(0)
+    with code.repeat(lambda: _read(ours, _UNFINISHED)):
+        looks.update("add", 1)
+        with code.when(looks.get() > _IMPATIENCE):
+            code.call(_yielding())
+    status = ours[_STATUS]
+    _atomic("xchg", ours, _TAKEN, 0)
+    code.call(_of_python("PyEval_RestoreThread"), thread)
+    return code.returning(code.call(_of_python("PyLong_FromLongLong"), status))
+
+
+def _work() -> str:
+    """A job cannot end while a part is claimed, so only then is the rest of the board read."""
+    code = Function("work", "board", "end", "step")
+    board, end, step = code.parameters
+    with code.repeat(lambda: _atomic("sub", board, _UNCLAIMED, 1) > 0):
+        settings, operands, wanted, parts = (board[_SETTINGS + i] for i in range(4))
+        part = _atomic("add", board, end, step)
+        status = code.call(settings[0], settings + 8, operands, wanted, part, parts)
+        _atomic("or", board, _STATUS, status)
+        _atomic("sub", board, _UNFINISHED, 1)
+    return code.returning()
+
+
+def _watch() -> str:
+    code = Function("watch", "board")
+    (board,), idle = code.parameters, code.counter(0)
+    with code.repeat(lambda: idle.get() < _PATIENCE):
+        with code.when(_read(board, _UNCLAIMED) > 0):
+            code.call("work", board, _BACK, -1)
+            idle.set(0)
+        idle.update("add", 1)
+        code.call(_yielding())
+    return code.returning()
+
+
+def _atomic(op: str, board: Integer, place: Word, value: Word) -> Integer:
+    """What was there before."""
+    pointer = board.code.pointer(board + place * 8)
+    return board.code.integer(f"atomicrmw {op} ptr {pointer}, i64 {value} seq_cst")
+
+
+def _read(board: Integer, place: int) -> Integer:
+    pointer = board.code.pointer(board + place * 8)
+    return board.code.integer(f"load atomic i64, ptr {pointer} acquire, align 8")
+
+
+def _of_python(name: str) -> int:
+    return _address(ctypes.pythonapi, name)
+
+
+def _yielding() -> int:
+    if sys.platform == "win32":
+        return _address(ctypes.windll.kernel32, "SwitchToThread")
+    return _address(ctypes.CDLL(None), "sched_yield")
+
+
+def _address(library: ctypes.CDLL, name: str) -> int:
+    if not hasattr(library, name):
+        raise Unavailable(f"This Python does not export {name}.")
+    return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
