@@ -24,6 +24,7 @@ p = 1 / (1 + np.exp(-(X @ np.full(X.shape[1], 0.01))))
 pd.DataFrame({"no": 1 - p, "yes": p, "class": (p >= 0.5) * 1}).to_csv(sys.stdout, index=False)
 """
 CASES = [(500, 5, False), (10**6, 3, False), (10**6, 10, False), (10**6, 20, True)]
+PATIENCE = 2  # seconds, until which a command is repeated
 
 
 def write_table(path, count, width, with_category):
@@ -38,13 +39,13 @@ def write_table(path, count, width, with_category):
     table.with_columns(y=(random.logistic(size=count) < z).astype(int)).write_csv(path)
 
 
-def seconds(*arguments, repeats=2):
-    def once():
+def seconds(*arguments):
+    times = []
+    while sum(times) < PATIENCE:
         start = time.perf_counter()
         subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def rows():
