@@ -74,6 +74,7 @@ def estimates(found):
         ('I(u > 0 & g == "b") + ifelse(h != "no", t, 0)', 'I(1*(u>0)*(g=="b")) + I((h!="no")*t)'),
         ("I((u > 0)*t) + I(((u > 0) | (t < 2)) - 1)", None),
         ("I((u > 0) & (t > 2)) + I(log(t) > 1)", "I(1*(u > 0)*(t > 2)) + I(1*(np.log(t) > 1))"),
+        ("I(h*t) + I(!h & u > 0)", 'I((h == "yes")*t) + I(1*(h == "no")*(u > 0))'),
         ("scale(t) + center(u)", "scale(t, ddof=1) + center(u)"),
     ],
 )
@@ -163,6 +164,8 @@ def test_a_further_score_has_a_formula_of_its_own(frame):
         "trial.xlsx --model 'Surv(futime, died) ~ ecog.ps + rx'",
         "trial.xlsx --model 'Surv(futime, state) ~ ecog.ps + rx' --positive dead",
         """trial.xlsx --model 'Surv(futime, state == "dead") ~ ecog.ps + rx'""",
+        "trial.xlsx --model 'Surv(left - entered, 1 - censored) ~ ecog.ps + rx'",
+        "trial.xlsx --model 'Surv(left - typed, !censored) ~ ecog.ps + rx' --date-format %d/%m/%Y",
         "folder --model 'futime + fustat ~ ecog.ps + rx' --loss censored_weibull",
         "folder --target futime --target fustat --features ecog.ps,rx --loss censored_weibull",
     ],
@@ -171,6 +174,9 @@ def test_a_censored_model(options):
     trial = of_r("survival", "ovarian")
     trial["coded"], trial["died"] = trial.fustat + 1, np.where(trial.fustat, "Yes", "No")
     trial["state"] = np.where(trial.fustat, "dead", "alive")
+    trial["censored"], trial["typed"] = trial.fustat == 0, "01/02/2020"
+    trial["entered"] = pd.Timestamp("2020-02-01")
+    trial["left"] = trial.entered + pd.to_timedelta(trial.futime, "D")
     trial.to_excel("trial.xlsx", index=False)
     Path("folder").mkdir()
     trial.to_parquet("folder/0.parquet")

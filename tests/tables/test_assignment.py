@@ -211,6 +211,12 @@ def test_counts_with_a_thin_tail_ask_for_their_loss(read, mean, rows):
     assert "misspelt" not in read.said
 
 
+def test_many_whole_numbers_from_zero_are_a_quantity_with_a_note(read):
+    read(with_target(range(40)))
+    assert read.roles.classes == ()
+    assert "For counts, use --loss poisson" in read.said
+
+
 def test_numbered_classes_of_unequal_size_stay_classes(read):
     read(with_target([0] * 70 + [1] * 22 + [2] * 8))
     assert read.roles.classes == ("0", "1", "2")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossproof.program.arrays import Array
-from lossproof.tables.design import Design, require_terms
+from lossproof.tables.design import Design, require_dates, require_terms
 from lossproof.tables.features import Number
 from lossproof.tables.model import LossSpec
 from lossproof.tables.model_formula import Predictor
@@ -158,7 +158,6 @@ def assign_roles(
         return design_of(predictors, reader, degree)
 
     found = design(columns.model, columns.degree)
-    found.require_use(table.options.date_format)
     if not (found.terms or columns.features == () or columns.model[0]):
         names = listed(map(table.find, columns.responses))
         raise TableError(f"{table.source} has no column left to predict {names} from.")
@@ -167,6 +166,7 @@ def assign_roles(
         raise TableError("The model in --against has the offsets of the larger one, and no others.")
     weights, cluster = (name and table.find(name) for name in (columns.weights, columns.cluster))
     target = target_of(columns, loss, reader)
+    require_dates(table.options.date_format, [*found.all_features, *target.features])
     return ColumnRoles(found, target, weights, cluster, len(columns.model), smaller)
 
 

@@ -15,6 +15,7 @@ _DAYS = (
     *("%m/%d/%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%Y%m%d"),
 )
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z")
+_STORED = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f")  # how a workbook's and Parquet's own dates read
 _MICROSECONDS_A_DAY = 86_400e6
 _TRIED = 5  # cells on which each spelling is tried first, since most fail at once
 _FIRST_YEAR = 1000  # %Y would take 24 as the year 24
@@ -34,11 +35,10 @@ def read_days(table: DataTable, name: str) -> pl.Series:
     table.refuse_missing(name)
     text = _spelled(table, name)
     given = table.options.date_format
-    spellings = [given] if given else [day + time for day in _DAYS for time in _TIMES]
+    spellings = [given, *_STORED] if given else [day + time for day in _DAYS for time in _TIMES]
     likely = [spelling for spelling in spellings if _days(text.head(_TRIED), spelling).count()]
-    readings = sorted(
-        (_days(text, spelling) for spelling in likely or spellings[:1]), key=pl.Series.null_count
-    )
+    tried = likely[: 1 if given else None] or spellings[:1]
+    readings = sorted((_days(text, spelling) for spelling in tried), key=pl.Series.null_count)
     remedy = "Give the spelling with --date-format, such as %d/%m/%Y."
     is_serial = readings[0].is_null() & table.numbers[table.find(name)].is_not_null()
     table.refuse(is_serial, name, "is a number, not a date", "Format the column as dates.")

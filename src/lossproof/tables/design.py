@@ -94,9 +94,10 @@ class Design(Struct, frozen=True):
             total[:, offset.score] += offset.feature.values(table)
         return total if scores > 1 else total[:, 0]
 
-    def require_use(self, date_format: str | None) -> None:
-        if date_format and Date not in map(type, self.inputs):
-            raise TableError("--date-format is for dates among the features, and there are none.")
+
+def require_dates(date_format: str | None, features: Iterable[Feature]) -> None:
+    if date_format and not any(type(x) is Date for feature in features for x in feature.inputs):
+        raise TableError("--date-format is for dates that the model uses, and there are none.")
 
 
 def product_name(factors: Iterable[str]) -> str:

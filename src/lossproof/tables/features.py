@@ -108,6 +108,12 @@ class Category(_Column, frozen=True, tag="category"):
             )
         return keys.index(key(level))
 
+    @property
+    def yes(self) -> str | None:
+        """The level that says so, as Y or TRUE does."""
+        key = label_reader(self.levels, match_case=False)
+        return next((level for level in self.levels if key(level) == "yes"), None)
+
     def term(self, level: str) -> str:
         return f"{self.name}[{level}]"
 

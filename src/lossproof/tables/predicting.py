@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lossproof.program.arrays import Array
+from lossproof.tables.design import require_dates
 from lossproof.tables.model import UNPREDICTED, TableModel
 from lossproof.tables.table import DataTable, Note, TableError, rows_named
 from lossproof.tables.texts import quoted
@@ -46,7 +47,7 @@ def predict_table(
             "--intervals needs the covariance, which this model file lacks. Fit again with no "
             "penalty, and so that each of at most 1,000 coefficients has a standard error."
         )
-    model.design.require_use(table.options.date_format)
+    require_dates(table.options.date_format, model.design.all_features)
     if not (model.classes or model.bound.predicts):
         note(UNPREDICTED)
     kept = [table.text(name) for name in dict.fromkeys(map(table.find, keep))]

@@ -17,7 +17,7 @@ from lossproof.tables.request import Columns
 from lossproof.tables.survey import Kind, mostly_differ, survey
 from lossproof.tables.table import SAMPLE, DataTable, Note, TableError
 from lossproof.tables.terms import Reader
-from lossproof.tables.texts import is_number, label_reader, listed, quoted
+from lossproof.tables.texts import is_number, listed, quoted
 from lossproof.tables.variables import Use, Variable
 
 MAX_NUMBERED_CLASSES = 10  # as many as the digits; more whole numbers are taken for a quantity
@@ -151,9 +151,7 @@ def _flag(variable: Variable, positive: str | None, reader: Reader) -> Feature:
             return Number(name)
         positive = "2"
     found = reader.category(variable)
-    if positive is None and "yes" in map(label_reader(found.levels, False), found.levels):
-        positive = "yes"
-    if positive is None:
+    if (positive := positive or found.yes) is None:
         raise TableError(
             f"Column {quoted(name)} has {listed(found.levels)}. Say which stands for 1, such as "
             "an event that was seen, with --positive."
@@ -195,9 +193,9 @@ def _has_classes(table: DataTable, name: str, task: Task, columns: Columns, note
     if len(distinct) <= 2 and not is_many:
         return True
     is_few = 0 < len(distinct) <= min(MAX_NUMBERED_CLASSES, len(numbers) / _ROWS_A_CLASS)
-    if not (is_few or columns.offset) or (numbers != numbers.round()).any():
+    if (numbers != numbers.round()).any():
         return False
-    if (numbers >= 0).all() and (columns.offset or _has_rare_value(numbers)):
+    if (numbers >= 0).all() and (columns.offset or (is_few and _has_rare_value(numbers))):
         classes = "" if columns.offset else ", --loss softmax for classes"
         raise TableError(
             f"Column {quoted(name)} may hold counts. Say which loss is meant: --loss poisson for "
@@ -208,6 +206,8 @@ def _has_classes(table: DataTable, name: str, task: Task, columns: Columns, note
             f"Took the {len(distinct)} whole numbers in {quoted(name)} as classes. For a quantity "
             "or a count, use --loss squared or --loss poisson."
         )
+    elif numbers.min() == 0:
+        note(f"Took {quoted(name)} as a quantity. For counts, use --loss poisson.")
     return is_few and not columns.offset
 
 

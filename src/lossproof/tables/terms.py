@@ -14,10 +14,10 @@ from lossproof.errors import FormulaError
 from lossproof.tables.design import Design, Factor, Offset, Term, product_name, require_terms
 from lossproof.tables.features import Category, Date, Feature, Indicator, Input, Number, Transform
 from lossproof.tables.model_formula import Predictor, contrast_columns, full_rank
-from lossproof.tables.survey import Kind
+from lossproof.tables.survey import Kind, survey
 from lossproof.tables.table import DataTable, Note, TableError
 from lossproof.tables.texts import first_line, listed, quoted
-from lossproof.tables.variables import ATOM, KEYWORDS, Use, Variable, unquoted
+from lossproof.tables.variables import ATOM, KEYWORDS, NEGATED, Use, Variable, unquoted
 
 Coded = list[tuple[str, Feature, int | None, tuple[float, ...]]]  # a variable's own terms
 
@@ -65,6 +65,14 @@ class Reader:
         levels = list(enumerate(found.levels))[is_reduced:]
         return [(found.term(level), found, k, ()) for k, level in levels]
 
+    def _operand(self, column: str) -> Input:
+        """In arithmetic a date counts days, and a yes and a no are 1 and 0."""
+        name = self.table.find(column)
+        kind = self.kinds.get(name) or survey(self.table, name, chosen=True)
+        if kind is Kind.CATEGORY and len((found := self.learned(name)).levels) == 2 and found.yes:
+            return self.indicator(name, found.yes)
+        return Date(name) if kind is Kind.DATE else Number(name)
+
     def _transform(self, text: str) -> Number | Date | Transform:
         from lossproof.tables import arithmetic
 
@@ -75,17 +83,13 @@ class Reader:
                 return arithmetic.function_named(atom["name"]) + "("
             if atom["name"] in KEYWORDS:
                 return atom["name"].removeprefix("np.")
-            column = unquoted(atom["name"])
-            if atom["test"]:
-                found: Feature = self.indicator(column, unquoted(atom["level"]))
-            else:
-                found = self.number(Variable(column))
-            assert not isinstance(found, Transform)
+            column, level = unquoted(atom["name"]), atom["level"]
+            found = self.indicator(column, unquoted(level)) if level else self._operand(column)
             name = inputs.setdefault(found, f"x_{len(inputs)}")
-            return f"{name} {atom['test']} 1" if atom["test"] else name
+            return f"{name} {atom['test']} 1" if level else name
 
         try:
-            formula = ATOM.sub(respelled, text)
+            formula = ATOM.sub(respelled, NEGATED.sub(r"(\1 == 0)", text))
             if formula == "x_0" and isinstance(only := next(iter(inputs)), Number | Date):
                 return only
             transform = Transform(" ".join(text.split()), arithmetic.spelled(formula), (*inputs,))

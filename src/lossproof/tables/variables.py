@@ -13,6 +13,7 @@ _TEXT = r""""[^"]*"|'[^']*'"""
 ATOM = re.compile(
     rf"(?P<name>{_NAME})(?:(?P<call>\s*\()|\s*(?P<test>[=!]=)\s*(?P<level>{_TEXT}|TRUE|FALSE))?"
 )
+NEGATED = re.compile(rf"!\s*({_NAME})(?=\s*(?:$|[),&|]))")  # not !x > 0, which R reads as !(x > 0)
 KEYWORDS = ("and", "or", "pi", "np.pi")  # a column of such a name needs its backticks
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "diff", "sas")
 MAX_ORTHOGONAL = 10  # the degree up to which sums of powers keep about ten digits
