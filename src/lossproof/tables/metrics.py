@@ -80,7 +80,7 @@ def _of_numbers(
     if not loss.predicts or y.ndim > 1:  # a censored time is not what a prediction aims at
         return mean_loss
     predicted = loss.predict(z)
-    if not (np.isfinite(predicted).all() and (loss.inside(z.T) == z.T).all()):
+    if not (np.isfinite(predicted).all() and (loss.inside(z) == z).all()):
         return dict.fromkeys(["rmse", "mae", "r2", "mean_loss"], np.nan)
     found = {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weight),
