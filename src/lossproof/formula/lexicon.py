@@ -7,7 +7,7 @@ import sympy as sp
 
 from lossproof.errors import FormulaError
 from lossproof.formula import functions, sizes, vectors
-from lossproof.formula.spelling import spelled
+from lossproof.formula.spelling import RESERVED, spelled
 
 ORDERS = [head.__name__ for head in functions.POLYGAMMAS[1:6]]  # polygamma(n, x) is ORDERS[n](x)
 NAMES = {  # of the table's rows
@@ -99,6 +99,15 @@ def function_called(name: str) -> str | None:
         return name
     word = name if name in ("Sigma", "PHI") else name.lower()
     return SYNONYMS.get(word) or (word if word in (*CALLABLE, *SHORTHANDS, "polygamma") else None)
+
+
+def is_logarithm(name: str) -> bool:
+    return bool(re.fullmatch(r"ln|log(_\w+|\d*)", name))
+
+
+def ends_argument(name: str, after: str) -> bool:
+    """log p log q and sinh z cosh z are products, but log p σ(z) may be one logarithm."""
+    return is_logarithm(after) or (not is_logarithm(name) and after in (*RESERVED, *CIRCULAR))
 
 
 def symbol(name: str) -> sp.Symbol:

@@ -19,9 +19,8 @@ from lossproof.formula.grammar import (
     parts,
     unsigned,
 )
-from lossproof.formula.lexicon import CIRCULAR, INVERSES, ORDERS, SHORTHANDS
+from lossproof.formula.lexicon import INVERSES, ORDERS, SHORTHANDS, ends_argument, is_logarithm
 from lossproof.formula.scanning import BRACES, CASES, Gap, Style, Token
-from lossproof.formula.spelling import RESERVED
 
 
 class Precedence(IntEnum):
@@ -218,7 +217,7 @@ class Speller:
                 end += 1
             argument, rest = self._run(*run[1:end]), run[end:]
         found = self._function(first(head), power, [argument.text])
-        if rest and not _ends_argument(head.text, first(rest[0])):
+        if rest and not (first(rest[0]).kind in _CALLS and ends_argument(head.text, rest[0].text)):
             others = self._run(*rest).text
             together = f"{argument.at(Precedence.PRODUCT)}*{others}"
             wide = self._function(first(head), power, [together])
@@ -244,7 +243,7 @@ class Speller:
 
     def _require_outside(self, base: Part, mark: str) -> None:
         """A program's log(x)^2 squares the logarithm. A book's may square the x."""
-        is_log = base.kind == "call" and _is_log(base.text)
+        is_log = base.kind == "call" and is_logarithm(base.text)
         is_surd = base.kind == "command" and base.text == "√"
         if is_surd or (is_log and (first(base).style is Style.OPERATOR or mark == "!")):
             inner, name = self._bare(parts(base, base.kind)[-1]), "sqrt" if is_surd else base.text
@@ -340,17 +339,6 @@ def _product(factors: list[Plain]) -> Plain:
 
 def _is_close(part: Part, widest: Gap) -> bool:
     return first(part).kind == "NAME" and first(part).gap <= min(widest, Gap.SPACE)
-
-
-def _ends_argument(name: str, after: Token) -> bool:
-    """log p log q and sinh z cosh z are products, but log p σ(z) may be one logarithm."""
-    if after.kind not in _CALLS:
-        return False
-    return _is_log(after.text) or (not _is_log(name) and after.text in (*RESERVED, *CIRCULAR))
-
-
-def _is_log(name: str) -> bool:
-    return bool(re.fullmatch(r"ln|log(_\w+|\d*)", name))
 
 
 def _doubt(place: Part, *readings: str) -> NoReturn:
