@@ -96,8 +96,8 @@ class Function:
         self.do(f"store {kind} {value}, ptr {self.pointer(address)}, align 1")
 
     def prefetch(self, address: Word) -> None:
-        """Into the second cache. Any address will do."""
-        self.do(f"call void @llvm.prefetch(ptr {self.pointer(address)}, i32 0, i32 2, i32 1)")
+        """Any address will do."""
+        self.do(f"call void @llvm.prefetch(ptr {self.pointer(address)}, i32 0, i32 3, i32 1)")
 
     def space(self, size: Word) -> Integer:
         """The address of so many bytes on the stack."""

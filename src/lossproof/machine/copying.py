@@ -47,14 +47,15 @@ def _mover(way: Way, format: Format) -> str:
         is_contiguous = stride.equals(1 if way == "widen" else size)
         with code.when(is_contiguous), code.loop(0, whole, _LANES) as i:
             copy(vectors, i, i)
-        with code.when(is_contiguous.equals(0)), code.loop(0, whole, _LANES) as i:
-            if way == "gather":  # one whole store, or the loads that follow would have to wait
+        done = is_contiguous.pick(whole, 0)
+        if way == "gather":  # in whole stores, or the loads that follow would have to wait
+            with code.loop(done, done := whole, _LANES) as i:
                 first = theirs + i * stride
                 numbers = (code.load(vectors.scalar, first + stride * j) for j in range(_LANES))
                 vectors.store(vectors.of(numbers), ours + i * size)
-            else:
-                for j in range(_LANES):
-                    copy(one, i + j, i + j)
-        with code.loop(whole, length if way == "scatter" else padded) as i:
-            copy(one, i, i.at_most(length - 1))
+        with code.loop(done, length) as i:
+            copy(one, i, i)
+        if way != "scatter":
+            with code.loop(length, padded) as i:
+                copy(one, i, length - 1)
     return code.returning()

@@ -15,13 +15,14 @@ from lossproof.machine.arrays import Object, check_layout
 from lossproof.machine.assembly import Function, Integer, Word
 from lossproof.machine.processor import Library, Unavailable, shared
 
-# `run(operands, wanted)`, or `run(operands, wanted, parts, board)` with the address of a board, or
-# 0 for none. It releases the GIL, and gives the union of its parts' statuses.
+# `run(operands, wanted, parts=1, board=0, team=0)` releases the GIL, and gives the union of its
+# parts' statuses. It has the help of those who watch the board at this address, or of an OpenMP
+# team, by the address of its `GOMP_parallel`.
 Run = Callable[..., int]
 
 _PATIENCE = 1000  # times that a helper finds no work and yields its core before it sleeps: 0.3 ms
 _IMPATIENCE = 100_000  # looks at the helpers' last parts before the caller yields its core
-_LINE = 64  # bytes, of a cache
+CACHE_LINE = 64  # bytes
 # A board's words. The job's arguments follow, and the caller works from the front, the others back.
 _TAKEN, _UNCLAIMED, _UNFINISHED, _STATUS, _FRONT, _BACK, _SETTINGS = range(7)
 BOARD_WORDS = _SETTINGS + 4
@@ -49,8 +50,8 @@ class Job(Function):
     @contextmanager
     def memory(self, size: Integer, status: int) -> Iterator[Integer]:
         """So many bytes, aligned. It returns `status` if there are none."""
-        self.require(address := self.call(_of_python("PyMem_RawMalloc"), size + _LINE), status)
-        yield address + (_LINE - 1) & -_LINE
+        self.require(address := self.call(_of_python("PyMem_RawMalloc"), size + CACHE_LINE), status)
+        yield address + (CACHE_LINE - 1) & -CACHE_LINE
         self.call(_of_python("PyMem_RawFree"), address)
 
 
@@ -58,24 +59,28 @@ def built_in(library: Library, *settings: int, keeps: object = None) -> Run:
     """The library's job, with its settings. It keeps alive what they point to."""
     held = np.array([library.address("job"), *settings], np.int64), library, keeps
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
-    return make(_of_python("PyCFunction_NewEx"))(shared(_source).address("definition"), held, 0)
+    return make(_of_python("PyCFunction_NewEx"))(_library().address("definition"), held, 0)
 
 
 def watch(board: int) -> None:
     """Help with the jobs on a board, without the GIL, until none has come for a moment."""
-    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(shared(_source).address("watch"))(board)
+    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(_library().address("watch"))(board)
+
+
+def _library() -> Library:
+    return shared(_source, tuned=False)
 
 
 def _source() -> str:
     check_layout()
-    return _DEFINITION + _run() + _work() + _watch()
+    return _DEFINITION + _run() + _work("lead", _FRONT, 1) + _work("help", _BACK, -1) + _watch()
 
 
 def _run() -> str:
     code = Function("run", "held", "arguments", "count")
     held, arguments, count = code.parameters
-    numbers = code.space(8 * 4)
-    numbers[2], numbers[3] = 1, 0
+    numbers = code.space(8 * 5)
+    numbers[2], numbers[3], numbers[4] = 1, 0, 0
     with code.loop(1, count) as i:
         numbers[i] = code.call(_of_python("PyLong_AsLongLong"), arguments[i])
     wanted, parts, board = numbers[1], numbers[2], code.counter(numbers[3])
@@ -87,7 +92,9 @@ def _run() -> str:
     for place, value in enumerate((parts, 0, 0, parts - 1, *job), start=_UNFINISHED):
         ours[place] = value
     _atomic("xchg", ours, _UNCLAIMED, parts)
-    code.call("work", ours, _FRONT, 1)
+    with code.when(team := numbers[4]):
+        code.call(team, code.integer("ptrtoint ptr @help to i64"), ours, 0, 0)
+    code.call("lead", ours)
     looks = code.counter(0)
     with code.repeat(lambda: _read(ours, _UNFINISHED)):
         looks.update("add", 1)
@@ -99,10 +106,10 @@ def _run() -> str:
     return code.returning(code.call(_of_python("PyLong_FromLongLong"), status))
 
 
-def _work() -> str:
+def _work(name: str, end: int, step: int) -> str:
     """A job cannot end while a part is claimed, so only then is the rest of the board read."""
-    code = Function("work", "board", "end", "step")
-    board, end, step = code.parameters
+    code = Function(name, "board")
+    (board,) = code.parameters
     with code.repeat(lambda: _atomic("sub", board, _UNCLAIMED, 1) > 0):
         settings, operands, wanted, parts = (board[_SETTINGS + i] for i in range(4))
         part = _atomic("add", board, end, step)
@@ -117,14 +124,14 @@ def _watch() -> str:
     (board,), idle = code.parameters, code.counter(0)
     with code.repeat(lambda: idle.get() < _PATIENCE):
         with code.when(_read(board, _UNCLAIMED) > 0):
-            code.call("work", board, _BACK, -1)
+            code.call("help", board)
             idle.set(0)
         idle.update("add", 1)
         code.call(_yielding())
     return code.returning()
 
 
-def _atomic(op: str, board: Integer, place: Word, value: Word) -> Integer:
+def _atomic(op: str, board: Integer, place: int, value: Word) -> Integer:
     """What was there before."""
     pointer = board.code.pointer(board + place * 8)
     return board.code.integer(f"atomicrmw {op} ptr {pointer}, i64 {value} seq_cst")
@@ -136,16 +143,16 @@ def _read(board: Integer, place: int) -> Integer:
 
 
 def _of_python(name: str) -> int:
-    return _address(ctypes.pythonapi, name)
+    return address_of(ctypes.pythonapi, name)
 
 
 def _yielding() -> int:
     if sys.platform == "win32":
-        return _address(ctypes.windll.kernel32, "SwitchToThread")
-    return _address(ctypes.CDLL(None), "sched_yield")
+        return address_of(ctypes.windll.kernel32, "SwitchToThread")
+    return address_of(ctypes.CDLL(None), "sched_yield")
 
 
-def _address(library: ctypes.CDLL, name: str) -> int:
+def address_of(library: ctypes.CDLL, name: str) -> int:
     if not hasattr(library, name):
-        raise Unavailable(f"This Python does not export {name}.")
+        raise Unavailable(f"There is no function {name} here.")
     return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0

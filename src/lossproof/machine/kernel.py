@@ -69,7 +69,7 @@ class Kernel(Runnable):
         self.library = Library(self._block(roots))
         self.block = self.library.address("block")
         settings = self.block, len(columns), len(numbers), len(results)
-        self.run = built_in(shared(entry, format), *settings, keeps=self.library)
+        self.run = built_in(shared(entry, format, tuned=False), *settings, keeps=self.library)
 
     def _block(self, roots: list[Node]) -> str:
         code = Function("block", "numbers", "arrays", "rows", "wanted")

@@ -64,15 +64,18 @@ def _host(disabled: str) -> Processor:
 
 
 class Library:
-    """The functions of one LLVM module, compiled. Their addresses hold for as long as it lives."""
+    """The functions of one LLVM module, compiled. Their addresses hold for as long as it lives.
 
-    def __init__(self, source: str) -> None:
+    Code that only directs other code is not `tuned`, and so takes a third of the time to make.
+    """
+
+    def __init__(self, source: str, tuned: bool = True) -> None:
         processor = host()
         import llvmlite.binding as llvm
 
         with _lock:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                processor.name, processor.features, opt=1, jit=True
+                processor.name, processor.features, opt=int(tuned), jit=True
             )
             module = llvm.parse_assembly(source)
             module.verify()
@@ -92,7 +95,7 @@ class Library:
 _shared: dict[Hashable, Library] = {}
 
 
-def shared(write: Callable[..., str], *arguments: Hashable) -> Library:
+def shared(write: Callable[..., str], *arguments: Hashable, tuned: bool = True) -> Library:
     """The text that `write` gives, compiled once and kept, so other code may hold its addresses."""
     key = write, arguments, host()
-    return _shared.get(key) or _shared.setdefault(key, Library(write(*arguments)))
+    return _shared.get(key) or _shared.setdefault(key, Library(write(*arguments), tuned))

@@ -8,25 +8,65 @@ to a register's worth of entries beyond it.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lossproof.formats import FLOAT64, Format
+import numpy as np
+
+from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.machine.assembly import Function, Integer
 from lossproof.machine.processor import host
 from lossproof.machine.spellings import SCALARS, Value, Vectors
 
-_TOGETHER = 4  # lines, which then share each load of the other vector
+FORMATS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32}
+TOGETHER = 4  # lines, which then share each load of the other vector
 
 
-def dense(format: Format) -> str:
-    return _Dense("dots", format).dots() + _Dense("sums", format).sums()
+def source(kind: np.dtype) -> str:
+    """`kind` is that of a dense matrix's entries, or of the indices of rows in CSR form."""
+    if format := FORMATS.get(kind):
+        products = _Dense("dots", format).dots() + _Dense("sums", format).sums()
+    else:
+        products = _sparse("dots", kind.itemsize) + _sparse("sums", kind.itemsize)
+    return products + _shifted() + _weighed()
+
+
+def _shifted() -> str:
+    """out = x + the number at `shift`, for whole registers. An x at the address 0 counts as 0."""
+    code = Function("shifted", "out", "x", "shift", "length")
+    (out, x, shift, length), vectors = code.parameters, _registers(code)
+    number = vectors.spread(code.load("double", shift))
+    with code.loop(0, length * 8, vectors.lanes * 8) as i:
+        total = vectors.cell(number)
+        with code.when(x):
+            total.update("fadd", vectors.load(x + i))
+        vectors.store(total.get(), out + i)
+    return code.returning()
+
+
+def _weighed() -> str:
+    """out = x * by, for whole registers. Their sum is added to the number at `total`."""
+    code = Function("weighed", "out", "x", "by", "length", "total")
+    (out, x, by, length, total), one = code.parameters, Vectors(code, FLOAT64, 1)
+    vectors = Vectors(code, FLOAT64, host().lanes(FLOAT64))
+    lanes = vectors.cell(vectors.constant(0))
+    with code.loop(0, length * 8, vectors.lanes * 8) as i:
+        product = vectors.apply("mul", vectors.load(x + i), vectors.load(by + i))
+        vectors.store(product, out + i)
+        lanes.update("fadd", product)
+    added = vectors.shuffled(vectors.across("add", lanes.get()), [0])
+    one.store(one.apply("add", one.load(total), added), total)
+    return code.returning()
+
+
+def _registers(code: Function) -> Vectors:
+    return Vectors(code, FLOAT64, host().register_bytes // 8)
 
 
 class _Dense:
-    """Each fetches early what lies `ahead` of every other line, so that memory is never idle."""
+    """Each fetches early what lies so many bytes `ahead` of what it reads."""
 
     def __init__(self, name: str, format: Format) -> None:
         self.code = Function(name, "matrix", "lines", "length", "stride", "ahead", "given", "out")
-        self.format, self.vectors = format, Vectors(self.code, FLOAT64, host().register_bytes // 8)
-        self.each_line = Vectors(self.code, FLOAT64, _TOGETHER)
+        self.format, self.vectors = format, _registers(self.code)
+        self.each_line = Vectors(self.code, FLOAT64, TOGETHER)
         *self.shape, self.given, self.out = self.code.parameters
 
     def dots(self) -> str:
@@ -49,7 +89,7 @@ class _Dense:
                     )
                     for a, b in zip(sums[::2], sums[1::2] or sums, strict=True)
                 ]
-            found = vectors.shuffled(sums[0], range(_TOGETHER), sums[-1])
+            found = vectors.shuffled(sums[0], range(TOGETHER), sums[-1])
             is_line = Value(_first(each_line, left), "flag")
             found = each_line.apply("where", is_line, found, each_line.constant(0))
             place = self.out + first * 8
@@ -60,15 +100,13 @@ class _Dense:
         vectors = self.vectors
         with self._lines() as (first, left, starts):
             given = _loaded(self.each_line, FLOAT64, self.given + first * 8, left)
-            factors = [
-                self.each_line.shuffled(given, [i] * vectors.lanes) for i in range(_TOGETHER)
-            ]
+            factors = [self.each_line.shuffled(given, [i] * vectors.lanes) for i in range(TOGETHER)]
 
             def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
-                total = vectors.load(place := self.out + column * 8)
-                for factor, x in zip(factors, entries, strict=True):
+                total, place = vectors.apply("mul", entries[0], factors[0]), self.out + column * 8
+                for factor, x in zip(factors[1:], entries[1:], strict=True):
                     total = vectors.apply("fma", x, factor, total)
-                vectors.store(total, place)
+                vectors.store(vectors.apply("add", vectors.load(place), total), place)
 
             self._along(starts, add)
         return self.code.returning()
@@ -77,9 +115,9 @@ class _Dense:
     def _lines(self) -> Iterator[tuple[Integer, Integer, list[Integer]]]:
         """The first of a few lines, their count and addresses. The last stands in for any more."""
         matrix, lines, _, stride, _ = self.shape
-        with self.code.loop(0, lines, _TOGETHER) as first:
-            starts = [matrix + (first + i).at_most(lines - 1) * stride for i in range(_TOGETHER)]
-            yield first, (lines - first).at_most(_TOGETHER), starts
+        with self.code.loop(0, lines, TOGETHER) as first:
+            starts = [matrix + (first + i).at_most(lines - 1) * stride for i in range(TOGETHER)]
+            yield first, (lines - first).at_most(TOGETHER), starts
 
     def _along(
         self, starts: list[Integer], use: Callable[[Integer, list[Value], Integer | None], None]
@@ -88,7 +126,7 @@ class _Dense:
 
         def step(column: Integer, count: Integer | None) -> None:
             places = [start + column * (self.format.bits // 8) for start in starts]
-            for place in places[::2]:
+            for place in places:
                 code.prefetch(place + ahead)
             use(column, [_loaded(vectors, self.format, x, count) for x in places], count)
 
@@ -120,11 +158,6 @@ def _first(vectors: Vectors, count: Integer) -> str:
     )
     lanes = ", ".join(f"i64 {lane}" for lane in range(vectors.lanes))
     return vectors.code.let(f"icmp slt {vectors.types['bits']} <{lanes}>, {counts}")
-
-
-def sparse(index_size: int) -> str:
-    """The same two functions for rows in CSR form, with indices of so many bytes."""
-    return _sparse("dots", index_size) + _sparse("sums", index_size)
 
 
 def _sparse(name: str, size: int) -> str:

@@ -23,8 +23,8 @@ _PART = 600_000  # additions: some microseconds, which is several times the cost
 _PARTS_A_THREAD = 4  # so that one that starts late or runs slowly holds up little
 
 # Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-# The array is never written to, so it takes no memory itself.
-np.empty(3 * 2**20)
+# It heeds none of 32 MiB. The array is never written to, so it takes no memory itself.
+np.empty(31 * 2**17)
 
 
 def cores() -> int:
@@ -52,13 +52,18 @@ def parts(work: int, most: int) -> int:
 
 
 def spread(
-    run: jobs.Run, operands: tuple, wanted: int, work: int, threads: Callable[[], int] | None
+    run: jobs.Run,
+    operands: tuple,
+    wanted: int,
+    work: int,
+    threads: Callable[[], int] | None,
+    team: int = 0,
 ) -> int:
     """Run machine code, on as many threads as are allowed and worth while."""
     if work < 2 * _PART or not threads or (count := threads()) < 2:
         return run(operands, wanted)
     cuts = parts(work, _PARTS_A_THREAD * count)
-    return run(operands, wanted, cuts, board(count, cuts))
+    return run(operands, wanted, cuts, 0 if team else board(count, cuts), team)
 
 
 def board(threads: int, parts: int) -> int:

@@ -1,5 +1,6 @@
 """Machine code for the CPU tensors of a loaded PyTorch module. Its source stands alone."""
 
+import ctypes
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,11 +16,16 @@ from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.machine.classes.kernel import ClassKernel
 from lossproof.machine.entry import DONE
+from lossproof.machine.jobs import address_of
 from lossproof.machine.kernel import Kernel, Runnable
 from lossproof.machine.processor import Unavailable
 from lossproof.program.kernelset import DERIVATIVES, Program, Result
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool
+
+_GRAIN = (
+    32_768  # scores up to which PyTorch itself starts no thread, as a forked child may count on
+)
 
 
 class _OnMachineCode(ABC):
@@ -101,7 +107,17 @@ class OverClasses(_OnMachineCode):
 def _is_done(kernel: Runnable, results: list[Result], operands: tuple, scores: Tensor) -> bool:
     """Run the kernel, and say whether every row was an ordinary one."""
     wanted, work = kernel.wanted(results), scores.numel() * kernel.cost
-    return pool.spread(kernel.run, operands, wanted, work, torch.get_num_threads) == DONE
+    threads = torch.get_num_threads() if scores.numel() > _GRAIN else 1
+    return pool.spread(kernel.run, operands, wanted, work, lambda: threads, _team()) == DONE
+
+
+@functools.cache
+def _team() -> int:
+    """PyTorch's own threads spin between its steps, and would leave no core for ours."""
+    try:
+        return address_of(ctypes.CDLL(torch._C.__file__), "GOMP_parallel")
+    except (OSError, Unavailable):
+        return 0
 
 
 def _is_in_memory(x: Tensor) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from lossproof.machine.entry import DONE
 from lossproof.machine.jobs import Run
-from lossproof.machine.passes import FORMATS, SPARE, sweep
+from lossproof.machine.passes import SPARE, sweep
+from lossproof.machine.products import FORMATS
 from lossproof.runtime import Array, Kernels, pool
 from lossproof.train.designs import Dense, Packed, Sparse
 from lossproof.train.rows import Block

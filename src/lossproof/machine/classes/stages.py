@@ -113,18 +113,20 @@ class Stages:
             found = self._written(tile, ends, known | entries | {_INDEX: step.index}, uses)
             for x, slot in stored.items():
                 with when_wanted(x):
-                    tile.vectors.store(found[x], slot.at(step.first))
+                    store = tile.store if x.op == "copy" else tile.vectors.store
+                    store(found[x], slot.at(step.first))
             for x, reduction in running.items():
                 with when_wanted(x):
-                    reduction.take(found[x.args[0]], step.is_new)
+                    reduction.take(found[x.args[0]], step.is_repeated)
         return {x: reduction.outcome() for x, reduction in running.items()}
 
     def _written(
         self, tile: Tile, roots: list[Node], known: dict[Node, Value], uses: Iterable[int] = ()
     ) -> dict[Node, Value]:
         leaves = {x: variable(f"#{next(self._names)}", True) for x in known}
-        for x, leaf in leaves.items():
-            self._spans[leaf] = self._spans[x]
+        steps = [*leaves, *walk(roots, stop=leaves.__contains__)]
+        for x, twin in zip(steps, replaced(steps, leaves), strict=True):
+            self._spans[twin] = self._spans[x]
         graphs = prepared(replaced(roots, leaves), self._spans)
         given = {leaf: known[x] for x, leaf in leaves.items()}
         found = regions.write(
@@ -141,10 +143,10 @@ class _Reduction:
         self._is_exact = x.op == "greatest" or x.args[0].op == "indicator"
         self._so_far, self._lost = (vectors.cell(vectors.constant(c)) for c in (_STARTS[x.op], 0))
 
-    def take(self, term: Value, is_new: Value) -> None:
+    def take(self, term: Value, is_repeated: Value) -> None:
         before, vectors, apply = self._so_far.get(), self._tile.vectors, self._tile.vectors.apply
         if self._op == "add":
-            term = apply("where", is_new, term, vectors.constant(0))
+            term = apply("where", is_repeated, vectors.constant(0), term)
         self._so_far.set(after := apply(self._op, before, term))
         if not self._is_exact:
             self._lost.update("fadd", apply("sub", term, apply("sub", after, before)))

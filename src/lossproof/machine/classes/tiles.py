@@ -13,11 +13,12 @@ from lossproof.formats import Format
 from lossproof.machine.arrays import Object
 from lossproof.machine.assembly import Integer, Word
 from lossproof.machine.copying import Copy, Way
-from lossproof.machine.jobs import Job
+from lossproof.machine.jobs import CACHE_LINE, Job
 from lossproof.machine.spellings import Value, Vectors
 
 LANES = 16  # on every processor, since the order of a sum depends on it
 MANY = 192  # classes, from which one row outweighs the cost of its own steps in every lane
+_AHEAD = 256  # bytes: two tiles
 
 
 class Slot(NamedTuple):
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 
     first: Integer  # the class in its first lane
     index: Value  # that in each lane
-    is_new: Value  # whether no step before has had it
+    is_repeated: Value  # whether the step before has had it
 
 
 class Tile:
@@ -72,10 +73,16 @@ class Tile:
         with self.code.loop(0, self._classes, self._width) as first:
             index = apply("add", apply("min", start := so_far.get(), greatest), offsets)
             so_far.set(apply("add", start, width))
-            yield Step(first.at_most(last), index, apply("not", apply("less", index, start)))
+            yield Step(first.at_most(last), index, apply("less", index, start))
 
     def number(self, x: Integer) -> Value:
         return self.vectors.spread(self.code.let(f"sitofp i64 {x} to {self.vectors.scalar}"))
+
+    def store(self, x: Value, address: Integer) -> None:
+        """Into a result. That may have more columns than the processor would fetch ahead in."""
+        self.vectors.store(x, address)
+        for offset in range(0, LANES * self.vectors.size, CACHE_LINE):
+            self.code.prefetch(address + (_AHEAD + offset))
 
     def slot(self) -> Slot:
         return Slot(next(self._free), self._between)
