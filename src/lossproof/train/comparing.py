@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scipy import special
 
-from lossproof.train.errors import InferenceError
+from lossproof.train.errors import InferenceError, Remedy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +31,11 @@ def likelihood_ratio(first: "pd.DataFrame", second: "pd.DataFrame") -> RatioTest
     if small.get("overdispersed") and large.get("overdispersed"):
         raise InferenceError(
             "The counts vary far more than either model allows, so the test would find effects "
-            "that are not there. Model the dispersion, or use the robust errors of `summary`."
+            "that are not there.",
+            Remedy(
+                "Model the dispersion, or use the robust errors of `summary`.",
+                "Fit --loss negative_binomial_dispersion, or drop --against for --errors robust.",
+            ),
         )
     freedom = large["parameters"] - small["parameters"]
     gain = large["log_likelihood"] - small["log_likelihood"]

@@ -16,6 +16,8 @@ Matrix: TypeAlias = NDArray | sparse.csr_array
 Indices = NDArray[np.intp]
 Selection = Indices | list[int] | slice
 
+_NARROW = 16  # columns, below which NumPy's loops along a row are too short to be quick
+
 
 class Packed:
     """A centred copy with its column of ones. It takes the fewest calls, so it suits small data."""
@@ -86,7 +88,8 @@ class Dense:
         return g.dot(self.X) if self.X.flags.forc else g @ self.X
 
     def gram(self, h: Array) -> Array:
-        order: Literal["F", "C"] = "F" if self.X.strides[0] < self.X.strides[1] else "C"
+        by_column = self.X.strides[0] < self.X.strides[1] or self.stride < _NARROW
+        order: Literal["F", "C"] = "F" if by_column else "C"
         A: Array = np.empty((len(h), self.stride), self.dtype, order)
         A[:, 0] = 1
         A[:, 1:] = self.X

@@ -124,7 +124,7 @@ class Softmax(ClassLoss):
     def local(self, theta: Array, block: Block, with_hessian: bool) -> tuple[Array, Array, Column]:
         """Its Hessian's product keeps its digits where one class is all but sure."""
         value, g, *p = self.at("value_gradient" + "_prediction" * with_hessian, theta, block)
-        product = self.kernels.hessian_product
+        product = self.kernels.module.hessian_product
         return value, g.T, lambda k: self.basis.dot(product(p[0], self.basis[k]).T)
 
     def margins(self, block: Block) -> Array:

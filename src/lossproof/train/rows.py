@@ -1,6 +1,5 @@
 """Training rows. Every pass over them is a map over blocks and a sum."""
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,6 +37,8 @@ _LEAST_BLOCK_ROWS = 16  # however wide they are
 # Each block's Gram matrix must be added up, so such a pass takes blocks of twice as many rows as
 # columns. These limits keep their copies a small part of the memory that X takes.
 _MOST_TALL_ROWS, _FEWEST_TALL_BLOCKS = 2048, 12
+# Each thread holds two Gram matrices. Together they may take this share of X, or these bytes.
+_GRAMS_SHARE, _GRAMS_BYTES = 1 / 4, 20e6
 
 
 class Block(NamedTuple):
@@ -55,10 +56,14 @@ class Block(NamedTuple):
             z[..., self.weight == 0] = idle
         return z
 
-    def rounding(self, theta: Array, sizes: Design | None = None) -> Array:
-        """About the rounding error of each score. `sizes` is the design's `absolute()`."""
-        size = (sizes or self.design.absolute()).scores(np.abs(theta))
-        return FLOAT64.epsilon * (size if self.offset is None else size + np.abs(self.offset.T))
+    def sizes(self, theta: Array, absolute: Design | None = None) -> Array:
+        """The sum of the sizes of each score's terms. `absolute` is the design's, if at hand."""
+        size = (absolute or self.design.absolute()).scores(np.abs(theta))
+        return size if self.offset is None else size + np.abs(self.offset.T)
+
+    def rounding(self, theta: Array) -> Array:
+        """About the rounding error of each score."""
+        return FLOAT64.epsilon * self.sizes(theta)
 
     def weighted(self, values: Array) -> Array:
         """`values`, one for each row along the last axis, times the weights, in place."""
@@ -170,7 +175,7 @@ class Rows:
     def sum(
         self, f: Callable[[Block], tuple], dtype: type | None = None, threaded: bool = True
     ) -> tuple:
-        if self._whole:
+        if self._whole and dtype is not np.float32:
             return f(self._whole)
 
         def run(blocks: Sequence[Block]) -> tuple:
@@ -178,7 +183,11 @@ class Rows:
                 return total((f(self._ready(block, dtype)) for block in blocks), operator.iadd)
 
         blocks = self._split(tall=dtype is not None)
-        return total(threads.spread(run, blocks)) if threaded and blocks[1:] else run(blocks)
+        if not (threaded and blocks[1:]):
+            return run(blocks)
+        grams = 2 * self.shape[1] ** 2 * np.dtype(dtype).itemsize if dtype else 1
+        room = max(_GRAMS_SHARE * self.X.size * self.X.dtype.itemsize, _GRAMS_BYTES)
+        return total(threads.spread(run, blocks, int(room / grams)), operator.iadd)
 
     def each(self, f: Callable[["Rows"], T]) -> list[T]:
         return [f(self)]
@@ -227,7 +236,7 @@ class Rows:
             height = _SPARSE_BLOCK_ROWS
         if height not in self._blocks:
             count = -(-n // height)
-            count += count % 2 if self.X.size > SMALL and n > 1 else 0  # an even share of work
+            count += count % 2 if (tall or self.X.size > SMALL) and n > 1 else 0  # even shares
             ends = [n * i // count for i in range(count + 1)]
             self._blocks[height] = [self._block(a, b) for a, b in itertools.pairwise(ends)]
         return self._blocks[height]
@@ -264,8 +273,13 @@ def _beside_x(source: Rows | Block, rows: Selection) -> tuple[NDArray, Array | N
 
 
 def total(parts: Iterable[tuple], add: Callable = operator.add) -> tuple:
-    """The item-by-item sum of tuples."""
-    return functools.reduce(lambda a, b: tuple(map(add, a, b)), parts)
+    """The item-by-item sum of tuples. None of them outlives its addition."""
+    parts = iter(parts)
+    sums = next(parts)
+    for part in parts:
+        sums = tuple(map(add, sums, part))
+        del part
+    return sums
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

@@ -133,6 +133,8 @@ class _Trainer:
         result = self._gradient_descent() if self.plain else self._newton()
         if not (result.converged or self.plain):
             self._fall_short(result)
+        if held := [*self.unused, *self.dependent]:
+            result.theta[held] = 0  # a Hessian that was made definite leaks rounding into them
         coefficients = self.loss.coefficients(result.theta)
         recentre(coefficients, -self.survey.frame.centre)
         if self.loss.shifts:

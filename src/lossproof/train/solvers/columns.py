@@ -26,7 +26,7 @@ _CLEARLY_INDEPENDENT = 1e-6  # as a pivot of the Gram matrix
 # The share of a column that is rounding, in float64 and in float32.
 _DEPENDENT, _DEPENDENT_SINGLE = 1e-12, 5e-7
 # A probe has a row for each column, within these limits. The sizes are tuned for speed.
-_PROBE_SHARE = 1 / 8
+_PROBE_SHARE, _DENSE_PROBE_SHARE = 1 / 8, 1 / 16
 _FEWEST_PROBED, _MOST_PROBED_ENTRIES = 512, 2**21
 _SPARE_PROBED = 8  # rows beyond that limit, so that the widest X still has a few
 _MOST_PROBED_SPARSE = 2**20  # entries
@@ -63,7 +63,7 @@ def survey(rows: Data, intercept: bool, sample: Rows | None = None) -> Survey:
         glimpse = _glimpse(source)
         frame = _sparse_frame(source, glimpse.X) if intercept else origin
         return Survey(framed(rows, frame), part and part.framed(frame), frame, glimpse, rare=True)
-    wanted = max(_FEWEST_PROBED, min(p, n * _PROBE_SHARE))
+    wanted = max(_FEWEST_PROBED, min(p, n * _DENSE_PROBE_SHARE))
     count, drawn_from = min(wanted, _MOST_PROBED_ENTRIES / p + _SPARE_PROBED), sample or rows
     probe = drawn_from.sample(count / drawn_from.shape[0])
     glimpse = _glimpse(probe)
@@ -84,9 +84,9 @@ def framed(rows: Data, frame: Frame) -> Data:
 
 
 def _glimpse(rows: Rows) -> Rows:
-    counted = np.arange(rows.shape[0])
-    if rows.weight is not None and rows.weight.any():
-        counted = counted[rows.weight > 0]
+    if rows.weight is None or not rows.weight.any():
+        return rows.take(spaced(len(rows.y), _GLIMPSE / len(rows.y)))
+    counted = rows.weight.nonzero()[0]
     return rows.take(counted[spaced(len(counted), _GLIMPSE / len(counted))])
 
 
@@ -98,7 +98,8 @@ def _mean(rows: Rows) -> Array:
 def within_bulk(mean: Array | float, values: Array) -> Array:
     """Each column's mean, drawn back to where most `values` lie if outliers have pulled it away."""
     median, deviation = _median_and_deviation(values)
-    return np.minimum(np.maximum(mean, median - _BULK * deviation), median + _BULK * deviation)
+    deviation *= _BULK
+    return np.minimum(np.maximum(mean, median - deviation), median + deviation)
 
 
 def _median_and_deviation(values: Array) -> tuple[Array, Array]:

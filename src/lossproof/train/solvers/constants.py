@@ -11,7 +11,7 @@ from lossproof.train.bound_scores import BoundScores
 from lossproof.train.rows import Data, Rows
 from lossproof.train.solvers.curvature import cholesky
 
-_ROWS = 48  # enough for a start, which need only be rough
+_ROWS = 24  # enough for a start, which need only be rough
 _SIZES = np.array([0.5, 1, 2, 3, 4.5, 7, 11, 18])
 _USUAL = np.concatenate([[0], _SIZES, -_SIZES])
 _ANY = (-np.inf, np.inf, 0.0)  # the reach of a score that has no limit

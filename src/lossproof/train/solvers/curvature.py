@@ -66,7 +66,7 @@ class QuasiNewton:
 
 def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
     """The lower factor, if every pivot keeps more than that share of its diagonal entry."""
-    factor, failed = lapack.dpotrf(matrix.T, 1, 1)
+    factor, failed = (lapack.spotrf if matrix.itemsize == 4 else lapack.dpotrf)(matrix.T, 1, 1)
     return None if failed or (least_pivot and is_poor(factor, matrix, least_pivot)) else factor
 
 
@@ -80,7 +80,13 @@ def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bo
 def by_factor(factor: Array) -> Solve:
     if len(factor) < _SMALL_FACTOR:
         return lambda v: lapack.dpotrs(factor, v, 1)[0]
-    return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
+    trsv = blas.get_blas_funcs("trsv", [factor])
+
+    def solve(v: Array) -> Array:
+        size = np.abs(v).max() or 1  # the factor may be float32, whose range is narrow
+        return size * trsv(factor, trsv(factor, v / size, lower=1), lower=1, trans=1).astype(float)
+
+    return solve
 
 
 def by_diagonal(diagonal: Array) -> Solve:
@@ -118,12 +124,13 @@ def definite(hessian: Array) -> tuple[Array, Array]:
     """
     size = np.sqrt(np.abs(hessian.diagonal()))
     size[~(size > _UNDERFLOW**0.5)] = 1
-    unit = np.nan_to_num(hessian / size / size[:, None], posinf=0, neginf=0)
+    unit = hessian / size / size[:, None]
+    unit[~np.isfinite(unit)] = 0
     for ridge in _RIDGES:
         nearby = unit + ridge * np.eye(len(unit))
         if (factor := cholesky(nearby)) is not None:
             return nearby * size * size[:, None], factor * size[:, None]
-    values, vectors = eigh(unit)
+    values, vectors, _ = lapack.dsyevd(unit, lower=1)
     values = np.maximum(np.abs(values), _LEAST_EIGENVALUE * np.abs(values).max())
     nearby = (vectors * values).dot(vectors.T)
-    return nearby * size * size[:, None], np.linalg.cholesky(nearby) * size[:, None]
+    return nearby * size * size[:, None], lapack.dpotrf(nearby, 1)[0] * size[:, None]

@@ -72,7 +72,7 @@ def descend(
     surprise = 1.0  # how many times more the last step gained than its model had foreseen
     refused, error = 0.0, 1.0  # the gap that was last judged, and how many times too large it was
     gaps: list[float] = []  # since the model was built
-    recent, stalls = deque[float](maxlen=_IDLE_STEPS), 0
+    recent, stalls = deque([math.inf], _IDLE_STEPS), 0
     for steps in range(iterations):
         watch(point)
         step = model.step(point)
@@ -82,7 +82,7 @@ def descend(
         excess = surprise * _gap_after_step(stage, point, gap, share, len(gaps))
         scale = abs(point.cost) + _SLIGHT * abs(first.cost)
         target = stage.tolerance * scale
-        stalled = stage.exact and min(recent, default=math.inf) / 2 <= gap <= _SLIGHT * scale
+        stalled = stage.exact and min(recent) / 2 <= gap <= _SLIGHT * scale
         recent.append(gap)
         due = excess <= target and not refused / error < excess < _FAST * refused
         judged = due or stuck or stalled
@@ -110,6 +110,7 @@ def descend(
         price = dearer.passes + _PASSES_AFTER_BUILD
         if stage.passes and (stale or _passes_left(gaps, excess, wanted) > price):
             stage, later = dearer, later[1:]
+            del model  # whose matrices need not stand beside the new ones
             model, gaps = stage.build(point), []
             step = model.step(point)
             promise = problem.promise(point, step)

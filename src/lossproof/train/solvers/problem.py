@@ -33,13 +33,14 @@ class Problem:
         self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Iterable[int] = ()
     ) -> None:
         self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
+        self._pins = np.array(self.pinned, np.intp)
         self.stride = rows.shape[1] + 1
         self.size = loss.width * self.stride
         self.needed_qr = False  # whether a solver has found its Hessian short of digits
-        penalised = np.ones(self.size)
-        penalised[:: self.stride] = 0
-        self.l2 = penalty.l2 * penalised
-        self.l1 = penalty.l1 * penalised if penalty.l1 else None
+        weights = np.array(penalty)[:, None].repeat(self.size, axis=1)
+        weights[:, :: self.stride] = 0
+        self.l2: Array = weights[0]
+        self.l1: Array | None = weights[1] if penalty.l1 else None
 
     @property
     def free(self) -> Indices:
@@ -52,7 +53,7 @@ class Problem:
             gradient += self.l2 * theta
         cost += self.penalty_at(theta)
         if self.pinned:
-            gradient[self.pinned] = 0
+            gradient[self._pins] = 0
         return Iterate(
             theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
         )
@@ -67,7 +68,7 @@ class Problem:
 
     def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
         (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
-        return self.completed(hessian.astype(np.float64, copy=False))
+        return self.completed(hessian)
 
     def hessian_at(self, point: Iterate) -> Array:
         return self.hessian(point.theta) if point.hessian is None else point.hessian
@@ -79,12 +80,9 @@ class Problem:
         """The loss's Hessian with the penalty added and the pins in place."""
         if self.penalty.l2:
             hessian.ravel("K")[:: self.size + 1] += self.l2
-        return self.with_pins(hessian)
-
-    def with_pins(self, hessian: Array) -> Array:
         if self.pinned:
-            hessian[self.pinned] = hessian[:, self.pinned] = 0
-            hessian[self.pinned, self.pinned] = 1
+            hessian[self._pins] = hessian[:, self._pins] = 0
+            hessian[self._pins, self._pins] = 1
         return hessian
 
     def steepest(self, point: Iterate) -> Array:
@@ -92,7 +90,9 @@ class Problem:
         theta, g, l1 = point.theta, point.gradient, self.l1
         if l1 is None:
             return g
-        return np.where(theta, g + l1 * np.sign(theta), g - g.clip(-l1, l1))
+        return np.where(
+            theta, g + l1 * np.sign(theta), np.copysign(np.maximum(np.abs(g) - l1, 0), g)
+        )
 
     def slope(self, point: Iterate, step: Array) -> float:
         """The derivative along `step` on arriving at `point`."""

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import eigh
 
 from lossproof.runtime import Array
 from lossproof.train.errors import RunawayError, SeparationError
-from lossproof.train.rows import Block
+from lossproof.train.rows import Block, Data
 from lossproof.train.solvers import columns, stages
 from lossproof.train.solvers.curvature import cholesky
 from lossproof.train.solvers.problem import Iterate, Problem
@@ -21,11 +21,7 @@ from lossproof.train.sums import AnyLoss
 _FLAT = 1e-7  # of the curvature that a direction would have if all rows kept that of the start
 _CURVED = 1e-4  # of the Hessian's diagonal at the start: far above that
 _MINOR = 1e-3  # of the greatest move of a score: a coefficient that adds less is only noise
-_ONWARD = (
-    0.05,
-    0.25,
-    1.0,
-)  # shares of the way so far, over which the cost must not rise
+_ONWARD = 0.05, 0.25, 1.0  # shares of the way so far, over which the cost must not rise
 _ROUNDING = 1e3  # times the noise of a cost: the direction is only as good as the Hessian
 
 
@@ -34,8 +30,7 @@ def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Seque
     way = flat_way(problem, point, origin) if problem.loss.smooth else None  # a corner is flat too
     if way is None:
         return
-    reach = problem.rows.sum(partial(_extremes, way.reshape(-1, problem.stride)))
-    least, greatest = np.min(reach[0], axis=0), np.max(reach[1], axis=0)
+    least, greatest = extreme_scores(problem.rows, way.reshape(-1, problem.stride))
     size = np.maximum(-least, greatest)
     level = point.cost + _ROUNDING * problem.noise(point)
     onward = (problem.at(point.theta + length * way).cost for length in _ONWARD)
@@ -67,7 +62,7 @@ def flat_way(problem: Problem, point: Iterate, origin: Array) -> Array | None:
         (hessian,) = problem.rows.sum(partial(loss.coupling, point.theta))
     else:
         gram = columns.gram(problem.rows) / weight
-        places, even = np.arange(size), block_diag(*(h * gram for h in usual))
+        places, even = np.arange(size), np.kron(np.diag(usual), gram)
         hessian = problem.hessian_at(point)
     free = ~np.isin(places, problem.pinned)
     places, even, hessian = places[free], even[free][:, free], hessian[free][:, free]
@@ -86,6 +81,12 @@ def flat_way(problem: Problem, point: Iterate, origin: Array) -> Array | None:
 def _curvatures(loss: AnyLoss, theta: Array, block: Block) -> tuple[Array, float]:
     h = np.abs(np.atleast_2d(loss.derivatives(theta, block)[1]))
     return np.square(loss.basis).dot(block.weighted(h).sum(axis=1)), block.weights().sum()
+
+
+def extreme_scores(rows: Data, coefficients: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each score, without the offsets."""
+    least, greatest = rows.sum(partial(_extremes, coefficients))
+    return np.min(least, axis=0), np.max(greatest, axis=0)
 
 
 def _extremes(coefficients: Array, block: Block) -> tuple[list[Array], list[Array]]:

@@ -23,14 +23,15 @@ def past_saddles(problem: Problem, result: Descent, descend: Callable[[Array], D
 
     A nudge each way also finds where a flat cost falls.
     """
-    rng, side, nudge = np.random.default_rng(0), 1, np.zeros(problem.size)
-    for _ in range(_NUDGES):
+    side, nudge = 1, np.zeros(problem.size)
+    for seed in range(_NUDGES):
         if not result.converged or _curves_up(problem, result):
             break
         if side > 0:
-            unit = distance(problem, result.last, 0 * nudge).unit
+            unit = np.c_[distance(problem, result.last, 0 * nudge).unit]
             sizes = _NUDGE * np.where(unit, unit, 1) / usual_sizes(problem.rows)
-            nudge = (rng.standard_normal((problem.loss.width, problem.stride)) * sizes).ravel()
+            way = np.random.default_rng(seed).standard_normal((problem.loss.width, problem.stride))
+            nudge = (way * sizes).ravel()
             nudge[problem.pinned] = 0
         other = result
         with suppress(NotFinite):  # out of the domain

@@ -21,6 +21,7 @@ from lossproof.train.solvers.curvature import by_matrix, cholesky
 from lossproof.train.solvers.descent import Descent
 from lossproof.train.solvers.far_rows import tamed
 from lossproof.train.solvers.problem import Problem
+from lossproof.train.solvers.runaway import extreme_scores
 from lossproof.train.sums import AnyLoss
 
 _TIE = 1e-9  # a margin smaller than this is zero, for a direction of unit size
@@ -51,28 +52,24 @@ def suggests_separation(
     if gram is None:  # too wide for a Hessian
         return problem.rows.sum(partial(_count_flat, problem.loss, point.theta))[0] > 0
     hessian = problem.hessian_at(point)
-    even = gram * (max(usual, hessian[0, 0]) / gram[0, 0])
-    if problem.loss.width > 1:
-        even = np.kron(np.eye(problem.loss.width), even)
+    typical, width = max(usual, hessian[0, 0]) / gram[0, 0], problem.loss.width
 
     def flatter_than(share: float) -> bool:
-        return cholesky(problem.completed(hessian - share * even)) is None
+        rest = (np.kron(np.eye(width), gram) if width > 1 else gram) * (-share * typical)
+        rest += hessian
+        return cholesky(problem.completed(rest)) is None
 
     if not flatter_than(_FLAT):
         return False
     if flatter_than(_VERY_FLAT):
         return True
     step = by_matrix(hessian)(point.gradient).reshape(-1, problem.stride)
-    return max(problem.rows.sum(partial(_largest_score, step))[0]) > _STILL_MOVING
+    return bool(np.abs(extreme_scores(problem.rows, step)).max() > _STILL_MOVING)
 
 
 def _count_flat(loss: AnyLoss, theta: Array, block: Block) -> tuple[int]:
     _, slopes = loss.at("value_gradient", theta, block)
     return (int(np.count_nonzero(np.abs(slopes) < _FLAT_SLOPE)),)
-
-
-def _largest_score(theta: Array, block: Block) -> tuple[list[float]]:
-    return ([np.abs(block.design.scores(theta)).max()],)
 
 
 def refuse_separation(problem: Problem, loss: KnownLoss, frame: Frame, theta: Array) -> None:

@@ -92,7 +92,8 @@ def _pass_time(problem: Problem) -> float:
 
 
 def _hessian_time(problem: Problem) -> float:
-    grams = problem.loss.width * (problem.loss.width + 1) / 2
+    wide = max(sum(problem.loss.spans), 1)
+    grams = wide * (wide + 1) / 2
     return grams * _gram_time(problem) + problem.size**3 / _CUBED_SIZE_A_NANOSECOND
 
 
@@ -196,6 +197,7 @@ class _FullHessian:
             factor = _factor(hessian) if factor is None else factor
             factor = hessian_factor(problem, point.theta) if factor is None else factor
             return QuasiNewton(by_factor(factor))
+        hessian = hessian.astype(np.float64, copy=False)
         is_sound = factor is not None or cholesky(hessian, POOR_PIVOT) is not None
         if not is_sound and _factor(_in_use(problem, point, hessian)) is None:
             return FactoredNewton(hessian_factor(problem, point.theta), problem.l1)

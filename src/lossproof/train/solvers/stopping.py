@@ -25,18 +25,21 @@ class Distance(NamedTuple):
     loose_move: float  # the same, but a row whose own such unit is larger may move further
     imbalance: float  # the greatest entry of the gradient, as a share of the sizes of its terms
     worth: float  # about what the cost would be, less any constant and with no row far out
-    unit: Array  # the mean |slope| over the mean curvature: one for all scores, or one for each
+    unit: list[
+        float
+    ]  # the mean |slope| over the mean curvature: one for all scores, or one for each
 
 
 def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 0.0) -> Distance:
     """`problem` may be a sample of the rows that gave `point`."""
     theta, loss = point.theta, problem.loss
     f = partial(_measure, loss, theta, step, least_unit)
-    terms, slope, curvature, moves, own_moves, loose = problem.rows.sum(f)
-    unit = np.maximum(np.where(curvature, slope / curvature, 0), least_unit)
-    move = max(np.where(unit, np.max(moves, axis=0) / unit, 0).max(), max(own_moves) / _OWN_UNIT)
-    worth = (slope * unit).sum() / 2 + problem.penalty_at(theta)
-    return Distance(move, max(loose), _imbalance(problem, point, terms), worth, unit)
+    terms, slopes, curvatures, moves, own_moves, loose = problem.rows.sum(f)
+    move, worth, units = max(own_moves) / _OWN_UNIT, problem.penalty_at(theta), []
+    for slope, curvature, *greatest in zip(slopes, curvatures, *moves, strict=True):
+        units.append(unit := max(slope / curvature if curvature else 0, least_unit))
+        move, worth = max(max(greatest) / unit if unit else 0, move), worth + slope * unit / 2
+    return Distance(move, max(loose), _imbalance(problem, point, terms), worth, units)
 
 
 def is_level(problem: Problem, point: Iterate, share: float) -> bool:
@@ -55,8 +58,9 @@ def is_level(problem: Problem, point: Iterate, share: float) -> bool:
 
 
 def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
-    terms = np.abs(problem.loss.basis).dot(np.atleast_2d(terms)).ravel()
-    terms += problem.l2 * np.abs(point.theta) + (0 if problem.l1 is None else problem.l1)
+    terms = (np.abs(problem.loss.basis).dot(terms) if problem.loss.joint else terms).ravel()
+    if any(problem.penalty):
+        terms += problem.l2 * np.abs(point.theta) + (0 if problem.l1 is None else problem.l1)
     return np.fmax.reduce(np.abs(problem.steepest(point)) / terms, initial=0)
 
 
@@ -72,21 +76,16 @@ def _blurred_terms(loss: AnyLoss, theta: Array, share: float, block: Block) -> t
 
 
 def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block: Block) -> tuple:
-    g, h = (block.weighted(np.abs(each)) for each in loss.derivatives(theta, block))
-    sizes = block.design.absolute()
-    rounding = block.rounding(loss.coefficients(theta), sizes)
-    move = loss.coefficients(step)
+    sizes, move = block.design.absolute(), loss.coefficients(step)
     if loss.shifts:
-        move = move - move.mean(axis=0)
-    move = np.abs(block.design.scores(move)) - _ROUNDINGS * rounding
+        move = move - move.sum(axis=0) / len(move)
+    g, h = block.weighted(np.abs(loss.derivatives(theta, block))).reshape(2, len(move), -1)
+    size = block.sizes(loss.coefficients(theta), sizes)
+    move = np.abs(block.design.scores(move)) - _ROUNDINGS * FLOAT64.epsilon * size
     move *= h > 0  # the others do not shape the step
-    axis = None if loss.joint else -1  # a mean and a scale have units of their own
-    units, slope, curvature = (
-        g / h + least_unit,
-        g.sum(axis, keepdims=True),
-        h.sum(axis, keepdims=True),
-    )
-    own, loose = move / (units + rounding / FLOAT64.epsilon), move / (units + slope / curvature)
-    moves = [np.fmax.reduce(move, axis, initial=0, keepdims=True)]
-    greatest = ([np.fmax.reduce(each, axis=None, initial=0)] for each in (own, loose))
-    return sizes.pull(g), slope, curvature, moves, *greatest
+    terms, count = sizes.pull(g), 1 if loss.joint else len(g)  # a mean and a scale differ in unit
+    g, h, move, size = (each.reshape(count, -1) for each in (g, h, move, size))
+    units, slope, curvature = g / h + least_unit, g.sum(axis=1), h.sum(axis=1)
+    shares = [move, move / (units + size), move / (units + (slope / curvature)[:, None])]
+    moves, own, loose = np.fmax.reduce(shares, axis=2, initial=0).tolist()
+    return terms, slope, curvature, [moves], own, loose
