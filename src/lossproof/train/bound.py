@@ -33,6 +33,10 @@ class Bound(ABC):
             functools.partial(kernels.unchecked, **parameters)
         )
 
+    def targets(self, y: NDArray) -> NDArray:
+        """The trainer's y as the loss's own labels."""
+        return y
+
     def inside(self, z: Array) -> Array:
         """The scores, with any that are outside the domain moved to its edge."""
         return z.clip(self.low, self.high) if self.is_limited else z
@@ -78,18 +82,16 @@ class BoundLoss(Bound):
         self.edges = tuple(x for x in _finite(kernels.score_limits) if x not in verified)
         self.label_edges = _finite(kernels.label_limits)
 
-    def targets(self, y: NDArray) -> Array:
-        """y as the kernels take it."""
-        y = y.astype(np.float64, copy=False)
+    def targets(self, y: NDArray) -> NDArray:
         if self.labels in ((), (0, 1)) or self.has_further_labels:
             return y
-        return np.where(y, self.labels[1], self.labels[0])
+        return np.where(y, float(self.labels[1]), self.labels[0])
 
     def evaluate(self, outputs: str, z: Array, y: Array) -> tuple[Array, ...]:
         """The kernels `outputs`, such as "value_gradient". Scores outside the domain give NaN."""
         if self.is_limited and len(z) and (z.min() < self.low or z.max() > self.high):
             return tuple(np.full_like(z, np.nan) for _ in outputs.split("_"))
-        results = self._kernel(outputs)(z, *label_columns(y))
+        results = self._kernel(outputs)(z, *label_columns(y.astype(np.float64, copy=False)))
         return results if "_" in outputs else (results,)
 
     def value(self, z: Array, y: Array) -> Array:
@@ -136,7 +138,7 @@ class BoundLoss(Bound):
         return (1 - prediction) * self.pair[0] + prediction * self.pair[1]
 
     def to_unit(self, y: Array) -> Array:
-        low, high = self.pair or (0, 1)
+        y, (low, high) = y.astype(np.float64, copy=False), self.pair or (0, 1)
         return y if (low, high) == (0, 1) else (y - low) / (high - low)
 
     def probability(self, z: Array) -> Array:

@@ -17,7 +17,7 @@ from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
 from lossproof.train.pairing import Given, Lazy, Pairing, computed, has_rows, require_even
-from lossproof.train.rows import Block, Rows, joined, total
+from lossproof.train.rows import Block, Rows, Sweep, joined, total
 
 if TYPE_CHECKING:
     from lossproof.train.base import LinearModel
@@ -60,6 +60,9 @@ class Chunks:
             return parts
 
         return self.pairing.compute(tree)[0][0]
+
+    def swept(self, sweep: Sweep) -> None:
+        """Dask has the threads, and `sum` sweeps each block."""
 
     def each(self, f: Callable[[Rows], T]) -> list[T]:
         return [x for found in self.pairing.compute(partial(self._tasks, f)) for x in found]

@@ -22,8 +22,6 @@ _NARROW = 16  # columns, below which NumPy's loops along a row are too short to 
 class Packed:
     """A centred copy with its column of ones. It takes the fewest calls, so it suits small data."""
 
-    seen: tuple = (None, None)  # the last loss and θ, and the rows' slopes and curvatures there
-
     def __init__(self, X: Array, centre: Array, dtype: type = np.float64) -> None:
         self.stride = X.shape[1] + 1
         self.columns: Array = np.empty((self.stride, len(X)), dtype)
@@ -64,8 +62,6 @@ class Packed:
 
 class Dense:
     """A view of the user's array. The centre is folded into the intercept."""
-
-    seen: tuple = (None, None)  # large blocks keep nothing
 
     def __init__(self, X: Matrix, centre: Array, dtype: type = np.float64) -> None:
         self.X, self.centre, self.dtype, self.stride = X, centre, dtype, len(centre) + 1

@@ -7,11 +7,9 @@ import numpy as np
 from lossproof.loading import load
 from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import BoundLoss, label_columns
-from lossproof.train.designs import Packed
 from lossproof.train.over_classes import ClassLoss, Column
 from lossproof.train.rows import IDLE, Block
 from lossproof.train.sums import AnyLoss
-from lossproof.train.sweeping import swept
 
 # Among these a fit's start is sought. Where rounding makes their costs equal, the first wins.
 _NEAR = np.array(sorted(np.linspace(-16, 16, 257), key=abs))  # an eighth apart
@@ -23,7 +21,7 @@ _TILT = 1e-12  # of |z|, added to their costs so that a flat stretch is best whe
 class Loss(BoundLoss, AnyLoss):
     """A loss of one score."""
 
-    basis, width, spans = np.ones((1, 1)), 1, (True,)
+    basis, width, spans, sweeps = np.ones((1, 1)), 1, (True,), True
 
     def __init__(
         self, kernels: Kernels, parameters: dict[str, float], labels: tuple[float, ...] = ()
@@ -51,28 +49,17 @@ class Loss(BoundLoss, AnyLoss):
         return block.scores(theta, self.idle), self.targets(block.y)
 
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
-        seen = block.design.seen
-        if seen[0] is self and seen[1] is theta:
-            return seen[2:]
         g, h = self.at("gradient_hessian", theta, block)
         return g, h
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        if not with_hessian and (found := self.swept(theta, block)):
+        if found := self.swept(theta, block, with_hessian):
             return found
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
-        if h and block.weight is None and isinstance(block.design, Packed):
-            block.design.seen = self, theta, g, h[0]  # the test for stopping may ask next
         cost = block.weighted(value).sum()
         gradient = block.design.pull(block.weighted(g))
         return (cost, gradient, block.design.gram(block.weighted(h[0]))) if h else (cost, gradient)
-
-    def swept(self, theta: Array, block: Block) -> tuple[float, Array] | None:
-        if isinstance(block.design, Packed):
-            return None
-        y = self.targets(block.y)
-        return swept(self.kernels, self.parameters, theta[None], [True], y, block)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
         return (block.design.gram(block.weighted(self.derivatives(theta, block)[1])),)

@@ -27,12 +27,15 @@ from lossproof.train.designs import (
 from lossproof.train.samples import spaced
 
 T = TypeVar("T")
+Sweep = Callable[..., tuple | None]  # of a block, and of `threads`
 
 IDLE = 0.5  # a score that suits most domains: positive, and below 1
 SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
 _BLOCK_ENTRIES = 2**19  # a block stays in the cache between its two products
 BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
 _SPARSE_BLOCK_ROWS = 2**16  # more, since each block pays SciPy's overhead
+_SWEPT_ROWS = 2**19  # a sweep has no temporaries but, at times, the labels and the weights
+_UNTHREADED_ENTRIES = 2**14  # of X: a sweep of these is over before a thread can help
 _LEAST_BLOCK_ROWS = 16  # however wide they are
 # Each block's Gram matrix must be added up, so such a pass takes blocks of twice as many rows as
 # columns. These limits keep their copies a small part of the memory that X takes.
@@ -132,6 +135,9 @@ class Data(Protocol):
         A pass that forms Gram matrices gives their `dtype`, and gets taller blocks.
         """
 
+    def swept(self, sweep: Sweep) -> tuple | None:
+        """The same for a sweep, which has threads of its own. None if it refuses any rows."""
+
     def each(self, f: Callable[["Rows"], T]) -> list[T]:
         """`f` of each chunk."""
 
@@ -189,6 +195,18 @@ class Rows:
         room = max(_GRAMS_SHARE * self.X.size * self.X.dtype.itemsize, _GRAMS_BYTES)
         return total(threads.spread(run, blocks, int(room / grams)), operator.iadd)
 
+    def swept(self, sweep: Sweep) -> tuple | None:
+        if self._whole and self.X.size < _UNTHREADED_ENTRIES:
+            return sweep(self._whole)
+        if self.is_sparse or self.frame is None or (self.frame.distant and not self._whole):
+            return None  # sparse blocks share out more evenly, and distant ones are copied
+        with threads.borrowed() as count:
+            if self._whole:
+                return sweep(self._whole, threads=count)
+            blocks = self._cut(-(-self.shape[0] // _SWEPT_ROWS))
+            parts = [sweep(b._replace(weight=self._weights(b)), threads=count) for b in blocks]
+        return total(filter(None, parts)) if all(parts) else None
+
     def each(self, f: Callable[["Rows"], T]) -> list[T]:
         return [f(self)]
 
@@ -229,17 +247,20 @@ class Rows:
         return replace(taken, weight=stands_for * (1 if taken.weight is None else taken.weight))
 
     def _split(self, tall: bool) -> list[Block]:
+        """Into an even number where threads may share them."""
         n, p = self.shape
         least = min(2 * p, _MOST_TALL_ROWS, n // _FEWEST_TALL_BLOCKS) if tall else 0
         height = min(max(_BLOCK_ENTRIES // p, least, _LEAST_BLOCK_ROWS), BLOCK_ROWS)
         if self.is_sparse:
             height = _SPARSE_BLOCK_ROWS
-        if height not in self._blocks:
-            count = -(-n // height)
-            count += count % 2 if (tall or self.X.size > SMALL) and n > 1 else 0  # even shares
-            ends = [n * i // count for i in range(count + 1)]
-            self._blocks[height] = [self._block(a, b) for a, b in itertools.pairwise(ends)]
-        return self._blocks[height]
+        count = -(-n // height)
+        return self._cut(count + (count % 2 if (tall or self.X.size > SMALL) and n > 1 else 0))
+
+    def _cut(self, count: int) -> list[Block]:
+        if count not in self._blocks:
+            ends = [self.shape[0] * i // count for i in range(count + 1)]
+            self._blocks[count] = [self._block(a, b) for a, b in itertools.pairwise(ends)]
+        return self._blocks[count]
 
     def _block(self, start: int, stop: int) -> Block:
         assert self.frame is not None

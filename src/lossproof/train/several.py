@@ -10,12 +10,12 @@ from lossproof.train.bound_scores import BoundScores
 from lossproof.train.designs import Whitened
 from lossproof.train.rows import Block
 from lossproof.train.sums import AnyLoss
-from lossproof.train.sweeping import swept
 
 
 class ScoresLoss(BoundScores, AnyLoss):
     """Each score has a coefficient vector of its own."""
 
+    sweeps = True
     edges = ()  # a score that would cross one stops short, since no barrier leads it there
 
     def __init__(
@@ -57,10 +57,6 @@ class ScoresLoss(BoundScores, AnyLoss):
         z, y = np.split(np.vstack([first, rest.T]), [self.width])
         return self.stacked("gradient", z, y.T)[0]
 
-    def swept(self, theta: Array, block: Block) -> tuple[float, Array] | None:
-        coefficients = self.coefficients(theta)
-        return swept(self.kernels, self.parameters, coefficients, self.spans, block.y, block)
-
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
         g, h = self.at("gradient_hessian", theta, block)
         return g, h[self.terms.diagonal()]
@@ -70,7 +66,7 @@ class ScoresLoss(BoundScores, AnyLoss):
 
         The rest of that block is left at zero, since the problem pins those places.
         """
-        if not with_hessian and (found := self.swept(theta, block)):
+        if found := self.swept(theta, block, with_hessian):
             return found
         outputs, design = "value_gradient" + "_hessian" * with_hessian, block.design
         results = block.weighted(self.stacked_at(outputs, theta, block))

@@ -8,9 +8,12 @@ import numpy as np
 from lossproof.runtime import Array
 from lossproof.train.bound import Bound
 from lossproof.train.rows import Block
+from lossproof.train.sweeping import swept
 
 if TYPE_CHECKING:
     from lossproof.train.losses import Loss
+
+_WIDEST_SWEPT = 40  # columns, beyond which BLAS forms a Hessian sooner
 
 
 class AnyLoss(Bound):
@@ -21,6 +24,7 @@ class AnyLoss(Bound):
     spans: tuple[bool, ...]  # whether each vector has any coefficient but the intercept
     joint = False  # whether there is a score for each class
     shifts = False  # whether only the differences of the scores matter
+    sweeps = False  # whether its sums are those of its kernels' machine code
 
     @property
     def scalar(self) -> "Loss | None":
@@ -46,6 +50,15 @@ class AnyLoss(Bound):
     @abstractmethod
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         """The block's cost and gradient, and its Hessian if asked."""
+
+    def swept(
+        self, theta: Array, block: Block, with_hessian: bool = False, threads: int = 1
+    ) -> tuple | None:
+        """The same, if one sweep of machine code can give them."""
+        if not self.sweeps or (with_hessian and block.design.stride > _WIDEST_SWEPT):
+            return None
+        given = self.coefficients(theta), self.spans, self.targets(block.y), block
+        return swept(self.kernels, self.parameters, *given, with_hessian, threads)
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
         return self.sums(theta, True, block)[2:]

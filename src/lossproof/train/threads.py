@@ -5,10 +5,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from lossproof.runtime import pool
 
@@ -16,14 +16,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _lock = threading.Lock()
-# BLAS's thread count belongs to the process, and in some builds only the thread that set it can
+# BLAS's thread count belongs to the process, and threadpoolctl lets only the thread that set it
 # restore it. So one fit holds the limit at a time, and those beside it share its count.
-_lent: list[int] = []  # while they are limited: the count of each BLAS, and last of the cores
+_limit = ExitStack()
+_lent: list[int] = []  # the count that BLAS had, while it is limited
 
 
 def _give_back() -> None:
-    for blas, count in zip(_blas() if _lent else (), _lent, strict=False):
-        blas.set_num_threads(count)
+    _limit.close()
     _lent.clear()
 
 
@@ -40,8 +40,8 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _blas() -> list[LibController]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -49,10 +49,10 @@ def borrowed() -> Iterator[int]:
     """Take over as many threads as BLAS may use, so that the user's limits hold for us too."""
     with _lock:
         if is_holder := not _lent:
-            _lent.extend([*(blas.get_num_threads() for blas in _blas()), pool.cores()])
-            for blas in _blas():
-                blas.set_num_threads(1)
-        count = min(_lent)
+            counts = [blas.num_threads for blas in _blas().lib_controllers]
+            _lent.append(min([pool.cores(), *counts]))
+            _limit.enter_context(_blas().limit(limits=1))
+        (count,) = _lent
     try:
         yield count
     finally:

@@ -34,6 +34,7 @@ class Objective:
     """Gives `(gradient, hessian)` for `(y_true, y_pred, sample_weight)`, where y_pred is raw."""
 
     _table: Array | None = None  # the labels that `numbered` was given
+    _block = BLOCK
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class Objective:
         dtype = np.float32 if z.dtype == np.float32 else np.float64
         gradient, hessian = np.empty_like(z, dtype), np.empty_like(z, dtype)
         scale = self.hessian_scale or self._default_scale(z)
-        step = max(1, BLOCK // math.prod(z.shape[1:]))
+        step = max(1, self._block // math.prod(z.shape[1:]))
         with np.errstate(all="ignore"):
             derivatives = self._derivatives(z, y, weight)
             for rows in (slice(start, start + step) for start in range(0, len(z), step)):
@@ -98,7 +99,7 @@ class Objective:
                     g, h = (g.T * weight[rows]).T, (h.T * weight[rows]).T
                 if scale != 1:
                     h *= scale
-                if not all(a.min() >= -_LARGEST and a.max() <= _LARGEST for a in (g, h)):
+                if not (np.abs(g).max() <= _LARGEST and np.abs(h).max() <= _LARGEST):
                     raise _not_finite(z[rows], y[rows], g, h, rows.start)
                 gradient[rows], hessian[rows] = g, h
         return gradient, hessian

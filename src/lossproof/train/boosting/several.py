@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,8 @@ _LONGEST = 3  # usual steps: no row asks to move further, whatever its own curva
 
 class ScoresObjective(Objective):
     """Scores have shape (n, S), and the Hessian is its diagonal."""
+
+    _block = sys.maxsize  # all the rows at once, so that the sample needs no second evaluation
 
     def predict(self, scores: ArrayLike) -> Array:
         """What raw scores stand for."""
@@ -65,29 +68,24 @@ class ScoresObjective(Objective):
         return self._bound.value(self._inside(z), y)
 
     def _derivatives(self, z: np.ndarray, y: Array, weight: Array | None) -> Derivatives:
-        if not self.floor:
-            return partial(self._shaped, None)
-        rows = sampled(len(z), weight)
-        return partial(self._shaped, _scales(*self._exact(z[rows], y[rows])))
+        return partial(self._shaped, sampled(len(z), weight) if self.floor else None)
 
-    def _shaped(
-        self, scales: tuple[Array, Array] | None, z: Array, y: Array
-    ) -> tuple[Array, Array]:
-        g, h = self._exact(z, y)
-        if scales:
-            steepness, factor = scales
-            h = np.maximum(h, np.abs(g) * steepness * JITTER[: len(z)])
-            g, h = g * factor, h * factor
-        return g.T.reshape(z.shape), h.T.reshape(z.shape)
-
-    def _exact(self, z: np.ndarray, y: Array) -> tuple[Array, Array]:
+    def _shaped(self, sample: np.ndarray | None, z: Array, y: Array) -> tuple[Array, Array]:
         g, h = self._bound.evaluate("gradient_hessian", self._inside(z), y)
-        return g, h[self._bound.terms.diagonal()]
+        h = h.take(self._bound.terms.diagonal(), axis=0)
+        if sample is not None:
+            steepness, factor = _scales(g.take(sample, axis=1), h.take(sample, axis=1))
+            least = np.abs(g) * steepness
+            least *= JITTER[: len(z)] if len(z) <= len(JITTER) else np.resize(JITTER, len(z))
+            np.maximum(h, least, out=h)
+            g *= factor
+            h *= factor
+        return g.T.reshape(z.shape), h.T.reshape(z.shape)
 
     def _inside(self, z: np.ndarray) -> Array:
         """With the rows last. A score that a leaf has carried out of its domain is on the edge."""
-        z = np.array(z.T, np.float64, order="C", ndmin=2)
-        return z.clip(self._bound.lows, self._bound.highs, out=z)
+        z = np.maximum(np.atleast_2d(z.T), self._bound.lows, order="C")
+        return np.minimum(z, self._bound.highs, out=z)
 
 
 def _scales(g: Array, h: Array) -> tuple[Array, Array]:
@@ -97,10 +95,13 @@ def _scales(g: Array, h: Array) -> tuple[Array, Array]:
     curvature, as it does on average in any likelihood. The factor, a power of two, makes the
     Hessians about 1, as the libraries' defaults suppose.
     """
-    slope, curvature, squares = (x.mean(axis=1, keepdims=True) for x in (abs(g), abs(h), g * g))
-    steepness = np.nan_to_num(
-        np.where(curvature == 0, slope, curvature / slope / _LONGEST), posinf=0
-    )
-    usual = np.maximum(h, abs(g) * steepness).mean(axis=1, keepdims=True)
+    sizes = np.abs(g)
+    slope, curvature, squares = np.mean([sizes, np.abs(h), g * g], axis=2, keepdims=True)
+    steepness = _finite(np.where(curvature == 0, slope, curvature / slope / _LONGEST))
+    usual = np.maximum(h, sizes * steepness).mean(axis=1, keepdims=True)
     factor = np.maximum(1 / usual, LEAST_GAIN * usual / squares)
-    return steepness, 2.0 ** np.nan_to_num(np.log2(factor).round(), posinf=0, neginf=0)
+    return steepness, 2.0 ** _finite(np.log2(factor).round())
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)

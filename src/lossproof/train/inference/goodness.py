@@ -150,7 +150,7 @@ def _log_density(
 
 
 def _stated(loss: Loss | ScoresLoss, theta: Array, block: Block) -> tuple[float]:
-    y = loss.scalar.targets(block.y) if loss.scalar else block.y
+    y = loss.targets(block.y).astype(np.float64, copy=False)
     (losses,) = loss.at("value", theta, block)
     return (block.weighted(stated_log_density(loss, losses, y)).sum(),)
 

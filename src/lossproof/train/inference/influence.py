@@ -151,7 +151,7 @@ class Influence:
 class _Curved(Loss):
     def __init__(self, loss: Loss, curvature: PerRow) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.per_row = loss, curvature
+        self.loss, self.per_row, self.sweeps = loss, curvature, False
 
     def __reduce__(self) -> tuple:
         return _Curved, (self.loss, self.per_row)

@@ -47,8 +47,9 @@ class Problem:
         return np.delete(np.arange(self.size), self.pinned)
 
     def at(self, theta: Array, with_hessian: bool = False) -> Iterate:
-        f = partial(self.loss.sums, theta, with_hessian)
-        cost, gradient, *hessian = self.rows.sum(f, np.float64 if with_hessian else None)
+        cost, gradient, *hessian = self._swept(theta, with_hessian) or self.rows.sum(
+            partial(self.loss.sums, theta, with_hessian), np.float64 if with_hessian else None
+        )
         if self.penalty.l2:
             gradient += self.l2 * theta
         cost += self.penalty_at(theta)
@@ -57,6 +58,10 @@ class Problem:
         return Iterate(
             theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
         )
+
+    def _swept(self, theta: Array, with_hessian: bool) -> tuple | None:
+        sweep = partial(self.loss.swept, theta, with_hessian=with_hessian)
+        return self.rows.swept(sweep) if self.loss.sweeps else None
 
     def penalty_at(self, theta: Array) -> float:
         ridge = (self.l2 * theta).dot(theta) / 2 if self.penalty.l2 else 0.0
@@ -67,8 +72,9 @@ class Problem:
         return _NOISE * abs(point.cost)
 
     def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
-        (hessian,) = self.rows.sum(partial(self.loss.hessian, theta), dtype)
-        return self.completed(hessian)
+        """In `dtype`, or in float64 where that is as quick."""
+        sums = self._swept(theta, True) or self.rows.sum(partial(self.loss.hessian, theta), dtype)
+        return self.completed(sums[-1])
 
     def hessian_at(self, point: Iterate) -> Array:
         return self.hessian(point.theta) if point.hessian is None else point.hessian

@@ -40,13 +40,10 @@ def rounding(loss: AnyLoss, theta: Array, block: Block) -> Array:
 class _SoftenedLoss(Loss):
     def __init__(self, loss: Loss, how: Softening) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.how, self.smooth = loss, how, False
+        self.loss, self.how, self.smooth, self.sweeps = loss, how, False, False
 
     def __reduce__(self) -> tuple:
         return _SoftenedLoss, (self.loss, self.how)
-
-    def swept(self, theta: Array, block: Block) -> None:
-        """The kernels' machine code is that of the loss with its corners."""
 
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         (z, y), barrier = self.along(theta, block), self.how.barrier
@@ -74,13 +71,10 @@ class _SoftenedLoss(Loss):
 class _SoftenedScores(ScoresLoss):
     def __init__(self, loss: ScoresLoss, how: Softening) -> None:
         super().__init__(loss.kernels, loss.parameters, loss.spans, loss.idle)
-        self.loss, self.how, self.smooth = loss, how, False
+        self.loss, self.how, self.smooth, self.sweeps = loss, how, False, False
 
     def __reduce__(self) -> tuple:
         return _SoftenedScores, (self.loss, self.how)
-
-    def swept(self, theta: Array, block: Block) -> None:
-        """The kernels' machine code is that of the loss with its corners."""
 
     def stacked_at(self, outputs: str, theta: Array, block: Block) -> Array:
         """Each side of the corner counts by its share of the window."""

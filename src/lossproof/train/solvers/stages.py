@@ -189,7 +189,7 @@ class _FullHessian:
             hessian = problem.hessian(point.theta, np.float32)
             if hessian.diagonal().min() > _SINGLE_UNDERFLOW:
                 factor = cholesky(hessian, _SINGLE_PIVOT)
-            if factor is None:
+            if factor is None and hessian.dtype == np.float32:
                 hessian, self.single = None, False
         if hessian is None:
             hessian = problem.hessian(point.theta)
