@@ -10,7 +10,6 @@ from lossproof import cache
 from lossproof.backends.numpy.module import module_source
 from lossproof.backends.source import load_source
 from lossproof.calculus.density import expanded
-from lossproof.document import Section
 from lossproof.errors import AccuracyError
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
@@ -25,7 +24,6 @@ from lossproof.progress import Progress, shown, unwatched
 from lossproof.prove.convexity import Verdict, decide, is_smooth
 from lossproof.prove.facts.establish import establish
 from lossproof.prove.facts.prediction import prediction
-from lossproof.render.prose import code
 from lossproof.runtime import Kernels
 from lossproof.runtime.shipping import runner
 from lossproof.stabilize.narrowing import at_first
@@ -42,12 +40,6 @@ class Compiled:
     program: Program
     report: Report
     kernels: Kernels
-
-    def sections(self) -> list[Section]:
-        return code.sections(self.formula, self.program, self.report)
-
-    def error_curves(self) -> code.ErrorCurves:
-        return code.error_curves(self.formula, self.kernels)
 
 
 def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compiled:

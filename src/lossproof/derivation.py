@@ -1,34 +1,44 @@
 """`derive`, and the object that it returns."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, overload
+import functools
+import json
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar, overload
 
 import sympy as sp
 
 from lossproof.calculus.density import expanded
-from lossproof.document import Block, Figure, Move, Section, Text, moves
+from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
-from lossproof.formula.recipe import LABEL, SCORE, Recipe
-from lossproof.guard import lazy
+from lossproof.formula.recipe import CUSTOM, Recipe
+from lossproof.guard import exact_work, lazy
 from lossproof.json_types import Json
-from lossproof.progress import shown
-from lossproof.render.handout import ERRORS, PLOT, SECTIONS, Handout, Parts, Target
-from lossproof.render.ordering import Roles
+from lossproof.progress import shown, unwatched
 from lossproof.runtime import Kernels
 
 if TYPE_CHECKING:
     from lossproof.compiling import Compiled
     from lossproof.prove.convexity import Convexity
     from lossproof.render.contents import Contents
+    from lossproof.render.ordering import Roles
     from lossproof.targets.modules import Built, Standalone
     from lossproof.verify.report import Report
 
+Choice: TypeAlias = str | Iterable[str] | None
+Target: TypeAlias = Literal["numpy", "torch", "jax"]
+Printed = TypeVar("Printed")
+
+_PROOFS = {"link", "cases", "convexity", "boundary", "minimum", "binary"}
+
 
 def derive(
-    loss: "Written | Handout | Kernels",
+    loss: "Written | Derivation | Kernels",
     let: Let = None,
     assume: Assume = None,
     *,
@@ -57,13 +67,19 @@ def derive(
     return Derivation(formula, {symbol(s.name): s for e in given for s in e.free_symbols})
 
 
-class Derivation(Handout):
-    """A loss with its derivatives, proof and code. Each is worked out when first asked for."""
+class Derivation:
+    """A loss with its derivatives, proof and code. Each is worked out when first asked for.
+
+    `sections` are names, in a list or between commas, as in "formula,gradient". "-code" leaves
+    that one out. A `title` is plain text. Plots appear only in what `write` writes.
+    """
+
+    target: Target = "numpy"  # whose module is written, and reported on
+    progress: Callable[[str], None] = staticmethod(unwatched)
 
     def __init__(self, understood: Formula, symbols: Mapping[sp.Symbol, sp.Symbol]) -> None:
         self.understood = expanded(understood)
         self.name, self.title = understood.name, understood.title
-        self.roles = Roles.of(understood.scores, understood.signature.labels)
         self._symbols = {ours: theirs for ours, theirs in symbols.items() if ours != theirs}
         self._modules: dict[str, Built] = {}
 
@@ -71,32 +87,24 @@ class Derivation(Handout):
         return _followed, (self.understood.recipe, self._symbols)
 
     def __repr__(self) -> str:
-        f = self.understood
-        given: dict[str, object] = {
-            "let": f.let,
-            "assume": [*f.assume],
-            "prediction": f.recipe.prediction,
-        }
-        named = {"scores": (f.recipe.scores, SCORE), "labels": (f.recipe.labels, LABEL)}
-        given |= {key: list(names) for key, (names, usual) in named.items() if names != (usual,)}
-        given["density"] = f.recipe.density
-        extra = "".join(f", {key}={value!r}" for key, value in given.items() if value)
-        return f"derive({f.text!r}{extra})"
+        return call_of(self.understood.recipe)
 
     @property
     def formula(self) -> sp.Expr:
         """The loss in the scores, the labels and the parameters."""
-        return self._theirs(self._contents.public(self.understood.expr))
+        return self._public(self.understood.expr)
 
     @property
     def symbols(self) -> dict[str, sp.Basic]:
         """The results' SymPy symbols, by name. They are real, so `Symbol("z")` is another one."""
-        return {s.name: self._theirs(s) for s in self._contents.symbols}
+        vector = self._contents.over_classes
+        symbols = vector.symbols if vector else self.understood.domains
+        return {s.name: self._theirs(s) for s in symbols}
 
     @property
     def definitions(self) -> dict[sp.Expr, sp.Expr]:
         """What each name stands for. Over classes, entry j of each softmax, which results name."""
-        return {name: self._theirs(x) for name, x in self._contents.definitions.items()}
+        return {name: self._theirs(x) for name, x in self._contents.calculus.meanings.items()}
 
     @lazy
     def gradient(self) -> sp.Expr:
@@ -112,26 +120,25 @@ class Derivation(Handout):
     def prediction(self) -> sp.Expr | None:
         """What the score z predicts, if that can be derived: a probability, for two labels."""
         found = self._contents.prediction
-        return None if found is None else self._theirs(self._contents.public(found))
+        return None if found is None else self._public(found)
 
     @lazy
     def steps(self) -> tuple[Move, ...]:
         """From the formula to its gradient and its Hessian, in the names given by `let`."""
         from lossproof.render.notebook import Moves
 
-        found = (
-            m for where, chain in self._contents.calculus.chains() for m in moves(chain, where)
-        )
-        return Moves.of(found, self.roles)
+        return Moves.of(self._contents.calculus.chains(), self.roles)
 
-    @lazy
+    @property
     def convexity(self) -> "Convexity":
         """The verdict for all labels and parameters in their domains, with its evidence."""
-        from lossproof.prove.convexity import decide
-        from lossproof.render import notebook
+        return self._contents.convexity
 
-        self.progress("Deciding convexity")
-        return notebook.shown(notebook.Convexity, decide(self.understood))
+    @property
+    def roles(self) -> "Roles":
+        from lossproof.render.ordering import Roles
+
+        return Roles.of(self.understood.scores, self.understood.signature.labels)
 
     def verify(self, target: Target = "numpy", dtype: str | None = None) -> "Report":
         """Each generated kernel's status and error. Where no code is found, `ok` is False.
@@ -161,46 +168,133 @@ class Derivation(Handout):
 
         return numpy_module(self._compiled()) if target == "numpy" else self._in(target).verified()
 
-    def _parts(self, chosen: Collection[str]) -> Parts:
-        from lossproof.render.prose import optimum, verdict
+    def for_target(self, target: Target) -> Self:
+        """The same derivation, whose section "code" goes on to that target's module."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), target=target)
+        return twin
 
-        parts: Parts = {
-            "results": lambda: [Section("Results", tuple(self._results(chosen)))],
-            "plot": self._plot,
-            "convexity": lambda: [verdict.section(self.convexity)],
-            "minimum": lambda: optimum.sections(self.understood, self.convexity),
-            "code": self._code,
-        }
-        parts |= self._contents.parts(chosen)
-        return {name: parts[name] for name in SECTIONS if name in parts}
+    @exact_work()
+    def sections(self, names: Choice = None) -> list[Section]:
+        """The derivation as data, in the order of a course."""
+        chosen = self._contents.chosen(names)
+        own = {"results": lambda: self._results(chosen), "plot": self._plot, "code": self._code}
+        return self._contents.sections(chosen, own)
 
-    def _built(self, chosen: list[str]) -> list[Section]:
-        return self._contents.with_definitions(super()._built(chosen), chosen)
+    def calculus(self) -> list[Section]:
+        """The sections with the formula, its derivatives, the prediction and the cost."""
+        return self.sections({*self._contents.chosen("-results,-plot,-code")} - _PROOFS)
 
-    def _results(self, chosen: Collection[str]) -> Iterator[Block]:
-        from lossproof.render.prose import verdict
+    def proofs(self) -> list[Section]:
+        """The sections on convexity, and on all else that is proved."""
+        return self.sections({*self._contents.chosen(None)} & _PROOFS)
 
-        yield from self._contents.results()
-        yield verdict.summary(self.convexity, "convexity" in chosen)
+    def text(
+        self, styled: bool = False, *, sections: Choice = None, title: str | None = None
+    ) -> str:
+        """Unicode for a terminal. `styled` adds ANSI codes and fits the terminal's width."""
+        from lossproof.render.terminal import terminal
+
+        return self._printed(functools.partial(terminal, styled=styled), sections, title)
+
+    def latex(
+        self, *, sections: Choice = None, title: str | None = None, fragment: bool = False
+    ) -> str:
+        """A complete document for pdflatex, or a `fragment` to put into another."""
+        from lossproof.render.latex import latex, latex_fragment
+
+        if fragment:
+            return self._printed(latex_fragment, sections, title or "")
+        return self._printed(latex, sections, title)
+
+    def markdown(self, *, sections: Choice = None, title: str | None = None) -> str:
+        """For GitHub or a notebook."""
+        from lossproof.render.markdown import markdown
+
+        return self._printed(markdown, sections, title)
+
+    __str__, _repr_markdown_ = text, markdown
+
+    def to_json(self, *, sections: Choice = None, title: str | None = None) -> Json:
+        """The results, and each section with its maths as text and as LaTeX."""
+        from lossproof.render.as_json import as_json
+
+        chosen = self._contents.chosen(sections)
+        printed = self._printed(as_json, chosen, title)
+        return self._report(self._title(title), chosen) | printed
+
+    @exact_work()
+    def write(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        sections: Choice = None,
+        title: str | None = None,
+        target: Target | None = None,
+    ) -> list[Path]:
+        """Write the documents, plots, report, module and tests, and return their paths.
+
+        The module and its tests go with the section "code". They are for `target`, or for NumPy.
+        """
+        from lossproof.render.folder import write_folder
+        from lossproof.render.script import documents
+
+        if target is not None:
+            return self.for_target(target).write(folder, sections=sections, title=title)
+        chosen, title, code = self._contents.chosen(sections), self._title(title), {}
+        if "code" in chosen:
+            code[f"{self.name}.py"] = self.compile(self.target).source.encode()
+            self.progress("Writing the tests")
+            code[f"test_{self.name}.py"] = self._tests().encode()
+        found = self.sections(chosen)
+        files = documents("derivation", title, found, self.roles) | code
+        for figure in (b for section in found for b in section.blocks if isinstance(b, Figure)):
+            from lossproof.render.plots import PLOTS
+
+            self.progress("Plotting")
+            files[figure.file] = PLOTS[figure.file](self.compile())
+        return write_folder(Path(folder), files, self._report(title, chosen))
+
+    def _printed(
+        self, printer: Callable[[str, list[Section]], Printed], choice: Choice, title: str | None
+    ) -> Printed:
+        from lossproof.render.ordering import printing
+
+        if not (names := [name for name in self._contents.chosen(choice) if name != "plot"]):
+            raise LossproofError("A plot is a file. It is made by write(folder), or by --out.")
+        title, sections = self._title(title), [s.without_figures() for s in self.sections(names)]
+        with printing(self.roles):
+            return printer(title, sections)
+
+    def _title(self, title: str | None) -> str:
+        if not isinstance(title, str | None):
+            raise LossproofError(f"A title is text, not {type(title).__name__}.")
+        return self.title if title is None else " ".join(title.split())
+
+    def _results(self, chosen: Collection[str]) -> list[Section]:
+        blocks = tuple(self._contents.results(chosen))
         if "code" in chosen and isinstance(self._outcome, AccuracyError):
-            yield Text("No accurate code was found. The last section says why.")
+            blocks += (Text("No accurate code was found. The last section says why."),)
+        return [Section("Results", blocks)]
 
     def _plot(self) -> list[Section]:
-        figure = Figure(PLOT, self._contents.caption, is_tall=bool(self.understood.scores[1:]))
-        return [] if isinstance(self._outcome, AccuracyError) else [Section("Plot", (figure,))]
+        from lossproof.render.prose import code
+
+        return [] if isinstance(self._outcome, AccuracyError) else [code.plot(self.understood)]
 
     def _code(self) -> list[Section]:
-        if isinstance(self._outcome, AccuracyError):
-            return [Section("Code", (Text(str(self._outcome)),))]
-        *code, last = self._outcome.sections()
+        from lossproof.render.prose import code
+
+        if isinstance(found := self._outcome, AccuracyError):
+            return [Section("Code", (Text(str(found)),))]
         in_framework = [] if self.target == "numpy" else [self._in(self.target).section()]
-        return [*code, Section(last.title, (*last.blocks, ERRORS)), *in_framework]
+        return code.sections(found.formula, found.program, found.report) + in_framework
 
     @lazy
     def _contents(self) -> "Contents":
-        from lossproof.render.contents import contents_of
+        from lossproof.render.contents import Contents
 
-        return contents_of(self.understood, lambda message: self.progress(message))
+        return Contents(self.understood, lambda message: self.progress(message))
 
     @lazy
     def _outcome(self) -> "Compiled | AccuracyError":
@@ -227,22 +321,16 @@ class Derivation(Handout):
     def _theirs(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self._symbols)
 
-    def _summary(self, chosen: Collection[str]) -> Json:
-        f = self.understood
-        return {
-            "formula": f.text,
-            **({"density": True} if f.recipe.density else {}),
-            "let": f.let,
-            "assume": list(f.assume),
-            "scores": list(f.recipe.scores),
-            "labels": list(f.recipe.labels),
-            "gradient": str(self.gradient),
-            "hessian": str(self.hessian),
-            "prediction": None if self.prediction is None else str(self.prediction),
-            "steps": [{key: str(value) for key, value in vars(m).items()} for m in self.steps],
-            **({"convexity": self.convexity.to_json()} if "convexity" in chosen else {}),
-            **(self._verification() if "code" in chosen else {}),
-        }
+    def _public(self, expr: sp.Expr) -> sp.Expr:
+        vector = self._contents.over_classes
+        return self._theirs(vector.indexed(expr) if vector else expr)
+
+    def _report(self, title: str, chosen: Collection[str]) -> Json:
+        """The verdict and the code's errors go with their sections."""
+        from lossproof.render.as_json import results
+
+        verdict: Json = {"convexity": self.convexity.to_json()} if "convexity" in chosen else {}
+        return results(self, title) | verdict | (self._verification() if "code" in chosen else {})
 
     def _verification(self) -> Json:
         found: Json = {"verification": self.verify().to_json()}
@@ -251,9 +339,6 @@ class Derivation(Handout):
             found[self.target] = {dtype: report.to_json() for dtype, report in reports.items()}
         return found
 
-    def _source(self) -> str:
-        return self.compile(self.target).source
-
     def _tests(self) -> str:
         from lossproof.backends.tests.writer import write_tests
 
@@ -261,12 +346,17 @@ class Derivation(Handout):
             return self._in(self.target).tests()
         return write_tests(self.understood, self.compile())
 
-    def _figure(self, file: str) -> bytes:
-        from lossproof.render import plots
 
-        if file == PLOT:
-            return plots.function_plot(self.compile())
-        return plots.error_plot(**vars(self._compiled().error_curves()))
+def call_of(recipe: Recipe) -> str:
+    """The Python that derives this loss."""
+    entry = CATALOGUE.get(recipe.name)
+    usual = follow(entry.recipe(recipe.name)).recipe if entry else Recipe(CUSTOM, "", "")
+    words = [json.dumps(recipe.name if entry else recipe.text, ensure_ascii=False)]
+    for key in ("let", "assume", "scores", "labels", "prediction"):
+        if (value := getattr(recipe, key)) != getattr(usual, key):
+            value = dict(value) if key == "let" else value if value[1:] else value[0]
+            words.append(f"{key}={json.dumps(value, ensure_ascii=False)}")
+    return f"derive({', '.join(words + ['density=True'] * recipe.density)})"
 
 
 def _followed(recipe: Recipe, symbols: Mapping[sp.Symbol, sp.Symbol]) -> Derivation:

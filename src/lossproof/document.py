@@ -1,4 +1,4 @@
-"""What a derivation says, as data. `derive` and `prove` build it, and `render` prints it."""
+"""What a derivation says, as data. `render` prints it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -46,14 +46,6 @@ class Move:
     status: Status = "unchecked"
 
 
-def moves(chain: Chain, where: Basic = true) -> list[Move]:
-    lines = (chain.start, *(step.result for step in chain.steps))
-    return [
-        Move(chain.start, step.rule, before, step.result, where, step.status)
-        for before, step in zip(lines, chain.steps, strict=False)
-    ]
-
-
 @dataclass(frozen=True, init=False)
 class Text:
     """A paragraph. Strings stay plain text; SymPy objects are set as inline maths."""
@@ -93,3 +85,6 @@ Block = Text | Chain | Table | Code | Figure
 class Section:
     title: str
     blocks: tuple[Block, ...]
+
+    def without_figures(self) -> "Section":
+        return Section(self.title, tuple(b for b in self.blocks if not isinstance(b, Figure)))

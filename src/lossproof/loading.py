@@ -7,9 +7,9 @@ from lossproof.formula.catalogue import canonical
 from lossproof.runtime import Kernels, shipped
 
 if TYPE_CHECKING:
-    from lossproof.render.handout import Handout
+    from lossproof.derivation import Derivation
 
-LossLike: TypeAlias = "Written | Handout | Kernels"
+LossLike: TypeAlias = "Written | Derivation | Kernels"
 
 
 def kernels_for(

@@ -15,8 +15,8 @@ from lossproof.formula.functions import elementary
 from lossproof.formula.reading import read
 from lossproof.prove.convexity import decide
 
-PATIENCE = 10  # seconds; a run that takes longer is stopped, and counts as undecided
-JOINT_PATIENCE = 1  # less, since SymPy runs past any limit on many of those
+PATIENCE = 3  # seconds; a run that takes longer is stopped, and counts as undecided
+PEER_PATIENCE = 0.25  # SymPy runs past any limit on many, so its time is then a lower bound
 UNSEEN = Path(__file__).parents[1] / "prove" / "unseen.txt"
 
 
@@ -67,8 +67,9 @@ def _run(judge, formula, patience):
             return "unknown", patience
 
 
-def _compare(name, formulas, peer=_sympy, peer_name="SymPy's is_convex", patience=PATIENCE):
-    ours, theirs = ([_run(judge, f, patience) for f in formulas] for judge in (_ours, peer))
+def _compare(name, formulas, peer=_sympy, peer_name="SymPy's is_convex"):
+    ours = [_run(_ours, f, PATIENCE) for f in formulas]
+    theirs = [_run(peer, f, PEER_PATIENCE) for f in formulas]
     decided, answered = (sum(v != "unknown" for v, _ in runs) for runs in (ours, theirs))
     wrong = sum(
         a != b and "unknown" not in (a, b) for (a, _), (b, _) in zip(ours, theirs, strict=True)
@@ -76,16 +77,10 @@ def _compare(name, formulas, peer=_sympy, peer_name="SymPy's is_convex", patienc
     slowest = max(t for verdict, t in ours if verdict != "unknown")
     note = (
         f"we decide {decided}, the slowest in {slowest:.2f} s; SymPy answers "
-        f"{answered}, and {wrong} of its answers contradict checked evidence"
+        f"{answered} within {PEER_PATIENCE} s, and {wrong} of those contradict checked evidence"
     )
     medians = [statistics.median(t for _, t in runs) for runs in (ours, theirs)]
-    return (
-        f"convexity, median of {len(formulas)} {name}",
-        medians[0],
-        peer_name,
-        medians[1],
-        note,
-    )
+    return f"convexity, median of {len(formulas)} {name}", medians[0], peer_name, medians[1], note
 
 
 def _joint_formula(scores, text, *assume):
@@ -108,7 +103,7 @@ def rows():
     lines = _lines(UNSEEN.with_name("unseen_joint.txt"))
     joint = [_joint_formula(*line[2:]) for line in lines]
     name, peer = "unseen formulas of several scores or over classes", "SymPy's test of the Hessian"
-    yield _compare(name, joint, _semidefinite, peer, JOINT_PATIENCE)
+    yield _compare(name, joint, _semidefinite, peer)
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def rows():
 
     with tempfile.TemporaryDirectory() as folder:
         # Both sides run from bytecode, as installed packages do, and ours from its warm cache.
-        environment = os.environ | {"LOSSPROOF_CACHE": folder, "PYTHONPYCACHEPREFIX": folder}
+        environment = os.environ | {"LOSSPROOF_CACHE": folder}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
         def python(*arguments):

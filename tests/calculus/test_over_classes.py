@@ -116,8 +116,8 @@ def test_the_matrix_forms_have_those_entries(name):
         return matrix(form.arg).T if form.is_Matrix else entries(form).item(0)
 
     gradient, hessian = true_derivatives(name)
-    np.testing.assert_allclose(entries(calculus.matrix(1)), gradient, atol=1e-12)
-    np.testing.assert_allclose(matrix(calculus.matrix(2)), hessian, atol=1e-12)
+    np.testing.assert_allclose(entries(calculus.result(1)), gradient, atol=1e-12)
+    np.testing.assert_allclose(matrix(calculus.result(2)), hessian, atol=1e-12)
 
 
 @pytest.mark.parametrize(

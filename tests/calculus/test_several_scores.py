@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import lossproof as lp
-from lossproof.calculus.lift import Blocks, Column, Diagonal, Part
+from lossproof.calculus.lift import Column, Diagonal, Lift, Part
 from lossproof.calculus.steps import Calculus
 from lossproof.document import Chain
 from lossproof.formula.parse import parse
@@ -108,7 +108,7 @@ def test_sections_of_one_score_are_not_offered():
 def test_the_blocks_are_the_derivatives_of_an_explicit_cost():
     formula = lp.derive(**LOSSES["normal"]).understood
     calculus = Calculus(formula)
-    lift, (section,) = Blocks(calculus), cost.sections(calculus)
+    lift, (section,) = Lift(calculus), cost.sections(calculus)
     shown = {b.start: b.steps[-1].result for b in section.blocks if isinstance(b, Chain)}
     X, labels = sp.Matrix([[1, 2], [1, -1], [1, 3]]) / 2, (1, -2, 3)
     weights = {z: sp.Matrix(sp.symbols(f"{z}:2")) for z in formula.scores}

@@ -4,18 +4,18 @@ import dataclasses
 
 import sympy as sp
 
-from lossproof.algebra.box import Box
-from lossproof.formula.domain import REALS
+from lossproof.calculus.lettering import Namer
 from lossproof.formula.functions import FUNCTIONS
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.reading import Formula, put_in
 
-_ARGUMENTS, _SUMS = ("alpha", "beta", "xi", "zeta", "omega"), ("P", "Q", "R")
+_ARGUMENTS, _SUMS = ("alpha", "beta", "xi", "zeta", "omega"), ("P", "Q", "R", "S", "T")
 
 
 def abbreviated(formula: Formula) -> Formula:
     """With a name for each argument, such as (y - μ)/σ, in which several scores are entangled."""
     definitions, found = dict(formula.definitions), dict[sp.Expr, sp.Symbol]()
+    fresh = Namer(formula)
 
     def is_entangled(argument: sp.Expr) -> bool:
         terms = (term.as_coeff_Mul()[1] for term in sp.Add.make_args(argument))
@@ -26,8 +26,7 @@ def abbreviated(formula: Formula) -> Formula:
         if argument.as_coeff_Mul()[0] < 0:
             return -name(-argument, letters)
         if argument not in found:
-            taken = Box(dict.fromkeys((*formula.domains, *definitions), REALS))
-            definitions[found.setdefault(argument, taken.fresh(*letters))] = argument
+            definitions[found.setdefault(argument, fresh(*letters))] = argument
         return found[argument]
 
     def shortened(expr: sp.Basic) -> sp.Basic:
@@ -36,8 +35,9 @@ def abbreviated(formula: Formula) -> Formula:
         expr = substitute(expr, {arg: shortened(arg) for arg in expr.args})
         if expr.func not in FUNCTIONS or not is_entangled(inner := expr.args[0]):
             return expr
-        if isinstance(expr, sp.log):  # that of a product is expanded instead
-            return sp.log(name(inner, _SUMS)) if inner.is_Add and inner.has(*FUNCTIONS) else expr
+        if isinstance(expr, sp.log):  # that of a product is expanded, and log(1 + e^u) is softplus
+            is_named = inner.is_Add and inner.has(*FUNCTIONS) and (inner - 1).func is not sp.exp
+            return sp.log(name(inner, _SUMS)) if is_named else expr
         return expr.func(name(inner, _ARGUMENTS))
 
     written = shortened(formula.written)

@@ -31,7 +31,9 @@ def justified(
     chain: Chain, points: Points, meanings: Meanings = _NONE, where: sp.Basic = sp.true
 ) -> Chain:
     """`chain` with the status of each step, where `where` holds. A refuted step raises."""
-    names, box = {**points.names, **meanings}, _along(_opened(chain.start, meanings), points.box)
+    slopes = sp.ordered(_opened(chain.start, meanings).atoms(sp.Derivative))
+    score = next((slope.variables[-1] for slope in slopes), points.box.score)
+    names, box = {**points.names, **meanings}, along(points.box, score)
 
     def proves(a: sp.Expr, b: sp.Expr, is_real: bool) -> bool:
         is_equal = equal(a, b, box, names, where)
@@ -63,9 +65,8 @@ def graded(
     return Chain(chain.start, tuple(steps))
 
 
-def _along(start: sp.Expr, box: Box) -> Box:
-    """`box`, with the score in which `start` is differentiated as its score."""
-    score, *_ = *(d.variables[-1] for d in sp.ordered(start.atoms(sp.Derivative))), box.score
+def along(box: Box, score: sp.Symbol) -> Box:
+    """`box`, with derivatives taken in `score`."""
     return Box(box, score, box.label, box.relations)
 
 

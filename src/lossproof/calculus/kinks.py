@@ -156,6 +156,9 @@ def _region(conditions: Iterable[sp.Rel], box: Box, names: Iterable[sp.Symbol]) 
             relation = (">" if scale > 0 else "<") + "=" * closed
             ranges[quantity] = after
             deciding[quantity, relation[0]] = sp.Rel(left, -right, relation, evaluate=False)
+    for y in {test.lhs for test in kept if isinstance(test, sp.Ne)}:  # y ≠ 0 and y ≠ 1 may be y = 2
+        left = [x for x in box.get(y, REALS).values if sp.Ne(y, x) not in kept]
+        kept += [sp.Eq(y, *left)] if len(left) == 1 else []
     fixed = {test.lhs for test in kept if isinstance(test, sp.Eq) and test.rhs.is_number}
     implied = [t for t in kept if isinstance(t, sp.Ne) and t.lhs in fixed and t.rhs.is_number]
     return sp.And(*(test for test in kept if test not in implied), *deciding.values())

@@ -1,12 +1,15 @@
-"""How a symbol's name is lettered: `theta_hat_0` is a θ with a hat and the subscript 0."""
+"""Names: free ones for a derivation's own symbols, and how any is lettered."""
 
+import itertools
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy as sp
 
 from lossproof.formula.functions import printed, sigmoid
+from lossproof.formula.reading import Formula
 
 _LETTERS = (*range(0x391, 0x3A2), *range(0x3A3, 0x3AA), *range(0x3B1, 0x3C2), *range(0x3C3, 0x3CA))
 GREEK = {
@@ -20,6 +23,25 @@ SUBSCRIPTS = dict(zip("0123456789+−ijklmn", "₀₁₂₃₄₅₆₇₈₉₊
 ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
 _MARKS = ACCENTS | {"prime": "′", "star": "^*"}
 _SIGNS = {"plus": "+", "minus": "-"}
+_OPERATORS = "log", "ln", "logit", "exp"  # on which a subscript would read as a base
+
+
+class Namer:
+    """Gives out names that neither the formula nor anything else has taken."""
+
+    def __init__(self, formula: Formula, others: Iterable[sp.Symbol] = ()) -> None:
+        self.taken = {*map(str, (formula.label, *formula.domains, *formula.definitions, *others))}
+
+    def name(self, *choices: str) -> str:
+        """The first of these that is free. It is taken from now on."""
+        spare = (f"{choices[0]}_{n}" for n in itertools.count(1))
+        self.taken.add(
+            found := next(x for x in itertools.chain(choices, spare) if x not in self.taken)
+        )
+        return found
+
+    def __call__(self, *choices: str) -> sp.Symbol:
+        return sp.Symbol(self.name(*choices), real=True)
 
 
 class Lettering(NamedTuple):
@@ -29,8 +51,10 @@ class Lettering(NamedTuple):
 
 
 def lettering(name: str) -> Lettering:
-    """`beta_0` and `beta0` have the subscript 0, but `expm1` and `my_long_name` are words."""
+    """`theta_hat_0` is a θ with a hat and the subscript 0, but `expm1` and `log_rate` are words."""
     stem, _, rest = name.partition("_")
+    if stem in _OPERATORS and not rest.isdigit():
+        return Lettering(name)
     mark, _, after = rest.partition("_")
     if not (mark in _MARKS and (len(stem) == 1 or stem in LETTERS)):
         mark, after = "", rest
@@ -58,5 +82,10 @@ def in_unicode(name: str, indices: str = "") -> str:
 
 def spelled(*names: sp.Symbol, form: str = "{}") -> str:
     """Names for the text of a rule."""
-    *first, last = (form.format(in_unicode(s.name)) for s in names)
+    return in_words(form.format(in_unicode(s.name)) for s in names)
+
+
+def in_words(items: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = items
     return f"{', '.join(first)} and {last}" if first else last

@@ -4,7 +4,6 @@ The chain rule gives each entry as a sum over the rows, whatever the loss, and a
 such a sum by definition. So all that a particular loss brings is its two derivatives in the scores.
 """
 
-import itertools
 from typing import NamedTuple
 
 import sympy as sp
@@ -13,10 +12,12 @@ from lossproof.algebra import ranges
 from lossproof.algebra.box import POSITIVE
 from lossproof.calculus.kinks import bends_in
 from lossproof.calculus.layout import length
+from lossproof.calculus.lettering import Namer
 from lossproof.calculus.rules import partial
 from lossproof.calculus.steps import Calculus, Entry
-from lossproof.document import ELL, Chain, Step
+from lossproof.document import Chain, Nabla, Step
 from lossproof.formula.domain import REALS
+from lossproof.formula.vectors import K
 
 MAX_SHOWN = 24  # the length of a result that is written out again for row i
 
@@ -47,13 +48,16 @@ class Squares(NamedTuple):
 
 
 class Lift:
-    """The linear model, in names that the formula leaves free. Column 0 of X holds ones."""
+    """The linear model, in names that the formula leaves free. Column 0 of X holds ones.
+
+    Each of several scores has weights of its own, and the Hessian a block for each pair.
+    """
 
     def __init__(self, calculus: Calculus) -> None:
         self.calculus = calculus
         formula = calculus.formula
         self.has_kinks = bool(bends_in(formula))
-        self._taken = {s.name for s in (formula.label, *formula.domains, *calculus.definitions)}
+        self.free = Namer(formula, calculus.definitions).name
         self.m, self.n = (sp.Symbol(self.free(*names), positive=True) for names in ("mM", "nN"))
         self.i, self.j, self.k = (
             sp.Symbol(self.free(*names), integer=True) for names in ("is", "jt", "kl")
@@ -69,20 +73,12 @@ class Lift:
         rows = (*formula.scores, *formula.signature.labels)
         rows += tuple(name for name, value in formula.meanings.items() if value.has(*rows))
         self.by_row = {s: sp.IndexedBase(s.name, real=True)[self.i] for s in rows}
+        self._constants = {K, *formula.parameters, *formula.definitions} - self.by_row.keys()
+        self.features = Part(sp.MatrixSymbol(self.x.name, self.n + 1, 1), self.i)
         self.z = self.by_row[formula.scores[0]]
         self.loss = self.in_row(calculus.name_of())
         self.linear = sp.Sum(self.x[self.i, self.k] * self.w[self.k], (self.k, 0, self.n))
         self.cost = self.mean(self.loss)
-        self.penalty = (
-            self.strength / (2 * self.m) * sp.Sum(self.w[self.k] ** 2, (self.k, 1, self.n))
-        )
-
-    def free(self, *choices: str) -> str:
-        """The first of these names that is not in use. It is in use from now on."""
-        spare = (f"{choices[0]}{n}" for n in itertools.count(1))
-        name = next(name for name in itertools.chain(choices, spare) if name not in self._taken)
-        self._taken.add(name)
-        return name
 
     def total(self, term: sp.Expr) -> sp.Expr:
         return sp.Sum(term, (self.i, 1, self.m))
@@ -93,97 +89,48 @@ class Lift:
     def in_row(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self.by_row)
 
-    def slope(self, order: int) -> sp.Expr:
-        """For row i: written out if it is short, and otherwise by name."""
-        found = self.calculus.result(order)
-        return self.in_row(found) if is_short(found) else ELL(self.z).diff(self.z, order)
-
-    def chain(self, *weights: sp.Indexed) -> Chain:
-        """The derivative of the cost in one weight or in two."""
-        slope = sp.Derivative(ELL(self.z), (self.z, len(weights)))
-        inner = sp.Mul(*(sp.Derivative(self.z, w) for w in weights))
-        columns = sp.Mul(*(self.x[self.i, w.indices[0]] for w in weights))
-        steps = [
-            Step("chain rule", self.mean(slope * inner)),
-            Step("the score is linear", self.mean(slope * columns)),
-        ]
-        if (shown := self.slope(len(weights))) != slope:
-            rule = "the gradient" if len(weights) == 1 else "the Hessian"
-            steps.append(Step(rule, self.mean(shown * columns) if shown != 0 else shown))
-        return Chain(sp.Derivative(self.J, *weights), tuple(steps))
-
-    def summed(self, entry: sp.Expr, factor: sp.Expr) -> sp.MatrixExpr:
-        """`factor` times the sum over the rows of `entry` times the row's features."""
-        constant, rest = entry.as_independent(*self.by_row, as_Add=False)
-        return matrix_product(factor * constant, self.X.T, Column(rest, self.m))
-
-    def gradient(self, factor: sp.Expr) -> sp.MatrixExpr:
-        """Of `factor` times the sum of the losses."""
-        slope = self.calculus.result(1)
-        if is_short(slope):
-            return self.summed(slope, factor)
-        return matrix_product(factor, self.X.T, self.g)
-
-    def hessian(self, factor: sp.Expr) -> sp.MatrixExpr:
-        curvature = self.calculus.result(2)
-        if curvature == 0:
-            return sp.ZeroMatrix(self.n + 1, self.n + 1)
-        if curvature.has(*self.by_row):
-            return matrix_product(factor, self.X.T, self.D, self.X)
-        return matrix_product(factor * curvature, self.X.T, self.X)
-
-    def with_penalty(self) -> tuple[sp.MatrixExpr, sp.MatrixExpr]:
-        """The gradient and the Hessian of the cost plus `penalty`."""
-        share, hessian = self.strength / self.m, self.hessian(1 / self.m)
-        extra = sp.MatMul(share, self.penalised)
-        return (
-            sp.MatAdd(self.gradient(1 / self.m), sp.MatMul(share, self.penalised, self.weights)),
-            extra if hessian.is_ZeroMatrix else sp.MatAdd(hessian, extra),
-        )
-
-    def squares(self) -> Squares | None:
-        """None unless the cost is that of least squares."""
-        calculus, z = self.calculus, self.calculus.formula.score
-        slope, scale = calculus.in_scores.values()
-        if self.has_kinks or calculus.formula.domains[z] != REALS:
-            return None
-        if scale.has(*self.by_row) or ranges.signs(scale, calculus.points.box) != POSITIVE:
-            return None
-        target = sp.expand_mul(z - slope / scale)
-        return None if target.has(z) or not is_short(target) else Squares(scale, target)
-
-
-class Blocks(Lift):
-    """Several scores, each with weights of its own. The Hessian has a block for each pair."""
-
-    def __init__(self, calculus: Calculus) -> None:
-        super().__init__(calculus)
-        self.features = Part(sp.MatrixSymbol(self.x.name, self.n + 1, 1), self.i)
-
-    def part(self, matrix: sp.MatrixSymbol, entry: Entry) -> Part:
-        return Part(matrix, *map(self.calculus.subscript, entry))
-
-    def score(self, z: sp.Symbol) -> sp.MatrixExpr:
-        """That of row i, from its features."""
-        return sp.MatMul(self.features.T, self.part(self.weights, (z,)))
-
-    def by_weights(self, cost: sp.Expr, entry: Entry) -> sp.Derivative:
-        """The derivative of `cost` in the weights of these scores."""
-        return partial(cost, *(self.w[self.calculus.subscript(z)] for z in entry))
+    def part(self, matrix: sp.MatrixSymbol, entry: Entry) -> sp.MatrixExpr:
+        """The matrix of that kind which belongs to these scores."""
+        subscripts = map(self.calculus.subscript, entry)
+        return Part(matrix, *subscripts) if self.calculus.has_blocks else matrix
 
     def shown(self, entry: Entry) -> sp.Expr:
         """The loss's derivative: written out if it is short, and otherwise by name."""
         found = self.calculus.slopes[entry]
         return found if is_short(found) else self.calculus.name_of(entry)
 
+    def by_weights(self, cost: sp.Expr, entry: Entry) -> sp.Expr:
+        """The derivative of `cost` in the weights of these scores."""
+        if not self.calculus.has_blocks:
+            return Nabla(cost, len(entry))
+        return partial(cost, *(self.w[self.calculus.subscript(z)] for z in entry))
+
+    def summed(self, slope: sp.Expr, factor: sp.Expr) -> sp.MatrixExpr:
+        """`factor` times the sum over the rows of `slope` times the row's features."""
+        constant, rest = slope.as_independent(*slope.free_symbols - self._constants, as_Add=False)
+        constant, rest = (1, slope) if constant == -1 else (constant, rest)
+        return matrix_product(factor * constant, self.X.T, Column(rest, self.m))
+
     def block(self, entry: Entry, factor: sp.Expr) -> sp.MatrixExpr:
         """Of the derivative of `factor` times the sum of the losses."""
-        if (slope := self.calculus.slopes[entry]) == 0:
+        X, slope = self.X, self.calculus.slopes[entry]
+        if slope == 0:
             return sp.ZeroMatrix(self.n + 1, self.n + 1)
+        if entry[1:] and slope.free_symbols <= self._constants:
+            return matrix_product(factor * slope, X.T, X)
         if entry[1:]:
-            return matrix_product(factor, self.X.T, self.part(self.D, entry), self.X)
-        column = Column(slope, self.m) if is_short(slope) else self.part(self.g, entry)
-        return matrix_product(factor, self.X.T, column)
+            return matrix_product(factor, X.T, self.part(self.D, entry), X)
+        if is_short(slope):
+            return self.summed(slope, factor)
+        return matrix_product(factor, X.T, self.part(self.g, entry))
+
+    def penalised_block(self, entry: Entry) -> sp.MatrixExpr:
+        """With the penalty on the weights of every score. It adds nothing to a mixed block."""
+        same = self.calculus.same(*entry) if entry[1:] else sp.S.One
+        weights = [] if entry[1:] else [self.part(self.weights, entry)]
+        extra = sp.MatMul(same * self.strength / self.m, self.penalised, *weights)
+        plain = self.block(entry, 1 / self.m)
+        return extra if plain.is_ZeroMatrix else sp.MatAdd(plain, extra)
 
     def through_scores(self, entry: Entry) -> Chain:
         """The derivative of the cost in the weights of one score or of two."""
@@ -195,13 +142,31 @@ class Blocks(Lift):
         )
         return Chain(self.by_weights(self.J, entry), steps)
 
-    def penalised_block(self, entry: Entry) -> sp.MatrixExpr:
-        """With the penalty on the weights of every score. It adds nothing to a mixed block."""
-        same = self.calculus.same(*entry) if entry[1:] else sp.S.One
-        weights = [] if entry[1:] else [self.part(self.weights, entry)]
-        extra = sp.MatMul(same * self.strength / self.m, self.penalised, *weights)
-        plain = self.block(entry, 1 / self.m)
-        return extra if plain.is_ZeroMatrix else sp.MatAdd(plain, extra)
+    def through_the_score(self, *weights: sp.Indexed) -> Chain:
+        """The derivative of the cost in one weight or in two, where a row has one score."""
+        entry = self.calculus.scores * len(weights)
+        slope, shown = map(self.in_row, (self.calculus.name_of(entry), self.shown(entry)))
+        inner = sp.Mul(*(sp.Derivative(self.z, w) for w in weights))
+        columns = sp.Mul(*(self.x[self.i, w.indices[0]] for w in weights))
+        steps = [
+            Step("chain rule", self.mean(slope * inner)),
+            Step("the score is linear", self.mean(slope * columns)),
+        ]
+        if shown != slope:
+            rule = "the Hessian" if entry[1:] else "the gradient"
+            steps.append(Step(rule, self.mean(shown * columns) if shown != 0 else shown))
+        return Chain(sp.Derivative(self.J, *weights), tuple(steps))
+
+    def squares(self) -> Squares | None:
+        """None unless the cost is that of least squares."""
+        calculus, z = self.calculus, self.calculus.scores[0]
+        if calculus.has_blocks or self.has_kinks or calculus.formula.domains[z] != REALS:
+            return None
+        slope, scale = calculus.in_scores.values()
+        if scale.has(*self.by_row) or ranges.signs(scale, calculus.points.box) != POSITIVE:
+            return None
+        target = sp.expand_mul(z - slope / scale)
+        return None if target.has(z) or not is_short(target) else Squares(scale, target)
 
 
 def is_short(expr: sp.Expr) -> bool:

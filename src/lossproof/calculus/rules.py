@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 import sympy as sp
 
 from lossproof.calculus.kinks import sign
-from lossproof.calculus.lettering import in_unicode, spelled
+from lossproof.calculus.lettering import in_unicode, in_words, spelled
 from lossproof.document import Step
 from lossproof.formula.functions import FUNCTIONS, phi, printed
 
@@ -101,6 +101,5 @@ class Rules:
 
 def _listed(rules: set[str]) -> str:
     general = sorted(rule.removesuffix(" rule") for rule in rules if rule.endswith(" rule"))
-    named = [" and ".join(filter(None, (", ".join(general[:-1]), *general[-1:])))]
-    joined = [f"{named[0]} rule{'s' * (len(general) > 1)}"] * bool(general)
+    joined = [f"{in_words(general)} rule{'s' * (len(general) > 1)}"] if general else []
     return ", ".join(joined + sorted(rule for rule in rules if not rule.endswith(" rule")))

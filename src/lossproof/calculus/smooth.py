@@ -106,9 +106,8 @@ class Smooth:
     def _slope(self, name: sp.Symbol, z: sp.Symbol) -> sp.Expr:
         slope = self.rules[z].pending(name)
         if self._shared and name in self._shared.definitions:
-            self._shared._slope(name, z)
-            self._name_chains |= self._shared.name_chains
-        elif slope not in self._name_chains:
+            return self._shared._slope(name, z)
+        if slope not in self._name_chains:
             why = f"definition of {spelled(name)}"
             steps = self.differentiate(self.definitions[name], z, why, name)
             self._name_chains[slope] = Chain(slope, tuple(steps))

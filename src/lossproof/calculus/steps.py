@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from lossproof.algebra.box import Box
 from lossproof.calculus.identities import Meanings, justified
 from lossproof.calculus.kinks import assemble, branches, interior, ordinary
 from lossproof.calculus.layout import length, times
-from lossproof.calculus.lettering import in_unicode, spelled
+from lossproof.calculus.lettering import Namer, in_unicode, spelled
 from lossproof.calculus.smooth import ATOMS, DERIVED, Smooth, lemma, simplification
 from lossproof.calculus.tidy import Tidier, across_labels
 from lossproof.calculus.witness import Points
 from lossproof.document import ELL, Chain, Step
-from lossproof.formula.domain import REALS
 from lossproof.formula.functions import Phi, phi, sigmoid, softplus
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.reading import Formula, put_in
@@ -34,10 +32,12 @@ class Case:
     """One smooth piece of the loss, in the user's names."""
 
     condition: sp.Basic
+    inside: sp.Basic  # where its derivatives are the loss's, whatever its neighbours are
     smooth: Smooth  # what the names mean on it
-    expansion: Chain | None  # of its logarithms
-    flag: sp.Symbol | None  # the label whose values 1 and 0 are taken one at a time
     work: Work
+    expansion: Chain | None = None  # of its logarithms
+    flag: sp.Symbol | None = None  # the label whose values 1 and 0 are taken one at a time
+    parts: tuple[Chain, ...] = ()  # the derivatives of names that mean another thing in each piece
 
     def slope(self, entry: Entry) -> sp.Expr:
         return self.work[entry][-1].steps[-1].result
@@ -58,6 +58,7 @@ class Calculus:
         self.formula, self.scores, self.points = formula, formula.scores, Points.around(formula)
         opened = put_in(formula.definitions)
         self.names = [name for name, value in opened.items() if value.has(*self.scores)]
+        self._moving = *self.scores, *self.names
         self._kinked = _kinked(formula.definitions, self.names)
         plain = {n: value for n, value in formula.definitions.items() if n not in self._kinked}
         self._shared = Smooth(self.points.named(plain))
@@ -65,7 +66,8 @@ class Calculus:
         self.definitions = {n: self.tidy.recognise(x) for n, x in formula.definitions.items()}
         self.loss = self.tidy.recognise(formula.written)
         self.cases = [self._case(*piece) for piece in self._pieces()]
-        self._own = [self._justified_names(case) for case in self.cases]
+        named = self._shared.name_chains.values()
+        self._parts = {1: [self.justified(chain, sp.true) for chain in named], 2: []}
         self.slopes = {
             entry: self._whole([case.slope(entry) for case in self.cases])
             for entry in self.entries(1, 2)
@@ -75,6 +77,11 @@ class Calculus:
     def has_blocks(self) -> bool:
         """Whether a row has more than one score."""
         return self.formula.over_classes or bool(self.scores[1:])
+
+    @property
+    def meanings(self) -> dict[sp.Expr, sp.Expr]:
+        """What each name in the steps stands for."""
+        return self.formula.meanings
 
     def entries(self, *orders: int) -> list[Entry]:
         """Of the gradient (`order` 1) or the Hessian."""
@@ -126,31 +133,28 @@ class Calculus:
     @functools.cached_property
     def argument(self) -> sp.Symbol:
         """The variable in which a function is defined: the score, if there is only one."""
-        names = Box(dict.fromkeys((*self.formula.domains, *self.definitions), REALS))
-        return names.fresh("x", "t", "z") if self.has_blocks else self.scores[0]
+        return Namer(self.formula)("x", "t", "z") if self.has_blocks else self.scores[0]
 
     def parts(self, order: int) -> list[Chain]:
         """The derivatives of functions and of names that the gradient (1) or Hessian first uses."""
-        earlier = self._parts_up_to(order - 1) if order > 1 else []
-        return [chain for chain in self._parts_up_to(order) if chain not in earlier]
-
-    def own_parts(self, case: Case) -> list[Chain]:
-        """The derivatives of the names that have another meaning in each piece."""
-        chains = self._own[self.cases.index(case)]
-        return [chain for slope, chain in chains.items() if slope.expr in self._kinked]
+        chains = [*self._parts[order], *(c for x in self.cases for c in self._of_case(x, order))]
+        lines = sp.Tuple(*(step.result for chain in chains for step in chain.steps))
+        pending = sp.Tuple(*(slope.expr for slope in lines.atoms(sp.Derivative)))
+        heads = {call.func for call in pending.atoms(sp.Function) if call.has(*self._moving)}
+        lemmas = (lemma(head, self.argument) for head in DERIVED if head in heads)
+        earlier = self.parts(1) if order > 1 else []
+        return [*(chain for chain in lemmas if chain not in earlier), *self._parts[order]]
 
     def chains(self) -> Iterator[tuple[sp.Basic, Chain]]:
         """Every calculation in reading order, each with the condition under which it holds."""
         for order in (1, 2):
             yield from ((sp.true, chain) for chain in self.parts(order))
             for case in self.cases:
-                first = [*self.own_parts(case), *filter(None, [case.expansion])] * (order == 1)
-                work = (chain for entry in self.entries(order) for chain in case.work[entry])
-                yield from ((self.inside(case), chain) for chain in (*first, *work))
+                yield from ((case.inside, chain) for chain in self._of_case(case, order))
 
-    def inside(self, case: Case) -> sp.Basic:
-        """Where a piece's derivatives are the loss's, whatever its neighbours are."""
-        return interior(case.condition, self._moving)
+    def _of_case(self, case: Case, order: int) -> list[Chain]:
+        first = [*case.parts, *filter(None, [case.expansion])] if order == 1 else []
+        return [*first, *(chain for entry in self.entries(order) for chain in case.work[entry])]
 
     def named(self, expr: sp.Expr) -> sp.Expr:
         """An expression in the scores, in the user's names if they shorten it."""
@@ -163,25 +167,6 @@ class Calculus:
     def public(self, order: int) -> sp.Expr:
         """The derivative of `order` in the scores, labels and parameters, as ordinary SymPy."""
         return self.arranged({e: ordinary(self.in_scores[e]) for e in self.entries(order)}, order)
-
-    def _parts_up_to(self, order: int) -> list[Chain]:
-        names = {slope: chain for own in reversed(self._own) for slope, chain in own.items()}
-        plain = (n for n in self.names if n not in self._kinked)
-        slopes = (rules.pending(n) for n in plain for rules in self._shared.rules.values())
-        done = (case.work[e] for case in self.cases for e in case.work if len(e) <= order)
-        lemmas = self._lemmas(itertools.chain(names.values(), *done))
-        return [*lemmas, *(names[slope] for slope in slopes if slope in names)]
-
-    def _lemmas(self, chains: Iterable[Chain]) -> list[Chain]:
-        """The derivatives of the defined functions that `chains` differentiate."""
-        lines = [step.result for chain in chains for step in chain.steps]
-        pending = {d.expr for line in lines for d in line.atoms(sp.Derivative)}
-        heads = {f.func for x in pending for f in x.atoms(sp.Function) if f.has(*self._moving)}
-        return [lemma(head, self.argument) for head in DERIVED if head in heads]
-
-    @property
-    def _moving(self) -> tuple[sp.Symbol, ...]:
-        return *self.scores, *self.names
 
     def _pieces(self) -> Iterator[tuple[sp.Basic, sp.Expr, Smooth]]:
         """Inside a kink, a name's own kink would be out of sight, so it is written out."""
@@ -222,7 +207,10 @@ class Calculus:
             work = self._by_label(flag, loss, smooth)
             for n in (sp.S.Zero, sp.S.One):
                 meanings[at_label(n)(*self.scores)] = substitute(self.formula.written, {flag: n})
-        return Case(condition, smooth, expansion, flag, self._proved(work, condition, meanings))
+        own = (chain for slope, chain in smooth.name_chains.items() if slope.expr in self._kinked)
+        parts = tuple(self.justified(chain, condition) for chain in own)
+        work, inside = self._proved(work, condition, meanings), interior(condition, self._moving)
+        return Case(condition, inside, smooth, work, expansion, flag, parts)
 
     def justified(self, chain: Chain, where: sp.Basic, meanings: Meanings | None = None) -> Chain:
         """The loss and the names mean what the user wrote, not what was made of them since."""
@@ -240,12 +228,6 @@ class Calculus:
             pairs = zip(chains, known, strict=True)
             done[entry] = tuple(self.justified(c, where, {**meanings, **k}) for c, k in pairs)
         return done
-
-    def _justified_names(self, case: Case) -> dict[sp.Derivative, Chain]:
-        return {
-            slope: self.justified(chain, case.condition if slope.expr in self._kinked else sp.true)
-            for slope, chain in case.smooth.name_chains.items()
-        }
 
     @property
     def unchecked(self) -> int:

@@ -1,6 +1,5 @@
 """Fixed points of the domain, at which each step is checked in ball arithmetic, proved or not."""
 
-import copy
 import functools
 import itertools
 import math
@@ -32,12 +31,11 @@ class Point:
     def __init__(self, values: Mapping[sp.Symbol, arb], names: Mapping[sp.Symbol, sp.Expr]) -> None:
         self.values, self.names = values, names
         self._balls: dict[sp.Expr, arb] = dict(values)
+        self._truths: dict[sp.Basic, sp.Basic] = {}
         self._neighbours: dict[sp.Expr, list[Point]] = {}
 
     def moved(self, changes: Mapping[sp.Symbol, arb]) -> "Point":
-        point = copy.copy(self)
-        Point.__init__(point, {**self.values, **changes}, self.names)
-        return point
+        return Point({**self.values, **changes}, self.names)
 
     def __call__(self, expr: sp.Expr) -> arb:
         with working_precision(PRECISION):
@@ -45,9 +43,12 @@ class Point:
 
     def truth(self, condition: sp.Basic) -> sp.Basic:
         """True or false, or what is left of `condition` where the balls do not decide it."""
-        gaps = {t: self(t.lhs - t.rhs) for t in condition.atoms(sp.Rel)}
-        known = {t: holds(t.func(_X, 0), {_X.name: gap}) for t, gap in gaps.items()}
-        return condition.xreplace({t: sp.S(k) for t, k in known.items() if k is not None})
+        if condition not in self._truths:
+            gaps = {t: self(t.lhs - t.rhs) for t in condition.atoms(sp.Rel)}
+            known = {t: holds(t.func(_X, 0), {_X.name: gap}) for t, gap in gaps.items()}
+            decided = {t: sp.S(k) for t, k in known.items() if k is not None}
+            self._truths[condition] = condition.xreplace(decided)
+        return self._truths[condition]
 
     def _slope(self, expr: sp.Expr, x: sp.Expr, *later: sp.Expr) -> arb:
         if x not in self._neighbours:
@@ -137,7 +138,7 @@ class Points:
 
     def named(self, names: Mapping[sp.Symbol, sp.Expr]) -> "Points":
         """The same points, with these names in place of its own."""
-        return type(self)(self.box, names, self.labels)
+        return Points(self.box, names, self.labels)
 
     def __iter__(self) -> Iterator[Point]:
         for index in range(_POOL):

@@ -153,8 +153,9 @@ class Autodiff:
     def __init__(self, framework: Framework, loss: Call, grid: Grid) -> None:
         self._framework, self._loss, self._subject = framework, loss, grid.subject
         central = [s.row for s in grid.samples if CLEAR < s.distance <= CENTRE]
-        first, *_ = central = central or [s.row for s in grid.samples]
-        alike = [row for row in central if self._parameters(row) == self._parameters(first)]
+        central = central or [s.row for s in grid.samples]
+        held = grid.subject.parameters(central[0])
+        alike = [row for row in central if grid.subject.parameters(row) == held]
         self._rows = alike[:: len(alike) // _TRIED + 1]
         self._whole = framework.on_numpy(loss)
 
@@ -168,10 +169,12 @@ class Autodiff:
                 z, y = (framework.arrays.stack([x] * _COPIES) for x in row)
                 return loss(z, y, values) * share
 
-            return framework.each(alone, z, y) if share else loss(z, y, values)
+            if share and not order:
+                return framework.each(alone, z, y)
+            found = loss(z, y, values)  # the derivatives of the sum are each row's own
+            return found[None] * (len(z) if share == 1 else 1) if share else found
 
         def slope(function: OfScores, z: Array) -> Array:
-            """No row depends on another, so the sum's derivatives are each row's own."""
             found = framework.jacobian(lambda z: function(z * 1).sum(0), z)
             return framework.arrays.moveaxis(found, found.ndim - z.ndim, 0)
 
@@ -228,6 +231,3 @@ class Autodiff:
 
     def _arrays(self, rows: Sequence[Row]) -> tuple[Array, Array, Row]:
         return self._subject.arrays(rows, self._framework.format.name)
-
-    def _parameters(self, row: Row) -> Row:
-        return self._subject.parameters(row)

@@ -17,6 +17,7 @@ from lossproof.checking.grid import LARGEST, Grid
 from lossproof.checking.one_class import ClassAnswers
 from lossproof.checking.subject import Subject, fixed
 from lossproof.checking.trial import tried
+from lossproof.derivation import call_of
 from lossproof.errors import LossproofError, UnusedName
 from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
@@ -129,7 +130,7 @@ class Checker:
             subject.heading(self._format if calls else None),
             {DERIVATIVES[n]: found[n] for n in sorted(found)},
             Roles.of(formula.scores, formula.signature.labels),
-            subject.replacement if self._framework else "",
+            f'lp.{call_of(formula.recipe)}.compile("{subject.framework}")' * bool(self._framework),
         )
 
     def is_objective(self, function: Callable) -> bool:
@@ -178,7 +179,7 @@ class Checker:
                     autodiff=autodiff if is_derived else None,
                 )
             except Malformed as error:
-                found[order] = Finding(DERIVATIVES[order], False, (error.slip,), (str(error),))
+                found[order] = Finding.failed(order, [(error.slip, str(error))], None)
                 if autodiff and not order:
                     break  # there is nothing to differentiate
         return found

@@ -11,17 +11,13 @@ import sympy as sp
 
 from lossproof.backends.tests.probes import Row
 from lossproof.checking.answers import by_pieces, value
-from lossproof.checking.findings import Slip
-from lossproof.checking.grading import CLEAR, GLARING, REMOTE, Grade
+from lossproof.checking.findings import Diagnosis, Slip
+from lossproof.checking.grading import CLEAR, ENOUGH, GLARING, REMOTE, Grade, Results, some
 from lossproof.checking.grid import CENTRE, Grid, Probe, Setting
-from lossproof.checking.results import Results
-from lossproof.checking.slips import Diagnosis
-from lossproof.checking.suspect import some
 from lossproof.formula.pieces import substitute
 from lossproof.formula.reading import Formula
 
 _PLATEAU = 3  # different scores with one result are no accident
-_ENOUGH = 4  # results, or what they show may be chance
 _FLAT = 1e-3  # the relative change along a plateau, which an added epsilon only tends to
 _EPSILON = sp.Symbol("_epsilon", real=True)
 _EPSILONS = [float(f"1e-{k}") for k in range(2, 17)]
@@ -51,7 +47,7 @@ def _plateau(results: Results) -> list[Diagnosis]:
     if not ends or not all(ends):
         return []
     end = min(filter(None, ends), key=results.grid.complexity)
-    if abs(results[end]) <= _FLAT * results.grader.typical and results.entry:
+    if abs(results[end]) <= _FLAT * results.typical and results.entry:
         what = "It drops to 0 in a tail, as the slope of a clamp or of log(x + 1e-7) does."
         return [(Slip.CLIPPING, what)]
     what = f"It levels off in a tail of {end.moving}."
@@ -60,7 +56,7 @@ def _plateau(results: Results) -> list[Diagnosis]:
 
 def _far_end(results: Results, line: list[Probe]) -> Probe | None:
     """Of a plateau. That lies at 0, or at a level that the truth passes on its way there."""
-    floor = _FLAT * results.grader.typical
+    floor = _FLAT * results.typical
 
     def is_at(level: float, sample: Probe) -> bool:
         return math.isclose(results[sample], level, rel_tol=_FLAT, abs_tol=_FLAT * floor)
@@ -69,7 +65,7 @@ def _far_end(results: Results, line: list[Probe]) -> Probe | None:
         level = results[inwards[0]]
         flat = list(itertools.takewhile(functools.partial(is_at, level), inwards))
         right = [s for s in inwards[len(flat) :] if not results.is_glaring(s)]
-        if len(flat) < _PLATEAU or sum(CLEAR < s.distance <= CENTRE for s in right) < _ENOUGH:
+        if len(flat) < _PLATEAU or sum(CLEAR < s.distance <= CENTRE for s in right) < ENOUGH:
             continue
         passed = list(map(results.true, inwards[: inwards.index(right[0]) + 1]))
         is_wrong = results.is_glaring(inwards[0]) and Grade.WRONG in map(results.grade, flat)
@@ -80,15 +76,15 @@ def _far_end(results: Results, line: list[Probe]) -> Probe | None:
 
 def _epsilon(results: Results) -> list[Diagnosis]:
     """The errors are those of the formula with a small number added in one kind of place."""
-    wrong = some([(s, results[s]) for s in results.having(Grade.WRONG)])
-    for place, loss in _with_epsilon(results.grid.formula) if len(wrong) >= _ENOUGH else ():
+    wrong = [(s, results[s]) for s in some(results.having(Grade.WRONG))]
+    for place, loss in _with_epsilon(results.grid.formula) if len(wrong) >= ENOUGH else ():
         guess = by_pieces(loss, results.entry)
         for epsilon in _EPSILONS:
             misses = (
                 s
                 for s, got in wrong
                 if not abs(got - value(guess, s.row | {_EPSILON.name: epsilon}))
-                < _EXPLAINED * min(abs(got - results.true(s)), abs(got) + results.grader.typical)
+                < _EXPLAINED * min(abs(got - results.true(s)), abs(got) + results.typical)
             )
             if not any(itertools.islice(misses, len(wrong) // 3, None)):
                 return [(Slip.CLIPPING, f"It acts as if {epsilon:g} were added {place}.")]
@@ -152,7 +148,7 @@ def _is_blind(results: Results, near: Probe, far: Probe) -> bool:
     if (got := results.aside(near)) != results.aside(far) or not math.isfinite(got):
         return False
     differ = not math.isclose(results.true(near), results.true(far), rel_tol=GLARING)
-    return differ and Grade.WRONG in (results.grader(near, got), results.grader(far, got))
+    return differ and Grade.WRONG in (results.grade_of(near, got), results.grade_of(far, got))
 
 
 def _moved(results: Results, y: sp.Symbol) -> tuple[Diagnosis, Probe] | None:
@@ -160,15 +156,16 @@ def _moved(results: Results, y: sp.Symbol) -> tuple[Diagnosis, Probe] | None:
     formula = results.grid.formula
     missed = [s for s in results.having(Grade.IMPRECISE, Grade.WRONG) if s.distance < REMOTE]
     for end, side in zip(formula.domains[y].float_limits(), (1, -1), strict=True):
-        mine = some([(s, results[s]) for s in missed if s.row[y.name] == end])
-        if len(mine) < _ENOUGH:
+        mine = some([s for s in missed if s.row[y.name] == end])
+        if len(mine) < ENOUGH:
             continue
         slope = by_pieces(formula.expr, (*results.entry, y))
-        errors, slopes = np.transpose([(x - results.true(s), value(slope, s.row)) for s, x in mine])
+        errors = np.array([results[s] - results.true(s) for s in mine])
+        slopes = [value(slope, s.row) for s in mine]
         with np.errstate(all="ignore"):
             low, shift, high = np.quantile(side * errors / slopes, _QUARTILES, method="lower")
             if max(_LEAST_SHIFT, _STEADY * (high - low)) < shift < 1 / 2:
                 taken = f"{end:g} {'+' if side > 0 else '-'} {shift:.2g}".removeprefix("0 + ")
                 text = f"It takes {y} = {end:g} for {taken}, so it clips or smooths {y}."
-                return (Slip.CLIPPING, text), min((s for s, _ in mine), key=results.grid.complexity)
+                return (Slip.CLIPPING, text), min(mine, key=results.grid.complexity)
     return None

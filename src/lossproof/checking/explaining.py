@@ -17,9 +17,9 @@ from lossproof.calculus.tidy import Tidier
 from lossproof.calculus.witness import PRECISION, Point, Points, close
 from lossproof.checking import slips
 from lossproof.checking.answers import Answers, by_pieces, show
-from lossproof.checking.findings import Example, Slip
-from lossproof.checking.judging import Judgement
-from lossproof.checking.slips import Diagnosis, Guess
+from lossproof.checking.findings import Diagnosis, Example, Slip
+from lossproof.checking.judging import Judgement, Place
+from lossproof.checking.slips import Guess
 from lossproof.formula.pieces import KINKS, leaves, split, substitute
 
 _POINTS_A_CELL = 2
@@ -37,9 +37,8 @@ class Explanation:
     def __init__(self, judgement: Judgement, answers: Answers) -> None:
         self.judgement, self.answers = judgement, answers
         self.claim, self.formula, self.entry = judgement.claim, judgement.formula, judgement.entry
-        self._truths = {
-            x: by_pieces(self.formula.expr, e) for x, e in slips.rights(self.formula).items()
-        }
+        rights = slips.rights(self.formula).items()
+        self._names = self.claim.meanings | {x: by_pieces(self.formula.expr, e) for x, e in rights}
         self._right = slips.right(self.entry)
         self._points = functools.cache(self._find_points)
 
@@ -71,18 +70,15 @@ class Explanation:
             return [slips.OTHER_PIECE]
         if not right:
             return self._by_label(wrong)
-        if found := self._first(wrong):
-            slip, text = found
-            return [_PARTLY, (slip, f"Where it is wrong, {text[0].lower()}{text[1:]}")]
-        return [_PARTLY]
+        found = self._first(wrong)
+        return [_PARTLY, slips.after("Where it is wrong,", found)] if found else [_PARTLY]
 
     def _clamp(self, cells: list[Cell]) -> Diagnosis | None:
         """It would be right without the bounds that its max and min put on something."""
         free = self.claim.expr
         while bounds := [x for x in free.atoms(sp.Max, sp.Min) if any(a.is_number for a in x.args)]:
-            free = substitute(
-                free, {x: x.func(*(a for a in x.args if not a.is_number)) for x in bounds}
-            )
+            unbounded = {x: x.func(*(a for a in x.args if not a.is_number)) for x in bounds}
+            free = substitute(free, unbounded)
         is_clamped = free != self.claim.expr and self._equal(free, self._right, cells)
         return _CLAMPED if is_clamped else None
 
@@ -96,19 +92,16 @@ class Explanation:
             mine = [cell for cell in wrong if cell.place[y] == label]
             if not mine or not (first := self._first(mine, {y: label})):
                 return []
-            found.append(slips.for_label(self.formula, label, first))
+            found.append(slips.after(f"For {y} = {label}:", first))
         return found
 
-    def _first(
-        self, cells: list[Cell], fixed: dict[sp.Symbol, sp.Expr] | None = None
-    ) -> Diagnosis | None:
+    def _first(self, cells: list[Cell], fixed: Place | None = None) -> Diagnosis | None:
         return next(self._slips(cells, fixed or {}), None)
 
-    def _slips(self, cells: list[Cell], fixed: dict[sp.Symbol, sp.Expr]) -> Iterator[Diagnosis]:
+    def _slips(self, cells: list[Cell], fixed: Place) -> Iterator[Diagnosis]:
         formula, entry, claim = self.formula, self.entry, self.claim
         yield from self._fitting(cells, self._multiples(cells[0]))
-        yield from self._fitting(cells, slips.other_entries(formula, entry))
-        yield from self._fitting(cells, slips.chain_rule(formula, entry))
+        yield from self._fitting(cells, slips.in_the_calculus(formula, entry))
         for diagnosis, arguments, _ in slips.miscalls(formula, entry) if not fixed else ():
             with contextlib.suppress(TypeError):  # SymPy's word for comparing what is not real
                 if self._equal(substitute(claim.expr, arguments), self._right, cells):
@@ -140,7 +133,7 @@ class Explanation:
                     return number
         return None
 
-    def _remainders(self, cell: Cell, fixed: dict[sp.Symbol, sp.Expr]) -> Iterator[Guess]:
+    def _remainders(self, cell: Cell, fixed: Place) -> Iterator[Guess]:
         """What would mend the claim, where that is short."""
         if (number := self._number(cell, sp.Add)) is not None:
             yield Guess((Slip.TERM, f"It lacks the term {show(-number)}."), self._right + number)
@@ -163,10 +156,9 @@ class Explanation:
     def _equal(self, a: sp.Expr, b: sp.Expr, cells: Sequence[Cell]) -> bool:
         points = (point for cell in cells for point in self._points(cell))
         seen, again = itertools.tee(close(point(a), point(b)) for point in points)
-        names = self.claim.meanings | self._truths
-        return False not in seen and True in again and equal_on(a, b, cells, names)
+        return False not in seen and True in again and equal_on(a, b, cells, self._names)
 
     def _find_points(self, cell: Cell) -> list[Point]:
         places = list(self.judgement.places(cell))[-_POINTS_A_CELL:]  # the generic ones
         balls = ({x: ranges.evaluate(v, {}, PRECISION) for x, v in p.items()} for p in places)
-        return [Point(values, self.claim.meanings | self._truths) for values in balls]
+        return [Point(values, self._names) for values in balls]

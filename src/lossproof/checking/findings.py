@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from lossproof.document import Block, Section, Table, Text
+from lossproof.program.kernelset import DERIVATIVES
 from lossproof.render.markdown import markdown
 from lossproof.render.ordering import Roles, printing
 
@@ -45,6 +46,9 @@ class Slip(enum.StrEnum):
     CANCELLATION = "cancellation"
     PRECISION = "lost precision"
     EXCEPTION = "exception"
+
+
+Diagnosis = tuple[Slip, str]
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,11 @@ class Finding:
     maths: dict[str, sp.Expr] = field(default_factory=dict, repr=False)  # for a notebook to set
     # Of several scores, those that name each entry at fault. The rest is said of the first.
     entries: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def failed(cls, order: int, diagnoses: list[Diagnosis], example: Example | None) -> "Finding":
+        notes = tuple(note for _, note in diagnoses)
+        return cls(DERIVATIVES[order], False, tuple(dict(diagnoses)), notes, example)
 
     @property
     def heading(self) -> str:

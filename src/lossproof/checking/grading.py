@@ -1,14 +1,16 @@
-"""How each result of a user's function is graded."""
+"""What a user's function has returned so far, and how each result is graded."""
 
 import enum
+import functools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from lossproof.backends.tests import probes
 from lossproof.calculus.steps import Entry
+from lossproof.checking.calling import Caller
+from lossproof.checking.findings import Example
 from lossproof.checking.grid import CENTRE, LARGEST, Grid, Probe
 from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.oracle.reference import ALLOWED
@@ -17,6 +19,8 @@ from lossproof.runtime import Array
 CLEAR = 0.01  # this far from a landmark, a result no longer vanishes or cancels because of it
 GLARING = 0.01  # a relative error that shows in the first digits
 REMOTE = 1e5  # no fit has scores this far from a landmark, so any finite result will do there
+ENOUGH = 4  # results, or what they show may be chance
+_SAMPLE = 40  # results that a guess is tried on: more cost time, and change no answer
 _SLACK = {FLOAT64: 1e-7, FLOAT32: 1e-4}  # half the digits
 # Plain formulas lose more in the tails. These are a distance, and the error allowed beyond it.
 _TAIL, _TAIL_ERROR = 3 * CENTRE, 2e-5  # of a typical result
@@ -32,25 +36,59 @@ class Grade(enum.IntEnum):
     NOT_FINITE = 3
 
 
-@dataclass(frozen=True)
-class Grader:
-    """Grades results for one entry of the value, the gradient or the Hessian."""
+@dataclass(eq=False)
+class Results:
+    """Those for one entry of the value, the gradient or the Hessian."""
 
+    function: Caller
     grid: Grid
     entry: Entry
-    position: int  # among the oracle's results
+    returned: dict[Probe, dict[Entry, float]]  # which all the entries of a function share
     typical: float  # the size of that entry near the landmarks
     format: Format  # that the function works in, which may be narrower than its inputs'
 
-    @property
-    def slack(self) -> float:
-        """The relative error that is still put down to rounding."""
-        return _SLACK[self.format]
+    def __post_init__(self) -> None:
+        self.position = probes.position(self.grid.formula, self.entry)  # among the oracle's
+        self.slack = _SLACK[self.format]  # the relative error that is still put down to rounding
+        self.grade = functools.cache(lambda sample: self.grade_of(sample, self[sample]))
+
+    def __getitem__(self, sample: Probe) -> float:
+        if sample not in self.returned:
+            self.returned[sample] = {e: float(x[0]) for e, x in self.function([sample.row]).items()}
+        return self.returned[sample][self.entry]
 
     def true(self, sample: Probe) -> float:
         return sample.values[self.position]
 
-    def __call__(self, sample: Probe, got: float) -> Grade:
+    def aside(self, sample: Probe, copies: int = 1) -> float:
+        """The result for an input that is asked about, but that the function need not pass."""
+        return float(self.function([sample.row] * copies)[self.entry][0])
+
+    def having(self, *grades: Grade) -> list[Probe]:
+        return [sample for sample in self.returned if self.grade(sample) in grades]
+
+    def finite(self) -> list[Probe]:
+        return [s for s in self.returned if math.isfinite(self[s] + self.true(s))]
+
+    def is_glaring(self, sample: Probe) -> bool:
+        return not math.isclose(self[sample], self.true(sample), rel_tol=GLARING)
+
+    def simplest(self, grade: Grade, reach: float = math.inf, shrink: bool = True) -> Probe:
+        """Of that grade and within `reach`, from those with a glaring error if there are any."""
+        glaring = any(s.distance <= reach and self.is_glaring(s) for s in self.having(grade))
+
+        def shows(sample: Probe) -> bool:
+            is_wanted = sample.distance <= reach and self.grade(sample) == grade
+            return is_wanted and (not glaring or self.is_glaring(sample))
+
+        if shrink:
+            self.grid.search(shows)
+        return min(filter(shows, self.returned), key=self.grid.complexity)
+
+    def example(self, sample: Probe) -> Example:
+        return Example(sample.row, self[sample], self.true(sample), dtype=self.grid.format.name)
+
+    def grade_of(self, sample: Probe, got: float) -> Grade:
         true, largest, asked = self.true(sample), LARGEST[self.format], self.grid.format
         bound = ALLOWED * asked.epsilon
         if got == true or math.isnan(true) or abs(got - true) <= bound * abs(true) < math.inf:
@@ -100,16 +138,25 @@ class Grader:
         )
 
 
-def graders(grid: Grid, results: Mapping[Entry, Array]) -> dict[Entry, Grader]:
-    """For a function that gave `results` at the grid's samples."""
+def on_the_grid(function: Caller, grid: Grid) -> list[Results]:
+    columns = function([sample.row for sample in grid.samples])
+    table = np.transpose([*columns.values()])
+    rows = (dict(zip(columns, row, strict=True)) for row in table.tolist())
+    returned = dict(zip(grid.samples, rows, strict=True))
     near = np.array([s.values for s in grid.samples if CLEAR <= s.distance <= CENTRE])
-    positions = {entry: probes.position(grid.formula, entry) for entry in results}
-    typical = {entry: _typical(near[:, i] if near.size else near) for entry, i in positions.items()}
-    format = FLOAT32 if _is_single(np.array(list(results.values()))) else grid.format
-    return {
-        entry: Grader(grid, entry, i, typical[entry] or max(typical.values()), format)
-        for entry, i in positions.items()
-    }
+    sizes = [
+        _typical(near[:, probes.position(grid.formula, e)] if near.size else near) for e in columns
+    ]
+    format = FLOAT32 if _is_single(table) else grid.format
+    return [
+        Results(function, grid, entry, returned, size or max(sizes), format)
+        for entry, size in zip(columns, sizes, strict=True)
+    ]
+
+
+def some(samples: list[Probe]) -> list[Probe]:
+    """Spread evenly."""
+    return samples[:: len(samples) // _SAMPLE + 1]
 
 
 def _typical(true: Array) -> float:

@@ -83,9 +83,8 @@ class Grid:
         low, high = self.formula.domains[score].float_limits(self.format)
         largest = self.format.nearest(LARGEST[self.format])
         least = self.format.smallest_normal  # accelerators take anything smaller for 0
-        return least if 0 < low < least else max(low, -largest), (
-            -least if -least < high < 0 else min(high, largest)
-        )
+        low = least if 0 < low < least else max(low, -largest)
+        return low, -least if -least < high < 0 else min(high, largest)
 
     def _rounded(self, x: float) -> float:
         return self.format.nearest(x) if abs(x) >= self.format.smallest_normal else 0.0

@@ -13,6 +13,7 @@ from lossproof.algebra import local, ranges, sampling
 from lossproof.algebra.box import Box, Undecided, exact, fraction
 from lossproof.algebra.cells import Cell, explore, number_ball
 from lossproof.algebra.symbolic import Undefined
+from lossproof.calculus.identities import along
 from lossproof.calculus.rules import Rules
 from lossproof.calculus.steps import Entry
 from lossproof.calculus.witness import POINTS, Points, close
@@ -50,7 +51,7 @@ class Judgement:
 
     def __init__(self, claim: Claim, formula: Formula, entry: Entry, box: Box) -> None:
         self.claim, self.formula, self.entry, self.box = claim, formula, entry, box
-        self._inside = sp.And(*(local.conditions(_along(box, z)) for z in formula.scores))
+        self._inside = sp.And(*(local.conditions(along(box, z)) for z in formula.scores))
         self._slopes = {z: by_pieces(formula.expr, (z,)) for z in entry if len({*entry}) > 1}
         self.cells = dict(explore(self._compare, [Cell.whole(box)], _BUDGET))
         self.doubtful = [
@@ -151,13 +152,9 @@ class Judgement:
         return Counterexample(inputs, float(yours), float(right), point, texts)
 
 
-def _along(box: Box, score: sp.Symbol) -> Box:
-    return Box(box, score, box.label, box.relations)
-
-
 def _moving(cell: Cell, score: sp.Symbol) -> Cell:
     """The same points, with derivatives taken in `score`."""
-    return replace(cell, box=_along(cell.box, score))
+    return replace(cell, box=along(cell.box, score))
 
 
 def _keeps(facts: Iterable[tuple[sp.Expr, int]], point: sampling.Values) -> bool:

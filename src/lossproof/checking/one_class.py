@@ -14,6 +14,7 @@ from lossproof.algebra import ranges
 from lossproof.algebra.box import NONNEGATIVE, Box, Undecided
 from lossproof.algebra.logarithms import expand_logs
 from lossproof.backends.tests.probes import Row
+from lossproof.calculus.lettering import Namer
 from lossproof.calculus.steps import Entry
 from lossproof.checking.answers import Answers, value, with_formula
 from lossproof.checking.claims import Claim
@@ -40,7 +41,7 @@ class OneClass:
         if count:
             del self._domains[K]
         self._adds_up = loss.takes_class_numbers or subject.takes_probabilities
-        self._relations = loss.relations
+        self._relations, self._fresh = loss.relations, Namer(loss)
         self._terms: dict[sp.Symbol, sp.Expr] = {}  # of each sum, in the names of earlier sums
         self._rests: dict[sp.Expr, sp.Symbol] = {}  # by the term that is added up
         self.shares: dict[sp.Symbol, sp.Expr] = {}  # the softmax that each name stands for
@@ -68,10 +69,6 @@ class OneClass:
             relations=self._relations,
             prediction=None,
         )
-
-    def _fresh(self, *names: str) -> sp.Symbol:
-        taken = (*self._domains, *self._loss.definitions, *self.shares)
-        return Box(dict.fromkeys(taken, REALS)).fresh(*names)
 
     def _unknown(self, name: str, domain: Domain) -> sp.Symbol:
         self._domains[symbol := self._fresh(name)] = domain

@@ -10,13 +10,12 @@ import sympy as sp
 
 from lossproof.calculus.steps import Entry
 from lossproof.checking.answers import pieces_of, show
-from lossproof.checking.findings import Slip
+from lossproof.checking.findings import Diagnosis, Slip
 from lossproof.formula.functions import Phi, sigmoid
 from lossproof.formula.pieces import split
 from lossproof.formula.reading import Formula
 from lossproof.program.kernelset import DERIVATIVES
 
-Diagnosis = tuple[Slip, str]
 Parts = tuple[sp.Expr, ...]  # a term or a factor, then the sum or product that holds it
 
 PARTLY = Slip.BRANCH, "It is right for some scores and wrong for others."
@@ -52,9 +51,8 @@ def rights(formula: Formula) -> dict[sp.Symbol, Entry]:
 
 def minus(formula: Formula, entry: Entry) -> Diagnosis:
     z, y = formula.scores[0], formula.label
-    hint = f" A derivative in {y} - {z}, not in {z}, does that." * (
-        entry == (z,) and formula.has_label
-    )
+    is_residual = entry == (z,) and formula.has_label
+    hint = f" A derivative in {y} - {z}, not in {z}, does that." * is_residual
     return Slip.SIGN, f"It returns minus the right result.{hint}"
 
 
@@ -62,14 +60,9 @@ def multiple(ratio: str) -> Diagnosis:
     return Slip.FACTOR, f"It returns {ratio} times the right result."
 
 
-def offset(scores: Iterable[sp.Symbol]) -> Diagnosis:
-    names = " or ".join(map(str, scores))
-    return Slip.TERM, f"It lacks, or adds, a term that does not depend on {names}."
-
-
-def for_label(formula: Formula, label: sp.Expr, diagnosis: Diagnosis) -> Diagnosis:
+def after(lead: str, diagnosis: Diagnosis) -> Diagnosis:
     slip, text = diagnosis
-    return slip, f"For {formula.label} = {label}: {text[0].lower()}{text[1:]}"
+    return slip, f"{lead} {text[0].lower()}{text[1:]}"
 
 
 def only_for(symbol: sp.Symbol, value: str) -> Diagnosis:
@@ -82,7 +75,8 @@ def scalings(formula: Formula, entry: Entry) -> Iterator[Guess]:
         yield Guess((Slip.FACTOR, text), right(entry) * x**power)
 
 
-def other_entries(formula: Formula, entry: Entry) -> Iterator[Guess]:
+def in_the_calculus(formula: Formula, entry: Entry) -> Iterator[Guess]:
+    """Another entry in the place of this one, or a slip in the chain rule."""
     if len({*entry}) > 1:
         text = "It lacks the mixed term d²L/d{} d{}.".format(*entry)
         yield Guess((Slip.TERM, text), sp.S.Zero)
@@ -93,9 +87,16 @@ def other_entries(formula: Formula, entry: Entry) -> Iterator[Guess]:
         elif truth != right(entry):
             text = f"It returns the entry {list(other)} in the place of {list(entry)}."
             yield Guess((Slip.COLUMNS, text), truth)
+    yield from _chain_rule(formula, entry)
+    for z in formula.scores[1:]:  # as when (y - mu)/s is differentiated without its 1/s
+        scales = ((x, s) for x, s in _links(formula, z).items() if _is_scale(formula, z, x))
+        for (scale, name), power in itertools.product(scales, (1, 2)):
+            factor = show(sp.Symbol(name) ** -power)
+            text = f"It lacks the factor {factor}, with {name} = {show(scale)}."
+            yield Guess((Slip.INNER, text), right(entry) * scale**power)
 
 
-def chain_rule(formula: Formula, entry: Entry) -> Iterator[Guess]:
+def _chain_rule(formula: Formula, entry: Entry) -> Iterator[Guess]:
     """With p = link(z), the gradient is L_p p' and the Hessian is L_pp p'^2 + L_p p''."""
     whole = right(entry)
     for z in dict.fromkeys(entry):
@@ -131,10 +132,8 @@ def miscalls(formula: Formula, entry: Entry) -> Iterator[Miscall]:
             yield swap._replace(entry=tuple(swap.arguments.get(z, z) for z in entry))
     for y in (y for y in formula.labels if len(formula.domains[y].values) == 2):
         a, b = map(sp.Rational, formula.domains[y].values)
-        low, labels = (
-            -1 if (a, b) == (0, 1) else 0,
-            f"values of {y}" if formula.labels[1:] else "labels",
-        )
+        low = -1 if (a, b) == (0, 1) else 0
+        labels = f"values of {y}" if formula.labels[1:] else "labels"
         yield right_if(Slip.LABELS, f"the two {labels} change places", {y: a + b - y})
         recoded = low + (1 - low) * (y - a) / (b - a)
         yield right_if(Slip.LABELS, f"the {labels} are {low} and 1", {y: recoded})
@@ -164,12 +163,7 @@ class _Change(enum.Enum):
     NEGATE = (Slip.SIGN, "The term {} has the wrong sign.") * 2
     DOUBLE = Slip.FACTOR, "The term {} is twice its size.", Slip.FACTOR, "Double the term {}."
     HALVE = Slip.FACTOR, "The term {} is half its size.", Slip.FACTOR, "Halve the term {}."
-    DROP_FACTOR = (
-        Slip.INNER,
-        "It lacks the factor {}.",
-        Slip.EXTRA,
-        "The factor {} does not belong.",
-    )
+    DROP = Slip.INNER, "It lacks the factor {}.", Slip.EXTRA, "The factor {} does not belong."
     MIRROR = (Slip.SIGN, "The argument of {} has the wrong sign.") * 2
     RAISE = Slip.POWER, "The power {} is one too high.", Slip.POWER, "The power {} is one too low."
     LOWER = Slip.POWER, "The power {} is one too low.", Slip.POWER, "The power {} is one too high."
@@ -194,11 +188,10 @@ def _mutate(expr: sp.Expr, is_inner: bool = False) -> Iterator[tuple[_Change, Pa
         return
     for i, part in enumerate(expr.args):
         if expr.is_Add:
-            yield from (
-                (change, (part, *around), replaced(i, part * c)) for change, c in _SCALES.items()
-            )
+            for change, scale in _SCALES.items():
+                yield change, (part, *around), replaced(i, part * scale)
         elif expr.is_Mul and not part.is_number:
-            yield _Change.DROP_FACTOR, (part, *around), replaced(i, sp.S.One)
+            yield _Change.DROP, (part, *around), replaced(i, sp.S.One)
     if expr.is_Pow:
         side = -1 if expr.exp.is_negative else 1  # a denominator is read as a power of its own
         power = expr.base ** (side * expr.exp)

@@ -1,7 +1,7 @@
 """The loss that things are checked against, and the shapes in which functions get its rows."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import SupportsFloat
@@ -10,16 +10,13 @@ import numpy as np
 import sympy as sp
 
 from lossproof.algebra.box import Box
-from lossproof.backends.source import literal
 from lossproof.backends.tests import probes
 from lossproof.backends.tests.probes import Row
 from lossproof.calculus.steps import Entry
 from lossproof.errors import LossproofError
 from lossproof.formats import FLOAT64, Format
-from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.domain import Domain
-from lossproof.formula.reading import Formula, follow
-from lossproof.formula.recipe import CUSTOM, Recipe
+from lossproof.formula.reading import Formula
 from lossproof.formula.relations import among, passes
 from lossproof.runtime import Array
 
@@ -84,32 +81,6 @@ class Subject:
         given += [f"K = {len(self.formula.scores)}"] if format and formula.over_classes else []
         how = f", in {format.name}" if format and (self.framework or format != FLOAT64) else ""
         return formula.text + (f", with {', '.join(given)}" if given else "") + how
-
-    @property
-    def replacement(self) -> str:
-        """The line of Python that gives the verified loss for the framework."""
-        recipe, usual = self.understood.recipe, Recipe(CUSTOM, "", "")
-        if entry := CATALOGUE.get(recipe.name):
-            usual = follow(entry.recipe(recipe.name)).recipe
-        words = [literal(recipe.name if entry else recipe.text)]
-        for name, kind in _ARGUMENTS.items():
-            if (value := getattr(recipe, name)) != getattr(usual, name):
-                words.append(f"{name}={kind(value)}")
-        return f"lp.derive({', '.join(words)}).compile({literal(self.framework)})"
-
-
-def _listed(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]" if len(texts) != 1 else literal(texts[0])
-
-
-_ARGUMENTS: dict[str, Callable[..., str]] = {
-    "let": lambda pairs: literal(dict(pairs)),
-    "assume": _listed,
-    "scores": _listed,
-    "labels": _listed,
-    "prediction": literal,
-    "density": literal,
-}
 
 
 def fixed(formula: Formula, values: Mapping[str, float]) -> Row:

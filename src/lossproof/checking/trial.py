@@ -1,8 +1,7 @@
 """Tries one of a user's functions, and says how it fares."""
 
-import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,13 +10,11 @@ from lossproof.checking import clipping, slips
 from lossproof.checking.answers import Answers
 from lossproof.checking.autodiff import Autodiff
 from lossproof.checking.calling import Caller, is_from_torch, raised
-from lossproof.checking.findings import Finding, Slip
-from lossproof.checking.grading import GLARING, Grade
+from lossproof.checking.findings import Diagnosis, Finding, Slip
+from lossproof.checking.grading import GLARING, Grade, Results, on_the_grid, some
 from lossproof.checking.grid import CENTRE, Grid, Probe
-from lossproof.checking.results import Results, on_the_grid
-from lossproof.checking.slips import Diagnosis
 from lossproof.checking.subject import Subject
-from lossproof.checking.suspect import Result, Suspect, some
+from lossproof.checking.suspect import Suspect
 from lossproof.formats import FLOAT64
 from lossproof.formula.domain import Domain
 from lossproof.program.kernelset import DERIVATIVES
@@ -64,17 +61,17 @@ def tried(
     if not any(results.having(*_FAILING) for results in entries):
         failing = Grade.IMPRECISE if strict else Grade.WRONG
         grid.search(lambda sample: any(results.grade(sample) >= failing for results in entries))
-    trials = [Trial(results, answers, strict, autodiff) for results in entries]
+    trials = [Trial(results, answers, autodiff) for results in entries]
     failed = [trial for trial in trials if trial.results.having(*_FAILING)]
     failed.sort(key=lambda trial: not trial.is_widely_wrong())
-    findings = ((trial.finding(), trial.results) for trial in failed[:1] or trials)
+    findings = ((trial.finding(strict), trial.results) for trial in failed[:1] or trials)
     found, worst = min(findings, key=lambda pair: (pair[0].ok, not pair[0].notes))
     if worst in mixed and not any(r[s] for r in mixed for s in r.finite()) and not found.ok:
         found = found.after(*slips.DIAGONAL)
     if failed and (advice := _narrowing(entries, grid.subject)):
-        found = dataclasses.replace(found, notes=(*found.notes, advice))
+        found = replace(found, notes=(*found.notes, advice))
     at_fault = [trial.results.entry for trial in failed] or [worst.entry] * bool(found.example)
-    found = dataclasses.replace(found, entries=grid.subject.names(at_fault))
+    found = replace(found, entries=grid.subject.names(at_fault))
     return found if found.ok else answers.beside(found, worst.entry)
 
 
@@ -96,58 +93,40 @@ def _narrowing(entries: list[Results], subject: Subject) -> str | None:
     return f"It fails only far out. If scores never get so large, say so: assume {assume}."
 
 
-@dataclass(frozen=True)
 class Trial:
-    """Says what is wrong with one entry of a function's results, if anything."""
+    """Says what is wrong with one entry of a function's results, if anything.
 
-    results: Results
-    answers: Answers
-    strict: bool
-    autodiff: Autodiff | None  # that made the function, if it is a derivative
+    `autodiff` is what made the function, if it is a derivative.
+    """
 
-    def finding(self) -> Finding:
+    def __init__(self, results: Results, answers: Answers, autodiff: Autodiff | None) -> None:
+        self.results, self.autodiff, self._suspect = results, autodiff, Suspect(results, answers)
+
+    def finding(self, strict: bool) -> Finding:
         wrong, broken = map(self.results.having, _FAILING)
         if (wrong or broken) and (mixed := self._mixed_rows(wrong + broken)):
             return mixed
         if label := clipping.of_labels(self.results):
             return self._failure([label[0]], label[1])
         if wrong and (cut := self._cut_short(wrong)):
-            sample = self._simplest(Grade.WRONG)
+            sample = self.results.simplest(Grade.WRONG)
             return self._failure(cut + (self._not_finite()[0] if broken else []), sample)
         if wrong and (calculus := self._wrong_calculus(wrong, overflows=bool(broken))):
             return calculus
         if broken:
             return self._failure(*self._not_finite())
-        return self._wrong_tail(wrong) if wrong else self._small_factor() or self._precision()
+        return self._wrong_tail(wrong) if wrong else self._small_factor() or self._precision(strict)
 
     def is_widely_wrong(self) -> bool:
         right = self._central(Grade.RIGHT, Grade.IMPRECISE)
         return len(self._central(Grade.WRONG)) > _WIDESPREAD * len(right)
 
-    @property
-    def _kernel(self) -> str:
-        return DERIVATIVES[len(self.results.entry)]
-
-    @property
-    def _suspect(self) -> Suspect:
-        return Suspect(self.results.function, self.results.grader, self.answers)
-
-    def _central(self, *grades: Grade) -> list[Result]:
+    def _central(self, *grades: Grade) -> list[Probe]:
         near = (s for s in self.results.finite() if _OFF_THE_KINK < s.distance <= CENTRE)
-        return self._with_results([s for s in near if self.results.grade(s) in grades])
-
-    def _with_results(self, samples: list[Probe]) -> list[Result]:
-        return [(sample, self.results[sample]) for sample in samples]
-
-    def _simplest(self, grade: Grade, reach: float = math.inf) -> Probe:
-        return self.results.simplest(
-            lambda s: s.distance <= reach and self.results.grade(s) == grade
-        )
+        return [s for s in near if self.results.grade(s) in grades]
 
     def _failure(self, diagnoses: list[Diagnosis], sample: Probe) -> Finding:
-        named = tuple(dict.fromkeys(slip for slip, _ in diagnoses))
-        notes = tuple(note for _, note in diagnoses)
-        return Finding(self._kernel, False, named, notes, self.results.example(sample))
+        return Finding.failed(len(self.results.entry), diagnoses, self.results.example(sample))
 
     def _mixed_rows(self, failed: list[Probe]) -> Finding | None:
         """A result that changes with the rows beside it, as a mean's does."""
@@ -155,9 +134,9 @@ class Trial:
             few, many = (self.results.aside(sample, n * _COPIES) for n in (1, 2))
             if few and math.isclose(few, 2 * many) and math.isfinite(few):
                 note = f"It divides by the number of rows, here {_COPIES}. Return each row's own."
-                example = dataclasses.replace(self.results.example(sample), returned=few)
-                return Finding(self._kernel, False, (Slip.FACTOR,), (note,), example)
-            if self.results.grader(sample, few) < Grade.WRONG:
+                example = replace(self.results.example(sample), returned=few)
+                return Finding.failed(len(self.results.entry), [(Slip.FACTOR, note)], example)
+            if self.results.grade_of(sample, few) < Grade.WRONG:
                 note = "This row is right alone, but wrong among other rows."
                 return self._failure([(Slip.ROWS, note)], sample)
         return None
@@ -166,9 +145,9 @@ class Trial:
         """By what autodiff makes of a switch, or by a clamp."""
         if self.autodiff and not any(map(self.results.__getitem__, self.results.finite())):
             return [_DETACHED]
-        if self.autodiff and all(self._is_isolated(s) for s, _ in some(self._with_results(wrong))):
+        if self.autodiff and all(map(self._is_isolated, some(wrong))):
             return [_KINK]
-        if self._suspect.follows_another_piece(self._with_results(wrong)):
+        if self._suspect.follows_another_piece(wrong):
             return []
         return clipping.of_scores(self.results)
 
@@ -183,18 +162,18 @@ class Trial:
         if self.is_widely_wrong():
             right = self._central(Grade.RIGHT, Grade.IMPRECISE)
             diagnoses = self._suspect.diagnose(right, self._central(Grade.WRONG))
-            return self._failure(diagnoses, self._simplest(Grade.WRONG, CENTRE))
-        if overflows or not (diagnoses := self._suspect.locate(self._with_results(wrong))):
+            return self._failure(diagnoses, self.results.simplest(Grade.WRONG, CENTRE))
+        if overflows or not (diagnoses := self._suspect.locate(wrong)):
             return None
-        return self._failure(diagnoses, self._simplest(Grade.WRONG))
+        return self._failure(diagnoses, self.results.simplest(Grade.WRONG))
 
     def _not_finite(self) -> tuple[list[Diagnosis], Probe]:
-        sample = self._simplest(Grade.NOT_FINITE)
+        sample = self.results.simplest(Grade.NOT_FINITE)
         error, is_arithmetic = self.results.function.error_at(sample.row)
         if error and not is_arithmetic:
             wants_tensors = is_from_torch(error) and not self.results.grid.subject.framework
             return [(Slip.EXCEPTION, raised(error) + _TENSORS * wants_tensors)], sample
-        got, format = self.results[sample], self.results.grader.format
+        got, format = self.results[sample], self.results.format
         what = raised(error) if error else f"It returns {got} where the truth is finite."
         slip, cause = Slip.OVERFLOW, f"A step overflows {format.name}, or rounds to 0 or 1."
         if sample.distance <= CENTRE:
@@ -207,7 +186,7 @@ class Trial:
         return [(slip, f"{what} {cause}")], sample
 
     def _wrong_tail(self, wrong: list[Probe]) -> Finding:
-        sample = self._simplest(Grade.WRONG)
+        sample = self.results.simplest(Grade.WRONG)
         if any(map(self._jumps_at, wrong)):
             note = "It is right for most scores, and jumps to a wrong result for others."
             return self._failure([(Slip.BRANCH, note)], sample)
@@ -218,9 +197,8 @@ class Trial:
         """Whether the error is large here, though it is negligible a short way off."""
         results, true = self.results, self.results.true(sample)
         error = abs(results[sample] - true)
-        return error > GLARING * results.grader.typical and any(
-            abs(other.score - sample.score) < _SHORT_WAY
-            and abs(results.true(other) - true) < error / 2
+        return error > GLARING * results.typical and any(
+            abs(results.true(other) - true) < error / 2
             for other in results.having(Grade.RIGHT, Grade.IMPRECISE)
             if other.setting == sample.setting and abs(other.score - sample.score) < _SHORT_WAY
         )
@@ -228,7 +206,7 @@ class Trial:
     def _small_factor(self) -> Finding | None:
         """A factor too near 1 to show in any one result, as from a constant cut short."""
         results, true = self.results, self.results.true
-        if results.grader.format != FLOAT64:
+        if results.format != FLOAT64:
             return None
         near = [s for s in results.finite() if s.distance <= CENTRE and true(s)]
         excess = [results[s] / true(s) - 1 for s in near]
@@ -238,17 +216,17 @@ class Trial:
         simplest = min(near, key=results.grid.complexity)
         return self._failure([slips.multiple(f"{1 + middle:.14g}")], simplest)
 
-    def _precision(self) -> Finding:
-        results = self.results
+    def _precision(self, strict: bool) -> Finding:
+        results, kernel = self.results, DERIVATIVES[len(self.results.entry)]
         notes = [] if results.function.takes_arrays else ["It takes single rows, but no arrays."]
         if not results.having(Grade.IMPRECISE):
-            return Finding(self._kernel, True, notes=tuple(notes))
-        sample = results.simplest(lambda s: results.grade(s) == Grade.IMPRECISE, shrink=self.strict)
+            return Finding(kernel, True, notes=tuple(notes))
+        sample = results.simplest(Grade.IMPRECISE, shrink=strict)
         loss = "loses relative precision" + " in a tail" * (sample.distance > CENTRE)
         if not math.isfinite(results[sample]):
             loss = "has no value where the loss or a derivative overflows"
-        if results.grader.format != results.grid.format:
-            loss = f"works in {results.grader.format.name}"
+        if results.format != results.grid.format:
+            loss = f"works in {results.format.name}"
         notes.append(f"The calculus is right, but it {loss}, so it misses the strict bound.")
-        named = (Slip.PRECISION,) * self.strict
-        return Finding(self._kernel, not self.strict, named, tuple(notes), results.example(sample))
+        named = (Slip.PRECISION,) * strict
+        return Finding(kernel, not strict, named, tuple(notes), results.example(sample))

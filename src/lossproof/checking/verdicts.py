@@ -1,8 +1,8 @@
 """What is found of a claim: proved, refuted with its slip, or unknown."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from lossproof.algebra import sampling
 from lossproof.algebra.box import Box, Undecided
@@ -35,7 +35,7 @@ def of_entries(claims: Mapping[Entry, Claim], subject: Subject, answers: Answers
     mixed = [entry for entry in claims if len({*entry}) > 1]
     if refuted and refuted[0] in mixed and all(claims[entry].expr == 0 for entry in mixed):
         found = found.after(*slips.DIAGONAL)
-    return dataclasses.replace(found, entries=subject.names(at_fault))
+    return replace(found, entries=subject.names(at_fault))
 
 
 def of_one_class(claim: Claim, order: int, subject: Subject, answers: Answers) -> Finding:
@@ -63,7 +63,7 @@ def of_one_class(claim: Claim, order: int, subject: Subject, answers: Answers) -
         note = f"Here K = {count}. This class has {z} and {y}, and the next has {z}_1."
     else:
         note = f"It is proved for K = {count}, but not for every K." * few.is_proved()
-    return dataclasses.replace(found, notes=tuple(filter(None, (*found.notes, note))))
+    return replace(found, notes=tuple(filter(None, (*found.notes, note))))
 
 
 def _counts(subject: Subject) -> Iterator[int]:
@@ -78,11 +78,9 @@ def _proved(order: int, claims: list[Claim]) -> Finding:
 
 
 def _failed(judgement: Judgement, answers: Answers) -> Finding:
-    kernel, maths = DERIVATIVES[len(judgement.entry)], {"Yours": judgement.claim.written}
+    order = len(judgement.entry)
+    found = Finding(DERIVATIVES[order], False, notes=(_UNKNOWN,), status="unknown")
     if example := judgement.counterexample:
         diagnoses = Explanation(judgement, answers).diagnoses(example)
-        named, notes = tuple(dict(diagnoses)), tuple(note for _, note in diagnoses)
-        found = Finding(kernel, False, named, notes, example, status="refuted", maths=maths)
-    else:
-        found = Finding(kernel, False, notes=(_UNKNOWN,), status="unknown", maths=maths)
-    return answers.beside(found, judgement.entry)
+        found = replace(Finding.failed(order, diagnoses, example), status="refuted")
+    return answers.beside(replace(found, maths={"Yours": judgement.claim.written}), judgement.entry)

@@ -35,7 +35,8 @@ def _branches(expr: sp.Expr, box: Box) -> Operands:
     if not isinstance(expr, sp.Piecewise):
         return ()
     sides = (side for _, test in expr.args for r in test.atoms(sp.Rel) for side in r.args)
-    return tuple(x for x, _ in expr.args) if all(_is_constant(s, box) for s in sides) else ()
+    values = (value for x, _ in expr.args for value in _branches(x, box) or (x,))
+    return tuple(values) if all(_is_constant(side, box) for side in sides) else ()
 
 
 def _window(expr: sp.Expr, box: Box) -> Operands:
@@ -248,8 +249,7 @@ def _is_void(expr: sp.Basic, box: Box) -> bool:
     if isinstance(expr, sp.Piecewise):
         return False
     is_root = expr.is_Pow and expr.exp.is_Rational and not expr.exp.is_Integer
-    if (is_root or isinstance(expr, functions.OF_POSITIVES)) and ranges.signs(
-        expr.args[0], box
-    ) == {-1}:
+    needs_positive = is_root or isinstance(expr, functions.OF_POSITIVES)
+    if needs_positive and ranges.signs(expr.args[0], box) == NEGATIVE:
         return True
     return any(_is_void(arg, box) for arg in expr.args)

@@ -5,9 +5,10 @@ import dataclasses
 import enum
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from types import ModuleType
 
 import sympy as sp
 
@@ -81,9 +82,8 @@ class Convexity:
             checker.check_witness(self.witness, self.expr, self.box)
         elif self.verdict is not Verdict.UNKNOWN:
             raise checker.Rejected("there is no evidence for the verdict")
-        if self.strict and not (
-            self.verdict is Verdict.CONVEX and self.proof and self.proof.strict
-        ):
+        is_strict = self.verdict is Verdict.CONVEX and self.proof and self.proof.strict
+        if self.strict and not is_strict:
             raise checker.Rejected("there is no proof of strictness")
         if self.strict is False and self.verdict is not Verdict.NOT_CONVEX:
             if not self.flat:
@@ -133,9 +133,8 @@ def _open_gap(gaps: tuple[sp.Expr, ...], whole: Box) -> Obstacle | None:
     for z, gap in itertools.product(whole.scores, gaps):
         box = whole.in_score(z)
         obstacle = next(_doubts(gap, box), None) if gap.has(z) else None
-        if obstacle and (
-            gap.has(OverClasses) or not Certifier(SMOOTH_STEPS, Aim.CONTINUOUS).run(gap, box)
-        ):
+        certifier = Certifier(SMOOTH_STEPS, Aim.CONTINUOUS)
+        if obstacle and (gap.has(OverClasses) or not certifier.run(gap, box)):
             return obstacle
     return None
 
@@ -169,12 +168,12 @@ def _decide(expr: sp.Expr, box: Box, briefly: bool) -> Convexity:
     certifier = (JointCertifier if is_joint(expr, box) else Certifier)(steps)
 
     def candidates() -> Iterator[Proof | Witness | None]:
-        yield from _found(_glance, expr, box)
+        yield from _found(_searcher(expr, box).glance, expr, box)
         yield certifier.run(expr, box, EASY)
         if briefly or is_joint(expr, box):
             yield from _found(directions.hunt, expr, box)
         else:
-            yield refute.hunt(expr, box, certifier.obstacle)
+            yield from refute.hunt(expr, box, certifier.obstacle)
         yield certifier.run(expr, box, HARD)
         for z in box.scores if box.further else ():
             if witness := _decide(expr, box.in_score(z), True).witness:
@@ -185,7 +184,8 @@ def _decide(expr: sp.Expr, box: Box, briefly: bool) -> Convexity:
             found = Convexity(Verdict.NOT_CONVEX, expr, box, False, witness=evidence)
         else:
             found = _with_strictness(evidence, box)
-        if _checked(found):
+        with contextlib.suppress(checker.Rejected):
+            found.check()
             return found
     obstacle = certifier.obstacle
     if obstacle and is_joint(expr, box) and not obstacle.box.keys() <= box.keys():
@@ -195,40 +195,28 @@ def _decide(expr: sp.Expr, box: Box, briefly: bool) -> Convexity:
 
 def _with_strictness(proof: Proof, box: Box) -> Convexity:
     expr = proof.expr
-    flat = None if proof.strict else next(_found(_straight, expr, box), None)
+    flat = None if proof.strict else next(_found(_searcher(expr, box).straight, expr, box), None)
     if box.further and not (proof.strict or flat):
         proof = strictly(expr, box) or proof
     strict = proof.strict or (False if flat else None)
     return Convexity(Verdict.CONVEX, expr, box, strict, proof, flat=flat)
 
 
-Look = Callable[[sp.Expr, Box], Iterable[Witness | None]]
+def _searcher(expr: sp.Expr, box: Box) -> ModuleType:
+    return directions if box.further or expr.has(OverClasses) else refute
 
 
-def _found(look: Look, expr: sp.Expr, box: Box) -> Iterator[Witness]:
+def _found(
+    look: Callable[[sp.Expr, Box], Iterator[Witness]], expr: sp.Expr, box: Box
+) -> Iterator[Witness]:
     """What `look` finds. Over classes it looks at the sums written out, for a few small K."""
     if not expr.has(OverClasses):
-        yield from filter(None, look(expr, box))
+        yield from look(expr, box)
         return
     for count in [n for n in range(classes.MAX_WRITTEN + 1) if n in box[K]][:_COUNTS]:
         with contextlib.suppress(Undecided):
-            for found in filter(None, look(*classes.written_out(expr, box, count))):
+            for found in look(*classes.written_out(expr, box, count)):
                 yield dataclasses.replace(found, values={K: Fraction(count)} | found.values)
-
-
-def _glance(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
-    return directions.glance(expr, box) if box.further else [refute.glance(expr, box)]
-
-
-def _straight(expr: sp.Expr, box: Box) -> Iterable[Witness | None]:
-    return [(directions if box.further else refute).straight(expr, box)]
-
-
-def _checked(convexity: Convexity) -> Convexity | None:
-    with contextlib.suppress(checker.Rejected):
-        convexity.check()
-        return convexity
-    return None
 
 
 def is_smooth(formula: Formula) -> bool:

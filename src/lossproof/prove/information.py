@@ -128,7 +128,9 @@ def _zero_means(calculus: Calculus, entry: Entry) -> Information | None:
     formula, box, tidy = calculus.formula, calculus.points.box, calculus.tidy
     if length(calculus.slopes[entry]) > _MAX_SEARCHED or not _is_regular(calculus, entry):
         return None
-    piece = max((leaf for _, leaf in leaves(split(formula.expr))), key=_generality)
+    piece = max(
+        (leaf for _, leaf in leaves(split(formula.expr))), key=lambda x: len(x.free_symbols)
+    )
     entries = (*calculus.entries(1), entry)
     slopes = {calculus.name_of(e): functools.reduce(symbolic.derivative, e, piece) for e in entries}
     everywhere = {calculus.name_of(e): calculus.in_scores[e] for e in entries}
@@ -141,10 +143,6 @@ def _zero_means(calculus: Calculus, entry: Entry) -> Information | None:
                 value, *multiples = map(tidy, map(tidy.recognise, found))
                 return Information(value, "zero means", tuple(zip(multiples, zeros, strict=True)))
     return None
-
-
-def _generality(piece: sp.Expr) -> int:
-    return len(piece.free_symbols)
 
 
 def _zeros(calculus: Calculus, entry: Entry, loss: sp.Expr) -> Iterator[list[sp.Expr]]:

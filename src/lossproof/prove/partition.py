@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 
 import sympy as sp
 
@@ -69,6 +70,14 @@ def branch(fork: Split, signs: Signs) -> Pieces:
     raise Undecided
 
 
+def leaf(expr: sp.Expr, signs_of: Callable[[Split], Signs]) -> sp.Expr:
+    """The piece that applies, given the signs of the gap at each fork."""
+    tree = tree_of(expr)
+    while isinstance(tree, Split):
+        tree = branch(tree, signs_of(tree))
+    return tree
+
+
 def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
     """A finite limit in z."""
     if (found := limit(expr, box.score, point, side, box)).is_infinite:
@@ -79,9 +88,8 @@ def one_sided(expr: sp.Expr, point: sp.Expr, side: int, box: Box) -> sp.Expr:
 def slope_at(piece: Piece, side: int, box: Box) -> sp.Expr:
     """The slope at the low end of `piece` (`side` 1), or at its high end (-1)."""
     point = piece.low if side > 0 else piece.high
-    return normal.factor(
-        one_sided(symbolic.derivative(piece.expr, box.score), point, side, box), box
-    )
+    slope = symbolic.derivative(piece.expr, box.score)
+    return normal.factor(one_sided(slope, point, side, box), box)
 
 
 def neighbours(pieces: tuple[Piece, ...], box: Box) -> list[tuple[sp.Expr, dict[int, Piece]]]:

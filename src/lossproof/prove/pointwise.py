@@ -1,6 +1,8 @@
 """A formula at one exact point: which piece holds there, and whether it has a value."""
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
@@ -8,7 +10,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof.algebra import normal, symbolic
-from lossproof.algebra.box import Box, Undecided, exact
+from lossproof.algebra.box import Box, Signs, Undecided, exact
 from lossproof.algebra.limits import value_at
 from lossproof.algebra.ranges import ball, evaluate, sign_of
 from lossproof.formula import sizes
@@ -29,38 +31,36 @@ def fix(expr: sp.Expr, values: Mapping[sp.Symbol, Fraction], box: Box) -> sp.Exp
     return expr
 
 
-def _sign(expr: sp.Expr, x: sp.Symbol, z: Fraction, precision: int) -> int | None:
-    return sign_of(evaluate(expr, {x: z}, precision))
-
-
-def _is_smooth(leaf: sp.Expr, x: sp.Symbol, z: Fraction, precision: int) -> bool:
-    return all(_sign(part, x, z, precision) in signs for part, signs in symbolic.conditions(leaf))
-
-
 def smooth_piece(expr: sp.Expr, x: sp.Symbol, z: Fraction, precision: int) -> sp.Expr:
     """The smooth expression that `expr` equals on a whole interval round `z`."""
-    tree = partition.tree_of(expr)
-    while isinstance(tree, Split):
-        gap = partition.gap(tree)
-        sign = _sign(gap, x, z, precision) if _is_smooth(gap, x, z, precision) else None
+
+    def smooth(part: sp.Expr) -> sp.Expr:
+        for inner, signs in symbolic.conditions(part):
+            if sign_of(evaluate(inner, {x: z}, precision)) not in signs:
+                raise Undecided
+        return part
+
+    def signs_of(fork: Split) -> Signs:
+        sign = sign_of(evaluate(gap := smooth(partition.gap(fork)), {x: z}, precision))
         if sign is None or (sign == 0 and gap.has(x)):
             raise Undecided
-        tree = partition.branch(tree, frozenset({sign}))
-    if not _is_smooth(tree, x, z, precision):
-        raise Undecided
-    return tree
+        return frozenset({sign})
+
+    return smooth(partition.leaf(expr, signs_of))
 
 
 @functools.lru_cache(maxsize=256)
-def _second_derivative(leaf: sp.Expr, x: sp.Symbol) -> Callable[[Mapping[str, arb]], list[arb]]:
+def hessian(leaf: sp.Expr, scores: tuple[sp.Symbol, ...]) -> Callable[[Mapping], list[arb]]:
+    """The value of a smooth piece and then its Hessian row by row, by automatic differentiation."""
     tape = Tape()
-    return tape.program([tape.slope(tape.slope(tape.record(leaf), x), x)])
+    value = tape.record(leaf)
+    pairs = (sorted(pair, key=scores.index) for pair in itertools.product(scores, repeat=2))
+    return tape.program([value, *(tape.slope(tape.slope(value, a), b) for a, b in pairs)])
 
 
 def curvature(leaf: sp.Expr, x: sp.Symbol, z: Fraction, precision: int) -> arb:
-    """The second derivative of a smooth piece, by automatic differentiation."""
     with working_precision(precision):
-        return _second_derivative(leaf, x)({x.name: ball(z)})[0]
+        return hessian(leaf, (x,))({x.name: ball(z)})[1]
 
 
 def is_sharp(number: arb) -> bool:
@@ -69,11 +69,8 @@ def is_sharp(number: arb) -> bool:
 
 def value(expr: sp.Expr, x: sp.Symbol, z: Fraction, precision: int) -> arb:
     """`expr` at `x = z`, which may be a kink or a jump."""
-    try:
+    with contextlib.suppress(Undecided):
         return evaluate(smooth_piece(expr, x, z, precision), {x: z}, precision)
-    except Undecided:
-        tree = partition.tree_of(expr)
-    while isinstance(tree, Split):
-        gap = value_at(partition.gap(tree), x, exact(z), _NUMBERS)
-        tree = partition.branch(tree, normal.evident(gap, _NUMBERS))
-    return enclose(value_at(tree, x, exact(z), _NUMBERS), {}, precision)
+    at = functools.partial(value_at, x=x, point=exact(z), box=_NUMBERS)
+    piece = partition.leaf(expr, lambda fork: normal.evident(at(partition.gap(fork)), _NUMBERS))
+    return enclose(at(piece), {}, precision)

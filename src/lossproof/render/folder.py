@@ -49,9 +49,8 @@ def _recorded(path: Path) -> dict[str, str]:
     """The digest of each file that lossproof wrote, if the report is its own and unedited."""
     with contextlib.suppress(OSError, ValueError):
         report = json.loads(content := path.read_bytes())
-        if isinstance(report, dict) and report.pop("digest", 0) == _digest(
-            json.dumps(report).encode()
-        ):
+        seal = report.pop("digest", None) if isinstance(report, dict) else None
+        if seal == _digest(json.dumps(report).encode()):
             return {**report["files"], REPORT: _digest(content)}
     return {}
 

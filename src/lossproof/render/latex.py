@@ -4,7 +4,7 @@ import itertools
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import assert_never, cast
+from typing import assert_never
 
 from sympy import Basic
 
@@ -96,16 +96,14 @@ def chain_rows(chain: Chain, room: float) -> list[tuple[str, str, str]]:
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
     """Neighbouring chains share a display, and so an alignment."""
     for are_chains, run in itertools.groupby(blocks, lambda block: isinstance(block, Chain)):
-        group = list(run)
-        yield from [_chains(cast(list[Chain], group))] if are_chains else map(_block, group)
+        group: list = list(run)
+        yield from [_chains(group)] if are_chains else map(_block, group)
 
 
-def _block(block: Block) -> str:
+def _block(block: Text | Table | Code | Figure) -> str:
     match block:
         case Text(parts):
             return "".join(_inline(part, PAGE) for part in parts)
-        case Chain():
-            return _chains([block])
         case Table():
             return _table(block)
         case Code(source):

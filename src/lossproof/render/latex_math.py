@@ -17,6 +17,10 @@ from lossproof.render.unicode_math import SUPERSCRIPTS
 RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "->": r"\to", "<=>": r"\iff", "==": "="}
 
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
+_COMMANDS = (
+    "le ge ne approx equiv to mapsto Rightarrow Leftrightarrow infty in notin partial nabla pm "
+    "times cdot cup surd ldots succeq succ Sigma odot"
+)
 _SIGNS = (
     {letter: "\\" + name for name, letter in GREEK.items()}
     | {"ℓ": r"\ell", "ŷ": r"\hat{y}"}
@@ -27,15 +31,7 @@ _SIGNS = (
     | {"ε": r"\varepsilon", "φ": r"\varphi", "½": r"\tfrac12", "|": "|"}
     | {
         sign: "\\" + name
-        for sign, name in zip(
-            "≤≥≠≈≡→↦⇒⇔∞∈∉∂∇±×·∪√…⪰≻∑⊙",
-            re.split(
-                " ",
-                "le ge ne approx equiv to mapsto Rightarrow Leftrightarrow infty in notin partial "
-                "nabla pm times cdot cup surd ldots succeq succ Sigma odot",
-            ),
-            strict=True,
-        )
+        for sign, name in zip("≤≥≠≈≡→↦⇒⇔∞∈∉∂∇±×·∪√…⪰≻∑⊙", _COMMANDS.split(), strict=True)
     }
 )
 _TEXT = {c: "\\" + c for c in "#$%&_{}"} | {
@@ -108,7 +104,7 @@ def _signs(name: str) -> str:
 
 class _LatexPrinter(Textbook, LatexPrinter):
     MINUS, PRIME, PARTIAL, RELATIONS = "-", "'", r"\partial", RELATIONS
-    TRANSPOSED = r"^{\top}"
+    TRANSPOSED, BESIDE, CONNECTIVE = r"^{\top}", " ", r" \text{{ {} }} "
     room: float
 
     def _brackets(self, text: str) -> str:
@@ -127,7 +123,6 @@ class _LatexPrinter(Textbook, LatexPrinter):
         return text
 
     def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:
-        above, below = ([sp.sympify(f) for f in side] for side in (above, below))
         top, bottom = self._side(above), self._side(below)
         if width(bottom) > self.room:
             inverses = [self._raised(self._brackets(self._print(f)), sp.S(-1)) for f in below]
@@ -147,7 +142,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
         text = self._print(radicand)
         return rf"\sqrt{{{text}}}" if width(text) < self.room else self._brackets(text) + "^{1/2}"
 
-    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
+    def _name(self, name: str, indices: str = "", upright: bool = False) -> str:
         def word(text: str, font: str) -> str:
             if text in LETTERS:
                 return _SIGNS[LETTERS[text]]
@@ -159,19 +154,15 @@ class _LatexPrinter(Textbook, LatexPrinter):
             return "\\" + name
         stem, mark, subscript = lettering(name)
         words = list(subscript) if re.fullmatch("[ijkl]{0,2}", subscript) else [subscript]
-        groups = [word(text, "mathrm") for text in words], list(map(self._print, indices))
-        small = ", ".join(" ".join(group) for group in groups if group)
+        small = ", ".join(filter(None, (" ".join(word(text, "mathrm") for text in words), indices)))
         head = _MARKED.get(mark, "{}").format(word(stem, "mathrm" if upright else "mathit"))
         return head + (f"_{{{small}}}" if small else "")
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
-        def power(base: str, n: sp.Expr) -> str:
-            return base if n == 1 else f"{base}^{{{n}}}"
+        below = r" \, ".join(self._repeated(f"{d} {self._print(x)}", n) for x, n in variables)
+        return rf"\frac{{{self._repeated(d, sum(n for _, n in variables))} {top}}}{{{below}}}"
 
-        below = r" \, ".join(power(f"{d} {self._print(x)}", n) for x, n in variables)
-        return rf"\frac{{{power(d, sum(n for _, n in variables))} {top}}}{{{below}}}"
-
-    def _print_log(self, expr: sp.log) -> str:
+    def _print_log(self, expr: sp.log, primes: int = 0) -> str:
         (x,) = expr.args
         bare = x.is_Symbol or x.is_Integer or isinstance(x, sp.Indexed)
         return rf"\log {self._print(x)}" if bare else self._print_Function(expr)
@@ -190,15 +181,6 @@ class _LatexPrinter(Textbook, LatexPrinter):
         inner, x, target, side = expr.args
         mark = "" if target.is_infinite or len(str(side)) > 1 else f"^{side}"
         return rf"\lim_{{{self._print(x)} \to {self._print(target)}{mark}}} {self._factor(inner)}"
-
-    def _print_And(self, expr: sp.Basic) -> str:
-        parts = [
-            self._brackets(self._print(a)) if isinstance(a, sp.And | sp.Or) else self._print(a)
-            for a in expr.args
-        ]
-        return rf" \text{{ {type(expr).__name__.lower()} }} ".join(parts)
-
-    _print_Or = _print_And
 
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
         rows = []

@@ -41,8 +41,15 @@ class Moves(tuple[Move, ...]):
     roles = Roles()
 
     @classmethod
-    def of(cls, moves: Iterable[Move], roles: Roles) -> "Moves":
-        found = cls(moves)
+    def of(cls, chains: Iterable[tuple[sp.Basic, Chain]], roles: Roles) -> "Moves":
+        """Each chain comes after the condition under which it holds."""
+        found = cls(
+            Move(chain.start, step.rule, before, step.result, where, step.status)
+            for where, chain in chains
+            for before, step in zip(
+                (chain.start, *(s.result for s in chain.steps)), chain.steps, strict=False
+            )
+        )
         found.roles = roles
         return found
 

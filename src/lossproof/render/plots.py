@@ -4,14 +4,20 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import sympy as sp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lossproof.calculus.density import expanded
 from lossproof.calculus.lettering import in_unicode
-from lossproof.formula.reading import follow
+from lossproof.formula.functions import elementary
+from lossproof.formula.pieces import leaves, split
+from lossproof.formula.reading import Formula, follow
+from lossproof.oracle.reference import Oracle
+from lossproof.render.prose.code import ERROR_PLOT, PLOT
 from lossproof.render.slices import Slice, slices
 from lossproof.runtime import Array, Kernels
+from lossproof.verify.measure import Reference
 
 _TITLES = ("value", "gradient", "Hessian")
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for colour-blind readers too
@@ -20,6 +26,8 @@ _REACHES = (6, 4, 3, 2, 1.5)  # of the window in z: a fast-growing loss needs a 
 _TALLEST = 25  # a curve that passes this flattens the others
 _JUMP = 20  # a rise that is this many times those beside it is a jump
 _HEAD, _ROW, _FOOT = 0.64, 2.26, 0.46  # inches: above all panels, for a row, and below its axes
+_TICKS = {-2: "≤ 0.01", 0: "1", 4: "10⁴", 8: "10⁸", 12: "10¹²", 16: "≥ 10¹⁶", _BROKEN: "inf, NaN"}
+_SPECIAL = sp.erf, sp.erfc, sp.loggamma, sp.polygamma  # which NumPy lacks
 _LINE, _HANDLE = 100, 8  # letters across the picture, and those that a legend's line stands for
 
 
@@ -78,15 +86,12 @@ def _without_risers(curve: Array) -> Array:
     return np.where(((rise > _JUMP * beside) & (rise > 1e-9))[:-1], np.nan, curve)
 
 
-def function_plot(k: Kernels) -> bytes:
-    return slices_plot(slices(expanded(follow(k.recipe)), k))
-
-
-def slices_plot(rows: Sequence[Sequence[Slice]]) -> bytes:
+def function_plot(kernels: Kernels) -> bytes:
     """The value and both derivatives along each score, for a few labels and typical parameters."""
+    rows = slices(expanded(follow(kernels.recipe)), kernels)
     figure, panels = _panels([row[0].formula.score.name for row in rows])
     for row, three in zip(rows, panels, strict=True):
-        for n, (one, (z, curves)) in enumerate(zip(row, _curves(row), strict=True)):
+        for n, (one, (z, curves)) in enumerate(zip(row, _curves(row, row is rows[0]), strict=True)):
             for axes, curve in zip(three, curves, strict=True):
                 with np.errstate(all="ignore"):
                     shown = _without_risers(np.where(np.abs(curve) < 1e300, curve, np.nan))
@@ -97,10 +102,10 @@ def slices_plot(rows: Sequence[Sequence[Slice]]) -> bytes:
     return png(figure)
 
 
-def _curves(row: Sequence[Slice]) -> list[tuple[Array, Sequence[Array]]]:
-    """On the widest window in which none is too tall. It is centred near a continuous label."""
+def _curves(row: Sequence[Slice], is_first: bool) -> list[tuple[Array, Sequence[Array]]]:
+    """On the widest window in which none is too tall. A first score lies near its label."""
     formula = row[0].formula
-    centre = float(formula.has_label and not formula.label_values)
+    centre = float(is_first and formula.has_label and not formula.label_values)
     for reach in _REACHES:
         windows = [_window(one.limits, centre, reach) for one in row]
         curves = [one(z) for one, z in zip(row, windows, strict=True)]
@@ -109,35 +114,43 @@ def _curves(row: Sequence[Slice]) -> list[tuple[Array, Sequence[Array]]]:
     return list(zip(windows, curves, strict=True))
 
 
-def error_plot(
-    z: Array,
-    score: str,
-    generated: dict[str, Array],
-    naive: dict[str, Array],
-    setting: dict[str, float],
-) -> bytes:
-    """Errors in units of ε for each kernel. Infinite and NaN results are drawn along the top."""
+def error_plot(kernels: Kernels) -> bytes:
+    """Errors along the first score, in units of ε. Infinite and NaN results lie along the top."""
+    row = slices(formula := expanded(follow(kernels.recipe)), kernels)[0]
+    one = row[-1 if formula.label_values and not formula.over_classes else 0]
+    (low, high), score = one.limits, one.formula.score.name
+    z = np.linspace(max(low, min(high, 50) - 100), min(high, max(low, -50) + 100), 402)[1:-1]
+    reference = Reference(Oracle(one.formula), [{score: float(x)} | one.fixed for x in z])
     figure, (panels,) = _panels([score], shared=True)
     styles = (
-        ("plain formula", naive, _COLOURS[1], 4),
-        ("generated code", generated, _COLOURS[0], 2),
+        ("plain formula", _naive(one.formula, reference.columns), _COLOURS[1], 4),
+        ("generated code", one(z), _COLOURS[0], 2),
     )
-    for axes, kernel in zip(panels, generated, strict=True):
-        for label, errors, colour, size in styles:
-            error = errors[kernel]
+    for order, axes in enumerate(panels):
+        for label, results, colour, size in styles:
+            error = reference.errors(
+                order, np.broadcast_to(results[order], len(z)), exact_above=0.0
+            )
             digits = np.where(np.isfinite(error), np.log10(np.clip(error, 0.01, 1e16)), _BROKEN)
             axes.plot(z, digits, ".", markersize=size, color=colour, label=label)
         axes.axhline(np.log10(8), color="0.3", linewidth=0.8, linestyle="--", label="8 ε")
-    ticks = {
-        -2: "≤ 0.01",
-        0: "1",
-        4: "10⁴",
-        8: "10⁸",
-        12: "10¹²",
-        16: "≥ 10¹⁶",
-        _BROKEN: "inf, NaN",
-    }
-    panels[0].set_yticks(list(ticks), list(ticks.values()))
+    panels[0].set_yticks(list(_TICKS), list(_TICKS.values()))
     panels[0].set(ylim=(-3, _BROKEN + 1), ylabel="error / ε")
-    _legend(figure, panels[0], setting)
+    _legend(figure, panels[0], one.labels | one.fixed)
     return png(figure)
+
+
+@np.errstate(all="ignore")
+def _naive(formula: Formula, columns: Mapping[str, Array]) -> list[Array]:
+    """The formula and SymPy's derivatives of it, lambdified as they stand."""
+    pieces = [(elementary(piece), sp.And(*tests)) for tests, piece in leaves(split(formula.expr))]
+    exprs = [
+        sp.Piecewise(*((piece.diff(formula.score, order), test) for piece, test in pieces))
+        for order in range(len(_TITLES))
+    ]
+    modules = ["scipy", "numpy"] if sp.Tuple(*exprs).has(*_SPECIAL) else "numpy"
+    function = sp.lambdify(list(formula.domains), exprs, modules, dummify=True)
+    return [np.asarray(x, float) for x in function(*(columns[s.name] for s in formula.domains))]
+
+
+PLOTS = {PLOT: function_plot, ERROR_PLOT: error_plot}  # by their files

@@ -21,8 +21,14 @@ def publish(
     Give a derivation's `roles` if its score and its label are not z and y.
     """
     path = Path(script)
-    with printing(roles or Roles()):
-        path.with_suffix(".md").write_bytes(markdown(title, sections).encode())
-        path.with_suffix(".tex").write_bytes(latex(title, sections).encode())
-    for name, image in (figures or {}).items():
-        path.with_name(name).write_bytes(image)
+    files = documents(path.stem, title, sections, roles or Roles())
+    for name, content in {**files, **(figures or {})}.items():
+        path.with_name(name).write_bytes(content)
+
+
+def documents(stem: str, title: str, sections: Sequence[Section], roles: Roles) -> dict[str, bytes]:
+    with printing(roles):
+        return {
+            f"{stem}.tex": latex(title, sections).encode(),
+            f"{stem}.md": markdown(title, sections).encode(),
+        }

@@ -1,6 +1,7 @@
 """Sections as plain Unicode text."""
 
 import re
+import shutil
 import textwrap
 from collections.abc import Iterable
 from typing import assert_never
@@ -12,13 +13,16 @@ from lossproof.render.ordering import cases
 from lossproof.render.unicode_math import RELATIONS, unicode_math
 
 _GLUE = "\xa0"  # a space at which a line is not broken
+_NARROWEST, _WIDEST = 40, 110  # columns in which a calculation still reads well
 _BOLD, _DIM, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[0m"
 
 
 def terminal(
     title: str, sections: Iterable[Section], columns: int = 100, styled: bool = False
 ) -> str:
-    """`styled` adds bold headings and dim rules, as ANSI codes."""
+    """`styled` adds bold headings and dim rules, as ANSI codes, and fits the terminal's width."""
+    if styled:
+        columns = max(_NARROWEST, min(shutil.get_terminal_size((columns, 0)).columns, _WIDEST))
     parts = [_heading(title, "═")] if title else []
     for section in sections:
         parts += [_heading(section.title, "─"), *(_block(b, columns) for b in section.blocks)]

@@ -1,12 +1,13 @@
 """How a textbook arranges an expression, whatever it is then set in."""
 
 import re
+from collections.abc import Sequence
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
-from lossproof.calculus.lettering import LETTERS
+from lossproof.calculus.lettering import LETTERS, in_unicode
 from lossproof.calculus.lift import Column, Part
 from lossproof.formula.functions import Atom, lgamma, printed
 from lossproof.formula.lexicon import LETTER_FUNCTIONS, OFTEN_FUNCTIONS
@@ -60,6 +61,8 @@ class Textbook(Printer):
     PRIME: str
     PARTIAL: str
     TRANSPOSED: str
+    BESIDE: str  # what parts two indices
+    CONNECTIVE: str  # a form for the word "and" or "or"
     RELATIONS: dict[str, str]
 
     def _brackets(self, text: str) -> str:
@@ -77,11 +80,19 @@ class Textbook(Printer):
     def _root(self, radicand: sp.Expr) -> str:
         raise NotImplementedError
 
-    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
+    def _name(self, name: str, indices: str = "", upright: bool = False) -> str:
         raise NotImplementedError
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
         raise NotImplementedError
+
+    def _indices(self, indices: Sequence[sp.Expr]) -> str:
+        """Words need a comma between them."""
+        has_a_word = any(re.match(r"[A-Za-z]{2}", in_unicode(str(index))) for index in indices)
+        return ("," if has_a_word else self.BESIDE).join(map(self._print, indices))
+
+    def _repeated(self, text: str, count: sp.Expr) -> str:
+        return text if count == 1 else self._raised(text, sp.sympify(count))
 
     def _print(self, expr: object, **options: object) -> str:
         if isinstance(expr, sp.Expr) and not expr.is_Mul and list(factors_of(expr)) != [expr]:
@@ -105,7 +116,9 @@ class Textbook(Printer):
 
     def _print_Add(self, expr: sp.Expr, order: str | None = None) -> str:
         first, *rest = (
-            self._brackets(self._print(term)) if term.is_Add else self._print(term)
+            self._whole(term)
+            if term.is_Add and [*factors_of(term)] == [term]
+            else self._print(term)
             for term in ordered_terms(expr)
         )
         return first + "".join(
@@ -147,7 +160,7 @@ class Textbook(Printer):
 
     def _print_Rational(self, expr: sp.Rational) -> str:
         size = abs(expr)
-        text = str(size) if size.q == 1 else self._fraction([size.numerator], [size.denominator])
+        text = str(size) if size.q == 1 else self._fraction([sp.S(size.p)], [sp.S(size.q)])
         return self.MINUS * bool(expr < 0) + text
 
     _print_Integer = _print_Zero = _print_Rational
@@ -185,24 +198,24 @@ class Textbook(Printer):
     _print_Dummy = _print_MatrixSymbol = _print_IndexedBase = _print_Symbol
 
     def _print_Indexed(self, expr: sp.Indexed) -> str:
-        return self._name(expr.base.name, expr.indices)
+        return self._name(expr.base.name, self._indices(expr.indices))
 
     def _print_Function(self, expr: sp.Function, primes: int = 0) -> str:
         name = expr.func.__name__  # a Greek letter goes by its spelled name
         name = "ell" if name == "l" else name if name in LETTERS else printed(expr.func)
+        name = name.lower() if isinstance(expr, sp.Max | sp.Min) else name
         head = self._name(name, upright=True) + self.PRIME * primes
         return head + self._brackets(", ".join(map(self._print, expr.args)))
 
-    _print_sign = _print_Function
+    _print_sign = _print_log = _print_Max = _print_Min = _print_Function
 
-    def _print_log(self, expr: sp.log) -> str:
-        return self._print_Function(expr)
+    def _print_And(self, expr: sp.Basic) -> str:
+        parts = (
+            self._whole(a) if isinstance(a, sp.And | sp.Or) else self._print(a) for a in expr.args
+        )
+        return self.CONNECTIVE.format(type(expr).__name__.lower()).join(parts)
 
-    def _print_Max(self, expr: sp.Expr) -> str:
-        head = self._name(type(expr).__name__.lower(), upright=True)
-        return head + self._brackets(", ".join(map(self._print, expr.args)))
-
-    _print_Min = _print_Max
+    _print_Or = _print_And
 
     def _print_Column(self, expr: sp.MatrixExpr) -> str:
         entry = expr.args[0]
@@ -212,7 +225,7 @@ class Textbook(Printer):
         return f"[{self._print(expr.args[0])}]"
 
     def _print_Part(self, expr: sp.MatrixExpr) -> str:
-        return self._name(expr.args[0].name, expr.args[1:])
+        return self._name(expr.args[0].name, self._indices(expr.args[1:]))
 
     def _print_UnevaluatedExpr(self, expr: sp.Expr) -> str:
         return self._print(expr.args[0])
@@ -237,8 +250,7 @@ class Textbook(Printer):
 
     def _print_Nabla(self, expr: sp.Expr) -> str:
         inner, order = expr.args
-        nabla = self._name("∇")
-        return f"{nabla if order == 1 else self._raised(nabla, order)} {self._factor(inner)}"
+        return f"{self._repeated(self._name('∇'), order)} {self._factor(inner)}"
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:
         inner, variables = expr.expr, ordered_variables(expr)

@@ -27,7 +27,7 @@ def _outside_brackets(text: str) -> str:
 class _UnicodePrinter(Textbook, StrPrinter):
     printmethod = "_unicode"
     MINUS, PRIME, PARTIAL, RELATIONS = "−", "′", "∂", RELATIONS
-    TRANSPOSED = "ᵀ"
+    TRANSPOSED, BESIDE, CONNECTIVE = "ᵀ", "", " {} "
 
     def doprint(self, expr: sp.Basic) -> str:
         return str(self._print(expr)).replace("′′′", "‴").replace("′′", "″")
@@ -51,7 +51,6 @@ class _UnicodePrinter(Textbook, StrPrinter):
         return text
 
     def _fraction(self, above: list[sp.Expr], below: list[sp.Expr]) -> str:
-        above, below = ([sp.sympify(f) for f in side] for side in (above, below))
         top = self._factor(above[0]) if len(above) == 1 else self._side(above)
         bottom = self._factor(below[0]) if len(below) == 1 else f"({self._side(below)})"
         return f"{top} / {bottom}" if re.search(r"\^\w+$", top) else f"{top}/{bottom}"
@@ -64,15 +63,12 @@ class _UnicodePrinter(Textbook, StrPrinter):
         text = self._print(radicand)
         return "√" + (text if radicand.is_Symbol or radicand.is_Integer else f"({text})")
 
-    def _name(self, name: str, indices: tuple[sp.Expr, ...] = (), upright: bool = False) -> str:
-        return in_unicode(name, "".join(map(self._print, indices)))
+    def _name(self, name: str, indices: str = "", upright: bool = False) -> str:
+        return in_unicode(name, indices)
 
     def _slope(self, top: str, variables: list[tuple[sp.Expr, sp.Expr]], d: str) -> str:
-        def power(base: str, n: sp.Expr) -> str:
-            return base if n == 1 else self._raised(base, sp.sympify(n))
-
-        below = "".join(power(d + self._print(x), n) for x, n in variables)
-        return f"{power(d, sum(n for _, n in variables))}{top}/{below}"
+        below = "".join(self._repeated(d + self._print(x), n) for x, n in variables)
+        return f"{self._repeated(d, sum(n for _, n in variables))}{top}/{below}"
 
     def _print_Float(self, expr: sp.Float) -> str:
         return str(sp.sstr(expr, full_prec=False)).replace("-", "−")
@@ -86,15 +82,6 @@ class _UnicodePrinter(Textbook, StrPrinter):
 
     def _print_Abs(self, expr: sp.Abs) -> str:
         return f"|{self._print(expr.args[0])}|"
-
-    def _print_And(self, expr: sp.Basic) -> str:
-        parts = [
-            f"({self._print(a)})" if isinstance(a, sp.And | sp.Or) else self._print(a)
-            for a in expr.args
-        ]
-        return f" {type(expr).__name__.lower()} ".join(parts)
-
-    _print_Or = _print_And
 
     def _print_Piecewise(self, expr: sp.Piecewise) -> str:
         rows = (
@@ -119,7 +106,7 @@ class _UnicodePrinter(Textbook, StrPrinter):
         return "[" + "; ".join(", ".join(map(self._print, row)) for row in expr.tolist()) + "]"
 
     def _print_KroneckerDelta(self, expr: sp.KroneckerDelta) -> str:
-        return self._name("delta", expr.args)
+        return self._name("delta", self._indices(expr.args))
 
     def _print_Contains(self, expr: sp.Contains) -> str:
         return " ∈ ".join(map(self._print, expr.args))
@@ -127,9 +114,6 @@ class _UnicodePrinter(Textbook, StrPrinter):
     def _print_Interval(self, expr: sp.Interval) -> str:
         ends = f"{self._print(expr.start)}, {self._print(expr.end)}"
         return "[("[bool(expr.left_open)] + ends + "])"[bool(expr.right_open)]
-
-    def _print_Union(self, expr: sp.Union) -> str:
-        return " ∪ ".join(map(self._print, expr.args))
 
     def _print_constant(self, expr: sp.Basic) -> str:
         constants = {sp.oo: "∞", -sp.oo: "−∞", sp.pi: "π", sp.E: "e", sp.Reals: "ℝ"}

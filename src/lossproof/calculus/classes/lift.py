@@ -4,11 +4,11 @@ import sympy as sp
 
 from lossproof.calculus.classes.notation import rebuilt
 from lossproof.calculus.classes.steps import ClassCalculus
-from lossproof.calculus.lift import Blocks, Column, is_short, matrix_product
+from lossproof.calculus.lift import Column, Lift, is_short, matrix_product
 from lossproof.formula.vectors import K, total
 
 
-class ClassBlocks(Blocks):
+class ClassLift(Lift):
     """`matrices` hold a row of entries for each row of the data, by the name of that vector."""
 
     def __init__(self, calculus: ClassCalculus) -> None:

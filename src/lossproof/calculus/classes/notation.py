@@ -5,12 +5,12 @@ class j is a symbol of its own, p_j. So every line is ordinary algebra, and gets
 summation signs only to be shown.
 """
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import sympy as sp
 
 from lossproof.calculus.layout import times
+from lossproof.calculus.lettering import Namer
 from lossproof.calculus.rules import partial
 from lossproof.document import Chain, Step
 from lossproof.formula import vectors
@@ -18,6 +18,8 @@ from lossproof.formula.lexicon import symbol
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
 from lossproof.formula.vectors import K, total
+
+_Place = tuple[sp.Symbol, sp.Symbol]  # of an entry: its vector and its class
 
 
 class Indicator(sp.Function):
@@ -37,7 +39,7 @@ class Notation:
 
     def __init__(self, formula: Formula) -> None:
         self.z, self.y, self.is_one_hot = formula.score, formula.label, formula.takes_class_numbers
-        self._taken = {s.name for s in (self.y, *formula.domains, *formula.definitions)}
+        self.fresh = Namer(formula)
         self.j, self.k, self.c = (self._index(letters) for letters in ("jab", "kbt", "cto"))
         self._bound = [self.k, self._index("ius"), self._index("lvr")]
         self.units = {i: symbol(f"δ_{i}") for i in (self.j, self.k)}
@@ -46,24 +48,15 @@ class Notation:
         self.moving = {self.z}
         self.shares: list[sp.Symbol] = []  # the names of softmaxes
         self.names: dict[sp.Symbol, sp.Expr] = {}  # what each name and each entry means
-        self.entries: dict[sp.Symbol, tuple[sp.Symbol, sp.Symbol]] = {}  # its vector and its class
-        self.own_names: dict[
-            tuple[sp.Symbol, sp.Symbol], sp.Symbol
-        ] = {}  # the user's names for entries
+        self.entries: dict[sp.Symbol, _Place] = {}
+        self.own_names: dict[_Place, sp.Symbol] = {}  # the user's names for entries
         self.delta = self.entry(self.units[self.j], self.k)
 
     def _index(self, letters: str) -> sp.Symbol:
         """A letter that is no name, nor the subscript of one."""
-        subscripts = {name.rpartition("_")[2] for name in self._taken}
+        subscripts = {name.rpartition("_")[2] for name in self.fresh.taken}
         name = next((x for x in letters if x not in subscripts), letters[0] * 2)
-        return sp.Symbol(self.fresh(name).name, integer=True)
-
-    def fresh(self, *choices: str) -> sp.Symbol:
-        """The first of these names that is not in use. It is in use from now on."""
-        spare = (f"{choices[0]}{n}" for n in itertools.count(1))
-        name = next(name for name in itertools.chain(choices, spare) if name not in self._taken)
-        self._taken.add(name)
-        return symbol(name)
+        return sp.Symbol(self.fresh.name(name), integer=True)
 
     def define(self, name: sp.Symbol, value: sp.Expr) -> None:
         self.names[name] = value
@@ -141,18 +134,15 @@ class Notation:
         entries = expr.atoms(sp.Symbol) & self.entries.keys() - {*self.own_names.values()}
         changes = {s: of(*self.entries[s]) for s in entries}
         changes |= {vector: of(vector, own) for vector in self.vectors} if own else {}
-        for whole in outermost(expr):
+        for whole in _outermost(expr):
             index, *rest = spare or [self.fresh("i")]
             changes[whole] = sp.Sum(self._indexed(whole.args[0], index, rest), (index, 0, K - 1))
         return rebuilt(expr, changes)
 
 
-def outermost(expr: sp.Basic) -> Iterator[total]:
+def _outermost(expr: sp.Basic) -> list[total]:
     """The sums that lie inside no other."""
-    if isinstance(expr, total):
-        yield expr
-    else:
-        yield from (whole for arg in expr.args for whole in outermost(arg))
+    return [expr] if isinstance(expr, total) else [x for arg in expr.args for x in _outermost(arg)]
 
 
 def rebuilt(expr: sp.Basic, changes: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:

@@ -1,7 +1,5 @@
 """The gradient and the Hessian of a loss over classes, as entry j and as entry j, k."""
 
-from collections.abc import Iterator
-
 import sympy as sp
 
 from lossproof.algebra.box import Box
@@ -14,7 +12,7 @@ from lossproof.calculus.identities import Meanings, graded
 from lossproof.calculus.kinks import ordinary
 from lossproof.calculus.lettering import spelled
 from lossproof.calculus.rules import partial
-from lossproof.calculus.steps import Calculus, Entry
+from lossproof.calculus.steps import Calculus, Case, Entry
 from lossproof.document import ELL, LOSS, Chain, Step
 from lossproof.formula import vectors
 from lossproof.formula.reading import Formula
@@ -35,20 +33,19 @@ class ClassCalculus(Calculus):
         self.points, self.tidy, self.prover = smooth.points, smooth.tidy, Prover(n, box)
         smooth.is_pinned = self._is_pinned()
         steps = (Step("", self.loss), *smooth.expansion(self.loss))
-        self.expansion = self.proved(Chain(LOSS, steps)) if steps[1:] else None
-        self._parts: list[list[Chain]] = []
-        self.work, self.results = list[Chain](), [steps[-1].result]
+        expansion = self.proved(Chain(LOSS, steps)) if steps[1:] else None
+        self._parts, self.results, work = {}, [steps[-1].result], list[Chain]()
         for order, why in enumerate(("definition", "differentiate again"), 1):
             scores, known = [*smooth.rules][:order], len(smooth.name_chains)
             steps = tuple(smooth.differentiate(self.results[-1], scores[-1], why))
-            self._parts.append([*map(self.proved, [*smooth.name_chains.values()][known:])])
-            start, earlier = partial(LOSS, *scores), [s for c in self.work for s in c.steps]
-            rests = earlier and all(step.status == "proved" for step in earlier)  # on the gradient
-            self.work.append(
-                self.proved(Chain(start, steps), {start: steps[0].result} if rests else {})
-            )
+            self._parts[order] = [*map(self.proved, [*smooth.name_chains.values()][known:])]
+            start = partial(LOSS, *scores)
+            rests = work and all(step.status == "proved" for step in work[0].steps)  # the gradient
+            work.append(self.proved(Chain(start, steps), {start: steps[0].result} if rests else {}))
             self.results.append(steps[-1].result)
-        self.slopes = {chain.start.variables: chain.steps[-1].result for chain in self.work}
+        case = Case(sp.true, sp.true, smooth, {c.start.variables: (c,) for c in work}, expansion)
+        self.cases, self._moving = [case], tuple(n.moving)
+        self.slopes = {entry: case.slope(entry) for entry in case.work}
 
     def proved(self, chain: Chain, meanings: Meanings | None = None) -> Chain:
         """With the status of each step, and with indices."""
@@ -71,24 +68,12 @@ class ClassCalculus(Calculus):
         return sp.KroneckerDelta(*map(self.subscript, (a, b)))
 
     def result(self, order: int) -> sp.Expr:
-        return self.work[order - 1].steps[-1].result
+        """The gradient as a vector, or the Hessian as a matrix."""
+        return in_matrices(self.results[order], self.notation)
 
     def public(self, order: int) -> sp.Expr:
         """Each softmax keeps its name."""
         return self.indexed(self.opened(self.results[order]))
-
-    def parts(self, order: int) -> list[Chain]:
-        lemmas = self._lemmas([*self._parts[order - 1], self.work[order - 1]])
-        earlier = self.parts(order - 1) if order > 1 else []
-        return [*(chain for chain in lemmas if chain not in earlier), *self._parts[order - 1]]
-
-    def chains(self) -> Iterator[tuple[sp.Basic, Chain]]:
-        gradient = (*self.parts(1), *filter(None, [self.expansion]), self.work[0])
-        return ((sp.true, chain) for chain in (*gradient, *self.parts(2), self.work[1]))
-
-    def matrix(self, order: int) -> sp.Expr:
-        """The gradient as a vector, or the Hessian as a matrix."""
-        return in_matrices(self.results[order], self.notation)
 
     def sum_of(self, one: Softmax) -> Chain:
         """That a softmax adds up to 1."""
@@ -111,7 +96,7 @@ class ClassCalculus(Calculus):
         return self.proved(Chain(LOSS, (*steps, *[Step(why, found)] * (found != line))))
 
     def at_unit_sum(self, order: int) -> sp.Expr:
-        """`matrix` for a row of labels that adds up to 1."""
+        """`result` for a row of labels that adds up to 1."""
         found = rebuilt(self.results[order], {total(self.notation.y): sp.S.One})
         return in_matrices(found, self.notation)
 
@@ -140,7 +125,7 @@ class ClassCalculus(Calculus):
 
     def named(self, expr: sp.Expr) -> sp.Expr:
         shares = {softmax(exponent): one.share for exponent, one in self.softmaxes.items()}
-        return expr.xreplace(shares)
+        return rebuilt(expr, shares)
 
     def opened(self, expr: sp.Expr) -> sp.Expr:
         """Without any name but those of the softmaxes."""
@@ -152,9 +137,10 @@ class ClassCalculus(Calculus):
             changes[name] = n.at(value, index) if index else value
         return rebuilt(expr, changes)
 
-    def indexed(self, expr: sp.Expr, own: sp.Symbol | None = None) -> sp.Expr:
-        """As ordinary SymPy, with indices."""
-        shown = self.notation.shown(self.notation.without_own_names(vectors.opened(expr)), own)
+    def indexed(self, expr: sp.Expr) -> sp.Expr:
+        """As ordinary SymPy, with indices. A vector gives its entry j."""
+        n = self.notation
+        shown = n.shown(n.without_own_names(vectors.opened(expr)), n.j)
         return ordinary(shown.replace(Indicator, lambda test: sp.Piecewise((1, test), (0, True))))
 
     @property
@@ -162,7 +148,7 @@ class ClassCalculus(Calculus):
         """Entry j of each softmax."""
         n = self.notation
         pairs = ((one.share, softmax(exponent)) for exponent, one in self.softmaxes.items())
-        return {n.shown(share, n.j): self.indexed(meaning, n.j) for share, meaning in pairs}
+        return {n.shown(share, n.j): self.indexed(meaning) for share, meaning in pairs}
 
     @property
     def symbols(self) -> list[sp.Basic]:
@@ -170,10 +156,6 @@ class ClassCalculus(Calculus):
         entries = (n.z, *self.formula.labels, *n.shares)
         bases = (sp.IndexedBase(vector.name, real=True) for vector in entries)
         return [*bases, *self.formula.parameters, *n.units, K]
-
-    @property
-    def _moving(self) -> tuple[sp.Symbol, ...]:
-        return tuple(self.notation.moving)
 
     def _is_pinned(self) -> bool:
         """Sums of y z and of y log p are kept: the label's adding up to 1 is all that they need."""

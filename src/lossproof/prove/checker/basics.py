@@ -10,10 +10,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from lossproof.algebra import normal, ranges
-from lossproof.algebra.box import (
-    Box,
-    is_finite,
-)
+from lossproof.algebra.box import Box, is_finite
 from lossproof.algebra.limits import limit
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS

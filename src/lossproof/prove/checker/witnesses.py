@@ -8,10 +8,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from lossproof.algebra import normal, ranges
-from lossproof.algebra.box import (
-    Box,
-    Undecided,
-)
+from lossproof.algebra.box import Box, Undecided
 from lossproof.formula.vectors import K, OverClasses
 from lossproof.guard import working_precision
 from lossproof.prove import classes, lines, pointwise

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 import sympy as sp
@@ -97,8 +97,7 @@ class Certifier:
 
     def composed(self, expr: sp.Expr, box: Box) -> Iterator[Proof]:
         if expr.is_Mul or expr.is_Add:
-            with contextlib.suppress(Undecided):
-                yield self.by_weight(expr, box) if expr.is_Mul else self.by_terms(expr, box)
+            yield from tried(self.by_weight if expr.is_Mul else self.by_terms, expr, box)
         for reason, rule in RULES.items() if self.convex else ():
             with contextlib.suppress(Undecided):
                 if parts := tuple(self.prove(part, box) for part in rule(expr, box)):
@@ -120,8 +119,7 @@ class Certifier:
             marks = [0, domain.low, domain.high, *roots.landmarks(expr, x, box)]
             marks += roots.landmarks(obstacle.expr, x, obstacle.box) if obstacle else ()
             if len(domains := cut(domain, filter(is_finite, marks))) > 1 or domain.values:
-                with contextlib.suppress(Undecided):
-                    yield self.by_cases(expr, box, x, domains)
+                yield from tried(self.by_cases, expr, box, x, domains)
                 break
 
     def by_cases(self, expr: sp.Expr, box: Box, x: sp.Symbol, domains: tuple[Domain, ...]) -> Proof:
@@ -158,9 +156,7 @@ class Certifier:
             raise
 
     def by_pieces(self, expr: sp.Expr, box: Box) -> Proof:
-        pieces = tuple(
-            self.pieces(expr, exact(box.score_domain.low), exact(box.score_domain.high), box)
-        )
+        pieces = tuple(self.pieces(expr, box))
         joins = tuple(self.join(expr, *join, box) for join in partition.neighbours(pieces, box))
         if self.convex:
             pieces = tuple(self.curve(piece, box) for piece in pieces)
@@ -173,9 +169,10 @@ class Certifier:
             return None if end.is_infinite else self.search.smooth(end, box, self.depth)
         return self.search.show(high - low, POSITIVE, box, self.depth)
 
-    def pieces(self, expr: sp.Expr, low: sp.Expr, high: sp.Expr, box: Box) -> list[Piece]:
-        """Cut the interval until each condition on the way to a leaf is settled."""
+    def pieces(self, expr: sp.Expr, box: Box, *ends: sp.Expr) -> list[Piece]:
+        """Cut the score's domain, or a part of it, until each condition of `expr` is settled."""
         self.search.spend(2)
+        low, high = ends or (exact(box.score_domain.low), exact(box.score_domain.high))
         chart, tree, tests = Chart(low, high, box), partition.tree_of(expr), []
         while isinstance(tree, Split):
             try:
@@ -186,7 +183,7 @@ class Certifier:
                         self.width(low, point, box), self.width(point, high, box)
                     except Undecided:
                         continue
-                    return self.pieces(expr, low, point, box) + self.pieces(expr, point, high, box)
+                    return self.pieces(expr, box, low, point) + self.pieces(expr, box, point, high)
                 raise
             tree = partition.branch(tree, tests[-1].signs)
         needs = symbolic.conditions(tree)
@@ -220,16 +217,14 @@ class Certifier:
         if (is_end and self.convex) or self.aim is Aim.CONTINUOUS:
             return Join(point, tuple(tests), gaps)
         bend = sp.Add(*(s * partition.slope_at(piece, s, box) for s, piece in sides.items()))
-        if is_end:
-            return Join(point, tuple(tests), gaps)
-        allowed = NONNEGATIVE if self.convex else ZERO
-        return Join(point, tuple(tests), gaps, self.show("kink", bend, allowed, box))
+        sign = (
+            None if is_end else self.show("kink", bend, NONNEGATIVE if self.convex else ZERO, box)
+        )
+        return Join(point, tuple(tests), gaps, sign)
 
     def curve(self, piece: Piece, box: Box) -> Piece:
         chart = Chart(piece.low, piece.high, box)
-        second = chart.of(
-            symbolic.derivative(symbolic.derivative(piece.expr, box.score), box.score)
-        )
+        second = chart.of(second_derivative(piece.expr, box.score, box.score))
         weak = self.show("curvature", second, NONNEGATIVE, chart.box)
         piece = dataclasses.replace(piece, curvature=weak)
         if weak.signs != NONNEGATIVE:
@@ -244,12 +239,20 @@ class Certifier:
         return dataclasses.replace(piece, curvature=strict or weak)
 
 
+def tried(prove: Callable[..., Proof], *arguments: object) -> Iterator[Proof]:
+    with contextlib.suppress(Undecided):
+        yield prove(*arguments)
+
+
+def second_derivative(expr: sp.Expr, a: sp.Symbol, b: sp.Symbol) -> sp.Expr:
+    return symbolic.derivative(symbolic.derivative(expr, a), b)
+
+
 def _bends_with(label: sp.Symbol, expr: sp.Expr, box: Box) -> bool:
     """Whether the second derivative may depend on `label`. If not, one proof serves all labels."""
     with contextlib.suppress(Undecided):
         if not expr.has(*KINKS):
-            second = symbolic.derivative(symbolic.derivative(expr, box.score), box.score)
-            return bool(normal.factor(second, box).has(label))
+            return normal.factor(second_derivative(expr, box.score, box.score), box).has(label)
     return True
 
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import sympy as sp
@@ -18,8 +18,8 @@ from lossproof.algebra.sampling import Values
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import Split
 from lossproof.guard import working_precision
-from lossproof.oracle.balls import Tape, holds
-from lossproof.prove import checker, lines, partition
+from lossproof.oracle.balls import holds
+from lossproof.prove import checker, lines, partition, pointwise
 from lossproof.prove.evidence import Witness
 from lossproof.prove.search import refute, samples
 
@@ -36,15 +36,6 @@ _WHOLE = 1000  # a direction is scaled to whole numbers if they stay below this
 _FOR_ZERO = 2.0**-20  # stands in for a pivot of 0, relative to its row
 
 
-@functools.lru_cache(maxsize=256)
-def _hessian(leaf: sp.Expr, scores: tuple[sp.Symbol, ...]) -> Callable[[Mapping], list[arb]]:
-    """The value, and then the Hessian row by row."""
-    tape = Tape()
-    value = tape.record(leaf)
-    pairs = (sorted(pair, key=scores.index) for pair in itertools.product(scores, repeat=2))
-    return tape.program([value, *(tape.slope(tape.slope(value, a), b) for a, b in pairs)])
-
-
 class Surface:
     """A formula's Hessian at points, by automatic differentiation. It only steers the search."""
 
@@ -59,7 +50,7 @@ class Surface:
             if gap.has(*self.box.scores) and not ranges.sign_of(ranges.evaluate(gap, point)):
                 raise Undecided  # on a kink
             tree = tree.then if holds(tree.condition, balls) else tree.otherwise
-        _, *entries = results = _hessian(tree, self.box.scores)(balls)
+        _, *entries = results = pointwise.hessian(tree, self.box.scores)(balls)
         if not all(x.is_finite() for x in results):
             raise Undecided
         return arb_mat(n, n, entries)
@@ -144,7 +135,7 @@ class Surface:
 def _plain(domain: Domain) -> list[Fraction]:
     """A few values, the plainest first. None is an end of an interval."""
     values = sampling.values_in(domain)
-    return [x for x in values if domain.values or domain.low < x < domain.high][:_PLAINEST]
+    return [x for x in values if domain.values or domain.low < x < domain.high][: 2 * _PLAINEST]
 
 
 @functools.lru_cache(maxsize=256)
@@ -177,7 +168,7 @@ def hunt(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     points = sorted([*_points(box), *generic], key=surface.margin)
     yield from surface.bent(points)
     for z in box.scores:  # a kink or a pole that bends down does so in some one score
-        if chord := refute.early_chord(expr, box.in_score(z)):
+        for chord in refute.early_chord(expr, box.in_score(z)):
             yield in_all_scores(chord, z, box) if box.further else chord
     regular = [point for point in points if surface.margin(point) > 0] or points
     yield from surface.bent(map(surface.descended, regular[:_DESCENTS]))
@@ -196,7 +187,7 @@ def _in_one_score(witness: Witness, score: sp.Symbol) -> Witness:
     return Witness(others, (witness.values[score],), witness.enclosure)
 
 
-def straight(expr: sp.Expr, box: Box) -> Witness | None:
+def straight(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     """Evidence that a formula is not strictly convex."""
     surface = Surface(expr, box)
     for point in (point for point in _points(box)[: 1 + _PLAIN] if surface.margin(point) == 0):
@@ -206,5 +197,4 @@ def straight(expr: sp.Expr, box: Box) -> Witness | None:
                 nearby = (flat.at(step, box.score) for step in (Fraction(0), _NEARBY))
                 if all(surface.curvature(place, direction).contains(0) for place in nearby):
                     checker.check_flat(flat, expr, box)
-                    return flat
-    return None
+                    yield flat

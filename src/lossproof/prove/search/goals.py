@@ -7,17 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import sympy as sp
 
 from lossproof.algebra import ranges, symbolic
-from lossproof.algebra.box import (
-    NONZERO,
-    POSITIVE,
-    ZERO,
-    Box,
-    Signs,
-    Undecided,
-    exact,
-    plus,
-    times,
-)
+from lossproof.algebra.box import NONZERO, POSITIVE, ZERO, Box, Signs, Undecided, exact, plus, times
 from lossproof.formula.domain import Domain
 from lossproof.formula.pieces import KINKS
 from lossproof.prove.evidence import Rule, Sign
@@ -146,14 +136,13 @@ class Prover:
     def _cases(
         self, goal: Goal, x: sp.Symbol, domains: Sequence[Domain], prove: Callable[[Goal], Sign]
     ) -> Sign:
-        proofs = []
+        proofs = {}
         for domain in domains:
             values = {x: exact(domain.low)} if domain.values else {}
-            part = goal.about(symbolic.substitute(goal.expr, values, goal.box))
-            part = part.about(part.expr, box=goal.box.where(x, domain))
-            proofs.append(self.prove(part) if values else prove(part))
-        signs = frozenset().union(*(proof.signs for proof in proofs))
-        return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(domains))
+            expr = symbolic.substitute(goal.expr, values, goal.box)
+            part = goal.about(expr, box=goal.box.where(x, domain))
+            proofs[domain] = self.prove(part) if values else prove(part)
+        return by_cases(goal, x, proofs)
 
     def _guarded(self, goal: Goal, prove: Callable[[Goal], Sign]) -> Sign:
         self.spend_on(goal.expr)
@@ -172,3 +161,8 @@ def combined(goal: Goal, rule: Rule, proofs: list[Sign]) -> Sign:
     for proof in proofs:
         signs = times(signs, proof.signs) if rule is Rule.PRODUCT else plus(signs, proof.signs)
     return Sign(goal.expr, signs, rule, tuple(proofs))
+
+
+def by_cases(goal: Goal, x: sp.Symbol, proofs: dict[Domain, Sign]) -> Sign:
+    signs = frozenset().union(*(proof.signs for proof in proofs.values()))
+    return Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs.values()), x, tuple(proofs))

@@ -59,9 +59,9 @@ def _beyond(curve: refute.Curve, domain: Domain) -> Iterator[Witness]:
 
 def _cells(curve: refute.Curve) -> list[Domain]:
     """The intervals between marks and changes of sign of the second derivative."""
-    marks = curve.marks()
+    marks = curve.marks
     near = [m + side * h for m in marks for h in curve.distances()[:40] for side in (1, -1)]
-    points = [z for z in (*curve.plain_points(), *near) if z in curve.domain]
+    points = [z for z in (*curve.plain_points, *near) if z in curve.domain]
     found = [(m, m) for m in marks]
     for second in curve.seconds.values():
         found += samples.crossings(second, curve.score, points, 3 * DECIMALS)

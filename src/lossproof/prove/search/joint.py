@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import sympy as sp
 
 from lossproof.algebra import normal, symbolic
-from lossproof.algebra.box import NONNEGATIVE, NONPOSITIVE, POSITIVE, Box, Undecided, cut, exact
+from lossproof.algebra.box import NONNEGATIVE, NONPOSITIVE, POSITIVE, Box, Undecided, cut
 from lossproof.formula.domain import REALS
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.vectors import OverClasses, softmax
@@ -16,7 +16,7 @@ from lossproof.prove import classes, composition, lines, minors
 from lossproof.prove.evidence import Minor, Piece, Proof, Reason
 from lossproof.prove.partition import Chart
 from lossproof.prove.search import directions, samples
-from lossproof.prove.search.certify import EASY, Certifier, positive
+from lossproof.prove.search.certify import EASY, Certifier, positive, second_derivative, tried
 from lossproof.prove.search.goals import OutOfSteps
 
 _NAMES = ("w", "u", "t", "s")  # for a quantity that a proof brings in
@@ -52,20 +52,20 @@ class JointCertifier(Certifier):
         heads = list(classes.outermost(expr))
         constants = [head for head in heads if not head.has(box.score)]
         if constants or (heads and all(lines.is_affine(head, box) for head in heads)):
-            yield from _tried(self.by_naming, expr, box, (constants or heads)[0])
+            yield from tried(self.by_naming, expr, box, (constants or heads)[0])
         if constants or (not heads and directions.is_bent(expr, box)):
             return
         if not heads:
-            yield from _tried(self.through, expr, box, _plainest(lines.lines_in(expr, box), box))
+            yield from tried(self.through, expr, box, _plainest(lines.lines_in(expr, box), box))
         yield from self.composed(expr, box)
         for inner in _inner_parts(expr, box)[:_INNER_PARTS]:
-            yield from _tried(self.through, expr, box, inner)
+            yield from tried(self.through, expr, box, inner)
         labels = [s for s, domain in box.of(expr).items() if domain.values]
         if labels and classes.can_split(expr, labels[0], box):
-            yield from _tried(self.by_cases, expr, box, labels[0], cut(box[labels[0]], ()))
+            yield from tried(self.by_cases, expr, box, labels[0], cut(box[labels[0]], ()))
             return
         if not heads and len(expr.free_symbols & {*box.scores}) > 1:
-            yield from _tried(self.by_hessian, expr, box)
+            yield from tried(self.by_hessian, expr, box)
         obstacle = self.obstacle
         yield from self.divided(expr, box, obstacle)
         yield from self.in_gaps(expr, box)
@@ -85,7 +85,7 @@ class JointCertifier(Certifier):
             return term.free_symbols & {*box.scores}
 
         straight, bent = sp.sift(expr.args, lambda term: lines.is_affine(term, box), binary=True)
-        parts = {term: next(_tried(self.prove, term, box), None) for term in bent}
+        parts = {term: next(tried(self.prove, term, box), None) for term in bent}
         while lacking := [term for term, part in parts.items() if part is None]:
             scores = max(map(scores_in, lacking), key=len)
             group = [term for term in parts if scores_in(term) <= scores]
@@ -115,8 +115,7 @@ class JointCertifier(Certifier):
         inside, scores = composition.interior(expr, box), tuple(filter(expr.has, box.scores))
         for z in sorted(scores, key=lambda s: box[s] != REALS):
             try:
-                ends = exact(box[z].low), exact(box[z].high)
-                found = self.pieces(expr, *ends, inside.in_score(z))
+                found = self.pieces(expr, inside.in_score(z))
             except Undecided:
                 continue
             with self.sparingly():
@@ -133,7 +132,7 @@ class JointCertifier(Certifier):
 
         @functools.cache
         def entry(a: sp.Symbol, b: sp.Symbol) -> sp.Expr:
-            second = symbolic.derivative(symbolic.derivative(piece.expr, a), b)
+            second = second_derivative(piece.expr, a, b)
             self.search.spend_on(second)
             return normal.factor(chart.of(second), chart.box)
 
@@ -161,11 +160,6 @@ def strictly(expr: sp.Expr, box: Box) -> Proof | None:
         if is_easy and (proof := certifier.by_hessian(expr, box)).strict:
             return proof
     return None
-
-
-def _tried(prove: Callable[..., Proof], *arguments: object) -> Iterator[Proof]:
-    with contextlib.suppress(Undecided):
-        yield prove(*arguments)
 
 
 def _plainest(found: Iterator[sp.Expr], box: Box) -> sp.Expr:

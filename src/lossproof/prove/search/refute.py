@@ -53,7 +53,7 @@ class Curve:
         paths = list(leaves(partition.tree_of(self.expr)))
         self.gaps = list(dict.fromkeys(c.lhs - c.rhs for tests, _ in paths for c in tests))
         self.leaves = list(dict.fromkeys(leaf for _, leaf in paths))
-        self.steps = 0
+        self.plain_points, self.steps = sampling.values_in(self.domain), 0
 
     @functools.cached_property
     def seconds(self) -> dict[sp.Expr, sp.Expr]:
@@ -77,6 +77,7 @@ class Curve:
         self.steps += symbolic.size(self.seconds[leaf])
         return evaluate(self.seconds[leaf], {self.score: z}, self.precision)
 
+    @functools.cached_property
     def marks(self) -> list[Fraction]:
         """Ends, and places where a part of the formula or of its second derivative is 0."""
         z = self.score
@@ -84,21 +85,17 @@ class Curve:
         parts = [*self.gaps, *(p for p in parts if not p.has(*KINKS))]
         parts += [f.as_base_exp()[0] for s in self.seconds.values() for f in sp.Mul.make_args(s)]
         found = [Fraction(x) for x in (self.domain.low, self.domain.high) if is_finite(x)]
-        for part in dict.fromkeys(
-            p for p in parts if p.has(z) and symbolic.size(p) < _LARGEST_PART
-        ):
+        short = (p for p in parts if p.has(z) and symbolic.size(p) < _LARGEST_PART)
+        for part in dict.fromkeys(short):
             exact = roots.zeros(part, z, self.box)
             found += [mark for zero in exact for mark in _mark(zero)]
             balls = [] if exact else roots.real_roots(part, z) or []
             found += [Fraction(x) for x, _ in map(ranges.ends, balls) if is_finite(x)]
         edges = (part for leaf in self.leaves for part, _ in symbolic.conditions(leaf))
         for part in (p for p in (*self.gaps, *edges) if not roots.zeros(p, z, self.box)):
-            found += [x for x, _ in samples.crossings(part, z, self.plain_points(), _MARK_DIGITS)]
+            found += [x for x, _ in samples.crossings(part, z, self.plain_points, _MARK_DIGITS)]
         inside = (x for x in found if self.domain.low <= x <= self.domain.high)
         return list(dict.fromkeys(inside))[:MAX_MARKS]
-
-    def plain_points(self) -> tuple[Fraction, ...]:
-        return sampling.values_in(self.domain)
 
     def distances(self) -> list[Fraction]:
         """From 1, both down and up, as far as the numbers in the formula make likely."""
@@ -108,9 +105,9 @@ class Curve:
 
     def hard_points(self) -> Iterator[Fraction]:
         """Far out, close to each mark, and at each dip of the second derivative."""
-        points = [*self.plain_points(), *(side * x for x in _FAR for side in (1, -1))]
+        points = [*self.plain_points, *(side * x for x in _FAR for side in (1, -1))]
         yield from points
-        for mark in dict.fromkeys([*self.marks(), Fraction(0)]):
+        for mark in dict.fromkeys([*self.marks, Fraction(0)]):
             near = [_round(mark, h) + side * h for h in self.distances() for side in (1, -1)]
             yield from [mark, *near] if mark.denominator < _EXACT else near
             points += near[::5]
@@ -118,11 +115,9 @@ class Curve:
         for second in self.seconds.values():
             self.steps += 2 * len(points) * symbolic.size(second)
             inside = [p for p in points if p in self.domain]
+            third = symbolic.derivative(second, self.score)
             for digits in (3, 2 * self.digits + 20):
-                dips = samples.crossings(
-                    symbolic.derivative(second, self.score), self.score, inside, digits
-                )
-                yield from (x for x, _ in dips)
+                yield from (x for x, _ in samples.crossings(third, self.score, inside, digits))
 
     def bent(self, points: Iterable[Fraction]) -> Witness | None:
         """The first of `points` at which the second derivative is negative."""
@@ -136,10 +131,8 @@ class Curve:
         """A point round which the formula is a straight line."""
         if 0 not in self.seconds.values():
             return None
-        near = (
-            _round(m, h) + s * h for m in self.marks() for h in self.distances() for s in (1, -1)
-        )
-        for z in itertools.chain(self.plain_points(), near):
+        near = (_round(m, h) + s * h for m in self.marks for h in self.distances() for s in (1, -1))
+        for z in itertools.chain(self.plain_points, near):
             with contextlib.suppress(Undecided):
                 piece = pointwise.smooth_piece(self.expr, self.score, z, self.precision)
                 if self.domain.low < z < self.domain.high and self.seconds.get(piece) == 0:
@@ -156,14 +149,15 @@ class Curve:
             self.steps += _POINT_STEPS + symbolic.size(self.expr)
             with contextlib.suppress(Undecided):
                 if z in self.domain:
+                    if z not in self.marks:  # at a mark alone is a value worth exact work
+                        pointwise.smooth_piece(self.expr, self.score, z, self.precision)
                     return pointwise.value(self.expr, self.score, z, self.precision)
             return arb.nan()
 
-        plain = sorted(z for z in self.plain_points() if height(z).is_finite())
+        plain = sorted(z for z in self.plain_points if height(z).is_finite())
         with working_precision(self.precision):
-            for a, b, c in itertools.chain(
-                self._chords(), zip(plain, plain[1:], plain[2:], strict=False)
-            ):
+            neighbours = zip(plain, plain[1:], plain[2:], strict=False)
+            for a, b, c in itertools.chain(self._chords(), neighbours):
                 chord = height(a) + (height(c) - height(a)) * ranges.ball((b - a) / (c - a))
                 if found := self._witness((a, b, c), chord - height(b)):
                     return found
@@ -172,7 +166,7 @@ class Curve:
     def _chords(self) -> Iterator[tuple[Fraction, ...]]:
         """Evenly spaced points, ever closer round each mark."""
         widths = [h for h in self.distances()[::3] if h <= 1]
-        for h, mark, offsets in itertools.product(widths, self.marks(), _CHORDS):
+        for h, mark, offsets in itertools.product(widths, self.marks, _CHORDS):
             centre = mark if mark.denominator < _EXACT else _round(mark, h)
             yield tuple(centre + n * h for n in offsets)
 
@@ -244,47 +238,44 @@ def curves(expr: sp.Expr, box: Box, values: Iterable[Values]) -> Iterator[Curve]
             yield Curve(expr, setting, box)
 
 
-def _first(found: Iterable[Curve], look: Callable[[Curve], Witness | None]) -> Witness | None:
+def _look(
+    look: Callable[[Curve], Witness | None], expr: sp.Expr, box: Box, values: Iterable[Values]
+) -> Iterator[Witness]:
     steps = 0
-    for curve in found:
+    for curve in curves(expr, box, values):
         with contextlib.suppress(Undecided):
-            if witness := look(curve):
-                return witness
+            yield from filter(None, [look(curve)])
         steps += curve.steps + _ALGEBRA_STEPS * symbolic.size(curve.expr)
         if steps > STEPS // _LOOKS:
             break
-    return None
 
 
-def glance(expr: sp.Expr, box: Box) -> Witness | None:
+def glance(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     """A quick look at plain values."""
-    found = curves(expr, box, itertools.islice(settings(expr, box), _GLANCED))
-    return _first(found, lambda curve: curve.bent(curve.plain_points()))
+    plain = itertools.islice(settings(expr, box), _GLANCED)
+    return _look(lambda curve: curve.bent(curve.plain_points), expr, box, plain)
 
 
-def early_chord(expr: sp.Expr, box: Box) -> Witness | None:
+def early_chord(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     """A look round the kinks and poles, at plain values."""
-    plain = itertools.islice(settings(expr, box), _EARLY)
-    return _first(curves(expr, box, plain), Curve.broken_chord)
+    return _look(Curve.broken_chord, expr, box, itertools.islice(settings(expr, box), _EARLY))
 
 
-def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Witness | None:
+def hunt(expr: sp.Expr, box: Box, obstacle: Obstacle | None) -> Iterator[Witness]:
     """A long look, first at the labels and parameters for which a proof broke down."""
     hints = _violations(obstacle.expr, obstacle.signs, obstacle.box) if obstacle else ()
     plain = list(itertools.islice(settings(expr, box), _HUNTED))
     hinted = [{s: hint.get(s, x) for s, x in plain[0].items()} for hint in hints]
     values = list(_inside([*hinted, *plain, *sampling.points_in(_others(box))], box))
-    return (
-        _first(curves(expr, box, values[:_EARLY]), Curve.broken_chord)
-        or _first(curves(expr, box, values), lambda curve: curve.bent(curve.plain_points()))
-        or _first(curves(expr, box, values), lambda curve: curve.bent(curve.hard_points()))
-        or _first(curves(expr, box, values[_EARLY:]), Curve.broken_chord)
-    )
+    yield from _look(Curve.broken_chord, expr, box, values[:_EARLY])
+    yield from _look(lambda curve: curve.bent(curve.plain_points), expr, box, values)
+    yield from _look(lambda curve: curve.bent(curve.hard_points()), expr, box, values)
+    yield from _look(Curve.broken_chord, expr, box, values[_EARLY:])
 
 
-def straight(expr: sp.Expr, box: Box) -> Witness | None:
+def straight(expr: sp.Expr, box: Box) -> Iterator[Witness]:
     """Evidence that a formula is not strictly convex."""
-    return _first(curves(expr, box, itertools.islice(settings(expr, box), _STRAIGHT)), Curve.flat)
+    return _look(Curve.flat, expr, box, itertools.islice(settings(expr, box), _STRAIGHT))
 
 
 def _violations(expr: sp.Expr, allowed: Signs, box: Box) -> Iterator[Values]:

@@ -58,9 +58,8 @@ def link(formula: Formula) -> sp.Expr | None:
         if _is_link(defined[name], formula) and not rest.has(formula.score):
             return defined[name]
     parts = (p for p in sp.preorder_traversal(formula.expr) if _is_link(p, formula))
-    return next(
-        (p for p in parts if not formula.expr.xreplace({p: _HOLE}).has(formula.score)), None
-    )
+    alone = (p for p in parts if not formula.expr.xreplace({p: _HOLE}).has(formula.score))
+    return next(alone, None)
 
 
 def _is_link(part: sp.Basic, formula: Formula) -> bool:
@@ -81,7 +80,7 @@ class Shape:
     """Each property is None where it is not established for the whole box."""
 
     def __init__(self, expr: sp.Expr, box: Box) -> None:
-        self.expr, self.box = expr, box
+        self.expr, self.box, self._z = expr, box, box.score
         self.ends = exact(box.score_domain.low), exact(box.score_domain.high)
 
     @cached_property
@@ -89,12 +88,12 @@ class Shape:
         certifier = Certifier(STEPS, Aim.CONTINUOUS)
         certifier.depth = DEPTHS[0]
         with contextlib.suppress(Undecided, OutOfSteps):
-            return certifier.pieces(self.expr, *self.ends, self.box)
+            return certifier.pieces(self.expr, self.box)
         return []
 
     def at(self, z: sp.Expr) -> sp.Expr | None:
         with contextlib.suppress(Undecided):
-            value = symbolic.substitute(self.expr, {self.box.score: z}, self.box)
+            value = symbolic.substitute(self.expr, {self._z: z}, self.box)
             if not any(symbolic.open_conditions(value, self.box)):
                 return self._plain(value)
         return None
@@ -113,9 +112,7 @@ class Shape:
     def _limit(self, index: int, side: int) -> sp.Expr | None:
         with contextlib.suppress(Undecided):
             if self.pieces:
-                found = limit(
-                    self.pieces[index].expr, self.box.score, self.ends[index], side, self.box
-                )
+                found = limit(self.pieces[index].expr, self._z, self.ends[index], side, self.box)
                 return found if found.is_infinite else self._plain(found)
         return None
 
@@ -130,7 +127,7 @@ class Shape:
 
     def _slope(self, piece: Piece) -> Sign:
         chart = Chart(piece.low, piece.high, self.box)
-        return one_sign(chart.of(symbolic.derivative(piece.expr, self.box.score)), chart.box)
+        return one_sign(chart.of(symbolic.derivative(piece.expr, self._z)), chart.box)
 
     @cached_property
     def is_continuous(self) -> bool:
@@ -143,7 +140,7 @@ class Shape:
 
     def bound(self, side: int) -> Barrier | None:
         """From below (`side` 1) or from above (-1)."""
-        z = self.box.score
+        z = self._z
         if signs := self.direction:
             index = 0 if (1 in signs) == (side > 0) else 1
             end = (self.box[z].low, self.box[z].high)[index]
@@ -154,9 +151,8 @@ class Shape:
             with contextlib.suppress(Undecided):
                 proof = one_sign(side * (self.expr - value), self.box)
                 if proof.signs <= NONNEGATIVE:
-                    return Barrier(
-                        value, proof.signs == POSITIVE, proof if proof.premises else None
-                    )
+                    is_strict = proof.signs == POSITIVE
+                    return Barrier(value, is_strict, proof if proof.premises else None)
         values = ranges.span(self.expr, self.box)
         end = values.low if side > 0 else values.high
         known = self.pieces and rewrites.is_short(end)
@@ -167,16 +163,14 @@ class Shape:
         """Values that may be the least or the greatest."""
         with contextlib.suppress(Undecided):
             if self.pieces and not self.expr.has(*KINKS):
-                turns = roots.zeros(
-                    symbolic.derivative(self.expr, self.box.score), self.box.score, self.box
-                )
+                turns = roots.zeros(symbolic.derivative(self.expr, self._z), self._z, self.box)
                 values = (*self.limits, *map(self.at, (*turns[:2], sp.S.Zero)))
                 return [v for v in dict.fromkeys(values) if v is not None and not v.is_infinite]
         return []
 
     def symmetry(self) -> tuple[int, sp.Expr] | None:
         """A sign s and a constant or multiple of z, r, with f(-z) = s f(z) + r."""
-        z = self.box.score
+        z = self._z
         if self.box[z].low != -self.box[z].high or not self.is_continuous:
             return None
         pairs = list(zip(self.pieces, self.pieces[::-1], strict=True))
@@ -191,28 +185,21 @@ class Shape:
 
     def _rest(self, piece: Piece, mirror: Piece, sign: int) -> sp.Expr:
         chart = Chart(piece.low, piece.high, self.box)
-        gap = normal.unfold(
-            mirror.expr.xreplace({self.box.score: -self.box.score}) - sign * piece.expr
-        )
-        return normal.factor(gap, chart.box)
+        gap = mirror.expr.xreplace({self._z: -self._z}) - sign * piece.expr
+        return normal.factor(normal.unfold(gap), chart.box)
 
     def crossing(self, level: sp.Expr) -> sp.Expr | None:
         """A z at which the function is shown to equal `level`."""
         if self.expr.has(*KINKS):
-            return sp.S.Zero if 0 in self.box.score_domain and self.at(sp.S.Zero) == level else None
-        for z in (sp.S.Zero, *roots.zeros(self.expr - level, self.box.score, self.box)):
+            return sp.S.Zero if 0 in self.box[self._z] and self.at(sp.S.Zero) == level else None
+        for z in (sp.S.Zero, *roots.zeros(self.expr - level, self._z, self.box)):
             with contextlib.suppress(Undecided):
-                where, domain = ranges.span(z, self.box), self.box.score_domain
+                where, domain = ranges.span(z, self.box), self.box[self._z]
                 inside = domain == REALS or (domain.low < where.low and where.high < domain.high)
-                real = not any(symbolic.open_conditions(z, self.box))
-                if (
-                    inside
-                    and real
-                    and normal.same(
-                        value_at(self.expr, self.box.score, z, self.box), level, self.box
-                    )
-                ):
-                    return z
+                if inside and not any(symbolic.open_conditions(z, self.box)):
+                    value = value_at(self.expr, self._z, z, self.box)
+                    if normal.same(value, level, self.box):
+                        return z
         return None
 
 
@@ -227,15 +214,13 @@ class Tails:
 
 def tails(expr: sp.Expr, box: Box) -> list[Tails] | None:
     """The tails in as few cases as will do, or None if some are not established."""
-    found: list[Tails] = []
-    for case in _tails(expr, box, {}):
-        if case is None or len(found) == MAX_CASES:
-            return None
-        found.append(case)
-    return found
+    with contextlib.suppress(Undecided):
+        found = list(itertools.islice(_tails(expr, box, {}), MAX_CASES + 1))
+        return None if found[MAX_CASES:] else found
+    return None
 
 
-def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[Tails | None]:
+def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[Tails]:
     y = box.label
     if y in case or y not in box or not box[y].values:
         low, high = Shape(expr, box).limits
@@ -246,13 +231,7 @@ def _tails(expr: sp.Expr, box: Box, case: dict[sp.Symbol, Domain]) -> Iterator[T
         domains = cut(box[x], filter(is_finite, (0, box[x].low, box[x].high)))
         if len(domains) > 1 or box[x].values:
             for domain in domains:
-                try:
-                    part = composition.restrict(expr, x, domain, box)
-                except Undecided:
-                    yield None
-                    return
-                yield from (
-                    () if part is None else _tails(part, box.where(x, domain), case | {x: domain})
-                )
+                if (part := composition.restrict(expr, x, domain, box)) is not None:
+                    yield from _tails(part, box.where(x, domain), case | {x: domain})
             return
-    yield None
+    raise Undecided

@@ -27,7 +27,7 @@ from lossproof.algebra.limits import limit
 from lossproof.formula.functions import FUNCTIONS, POLYGAMMAS, WITH_A_ROOT
 from lossproof.prove.evidence import Rule, Sign
 from lossproof.prove.search import rewrites, roots, samples
-from lossproof.prove.search.goals import Goal, Prover, combined, may_hold
+from lossproof.prove.search.goals import Goal, Prover, by_cases, combined, may_hold
 
 MAX_CELLS = 120  # of one subdivision: a longer proof is no use to a reader
 _SUBDIVIDING = 3  # the least depth that subdivides, since any other proof reads better
@@ -80,11 +80,8 @@ class Search(Prover):
         if goal.expr.has(sp.sinh) and goal.expr.has(sp.cosh):
             return  # they cancel only once unfolded
         parts = rewrites.signed_factors(goal.expr, goal.box)
-        if (
-            len(parts) > 2
-            or sp.Mul(*parts) != goal.expr
-            or not (goal.expr.is_Add or len(parts) == 1)
-        ):
+        is_as_written = sp.Mul(*parts) == goal.expr and (goal.expr.is_Add or len(parts) == 1)
+        if len(parts) > 2 or not is_as_written:
             yield self._product(goal, parts)
 
     def _termwise(self, goal: Goal) -> Iterator[Sign]:
@@ -141,13 +138,11 @@ class Search(Prover):
         for term in rewrites.root_terms(goal.expr) if _is_prime(goal) else ():
             with contextlib.suppress(Undecided):
                 gap = normal.factor(term**2 - (goal.expr - term) ** 2, goal.box)
-                excess = self.show(
-                    gap, POSITIVE if goal.strict else NONNEGATIVE, goal.box, goal.depth
-                )
+                needed = POSITIVE if goal.strict else NONNEGATIVE
+                excess = self.show(gap, needed, goal.box, goal.depth)
                 lead = self.prove(goal.about(term))
-                yield Sign(
-                    goal.expr, lead.signs | (excess.signs & ZERO), Rule.DOMINANT, (lead, excess)
-                )
+                signs = lead.signs | (excess.signs & ZERO)
+                yield Sign(goal.expr, signs, Rule.DOMINANT, (lead, excess))
 
     def _divide(self, goal: Goal) -> Iterator[Sign]:
         """Divide by a part of one sign, so that the derivative of the quotient is simpler."""
@@ -224,10 +219,7 @@ class Search(Prover):
                 pending += rewrites.halves(cell)
                 if len(found) + len(pending) > MAX_CELLS:
                     raise
-        cells = sorted(found, key=lambda cell: cell.low)
-        proofs = [found[cell] for cell in cells]
-        signs = frozenset().union(*(proof.signs for proof in proofs))
-        yield Sign(goal.expr, signs, Rule.SPLIT, tuple(proofs), x, tuple(cells))
+        yield by_cases(goal, x, {c: found[c] for c in sorted(found, key=lambda cell: cell.low)})
 
 
 def _is_prime(goal: Goal) -> bool:

@@ -1,86 +1,114 @@
 """The cost of a linear model over a data set, and the normal equations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import sympy as sp
 
-from lossproof.calculus.lift import (
-    Blocks,
-    Column,
-    Diagonal,
-    Lift,
-    Squares,
-    is_short,
-    matrix_product,
-)
-from lossproof.calculus.steps import Calculus
-from lossproof.document import Block, Chain, Nabla, Section, Step, Text
-from lossproof.render.prose import blocks
-from lossproof.render.prose.wording import display, equal, listed, phrase, say
+from lossproof.calculus.lift import Column, Diagonal, Lift, Squares, is_short, matrix_product
+from lossproof.calculus.steps import Calculus, Entry
+from lossproof.document import Block, Nabla, Section, Text
+from lossproof.render.prose.wording import display, equal, listed, phrase, say, titled
 
 TITLE = "The cost over the rows of a data set"
+_MAX_SIDE = 4  # blocks in a row of a matrix that still fits a line
 
 
 def sections(calculus: Calculus) -> list[Section]:
-    if calculus.has_blocks:
-        return [Section(TITLE, tuple(blocks.cost(Blocks(calculus))))]
-    lift = Lift(calculus)
-    found = [Section(TITLE, tuple(_cost(lift)))]
-    if squares := lift.squares():
-        found.append(Section("The normal equations", tuple(_normal_equations(lift, squares))))
-    return found
+    squares = (lift := Lift(calculus)).squares()
+    solved = _normal_equations(lift, squares) if squares else ()
+    return titled(TITLE, derivatives(lift)) + titled("The normal equations", solved)
 
 
 def model(lift: Lift) -> Iterator[Block]:
+    if not lift.calculus.has_blocks:
+        words = (
+            "A linear model gives row {} the score {} from its {} features. One more feature, {}, "
+            "makes the weight {} the intercept {}."
+        )
+        yield say(words, lift.i, lift.z, lift.n, equal(lift.x[lift.i, 0], 1), lift.w[0], lift.b)
+        yield display(lift.z, lift.linear)
+        return
     words = (
-        "A linear model gives row {} the score {} from its {} features. One more feature, {}, "
-        "makes the weight {} the intercept {}."
+        "A linear model gives each score weights of its own. Row {} has the features {}, of which "
+        "the first is 1, so that the first weight of each score is its intercept."
     )
-    yield say(words, lift.i, lift.z, lift.n, equal(lift.x[lift.i, 0], 1), lift.w[0], lift.b)
-    yield display(lift.z, lift.linear)
+    yield say(words, lift.i, lift.features)
+    for (z,) in lift.calculus.entries(1):
+        yield display(lift.in_row(z), sp.MatMul(lift.features.T, lift.part(lift.weights, (z,))))
 
 
-def _cost(lift: Lift) -> Iterator[Block]:
-    w, j, k, m, J = lift.w, lift.j, lift.k, lift.m, lift.J
-    if lift.calculus.formula.density is None:  # else the likelihood has led to the cost already
+def derivatives(lift: Lift, whole: Iterable[Block] = ()) -> Iterator[Block]:
+    """`whole` follows the gradient's parts."""
+    calculus, smooth = lift.calculus, ", where no row lies on a kink," * lift.has_kinks
+    if calculus.formula.density is None:  # else the likelihood has led to the cost already
         yield from model(lift)
-        yield say("The cost is the mean loss over the {} rows:", m)
-        yield display(J, lift.cost)
-    smooth = ", where no row lies on a kink," * lift.has_kinks
-    yield Text(f"The derivatives of the cost in the weights{smooth} are")
-    yield lift.chain(w[j])
-    yield Chain(sp.Derivative(J, lift.b), (Step("the feature is 1", lift.mean(lift.slope(1))),))
-    yield lift.chain(w[j], w[k])
-    yield from _matrix_forms(lift)
-    penalised = sp.Symbol(f"{J}_{lift.strength}")
+        yield say("The cost is the mean loss over the {} rows:", lift.m)
+        yield display(lift.J, lift.cost)
     words = (
-        "An L2 penalty leaves the intercept alone. So let {} be the identity matrix with a 0 in "
-        "the intercept's place. Then"
+        "Let row {} of the matrix {} hold that row's features, the first of which is 1. Whatever "
+        "varies by row now stands for a vector with one entry a row, worked on entry by entry."
     )
-    yield say(words, lift.penalised)
-    yield display(penalised, sp.Add(lift.cost, lift.penalty))
-    for order, form in enumerate(lift.with_penalty(), 1):
-        yield display(Nabla(penalised, order), form)
+    vectors = phrase(words, lift.i, lift.X)
+    for entry in (e for e in calculus.entries(1) if not is_short(calculus.slopes[e])):
+        vectors += phrase(" The vector {} holds {}.", lift.part(lift.g, entry), lift.shown(entry))
+    if calculus.has_blocks:
+        yield Text(*vectors, f" Weights move only their own score, so the gradient{smooth} is")
+        yield from (*map(lift.through_scores, calculus.entries(1)), *whole, *_hessian(lift))
+    else:
+        w, in_b = lift.w, lift.mean(lift.in_row(lift.shown(calculus.scores)))
+        yield Text(f"The derivatives of the cost in the weights{smooth} are")
+        yield lift.through_the_score(w[lift.j])
+        yield display(sp.Derivative(lift.J, lift.b), in_b, note="the feature is 1")
+        yield lift.through_the_score(w[lift.j], w[lift.k])
+        yield Text(*vectors, " Each sum above is an entry of a matrix product:")
+        for entry in calculus.entries(1, 2):
+            yield display(lift.by_weights(lift.J, entry), lift.block(entry, 1 / lift.m))
+    for entry in (e for e in calculus.entries(2) if lift.block(e, sp.S.One).has(lift.D)):
+        yield display(lift.part(lift.D, entry), Diagonal(lift.shown(entry), lift.m))
+    yield from _penalty(lift)
 
 
-def _matrix_forms(lift: Lift) -> Iterator[Block]:
-    gradient, hessian = lift.gradient(1 / lift.m), lift.hessian(1 / lift.m)
-    words = "Collect the {} in the matrix {}, whose first column is all ones."
-    parts = phrase(words, lift.x[lift.i, lift.j], lift.X)
-    curvature = lift.calculus.result(2)
-    diagonal = Diagonal(curvature if is_short(curvature) else lift.slope(2), lift.m)
-    shown = sp.Tuple(gradient, *[diagonal] * (hessian.has(lift.D) and is_short(curvature)))
-    if names := [[name] for name in lift.by_row if shown.has(name)]:
-        verb = "stand for vectors" if len(names) > 1 else "stands for a vector"
-        words = " From here on {} {} with one entry a row, worked on entry by entry."
-        parts += phrase(words, listed(names), verb)
-    if gradient.has(lift.g):
-        parts += phrase(" The vector {} holds the {}.", lift.g, lift.slope(1))
-    yield Text(*parts, " Each sum above is an entry of a matrix product, whatever the sizes:")
-    yield display(Nabla(lift.J, 1), gradient)
-    yield display(Nabla(lift.J, 2), hessian)
-    if hessian.has(lift.D):
-        yield display(lift.D, diagonal)
+def as_matrix(lift: Lift, block: Callable[[Entry], sp.MatrixExpr]) -> sp.Basic | None:
+    """All the blocks of a symmetric matrix, unless they are too many to show."""
+    scores = lift.calculus.scores
+    if not 1 < len(scores) <= _MAX_SIDE:
+        return None
+    pairs = [[tuple(sorted((a, b), key=scores.index)) for b in scores] for a in scores]
+    return sp.BlockMatrix([list(map(block, row)) for row in pairs]).blocks
+
+
+def _hessian(lift: Lift) -> Iterator[Block]:
+    blocks = {entry: lift.block(entry, sp.S.One) for entry in lift.calculus.entries(2)}
+    if not (present := [entry for entry, block in blocks.items() if not block.is_ZeroMatrix]):
+        yield Text("The Hessian is 0 wherever it exists.")
+        return
+    yield Text("The Hessian has a block for each pair of scores, such as")
+    yield lift.through_scores(max(present, key=lambda entry: len({*entry})))
+    if (whole := as_matrix(lift, blocks.__getitem__)) is not None:
+        yield Text("With the weights in the order of the scores, the whole is")
+        yield display(lift.m * Nabla(lift.J, 2), whole)
+    elif blocks.keys() - present:
+        yield Text("A block is 0 where the loss's derivative in those two scores is.")
+    if sp.Tuple(*blocks.values()).has(lift.D):
+        yield Text("Each row's second derivatives stand on the diagonals.")
+
+
+def _penalty(lift: Lift) -> Iterator[Block]:
+    calculus, penalised = lift.calculus, sp.Symbol(f"{lift.J}_{lift.strength}")
+    words = (
+        "The cost {} with an L2 penalty adds {} times the sum of the squared weights, and leaves "
+        "any intercept alone. So let {} be the identity matrix with a 0 in the intercept's place. "
+        "Then"
+    )
+    yield say(words, penalised, share := lift.strength / (2 * lift.m), lift.penalised)
+    if not calculus.has_blocks:
+        yield display(
+            penalised, lift.cost + share * sp.Sum(lift.w[lift.k] ** 2, (lift.k, 1, lift.n))
+        )
+    for entry in (calculus.entries(order)[0] for order in (1, 2)):
+        yield display(lift.by_weights(penalised, entry), lift.penalised_block(entry))
+    if others := calculus.scores[1:]:
+        yield say("and likewise for {}. The mixed blocks do not change.", listed(others))
 
 
 def _normal_equations(lift: Lift, squares: Squares) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """The calculus as sections of a document."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 import sympy as sp
@@ -12,18 +12,27 @@ from lossproof.calculus.rules import CONSTANT
 from lossproof.calculus.smooth import ATOMS, MAX_LINE
 from lossproof.calculus.steps import Calculus, Case, Entry, at_label
 from lossproof.calculus.witness import DIGITS, POINTS
-from lossproof.document import LOSS, Block, Chain, Nabla, Section, Step, Text
-from lossproof.formula.domain import Domain
+from lossproof.document import LOSS, Block, Chain, Nabla, Step, Text
 from lossproof.formula.vectors import K
 from lossproof.render.prose.joins import Joins
 from lossproof.render.prose.likelihood import from_density
 from lossproof.render.prose.notation import definitions
-from lossproof.render.prose.wording import Parts, equal, fits, listed, phrase, say, within
+from lossproof.render.prose.wording import (
+    Parts,
+    display,
+    equal,
+    fits,
+    listed,
+    memberships,
+    phrase,
+    say,
+)
 
 _NAMES = "gradient", "Hessian"
 _MARKS = {"proved": "", "checked": " (checked numerically)", "unchecked": " (not checked)"}
 _MAX_REPEATED = 14  # the length of a result that is given again without the user's names
 _MAX_GROWTH = 4  # and how much longer it may be for that: two letters may become functions
+_MAX_PARTS, _MAX_PLAIN = 8, 3  # of more parts, those that take so few lines share a sentence
 
 
 def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]:
@@ -34,38 +43,16 @@ def equation(left: sp.Basic, right: sp.Basic, note: str = "") -> Iterator[Block]
             yield Text("Otherwise:") if condition == sp.true else Text(opening, condition, ":")
             yield from equation(left, value, note)
         return
-    if length(right) <= 2 * MAX_LINE:
-        yield Chain(left, (Step(note, right),))
-        return
-    shared, (short,) = sp.cse(right, symbols=sp.numbered_symbols("τ_", start=1), order="none")
-    yield Chain(left, (Step(note, short),))
+    shared = []
+    if length(right) > 2 * MAX_LINE:
+        shared, (right,) = sp.cse(right, symbols=sp.numbered_symbols("τ_", start=1), order="none")
+    yield display(left, right, note=note)
     if shared:
         yield Text("where")
-        yield from (Chain(name, (Step("", value),)) for name, value in shared)
+        yield from (display(name, value) for name, value in shared)
 
 
-def _membership(x: sp.Symbol, domain: Domain) -> sp.Basic:
-    if domain.values:
-        return sp.Contains(x, sp.FiniteSet(*map(sp.Rational, domain.values)), evaluate=False)
-    low, high = sp.sympify(domain.low), sp.sympify(domain.high)
-    if low.is_finite == high.is_finite:
-        span = sp.Interval(low, high, not domain.low_closed, not domain.high_closed)
-        return sp.Contains(x, span if low.is_finite else sp.Reals, evaluate=False)
-    if low.is_finite:
-        return sp.Rel(x, low, ">=" if domain.low_closed else ">", evaluate=False)
-    return sp.Rel(x, high, "<=" if domain.high_closed else "<", evaluate=False)
-
-
-def memberships(domains: Mapping[sp.Expr, Domain], relations: Iterable[sp.Rel]) -> Parts:
-    found = (
-        within(x, domain) if domain.holes or domain.is_whole else [_membership(x, domain)]
-        for x, domain in domains.items()
-    )
-    return listed([*found, *([tie] for tie in relations)])
-
-
-def formula_section(calculus: Calculus) -> Section:
-    """The formula as it was understood."""
+def as_understood(calculus: Calculus) -> Iterator[Block]:
     formula = calculus.formula
 
     def understood(left: sp.Basic, written: sp.Expr, recognised: sp.Expr) -> Chain:
@@ -73,23 +60,22 @@ def formula_section(calculus: Calculus) -> Section:
         again = [Step(f"definition of {' and '.join(new)}", recognised)] if new else []
         return Chain(left, (Step("", written), *again))
 
-    blocks: list[Block] = [understood(calculus.name_of(), formula.written, calculus.loss)]
     if formula.density is not None:
-        blocks[:0] = from_density(calculus)
+        yield from from_density(calculus)
+    yield understood(calculus.name_of(), formula.written, calculus.loss)
     if formula.definitions:
-        blocks.append(Text("where"))
+        yield Text("where")
     for name, value in reversed(formula.definitions.items()):
-        blocks.append(understood(name, value, calculus.definitions[name]))
-    domains = memberships(formula.domains, formula.relations)
+        yield understood(name, value, calculus.definitions[name])
     joint = ", and" if formula.scores[1:] else " and"
     roles = _role("The score", formula.scores) + _role(f"{joint} the label", formula.labels)
-    sentences = [*roles, ", with ", *domains, ".", *definitions(calculus.atoms, calculus.argument)]
-    return Section("The formula", (*blocks, Text(*sentences)))
+    domains = memberships(formula.domains, formula.relations)
+    yield say("{}, with {}.{}", roles, domains, definitions(calculus.atoms, calculus.argument))
 
 
 def _role(noun: str, symbols: tuple[sp.Symbol, ...]) -> Parts:
     verb = "s are " if symbols[1:] else " is "
-    return [noun + verb, *listed([s] for s in symbols)] if symbols else []
+    return [noun + verb, *listed(symbols)] if symbols else []
 
 
 def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
@@ -107,10 +93,10 @@ def results(calculus: Calculus, joins: Joins) -> Iterator[Block]:
 
 
 def _as_matrix(calculus: Calculus, order: int, note: str = "") -> Chain | None:
-    """For several scores, if it fits on the page."""
+    """Over classes, or for several scores if it fits on the page."""
     matrix = calculus.result(order)
-    is_shown = calculus.scores[1:] and fits(matrix)
-    return Chain(Nabla(LOSS, order), (Step(note, matrix),)) if is_shown else None
+    is_shown = calculus.formula.over_classes or (calculus.scores[1:] and fits(matrix))
+    return display(Nabla(LOSS, order), matrix, note=note) if is_shown else None
 
 
 def _whole(calculus: Calculus, joins: Joins, entry: Entry) -> sp.Expr:
@@ -118,22 +104,58 @@ def _whole(calculus: Calculus, joins: Joins, entry: Entry) -> sp.Expr:
     whole = calculus.slopes[entry]
     if joins.is_smooth(len(entry)) or not isinstance(whole, sp.Piecewise):
         return whole
-    inside = [(calculus.inside(case), case.slope(entry)) for case in calculus.cases]
+    inside = [(case.inside, case.slope(entry)) for case in calculus.cases]
     return assemble(inside, otherwise=False)
 
 
-def section(calculus: Calculus, joins: Joins, order: int, chosen: Collection[str]) -> Section:
-    """The gradient (`order` 1) or the Hessian, which derives its own parts if it stands alone."""
-    parts = calculus.parts(order)
+def steps(
+    calculus: Calculus,
+    joins: Joins,
+    order: int,
+    chosen: Collection[str],
+    remarks: Iterable[Block] = (),
+) -> Iterator[Block]:
+    """To the gradient (`order` 1) or the Hessian, which derives its own parts if it is alone."""
+    cases, parts = calculus.cases, calculus.parts(order)
     if order > 1 and "gradient" not in chosen:
         parts = calculus.parts(1) + parts
-    blocks = [*_derivative(calculus, parts, order), *joins.explained(order)]
+    if calculus.scores[1:] and order > 1:
+        yield Text("The order of two derivatives does not matter, so each mixed one is taken once.")
+    if parts:
+        yield from _parts(parts)
+        if not (cases[1:] or (order == 1 and (cases[0].expansion or cases[0].flag))):
+            yield Text("Then the whole:")
+    if cases[1:] and order == 1:
+        yield Text("The formula is differentiated inside each of its pieces.")
+    for case in cases:
+        yield from _case(calculus, case, order)
+    shared = [e for e in calculus.entries(order) if not calculus.slopes[e].has(sp.Piecewise)]
+    if matrix := _as_matrix(calculus, order):
+        shape = "a matrix" if order > 1 else "a column vector"
+        ordered = phrase(" in the order {}", sp.Tuple(*calculus.scores)) * bool(calculus.scores[1:])
+        yield from (say("As {}{}, that is", shape, ordered), matrix)
+    elif cases[1:] and shared:
+        results = (equal(calculus.name_of(e), calculus.slopes[e]) for e in shared)
+        yield say("So every piece gives {}.", listed(results))
+    yield from (*remarks, *joins.explained(order))
     if order > 1 or "hessian" not in chosen:
-        blocks.append(standing(calculus))
-    return Section("Hessian" if order > 1 else "Gradient", tuple(blocks))
+        yield _standing(calculus)
 
 
-def standing(calculus: Calculus) -> Text:
+def _parts(parts: list[Chain]) -> Iterator[Block]:
+    plain = [
+        chain
+        for chain in parts * (len(parts) > _MAX_PARTS)
+        if not chain.steps[_MAX_PLAIN:] and all(step.status == "proved" for step in chain.steps)
+    ]
+    yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
+    yield from printable(chain for chain in parts if chain not in plain)
+    if plain:
+        slopes = (equal(chain.start, chain.steps[-1].result) for chain in plain)
+        yield say("The definitions give at once {}.", listed(slopes))
+
+
+def _standing(calculus: Calculus) -> Text:
     points = f"to {DIGITS} digits in ball arithmetic, at up to {POINTS} points of the domain"
     statuses = [step.status for _, chain in calculus.chains() for step in chain.steps]
     if (proved := statuses.count("proved")) == len(statuses):
@@ -149,16 +171,13 @@ def standing(calculus: Calculus) -> Text:
     return Text(words)
 
 
-def _shortened(chain: Chain) -> Chain:
-    """`chain` without the lines that are too long to print, and with a mark on any not proved."""
-    kept = (step for step in chain.steps if length(step.result) <= 2 * MAX_LINE)
-    return Chain(chain.start, tuple(replace(s, rule=s.rule + _MARKS[s.status]) for s in kept))
-
-
 def printable(chains: Iterable[Chain]) -> Iterator[Block]:
+    """Without the lines that are too long to print, and with a mark on any that is not proved."""
     for chain in chains:
-        if (short := _shortened(chain)).steps:
-            yield short
+        if kept := [step for step in chain.steps if length(step.result) <= 2 * MAX_LINE]:
+            yield Chain(
+                chain.start, tuple(replace(s, rule=s.rule + _MARKS[s.status]) for s in kept)
+            )
         if length(chain.steps[-1].result) > 2 * MAX_LINE:
             yield Text("The rules of differentiation give a long result:")
             yield from equation(chain.start, chain.steps[-1].result)
@@ -166,11 +185,11 @@ def printable(chains: Iterable[Chain]) -> Iterator[Block]:
 
 def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
     if len(calculus.cases) > 1:
-        yield Text("Where ", calculus.inside(case), ":")
+        yield Text("Where ", case.inside, ":")
     if order == 1:
-        yield from printable(calculus.own_parts(case))
+        yield from printable(case.parts)
     if case.expansion and order == 1:
-        yield Text("Expand the logarithm first, so that no product has to be differentiated:")
+        yield Text("The loss is easier to differentiate in another form:")
         yield from printable([case.expansion])
     if (y := case.flag) and order == 1:
         one, zero = (calculus.name_of((), at_label(n)) for n in (1, 0))
@@ -181,50 +200,26 @@ def _case(calculus: Calculus, case: Case, order: int) -> Iterator[Block]:
     for entry in calculus.entries(order):
         *chains, last = case.work[entry]
         for chain in (*chains, _in_scores(calculus, entry, last)):
-            if calculus.scores[1:] and _is_plainly_zero(chain):
-                zeros.append([equal(chain.start, 0)])
+            if (
+                calculus.scores[1:]
+                and (end := chain.steps[-1]).result == 0
+                and CONSTANT in end.rule
+            ):
+                zeros.append(equal(chain.start, 0))
             else:
                 yield from printable([chain])
     if zeros:
         yield say("What does not depend on a score has the slope 0 in it, so {}.", listed(zeros))
 
 
-def _is_plainly_zero(chain: Chain) -> bool:
-    return chain.steps[-1].result == 0 and chain.steps[-1].rule.startswith(CONSTANT)
-
-
 def _in_scores(calculus: Calculus, entry: Entry, chain: Chain) -> Chain:
     """With its result given again without the user's names, if it stays about as short."""
-    names = [name for name in calculus.names if calculus.slopes[entry].has(name)]
-    if calculus.cases[1:] or calculus.scores[1:] or not names:
+    if calculus.cases[1:] or calculus.has_blocks:
         return chain
     named, plain = calculus.slopes[entry], calculus.in_scores[entry]
-    if length(plain) > min(_MAX_REPEATED, length(named) + _MAX_GROWTH):
+    names = [name for name in calculus.names if named.has(name)]
+    if not names or length(plain) > min(_MAX_REPEATED, length(named) + _MAX_GROWTH):
         return chain
-    again = Chain(chain.start, (Step(f"definition of {spelled(*names)}", plain),))
+    again = display(chain.start, plain, note=f"definition of {spelled(*names)}")
     proved = [s for s in calculus.justified(again, sp.true).steps if s.status == "proved"]
     return Chain(chain.start, (*chain.steps, *proved))
-
-
-def _is_direct(calculus: Calculus) -> bool:
-    return not any(case.expansion or case.flag for case in calculus.cases)
-
-
-def _derivative(calculus: Calculus, parts: list[Chain], order: int) -> Iterator[Block]:
-    if calculus.scores[1:] and order > 1:
-        yield Text("The order of two derivatives does not matter, so each mixed one is taken once.")
-    if parts:
-        yield Text("First the parts, from the inside out:" if parts[1:] else "First one part:")
-        yield from printable(parts)
-        yield from [Text("Then the whole:")] * (len(calculus.cases) == 1 and _is_direct(calculus))
-    if len(calculus.cases) > 1 and order == 1:
-        yield Text("The formula is differentiated inside each of its pieces.")
-    for case in calculus.cases:
-        yield from _case(calculus, case, order)
-    shared = [e for e in calculus.entries(order) if not calculus.slopes[e].has(sp.Piecewise)]
-    if matrix := _as_matrix(calculus, order):
-        yield say("In the order {}, these make", sp.Tuple(*calculus.scores))
-        yield matrix
-    elif len(calculus.cases) > 1 and shared:
-        results = ([equal(calculus.name_of(e), calculus.slopes[e])] for e in shared)
-        yield say("So every piece gives {}.", listed(results))

@@ -43,7 +43,9 @@ class Joins:
         labels = label_settings(formula)
         self._labels = len(labels) if labels[0] else 0
         unseen = bends_in(formula)
-        for z in self.scores:  # a border that is crossed along one score needs no other
+        self._has_vectors = formula.over_classes or bool(self.scores[1:])
+        # A border that is crossed along one score needs no other.
+        for z in () if formula.over_classes else self.scores:
             if any(bend.has(z) for bend in unseen) and self._along(formula.in_score(z), labels):
                 unseen = [bend for bend in unseen if not bend.has(z)]
         self.is_complete = not unseen
@@ -81,7 +83,7 @@ class Joins:
     def summary(self) -> Iterator[Text]:
         for order in range(1, HIGHEST_ORDER + 1):
             if found := [jump for jump in self.jumps if max(jump.order, 1) == order]:
-                names = listed(([self._name(n)] for n in range(order, HIGHEST_ORDER + 1)), "or")
+                names = listed(map(self._name, range(order, HIGHEST_ORDER + 1)), "or")
                 lead = "There" if all(jump.is_certain for jump in found) else "In general there"
                 yield say("{} is no {} at {}.", lead, names, self._places(found))
 
@@ -92,13 +94,13 @@ class Joins:
         return listed(map(list, dict.fromkeys(map(tuple, places))), "or")
 
     def _name(self, order: int) -> sp.Expr:
-        (z, *others), loss = self.scores, ELL(*self.scores)
-        return Nabla(LOSS, order) if others else loss.diff(z, order)
+        z = self.scores[0]
+        return Nabla(LOSS, order) if self._has_vectors else ELL(z).diff(z, order)
 
 
 def _jumps(shape: Shape, given: dict[sp.Symbol, sp.Rational]) -> Iterator[Jump]:
     box, z, orders = shape.box, shape.box.score, set()
-    label = phrase(" for {}", listed([equal(*y)] for y in given.items())) if given else []
+    label = phrase(" for {}", listed(equal(*y) for y in given.items())) if given else []
     if not shape.pieces:
         raise Undecided
     for below, above in itertools.pairwise(shape.pieces):

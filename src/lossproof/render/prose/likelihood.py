@@ -6,18 +6,27 @@ import sympy as sp
 
 from lossproof.calculus.layout import length, times
 from lossproof.calculus.lettering import spelled
-from lossproof.calculus.lift import Blocks, Diagonal, is_short, matrix_product
+from lossproof.calculus.lift import Diagonal, Lift, is_short, matrix_product
 from lossproof.calculus.smooth import MAX_LINE
 from lossproof.calculus.steps import Calculus, Entry
 from lossproof.document import Block, Chain, Nabla, Section, Step, Text
 from lossproof.prove.information import Information, information, total
-from lossproof.render.prose import blocks, cost
-from lossproof.render.prose.wording import display, equal, fits, listed, paragraph, phrase, say
+from lossproof.render.prose import cost
+from lossproof.render.prose.wording import (
+    display,
+    equal,
+    fits,
+    listed,
+    paragraph,
+    phrase,
+    say,
+    titled,
+)
 
 _MEAN = sp.Function("E")
 
 
-class _Notation(Blocks):
+class _Notation(Lift):
     """The linear model's, with what a course on likelihood adds."""
 
     def __init__(self, calculus: Calculus) -> None:
@@ -31,9 +40,7 @@ class _Notation(Blocks):
         self.W = sp.MatrixSymbol(self.free("W", "Omega"), self.m, self.m)
         self.t = sp.MatrixSymbol(self.free("t", "q"), self.m, 1)
         self.new = sp.MatrixSymbol(f"{self.w.name}_new", size, 1)
-        self.scores, self.labels = (
-            listed([s] for s in x) for x in (formula.scores, formula.labels)
-        )
+        self.scores, self.labels = listed(formula.scores), listed(formula.labels)
 
     def information(self, entry: Entry) -> sp.Expr:
         return sp.IndexedBase(self.info.name)[entry] if self.calculus.has_blocks else self.info
@@ -58,7 +65,7 @@ def from_density(calculus: Calculus) -> Iterator[Block]:
     )
     cases = formula.dropped.args if isinstance(formula.dropped, sp.Piecewise) else ()
     factors = [value for value, _ in cases if value != 1] or [formula.dropped]
-    yield say(words, listed(([factor] for factor in factors), "or"), -sp.log(f), n.scores)
+    yield say(words, listed(factors, "or"), -sp.log(f), n.scores)
 
 
 def section(calculus: Calculus) -> Section:
@@ -67,25 +74,23 @@ def section(calculus: Calculus) -> Section:
 
 def scoring(calculus: Calculus) -> list[Section]:
     n, found = _Notation(calculus), information(calculus)
-    sections = [Section("The score function", tuple(_score_function(n)))]
+    sections = titled("The score function", _score_function(n))
     if not found:
-        return [*sections, Section("The observed information", tuple(_observed(n)))]
-    if calculus.has_blocks:
-        return [*sections, Section("Fisher's information", tuple(_expected_matrix(n, found)))]
-    (only,) = found.values()
-    sections.append(Section("Fisher's information", tuple(_expected(n, only))))
-    if n.squares():  # one step solves the normal equations
+        return sections + titled("The observed information", _observed(n))
+    expected = (_expected_matrix if calculus.has_blocks else _expected)(n, found)
+    sections += titled("Fisher's information", [_premise(n), *expected])
+    if calculus.has_blocks or n.squares():  # whose normal equations one step solves
         return sections
-    return [*sections, Section("Iteratively reweighted least squares", tuple(_step(n, only)))]
+    return sections + titled("Iteratively reweighted least squares", _step(n, *found.values()))
 
 
 def _likelihood(n: _Notation) -> Iterator[Block]:
     formula, log_l = n.calculus.formula, sp.log(n.L)
     is_shown = length(formula.density) + length(formula.written) < MAX_LINE
     terms = (n.f, formula.density) if is_shown else (n.f,)
-    yield from blocks.model(n) if n.calculus.has_blocks else cost.model(n)
+    yield from cost.model(n)
     yield say("If the {} rows are independent, the likelihood of the weights is", n.m)
-    yield Chain(n.L, tuple(Step("", sp.Product(n.in_row(t), (n.i, 1, n.m))) for t in terms))
+    yield display(n.L, *(sp.Product(n.in_row(term), (n.i, 1, n.m)) for term in terms))
     constant = sp.S.Zero if formula.dropped == 1 else sp.Symbol(n.free("c", "C"))
     steps = [Step("the logarithm of a product", n.total(sp.log(n.in_row(n.f))))]
     if is_shown:
@@ -95,7 +100,7 @@ def _likelihood(n: _Notation) -> Iterator[Block]:
     if constant != 0:
         yield say("Here {} comes from the dropped factors, and is free of the weights.", constant)
     yield Text("So the likelihood is greatest where the cost, which is the mean loss, is least:")
-    yield Chain(n.J, (Step("", (constant - log_l) / n.m), Step("", n.cost)))
+    yield display(n.J, (constant - log_l) / n.m, n.cost)
 
 
 def _score_function(n: _Notation) -> Iterator[Block]:
@@ -107,8 +112,8 @@ def _score_function(n: _Notation) -> Iterator[Block]:
     if not calculus.has_blocks:
         slope = calculus.result(1)
         rise = n.summed(calculus.tidy(-slope), sp.S.One)
-        lines.append(rise if is_short(slope) else n.gradient(sp.S.NegativeOne))
-    yield Chain(n.U, tuple(Step("", line) for line in lines))
+        lines.append(rise if is_short(slope) else n.block(calculus.scores, sp.S.NegativeOne))
+    yield display(n.U, *lines)
     yield Text("Where the likelihood is smooth, the most likely weights make it 0.")
 
 
@@ -117,11 +122,11 @@ def _premise(n: _Notation) -> Text:
         words = "The probabilities of the labels are proved to add up to 1 for every {}."
         return say(words, n.scores)
     words = (
-        "Assume, as is not proved here, that {} adds up or integrates to the same total for "
-        "every {}, as a density does, over labels that do not depend on {}, and that this "
-        "total may be differentiated term by term."
+        "Assume, as is not proved here, that the total of {} over all labels does not change with "
+        "{}. Assume too that the labels' range does not, and that the total may be differentiated "
+        "term by term."
     )
-    return say(words, n.f, n.scores, n.scores)
+    return say(words, n.f, listed(n.calculus.scores, "or"))
 
 
 def _mean(n: _Notation, entry: Entry, found: Information, lead: str = "") -> Iterator[Block]:
@@ -157,25 +162,20 @@ def _mean(n: _Notation, entry: Entry, found: Information, lead: str = "") -> Ite
     yield Chain(n.information(entry), tuple(steps))
 
 
-def _expected(n: _Notation, found: Information) -> Iterator[Block]:
-    slope, (entry,) = n.calculus.name_of(n.calculus.scores), n.calculus.entries(2)
-    yield _premise(n)
+def _expected(n: _Notation, entries: dict[Entry, Information]) -> Iterator[Block]:
+    ((entry, found),), y = entries.items(), n.calculus.formula.label
+    slope = n.calculus.name_of(n.calculus.scores)
     words = (
         "Differentiating that total gives {}, where the mean is over {}. The information in one "
         "row is the variance of this slope, {}."
     )
-    yield say(
-        words, equal(_MEAN(slope), 0), n.calculus.formula.label, equal(n.info, _MEAN(slope**2))
-    )
-    yield from _mean(
-        n, entry, found, "Differentiating again shows that it is also the mean Hessian."
-    )
-    words = "The rows are independent, so their variances add. The covariance of {} is"
-    yield say(words, n.U)
+    yield say(words, equal(_MEAN(slope), 0), y, equal(n.info, _MEAN(slope**2)))
+    yield from _mean(n, entry, found, "Differentiating again shows it to be the mean Hessian.")
+    yield say("The rows are independent, so their variances add. The covariance of {} is", n.U)
     forms = [sp.MatMul(n.X.T, n.W, n.X)]
     if not found.value.has(*n.by_row):
         forms.append(matrix_product(found.value, n.X.T, n.X))
-    yield Chain(n.F, tuple(Step("", form) for form in forms))
+    yield display(n.F, *forms)
     yield display(n.W, Diagonal(found.value if is_short(found.value) else n.in_row(n.info), n.m))
     yield say("In large samples, the most likely weights have about the covariance {}.", n.F.I)
 
@@ -183,7 +183,6 @@ def _expected(n: _Notation, found: Information) -> Iterator[Block]:
 def _expected_matrix(n: _Notation, found: dict[Entry, Information]) -> Iterator[Block]:
     calculus, (a, b, *_) = n.calculus, n.calculus.scores
     first, second = (calculus.name_of((z,)) for z in (a, b))
-    yield _premise(n)
     words = (
         "Differentiating that total shows that each slope has mean 0, over {}. The information in "
         "one row is the covariance matrix of the slopes, with entries such as {}. Differentiating "
@@ -192,7 +191,7 @@ def _expected_matrix(n: _Notation, found: dict[Entry, Information]) -> Iterator[
     yield say(words, calculus.formula.label, equal(n.information((a, b)), _MEAN(first * second)))
     for entry, one in found.items():
         yield from _mean(n, entry, one)
-    if left := [[n.information(e)] for e in calculus.entries(2) if e not in found]:
+    if left := [n.information(e) for e in calculus.entries(2) if e not in found]:
         yield say("No exact form was found for {}.", listed(left))
     values = {e: found[e].value if e in found else n.information(e) for e in calculus.entries(2)}
     if fits(matrix := calculus.arranged(values, 2)):
@@ -209,7 +208,7 @@ def _expected_matrix(n: _Notation, found: dict[Entry, Information]) -> Iterator[
     )
     diagonal = sp.Eq(n.part(n.W, (a, a)), Diagonal(n.information((a, a)), n.m), evaluate=False)
     yield say(words, n.F, n.U, block((a, a)), diagonal)
-    if (whole := blocks.as_matrix(n, block)) is not None:
+    if (whole := cost.as_matrix(n, block)) is not None:
         yield display(n.F, whole)
     words = (
         "In large samples, the most likely weights have about the covariance {}. Fisher scoring is "
@@ -260,9 +259,8 @@ def _observed(n: _Notation) -> Iterator[Block]:
         yield Text("The Hessian is 0 wherever it exists, so there is no Newton step either.")
         return
     lines = [-Nabla(sp.log(n.L), 2), n.m * Nabla(n.J, 2)]
-    observed = n.F if calculus.has_blocks else n.hessian(sp.S.One)
-    start, *rest = [observed, *lines] if calculus.has_blocks else [*lines, observed]
+    observed = n.F if calculus.has_blocks else n.block(calculus.scores * 2, sp.S.One)
     yield Text("The observed information is minus the Hessian of the log-likelihood:")
-    yield Chain(start, tuple(Step("", line) for line in rest))
+    yield display(*([observed, *lines] if calculus.has_blocks else [*lines, observed]))
     yield Text("Where this is positive definite, Newton's step leads uphill, to")
     yield display(n.new, sp.MatAdd(n.weights, sp.MatMul(sp.Inverse(observed), n.U)))

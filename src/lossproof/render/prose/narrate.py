@@ -9,6 +9,8 @@ from sympy.core.function import AppliedUndef
 
 from lossproof.algebra import ranges, symbolic
 from lossproof.algebra.box import SHARES, Box, is_finite
+from lossproof.calculus.layout import times
+from lossproof.calculus.lettering import in_words
 from lossproof.document import Block, Chain, Step
 from lossproof.formula.domain import REALS, Domain
 from lossproof.prove.evidence import Piece, Rule, Sign
@@ -19,6 +21,7 @@ from lossproof.render.prose.limits import Approach
 from lossproof.render.prose.wording import display, equal, listed, phrase, say, signed, within
 
 MAX_LISTED = 4  # intervals that are named one by one
+_IN_STAGES = Rule.SPLIT, Rule.MONOTONE, Rule.RENAME, Rule.BOUNDS  # that no one display shows
 _REWRITES = {Rule.PRODUCT: "factor", Rule.SUM: "regroup"}
 _WHY = {
     Rule.PRODUCT: "the sign of each factor",
@@ -56,22 +59,21 @@ class Narrator:
             yield say("Write {}.", equal(x, proof.meaning))
             wider = box.where(x, ranges.span(proof.meaning, box))
             yield from self.sign(name, proof.premises[0], wider)
-        elif proof.rule is Rule.BOUNDS:
-            if not stated and name != proof.expr:
-                yield display(name, proof.expr)
+            return
+        if proof.rule not in _IN_STAGES:
+            yield from self._calculation(name, proof, box, stated)
+            return
+        if not stated and name != proof.expr:
+            yield display(name, proof.expr)
+        if proof.rule is Rule.BOUNDS:
             bound = equal(proof.meaning, proof.bound)
             yield say("By Binet's formula, {} with {}.", bound, within(x, SHARES))
             yield from self.lemma(proof.premises[0], box.where(x, SHARES))
-        elif proof.rule in (Rule.SPLIT, Rule.MONOTONE):
-            if not stated and name != proof.expr:
-                yield display(name, proof.expr)
-            if not _is_function_of(name, x):
-                name, old = self.new_name(x), name
-                yield say("As a function of {}, call {} {}.", x, old, name)
-            tell = self._split if proof.rule is Rule.SPLIT else self._monotone
-            yield from tell(name, proof, box)
-        else:
-            yield from self._calculation(name, proof, box, stated)
+            return
+        if not _is_function_of(name, x):
+            name, old = self.new_name(x), name
+            yield say("As a function of {}, call {} {}.", x, old, name)
+        yield from (self._split if proof.rule is Rule.SPLIT else self._monotone)(name, proof, box)
 
     def lemma(self, proof: Sign, box: Box) -> Iterator[Block]:
         key = proof, box.of(proof.expr)
@@ -80,7 +82,7 @@ class Narrator:
             return
         name = self._lemmas[key] = self.new_name(_variable(proof, box.score))
         yield say("It remains to show that {}, where", signed(name, proof.signs))
-        if proof.rule in (Rule.SPLIT, Rule.MONOTONE, Rule.RENAME, Rule.BOUNDS):
+        if proof.rule in _IN_STAGES:
             yield display(name, proof.expr)
             yield from self.sign(name, proof, box, stated=True)
         else:
@@ -96,7 +98,7 @@ class Narrator:
             moves += ["use the definitions"] if _functions(shown) - _functions(proof.expr) else []
             moves.append(_REWRITES[proof.rule])
         if moves or not (stated or defining or shown == name):
-            steps.append(Step("".join(listed([move] for move in moves)), shown))
+            steps.append(Step(in_words(moves or [""]), shown))
         if shown != 0:
             steps.append(wording.conclusion(_why(proof), proof.signs))
         yield Chain(name, tuple(steps))
@@ -152,7 +154,7 @@ class Narrator:
 def form(proof: Sign) -> sp.Expr:
     """The expression, written as the product or sum that the proof takes apart."""
     if proof.rule is Rule.PRODUCT:
-        return wording.product(premise.expr for premise in proof.premises)
+        return times(*(premise.expr for premise in proof.premises))
     return sp.Add(*map(form, proof.premises)) if proof.rule is Rule.SUM else proof.expr
 
 

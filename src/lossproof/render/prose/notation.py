@@ -1,6 +1,6 @@
 """The named functions, each defined where a document first uses it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 import sympy as sp
@@ -14,7 +14,7 @@ from lossproof.render.prose.wording import Parts, equal, listed, paragraph, phra
 
 def definitions(atoms: Collection[sp.FunctionClass], z: sp.Symbol) -> Parts:
     """Sentences that define `atoms`, each after a space."""
-    defined = [[equal(a(z), a.definition(z))] for a in atoms if a not in (Phi, *POLYGAMMAS)]
+    defined = [equal(a(z), a.definition(z)) for a in atoms if a not in (Phi, *POLYGAMMAS)]
     sentences = phrase(" As usual, {}.", listed(defined)) if defined else []
     if Phi in atoms:
         template = " The standard normal distribution function is {}, with slope {}."
@@ -35,7 +35,7 @@ def with_functions_defined(
     """A proof or a prediction may bring in σ where the formula has none."""
     known, found = set(defined), []
     for section in sections:
-        used = sp.Tuple(*(x for block in section.blocks for x in maths(block)))
+        used = maths(*section.blocks)
         heads = {call.func for call in used.atoms(sp.Function)}
         known |= {atom for atom in heads & ATOMS.keys() - known if used.has(atom.definition(z))}
         new = [atom for atom in ATOMS if atom in heads and atom not in known]
@@ -44,21 +44,16 @@ def with_functions_defined(
     return found
 
 
-def maths(block: Block) -> Iterator[sp.Basic]:
-    match block:
-        case Text(parts):
-            cells = list(parts)
-        case Chain(start, steps):
-            cells = [start, *(step.result for step in steps)]
-        case Table(_, rows):
-            cells = [cell for row in rows for cell in row]
-        case _:
-            cells = []
-    return (cell for cell in cells if not isinstance(cell, str))
+def maths(*blocks: Block) -> sp.Tuple:
+    """All the expressions in them."""
+    found: list[sp.Basic] = []
+    for block in blocks:
+        rewritten(block, found.append)
+    return sp.Tuple(*found)
 
 
 def rewritten(block: Block, change: Callable[[sp.Basic], sp.Basic]) -> Block:
-    """With `change` applied to each of its `maths`."""
+    """With `change` applied to each expression in it."""
 
     def cells(row: Iterable[str | sp.Basic]) -> tuple[str | sp.Basic, ...]:
         return tuple(cell if isinstance(cell, str) else change(cell) for cell in row)

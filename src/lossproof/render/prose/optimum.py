@@ -1,14 +1,12 @@
 """From a convex loss to its cost: convexity, and when a minimum exists and is unique."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 
 import sympy as sp
 
-from lossproof.algebra import ranges
-from lossproof.algebra.box import Box
-from lossproof.calculus.lettering import spelled
-from lossproof.document import ELL, Block, Chain, Section, Step, Table
+from lossproof.algebra.box import NONNEGATIVE
+from lossproof.calculus.lettering import Namer, spelled
+from lossproof.document import ELL, Block, Chain, Step, Table
 from lossproof.formula.domain import REALS, Domain
 from lossproof.formula.pieces import KINKS
 from lossproof.formula.reading import Formula
@@ -16,9 +14,8 @@ from lossproof.prove.convexity import Convexity, Verdict
 from lossproof.prove.evidence import Proof
 from lossproof.prove.search.shape import Tails, tails
 from lossproof.render.prose import wording
-from lossproof.render.prose.wording import Parts, equal, listed, number, phrase, relation, say
+from lossproof.render.prose.wording import Parts, equal, listed, member, phrase, relation, say
 
-_TITLE = "The minimum of the cost"
 _MAX_SPELLED_OUT = 2  # cases; with more, the sentence cannot be followed
 
 
@@ -26,7 +23,7 @@ class _Model:
     """The notation of the linear model. It avoids every name that the formula uses."""
 
     def __init__(self, formula: Formula) -> None:
-        fresh = wording.names_in(formula).fresh
+        fresh = Namer(formula)
         self.score, self.label = formula.score, formula.label
         self.m, self.i, self.t = fresh("m", "M"), fresh("i", "s"), fresh("t", "tau")
         n = sp.Dummy()
@@ -41,15 +38,15 @@ class _Model:
         return sp.Sum(term, (self.i, 1, self.m)) / self.m
 
 
-def sections(formula: Formula, convexity: Convexity) -> Iterator[Section]:
+def minimum(formula: Formula, convexity: Convexity) -> Iterator[Block]:
     if convexity.verdict is not Verdict.CONVEX or not formula.has_label:
         return
     if formula.scores[1:] or formula.over_classes:
-        yield Section(_TITLE, tuple(_of_several(convexity)))
+        yield from _of_several(convexity)
         return
     model = _Model(formula)
-    blocks = (*_convex_cost(convexity, model), *_existence(convexity, model))
-    yield Section(_TITLE, (*blocks, _uniqueness(convexity, model)))
+    yield from (*_convex_cost(convexity, model), *_existence(convexity, model))
+    yield _uniqueness(convexity, model)
 
 
 def _of_several(convexity: Convexity) -> Iterator[Block]:
@@ -75,15 +72,10 @@ def _convex_cost(convexity: Convexity, model: _Model) -> Iterator[Block]:
         yield say("Each row's loss is convex in {}, and so is their mean: the cost is convex.", t)
         return
     yield say("The Hessian {} of the cost gives its curvature along {}:", model.H, v)
-    move, curvature = sp.Dummy(real=True), sp.Dummy(real=True)
-    bent = ELL(model.score + t * move).diff(t, 2).replace(sp.Subs, lambda *_: curvature)
-    signs = ranges.signs(bent, Box({move: REALS, curvature: Domain(Fraction(0), low_closed=True)}))
-    along = sp.Derivative(ELL(z_i + t * u_i), t, 2)
-    term = bent.xreplace({move: u_i, curvature: sp.Derivative(ELL(z_i), z_i, 2)})
     steps = (
-        Step(f"at {spelled(t)} = 0", model.mean(along)),
-        Step("chain rule, twice", model.mean(term)),
-        wording.conclusion("each term is a square times ℓ″, which is at least 0", signs),
+        Step(f"at {spelled(t)} = 0", model.mean(sp.Derivative(ELL(z_i + t * u_i), t, 2))),
+        Step("chain rule, twice", model.mean(u_i**2 * sp.Derivative(ELL(z_i), z_i, 2))),
+        wording.conclusion("each term is a square times ℓ″, which is at least 0", NONNEGATIVE),
     )
     yield Chain(v.T * model.H * v, steps)
     yield say(
@@ -107,9 +99,7 @@ def _existence(convexity: Convexity, model: _Model) -> Iterator[Block]:
     if not found:
         yield say("Whether a minimum exists was not established.")
         return
-    if len(found) == 1 or _are_two_labels(found, model):  # "The two cases" has their table
-        yield say("Whether a minimum exists depends on the limits of the loss.")
-    else:
+    if found[1:] and not _are_two_labels(found, model):  # "The two cases" has their table
         rows = tuple((_describe(case.domains), case.low, case.high) for case in found)
         yield say("Whether a minimum exists depends on the limits of the loss:")
         yield Table(("case", *(wording.towards(model.score, end) for end in (-sp.oo, sp.oo))), rows)
@@ -183,10 +173,5 @@ def _uniqueness(convexity: Convexity, model: _Model) -> Block:
 
 
 def _describe(domains: dict[sp.Symbol, Domain]) -> sp.Basic | str:
-    claims = []
-    for x, d in domains.items():
-        values = wording.interval(number(d.low), number(d.high), (d.low_closed, d.high_closed))
-        claims.append(
-            equal(x, values.start) if d.values else sp.Contains(x, values, evaluate=False)
-        )
+    claims = [equal(x, d.low) if d.values else member(x, d) for x, d in domains.items()]
     return sp.And(*claims, evaluate=False) if claims else "every row"

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import sympy as sp
 
+from lossproof.calculus.classes.steps import ClassCalculus
 from lossproof.calculus.layout import length
 from lossproof.calculus.lettering import spelled
 from lossproof.calculus.smooth import MAX_LINE
 from lossproof.calculus.steps import Calculus, at_label
-from lossproof.document import Block, Chain, Section, Step, Text
-from lossproof.formula.reading import Formula, put_in
-from lossproof.prove.facts.prediction import Prediction, derived
+from lossproof.document import Block, Chain, Step, Text
+from lossproof.formula import vectors
+from lossproof.formula.reading import put_in
+from lossproof.prove.facts.prediction import derived
 from lossproof.render.prose.derivatives import equation
 from lossproof.render.prose.wording import equal, listed, predicted, say
 
@@ -18,35 +20,45 @@ _MAX_QUOTED = 30  # the length of a gradient that is still read easily inside a 
 _WHY = {
     "mean": "The gradient is linear in the label, so the expected loss is least where the loss at "
     "the mean label is. The score {} is proved to minimise that when the mean is",
-    "best label": "The score {} is proved to minimise the loss at this label, which need not be "
-    "the mean:",
-    "given": "This prediction for the score {} was given, not derived:",
+    "best label": "The prediction is the label for which the score {} is proved to be best. It "
+    "need not be the mean:",
 }
 
 
-def result(calculus: Calculus, prediction: sp.Expr | None) -> Iterator[Block]:
-    if prediction is not None:
-        yield from equation(predicted(calculus.formula), calculus.named(prediction), "prediction")
+def stated(calculus: Calculus, prediction: sp.Expr, note: str = "") -> Iterator[Block]:
+    name, value = predicted(calculus.formula), calculus.named(prediction)
+    if isinstance(calculus, ClassCalculus):
+        n = calculus.notation
+        name = sp.IndexedBase(name.name)[n.k] if n.is_per_class(value) else name
+        value = n.shown(vectors.opened(value))
+    return equation(name, value, note)
 
 
-def sections(calculus: Calculus, prediction: sp.Expr | None) -> list[Section]:
-    if prediction is None:
-        return []
+def explained(calculus: Calculus, prediction: sp.Expr) -> Iterator[Block]:
     formula, named = calculus.formula, calculus.named(prediction)
-    found = derived(formula) if formula.prediction is None else None
-    if found and found.kind == "probability":
-        return [Section("Prediction", (*_held(formula, found), *_probability(calculus, named)))]
-    why = say(_WHY[found.kind if found else "given"], formula.scores[0])
-    if formula.scores[1:] and not found:
-        why = Text("This prediction was given, not derived:")
-    return [
-        Section("Prediction", (*_held(formula, found), why, *equation(predicted(formula), named)))
-    ]
+    if formula.prediction is not None:
+        yield Text("This prediction was given, not derived:")
+    elif isinstance(calculus, ClassCalculus):
+        yield _of_a_softmax(calculus, named)
+    elif found := derived(formula):
+        if others := formula.scores[1:]:
+            yield say("Hold {} fixed, at any value.", listed(others))
+        if found.kind == "probability":
+            yield from _probability(calculus, named)
+            return
+        yield say(_WHY[found.kind], formula.scores[0])
+    yield from stated(calculus, prediction)
 
 
-def _held(formula: Formula, found: Prediction | None) -> Iterator[Block]:
-    if found and (others := [[z] for z in formula.scores[1:]]):
-        yield say("Hold {} fixed, at any value.", listed(others))
+def _of_a_softmax(calculus: ClassCalculus, share: sp.Expr) -> Text:
+    n = calculus.notation
+    if share in n.shares and (target := calculus.target_of(share)):
+        words = "The gradient is linear in {}, and vanishes where each {}. So {} predicts its mean:"
+        return say(words, target, equal(*n.shown(sp.Tuple(share, target))), share)
+    return Text(
+        "The prediction is the softmax that the loss is written in. It is not shown to give the "
+        "classes' true probabilities where the expected loss is least."
+    )
 
 
 def _probability(calculus: Calculus, named: sp.Expr) -> Iterator[Block]:
@@ -64,7 +76,7 @@ def _probability(calculus: Calculus, named: sp.Expr) -> Iterator[Block]:
     plain = not any(opened[name].has(y) for name in gradient.free_symbols & opened.keys())
     if plain and length(gradient) < _MAX_QUOTED and not gradient.has(sp.Piecewise):
         tidy = calculus.cases[0].smooth.tidy
-        values = ([equal(name, tidy(gradient.xreplace({y: k})))] for k, name in slopes.items())
+        values = (equal(name, tidy(gradient.xreplace({y: k}))) for k, name in slopes.items())
         yield say("Here {}.", listed(values))
     steps = [Step("solve", low / (low - high))]
     steps += [Step("the gradient at each label", named)] * (length(named) <= 2 * MAX_LINE)

@@ -15,7 +15,7 @@ from lossproof.prove.evidence import Join, Minor, Piece, Proof, Reason, Rule
 from lossproof.prove.partition import Chart
 from lossproof.render.prose import wording
 from lossproof.render.prose.narrate import Narrator, form
-from lossproof.render.prose.wording import equal, listed, phrase, say, within
+from lossproof.render.prose.wording import equal, listed, phrase, say, signed, within
 
 _RULES = {
     Reason.SUM: "A sum of convex functions is convex, and {} is the sum of {}.",
@@ -46,7 +46,7 @@ def told(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterator[
         yield from _pieces(name, proof, box, narrator)
         yield from _joins(proof, box, narrator)
     elif proof.reason is Reason.CONSTANT:
-        yield say("This does not depend on {}.", listed(([z] for z in box.scores), "or"))
+        yield say("This does not depend on {}.", listed(box.scores, "or"))
     elif proof.reason is Reason.AFFINE:
         yield say("This is affine.")
     else:
@@ -88,10 +88,10 @@ def _composed(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iter
     shown += [part.expr for part in plain]
     if isinstance(proof.expr, logsumexp):
         yield from _variance(proof.expr.args[0], box)
-    yield say(_RULES[proof.reason], name, listed([part] for part in shown))
+    yield say(_RULES[proof.reason], name, listed(shown))
     if proof.sign and proof.sign.rule is not Rule.RANGE:
         yield from narrator.lemma(proof.sign, box)
-    if straight := [[part.expr] for part in plain if part.expr.has(*box.scores)]:
+    if straight := [part.expr for part in plain if part.expr.has(*box.scores)]:
         yield say(f"Here {{}} {'are' if straight[1:] else 'is'} affine.", listed(straight))
     for inner, part in parts.items():
         yield from () if is_single else [say("Here {}.", equal(inner, part.expr))]
@@ -163,12 +163,11 @@ def _hessian(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Itera
             yield wording.display(name, piece.expr)
         yield from _minors(name, piece.minors, chart.box, narrator)
     for part in filter(None, proof.parts):
-        yield say(
+        template = (
             "Where two pieces meet, the gradient can jump only at right angles to the join. So it "
-            "is left to show that {} is convex in {} alone.",
-            name,
-            proof.symbol,
+            "is left to show that {} is convex in {} alone."
         )
+        yield say(template, name, proof.symbol)
         yield from told(name, part, swept, narrator)
 
 
@@ -210,15 +209,13 @@ def _pieces(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Iterat
             continue
         yield from [narrator.place(piece, chart)] if several else ()
         for guard in (guard for guard in piece.guards if guard.rule is not Rule.RANGE):
-            yield say(
-                "The formula is defined there if {}.", wording.signed(guard.expr, guard.signs)
-            )
+            yield say("The formula is defined there if {}.", signed(guard.expr, guard.signs))
             yield from narrator.sign(guard.expr, guard, chart.box)
         yield from narrator.sign(second, curvature, chart.box)
         if piece.somewhere:
             place = equal(chart.symbol, piece.somewhere[0])
             yield say(
-                "{} is analytic, and positive at {}, so its zeros are isolated.", second, place
+                "{} is analytic and positive at {}, so its zeros are isolated.", second, place
             )
 
 
@@ -248,14 +245,13 @@ def _joins(proof: Proof, box: Box, narrator: Narrator) -> Iterator[Block]:
             yield _end(join, box.score)
         elif not _is_seamless(sides[-1], sides[1], box.score):
             slopes = (partition.slope_at(sides[side], side, box) for side in (-1, 1))
-            change = sp.S.Zero if bend.signs == ZERO else wording.signed(form(bend), bend.signs)
+            change = sp.S.Zero if bend.signs == ZERO else signed(form(bend), bend.signs)
             rows.append((join.point, *slopes, change))
             lemmas += [bend] if bend.signs != ZERO and bend.rule is not Rule.RANGE else []
     if rows:
         yield say("Where two pieces meet, the function is continuous and its slope does not fall.")
-        yield Table(
-            (spelled(box.score), "slope on the left", "slope on the right", "change"), tuple(rows)
-        )
+        header = spelled(box.score), "slope on the left", "slope on the right", "change"
+        yield Table(header, tuple(rows))
     for lemma in lemmas:
         yield from narrator.lemma(lemma, box)
 

@@ -7,8 +7,10 @@ import sympy as sp
 
 from lossproof.algebra import normal, symbolic
 from lossproof.algebra.box import NEGATIVE, POSITIVE, Box, Undecided
-from lossproof.calculus.lettering import spelled
+from lossproof.calculus.layout import times
+from lossproof.calculus.lettering import Namer, spelled
 from lossproof.document import ELL, Block, Chain, Section, Step, Table
+from lossproof.formula.domain import REALS
 from lossproof.formula.functions import sigmoid
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.reading import Formula, put_in
@@ -19,63 +21,54 @@ from lossproof.prove.search.shape import Shape, link
 from lossproof.render.prose import wording
 from lossproof.render.prose.limits import Approach
 from lossproof.render.prose.narrate import Narrator
-from lossproof.render.prose.wording import (
-    DIRECTIONS,
-    equal,
-    label_settings,
-    listed,
-    phrase,
-    relation,
-    say,
-)
+from lossproof.render.prose.wording import DIRECTIONS, equal, listed, phrase, relation, say, titled
 
 _MAX_CASES = 8  # rows of a table that is still taken in at a glance
 
 
-def link_sections(formula: Formula) -> Iterator[Section]:
+def link_sections(formula: Formula) -> list[Section]:
     if (inner := link(formula)) is None or open_gap(formula):
-        return
+        return []
     name, shape = _name(formula, inner), Shape(_opened(inner, formula.score), Box.around(formula))
     shown = equal(name(formula.score), inner)
     definition = [shown] if shape.expr == inner else phrase("{} = {}", shown, shape.expr)
-    blocks = tuple(_properties(name, shape, Narrator()))
-    if blocks and formula.has_label:
-        intro = say("The score enters the loss only through {}.", definition)
-        yield Section("Properties of the inverse link", (intro, *blocks))
-    elif blocks:
-        opening = [] if shape.expr == inner else [say("Write {}.", definition)]
-        yield Section("Properties of the function", (*opening, *blocks))
+    if not (blocks := list(_properties(name, shape, Narrator()))):
+        return []
+    if formula.has_label:
+        opening = say("The score enters the loss only through {}.", definition)
+        return titled("Properties of the inverse link", [opening, *blocks])
+    opening = say("Write {}.", definition)
+    return titled(
+        "Properties of the function", blocks if shape.expr == inner else [opening, *blocks]
+    )
 
 
-def case_sections(formula: Formula) -> Iterator[Section]:
-    box = Box.around(formula)
+def case_sections(formula: Formula) -> list[Section]:
     if formula.scores[1:] or formula.labels[1:]:
-        yield from _label_by_label(formula)
-    elif (cases := _cases(formula, box)) and not open_gap(formula):
-        yield Section("The two cases", tuple(_two_cases(formula, cases, box)))
+        return titled("The cases", _label_by_label(formula))
+    cases = _at_labels(formula, formula.expr)
+    return titled("The two cases", _two_cases(formula, cases) if cases else ())
 
 
-def _label_by_label(formula: Formula) -> Iterator[Section]:
+def _label_by_label(formula: Formula) -> Iterator[Block]:
     """The loss at each value of the labels that have few."""
-    settings, names = label_settings(formula), wording.names_in(formula)
+    settings, box = wording.label_settings(formula), _with_names(formula)
     if not 1 < len(settings) <= _MAX_CASES:
         return
     flags, opened = settings[0].keys(), put_in(formula.definitions)
     loss = substitute(formula.written, {n: x for n, x in opened.items() if x.has(*flags)})
     with contextlib.suppress(Undecided):
-        rows = tuple((*at.values(), symbolic.substitute(loss, at, names)) for at in settings)
-        words = say("Putting each value of {} into the formula gives", listed([y] for y in flags))
-        yield Section("The cases", (words, Table((*map(spelled, flags), "loss"), rows)))
+        rows = tuple((*at.values(), symbolic.substitute(loss, at, box)) for at in settings)
+        yield say("Putting each value of {} into the formula gives", listed(flags))
+        yield Table((*map(spelled, flags), "loss"), rows)
 
 
-def boundary_sections(formula: Formula) -> Iterator[Section]:
-    if not open_gap(formula) and (blocks := tuple(_boundary(formula, Box.around(formula)))):
-        yield Section("The decision boundary", blocks)
-
-
-def _boundary(formula: Formula, box: Box) -> Iterator[Block]:
+def boundary(formula: Formula) -> Iterator[Block]:
     """Classes follow the prediction, which in a weighted loss is not the link."""
-    z, inner, cases = formula.score, link(formula), _cases(formula, box)
+    if open_gap(formula):
+        return
+    box = Box.around(formula)
+    z, inner, cases = formula.score, link(formula), _at_labels(formula, formula.expr)
     found = derived(formula) if cases else None
     share = found.expr if found and found.kind == "probability" else None
     share = formula.prediction if cases and formula.prediction is not None else share
@@ -92,27 +85,27 @@ def _boundary(formula: Formula, box: Box) -> Iterator[Block]:
     elif linked and (blocks := list(_threshold(_name(formula, inner), linked))):
         yield from blocks
         return
-    if (
-        cases
-        and (place := (gap := Shape(cases[0] - cases[1], box)).crossing(sp.S.Zero)) is not None
-    ):
+    gap = Shape(cases[0] - cases[1], box) if cases else None
+    if gap and (place := gap.crossing(sp.S.Zero)) is not None:
         agrees = share is None or Shape(share, box).at(place) == sp.S.Half
         yield from _cheaper_label(formula, gap, place, Narrator()) if agrees else ()
 
 
 def _opened(inner: sp.Expr, z: sp.Symbol) -> sp.Expr:
     """A function's bounds are proved from its definition, or their proof would assume them."""
-    return (
-        normal.unfold(inner) if inner.func in (sigmoid, sp.tanh) and inner.args == (z,) else inner
-    )
+    return normal.unfold(inner) if inner in (sigmoid(z), sp.tanh(z)) else inner
 
 
-def _cases(formula: Formula, box: Box) -> list[sp.Expr]:
+def _with_names(formula: Formula) -> Box:
+    return Box(formula.domains | dict.fromkeys(formula.definitions, REALS), label=formula.label)
+
+
+def _at_labels(formula: Formula, loss: sp.Expr) -> list[sp.Expr]:
+    """The loss for each of two labels."""
     with contextlib.suppress(Undecided):
-        if len(formula.label_values) == 2:
-            return [
-                symbolic.substitute(formula.expr, {box.label: y}, box) for y in formula.label_values
-            ]
+        if len(labels := formula.label_values) == 2 and not open_gap(formula):
+            box = Box.around(formula) if loss == formula.expr else _with_names(formula)
+            return [symbolic.substitute(loss, {formula.label: y}, box) for y in labels]
     return []
 
 
@@ -120,11 +113,7 @@ def _name(formula: Formula, inner: sp.Expr) -> sp.FunctionClass:
     if not formula.has_label:
         return ELL
     named = (s.name for s, value in reversed(formula.meanings.items()) if value == inner)
-    return sp.Function(next(named, _free_name(formula, "h", "link")))
-
-
-def _free_name(formula: Formula, *choices: str) -> str:
-    return wording.names_in(formula).fresh(*choices).name
+    return sp.Function(next(named, Namer(formula).name("h", "link")))
 
 
 def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Iterator[Block]:
@@ -134,7 +123,7 @@ def _properties(name: sp.FunctionClass, shape: Shape, narrator: Narrator) -> Ite
     for end, side, value in zip(shape.ends, (1, -1), shape.limits, strict=True):
         values += [] if value is None else [equal(wording.limit_of(f, z, end, side), value)]
     if values:
-        yield say("It has {}.", listed([value] for value in values))
+        yield say("It has {}.", listed(values))
     for end, side, value in zip(shape.ends, (1, -1), shape.limits, strict=True):
         if value is not None and len(shape.pieces) == 1:
             yield from Approach(z, end, side, shape.box).argument(shape.expr)
@@ -200,7 +189,7 @@ def _cheaper_label(formula: Formula, gap: Shape, z: sp.Expr, narrator: Narrator)
     """Without such a link: where the two labels cost the same."""
     if gap.direction not in (POSITIVE, NEGATIVE):
         return
-    d = sp.Function(_free_name(formula, "d", "gap"))
+    d = sp.Function(Namer(formula).name("d", "gap"))
     low, high = (equal(formula.label, label) for label in formula.label_values)
     template = "Let {} be the loss for {} less the loss for {}. It is continuous, and {}."
     yield say(template, d(formula.score), low, high, equal(d(z), 0))
@@ -210,15 +199,10 @@ def _cheaper_label(formula: Formula, gap: Shape, z: sp.Expr, narrator: Narrator)
     yield say(template, high, side, equal(formula.score, z))
 
 
-def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Block]:
-    names = wording.names_in(formula)
-    written = cases
-    if not any(value.has(box.label) for value in formula.definitions.values()):
-        with contextlib.suppress(Undecided):
-            written = [
-                symbolic.substitute(formula.written, {box.label: y}, names)
-                for y in formula.label_values
-            ]
+def _two_cases(formula: Formula, cases: list[sp.Expr]) -> Iterator[Block]:
+    box, names = Box.around(formula), _with_names(formula)
+    is_plain = not any(value.has(box.label) for value in formula.definitions.values())
+    written = (is_plain and _at_labels(formula, formula.written)) or cases
     rows, shapes = [], [Shape(case, box) for case in cases]
     for label, text, shape in zip(formula.label_values, written, shapes, strict=True):
         limits = ("not found" if value is None else value for value in shape.limits)
@@ -233,13 +217,12 @@ def _two_cases(formula: Formula, cases: list[sp.Expr], box: Box) -> Iterator[Blo
 
     a, b = formula.label_values
     weights = (b - box.label) / (b - a), (box.label - a) / (b - a)
-    line = sp.Add(*map(wording.product, zip(weights, written, strict=True)))
+    line = sp.Add(*map(times, weights, written))
     is_line = normal.same(line, formula.written, names)
     if is_line or formula.written.has(sp.Piecewise):
         steps = [Step("one weight is 1 and the other 0", line)]
         if is_line and line != formula.written:
             steps.append(Step("collect the terms", formula.written))
         yield say("The loss in two cases equals the loss on one line:")
-        yield Chain(
-            sp.Piecewise((written[1], sp.Eq(box.label, b)), (written[0], True)), tuple(steps)
-        )
+        in_cases = sp.Piecewise((written[1], sp.Eq(box.label, b)), (written[0], True))
+        yield Chain(in_cases, tuple(steps))

@@ -16,6 +16,7 @@ from lossproof.prove.evidence import Obstacle, Proof, Region, Witness
 from lossproof.render.prose import proofs, wording
 from lossproof.render.prose.narrate import Narrator
 from lossproof.render.prose.wording import (
+    Item,
     Parts,
     equal,
     listed,
@@ -37,10 +38,9 @@ _TOPICS = {
     "minor": "that a principal minor of the Hessian is not negative:",
 }
 _ALONE = {
-    Verdict.CONVEX: " With the other scores held fixed, it is convex {}.",
-    Verdict.NOT_CONVEX: " Even with the other scores held fixed, it is not convex {}.",
+    Verdict.CONVEX: ("With the other scores held fixed, it is {}convex {}.", "and"),
+    Verdict.NOT_CONVEX: ("Even with the other scores held fixed, it is {}not convex {}.", "or"),
 }
-_LINE = sp.Function("f")  # the loss along a witness's direction
 
 
 def summary(convexity: Convexity, has_proof: bool) -> Block:
@@ -55,20 +55,19 @@ def summary(convexity: Convexity, has_proof: bool) -> Block:
 def section(convexity: Convexity) -> Section:
     if convexity.proof:
         return Section("Convexity", tuple(_convex(convexity, convexity.proof, Narrator())))
-    witness, box = convexity.witness, convexity.box
-    if witness is None:
-        blocks = _unknown(convexity.obstacle, box)
-    elif witness.direction:
-        blocks = _bent(witness, convexity)
+    box = convexity.box
+    lead = phrase("{} is not convex in {}.", _loss(convexity), _scores(convexity))
+    if witness := convexity.witness:
+        blocks = _refuted(lead, witness, convexity, box.score)
     else:
-        blocks = _counterexample(witness, box.score)
+        blocks = _unknown(convexity.obstacle, box)
     rest = _in_each_score(convexity) if box.further else _regions(convexity.regions, box.score)
     return Section("Convexity", (*blocks, *rest))
 
 
 def _scores(convexity: Convexity) -> Parts:
     scores = proofs.arguments(convexity.expr, convexity.box)
-    return [*listed([z] for z in scores), *[" together"] * (len(scores) > 1)]
+    return [*listed(scores), *[" together"] * (len(scores) > 1)]
 
 
 def _loss(convexity: Convexity) -> sp.Expr:
@@ -80,24 +79,28 @@ def _each_alone(convexity: Convexity) -> Parts:
     if convexity.proof or not convexity.box.further:
         return []
     found: Parts = []
-    for verdict, template in _ALONE.items():
-        scores = [each.box.score for each in convexity.by_score.values() if each.verdict is verdict]
-        found += phrase(template, listed(phrase("in {}", z) for z in scores)) if scores else []
+    for verdict in _ALONE:
+        alike = [each for each in convexity.by_score.values() if each.verdict is verdict]
+        found += [" ", *_alone(alike)] if alike else []
     return found
+
+
+def _alone(alike: list[Convexity], strictly: bool = False) -> Parts:
+    template, word = _ALONE[alike[0].verdict]
+    scores = listed((phrase("in {}", each.box.score) for each in alike), word)
+    return phrase(template, "strictly " * strictly, scores)
 
 
 def _in_each_score(convexity: Convexity) -> Iterator[Block]:
     narrator, name = Narrator(), _loss(convexity)
     for each in convexity.by_score.values():
-        z = each.box.score
         if each.proof:
-            kind = "strictly convex" if each.strict else "convex"
-            yield say("With the other scores held fixed, it is {} in {}.", kind, z)
+            yield say("{}", _alone([each], bool(each.strict)))
             yield from _cut_short(proofs.told(name, each.proof, each.box, narrator))
         elif each.witness:
-            yield from _counterexample(each.witness, z)
+            yield from _refuted(_alone([each]), each.witness, convexity, each.box.score)
         else:
-            yield say("Whether it is convex in {} alone is unknown.", z)
+            yield say("Whether it is convex in {} alone is unknown.", each.box.score)
 
 
 def _cut_short(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -140,42 +143,32 @@ def _motion(direction: dict[sp.Symbol, Fraction]) -> Parts:
     moving = {z: step for z, step in direction.items() if step}
     if len(moving) == 1:
         return phrase("{} alone moves", *moving)
-    scores, steps = listed([z] for z in moving), listed([number(x)] for x in moving.values())
+    scores, steps = listed(moving), listed(map(number, moving.values()))
     if len({*moving.values()}) == 1:
         return phrase("{} move by the same amount", scores)
     return phrase("{} move at the rates {}", scores, steps)
 
 
-def _bent(witness: Witness, convexity: Convexity) -> Iterator[Block]:
-    box, direction = convexity.box, witness.direction or {}
-    t = box.fresh("t", "s", "h")
-    places = (number(witness.values[z]) + number(step) * t for z, step in direction.items())
-    lead = phrase(
-        "{} is not convex in {}. Take {}, and follow the line {}. ",
-        _loss(convexity),
-        _scores(convexity),
-        _place(witness, convexity),
-        equal(_LINE(t), ELL(*places)),
-    )
-    return _too_high(witness, _LINE, t, lead)
-
-
-def _counterexample(witness: Witness, z: sp.Symbol) -> Iterator[Block]:
-    given = phrase("Take {}. ", setting(witness.values)) if witness.values else []
-    return _too_high(witness, ELL, z, phrase("{} is not convex in {}. {}", ELL(z), z, given))
-
-
-def _too_high(witness: Witness, f: type[sp.Function], z: sp.Symbol, lead: Parts) -> Iterator[Block]:
+def _refuted(lead: Parts, witness: Witness, convexity: Convexity, z: sp.Symbol) -> Iterator[Block]:
+    """`z` is the score that moves, unless the witness has a direction."""
+    lead += phrase(" Take {}.", _place(witness, convexity)) if witness.values else []
     bounds = "between {} and {}".format(*witness.enclosure).replace("-", "−")
-    points = list(map(number, witness.points))
-    if len(points) == 1:
-        template = "{}At {}, ball arithmetic encloses {} {}, which is below 0."
-        yield say(template, lead, equal(z, points[0]), f(z).diff(z, 2), bounds)
+    moving = [*(witness.direction or [z])]
+    points = [[number(witness.at(step, z)[s]) for s in moving] for step in witness.points]
+    if not points[1:]:
+        where = phrase("At {}", equal(z, points[0][0]))
+        second: Item = _loss(convexity).diff(z, 2)
+        if witness.direction:
+            where = phrase("Along the line on which {}", _motion(witness.direction))
+            second = "the second derivative there"
+        template = "{} {}, ball arithmetic encloses {} {}, which is below 0."
+        yield say(template, lead, where, second, bounds)
         return
-    (a, b, c), (left, middle, right) = points, witness.points
+    x, a, b, c = (sp.Tuple(*each) if moving[1:] else each[0] for each in (moving, *points))
+    yield say("{} At {} the graph lies above the chord from {} to {}:", lead, equal(x, b), a, c)
+    (left, middle, right), heights = witness.points, [ELL(*point) for point in points]
     share = sp.Rational((middle - left) / (right - left))
-    yield say("{}At {} the graph lies above the chord from {} to {}:", lead, equal(z, b), a, c)
-    gap = (1 - share) * f(a) + share * f(c) - f(b)
+    gap = (1 - share) * heights[0] + share * heights[2] - heights[1]
     yield Chain(gap, (wording.conclusion(f"enclosed {bounds}", NEGATIVE),))
 
 
@@ -203,9 +196,7 @@ def _regions(regions: tuple[Region, ...], z: sp.Symbol) -> Iterator[Block]:
         lead = phrase("With {}, it", setting(values)) if values else "It"
         where = listed(phrase("for {}", within(z, region.domain)) for region in found)
         beyond = [setting({z: w.points[0]}) for region in found for w in region.beyond]
-        edge = (
-            phrase(" At {}, {} is negative.", listed(beyond), ELL(z).diff(z, 2)) if beyond else []
-        )
+        edge = phrase(" At {}, {} is negative.", listed(beyond), ELL(z).diff(z, 2)) * bool(beyond)
         yield say("{} is proved convex {}.{}", lead, where, edge)
     if regions:
         yield say("The JSON report holds the checked proof for each interval.")

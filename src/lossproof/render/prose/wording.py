@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from typing import TypeAlias
 
 import sympy as sp
 from flint import arb
@@ -14,18 +15,18 @@ from lossproof.algebra.box import (
     NONPOSITIVE,
     POSITIVE,
     RELATIONS,
-    Box,
     Signs,
     exact,
     is_finite,
 )
-from lossproof.calculus.lettering import spelled
-from lossproof.document import Chain, Step, Text
-from lossproof.formula.domain import REALS, Bound, Domain
+from lossproof.calculus.lettering import Namer, spelled
+from lossproof.document import Block, Chain, Section, Step, Text
+from lossproof.formula.domain import Bound, Domain
 from lossproof.formula.reading import Formula
 from lossproof.render.unicode_math import unicode_math
 
 Parts = list[str | sp.Basic]
+Item: TypeAlias = str | sp.Basic | Parts
 
 _MAX_MATRIX = 76  # letters in a row of a matrix that leaves room for its name on a line
 DIRECTIONS = {
@@ -34,15 +35,6 @@ DIRECTIONS = {
     NEGATIVE: "strictly decreasing",
     NONPOSITIVE: "non-increasing",
 }
-
-
-def names_in(formula: Formula) -> Box:
-    """Each of the user's names, which a proof's own notation must avoid."""
-    return Box(
-        dict.fromkeys(formula.definitions, REALS) | dict(formula.domains),
-        formula.scores[0],
-        formula.label,
-    )
 
 
 def label_settings(formula: Formula) -> list[dict[sp.Symbol, sp.Rational]]:
@@ -54,12 +46,17 @@ def label_settings(formula: Formula) -> list[dict[sp.Symbol, sp.Rational]]:
 
 def predicted(formula: Formula) -> sp.Symbol:
     """The prediction's name: ŷ, unless that is the user's for something of their own."""
-    hat, names = f"{formula.label}_hat", names_in(formula)
-    is_taken = any(s.name.replace("_", "") == hat.replace("_", "") for s in names)
-    return names.fresh(*(["q", "r", "P"] if is_taken or "_" in formula.label.name else [hat]))
+    hat, fresh = f"{formula.label}_hat", Namer(formula)
+    is_taken = any(name.replace("_", "") == hat.replace("_", "") for name in fresh.taken)
+    return fresh(*(["q", "r", "P"] if is_taken or "_" in formula.label.name else [hat]))
 
 
-def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:
+def titled(title: str, blocks: Iterable[Block]) -> list[Section]:
+    """A section, unless it would be empty."""
+    return [Section(title, found)] if (found := tuple(blocks)) else []
+
+
+def phrase(template: str, *items: Item) -> Parts:
     """`template` with an item in place of each {}."""
     first, *rest = template.split("{}")
     parts: Parts = [first]
@@ -68,7 +65,7 @@ def phrase(template: str, *items: str | sp.Basic | Parts) -> Parts:
     return [part for part in parts if part != ""]
 
 
-def say(template: str, *items: str | sp.Basic | Parts) -> Text:
+def say(template: str, *items: Item) -> Text:
     return Text(*phrase(template, *items))
 
 
@@ -81,8 +78,8 @@ def conclusion(why: str, signs: Signs) -> Step:
     return Step(why, sp.S.Zero, RELATIONS[signs].replace("==", "="))
 
 
-def display(name: sp.Basic, value: sp.Expr) -> Chain:
-    return Chain(name, (Step("", value),))
+def display(name: sp.Basic, *values: sp.Basic, note: str = "") -> Chain:
+    return Chain(name, tuple(Step(note, value) for value in values))
 
 
 def fits(matrix: sp.MatrixBase) -> bool:
@@ -144,8 +141,11 @@ def interval(low: sp.Expr, high: sp.Expr, closed: tuple[bool, bool] = (False, Fa
 
 
 def within(x: sp.Expr, domain: Domain) -> Parts:
+    """As inequalities, or as a few equations."""
+    if domain.values[2:]:
+        return [member(x, domain)]
     if domain.values:
-        return listed(([equal(x, number(value))] for value in domain.values), "or")
+        return listed((equal(x, number(value)) for value in domain.values), "or")
     ends = number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
     span = [whole_numbers(x, domain)] if domain.is_whole else between(x, *ends)
     if not domain.holes:
@@ -153,6 +153,21 @@ def within(x: sp.Expr, domain: Domain) -> Parts:
     first, *rest = map(number, domain.holes)
     holes = [x, " ∉ ", Listed(first, *rest)] if rest else [relation(x, "!=", first)]
     return holes if span[0] == "all " else phrase("{} with {}", span, holes)
+
+
+def member(x: sp.Expr, domain: Domain) -> sp.Basic:
+    """As a member of a set, or with its one bound. Holes are passed over."""
+    ends = number(domain.low), number(domain.high), (domain.low_closed, domain.high_closed)
+    if ends[0].is_finite != ends[1].is_finite:
+        return between(x, *ends)[0]
+    span = interval(*ends) if ends[0].is_finite else sp.Reals
+    values = Listed(*map(number, domain.values)) if domain.values else span
+    return sp.Contains(x, values, evaluate=False)
+
+
+def memberships(domains: Mapping[sp.Expr, Domain], relations: Iterable[sp.Rel]) -> Parts:
+    found = ((within if d.holes or d.is_whole else member)(x, d) for x, d in domains.items())
+    return listed([*found, *relations])
 
 
 class Listed(sp.Set):
@@ -171,24 +186,14 @@ def whole_numbers(x: sp.Expr, domain: Domain) -> sp.Basic:
 
 
 def conditions(domains: Mapping[sp.Symbol, Domain], relations: Iterable[sp.Rel] = ()) -> Parts:
-    return listed(
-        [*(within(x, domain) for x, domain in domains.items()), *([r] for r in relations)]
-    )
+    return listed([*(within(x, domain) for x, domain in domains.items()), *relations])
 
 
 def setting(values: Mapping[sp.Symbol, Fraction]) -> Parts:
-    return listed([equal(x, number(value))] for x, value in values.items())
+    return listed(equal(x, number(value)) for x, value in values.items())
 
 
-def listed(items: Iterable[Parts], word: str = "and") -> Parts:
-    parts: Parts = []
-    for i, item in enumerate(entries := list(items)):
-        parts += [*([] if i == 0 else [f" {word} " if i == len(entries) - 1 else ", "]), *item]
-    return parts
-
-
-def product(factors: Iterable[sp.Expr]) -> sp.Expr:
-    """Without a number being spread over a bracket."""
-    numbers, others = sp.sift(factors, lambda f: bool(f.is_Rational), binary=True)
-    weight, rest = sp.Mul(*numbers), sp.Mul(*others)
-    return sp.Mul(weight, rest, evaluate=False) if rest.is_Add and weight != 1 else weight * rest
+def listed(items: Iterable[Item], word: str = "and") -> Parts:
+    *first, last = list(items) or [""]
+    template = ", ".join(["{}"] * len(first)) + f" {word} " * bool(first) + "{}"
+    return phrase(template, *first, last)
