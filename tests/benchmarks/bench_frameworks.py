@@ -1,6 +1,10 @@
-"""Forward and backward in PyTorch and JAX, beside the plain formula; and every float32 score."""
+"""Forward and backward in PyTorch and JAX, beside the plain formula.
 
-import time
+With the argument "error" it finds instead the logistic kernels' worst error over every float32
+score, which takes minutes.
+"""
+
+import sys
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,24 +44,24 @@ CASES = {
 }
 
 
-def best_time(step, timer):
+def best_time(step):
     step()
-    return min(timeit.repeat(step, timer=timer, number=3, repeat=7)) / 3
+    return min(timeit.repeat(step, number=1, repeat=30))
 
 
-def timings(name, timer=time.perf_counter):
+def timings(name):
     plain, parameters, peer, by_hand = CASES[name]
     rng, d = np.random.default_rng(0), lp.derive(name)
     z, y = np.float32([2 * rng.standard_normal(ROWS), rng.integers(2, size=ROWS)])
 
     def in_torch(loss):
         scores, labels = torch.tensor(z, requires_grad=True), torch.tensor(y)
-        return best_time(lambda: torch.autograd.grad(loss(scores, labels), scores), timer)
+        return best_time(lambda: torch.autograd.grad(loss(scores, labels), scores))
 
     def in_jax(losses):
         step = jax.jit(jax.value_and_grad(lambda z, y: losses(z, y).mean()))
         inputs = jnp.asarray(z), jnp.asarray(y)
-        return best_time(lambda: jax.block_until_ready(step(*inputs)), timer)
+        return best_time(lambda: jax.block_until_ready(step(*inputs)))
 
     module, value = d.compile("torch"), d.compile("jax").value
     loss, theirs = module.Loss(**parameters), in_torch(by_hand)
@@ -83,7 +87,7 @@ def logistic_routes():
     return {"PyTorch": in_torch, "jax.jit": lambda z: list(map(np.asarray, jitted(z, 1.0)))}
 
 
-def worst_error(kernels, every=1):
+def worst_error(kernels):
     """Relative, in ε, over every finite float32, against the proved float64 kernels."""
     exact, offsets = lp.derive("logistic").compile(), np.arange(BLOCK, dtype=np.uint32)
 
@@ -105,18 +109,18 @@ def worst_error(kernels, every=1):
         return np.max(errors) / FLOAT32.eps
 
     with ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        return np.max(list(pool.map(in_block, range(0, 2**32, every * BLOCK))))
+        return np.max(list(pool.map(in_block, range(0, 2**32, BLOCK))))
 
 
 def rows():
-    measured = [(name, *timing) for name in CASES for timing in timings(name)]
-    worst = {route: worst_error(kernels) for route, kernels in logistic_routes().items()}
-    for name, route, ours, peer, theirs in measured:
-        is_swept = name == "logistic" and route in worst
-        note = f"within {worst[route]:.2f} ε at every float32 z" if is_swept else ""
-        yield f"{name}, forward and backward, 1e6 float32 rows, {route}", ours, peer, theirs, note
+    for name in CASES:
+        for route, ours, peer, theirs in timings(name):
+            yield f"{name}, forward and backward, 1e6 float32 rows, {route}", ours, peer, theirs, ""
 
 
-if __name__ == "__main__":
-    for case, ours, peer, theirs, note in rows():
-        print(f"{case}: {ours * 1e3:.2f} ms, {theirs / ours:.2f} times {peer} {note}")
+if __name__ == "__main__" and sys.argv[1:] == ["error"]:
+    for route, kernels in logistic_routes().items():
+        print(f"{route}: within {worst_error(kernels):.2f} ε at every float32 z")
+elif __name__ == "__main__":
+    for case, ours, peer, theirs, _ in rows():
+        print(f"{case}: {ours * 1e3:.2f} ms, {theirs / ours:.2f} times {peer}", flush=True)

@@ -54,7 +54,7 @@ SPECIAL = [
 ]
 
 
-def seconds(function, sets):
+def seconds(function, sets=((),)):
     """Several sets of rows are taken in turn, or the processor would learn their branches."""
 
     def each():
@@ -147,9 +147,13 @@ def rows(names=()):
             yield from compare(name, formula, kernels_for(text, assume=assume), sizes)
 
 
-if __name__ == "__main__":
+def report(cases):
     ratios = []
-    for case, ours, peer, theirs, _ in rows(sys.argv[1:]):
+    for case, ours, peer, theirs, note in cases:
         ratios.append(theirs / ours)
-        print(f"{case:45} {ours * 1e3:9.3f} ms {ratios[-1]:6.2f} times {peer}", flush=True)
+        print(f"{case:50} {ours * 1e3:9.3f} ms {ratios[-1]:6.2f} times {peer}. {note}", flush=True)
     print(f"Geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, least {min(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    report(rows(sys.argv[1:]))

@@ -40,6 +40,9 @@ class Object:
     def is_a(self, kind: type) -> Integer:
         return self.address[_TYPE].equals(id(kind))
 
+    def is_given(self) -> Integer:
+        return self.address.differs(id(None))
+
     def count(self) -> Integer:
         return self.address[_HEAD]
 

@@ -17,8 +17,8 @@ class Copy(NamedTuple):
     ours: Integer
     padded: Word
     theirs: Integer
-    length: Word
-    stride: Word  # in bytes, within one of their lines
+    length: Integer
+    stride: Integer  # in bytes, within one of their lines
     lines: Word = 1
     between: Word = 0  # and from one to the next
 

@@ -4,7 +4,7 @@ Strided columns and the last few rows go through a copy, so that every row meets
 """
 
 from lossproof.formats import Format
-from lossproof.machine.assembly import Integer
+from lossproof.machine.assembly import Integer, Word
 from lossproof.machine.copying import Copy, Way
 from lossproof.machine.jobs import Job
 from lossproof.machine.processor import host
@@ -21,18 +21,36 @@ def entry(format: Format) -> str:
     """Its settings are a kernel's "block", and how many columns, numbers and results that has."""
     code, size, lanes = Job(), format.bits // 8, host().lanes(format)
     block, inputs, numbers, results = (code.settings[i] for i in range(4))
-    code.require((code.wanted >> results).equals(0), UNFIT)
-    count = inputs + code.call("llvm.ctpop", code.wanted)
-    given = code.space(numbers * size)
+    count, operands = inputs + code.call("llvm.ctpop", code.wanted), code.operands
+    code.require((code.wanted >> results).equals(0) & (operands.count() > 0), UNFIT)
+    operands[0].require_array(format, None, UNFIT)
+    rows, given = operands[0].length(), code.space(numbers * size)
+
+    # List the numbers, and each column's first address and stride.
     firsts, strides, table = (code.space(count * 8) for _ in range(3))
-    rows = _unpack(code, format, inputs, count, numbers, given, firsts, strides)
+    columns, floats = code.counter(0), code.counter(0)
+    with code.loop(0, operands.count()) as i:
+        x, seen, read = operands[i], columns.get(), floats.get()
+        with code.when(is_number := x.is_a(float)):
+            code.require(seen.equals(inputs) & (read < numbers), UNFIT)
+            code.store(SCALARS[format], x.number(format), given + read * size)
+            floats.set(read + 1)
+        with code.when(is_number.equals(0)):
+            x.require_array(format, rows, UNFIT)
+            width, limit = x.columns(), (seen < inputs).pick(inputs, count)
+            code.require((width > x.last_axis()) & (seen + width <= limit), UNFIT)
+            with code.loop(0, width) as j:
+                firsts[seen + j], strides[seen + j] = x.at(0, j), x.stride()
+            columns.set(seen + width)
+    code.require(columns.get().equals(count) & floats.get().equals(numbers), UNFIT)
+
     longest, stage = code.counter(rows), code.space(count * (_STAGED * size))
     with code.loop(0, count) as i:
         longest.set(strides[i].equals(size).pick(longest.get(), _STAGED))
     first, stop = code.share(rows, lanes)
     start, status = code.counter(first), code.counter(DONE)
 
-    def stage_each(way: Way, since: Integer | int, until: Integer) -> None:
+    def stage_each(way: Way, since: Word, until: Integer) -> None:
         with code.loop(since, until) as i, code.when(is_tail | strides[i].differs(size)):
             theirs = firsts[i] + row * strides[i]
             Copy(table[i], padded, theirs, taken, strides[i]).make(way, format)
@@ -49,36 +67,3 @@ def entry(format: Format) -> str:
         stage_each("scatter", inputs, count)
         start.set(row + taken)
     return code.returning(status.get())
-
-
-def _unpack(
-    code: Job,
-    format: Format,
-    inputs: Integer,
-    count: Integer,
-    numbers: Integer,
-    given: Integer,
-    firsts: Integer,
-    strides: Integer,
-) -> Integer:
-    """Check the operands, list the numbers and the columns, and give the number of rows."""
-    operands, columns, floats = code.operands, code.counter(0), code.counter(0)
-    code.require(operands.count(), UNFIT)
-    operands[0].require_array(format, None, UNFIT)
-    rows = operands[0].length()
-    with code.loop(0, operands.count()) as i:
-        x, seen, read = operands[i], columns.get(), floats.get()
-        with code.when(is_number := x.is_a(float)):
-            code.require(seen.equals(inputs) & (read < numbers), UNFIT)
-            code.store(SCALARS[format], x.number(format), given + read * (format.bits // 8))
-            floats.set(read + 1)
-        with code.when(is_number.equals(0)):
-            x.require_array(format, rows, UNFIT)
-            width = x.columns()
-            limit = (seen < inputs).pick(inputs, count)
-            code.require((width > x.last_axis()) & (seen + width <= limit), UNFIT)
-            with code.loop(0, width) as j:
-                firsts[seen + j], strides[seen + j] = x.at(0, j), x.stride()
-            columns.set(seen + width)
-    code.require(columns.get().equals(count) & floats.get().equals(numbers), UNFIT)
-    return rows

@@ -88,8 +88,8 @@ def _run() -> str:
     with code.when(offered := board.get()):
         board.set(_atomic("xchg", offered, _TAKEN, 1).pick(0, offered))
     ours = board.get().pick(board.get(), code.space(8 * BOARD_WORDS))
-    job = Object(held)[0].data(), arguments[0], wanted, parts
-    for place, value in enumerate((parts, 0, 0, parts - 1, *job), start=_UNFINISHED):
+    job: list[Word] = [parts, 0, 0, parts - 1, Object(held)[0].data(), arguments[0], wanted, parts]
+    for place, value in enumerate(job, start=_UNFINISHED):
         ours[place] = value
     _atomic("xchg", ours, _UNCLAIMED, parts)
     with code.when(team := numbers[4]):

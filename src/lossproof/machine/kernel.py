@@ -1,6 +1,7 @@
 """Results for each row, in machine code. One kernel serves any choice among its results."""
 
 from collections.abc import Sequence
+from typing import Self
 
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
@@ -28,6 +29,14 @@ class Runnable:
     results: list[Result]
     run: Run
     cost: int  # for each score, in additions
+
+    @classmethod
+    def made(cls, *arguments: object) -> Self | None:
+        """None where machine code cannot be made."""
+        try:
+            return cls(*arguments)
+        except Unavailable:
+            return None
 
     def wanted(self, results: Sequence[Result]) -> int:
         """The bits for these, which must come in the kernel's own order."""

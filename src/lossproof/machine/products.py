@@ -25,39 +25,26 @@ def source(kind: np.dtype) -> str:
         products = _Dense("dots", format).dots() + _Dense("sums", format).sums()
     else:
         products = _sparse("dots", kind.itemsize) + _sparse("sums", kind.itemsize)
-    return products + _shifted() + _weighed()
-
-
-def _shifted() -> str:
-    """out = x + the number at `shift`, for whole registers. An x at the address 0 counts as 0."""
-    code = Function("shifted", "out", "x", "shift", "length")
-    (out, x, shift, length), vectors = code.parameters, _registers(code)
-    number = vectors.spread(code.load("double", shift))
-    with code.loop(0, length * 8, vectors.lanes * 8) as i:
-        total = vectors.cell(number)
-        with code.when(x):
-            total.update("fadd", vectors.load(x + i))
-        vectors.store(total.get(), out + i)
-    return code.returning()
+    return products + _weighed()
 
 
 def _weighed() -> str:
-    """out = x * by, for whole registers. Their sum is added to the number at `total`."""
-    code = Function("weighed", "out", "x", "by", "length", "total")
-    (out, x, by, length, total), one = code.parameters, Vectors(code, FLOAT64, 1)
+    """out = (x + shift) * by, and its sum is added to `total`. Either vector may be absent."""
+    code = Function("weighed", "out", "length", "x", "shift", "by", "total")
+    (out, length, x, shift, by, total), one = code.parameters, Vectors(code, FLOAT64, 1)
     vectors = Vectors(code, FLOAT64, host().lanes(FLOAT64))
-    lanes = vectors.cell(vectors.constant(0))
+    number, lanes = _with_bits(vectors, shift), vectors.cell(vectors.constant(0))
     with code.loop(0, length * 8, vectors.lanes * 8) as i:
-        product = vectors.apply("mul", vectors.load(x + i), vectors.load(by + i))
-        vectors.store(product, out + i)
-        lanes.update("fadd", product)
-    added = vectors.shuffled(vectors.across("add", lanes.get()), [0])
-    one.store(one.apply("add", one.load(total), added), total)
+        entry = vectors.cell(number)
+        for op, other in (("fadd", x), ("fmul", by)):
+            with code.when(other):
+                entry.update(op, vectors.load(other + i))
+        vectors.store(entry.get(), out + i)
+        lanes.update("fadd", entry.get())
+    with code.when(total):
+        added = vectors.shuffled(vectors.across("add", lanes.get()), [0])
+        one.store(one.apply("add", one.load(total), added), total)
     return code.returning()
-
-
-def _registers(code: Function) -> Vectors:
-    return Vectors(code, FLOAT64, host().register_bytes // 8)
 
 
 class _Dense:
@@ -65,7 +52,7 @@ class _Dense:
 
     def __init__(self, name: str, format: Format) -> None:
         self.code = Function(name, "matrix", "lines", "length", "stride", "ahead", "given", "out")
-        self.format, self.vectors = format, _registers(self.code)
+        self.format, self.vectors = format, Vectors(self.code, FLOAT64, host().register_bytes // 8)
         self.each_line = Vectors(self.code, FLOAT64, TOGETHER)
         *self.shape, self.given, self.out = self.code.parameters
 
@@ -81,17 +68,13 @@ class _Dense:
 
             self._along(starts, add)
             # Neighbouring lanes are added up, until one is left for each line.
-            sums = [total.get() for total in totals]
+            sums, evens, odds = [x.get() for x in totals], *(range(i, 2 * lanes, 2) for i in (0, 1))
             for _ in range(lanes.bit_length() - 1):
-                sums = [
-                    vectors.apply(
-                        "add", *(vectors.shuffled(a, range(i, 2 * lanes, 2), b) for i in (0, 1))
-                    )
-                    for a, b in zip(sums[::2], sums[1::2] or sums, strict=True)
-                ]
+                pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
+                halves = [[vectors.shuffled(a, x, b) for x in (evens, odds)] for a, b in pairs]
+                sums = [vectors.apply("add", *each) for each in halves]
             found = vectors.shuffled(sums[0], range(TOGETHER), sums[-1])
-            is_line = Value(_first(each_line, left), "flag")
-            found = each_line.apply("where", is_line, found, each_line.constant(0))
+            found = each_line.apply("where", _first(each_line, left), found, each_line.constant(0))
             place = self.out + first * 8
             each_line.store(each_line.apply("add", each_line.load(place), found), place)
         return self.code.returning()
@@ -138,26 +121,24 @@ class _Dense:
 
 def _loaded(vectors: Vectors, format: Format, address: Integer, count: Integer | None) -> Value:
     """As float64. With a count, zeros follow so many entries, and nothing more is read."""
-    code, kind = vectors.code, f"<{vectors.lanes} x {SCALARS[format]}>"
+    code, kind, types = vectors.code, f"<{vectors.lanes} x {SCALARS[format]}>", vectors.types
     if count is None:
         x = code.load(kind, address)
     else:
-        where = (
-            f"ptr {code.pointer(address)}, i32 1, {vectors.types['flag']} {_first(vectors, count)}"
-        )
+        where = f"ptr {code.pointer(address)}, i32 1, {types['flag']} {_first(vectors, count)}"
         x = code.let(f"call {kind} @llvm.masked.load({where}, {kind} zeroinitializer)")
-    return Value(
-        x if format is FLOAT64 else code.let(f"fpext {kind} {x} to {vectors.types['number']}")
-    )
+    return Value(x if format is FLOAT64 else code.let(f"fpext {kind} {x} to {types['number']}"))
 
 
-def _first(vectors: Vectors, count: Integer) -> str:
+def _first(vectors: Vectors, count: Integer) -> Value:
     """Flags for so many lanes."""
-    counts = vectors.converted(
-        vectors.spread(vectors.code.let(f"bitcast i64 {count} to double")), "bits"
-    )
+    counts = vectors.converted(_with_bits(vectors, count), "bits")
     lanes = ", ".join(f"i64 {lane}" for lane in range(vectors.lanes))
-    return vectors.code.let(f"icmp slt {vectors.types['bits']} <{lanes}>, {counts}")
+    return Value(vectors.code.let(f"icmp slt {vectors.types['bits']} <{lanes}>, {counts}"), "flag")
+
+
+def _with_bits(vectors: Vectors, bits: Integer) -> Value:
+    return vectors.spread(vectors.code.let(f"bitcast i64 {bits} to double"))
 
 
 def _sparse(name: str, size: int) -> str:

@@ -2,18 +2,15 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossproof.formula.recipe import Recipe
 from lossproof.machine.classes.kernel import USUAL, ClassKernel
 from lossproof.machine.classes.tiles import MANY
 from lossproof.machine.entry import DONE, UNFIT
-from lossproof.machine.processor import Unavailable
 from lossproof.program.arrays import Array
-from lossproof.program.kernelset import Program, kernel_of
+from lossproof.program.kernelset import kernel_of
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool
 from lossproof.runtime.compiled import Kernels
@@ -29,27 +26,12 @@ class ClassKernels(Kernels):
 
     OVER_CLASSES = True
 
-    def __init__(
-        self,
-        module: ModuleType,
-        source: str,
-        recipe: Recipe,
-        remake: "functools.partial[Kernels]",
-        program: Program,
-    ) -> None:
-        super().__init__(module, source, recipe, remake)
-        self.program, self.TAKES_CLASS_NUMBERS = program, module.TAKES_CLASS_NUMBERS
-        self._wanted = functools.cache(self._find_wanted)
-
     @functools.cached_property
     def machine(self) -> ClassKernel | None:
         """The machine code of every kernel, or None where none can be made."""
         is_number = self.HAS_LABEL and self.TAKES_CLASS_NUMBERS
         label = variable(self.recipe.labels[0], True, not is_number)
-        try:
-            return ClassKernel(self.program, self.SCORE_NAMES[0], label, self.PARAMETERS)
-        except Unavailable:
-            return None
+        return ClassKernel.made(self.program, self.SCORE_NAMES[0], label, self.PARAMETERS)
 
     def value_gradient(self, /, *rows: ArrayLike, **named: ArrayLike) -> tuple[Array, ...]:
         """Both, sharing the work."""
@@ -103,12 +85,13 @@ class ClassKernels(Kernels):
         parameters = {} if is_bare else self.module._numbers(self._parameters(named))
         if "hessian" not in outputs and self.machine and self._is_plain(*rows):
             z, y, *_ = *map(np.asarray, rows), None
-            results = self.module._allocated(outputs, *z.shape, z.shape[1] >= MANY)
-            if self._run(parameters, z, y, results, lambda: self._threads) == DONE:
+            at_once = 1 if z.shape[1] >= MANY else MANY  # rows, which decide the order in memory
+            results = self.module._allocated(outputs, *z.shape, at_once)
+            if self._run(parameters, z, y, results, self._threads) == DONE:
                 return tuple(results.values())
 
         def on_threads(fill: Callable[[Sequence[int]], None], starts: Sequence[int]) -> None:
-            pool.share(fill, starts, self._threads if len(starts) > _ALONE else 1)
+            pool.share(fill, starts, self._threads() if len(starts) > _ALONE else 1)
 
         kernel = functools.partial(functools.partial, self._fill)
         return self.module._evaluate(outputs, parameters, *rows, kernel=kernel, run=on_threads)
@@ -121,7 +104,9 @@ class ClassKernels(Kernels):
         if "hessian" in results:
             parts = self.module._allocated("diagonal_left_right", *z.shape) | results
         if (status := self._run(parameters, z, y, parts)) == UNFIT:
-            raise ValueError(f"Scores of shape {z.shape} do not suit labels of {np.shape(y)}.")
+            raise ValueError(
+                f"Scores of shape {z.shape} do not suit labels of {np.asarray(y).shape}."
+            )
         if "hessian" in results:
             _assemble(*(parts[name].T for name in ("hessian", "diagonal", *_FACTORS)))
         if status != DONE:
@@ -140,15 +125,15 @@ class ClassKernels(Kernels):
         results: Results,
         threads: Callable[[], int] | None = None,
     ) -> int:
-        kernel, wanted, names = self._wanted(*results)
+        kernel, wanted, names = self._made(ClassKernels._wanted, *results)
         unread = z if kernel.label.classwise else z[:, 0]
-        operands = [z, unread if y is None else np.asarray(y, float)]
+        operands: list[Array | float] = [z, unread if y is None else np.asarray(y, float)]
         operands += map(float, parameters.values())
         for name in names:
             operands += list(results[name]) if name in _FACTORS else [results[name]]
         return pool.spread(kernel.run, (*operands,), wanted, z.size * kernel.cost, threads)
 
-    def _find_wanted(self, *names: str) -> tuple[ClassKernel, int, list[str]]:
+    def _wanted(self, *names: str) -> tuple[ClassKernel, int, list[str]]:
         """The kernel, the bits of these results, and their names in its own order."""
         assert self.machine
         keys = [key for key in self.machine.results if kernel_of(key) in names]

@@ -14,18 +14,14 @@ from numpy.typing import ArrayLike
 from lossproof.facts import Facts
 from lossproof.formula.recipe import Recipe
 from lossproof.program.arrays import Array
+from lossproof.program.kernelset import Program
 from lossproof.runtime import pool
 
 MOST_THREADS = 8  # beyond this, memory and the GIL leave nothing to gain
 _USED_BY_MODULES = {
     *("np", "torch", "jax", "jnp"),
-    "float",
-    "len",
-    "range",
-    "value",
-    "gradient",
-    "prediction",
-    "cost_gradient",
+    *("float", "len", "range"),
+    *("value", "gradient", "prediction", "cost_gradient"),
 }
 
 
@@ -35,7 +31,7 @@ class Kernels(ABC):
     Each public name of the module is an attribute too.
     """
 
-    OVER_CLASSES = TAKES_CLASS_NUMBERS = False
+    OVER_CLASSES = False
     LABELS: tuple[float, ...]
     CONVEX: bool | None
     SMOOTH: bool
@@ -46,15 +42,22 @@ class Kernels(ABC):
     classify: Callable[..., Array]
 
     def __init__(
-        self, module: ModuleType, source: str, recipe: Recipe, remake: "functools.partial[Kernels]"
+        self,
+        module: ModuleType,
+        source: str,
+        recipe: Recipe,
+        remake: "functools.partial[Kernels]",
+        program: Program,
     ) -> None:
         self.module, self.source, self.recipe, self._remake = module, source, recipe, remake
+        self.program, self._made = program, functools.cache(lambda make, *key: make(self, *key))
         self.LIMITS: dict[str, tuple[float, float]] = module.LIMITS
         self.NAME, self.FORMULA = recipe.name, recipe.text
         self.LET, self.ASSUME = dict(recipe.let), recipe.assume
         self.HAS_LABEL = recipe.labels[0] in self.LIMITS
         self.SCORE_NAMES, self.LABEL_NAMES = recipe.scores, recipe.labels if self.HAS_LABEL else ()
         self.PARAMETERS = tuple(s for s in self.LIMITS if s not in recipe.scores + recipe.labels)
+        self.TAKES_CLASS_NUMBERS = getattr(module, "TAKES_CLASS_NUMBERS", False)
         self.facts = Facts(**getattr(module, "FACTS", {}))
         self.THREADS = min(pool.cores(), MOST_THREADS)  # for long arrays; 1 is none
 
@@ -156,9 +159,8 @@ class Kernels(ABC):
             raise ValueError(f"The parameters are {list(expected)}, but got {list(given)}.")
         return {name: given[name] for name in expected}
 
-    @property
     def _threads(self) -> int:
-        return min(self.THREADS, pool.allowed())
+        return min(self.THREADS, pool.allowed()) if self.THREADS > 1 else 1
 
 
 def is_reserved(name: str) -> bool:

@@ -2,8 +2,7 @@
 
 import ctypes
 import functools
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 import numpy as np
@@ -19,96 +18,84 @@ from lossproof.machine.entry import DONE
 from lossproof.machine.jobs import address_of
 from lossproof.machine.kernel import Kernel, Runnable
 from lossproof.machine.processor import Unavailable
-from lossproof.program.kernelset import DERIVATIVES, Program, Result
+from lossproof.program.kernelset import DERIVATIVES, Program
 from lossproof.program.nodes import variable
 from lossproof.runtime import pool
 
-_GRAIN = (
-    32_768  # scores up to which PyTorch itself starts no thread, as a forked child may count on
-)
+_GRAIN = 32_768  # scores up to which PyTorch starts no thread, as a forked child may count on
 
 
-class _OnMachineCode(ABC):
-    """Stands in for the module's `_terms`, and leaves to it what machine code cannot take."""
+class OnMachineCode:
+    """Stands in for the module's `_terms`, and leaves to it what machine code cannot take.
+
+    Over classes, that includes the whole Hessian, and any batch that has an unusual row.
+    """
 
     def __init__(
         self, module: ModuleType, formula: Formula, programs: Mapping[Format, Program]
     ) -> None:
         self._module, self._standalone, self._formula = module, module._terms, formula
-        self._formats = {getattr(torch, format.name): format for format in programs}
-        self._programs, self._kernel = programs, functools.cache(self._compiled)
+        self._programs = {getattr(torch, f.name): (f, program) for f, program in programs.items()}
+        self._names = [s.name for s in parts.inputs(formula)]
+        self._parameters = tuple(s.name for s in formula.parameters)
+        self._kernel, self._plan = functools.cache(self._compiled), functools.cache(self._planned)
 
     def __call__(self, name: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         is_traced = torch.compiler.is_compiling() or is_in_torch_dispatch_mode()
-        is_served = not is_traced and all(map(_is_in_memory, inputs))
-        terms = self._terms(name, inputs, self._formats[inputs[0].dtype]) if is_served else None
-        return terms or self._standalone(name, inputs)
+        if is_traced or not all(map(_is_in_memory, inputs)):
+            return self._standalone(name, inputs)
+        score, named = inputs[0], dict(zip(self._names, inputs, strict=False))
+        numbers = {s: named.pop(s).item() for s in self._parameters if not named[s].ndim}
+        if not (plan := self._plan(name, score.dtype, (*named,), (*numbers,))):
+            return self._standalone(name, inputs)
+        kernel, keys, wanted = plan
+        if isinstance(kernel, ClassKernel):
+            self._module._refuse_outside(inputs)
+            y, rows = named.get(self._formula.label.name, score.new_zeros(())), score.shape[1:]
+            terms = [score.new_empty((*rows, *[len(score)] * (key != "value"))) for key in keys]
+            terms = [x.movedim(-1, 0) if x.ndim > len(rows) else x for x in terms]
+            read = [score, y.expand(score.shape if kernel.label.classwise else rows)]
+        else:
+            terms, rows = [score.new_empty(score.shape) for _ in keys], score.shape
+            read = [x.expand(rows) for x in named.values()]
+        arrays = [_flat(x, rows) for x in (*read, *terms)]
+        operands = *arrays[: len(read)], *numbers.values(), *arrays[len(read) :]
+        threads = torch.get_num_threads if score.numel() > _GRAIN else None
+        work = score.numel() * kernel.cost
+        if pool.spread(kernel.run, operands, wanted, work, threads, _team()) == DONE:
+            return terms
+        if isinstance(kernel, ClassKernel):
+            return self._standalone(name, inputs)
+        return self._module._mended(name, terms, inputs)
 
-    @abstractmethod
-    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
-        """None where the module must compute them."""
+    def _planned(
+        self, name: str, dtype: torch.dtype, columns: tuple[str, ...], numbers: tuple[str, ...]
+    ) -> tuple[Runnable, list, int] | None:
+        """The kernel, the results that are wanted of it, and their bits."""
+        if self._formula.over_classes:
+            is_served = name != "hessian" and numbers == self._parameters
+            kernel = self._kernel(dtype, (), (), numbers) if is_served else None
+        else:
+            held = (name,) if name == "prediction" else DERIVATIVES
+            kernel = self._kernel(dtype, held, columns, numbers)
+        keys = self._programs[dtype][1].results(parts.KERNELS[name])
+        return (kernel, keys, kernel.wanted(keys)) if kernel else None
 
-    def _compiled(self, make: Callable, format: Format, *arguments: object) -> object:
-        try:
-            return make(self._programs[format], *arguments, format)
-        except Unavailable:
-            return None
-
-
-class OfScores(_OnMachineCode):
-    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
-        formula, program, score = self._formula, self._programs[format], inputs[0]
-        columns, numbers = {}, {}
-        for symbol, x in zip(parts.inputs(formula), inputs, strict=False):
-            if symbol in formula.parameters and not x.ndim:
-                numbers[symbol.name] = x.item()
-            else:
-                columns[symbol.name] = x.expand(score.shape).reshape(-1).numpy(force=True)
-        held = (*program.results(["prediction"] if name == "prediction" else DERIVATIVES),)
-        kernel = self._kernel(Kernel, format, held, formula.recipe.scores, (*columns,), (*numbers,))
-        if not isinstance(kernel, Kernel):
-            return None
-        results = program.results(parts.KERNELS[name])
-        terms = [score.new_empty(score.shape) for _ in results]
-        outputs = [term.numpy().reshape(-1) for term in terms]
-        operands = *columns.values(), *numbers.values(), *outputs
-        is_usual = _is_done(kernel, results, operands, score)
-        return terms if is_usual else self._module._mended(name, terms, inputs)
-
-
-class OverClasses(_OnMachineCode):
-    """A batch with an unusual row is left to the module, and so is the whole Hessian."""
-
-    def _terms(self, name: str, inputs: Sequence[Tensor], format: Format) -> list[Tensor] | None:
-        formula, count = self._formula, 2 + len(self._formula.parameters)
-        (score, *numbers), labels = inputs[:count], inputs[count:]
-        label = variable(formula.label.name, True, not formula.takes_class_numbers)
-        names = tuple(s.name for s in formula.parameters)
-        kernel = self._kernel(ClassKernel, format, formula.score.name, label, names)
-        if not isinstance(kernel, ClassKernel) or name == "hessian" or any(x.ndim for x in numbers):
-            return None
-        self._module._refuse_outside(inputs)
-        rows, classes = score.shape[1:], len(score)
-
-        def flat(x: Tensor, is_classwise: bool) -> np.ndarray:
-            if is_classwise:
-                return x.expand(score.shape).movedim(0, -1).reshape(-1, classes).numpy(force=True)
-            return x.expand(rows).reshape(-1).numpy(force=True)
-
-        keys = self._programs[format].results(parts.KERNELS[name])
-        terms = {key: score.new_empty((*rows, *[classes] * (key != "value"))) for key in keys}
-        terms = {key: x if key == "value" else x.movedim(-1, 0) for key, x in terms.items()}
-        outputs = [flat(term, key != "value") for key, term in terms.items()]
-        y = flat(labels[0] if labels else score.new_zeros(()), label.classwise)
-        operands = flat(score, True), y, *(x.item() for x in numbers[:-1]), *outputs
-        return [*terms.values()] if _is_done(kernel, keys, operands, score) else None
+    def _compiled(
+        self, dtype: torch.dtype, held: tuple, columns: tuple, numbers: tuple
+    ) -> Runnable | None:
+        (format, program), formula = self._programs[dtype], self._formula
+        if formula.over_classes:
+            label = variable(formula.label.name, True, not formula.takes_class_numbers)
+            return ClassKernel.made(program, formula.score.name, label, numbers, format)
+        results = program.results(held)
+        return Kernel.made(program, results, formula.recipe.scores, columns, numbers, format)
 
 
-def _is_done(kernel: Runnable, results: list[Result], operands: tuple, scores: Tensor) -> bool:
-    """Run the kernel, and say whether every row was an ordinary one."""
-    wanted, work = kernel.wanted(results), scores.numel() * kernel.cost
-    threads = torch.get_num_threads() if scores.numel() > _GRAIN else 1
-    return pool.spread(kernel.run, operands, wanted, work, lambda: threads, _team()) == DONE
+def _flat(x: Tensor, rows: torch.Size) -> np.ndarray:
+    """With the rows on one axis, and any classes after it."""
+    flat = x.movedim(0, -1).reshape(-1, len(x)) if x.ndim > len(rows) else x.reshape(-1)
+    return flat.numpy(force=True)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Runs a module in PyTorch."""
 
 import copyreg
+import inspect
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 
@@ -12,14 +13,15 @@ from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.program.arrays import Array
 from lossproof.program.kernelset import Program
-from lossproof.targets.cpu_tensors import OfScores, OverClasses
+from lossproof.targets.cpu_tensors import OnMachineCode
 from lossproof.verify.running import Run
 
 
 def adopt(module: ModuleType, formula: Formula, programs: Mapping[Format, Program]) -> None:
     """What a module gains by being loaded here: machine code, and losses that can be pickled."""
-    kind = OverClasses if formula.over_classes else OfScores
-    vars(module)["_terms"] = kind(module, formula, programs)
+    vars(module)["_terms"] = OnMachineCode(module, formula, programs)
+    forward = module._Kernel.forward  # PyTorch would work out its signature at every call
+    forward.__signature__ = inspect.signature(forward)
     copyreg.pickle(module.Loss, lambda loss: (blank_loss, (module,), loss.__getstate__()))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from lossproof.machine.entry import DONE
 from lossproof.machine.jobs import Run
+from lossproof.machine.kernel import Kernel
 from lossproof.machine.passes import SPARE, sweep
 from lossproof.machine.products import FORMATS
 from lossproof.runtime import Array, Kernels, pool
@@ -14,9 +15,7 @@ from lossproof.train.designs import Dense, Packed, Sparse
 from lossproof.train.rows import Block
 
 _MOST_PARTS = 32  # the data alone decide how many, so that the count of threads changes no bit
-_ROWS_A_PART = (
-    64  # at least, times the sums that a row does not add to, since each part has its own
-)
+_ENTRIES_A_SUM = 64  # in a part, at least, since each part has sums of its own
 _ENTRY_COST = 8  # of both products with an entry of X, in additions
 
 
@@ -31,44 +30,52 @@ def swept(
     threads: int = 1,
 ) -> tuple | None:
     """θ has a row for each score. None leaves the block to the kernels one by one."""
-    design, centre, size = block.design, None, theta.size
+    design, size = block.design, theta.size
+    X = design.X if isinstance(design, Dense) else design.columns[1:].T
     if isinstance(design, Sparse):
-        X, centre = design.X, design.centre
-        arrays = [np.ascontiguousarray(x) for x in (X.indptr, X.indices, X.data)]
-        is_served = X.dtype == np.float64 and X.indptr.dtype == X.indices.dtype
-    elif isinstance(design, Dense):
-        arrays, centre = [X := design.X], design.centre
-        is_served = X.dtype in FORMATS and X.itemsize in X.strides
+        rows = design.X
+        arrays = [np.ascontiguousarray(x) for x in (rows.indptr, rows.indices, rows.data)]
+        is_served = X.dtype == np.float64 and arrays[0].dtype == arrays[1].dtype
     else:
-        arrays, is_served = [X := design.columns[1:].T], type(design) is Packed
-        is_served &= X.itemsize in X.strides
-    kind = arrays[0].dtype
-    if not is_served or (with_hessian and kind != np.float64):
+        arrays = [X]
+        is_served = (
+            X.dtype in FORMATS and X.itemsize in X.strides and type(design) in (Dense, Packed)
+        )
+    kind, numbers = arrays[0].dtype, map(parameters.__getitem__, kernels.PARAMETERS)
+    if not (is_served and (kernel := kernels.machine)) or (with_hessian and kind != np.float64):
         return None
-    numbers = map(parameters.__getitem__, kernels.PARAMETERS)
-    if not (found := _sweep(kernels, kind, with_hessian, tuple(spans), *numbers)):
-        return None
-    run, wanted, cost = found
-    work = len(y) * cost + X.size * (_ENTRY_COST + with_hessian * size // 2)
-    parts = pool.parts(work, min(_MOST_PARTS, X.size // (_ROWS_A_PART * size)))
+    run, wanted = _sweep(kernel, kind, with_hessian, tuple(spans), *numbers)
+    if (shift := -design.centre if isinstance(design, Dense) else None) is not None:
+        theta = theta.copy()
+        theta[:, 0] += theta[:, 1:].dot(shift)
+    work = len(y) * kernel.cost + X.size * (_ENTRY_COST + with_hessian * size // 2)
+    parts = pool.parts(work, min(_MOST_PARTS, X.size // (_ENTRIES_A_SUM * size)))
     out = np.zeros((parts, 1 + size + with_hessian * size * size + SPARE))
     labels = y if y.dtype == np.uint8 else np.asarray(y, float)
-    given = np.ascontiguousarray(theta, float), centre, labels, block.weight, block.offset
-    if run((*given, out, *arrays), wanted, parts, pool.board(threads, parts)) != DONE:
-        return None  # a row needs care, or overflows, though perhaps it has no weight
+    given = np.ascontiguousarray(theta, float), shift, labels, block.weight, block.offset
+    status = run((*given, out, *arrays), wanted, parts, pool.board(threads, parts))
+    if status != DONE or np.count_nonzero(np.isfinite(out)) < out.size:
+        return None  # though perhaps only a row of no weight has overflowed
     sums = out.sum(axis=0) if parts > 1 else out[0]
-    if with_hessian:
-        return sums[0], sums[1 : 1 + size], sums[1 + size : -SPARE].reshape(size, size)
-    return sums[0], sums[1:-SPARE]
+    if shift is not None:
+        pulls = sums[1:-SPARE].reshape(-1, *theta.shape)
+        pulls[..., 1:] += pulls[..., :1] * np.multiply.outer(spans, shift)
+    found = sums[0], sums[1 : 1 + size]
+    return (*found, sums[1 + size :].take(_mirror(size))) if with_hessian else found
 
 
 @functools.lru_cache(maxsize=64)
 def _sweep(
-    kernels: Kernels, kind: np.dtype, with_hessian: bool, spans: tuple[bool, ...], *numbers: float
-) -> tuple[Run, int, int] | None:
-    """With the bits of `spans`, and the cost of a row's kernel."""
-    if (kernel := kernels.machine) is None:
-        return None
+    kernel: Kernel, kind: np.dtype, with_hessian: bool, spans: tuple[bool, ...], *numbers: float
+) -> tuple[Run, int]:
     results = len(kernel.results) if with_hessian else 1 + len(spans)
-    wanted = sum(1 << k for k, has_columns in enumerate(spans) if has_columns)
-    return sweep(kernel, results, numbers, kind), wanted, kernel.cost
+    return sweep(kernel, results, numbers, kind), sum(
+        has << k for k, has in enumerate(map(int, spans))
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def _mirror(size: int) -> np.ndarray:
+    """Where each entry of a symmetric matrix is in its lower triangle."""
+    places = np.arange(size * size).reshape(size, size)
+    return np.maximum(places, places.T)

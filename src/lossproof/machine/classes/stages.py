@@ -110,7 +110,7 @@ class Stages:
 
         with code.when(regions.is_wanted(code, regions.union(uses))), tile.classes() as step:
             entries = {x: tile.vectors.load(slot.at(step.first)) for x, slot in filled.items()}
-            found = self._written(tile, ends, known | entries | {_INDEX: step.index}, uses)
+            found = self._written(tile, ends, known | entries | {_INDEX: step.each}, uses)
             for x, slot in stored.items():
                 with when_wanted(x):
                     store = tile.store if x.op == "copy" else tile.vectors.store

@@ -35,7 +35,7 @@ class Step(NamedTuple):
     """One vector of a loop over the classes."""
 
     first: Integer  # the class in its first lane
-    index: Value  # that in each lane
+    each: Value  # that in each lane
     is_repeated: Value  # whether the step before has had it
 
 
@@ -97,12 +97,10 @@ class Window:
         self._copy, beside = Copy(own.first, LANES, theirs, tile._count, down), own.between
         if is_classwise:
             beside, classes = array.stride(1), tile._classes
-            few = LANES, tile._count, down, classes, beside
-            many = classes, classes, beside, 1, 0
-            padded, *rest = map(tile.is_one_row.pick, many, few)
-            self._copy = Copy(own.first, padded, theirs, *rest)
-        stride, length = self._copy.stride, self._copy.length
-        self._is_copied = stride.differs(tile.vectors.size) | (length < LANES)
+            few = Copy(own.first, LANES, theirs, tile._count, down, classes, beside)
+            many = Copy(own.first, classes, theirs, classes, beside)
+            self._copy = Copy._make(map(tile.is_one_row.pick, many, few))
+        self._is_copied = self._copy.stride.differs(tile.vectors.size) | (self._copy.length < LANES)
         self.slot = Slot(*map(self._is_copied.pick, own, (theirs, beside)))
 
     def move(self, way: Way) -> None:
