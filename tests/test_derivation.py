@@ -144,3 +144,15 @@ def test_no_line_of_any_derivation_runs_off_the_page(tmp_path):
         sections += d.calculus() + d.proofs()
     (tex := tmp_path / "all.tex").write_text(latex("All", sections), encoding="utf-8")
     assert_fits_the_page(tex)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'derive("logistic")',
+        'derive("p^y*(1-p)^(1-y)", let={"p": "Phi(z)"}, assume="y in {0, 1}", density=True)',
+        'derive("(y-a)^2*exp(-b) + b", scores=["a", "b"])',
+    ],
+)
+def test_its_repr_is_the_call_that_makes_it(call):
+    assert repr(eval(call, {"derive": lp.derive})) == call

@@ -176,3 +176,20 @@ def test_the_command_line_writes_the_folder(tmp_path):
         run = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "derivation.tex"]
         log = subprocess.run(run, cwd=tmp_path, capture_output=True, check=True).stdout
         assert b"Overfull" not in log
+
+
+def test_a_log_logistic_loss_is_written_in_softplus_and_its_scores_stay_words():
+    loss = "event*(log_scale - w) + (1+event)*log(1+exp(w))"
+    let = {"w": "(log(t)-mu)/exp(log_scale)"}
+    d = lp.derive(loss, let, **TIMES | {"scores": ["mu", "log_scale"]})
+    assert "σ(w)" in d.text(sections="gradient") and "P" not in map(str, d.definitions)
+    assert r"D_{\mu,\mathit{log\_scale}}" in d.latex(sections="cost")
+
+
+def test_an_ordered_model_names_its_last_class_and_proves_each_piece_once():
+    pieces = "-log(sigmoid(a-z))", "-log(sigmoid(a+d-z) - sigmoid(a-z))", "-log(sigmoid(z-a-d))"
+    loss = "where(y == 0, {}, where(y == 1, {}, {}))".format(*pieces)
+    d = lp.derive(loss, assume=["y in {0, 1, 2}", "d > 0"], scores=["z", "a", "d"])
+    text = flat(d.text(sections="gradient,convexity"))
+    assert "Where y = 2:" in text and "≠" not in text
+    assert text.count("Whatever the label") == 1 and "So it too is convex" in text

@@ -110,3 +110,13 @@ def test_a_slip_over_classes_is_named_for_one_class():
 def test_bad_input_is_explained(given, message):
     with pytest.raises(lp.LossproofError, match=message):
         lp.check(**NORMAL, **given)
+
+
+def test_a_forgotten_scale_is_named():
+    def gradient(mu, u, y):
+        r = (y - mu) * np.exp(-u)
+        return np.stack([-2 * r / (1 + r * r), 1 - 2 * r * r / (1 + r * r)], axis=1)
+
+    cauchy = {"loss": "u + log(1 + ((y-mu)/s)^2)", "let": {"s": "exp(u)"}, "scores": ["mu", "u"]}
+    found = lp.check(**cauchy, gradient=gradient)["gradient"]
+    assert found.notes == ("It lacks the factor 1/s, with s = exp(u).",)

@@ -221,3 +221,8 @@ def test_one_class_s_label_is_not_taken_for_all():
 def test_a_proof_over_classes_is_printed_with_indices():
     text = lp.derive("-sum(y*log(p))", let={"p": "softmax(z)"}).text(sections=["convexity"])
     assert "Σₖ pₖ vₖ² − μ² = Σₖ pₖ(vₖ − μ)²" in text and "logsumexp" not in text
+
+
+def test_a_chord_in_several_scores_is_printed_with_its_points():
+    text = " ".join(printed(decided("a b", "b^2 - abs(a)")).split())
+    assert "At (a, b) = (" in text and "above the chord from (" in text

@@ -64,15 +64,10 @@ class Smooth:
 
     def _simplified(self, line: sp.Expr, z: sp.Symbol, own: sp.Symbol | None) -> Iterator[Step]:
         """What follows once no derivative in `z` is left."""
-        for step in self._shortened(line, own):
-            yield step
-            line = step.result
+        if _cost(short := self.tidy(line), own) < _cost(line, own):
+            yield Step(simplification(line, short, self.definitions), line := short)
         if (short := min((line, *self.tidy.on_labels(line)), key=lambda x: _cost(x, own))) != line:
             yield Step("the same for every label", short)
-
-    def _shortened(self, line: sp.Expr, own: sp.Symbol | None) -> Iterator[Step]:
-        if _cost(short := self.tidy(line), own) < _cost(line, own):
-            yield Step(simplification(line, short, self.definitions), short)
 
     def moves(self, expr: sp.Expr) -> bool:
         return any(rules.moves(expr) for rules in self.rules.values())

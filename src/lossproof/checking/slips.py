@@ -16,7 +16,7 @@ from lossproof.formula.pieces import split
 from lossproof.formula.reading import Formula
 from lossproof.program.kernelset import DERIVATIVES
 
-Parts = tuple[sp.Expr, ...]  # a term or a factor, then the sum or product that holds it
+Touched = tuple[sp.Expr, ...]  # a term or a factor, then the sum or product that holds it
 
 PARTLY = Slip.BRANCH, "It is right for some scores and wrong for others."
 AT_POINTS = Slip.BRANCH, "It is wrong only at single points, as where two cases meet."
@@ -175,7 +175,7 @@ class _Change(enum.Enum):
 _SCALES = {_Change.DROP_TERM: 0, _Change.NEGATE: -1, _Change.DOUBLE: 2, _Change.HALVE: sp.S.Half}
 
 
-def _mutate(expr: sp.Expr, is_inner: bool = False) -> Iterator[tuple[_Change, Parts, sp.Expr]]:
+def _mutate(expr: sp.Expr, is_inner: bool = False) -> Iterator[tuple[_Change, Touched, sp.Expr]]:
     """Each change to one place in `expr`, the part that it touches, and the result."""
     around = (expr,) * is_inner
 

@@ -1,7 +1,7 @@
 """Which sections a loss has, and what makes each. Nothing is worked out until it is asked for."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TypeAlias, cast
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import cast
 
 import sympy as sp
 
@@ -35,7 +35,6 @@ _ORDER = (
     *("convexity", "prediction", "boundary", "cost", "binary", "information", "minimum", "code"),
 )
 _NOT_OVER_CLASSES = {"likelihood", "cases", "boundary", "information"}
-Parts: TypeAlias = dict[str, Callable[[], list[Section]]]
 
 
 class Contents:
@@ -83,7 +82,9 @@ class Contents:
             raise LossproofError(f"No section is chosen. {offer}")
         return chosen
 
-    def sections(self, chosen: list[str], compiled: Parts) -> list[Section]:
+    def sections(
+        self, chosen: list[str], compiled: Mapping[str, Callable[[], list[Section]]]
+    ) -> list[Section]:
         """`compiled` makes those that speak of the generated code."""
         made = (compiled[n]() if n in compiled else self._sections(n, chosen) for n in chosen)
         if not (found := [section for sections in made for section in sections]):

@@ -129,7 +129,8 @@ def _fitted(line: str, room: float) -> str:
 def _inline(part: str | Basic, room: float) -> str:
     if isinstance(part, str):
         return _text(part)
-    lines = break_lines(latex_math(part, room * 0.7), room * 0.7)
+    first, *rest = break_lines(latex_math(part, room * 0.7), room * 0.7)
+    lines = first, *("{}" + line for line in rest)  # so that a leading + is spaced as in a sum
     return " ".join(f"${_fitted(line, room)}$" for line in lines)
 
 

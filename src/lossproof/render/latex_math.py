@@ -132,7 +132,7 @@ class _LatexPrinter(Textbook, LatexPrinter):
         return rf"\frac{{{top}}}{{{bottom}}}"
 
     def _raised(self, base: str, exponent: sp.Expr) -> str:
-        above, below = sp.fraction(exponent)
+        above, below = sp.fraction(exponent, exact=True)
         if below != 1 and not exponent.is_Add and not below.is_Mul:
             top = self._factor(above) if above.is_Add else self._print(above)
             return f"{base}^{{{top}/{self._factor(below)}}}"

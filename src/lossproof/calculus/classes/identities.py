@@ -20,7 +20,7 @@ _OWN = sp.Dummy("own")  # the class of a line that has an entry for each
 _OTHER = -1  # the place of any class that the line does not name
 
 
-class Prover:
+class ClassProver:
     def __init__(self, notation: Notation, box: Box) -> None:
         self._notation, self._box = notation, box
         self._ways: dict[tuple[tuple[sp.Symbol, int], ...], _Way] = {}

@@ -4,7 +4,7 @@ import sympy as sp
 
 from lossproof.algebra.box import Box
 from lossproof.calculus.classes.arranging import in_matrices
-from lossproof.calculus.classes.identities import Prover
+from lossproof.calculus.classes.identities import ClassProver
 from lossproof.calculus.classes.notation import Indicator, Notation, rebuilt
 from lossproof.calculus.classes.smooth import ClassSmooth
 from lossproof.calculus.classes.softmaxes import Softmax, Softmaxes
@@ -30,7 +30,7 @@ class ClassCalculus(Calculus):
         self.definitions = {name: x for name, x in n.names.items() if name != n.delta}
         n.names[LOSS] = vectors.opened(formula.expr)
         self.smooth = smooth = ClassSmooth(n, list(named.found.values()), box)
-        self.points, self.tidy, self.prover = smooth.points, smooth.tidy, Prover(n, box)
+        self.points, self.tidy, self.prover = smooth.points, smooth.tidy, ClassProver(n, box)
         smooth.is_pinned = self._is_pinned()
         steps = (Step("", self.loss), *smooth.expansion(self.loss))
         expansion = self.proved(Chain(LOSS, steps)) if steps[1:] else None

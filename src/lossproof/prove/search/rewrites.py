@@ -101,7 +101,7 @@ def _tidy_arguments(expr: sp.Expr, box: Box) -> sp.Expr:
     if not expr.has(sp.Function):
         return normal.factor(expr, box)
     args = [_tidy_arguments(arg, box) for arg in expr.args]
-    if expr.is_Function and (line := normal.factor(args[0], box)).is_Symbol:
+    if expr.is_Function and (line := normal.factor(args[0], box)).as_coeff_Mul()[1].is_Symbol:
         return expr.func(line)
     return expr.func(*args)
 

@@ -41,7 +41,8 @@ def as_understood(calculus: ClassCalculus) -> Iterator[Block]:
     yield Text(*opening)
     yield display(LOSS, n.shown(calculus.loss))
     if named := [display(*n.shown(sp.Tuple(*pair))) for pair in calculus.definitions.items()]:
-        yield from (Text("where"), *reversed(named))
+        yield Text("where")
+        yield from reversed(named)
     usual = {n.z: REALS, K: COUNTS} | ({n.y: formula.domains[n.y]} if n.is_one_hot else {})
     stated = {n.shown(x): d for x, d in formula.domains.items() if usual.get(x) != d}
     parts = phrase(" Here {}.", memberships(stated, formula.relations)) if stated else []

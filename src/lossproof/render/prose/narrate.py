@@ -13,7 +13,7 @@ from lossproof.calculus.layout import times
 from lossproof.calculus.lettering import in_words
 from lossproof.document import Block, Chain, Step
 from lossproof.formula.domain import REALS, Domain
-from lossproof.prove.evidence import Piece, Rule, Sign
+from lossproof.prove.evidence import Piece, Proof, Rule, Sign
 from lossproof.prove.partition import Chart
 from lossproof.prove.search.rewrites import is_short
 from lossproof.render.prose import wording
@@ -39,6 +39,7 @@ class Narrator:
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self._lemmas: dict[tuple[Sign, Box], sp.Expr] = {}
+        self.convex: dict[Proof, sp.Expr] = {}  # the functions of one quantity shown to be so
         self._facts: set[tuple[sp.Expr, Domain]] = set()
 
     def new_name(self, *symbols: sp.Symbol) -> sp.Expr:

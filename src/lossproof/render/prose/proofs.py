@@ -129,7 +129,11 @@ def _through(name: sp.Expr, proof: Proof, box: Box, narrator: Narrator) -> Itera
     if w == inner:
         yield from told(name, outer, alone, narrator)
         return
-    h = narrator.new_name(w)
+    if proof.sign is None and (known := narrator.convex.get(outer)):
+        template = "{} is {} at {}, which is affine. So it too is convex."
+        yield say(template, name, known, equal(w, inner))
+        return
+    h = narrator.convex[outer] = narrator.new_name(w)
     lead = phrase("{} is {}", name, equal(h, outer.expr))
     if proof.sign is None:
         template = "{} at {}, which is affine. So it is convex if {} is."
