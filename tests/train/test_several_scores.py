@@ -180,6 +180,23 @@ def test_a_group_with_no_events_is_named():
         plain(**EXPONENTIAL).fit(X, y)
 
 
+@pytest.mark.parametrize("loss", ["censored_weibull", "censored_log_normal"])
+@pytest.mark.parametrize("seed", range(6))
+def test_and_so_is_one_that_a_small_scale_leaves_behind(loss, seed):
+    """Its rows have no curvature left even where the fit started."""
+    draw, group = np.random.default_rng(seed), np.arange(300) % 3 == 0
+    t = np.exp(4.5 + 2 * group + draw.normal(0, 0.03, 300))
+    end = np.quantile(t, 0.1 + seed / 10)
+    with pytest.raises(lp.SeparationError, match="x0"):
+        plain(loss).fit(group[:, None], np.c_[np.minimum(t, end), t < end])
+
+
+def test_a_score_at_the_end_of_its_range_is_no_optimum():
+    far = np.r_[X[:-1, :1], [[-1000.0]]]
+    with pytest.raises(lp.ConvergenceError, match="log_mean has reached ±100"):
+        plain("negative_binomial_dispersion").fit(far, np.r_[COUNTS[:-1], 0])
+
+
 def test_the_interval_of_a_prediction_that_uses_two_scores():
     y = COUNTS * (X[:, 2] < 0.5)
     model = plain("zero_inflated_poisson").fit(X[:, :1], y)

@@ -217,11 +217,11 @@ class _Trainer:
         frame = Frame(self.survey.frame.centre + row, distant=True)
         points = np.array([origin, theta]).reshape(-1, self.problem.stride)
         recentre(points, row)
-        self.survey = columns.Survey(
-            columns.framed(self.rows, frame), None, frame, self.survey.glimpse
-        )
-        self.problem = self._problem(self.survey.rows)
-        origin, theta = points.reshape(2, -1)
+        problem = self._problem(columns.framed(self.rows, frame))
+        if not math.isfinite(problem.at(points.reshape(2, -1)[1]).cost):
+            return origin, theta  # rounding has carried a score over the edge of its range
+        self.survey = columns.Survey(problem.rows, None, frame, self.survey.glimpse)
+        self.problem, (origin, theta) = problem, points.reshape(2, -1)
         return origin, theta
 
     def _descend_past_far_rows(self, origin: Array) -> Descent | None:
@@ -341,4 +341,4 @@ class _Trainer:
             warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=5)
             return
         failures.refuse_unbounded(self.problem, result.last)
-        raise failures.explained(self.problem, message)
+        raise failures.explained(self.problem, result.last, message)

@@ -1,7 +1,8 @@
 """Where a fit starts if the labels alone do not say: at the best constants for a few rows."""
 
+import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,18 +12,20 @@ from lossproof.train.bound_scores import BoundScores
 from lossproof.train.rows import Data, Rows
 from lossproof.train.solvers.curvature import cholesky
 
-_ROWS = 24  # enough for a start, which need only be rough
+# A start need only be rough. Of so many rows in the order of their labels, one is taken from each
+# of a few bands, which are narrow at the ends: there lie the rare events and the tails.
+_ROWS, _BANDS = 256, (1 - np.cos(np.linspace(0, np.pi, 21))) / 2
 _SIZES = np.array([0.5, 1, 2, 3, 4.5, 7, 11, 18])
 _USUAL = np.concatenate([[0], _SIZES, -_SIZES])
 _ANY = (-np.inf, np.inf, 0.0)  # the reach of a score that has no limit
-_TILT = 0.5  # of a row's loss, on asinh|score|: so that a flat stretch is best where it begins
+_TILT = 0.01  # of the mean loss, on asinh|score|: so that a flat stretch is best where it begins
 _IDLE_SHARE = 1e-10  # of the greatest singular value of the rows' slopes
 _LEVEL = 1e-7  # of the first score's slopes: what rounding leaves of those along the shift
 _TRIED = 0.75  # the length of the shift that must leave each row's loss as it is
 
 
 class Sample(NamedTuple):
-    """A few rows. The offsets have a row for each score."""
+    """A few rows, whose weights add up to 1. The offsets have a row for each score."""
 
     y: Array
     weight: Array
@@ -30,21 +33,26 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, rows: Data, width: int) -> "Sample":
-        few = rows if isinstance(rows, Rows) and len(rows.y) <= _ROWS else None
-        few = few or rows.labels.sample(_ROWS / rows.shape[0])
+        is_small = isinstance(rows, Rows) and len(rows.y) <= _ROWS
+        few = cast(Rows, rows) if is_small else rows.labels.sample(_ROWS / rows.shape[0])
         if few.weight is not None and not few.weight.any():
             few = rows.labels.sample(1)
         weight = np.ones(len(few.y)) if few.weight is None else few.weight
-        kept = weight.nonzero()[0]
-        offset = (
-            np.zeros((width, len(weight))) if few.offset is None else np.atleast_2d(few.offset.T)
-        )
-        return cls(few.y[kept], weight[kept] * (len(kept) / weight.sum()), offset[:, kept])
+        order = np.lexsort(label_columns(few.y))
+        order = order[weight[order] > 0]
+        ends = sorted({round(share * len(order)) for share in _BANDS.tolist()})
+        taken = order[[(a + b) // 2 for a, b in itertools.pairwise(ends)]]
+        weight = np.add.reduceat(weight[order], ends[:-1])
+        offset = np.zeros((width, len(taken))) if few.offset is None else few.offset[taken].T
+        return cls(few.y[taken], weight / weight.sum(), np.atleast_2d(offset))
 
 
 def best(loss: BoundScores, sample: Sample) -> Array:
     """A constant for each score, found one score at a time among usual values and the labels'."""
-    (width, n), offered = sample.offset.shape, _candidates(label_columns(sample.y)[0])
+    (width, n), offered = (
+        sample.offset.shape,
+        _candidates(label_columns(sample.y)[0], sample.weight),
+    )
     centre = sample.offset.sum(axis=1) / n
     offset, labels = (sample.offset - centre[:, None])[:, None], sample.y[None]
     labels = labels.repeat(len(offered), axis=0).reshape(-1, *sample.y.shape[1:])
@@ -63,16 +71,15 @@ def best(loss: BoundScores, sample: Sample) -> Array:
     return found - centre
 
 
-def _candidates(y: Array) -> Array:
+def _candidates(y: Array, weight: Array) -> Array:
     """What a location, a scale or a precision may be, as it is or as a logarithm.
 
     The first place is left for a score's present value.
     """
-    values = sorted(y.tolist())  # so few that plain Python is the quicker
-    n, mean = len(values), sum(values) / len(values)
-    places = [values[k * n // 4] for k in (1, 2, 3)]
-    spread = math.dist(values, [mean] * n) / math.sqrt(n) or 1.0
-    deviation = sorted(abs(x - places[1]) for x in values)[n // 2] or spread
+    mean, values = weight.dot(y), sorted(y.tolist())
+    places = [values[k * len(values) // 3] for k in (1, 2)] + [median := values[len(values) // 2]]
+    spread = math.hypot(*((y - mean) * np.sqrt(weight)).tolist()) or 1.0
+    deviation = sorted(abs(x - median) for x in values)[len(values) // 3] or spread
     scales = [abs(mean) or 1.0, spread, deviation, spread * spread, 1 / spread]
     return np.concatenate([[0], _USUAL, [*places, mean, mean / spread, *scales], np.log(scales)])
 

@@ -151,7 +151,7 @@ def _errors(
     `left` is the share of the gap that the step should leave.
     """
     move, loose_move, imbalance, worth, _ = distance(problem, point, step, stage.unit)
-    if not math.isfinite(gap):
+    if not math.isfinite(gap) or math.isnan(worth):  # as for a score on the edge of its range
         return math.inf, math.inf, False
     limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(left or 1, 1)
     relative_gap = np.divide(gap * left, stage.tolerance * worth) if move else 0.0

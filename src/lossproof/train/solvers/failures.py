@@ -4,8 +4,10 @@ import numpy as np
 
 from lossproof.train.errors import ConvergenceError, Remedy
 from lossproof.train.solvers.problem import Iterate, Problem
+from lossproof.train.solvers.runaway import extreme_scores
 
 _RUNAWAY = 1e160  # beyond any data
+_AT_THE_END = 0.99  # of a score's verified range
 
 
 def refuse_unbounded(problem: Problem, point: Iterate) -> None:
@@ -16,13 +18,20 @@ def refuse_unbounded(problem: Problem, point: Iterate) -> None:
             raise ConvergenceError("No optimum exists: the loss falls without bound on these data.")
 
 
-def explained(problem: Problem, failure: str) -> ConvergenceError:
+def explained(problem: Problem, point: Iterate, failure: str) -> ConvergenceError:
     """`failure`, with its likeliest cause."""
     loss = problem.loss
     if loss.scalar and loss.scalar.edges:
         return ConvergenceError(
             f"{failure} The loss may fall without bound towards the edge of the score's domain."
         )
+    sizes = np.abs(extreme_scores(problem.rows, loss.coefficients(point.theta))).max(axis=0)
+    for name, size in zip(loss.kernels.SCORE_NAMES, sizes, strict=False):
+        if name in (ranges := loss.kernels.program.ranges) and size > _AT_THE_END * ranges[name][1]:
+            return ConvergenceError(
+                f"{failure} In some row {name} has reached ±{ranges[name][1]:g}, the end of the "
+                "range on which the loss is verified. Look for a far row, or fit fewer columns."
+            )
     if loss.convex and problem.penalty.l2:
         return ConvergenceError(
             f"{failure} Rounding hides it. Look for extreme values in the features, the labels "

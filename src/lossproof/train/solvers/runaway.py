@@ -21,21 +21,17 @@ from lossproof.train.sums import AnyLoss
 _FLAT = 1e-7  # of the curvature that a direction would have if all rows kept that of the start
 _CURVED = 1e-4  # of the Hessian's diagonal at the start: far above that
 _MINOR = 1e-3  # of the greatest move of a score: a coefficient that adds less is only noise
-_ONWARD = 0.05, 0.25, 1.0  # shares of the way so far, over which the cost must not rise
+_LENGTHS = 0.05, 0.25, 1, 1.5, 2, 4, 16  # of the way so far, at which the cost is tried
 _ROUNDING = 1e3  # times the noise of a cost: the direction is only as good as the Hessian
 
 
 def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Sequence[str]) -> None:
     """Raise RunawayError if the cost has gone flat on the way from `origin`, and stays so."""
     way = flat_way(problem, point, origin) if problem.loss.smooth else None  # a corner is flat too
-    if way is None:
+    if way is None or not (side := _open_side(problem, point, way)):
         return
-    least, greatest = extreme_scores(problem.rows, way.reshape(-1, problem.stride))
+    least, greatest = extreme_scores(problem.rows, side * way.reshape(-1, problem.stride))
     size = np.maximum(-least, greatest)
-    level = point.cost + _ROUNDING * problem.noise(point)
-    onward = (problem.at(point.theta + length * way).cost for length in _ONWARD)
-    if any(cost > level for cost in onward) or problem.at(point.theta - way).cost <= level:
-        return  # a minimum after all, or a direction that never mattered
     moving = np.flatnonzero(size > _MINOR * size.max())
     in_all_rows = (least * greatest > _MINOR * size**2)[moving].all()
     used = np.flatnonzero(way.reshape(-1, problem.stride)[:, 1:].any(axis=0))
@@ -43,6 +39,23 @@ def refuse_runaway(problem: Problem, point: Iterate, origin: Array, names: Seque
         raise SeparationError(() if in_all_rows else used.tolist())
     running = {names[int(k)]: int(np.sign(least[k] + greatest[k])) for k in moving}
     raise RunawayError(() if in_all_rows else used.tolist(), None, running)
+
+
+def _open_side(problem: Problem, point: Iterate, way: Array) -> int:
+    """The sign of `way` with which the cost never rises, if it clearly does with the other.
+
+    It may be −1, since rows also lose their curvature when a scale shrinks around them. It is 0 for
+    a minimum after all, and for a direction that never mattered.
+    """
+    level, ahead, behind = _ROUNDING * problem.noise(point), 0.0, 0.0
+    for length in _LENGTHS:
+        rises = (problem.at(point.theta + t * way).cost - point.cost for t in (length, -length))
+        ahead, behind = map(max, (ahead, behind), rises)  # NaN, out of the domain, is passed over
+        if min(ahead, behind) > level:
+            break
+        if length >= 1 and max(ahead, behind) > _ROUNDING * level:
+            return 1 if ahead < behind else -1
+    return 0
 
 
 def is_curved(first: Iterate, last: Iterate) -> bool:

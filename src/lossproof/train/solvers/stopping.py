@@ -54,7 +54,8 @@ def is_level(problem: Problem, point: Iterate, share: float) -> bool:
     is_numb = (
         flat and blur > 0 and slope <= _NUMB * blur and problem.loss.smooth and any(problem.penalty)
     )
-    return has_digits and not is_numb and _imbalance(problem, point, terms) <= share
+    is_known = has_digits and not is_numb and not np.isnan(slope)
+    return is_known and _imbalance(problem, point, terms) <= share
 
 
 def _imbalance(problem: Problem, point: Iterate, terms: Array) -> float:
