@@ -4,6 +4,7 @@ import gc
 import itertools
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -116,6 +117,33 @@ def test_without_llvmlite_the_module_runs():
         "k = shipped('squared'); print(k.machine, k.gradient([3, 5], 1))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None [2. 4.]\n"
+
+
+def test_callers_that_share_helpers_each_get_their_own_rows_and_status():
+    kernel = shipped("squared").machine
+
+    def call(seed):
+        for count in np.random.default_rng(seed).integers(1, 3000, 100):
+            z, slope = np.arange(count) + float(seed), np.zeros(count)
+            z[-1] = np.nan if count % 2 else 0
+            status = kernel.run((z, np.ones(count), slope), 2, 8, pool.board(3, 8))
+            assert status == (UNUSUAL if count % 2 else DONE)
+            np.testing.assert_array_equal(slope, z - 1)
+
+    with ThreadPoolExecutor(3) as callers:
+        list(callers.map(call, range(3)))
+
+
+def test_a_matrix_stands_only_for_the_columns_that_it_should():
+    z, y = np.zeros((5, 2)), np.ones(5)
+    assert shipped("squared").value(y, y[:, None]).shape == (5, 5)
+    with pytest.raises(ValueError, match="a column for each of mu"):
+        shipped("censored_weibull").value(np.ones((5, 3)), y)
+    with pytest.raises(ValueError, match="a column for each of t"):
+        shipped("censored_weibull").value(z, y)
+    slopes = shipped("normal").unchecked("gradient")
+    for scores in (z, np.where(np.eye(5, 2), np.nan, z)):
+        np.testing.assert_array_equal(slopes(scores, y), slopes(*scores.T, y))
 
 
 def test_limits_on_threads_hold_for_ours(monkeypatch):

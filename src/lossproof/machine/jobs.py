@@ -62,9 +62,9 @@ def built_in(library: Library, *settings: int, keeps: object = None) -> Run:
     return make(_of_python("PyCFunction_NewEx"))(_library().address("definition"), held, 0)
 
 
-def watch(board: int) -> None:
-    """Help with the jobs on a board, without the GIL, until none has come for a moment."""
-    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(_library().address("watch"))(board)
+def watcher() -> Callable[[int], int]:
+    """It helps with the jobs on a board, without the GIL, until none has come for a moment."""
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(_library().address("watch"))
 
 
 def _library() -> Library:

@@ -48,7 +48,7 @@ def _libraries() -> list["LibController"]:
 
 def parts(work: int, most: int) -> int:
     """How many a job of machine code is cut into, if it takes so many additions."""
-    return max(1, min(work // _PART, most))
+    return max(1, min(1 << (work // _PART).bit_length() >> 1, most))  # a power of 2 shares evenly
 
 
 def spread(
@@ -80,12 +80,12 @@ def board(threads: int, parts: int) -> int:
 @functools.cache
 def _crew(process: int, threads: int) -> tuple[int, list[SimpleQueue[None]]]:
     """One for each process, since threads do not survive a fork."""
-    words = np.zeros(jobs.BOARD_WORDS, np.int64)
+    words, watch = np.zeros(jobs.BOARD_WORDS, np.int64), jobs.watcher()
 
     def serve(bell: SimpleQueue[None]) -> None:
         while True:
             bell.get()
-            jobs.watch(words.ctypes.data)
+            watch(words.ctypes.data)
 
     bells = [SimpleQueue[None]() for _ in range(threads - 1)]
     for bell in bells:

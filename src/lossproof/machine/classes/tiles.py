@@ -17,7 +17,7 @@ from lossproof.machine.jobs import CACHE_LINE, Job
 from lossproof.machine.spellings import Value, Vectors
 
 LANES = 16  # on every processor, since the order of a sum depends on it
-MANY = 192  # classes, from which one row outweighs the cost of its own steps in every lane
+MANY = 96  # classes, from which one row outweighs the cost of its own steps in every lane
 _AHEAD = 256  # bytes: two tiles
 
 
