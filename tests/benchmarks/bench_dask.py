@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 import lossproof as lp
 from lossproof.train import chunks
 
-CHUNKS, HEIGHT, COLUMNS = 192, 50_000, 40
+CHUNKS, HEIGHT, COLUMNS = 128, 50_000, 40
 WORKERS, MEMORY = 2, 500e6
 GAP = 1e-8
 
@@ -91,7 +91,7 @@ def rows():
         assert cost(X, y, w) - optimum <= GAP * optimum
         note = f"{passes} passes over X"
         if importlib.util.find_spec("dask_glm"):
-            for tol in 10.0 ** np.arange(3, -4, -0.5):  # on the gradient of the summed loss
+            for tol in 10.0 ** np.arange(2.5, -1, -0.5):  # on the gradient of the summed loss
                 theirs, w = timed(partial(peer, X, y, tol))
                 if cost(X, y, w) - optimum <= GAP * optimum:
                     yield case, seconds, f"dask-glm lbfgs, tol {tol:.0e}", theirs, note

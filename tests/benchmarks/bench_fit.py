@@ -32,8 +32,8 @@ from lossproof.train.solvers.problem import Penalty
 from lossproof.train.solvers.problem import Problem as Cost
 
 GAP = 1e-8
-TOLERANCES = 10.0 ** -np.arange(-1, 12.5, 0.5)
-FIRST_TRIED = 4  # among them: 0.1
+TOLERANCES = 10.0 ** -np.arange(-3, 12.5, 0.5)
+FIRST_TRIED = 8  # among them: 0.1
 PATIENCE = 1.5  # times the best so far, since another thread count may be that much faster
 SLOWEST = 100  # times ours: with no peer as fast, this stands in for the ratio
 SHAPES = [(500, 10), (100_000, 50), (1_000_000, 20), (200_000, 200), (20_000, 1000)]

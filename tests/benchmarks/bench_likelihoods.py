@@ -1,9 +1,11 @@
 """Fits of several scores beside statsmodels and lifelines, and boosting beside LightGBMLSS.
 
 A peer counts with the fastest of its methods that comes within 1e-6 of our log-likelihood.
+Once one has taken over a second the others are left out: BFGS is the faster on many rows.
 """
 
 import functools
+import sys
 import time
 import warnings
 
@@ -53,7 +55,7 @@ def peers(loss, X, y):
     def fit(method):
         return kind(y, A).fit(method=method, maxiter=500, disp=0, skip_hessian=True).llf
 
-    for method in ("newton", "bfgs") if len(y) < 1e6 else ("newton",):
+    for method in ("bfgs", "newton"):
         yield f"statsmodels {method}", functools.partial(fit, method)
 
 
@@ -69,6 +71,8 @@ def fits():
                 seconds, reached = once(fit)
                 if reached > optimum - GAP * abs(optimum):
                     found.append((best_time(fit) if seconds < 1 else seconds, name))
+                    if seconds > 1:
+                        break
             if found:
                 ours, (peer, name) = best_time(functools.partial(model.fit, X, y)), min(found)
                 yield f"fit {loss} {n:,} × {p}", ours, name, peer, ""
@@ -79,7 +83,7 @@ def boosting():
     from lightgbmlss.distributions.Gaussian import Gaussian
     from lightgbmlss.distributions.NegativeBinomial import NegativeBinomial
     from lightgbmlss.model import LightGBMLSS
-    from ngboost import NGBRegressor
+    from ngboost import NGBRegressor, distns
     from scipy import stats
 
     rng, n, rounds = np.random.default_rng(0), 5000, 200
@@ -87,9 +91,16 @@ def boosting():
     level, scale = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 3, np.exp(X[:, 3] / 2)
     options = {"verbose": -1, "num_leaves": 8, "learning_rate": 0.05}
     counts = rng.negative_binomial(3 * scale, 3 * scale / (3 * scale + np.exp(1.5 + level))) * 1.0
-    for loss, y, theirs in (
-        ("normal", level + scale * rng.standard_normal(2 * n), Gaussian(response_fn="exp")),
-        ("negative_binomial_dispersion", counts, NegativeBinomial("None", "exp", "sigmoid")),
+    normal = level + scale * rng.standard_normal(2 * n)
+    fair = {"stabilization": "None", "initialize": True}  # from its default start, counts give NaN
+    for loss, y, theirs, family in (
+        ("normal", normal, Gaussian(response_fn="exp", **fair), distns.Normal),
+        (
+            "negative_binomial_dispersion",
+            counts,
+            NegativeBinomial(response_fn_total_count="exp", **fair),
+            distns.NegativeBinomial,
+        ),
     ):
         objective = lp.objective(loss)
         starts, ours = np.tile(objective.start(y[:n]), (n, 1)), Timed(objective.native)
@@ -100,13 +111,13 @@ def boosting():
         model, peer = LightGBMLSS(theirs), Timed(theirs.objective_fn)
         theirs.objective_fn = peer.call
         model.train(dict(options), lgb.Dataset(X[:n], y[:n]), rounds)
-        a, b = model.predict(pd.DataFrame(X[n:]), "parameters").to_numpy().T
+        a, b = model.predict(pd.DataFrame(X[n:]), "parameters").to_numpy(float).T
         law = stats.norm(a, b).logpdf if loss == "normal" else stats.nbinom(a, 1 - b).logpmf
         note += f"; LightGBMLSS {-law(y[n:]).mean():.3f}"
-        if loss == "normal":
-            other = NGBRegressor(n_estimators=rounds, learning_rate=0.05, verbose=False)
-            held_out = other.fit(X[:n], y[:n]).pred_dist(X[n:]).logpdf(y[n:])
-            note += f"; NGBoost {-held_out.mean():.3f}"
+        other = NGBRegressor(family, n_estimators=rounds, learning_rate=0.05, verbose=False)
+        held_out = other.fit(X[:n], y[:n]).pred_dist(X[n:]).dist
+        log_p = held_out.logpdf if loss == "normal" else held_out.logpmf
+        note += f"; NGBoost {-log_p(y[n:]).mean():.3f}"
         yield f"boost {loss} {n:,} rows", ours.seconds, "LightGBMLSS", peer.seconds, note
 
 
@@ -124,12 +135,13 @@ class Timed:
         return result
 
 
-def rows():
+def rows(wanted=("",)):
     warnings.simplefilter("ignore")
-    yield from fits()
-    yield from boosting()
+    for part in (fits, boosting):
+        if any(word in part.__name__ for word in wanted):
+            yield from part()
 
 
 if __name__ == "__main__":
-    for case, ours, name, peer, note in rows():
+    for case, ours, name, peer, note in rows(sys.argv[1:] or ("",)):
         print(f"{case}: {ours * 1e3:.4g} ms, {name} {peer / ours:.1f}× {note}", flush=True)

@@ -142,12 +142,9 @@ class Classifier(ClassifierMixin, StatisticalModel):
         self._class_weights, count = None, len(self.classes_)
         self._loss = loss if isinstance(loss, ScoresLoss) else for_classes(loss, count, settings)
         if self.class_weight is not None:
-            census = Census.of_classes(
-                rows.map(partial(labels.encoded, self.classes_, None)), count
-            )
-            self._class_weights = labels.class_weights(
-                self.class_weight, self.classes_, census.level
-            )
+            coded = rows.map(partial(labels.encoded, self.classes_, None))
+            totals = Census.of_classes(coded, count).level
+            self._class_weights = labels.class_weights(self.class_weight, self.classes_, totals)
         if values:
             return self._run(self._fit_values, self._valued(rows, self._class_weights), settings)
         return self._run(self._fit_shares if has_shares else self._fit_classes, rows, settings)

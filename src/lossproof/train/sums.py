@@ -1,7 +1,7 @@
 """A loss as the solvers see it: sums over a block of rows."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from lossproof.train.sweeping import swept
 
 if TYPE_CHECKING:
     from lossproof.train.losses import Loss
+
+How = TypeVar("How")
 
 _WIDEST_SWEPT = 40  # columns, beyond which BLAS forms a Hessian sooner
 
@@ -72,3 +74,14 @@ class AnyLoss(Bound):
         """The Hessian's diagonal, with any negative curvature turned up."""
         squares = block.design.squares(block.weighted(np.abs(self.derivatives(theta, block)[1])))
         return (np.square(self.basis).dot(np.atleast_2d(squares)).ravel(),)
+
+
+class Variant(AnyLoss, Generic[How]):
+    """Mixed into a kind of loss, to change some of its work. It shares all that `loss` holds."""
+
+    def __init__(self, loss: AnyLoss, how: How, smooth: bool) -> None:
+        vars(self).update(vars(loss))
+        self.loss, self.how, self.smooth, self.sweeps = loss, how, smooth, False
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.loss, self.how, self.smooth)

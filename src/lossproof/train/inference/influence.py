@@ -15,7 +15,7 @@ from lossproof.train.rows import Block, Data
 from lossproof.train.solvers import whitening
 from lossproof.train.solvers.curvature import cholesky
 from lossproof.train.solvers.problem import Penalty, Problem
-from lossproof.train.sums import AnyLoss
+from lossproof.train.sums import AnyLoss, Variant
 
 PerRow = Callable[[Block], Array]
 
@@ -54,7 +54,7 @@ class Influence:
 
     def curved(self, curvature: PerRow) -> "Influence":
         """The same fit of one score, with this in place of each row's second derivative."""
-        return replace(self, loss=_Curved(self.scalar, curvature))
+        return replace(self, loss=_Curved(self.scalar, curvature, self.loss.smooth))
 
     def root(self) -> Array | None:
         """None unless the Hessian is positive definite."""
@@ -64,10 +64,8 @@ class Influence:
         basis = np.eye(len(free))
         if factor is None:
             middle, outer = whitening.whitened_hessian(problem, self.theta, ridged=False)
-            factor, basis = (
-                cholesky(middle, _SINGULAR),
-                whitening.inverse(outer[:, ::-1].T)[:, ::-1],
-            )
+            factor = cholesky(middle, _SINGULAR)
+            basis = whitening.inverse(outer[:, ::-1].T)[:, ::-1]
         if factor is None:
             return None
         root[np.ix_(free, free)] = solve_triangular(factor, basis, lower=True, check_finite=False)
@@ -101,30 +99,30 @@ class Influence:
         """HC0, in units of `unit_errors`."""
         return self.rows.sum(partial(self._products, self.spread(root)), np.float64)[0]
 
-    def _products(self, spread: Array, block: Block) -> tuple[Array]:
-        copies, each = self.observations(block)
-        g = self.slopes(block) * each * np.sqrt(copies)
-        by_score = map(block.design.scores, np.hsplit(spread, len(g)))
-        moves = np.sum(list(map(np.multiply, by_score, g)), axis=0)
-        return (moves.dot(moves.T),)
-
     def errors(self, root: Array) -> Array:
         """HC0. As a sum of squares, a small variance survives beside a vast one."""
-        (variances,) = self.rows.sum(partial(self._moments, 2, self.spread(root)), np.float64)
-        return np.sqrt(variances) * self.unit_errors(root)
+        return np.sqrt(self._moment(root, 2)) * self.unit_errors(root)
 
     def uncertainty(self, root: Array) -> Array:
         """The standard error of each HC0 variance, as a share of it."""
-        sums = (partial(self._moments, power, self.spread(root)) for power in (2, 4))
-        squares, fourths = (self.rows.sum(f, np.float64)[0] for f in sums)
-        return np.sqrt(fourths) / squares
+        return np.sqrt(self._moment(root, 4)) / self._moment(root, 2)
 
-    def _moments(self, power: int, spread: Array, block: Block) -> tuple[Array]:
-        copies, each = self.observations(block)
-        g = self.slopes(block) * each
+    def _moment(self, root: Array, power: int) -> Array:
+        return self.rows.sum(partial(self._powers, power, self.spread(root)), np.float64)[0]
+
+    def _moves(self, spread: Array, block: Block) -> Iterator[Array]:
+        """What one observation of each row does to the coefficients, a few of them at a time."""
+        g = self.slopes(block) * self.observations(block)[1]
         by_score = (products(block.design, part) for part in np.hsplit(spread, len(g)))
-        moves = (sum(map(np.multiply, parts, g)) for parts in zip(*by_score, strict=True))
-        return (np.concatenate([(move**power).dot(copies) for move in moves]),)
+        return (sum(map(np.multiply, parts, g)) for parts in zip(*by_score, strict=True))
+
+    def _products(self, spread: Array, block: Block) -> tuple[Array]:
+        moves = np.vstack([*self._moves(spread, block)]) * np.sqrt(self.observations(block)[0])
+        return (moves.dot(moves.T),)
+
+    def _powers(self, power: int, spread: Array, block: Block) -> tuple[Array]:
+        copies = self.observations(block)[0]
+        return (np.concatenate([(move**power).dot(copies) for move in self._moves(spread, block)]),)
 
     def sandwich(self, root: Array) -> Sandwich:
         """For a loss of one score."""
@@ -148,16 +146,9 @@ class Influence:
         return (np.concatenate(sums),)
 
 
-class _Curved(Loss):
-    def __init__(self, loss: Loss, curvature: PerRow) -> None:
-        super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.per_row, self.sweeps = loss, curvature, False
-
-    def __reduce__(self) -> tuple:
-        return _Curved, (self.loss, self.per_row)
-
+class _Curved(Variant[PerRow], Loss):
     def derivatives(self, theta: Array, block: Block) -> tuple[Array, Array]:
-        return self.at("gradient", theta, block)[0], self.per_row(block)
+        return self.at("gradient", theta, block)[0], self.how(block)
 
 
 def products(design: Design, matrix: Array) -> Iterator[Array]:

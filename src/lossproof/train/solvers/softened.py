@@ -10,7 +10,7 @@ from lossproof.runtime import Array
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Block
 from lossproof.train.several import ScoresLoss
-from lossproof.train.sums import AnyLoss
+from lossproof.train.sums import AnyLoss, Variant
 
 NARROWEST = 16  # roundings of the row's score, so that the window's ends stay apart
 _BLURRED = 1e-7  # an error in a slope, from the rounding of values, that is too much
@@ -29,7 +29,7 @@ class Softening(NamedTuple):
 
 
 def softened(loss: Loss | ScoresLoss, how: Softening) -> AnyLoss:
-    return _SoftenedLoss(loss, how) if isinstance(loss, Loss) else _SoftenedScores(loss, how)
+    return (_SoftenedLoss if loss.scalar else _SoftenedScores)(loss, how, smooth=False)
 
 
 def rounding(loss: AnyLoss, theta: Array, block: Block) -> Array:
@@ -37,14 +37,7 @@ def rounding(loss: AnyLoss, theta: Array, block: Block) -> Array:
     return block.rounding(loss.coefficients(theta))[0]
 
 
-class _SoftenedLoss(Loss):
-    def __init__(self, loss: Loss, how: Softening) -> None:
-        super().__init__(loss.kernels, loss.parameters, loss.labels)
-        self.loss, self.how, self.smooth, self.sweeps = loss, how, False, False
-
-    def __reduce__(self) -> tuple:
-        return _SoftenedLoss, (self.loss, self.how)
-
+class _SoftenedLoss(Variant[Softening], Loss):
     def at(self, outputs: str, theta: Array, block: Block) -> tuple[Array, ...]:
         (z, y), barrier = self.along(theta, block), self.how.barrier
         results: tuple[Array, ...]
@@ -68,14 +61,7 @@ class _SoftenedLoss(Loss):
         return value, g, (right - left) / (2 * radius) + self.how.floor * abs(g)
 
 
-class _SoftenedScores(ScoresLoss):
-    def __init__(self, loss: ScoresLoss, how: Softening) -> None:
-        super().__init__(loss.kernels, loss.parameters, loss.spans, loss.idle)
-        self.loss, self.how, self.smooth, self.sweeps = loss, how, False, False
-
-    def __reduce__(self) -> tuple:
-        return _SoftenedScores, (self.loss, self.how)
-
+class _SoftenedScores(Variant[Softening], ScoresLoss):
     def stacked_at(self, outputs: str, theta: Array, block: Block) -> Array:
         """Each side of the corner counts by its share of the window."""
         z, radius = block.scores(self.coefficients(theta), self.idle), self.how.radii(self, block)

@@ -150,7 +150,7 @@ def kronecker(probe: Problem, problem: Problem, tolerance: float) -> Stage:
         typical = coupling.diagonal().max() * matrix + np.diag(ridge)
         if problem.size <= MAX_DENSE and cholesky(typical, POOR_PIVOT) is None:
             return _FullHessian(problem)(point)
-        return QuasiNewton(by_kronecker(coupling, matrix, ridge), rescale=True)
+        return QuasiNewton(by_kronecker(coupling, matrix, ridge))
 
     factors = problem.loss.width * problem.stride**3 / _CUBED_SIZE_A_NANOSECOND
     passes = (_gram_time(problem) + factors) / _pass_time(problem)
