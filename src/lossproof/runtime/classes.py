@@ -78,7 +78,8 @@ class ClassKernels(Kernels):
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:
         names = (*self.SCORE_NAMES, *self.LABEL_NAMES * (outputs != "prediction"))
-        rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
+        if named:
+            rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
         if len(rows) != len(names):
             raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
         is_bare = not (named or self.PARAMETERS)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from lossproof.machine import regions
-from lossproof.machine.classes.tiles import Slot, Tile
+from lossproof.machine.classes.tiles import Slot, Step, Tile
 from lossproof.machine.economies import COSTLY, prepared
 from lossproof.machine.spans import Spans
 from lossproof.machine.spellings import Value
@@ -117,7 +117,7 @@ class Stages:
                     store(found[x], slot.at(step.first))
             for x, reduction in running.items():
                 with when_wanted(x):
-                    reduction.take(found[x.args[0]], step.is_repeated)
+                    reduction.take(found[x.args[0]], step)
         return {x: reduction.outcome() for x, reduction in running.items()}
 
     def _written(
@@ -143,10 +143,14 @@ class _Reduction:
         self._is_exact = x.op == "greatest" or x.args[0].op == "indicator"
         self._so_far, self._lost = (vectors.cell(vectors.constant(c)) for c in (_STARTS[x.op], 0))
 
-    def take(self, term: Value, is_repeated: Value) -> None:
+    def take(self, term: Value, step: Step) -> None:
         before, vectors, apply = self._so_far.get(), self._tile.vectors, self._tile.vectors.apply
         if self._op == "add":
-            term = apply("where", is_repeated, vectors.constant(0), term)
+            once = vectors.cell(Value(vectors.converted(term, "number")))
+            with vectors.code.when(step.first < step.fresh):
+                is_repeated = apply("less", step.each, self._tile.number(step.fresh))
+                once.set(apply("where", is_repeated, vectors.constant(0), term))
+            term = once.get()
         self._so_far.set(after := apply(self._op, before, term))
         if not self._is_exact:
             self._lost.update("fadd", apply("sub", term, apply("sub", after, before)))

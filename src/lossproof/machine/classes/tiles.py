@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
     first: Integer  # the class in its first lane
     each: Value  # that in each lane
-    is_repeated: Value  # whether the step before has had it
+    fresh: Integer  # the first that the step before has not had
 
 
 class Tile:
@@ -66,14 +66,14 @@ class Tile:
     @contextmanager
     def classes(self) -> Iterator[Step]:
         vectors, apply = self.vectors, self.vectors.apply
-        last, so_far = self._classes - self._width, vectors.cell(vectors.constant(0))
+        last, width = self._classes - self._width, self.number(self._width)
         lanes = vectors.of(f"{lane}.0" for lane in range(LANES))
-        offsets = apply("mul", lanes, self.number(self.is_one_row))
-        greatest, width = self.number(last), self.number(self._width)
-        with self.code.loop(0, self._classes, self._width) as first:
-            index = apply("add", apply("min", start := so_far.get(), greatest), offsets)
-            so_far.set(apply("add", start, width))
-            yield Step(first.at_most(last), index, apply("less", index, start))
+        each = vectors.cell(offsets := apply("mul", lanes, self.number(self.is_one_row)))
+        with self.code.loop(0, self._classes, self._width) as fresh:
+            with self.code.when(fresh > last):
+                each.set(apply("add", offsets, self.number(last)))
+            yield Step(fresh.at_most(last), each.get(), fresh)
+            each.update("fadd", width)
 
     def number(self, x: Integer) -> Value:
         return self.vectors.spread(self.code.let(f"sitofp i64 {x} to {self.vectors.scalar}"))
