@@ -35,6 +35,7 @@ GAP = 1e-8
 TOLERANCES = 10.0 ** -np.arange(-3, 12.5, 0.5)
 FIRST_TRIED = 8  # among them: 0.1
 PATIENCE = 1.5  # times the best so far, since another thread count may be that much faster
+MOST_STALLS = 2  # of one peer on one problem, each at a looser tolerance than the last
 SLOWEST = 100  # times ours: with no peer as fast, this stands in for the ratio
 SHAPES = [(500, 10), (100_000, 50), (1_000_000, 20), (200_000, 200), (20_000, 1000)]
 
@@ -226,12 +227,12 @@ def fastest_peer(problem, optimum, floor, best):
 
 def loosest_tolerance(attempt, optimum):
     """Tighten it until the fit is close, and then bisect. `attempt` gives None if it is slow."""
-    low, high, found, place = 0, len(TOLERANCES), None, FIRST_TRIED
+    low, high, found, place, stalls = 0, len(TOLERANCES), None, FIRST_TRIED, 0
     while low < high:
         cost = attempt(TOLERANCES[place])
         gap = 0 if cost is None else np.nan_to_num((cost - optimum) / abs(optimum) / GAP, nan=1e9)
-        if cost is None and not low:
-            return found
+        if cost is None and (stalls := stalls + 1) == MOST_STALLS:
+            break
         if gap <= 1:
             high, found = place, found if cost is None else TOLERANCES[place]
             place = (low + high) // 2

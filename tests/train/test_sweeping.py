@@ -9,7 +9,7 @@ from lossproof.loading import kernels_for
 from lossproof.train.designs import Dense, Packed, Sparse
 from lossproof.train.losses import Loss
 from lossproof.train.rows import Block
-from lossproof.train.sweeping import swept
+from lossproof.train.sweeping import sweep_of
 
 
 def wide_indices(X):
@@ -44,7 +44,7 @@ def test_the_sweep_gives_the_cost_and_the_gradient(layout, n, p, plain):
     y, theta = rng.integers(0, 2, n).astype(np.uint8), rng.normal(size=p + 1) / np.sqrt(p)
     weight, offset = (None, None) if plain else (rng.integers(0, 3, n) / 2, rng.normal(size=n))
     block, centre = block_of(LAYOUTS[layout](X), y, weight, offset)
-    cost, gradient = Loss(kernels_for("logistic"), {}, (0, 1)).swept(theta, block)
+    cost, gradient = Loss(kernels_for("logistic"), {}, (0, 1)).swept(theta, False, block)
 
     A, weight = np.column_stack([np.ones(n), X - centre]), 1 if plain else weight
     z = A @ theta + (0 if plain else offset)
@@ -55,7 +55,7 @@ def test_the_sweep_gives_the_cost_and_the_gradient(layout, n, p, plain):
 def test_a_row_that_overflows_is_left_to_the_kernels():
     loss, theta = Loss(kernels_for("poisson"), {}), np.array([0.0, 1.0])
     block, _ = block_of(np.array([[-1.0], [900.0]]), np.ones(2), np.array([1.0, 0.0]))
-    assert loss.swept(theta, block) is None
+    assert loss.swept(theta, False, block) is None
     assert loss.sums(theta, False, block)[0] == 1
 
 
@@ -70,7 +70,8 @@ def test_the_sweep_gives_the_hessian_and_threads_change_no_bit(n, p, order, span
     is_fitted = np.where(np.array(spans)[:, None], True, np.arange(p + 1) == 0)
     theta = rng.normal(size=(2, p + 1)) / 10 * is_fitted
     alone, shared = (
-        swept(kernels, {}, theta, spans, y, block, True, threads) for threads in (1, 3)
+        sweep_of(kernels, {}, spans, y, block, True, threads)(theta)
+        for threads in (None, lambda: 3)
     )
 
     A = np.column_stack([np.ones(n), X - centre])

@@ -45,6 +45,12 @@ class BoundScores(Bound):
     def value(self, z: Array, y: Array) -> Array:
         return self.stacked("value", z, y)[0]
 
+    def each_alone(self, z: Array, y: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian's diagonal, at scores that are in the domain."""
+        results = self._kernel("gradient_hessian")(*z, *label_columns(y))
+        own = [results[len(z) + term] for term in self.terms.diagonal().tolist()]
+        return np.array(results[: len(z)]), np.array(own)
+
     def inside(self, z: Array) -> Array:
         """z has a column for each score."""
         return z.clip(self.lows.T, self.highs.T)

@@ -17,7 +17,7 @@ from lossproof.errors import LossproofError
 from lossproof.runtime import Array
 from lossproof.train import inputs, threads
 from lossproof.train.pairing import Given, Lazy, Pairing, computed, has_rows, require_even
-from lossproof.train.rows import Block, Rows, Sweep, joined, total
+from lossproof.train.rows import Block, Rows, joined, total
 
 if TYPE_CHECKING:
     from lossproof.train.base import LinearModel
@@ -41,6 +41,7 @@ class Chunks:
     entries_per_row: float = 0
     changes: tuple[Change, ...] = ()
     reads_x: bool = True
+    whole: None = None
 
     @property
     def labels(self) -> "Chunks":
@@ -61,7 +62,7 @@ class Chunks:
 
         return self.pairing.compute(tree)[0][0]
 
-    def swept(self, sweep: Sweep) -> None:
+    def swept(self, sweep: Callable[[Block], tuple | None]) -> None:
         """Dask has the threads, and `sum` sweeps each block."""
 
     def each(self, f: Callable[[Rows], T]) -> list[T]:

@@ -33,12 +33,14 @@ def _classes_in(rows: Rows) -> NDArray:
                 return np.array([least, greatest])
             if np.count_nonzero(y == least) + np.count_nonzero(y == greatest) == len(y):
                 return np.array([least, greatest])
+    if y.dtype.kind in "biuUS":
+        return np.unique(y)
     import pandas as pd
 
-    distinct = np.unique(y) if y.dtype.kind in "US" else pd.unique(y)
+    distinct = pd.unique(y)
     if pd.isna(distinct).any():
         raise LossproofError("y contains NaN or a missing label. Drop those rows.")
-    if y.dtype.kind not in "biuUS" and len(y):
+    if len(y):
         if y.dtype.kind == "f":
             assert_all_finite(distinct, input_name="y")
         if y.dtype.kind == "O" and len({isinstance(label, str) for label in distinct}) > 1:

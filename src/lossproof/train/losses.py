@@ -53,7 +53,7 @@ class Loss(BoundLoss, AnyLoss):
         return g, h
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
-        if found := self.swept(theta, block, with_hessian):
+        if found := self.swept(theta, with_hessian, block):
             return found
         outputs = "value_gradient_hessian" if with_hessian else "value_gradient"
         value, g, *h = self.at(outputs, theta, block)
@@ -79,6 +79,11 @@ class Loss(BoundLoss, AnyLoss):
         if self.kernels.LABELS:  # y may be nothing else, so take the mix of two with this mean
             low, high = min(self.kernels.LABELS), max(self.kernels.LABELS)
             return self._grid[np.dot([high - level, level - low], self._label_costs).argmin()]
+        is_log = self.facts.link == "log" and level > 0
+        if (is_log or self.facts.link == "identity") and self.facts.predicts == "mean":
+            own = np.log(level) if is_log else level
+            if self.low < own < self.high:
+                return own
         for grid in (self._near, self._grid):  # far scores overflow, which is slow
             z = np.append(grid, level if self.low < level < self.high else self.idle)
             best = np.fmin(self.value(z, np.full(len(z), level)), np.inf).argmin()

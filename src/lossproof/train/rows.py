@@ -27,7 +27,6 @@ from lossproof.train.designs import (
 from lossproof.train.samples import spaced
 
 T = TypeVar("T")
-Sweep = Callable[..., tuple | None]  # of a block, and of `threads`
 
 IDLE = 0.5  # a score that suits most domains: positive, and below 1
 SMALL = 2**17  # entries of X up to which one packed copy beats blocks and threads
@@ -35,7 +34,6 @@ _BLOCK_ENTRIES = 2**19  # a block stays in the cache between its two products
 BLOCK_ROWS = 2**14  # and so do the kernels' temporaries
 _SPARSE_BLOCK_ROWS = 2**16  # more, since each block pays SciPy's overhead
 _SWEPT_ROWS = 2**19  # a sweep has no temporaries but, at times, the labels and the weights
-_UNTHREADED_ENTRIES = 2**14  # of X: a sweep of these is over before a thread can help
 _LEAST_BLOCK_ROWS = 16  # however wide they are
 # Each block's Gram matrix must be added up, so such a pass takes blocks of twice as many rows as
 # columns. These limits keep their copies a small part of the memory that X takes.
@@ -122,6 +120,10 @@ class Data(Protocol):
     def is_sparse(self) -> bool: ...
 
     @property
+    def whole(self) -> Block | None:
+        """All the rows as one block, if they are few."""
+
+    @property
     def labels(self) -> "Data":
         """The same rows, for a pass that need not read X."""
 
@@ -135,7 +137,7 @@ class Data(Protocol):
         A pass that forms Gram matrices gives their `dtype`, and gets taller blocks.
         """
 
-    def swept(self, sweep: Sweep) -> tuple | None:
+    def swept(self, sweep: Callable[[Block], tuple | None]) -> tuple | None:
         """The same for a sweep, which has threads of its own. None if it refuses any rows."""
 
     def each(self, f: Callable[["Rows"], T]) -> list[T]:
@@ -155,19 +157,17 @@ class Rows:
     weight: Array | None = None
     offset: Array | None = None
     frame: Frame | None = None
-    factors: Array | None = (
-        None  # on each class's weights; spread over all rows, they could rival X
-    )
+    factors: Array | None = None  # on each class's weights: one for each row could rival X
 
     def __post_init__(self) -> None:
         self.shape: tuple[int, int] = self.X.shape
         self.is_sparse = not isinstance(self.X, np.ndarray)
         self.entries_per_row: float = self.X.size / max(self.shape[0], 1)
         self._blocks: dict[int, list[Block]] = {}
-        self._whole: Block | None = None
+        self.whole: Block | None = None
         if self.frame and not self.is_sparse and 0 < self.X.size <= SMALL:
             design = Packed(self.X, self.frame.centre)
-            self._whole = Block(design, self.y, self._weights(self), self.offset)
+            self.whole = Block(design, self.y, self._weights(self), self.offset)
 
     @property
     def labels(self) -> "Rows":
@@ -181,8 +181,8 @@ class Rows:
     def sum(
         self, f: Callable[[Block], tuple], dtype: type | None = None, threaded: bool = True
     ) -> tuple:
-        if self._whole and dtype is not np.float32:
-            return f(self._whole)
+        if self.whole and dtype is not np.float32:
+            return f(self.whole)
 
         def run(blocks: Sequence[Block]) -> tuple:
             with np.errstate(all="ignore"):  # a trial step may overflow; the solver sees to it
@@ -195,16 +195,11 @@ class Rows:
         room = max(_GRAMS_SHARE * self.X.size * self.X.dtype.itemsize, _GRAMS_BYTES)
         return total(threads.spread(run, blocks, int(room / grams)), operator.iadd)
 
-    def swept(self, sweep: Sweep) -> tuple | None:
-        if self._whole and self.X.size < _UNTHREADED_ENTRIES:
-            return sweep(self._whole)
-        if self.is_sparse or self.frame is None or (self.frame.distant and not self._whole):
+    def swept(self, sweep: Callable[[Block], tuple | None]) -> tuple | None:
+        if self.is_sparse or self.frame is None or self.frame.distant:
             return None  # sparse blocks share out more evenly, and distant ones are copied
-        with threads.borrowed() as count:
-            if self._whole:
-                return sweep(self._whole, threads=count)
-            blocks = self._cut(-(-self.shape[0] // _SWEPT_ROWS))
-            parts = [sweep(b._replace(weight=self._weights(b)), threads=count) for b in blocks]
+        blocks = self._cut(-(-self.shape[0] // _SWEPT_ROWS))
+        parts = [sweep(block._replace(weight=self._weights(block))) for block in blocks]
         return total(filter(None, parts)) if all(parts) else None
 
     def each(self, f: Callable[["Rows"], T]) -> list[T]:

@@ -66,7 +66,7 @@ class ScoresLoss(BoundScores, AnyLoss):
 
         The rest of that block is left at zero, since the problem pins those places.
         """
-        if found := self.swept(theta, block, with_hessian):
+        if found := self.swept(theta, with_hessian, block):
             return found
         outputs, design = "value_gradient" + "_hessian" * with_hessian, block.design
         results = block.weighted(self.stacked_at(outputs, theta, block))

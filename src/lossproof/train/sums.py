@@ -1,6 +1,7 @@
 """A loss as the solvers see it: sums over a block of rows."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lossproof.runtime import Array
 from lossproof.train.bound import Bound
 from lossproof.train.rows import Block
-from lossproof.train.sweeping import swept
+from lossproof.train.sweeping import Sweep, sweep_of
 
 if TYPE_CHECKING:
     from lossproof.train.losses import Loss
@@ -53,14 +54,24 @@ class AnyLoss(Bound):
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         """The block's cost and gradient, and its Hessian if asked."""
 
-    def swept(
-        self, theta: Array, block: Block, with_hessian: bool = False, threads: int = 1
-    ) -> tuple | None:
-        """The same, if one sweep of machine code can give them."""
+    def sweep(
+        self, block: Block, with_hessian: bool, threads: Callable[[], int] | None = None
+    ) -> Sweep | None:
+        """The same as a function of θ, if one sweep of machine code can give them."""
         if not self.sweeps or (with_hessian and block.design.stride > _WIDEST_SWEPT):
             return None
-        given = self.coefficients(theta), self.spans, self.targets(block.y), block
-        return swept(self.kernels, self.parameters, *given, with_hessian, threads)
+        given = self.parameters, self.spans, self.targets(block.y), block
+        return sweep_of(self.kernels, *given, with_hessian, threads)
+
+    def swept(
+        self,
+        theta: Array,
+        with_hessian: bool,
+        block: Block,
+        threads: Callable[[], int] | None = None,
+    ) -> tuple | None:
+        sweep = self.sweep(block, with_hessian, threads)
+        return sweep(theta) if sweep else None
 
     def hessian(self, theta: Array, block: Block) -> tuple[Array]:
         return self.sums(theta, True, block)[2:]

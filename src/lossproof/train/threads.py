@@ -44,17 +44,21 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def count() -> int:
+    """As many threads as BLAS may use, so that the user's limits hold for us too."""
+    return min(_lent[:] or [pool.cores(), *(blas.num_threads for blas in _blas().lib_controllers)])
+
+
 @contextmanager
 def borrowed() -> Iterator[int]:
-    """Take over as many threads as BLAS may use, so that the user's limits hold for us too."""
+    """Take BLAS's threads over."""
     with _lock:
         if is_holder := not _lent:
-            counts = [blas.num_threads for blas in _blas().lib_controllers]
-            _lent.append(min([pool.cores(), *counts]))
+            _lent.append(count())
             _limit.enter_context(_blas().limit(limits=1))
-        (count,) = _lent
+        (lent,) = _lent
     try:
-        yield count
+        yield lent
     finally:
         if is_holder:
             with _lock:
@@ -65,5 +69,5 @@ def spread(
     work: Callable[[Sequence[T]], R], items: Sequence[T], most: int = sys.maxsize
 ) -> list[R]:
     """`work` on one run of `items` for each thread, in order."""
-    with borrowed() as count:
-        return pool.share(work, items, min(count, most))
+    with borrowed() as lent:
+        return pool.share(work, items, min(lent, most))

@@ -25,7 +25,7 @@ from lossproof.train.solvers.firth import Firth
 from lossproof.train.solvers.problem import Iterate, Penalty, Problem
 from lossproof.train.solvers.rounding import descend_rounded
 from lossproof.train.solvers.runaway import flat_way, is_curved, refuse_runaway
-from lossproof.train.solvers.saddles import past_saddles
+from lossproof.train.solvers.saddles import is_clear_minimum, past_saddles
 from lossproof.train.solvers.separation import refuse_separation, suggests_separation
 from lossproof.train.solvers.smoothing import descend_softened
 from lossproof.train.solvers.subspaces import row_space
@@ -47,7 +47,7 @@ _RARE_ROWS = 1e4  # with more, the few rows of a rare column are ever less of th
 
 # These are tuned for speed.
 _TINY = 8192  # entries of X, for which further passes cost next to nothing
-_UNTHREADED = 2**18  # products in a Hessian, below which BLAS starts no threads
+_UNTHREADED = 2**19  # products in a Hessian, below which BLAS starts no threads
 _WIDE_SPARSE = 200  # columns
 _WIDE_RATIO, _WIDE_COLUMNS = 1.5, 100  # beyond both, the rows' span is the cheaper space
 
@@ -82,8 +82,8 @@ class Pilot(NamedTuple):
 
 def fit(rows: Data, loss: AnyLoss, census: Census, settings: Settings) -> Solution:
     (n, p), (l2, l1) = rows.shape, settings.penalty
-    tiny = n * (p * loss.width) ** 2 < _UNTHREADED
-    with nullcontext() if tiny else threads.borrowed(), np.errstate(all="ignore"):
+    is_small = n * (p * loss.width) ** 2 < _UNTHREADED
+    with nullcontext() if is_small else threads.borrowed():
         wide = p > max(_WIDE_RATIO * n, _WIDE_COLUMNS) and n <= stages.MAX_DENSE
         ridge = l2 and not l1 and settings.solver == "auto"
         is_whole = (loss.joint or loss.scalar) and not any(settings.unused or ())
@@ -175,14 +175,10 @@ class _Trainer:
             other = self._descend_past_far_rows(self.origin)
             if other and other.converged and other.last.cost < result.last.cost:
                 result = other
-        if not self.loss.convex:
+        if not (self.loss.convex or (pilot and is_clear_minimum(pilot.sample, result.theta))):
             result = past_saddles(self.problem, result, self._minimise)
-        proved = pilot and result.converged
-        if (
-            self.may_diverge
-            and not proved
-            and (not self.known or self._suspect(self.problem, result, gram))
-        ):
+        may_diverge = self.may_diverge and not (pilot and result.converged)
+        if may_diverge and (not self.known or self._suspect(self.problem, result, gram)):
             self._refuse_separation(result.last)
         return result
 
@@ -312,6 +308,8 @@ class _Trainer:
         return gram
 
     def _suspect(self, problem: Problem, result: Descent, gram: Array | None) -> bool:
+        if problem is self.problem and self.first.hessian is not None and self.loss.convex:
+            return suggests_separation(problem, result, gram, self.first.hessian[0, 0])
         probe = self._probe() if self.survey.probe else problem
         return suggests_separation(problem, result, gram, probe.diagonal(self.origin)[0])
 

@@ -93,14 +93,15 @@ class Objective:
         step = max(1, self._block // math.prod(z.shape[1:]))
         with np.errstate(all="ignore"):
             derivatives = self._derivatives(z, y, weight)
-            for rows in (slice(start, start + step) for start in range(0, len(z), step)):
+            for start in range(0, len(z), step):
+                rows = slice(start, start + step)
                 g, h = derivatives(z[rows].astype(np.float64, copy=False), y[rows])
                 if weight is not None:
                     g, h = (g.T * weight[rows]).T, (h.T * weight[rows]).T
                 if scale != 1:
                     h *= scale
-                if not (np.abs(g).max() <= _LARGEST and np.abs(h).max() <= _LARGEST):
-                    raise _not_finite(z[rows], y[rows], g, h, rows.start)
+                if not (_fits_float32(g) and _fits_float32(h)):
+                    raise _not_finite(z[rows], y[rows], g, h, start)
                 gradient[rows], hessian[rows] = g, h
         return gradient, hessian
 
@@ -295,6 +296,10 @@ class SoftmaxObjective(Objective):
         rows = sampled(len(z), weight)
         slopes = exact(z[rows].astype(np.float64), y[rows])[0]
         return partial(floored, exact, 0.0 if loss.smooth else usual(abs(slopes), 1.0))
+
+
+def _fits_float32(x: Array) -> bool:
+    return x.min() >= -_LARGEST and x.max() <= _LARGEST
 
 
 def _not_finite(z: Array, y: Array, g: Array, h: Array, offset: int) -> LossproofError:

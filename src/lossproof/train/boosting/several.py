@@ -71,15 +71,11 @@ class ScoresObjective(Objective):
         return partial(self._shaped, sampled(len(z), weight) if self.floor else None)
 
     def _shaped(self, sample: np.ndarray | None, z: Array, y: Array) -> tuple[Array, Array]:
-        g, h = self._bound.evaluate("gradient_hessian", self._inside(z), y)
-        h = h.take(self._bound.terms.diagonal(), axis=0)
+        g, h = self._bound.each_alone(self._inside(z), y)
         if sample is not None:
-            steepness, factor = _scales(g.take(sample, axis=1), h.take(sample, axis=1))
-            least = np.abs(g) * steepness
-            least *= JITTER[: len(z)] if len(z) <= len(JITTER) else np.resize(JITTER, len(z))
-            np.maximum(h, least, out=h)
-            g *= factor
-            h *= factor
+            jitter = JITTER[: len(z)] if len(z) <= len(JITTER) else np.resize(JITTER, len(z))
+            for slopes, curvatures in zip(g, h, strict=True):
+                _shape(slopes, curvatures, sample, jitter)
         return g.T.reshape(z.shape), h.T.reshape(z.shape)
 
     def _inside(self, z: np.ndarray) -> Array:
@@ -88,20 +84,21 @@ class ScoresObjective(Objective):
         return np.minimum(z, self._bound.highs, out=z)
 
 
-def _scales(g: Array, h: Array) -> tuple[Array, Array]:
-    """For each score, the least curvature for each unit of slope, and a factor on both.
+def _shape(g: Array, h: Array, sample: np.ndarray, jitter: Array) -> None:
+    """Give one score's rows a least curvature for each unit of slope, and scale both, in place.
 
     A usual step is the slope over the curvature. At a corner the squared slope stands in for the
     curvature, as it does on average in any likelihood. The factor, a power of two, makes the
     Hessians about 1, as the libraries' defaults suppose.
     """
-    sizes = np.abs(g)
-    slope, curvature, squares = np.mean([sizes, np.abs(h), g * g], axis=2, keepdims=True)
-    steepness = _finite(np.where(curvature == 0, slope, curvature / slope / _LONGEST))
-    usual = np.maximum(h, sizes * steepness).mean(axis=1, keepdims=True)
-    factor = np.maximum(1 / usual, LEAST_GAIN * usual / squares)
-    return steepness, 2.0 ** _finite(np.log2(factor).round())
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
+    least, count = np.abs(g), len(sample)
+    sizes = least.take(sample)
+    slope, curvature = sizes.sum(), np.abs(h.take(sample)).sum()
+    steepness = curvature / slope / _LONGEST if curvature else slope / count
+    least *= jitter
+    least *= steepness if math.isfinite(steepness) else 0
+    usual = np.maximum(h, least, out=h).take(sample).sum() / count
+    factor = max(1 / usual, LEAST_GAIN * usual * count / sizes.dot(sizes))
+    if 0 < factor < math.inf and (power := round(math.log2(factor))):
+        g *= np.exp2(power)
+        h *= np.exp2(power)

@@ -91,8 +91,9 @@ def _glimpse(rows: Rows) -> Rows:
 
 
 def _mean(rows: Rows) -> Array:
-    weight = rows.weight if rows.weight is not None and rows.weight.any() else np.ones(len(rows.y))
-    return weight @ rows.X / weight.sum()
+    if rows.weight is None or not rows.weight.any():
+        return np.ones(len(rows.y)) @ rows.X / len(rows.y)
+    return rows.weight @ rows.X / rows.weight.sum()
 
 
 def within_bulk(mean: Array | float, values: Array) -> Array:
@@ -131,6 +132,8 @@ def gram(rows: Data) -> Array:
 
 
 def _gram(block: Block) -> tuple[Array]:
+    if block.weight is None and isinstance(block.design, Packed):  # with no weighted copy
+        return (block.design.columns.dot(block.design.columns.T),)
     return (block.design.gram(block.weights()),)
 
 

@@ -14,7 +14,7 @@ from lossproof.train.solvers.curvature import cholesky
 
 # A start need only be rough. Of so many rows in the order of their labels, one is taken from each
 # of a few bands, which are narrow at the ends: there lie the rare events and the tails.
-_ROWS, _BANDS = 256, (1 - np.cos(np.linspace(0, np.pi, 21))) / 2
+_ROWS, _BANDS = 256, (0, 0.006, 0.03, 0.1, 0.22, 0.35, 0.5, 0.65, 0.78, 0.9, 0.97, 0.994, 1)
 _SIZES = np.array([0.5, 1, 2, 3, 4.5, 7, 11, 18])
 _USUAL = np.concatenate([[0], _SIZES, -_SIZES])
 _ANY = (-np.inf, np.inf, 0.0)  # the reach of a score that has no limit
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
         weight = np.ones(len(few.y)) if few.weight is None else few.weight
         order = np.lexsort(label_columns(few.y))
         order = order[weight[order] > 0]
-        ends = sorted({round(share * len(order)) for share in _BANDS.tolist()})
+        ends = sorted({round(share * len(order)) for share in _BANDS})
         taken = order[[(a + b) // 2 for a, b in itertools.pairwise(ends)]]
         weight = np.add.reduceat(weight[order], ends[:-1])
         offset = np.zeros((width, len(taken))) if few.offset is None else few.offset[taken].T
@@ -49,10 +49,8 @@ class Sample(NamedTuple):
 
 def best(loss: BoundScores, sample: Sample) -> Array:
     """A constant for each score, found one score at a time among usual values and the labels'."""
-    (width, n), offered = (
-        sample.offset.shape,
-        _candidates(label_columns(sample.y)[0], sample.weight),
-    )
+    width, n = sample.offset.shape
+    offered = _candidates(label_columns(sample.y)[0], sample.weight)
     centre = sample.offset.sum(axis=1) / n
     offset, labels = (sample.offset - centre[:, None])[:, None], sample.y[None]
     labels = labels.repeat(len(offered), axis=0).reshape(-1, *sample.y.shape[1:])

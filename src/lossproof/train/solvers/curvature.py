@@ -1,6 +1,5 @@
 """Models of the Hessian, and the steps that they propose."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -33,7 +32,7 @@ class QuasiNewton:
 
     def __init__(self, solve: Solve, rescale: bool = False) -> None:
         self.solve, self.rescale, self.scale = solve, rescale, 1.0
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+        self.pairs: list[tuple[Array, Array, float]] = []
 
     def step(self, point: Iterate) -> Array:
         return self.apply(-point.gradient)
@@ -54,7 +53,7 @@ class QuasiNewton:
     def learn(self, move: Array, change: Array) -> None:
         curvature = move.dot(change)
         if curvature > 0:
-            self.pairs.append((move, change, curvature))
+            self.pairs = [*self.pairs, (move, change, curvature)][-_MEMORY:]
             self.rest_on(self.solve)
 
     def rest_on(self, solve: Solve) -> None:
@@ -73,8 +72,10 @@ def cholesky(matrix: Array, least_pivot: float = 0.0) -> Array | None:
 def is_poor(factor: Array, matrix: Array, least_pivot: float = POOR_PIVOT) -> bool:
     """Whether cancellation or underflow has left some pivot few digits."""
     # In plain Python, which is quicker for a small matrix and no burden beside a large one.
-    pairs = zip(factor.diagonal().tolist(), map(abs, matrix.diagonal().tolist()), strict=True)
-    return not all(root * root > least_pivot * size and size > _UNDERFLOW for root, size in pairs)
+    for root, size in zip(factor.diagonal().tolist(), matrix.diagonal().tolist(), strict=False):
+        if not (root * root > least_pivot * abs(size) and abs(size) > _UNDERFLOW):
+            return True
+    return False
 
 
 def by_factor(factor: Array) -> Solve:
@@ -127,10 +128,13 @@ def definite(hessian: Array) -> tuple[Array, Array]:
     unit = hessian / size / size[:, None]
     unit[~np.isfinite(unit)] = 0
     for ridge in _RIDGES:
-        nearby = unit + ridge * np.eye(len(unit))
+        nearby = unit.copy()
+        nearby.ravel()[:: len(unit) + 1] += ridge
         if (factor := cholesky(nearby)) is not None:
-            return nearby * size * size[:, None], factor * size[:, None]
-    values, vectors, _ = lapack.dsyevd(unit, lower=1)
-    values = np.maximum(np.abs(values), _LEAST_EIGENVALUE * np.abs(values).max())
-    nearby = (vectors * values).dot(vectors.T)
-    return nearby * size * size[:, None], lapack.dpotrf(nearby, 1)[0] * size[:, None]
+            break
+    else:
+        values, vectors, _ = lapack.dsyevd(unit, lower=1)
+        least = _LEAST_EIGENVALUE * max(-values[0], values[-1])
+        nearby = (vectors * np.maximum(np.abs(values), least)).dot(vectors.T)
+        factor = lapack.dpotrf(nearby, 1)[0]
+    return nearby * size * size[:, None], factor * size[:, None]

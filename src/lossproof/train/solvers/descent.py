@@ -26,6 +26,7 @@ _SLIGHT = 1e-6  # of a cost: a gap that may stall by rounding, and the scale of 
 _FAST = 0.2  # a step that leaves less of the gap than this converges fast
 # However fast the last steps were, the next is taken to leave this much of a gap, or of its bound.
 _LEAST_SHARE, _LEAST_SHARE_OF_BOUND = 1e-3, 0.05
+_LEAST_NEWTON_SHARE = 1e-4  # less with a fresh Hessian, since each such step outdoes the last
 _GOOD_MODEL_STEPS = 8  # a model that needs more is a poor one, and may understate the gap
 _RATE_GAPS = 4  # the last so many show the rate of progress; one fewer will do
 _LONGEST_STEP = 1e300  # of gradient descent, so that doubling it stays finite
@@ -92,7 +93,8 @@ def descend(
             off, imbalance, near = _errors(stage, stage.witness or problem, point, step, gap, left)
             stale = stale or (stage.exact and stage.passes > 0 and len(gaps) > _FRESH)
             if max(off, imbalance) <= 1 and (stuck or not stale):
-                return Descent(point.theta + step if share < 1 else point.theta, True, point, steps)
+                is_safe = share < 1 or (not steps and stage.exact and problem.loss.smooth)
+                return Descent(point.theta + step if is_safe else point.theta, True, point, steps)
             blind = off <= 1 and imbalance > _BLIND  # the model sees nothing left to do
             spent = blind or (stalled and (near or off <= 1))
             idle = idle + 1 if spent and not later else 0
@@ -106,7 +108,8 @@ def descend(
             idle = stalls = 0
         gaps.append(gap)
 
-        dearer, wanted = later[0] if later else stage, min(target, refused / error or math.inf)
+        wanted = min(target, refused / error or math.inf)
+        dearer = later[0] if later else stage
         price = dearer.passes + _PASSES_AFTER_BUILD
         if stage.passes and (stale or _passes_left(gaps, excess, wanted) > price):
             stage, later = dearer, later[1:]
@@ -131,7 +134,7 @@ def descend(
         else:
             model = stage.build(reached)
             if problem.l1 is None and problem.loss.smooth:
-                shortfall = _shortfall(stretch, -reached.gradient.dot(step) / promise)
+                shortfall = _shortfall(stretch, -float(reached.gradient.dot(step)) / promise)
         point = reached
     return Descent(point.theta, False, point, iterations)
 
@@ -153,7 +156,8 @@ def _errors(
     move, loose_move, imbalance, worth, _ = distance(problem, point, step, stage.unit)
     if not math.isfinite(gap) or math.isnan(worth):  # as for a score on the edge of its range
         return math.inf, math.inf, False
-    limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(left or 1, 1)
+    # The worst row may lag behind the gap, so it gets no credit for Newton's speed.
+    limit = stage.tolerance * _WORST_TO_TYPICAL**2 / min(max(left or 1, _LEAST_SHARE), 1)
     relative_gap = np.divide(gap * left, stage.tolerance * worth) if move else 0.0
     return max(relative_gap, move**2 / limit), imbalance**2 / limit, loose_move <= _NEAR
 
@@ -172,8 +176,9 @@ def _next_share(gap: float, gaps: list[float], steady: bool) -> float:
     """The share of the gap that one more step should leave, or 1 if it is not safe unseen."""
     if not (gaps and min(gaps[-2:]) > 0 and gap > 0):
         return 1.0
-    over_two = math.sqrt(gap / gaps[-2]) if steady and gaps[1:] else 0
-    share = max(gap / gaps[-1], over_two, _LEAST_SHARE)
+    share = max(gap / gaps[-1], _LEAST_SHARE if steady else _LEAST_NEWTON_SHARE)
+    if steady and gaps[1:]:
+        share = max(share, math.sqrt(gap / gaps[-2]))
     return share if share < _FAST else 1.0
 
 

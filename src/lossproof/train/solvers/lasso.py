@@ -49,8 +49,9 @@ class ProximalNewton:
     def step(self, point: Iterate) -> Array:
         H, l1, theta, gradient = self.hessian, self.l1, point.theta, point.gradient
         gained, solved, room = 0.0, False, max(_FIRST_ENTERING, int(np.count_nonzero(theta)))
+        unpenalised = l1 == 0
         for rounds in range(_ROUNDS):
-            free = np.logical_or(theta, l1 == 0)
+            free = np.logical_or(theta, unpenalised)
             entering = ((np.abs(gradient) > l1) > free).nonzero()[0]
             if solved and not len(entering):
                 break
@@ -59,15 +60,14 @@ class ProximalNewton:
             elif len(entering) > room:
                 urge = (np.abs(gradient) - l1)[entering] ** 2 / H.diagonal()[entering]
                 entering, room = entering[np.argpartition(-urge, room)[:room]], 2 * room
-            side = np.sign(theta)
-            side[entering] = -np.sign(gradient[entering])
-            slope = gradient + l1 * side
+            pull = np.copysign(l1, np.where(free, theta, -gradient))
+            slope = gradient + pull
             direction = self._direction(free.nonzero()[0], entering, slope)
-            crossing = ((theta + direction) * side * l1 < 0).nonzero()[0]
+            crossing = ((theta + direction) * pull < 0).nonzero()[0]
             solved = not len(crossing)
             move = direction if solved else self._stopped(theta, direction, slope, crossing)
             change = self._times(move)
-            gain = -move.dot(slope) - move.dot(change) / 2
+            gain = -float(move.dot(slope)) - float(move.dot(change)) / 2
             if gain > 0:
                 theta, gradient, gained = theta + move, gradient + change, gained + gain
             if not (gain > 0 or (solved and not len(entering))):
@@ -79,10 +79,10 @@ class ProximalNewton:
     def _direction(self, free: Indices, entering: Indices, slope: Array) -> Array:
         """Newton's step for the free coefficients, and those entering that it moves downhill."""
         while True:
-            active = np.concatenate([entering, free])
+            active = np.concatenate([entering, free]) if len(entering) else free
             direction = np.zeros(len(slope))
             direction[active] = self._solver(active)(-slope[active])
-            agreeing = entering[(direction * slope)[entering] < 0]
+            agreeing = entering[(direction * slope)[entering] < 0] if len(entering) else entering
             if len(agreeing) == len(entering):
                 return direction
             entering = agreeing

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lossproof.runtime import Array
+from lossproof.train import threads
 from lossproof.train.designs import Indices
 from lossproof.train.rows import Data
 from lossproof.train.sums import AnyLoss
+from lossproof.train.sweeping import Sweep
 
 _NOISE = 1e-13  # relative rounding error of a cost, which is a long sum
 
@@ -33,14 +35,18 @@ class Problem:
         self, rows: Data, loss: AnyLoss, penalty: Penalty, pinned: Iterable[int] = ()
     ) -> None:
         self.rows, self.loss, self.penalty, self.pinned = rows, loss, penalty, list(pinned)
-        self._pins = np.array(self.pinned, np.intp)
         self.stride = rows.shape[1] + 1
         self.size = loss.width * self.stride
         self.needed_qr = False  # whether a solver has found its Hessian short of digits
-        weights = np.array(penalty)[:, None].repeat(self.size, axis=1)
-        weights[:, :: self.stride] = 0
-        self.l2: Array = weights[0]
-        self.l1: Array | None = weights[1] if penalty.l1 else None
+        self.l2 = self._on_weights(penalty.l2)
+        self.l1 = self._on_weights(penalty.l1) if penalty.l1 else None
+        self._pins = _selection(self.pinned)
+        self._sweeps: dict[bool, Sweep | None] = {}
+
+    def _on_weights(self, strength: float) -> Array:
+        strengths = np.zeros((self.loss.width, self.stride))
+        strengths[:, 1:] = strength
+        return strengths.ravel()
 
     @property
     def free(self) -> Indices:
@@ -52,20 +58,24 @@ class Problem:
         )
         if self.penalty.l2:
             gradient += self.l2 * theta
-        cost += self.penalty_at(theta)
         if self.pinned:
             gradient[self._pins] = 0
-        return Iterate(
-            theta, float(cost), gradient, self.completed(hessian[0]) if hessian else None
-        )
+        cost = float(cost) + self.penalty_at(theta)
+        return Iterate(theta, cost, gradient, self.completed(hessian[0]) if hessian else None)
 
     def _swept(self, theta: Array, with_hessian: bool) -> tuple | None:
-        sweep = partial(self.loss.swept, theta, with_hessian=with_hessian)
-        return self.rows.swept(sweep) if self.loss.sweeps else None
+        if not self.loss.sweeps:
+            return None
+        if not (whole := self.rows.whole):
+            sweep_block = partial(self.loss.swept, theta, with_hessian, threads=threads.count)
+            return self.rows.swept(sweep_block)
+        if with_hessian not in self._sweeps:  # setting one up takes as long as a small pass
+            self._sweeps[with_hessian] = self.loss.sweep(whole, with_hessian, threads.count)
+        return sweep(theta) if (sweep := self._sweeps[with_hessian]) else None
 
     def penalty_at(self, theta: Array) -> float:
         ridge = (self.l2 * theta).dot(theta) / 2 if self.penalty.l2 else 0.0
-        return ridge if self.l1 is None else ridge + self.l1.dot(np.abs(theta))
+        return float(ridge if self.l1 is None else ridge + self.l1.dot(np.abs(theta)))
 
     def noise(self, point: Iterate) -> float:
         """A change in the cost that may be only rounding."""
@@ -88,7 +98,7 @@ class Problem:
             hessian.ravel("K")[:: self.size + 1] += self.l2
         if self.pinned:
             hessian[self._pins] = hessian[:, self._pins] = 0
-            hessian[self._pins, self._pins] = 1
+            hessian.ravel("K")[:: self.size + 1][self._pins] = 1
         return hessian
 
     def steepest(self, point: Iterate) -> Array:
@@ -96,16 +106,15 @@ class Problem:
         theta, g, l1 = point.theta, point.gradient, self.l1
         if l1 is None:
             return g
-        return np.where(
-            theta, g + l1 * np.sign(theta), np.copysign(np.maximum(np.abs(g) - l1, 0), g)
-        )
+        pull = np.minimum(np.maximum(-g, -l1), l1)
+        return g + np.where(theta, np.copysign(l1, theta), pull)
 
     def slope(self, point: Iterate, step: Array) -> float:
         """The derivative along `step` on arriving at `point`."""
-        slope = point.gradient.dot(step)
-        if self.l1 is not None:
-            slope += self.l1.dot(np.where(point.theta, np.sign(point.theta) * step, -np.abs(step)))
-        return float(slope)
+        if self.l1 is None:
+            return float(point.gradient.dot(step))
+        pull = np.copysign(self.l1, np.where(point.theta, point.theta, -step))
+        return float((point.gradient + pull).dot(step))
 
     def promise(self, point: Iterate, step: Array) -> float:
         """How far the cost would fall over `step` if its smooth part were linear."""
@@ -113,3 +122,10 @@ class Problem:
         if self.l1 is not None:
             change += self.l1.dot(np.abs(point.theta + step) - np.abs(point.theta))
         return -float(change)
+
+
+def _selection(places: list[int]) -> Indices | slice:
+    """A slice if they are a run, as one score's weights are, since that is far quicker to set."""
+    first = places[0] if places else 0
+    run = slice(first, first + len(places))
+    return run if places == [*range(run.start, run.stop)] else np.array(places, np.intp)

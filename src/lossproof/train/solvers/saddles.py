@@ -15,6 +15,7 @@ from lossproof.train.solvers.stopping import distance
 
 _NUDGE = 1e-2  # of the scores' unit
 _CURVED = 1e-8  # of its diagonal entry: a pivot that is surely positive
+_CLEARLY_CURVED = 0.25  # and one far beyond the noise in a sample's Hessian
 _NUDGES = 6  # three each way; every one costs a descent
 
 
@@ -43,6 +44,11 @@ def past_saddles(problem: Problem, result: Descent, descend: Callable[[Array], D
         elif (side := -side) > 0:
             break
     return result
+
+
+def is_clear_minimum(sample: Problem, theta: Array) -> bool:
+    """Whether a sample's Hessian is so far from singular that all the rows' must curve up too."""
+    return cholesky(sample.hessian(theta), _CLEARLY_CURVED) is not None
 
 
 def _curves_up(problem: Problem, result: Descent) -> bool:

@@ -25,9 +25,7 @@ class Distance(NamedTuple):
     loose_move: float  # the same, but a row whose own such unit is larger may move further
     imbalance: float  # the greatest entry of the gradient, as a share of the sizes of its terms
     worth: float  # about what the cost would be, less any constant and with no row far out
-    unit: list[
-        float
-    ]  # the mean |slope| over the mean curvature: one for all scores, or one for each
+    unit: list[float]  # the mean |slope| over the mean curvature: of all scores, or of each
 
 
 def distance(problem: Problem, point: Iterate, step: Array, least_unit: float = 0.0) -> Distance:
@@ -80,13 +78,16 @@ def _measure(loss: AnyLoss, theta: Array, step: Array, least_unit: float, block:
     sizes, move = block.design.absolute(), loss.coefficients(step)
     if loss.shifts:
         move = move - move.sum(axis=0) / len(move)
-    g, h = block.weighted(np.abs(loss.derivatives(theta, block))).reshape(2, len(move), -1)
+    both = block.weighted(np.abs(loss.derivatives(theta, block))).reshape(2, len(move), -1)
     size = block.sizes(loss.coefficients(theta), sizes)
-    move = np.abs(block.design.scores(move)) - _ROUNDINGS * FLOAT64.epsilon * size
-    move *= h > 0  # the others do not shape the step
-    terms, count = sizes.pull(g), 1 if loss.joint else len(g)  # a mean and a scale differ in unit
-    g, h, move, size = (each.reshape(count, -1) for each in (g, h, move, size))
-    units, slope, curvature = g / h + least_unit, g.sum(axis=1), h.sum(axis=1)
-    shares = [move, move / (units + size), move / (units + (slope / curvature)[:, None])]
+    move = np.abs(block.design.scores(move))
+    move -= _ROUNDINGS * FLOAT64.epsilon * size
+    terms, count = sizes.pull(both[0]), 1 if loss.joint else len(move)  # scores differ in unit
+    g, h = both = both.reshape(2, count, -1)
+    slope, curvature = both.sum(axis=2)
+    units, shares = g / h + least_unit, np.empty((3, *g.shape))
+    move = np.multiply(move.reshape(g.shape), h > 0, out=shares[0])  # the others shape no step
+    np.divide(move, units + size.reshape(g.shape), out=shares[1])
+    np.divide(move, units + (slope / curvature)[:, None], out=shares[2])
     moves, own, loose = np.fmax.reduce(shares, axis=2, initial=0).tolist()
     return terms, slope, curvature, [moves], own, loose
