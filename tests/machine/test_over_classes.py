@@ -18,7 +18,7 @@ def rows(kernels, count, classes):
 
 @pytest.mark.parametrize("name", GIVEN)
 @pytest.mark.parametrize(
-    ("count", "classes"), [(37, 2), (17, 33), (2, 95), (2, 191), (2, 203), (2, 50_000)]
+    ("count", "classes"), [(37, 2), (17, 33), (2, 63), (2, 64), (2, 203), (2, 50_000)]
 )
 def test_machine_code_agrees_with_the_module(name, count, classes):
     kernels = shipped(name)

@@ -15,13 +15,12 @@ COSTLY = {"div", "sqrt", "exp", "expm1", "log", "log1p", "power", "log_from_part
 
 def prepared(roots: Sequence[Node], spans: Spans) -> list[Node]:
     """The same results, in operations that have a spelling."""
-    roots = _with_fewer_divisions(roots, spans)
     for _ in range(2):  # log and log1p expand in two stages, so that they can share the second
         roots = expanded(_with_shared_functions(roots), spans)
-    return roots
+    return list(roots)
 
 
-def _with_fewer_divisions(roots: Sequence[Node], spans: Spans) -> list[Node]:
+def with_fewer_divisions(roots: Sequence[Node], spans: Spans) -> list[Node]:
     """a / b / c as a / (b c), where that product can neither overflow nor underflow."""
     uses = Counter(arg for x in walk(roots) for arg in x.args) + Counter(roots)
     done: dict[Node, Node] = {}

@@ -6,7 +6,7 @@ from typing import Self
 from lossproof.formats import FLOAT64, Format
 from lossproof.machine import regions
 from lossproof.machine.assembly import Function
-from lossproof.machine.economies import prepared
+from lossproof.machine.economies import prepared, with_fewer_divisions
 from lossproof.machine.entry import DONE, UNUSUAL, entry
 from lossproof.machine.jobs import Run, built_in
 from lossproof.machine.processor import Library, Unavailable, host, shared
@@ -73,7 +73,8 @@ class Kernel(Runnable):
         self._columns, self._numbers = [inputs[s] for s in columns], [inputs[s] for s in numbers]
         screen = Screen(program, inputs, scores, format)
         graphs = bound([program.graphs[result] for result in results], inputs)
-        roots = [*prepared(graphs, Spans(screen.limits, format)), screen.test]
+        spans = Spans(screen.limits, format)
+        roots = [*prepared(with_fewer_divisions(graphs, spans), spans), screen.test]
         self.cost = regions.cost([x for x in walk(roots) if x.args and x.rowwise])
         self.library = Library(self._block(roots))
         self.block = self.library.address("block")

@@ -41,7 +41,7 @@ class Spans:
             return _ANY if math.isnan(x.data) else self._widened(x.data, x.data)
         if gives(x.op) == "test" or x.op == "indicator":
             return 0.0, 1.0
-        if x.op == "greatest":
+        if x.op in ("greatest", "at_label"):
             return args[0]
         if x.op == "sub" and (x.args[1].op, x.args[1].args) == ("greatest", x.args[:1]):
             return -math.inf, 0.0

@@ -132,6 +132,9 @@ class Vectors:
     def spread(self, scalar: str) -> Value:
         return self.shuffled(self.of([scalar]), [0] * self.lanes)
 
+    def whole(self, x: Integer) -> Value:
+        return self.spread(self.code.let(f"sitofp i64 {x} to {self.scalar}"))
+
     def shuffled(self, x: Value, lanes: Iterable[int], other: Value | None = None) -> Value:
         """These lanes of x, or beyond those of the other."""
         kind, places = self.types[x.kind], [f"i32 {lane}" for lane in lanes]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,6 @@ from lossproof.machine.classes.kernel import USUAL, ClassKernel
 from lossproof.machine.classes.tiles import MANY
 from lossproof.machine.entry import DONE, UNFIT
 from lossproof.program.arrays import Array
-from lossproof.program.kernelset import kernel_of
-from lossproof.program.nodes import variable
 from lossproof.runtime import pool
 from lossproof.runtime.compiled import Kernels
 
@@ -26,12 +25,10 @@ class ClassKernels(Kernels):
 
     OVER_CLASSES = True
 
-    @functools.cached_property
+    @property
     def machine(self) -> ClassKernel | None:
-        """The machine code of every kernel, or None where none can be made."""
-        is_number = self.HAS_LABEL and self.TAKES_CLASS_NUMBERS
-        label = variable(self.recipe.labels[0], True, not is_number)
-        return ClassKernel.made(self.program, self.SCORE_NAMES[0], label, self.PARAMETERS)
+        """The machine code of the value and gradient, or None where none can be made."""
+        return self._made(_kernel, False, "value", "gradient")
 
     def value_gradient(self, /, *rows: ArrayLike, **named: ArrayLike) -> tuple[Array, ...]:
         """Both, sharing the work."""
@@ -61,35 +58,18 @@ class ClassKernels(Kernels):
 
         return run
 
-    def _is_plain(self, z: ArrayLike, y: ArrayLike | None = None) -> bool:
-        """Whether these are matrices or columns as they stand, with only class numbers to check."""
-        if type(z) is not np.ndarray or z.ndim != 2 or z.shape[1] < 2 or self.program.ranges:
-            return False
-        if y is not None:
-            shape = z.shape[:1] if self.TAKES_CLASS_NUMBERS else z.shape
-            if type(y) is not np.ndarray or y.shape != shape or y.dtype.kind not in "biuf":
-                return False
-            if not self.TAKES_CLASS_NUMBERS:
-                self.module.check_domains(y)
-        self.module._checked("K", z.shape[1])
-        return z.dtype == float
-
     def _evaluate(
         self, outputs: str, rows: tuple[ArrayLike, ...], named: dict[str, ArrayLike]
     ) -> tuple[Array, ...]:
-        names = (*self.SCORE_NAMES, *self.LABEL_NAMES * (outputs != "prediction"))
+        names = self.SCORE_NAMES + self.LABEL_NAMES * (outputs != "prediction")
         if named:
             rows += tuple(named.pop(name) for name in names[len(rows) :] if name in named)
         if len(rows) != len(names):
             raise TypeError(f"Expected {' and '.join(names)}, then any parameters by name.")
         is_bare = not (named or self.PARAMETERS)
         parameters = {} if is_bare else self.module._numbers(self._parameters(named))
-        if "hessian" not in outputs and self.machine and self._is_plain(*rows):
-            z, y, *_ = *map(np.asarray, rows), None
-            at_once = 1 if z.shape[1] >= MANY else MANY  # rows, which decide the order in memory
-            results = self.module._allocated(outputs, *z.shape, at_once)
-            if self._run(parameters, z, y, results, self._threads) == DONE:
-                return tuple(results.values())
+        if found := self._directly(outputs, parameters, *rows):
+            return found
 
         def on_threads(fill: Callable[[Sequence[int]], None], starts: Sequence[int]) -> None:
             pool.share(fill, starts, self._threads() if len(starts) > _ALONE else 1)
@@ -97,21 +77,42 @@ class ClassKernels(Kernels):
         kernel = functools.partial(functools.partial, self._fill)
         return self.module._evaluate(outputs, parameters, *rows, kernel=kernel, run=on_threads)
 
+    def _directly(
+        self, outputs: str, parameters: dict, z: ArrayLike, y: ArrayLike | None = None
+    ) -> tuple[Array, ...] | None:
+        """None unless machine code serves these arrays as they stand, and every row is usual."""
+        if type(z) is not np.ndarray or z.ndim != 2 or z.dtype != float:
+            return None
+        if y is not None and (type(y) is not np.ndarray or y.dtype.kind not in "biuf"):
+            return None
+        if not (kernel := self._made(_whole, outputs, z.shape[1])):
+            return None
+        if y is not None and not self.TAKES_CLASS_NUMBERS:
+            if y.shape != z.shape:
+                return None
+            self.module.check_domains(y)
+        order: Literal["C", "F"] = "C" if z.shape[1] >= MANY else "F"
+        shapes = [len(z) if key == "value" else z.shape for key in kernel.results]
+        results = tuple([np.empty(shape, order=order) for shape in shapes])
+        status = self._run(kernel, parameters, z, y, results, self._threads)
+        return results if status == DONE else None
+
     def _fill(self, parameters: dict, z: Array, y: np.ndarray | None, results: Results) -> None:
         """One block of checked rows. The module redoes those that are unusual."""
-        if not self.machine:
+        z, parts = np.asarray(z, float), dict(results)
+        if (hessian := parts.pop("hessian", None)) is not None:
+            parts |= self.module._allocated("diagonal_left_right", *z.shape)
+        if not (kernel := self._made(_kernel, z.shape[1] >= MANY, *parts)):
             return self.module._fill(parameters, z, y, results)
-        z, parts = np.asarray(z, float), results
-        if "hessian" in results:
-            parts = self.module._allocated("diagonal_left_right", *z.shape) | results
-        if (status := self._run(parameters, z, y, parts)) == UNFIT:
-            raise ValueError(
-                f"Scores of shape {z.shape} do not suit labels of {np.asarray(y).shape}."
-            )
-        if "hessian" in results:
-            _assemble(*(parts[name].T for name in ("hessian", "diagonal", *_FACTORS)))
+        arrays = [x for name, each in parts.items() for x in (each if name in _FACTORS else [each])]
+        if (status := self._run(kernel, parameters, z, y, arrays)) == UNFIT:
+            shapes = z.shape, np.asarray(y).shape
+            raise ValueError("Scores of shape {} do not suit labels of {}.".format(*shapes))
+        if hessian is not None:
+            _assemble(hessian.T, *(parts[name].T for name in ("diagonal", *_FACTORS)))
         if status != DONE:
-            self._run(parameters, z, y, parts | {USUAL: (usual := np.empty(len(z)))})
+            kernel = self._made(_kernel, z.shape[1] >= MANY, *parts, USUAL)
+            self._run(kernel, parameters, z, y, [*arrays, usual := np.empty(len(z))])
             rows = np.flatnonzero(usual == 0)
             again = self.module._allocated("_".join(results), len(rows), z.shape[1])
             self.module._fill(parameters, z[rows], None if y is None else y[rows], again)
@@ -120,25 +121,31 @@ class ClassKernels(Kernels):
 
     def _run(
         self,
+        kernel: ClassKernel,
         parameters: dict,
         z: Array,
         y: np.ndarray | None,
-        results: Results,
+        results: Sequence[Array],
         threads: Callable[[], int] | None = None,
     ) -> int:
-        kernel, wanted, names = self._made(ClassKernels._wanted, *results)
-        unread = z if kernel.label.classwise else z[:, 0]
-        operands: list[Array | float] = [z, unread if y is None else np.asarray(y, float)]
-        operands += map(float, parameters.values())
-        for name in names:
-            operands += list(results[name]) if name in _FACTORS else [results[name]]
-        return pool.spread(kernel.run, (*operands,), wanted, z.size * kernel.cost, threads)
+        if y is None:
+            y = z[:, 0] if self.TAKES_CLASS_NUMBERS else z  # it is not read
+        operands = z, np.asarray(y, float), *map(float, parameters.values()), *results
+        return pool.spread(kernel.run, operands, 0, z.size * kernel.cost, threads)
 
-    def _wanted(self, *names: str) -> tuple[ClassKernel, int, list[str]]:
-        """The kernel, the bits of these results, and their names in its own order."""
-        assert self.machine
-        keys = [key for key in self.machine.results if kernel_of(key) in names]
-        return self.machine, self.machine.wanted(keys), [*dict.fromkeys(map(kernel_of, keys))]
+
+def _whole(kernels: Kernels, outputs: str, classes: int) -> ClassKernel | None:
+    """The kernel for a whole call, if the module need not check or arrange anything."""
+    names = outputs.split("_")
+    if classes < 2 or kernels.program.ranges or {"hessian", *_FACTORS} & {*names}:
+        return None
+    kernels.module._checked("K", classes)
+    return kernels._made(_kernel, classes >= MANY, *names)
+
+
+def _kernel(kernels: Kernels, has_many: bool, *names: str) -> ClassKernel | None:
+    inputs = kernels.recipe.scores[0], kernels.recipe.labels[0], kernels.TAKES_CLASS_NUMBERS
+    return ClassKernel.made(kernels.program, names, *inputs, kernels.PARAMETERS, has_many)
 
 
 @np.errstate(all="ignore")

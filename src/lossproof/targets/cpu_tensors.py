@@ -14,12 +14,12 @@ from lossproof.backends.tensors import parts
 from lossproof.formats import Format
 from lossproof.formula.reading import Formula
 from lossproof.machine.classes.kernel import ClassKernel
+from lossproof.machine.classes.tiles import MANY
 from lossproof.machine.entry import DONE
 from lossproof.machine.jobs import address_of
 from lossproof.machine.kernel import Kernel, Runnable
 from lossproof.machine.processor import Unavailable
 from lossproof.program.kernelset import DERIVATIVES, Program
-from lossproof.program.nodes import variable
 from lossproof.runtime import pool
 
 _GRAIN = 32_768  # scores up to which PyTorch starts no thread, as a forked child may count on
@@ -46,7 +46,8 @@ class OnMachineCode:
             return self._standalone(name, inputs)
         score, named = inputs[0], dict(zip(self._names, inputs, strict=False))
         numbers = {s: named.pop(s).item() for s in self._parameters if not named[s].ndim}
-        if not (plan := self._plan(name, score.dtype, (*named,), (*numbers,))):
+        has_many = self._formula.over_classes and len(score) >= MANY
+        if not (plan := self._plan(name, score.dtype, (*named,), (*numbers,), has_many)):
             return self._standalone(name, inputs)
         kernel, keys, wanted = plan
         if isinstance(kernel, ClassKernel):
@@ -54,7 +55,7 @@ class OnMachineCode:
             y, rows = named.get(self._formula.label.name, score.new_zeros(())), score.shape[1:]
             terms = [score.new_empty((*rows, *[len(score)] * (key != "value"))) for key in keys]
             terms = [x.movedim(-1, 0) if x.ndim > len(rows) else x for x in terms]
-            read = [score, y.expand(score.shape if kernel.label.classwise else rows)]
+            read = [score, y.expand(rows if self._formula.takes_class_numbers else score.shape)]
         else:
             terms, rows = [score.new_empty(score.shape) for _ in keys], score.shape
             read = [x.expand(rows) for x in named.values()]
@@ -69,27 +70,29 @@ class OnMachineCode:
         return self._module._mended(name, terms, inputs)
 
     def _planned(
-        self, name: str, dtype: torch.dtype, columns: tuple[str, ...], numbers: tuple[str, ...]
+        self, name: str, dtype: torch.dtype, columns: tuple, numbers: tuple, has_many: bool
     ) -> tuple[Runnable, list, int] | None:
         """The kernel, the results that are wanted of it, and their bits."""
-        if self._formula.over_classes:
-            is_served = name != "hessian" and numbers == self._parameters
-            kernel = self._kernel(dtype, (), (), numbers) if is_served else None
-        else:
+        (format, program), formula, names = (
+            self._programs[dtype],
+            self._formula,
+            parts.KERNELS[name],
+        )
+        kernel: Runnable | None = None
+        if not formula.over_classes:
             held = (name,) if name == "prediction" else DERIVATIVES
             kernel = self._kernel(dtype, held, columns, numbers)
-        keys = self._programs[dtype][1].results(parts.KERNELS[name])
+        elif name != "hessian" and numbers == self._parameters:
+            inputs = formula.score.name, formula.label.name, formula.takes_class_numbers
+            kernel = ClassKernel.made(program, names, *inputs, numbers, has_many, format)
+        keys = program.results(names)
         return (kernel, keys, kernel.wanted(keys)) if kernel else None
 
     def _compiled(
         self, dtype: torch.dtype, held: tuple, columns: tuple, numbers: tuple
-    ) -> Runnable | None:
-        (format, program), formula = self._programs[dtype], self._formula
-        if formula.over_classes:
-            label = variable(formula.label.name, True, not formula.takes_class_numbers)
-            return ClassKernel.made(program, formula.score.name, label, numbers, format)
-        results = program.results(held)
-        return Kernel.made(program, results, formula.recipe.scores, columns, numbers, format)
+    ) -> Kernel | None:
+        (format, program), scores = self._programs[dtype], self._formula.recipe.scores
+        return Kernel.made(program, program.results(held), scores, columns, numbers, format)
 
 
 def _flat(x: Tensor, rows: torch.Size) -> np.ndarray:

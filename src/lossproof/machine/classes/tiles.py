@@ -1,7 +1,7 @@
 """A few rows with all their classes, as whole vectors.
 
 With few classes a vector holds one class of LANES rows. With many it holds LANES classes of one
-row. The last vector overlaps the one before, so the same code serves both.
+row, and the last vector overlaps the one before.
 """
 
 import itertools
@@ -17,18 +17,17 @@ from lossproof.machine.jobs import CACHE_LINE, Job
 from lossproof.machine.spellings import Value, Vectors
 
 LANES = 16  # on every processor, since the order of a sum depends on it
-MANY = 96  # classes, from which one row outweighs the cost of its own steps in every lane
-_AHEAD = 256  # bytes: two tiles
+MANY = 64  # classes, from which a row fills enough vectors to outweigh adding up their lanes
 
 
 class Slot(NamedTuple):
     """Where a number for each class is held."""
 
     first: Integer
-    between: Integer  # bytes, from one class to the next
+    between: Word  # bytes, from one class to the next
 
-    def at(self, index: Word) -> Integer:
-        return self.first + self.between * index
+    def at(self, index: Integer) -> Integer:
+        return self.first + index * self.between
 
 
 class Step(NamedTuple):
@@ -40,69 +39,70 @@ class Step(NamedTuple):
 
 
 class Tile:
-    """Of an array with so many rows and classes."""
+    """Of an array with so many rows and classes. `rows` has a lane for each of the tile's own."""
 
-    def __init__(self, code: Job, format: Format, rows: Integer, classes: Integer) -> None:
-        self.code, self.vectors = code, Vectors(code, format, LANES)
-        self._rows, self._classes, self.is_one_row = rows, classes, classes >= MANY
-        self._height, self._width = self.is_one_row.pick(1, LANES), self.is_one_row.pick(LANES, 1)
-        self._between = self._height * self.vectors.size
-        # One more vector keeps the slots from meeting in the cache.
-        self._slot_size = (classes * self._height + (2 * LANES - 1) & -LANES) * self.vectors.size
+    def __init__(
+        self, code: Job, format: Format, length: Integer, classes: Integer, is_one_row: bool
+    ) -> None:
+        self.code, self.length, self.classes, self.is_one_row = code, length, classes, is_one_row
+        self.vectors = Vectors(code, format, LANES)
+        self.rows = Vectors(code, format, 1 if is_one_row else LANES)
+        self.count = length.at_most(self.rows.lanes)
 
     @contextmanager
     def each(self, slots: int, status: int) -> Iterator[None]:
         """A loop over this part's tiles, with room for so many slots, or else return `status`."""
-        code, height = self.code, self._height
-        self._count = self._rows.at_most(height)
+        code, height = self.code, self.rows.lanes
+        # One more vector keeps the slots from meeting in the cache.
+        size = (self.classes * height + (2 * LANES - 1) & -LANES) * self.rows.size
         with (
-            code.memory(self._slot_size * slots, status) as scratch,
-            code.loop(*code.share(self._rows, height), height) as start,
+            code.memory(size * slots, status) as scratch,
+            code.loop(*code.share(self.length, height), height) as start,
         ):
-            self._start = start.at_most(self._rows - self._count)
-            self._free = (scratch + self._slot_size * i for i in itertools.count())
+            self.start = start.at_most(self.length - self.count)
+            self._free = (scratch + size * i for i in itertools.count())
             yield
 
     @contextmanager
-    def classes(self) -> Iterator[Step]:
-        vectors, apply = self.vectors, self.vectors.apply
-        last, width = self._classes - self._width, self.number(self._width)
-        lanes = vectors.of(f"{lane}.0" for lane in range(LANES))
-        each = vectors.cell(offsets := apply("mul", lanes, self.number(self.is_one_row)))
-        with self.code.loop(0, self._classes, self._width) as fresh:
-            with self.code.when(fresh > last):
-                each.set(apply("add", offsets, self.number(last)))
-            yield Step(fresh.at_most(last), each.get(), fresh)
-            each.update("fadd", width)
+    def steps(self) -> Iterator[Step]:
+        code, vectors, width = self.code, self.vectors, LANES // self.rows.lanes
+        offsets = vectors.of(f"{lane % width}.0" for lane in range(LANES))
+        with code.loop(0, self.classes, width) as fresh:
+            first = fresh.at_most(self.classes - width) if self.is_one_row else fresh
+            each = vectors.whole(first)
+            yield Step(first, vectors.apply("add", each, offsets) if width > 1 else each, fresh)
 
-    def number(self, x: Integer) -> Value:
-        return self.vectors.spread(self.code.let(f"sitofp i64 {x} to {self.vectors.scalar}"))
+    def for_classes(self, x: Value) -> Value:
+        """A number of each row, in the lanes of its classes."""
+        return self.rows.shuffled(x, [0] * LANES) if self.is_one_row else x
 
-    def store(self, x: Value, address: Integer) -> None:
-        """Into a result. That may have more columns than the processor would fetch ahead in."""
-        self.vectors.store(x, address)
-        for offset in range(0, LANES * self.vectors.size, CACHE_LINE):
-            self.code.prefetch(address + (_AHEAD + offset))
+    def for_rows(self, op: str, x: Value) -> Value:
+        """The lanes of each row, combined."""
+        return self.vectors.shuffled(self.vectors.across(op, x), [0]) if self.is_one_row else x
 
     def slot(self) -> Slot:
-        return Slot(next(self._free), self._between)
+        return Slot(next(self._free), self.rows.lanes * self.rows.size)
 
 
 class Window:
     """The tile's part of an array. It is used where it lies if its lanes are contiguous there."""
 
     def __init__(self, tile: Tile, array: Object, is_classwise: bool) -> None:
-        own, theirs = tile.slot(), array.data() + array.stride() * tile._start
-        self._format, down = tile.vectors.format, array.stride()
-        self._copy, beside = Copy(own.first, LANES, theirs, tile._count, down), own.between
-        if is_classwise:
-            beside, classes = array.stride(1), tile._classes
-            few = Copy(own.first, LANES, theirs, tile._count, down, classes, beside)
-            many = Copy(own.first, classes, theirs, classes, beside)
-            self._copy = Copy._make(map(tile.is_one_row.pick, many, few))
-        self._is_copied = self._copy.stride.differs(tile.vectors.size) | (self._copy.length < LANES)
+        own, down, self._vectors = tile.slot(), array.stride(), tile.vectors
+        theirs, height = array.data() + down * tile.start, tile.rows.lanes
+        beside, classes = (array.stride(1), tile.classes) if is_classwise else (0, 1)
+        self._copy = Copy(own.first, height, theirs, tile.count, down, classes, beside)
+        if is_classwise and tile.is_one_row:
+            self._copy = Copy(own.first, classes, theirs, tile.classes, array.stride(1))
+        self._is_copied = self._copy.stride.differs(tile.rows.size) | (tile.count < height)
         self.slot = Slot(*map(self._is_copied.pick, own, (theirs, beside)))
+        self._next = Slot(theirs + down * height, self.slot.between)
 
     def move(self, way: Way) -> None:
-        with self._is_copied.code.when(self._is_copied):
-            self._copy.make(way, self._format)
+        with self._vectors.code.when(self._is_copied):
+            self._copy.make(way, self._vectors.format)
+
+    def fetch_ahead(self, step: Step) -> None:
+        """A share of the next tile's part, so that all its steps fetch the whole."""
+        for offset in range(0, LANES * self._vectors.size, CACHE_LINE):
+            self._vectors.code.prefetch(self._next.at(step.first) + offset)
