@@ -151,3 +151,22 @@ def test_limits_on_threads_hold_for_ours(monkeypatch):
         assert pool.allowed() == 1
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert pool.allowed() == 1
+
+
+def test_long_calls_work_in_a_fork_and_while_python_exits():
+    code = """if True:
+        import os, threading, numpy as np
+        from lossproof.runtime import shipped
+        k, z = shipped("squared"), np.ones(200_000)
+        def call():
+            return k.gradient(z, 0 * z).sum() + k.gradient(z, 0).sum()
+        def forever():
+            while call(): pass
+        threading.Thread(target=forever, daemon=True).start()
+        call()
+        if hasattr(os, "fork") and not os.fork():
+            os._exit(int(call() != 400_000))
+        assert not hasattr(os, "fork") or os.wait()[1] == 0
+        threading.Thread(target=lambda: threading.main_thread().join() or print(call())).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=100) == b"400000.0\n"

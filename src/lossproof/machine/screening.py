@@ -21,8 +21,10 @@ class Screen:
         tests = [t for t in tests if all(x in inputs.values() for x in walk([t]) if x.op == "var")]
         self.limits: dict[Node, Span] = {}
         for name, x in inputs.items():
-            if name in program.reach:
-                tests += _within(x, program.reach[name], format)
+            least = 0.0  # size, unless it is 0
+            if reach := program.reach.get(name):
+                tests += _within(x, reach, format)
+                least = reach[2]
             elif name in scores:
                 tests.append(node("equal", x, x))
             bounds = [t for t in tests if t.op == "less" and x in t.args]
@@ -31,6 +33,7 @@ class Screen:
             if lows and highs:  # only the tightest are tested
                 low, high = max(lows.values()), min(highs.values())
                 tests = [t for t in tests if t not in lows | highs] + _between(x, low, high)
+                low = max(low, least / 2) if low == 0 else low
                 self.limits[x] = format.beside(low, 1), format.beside(high, -1)
         self.test = every(sorted(tests, key=lambda test: test.order))  # the parameters' first
 

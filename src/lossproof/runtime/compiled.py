@@ -160,7 +160,7 @@ class Kernels(ABC):
         return {name: given[name] for name in expected}
 
     def _threads(self) -> int:
-        return min(self.THREADS, pool.allowed()) if self.THREADS > 1 else 1
+        return min(self.THREADS, pool.allowed_lately()) if self.THREADS > 1 else 1
 
 
 def is_reserved(name: str) -> bool:

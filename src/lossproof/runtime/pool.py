@@ -1,8 +1,10 @@
 """The threads that long work is shared among."""
 
+import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
@@ -20,6 +22,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _PART = 600_000  # additions: some microseconds, which is several times the cost of handing one over
+ALONE = 500_000  # additions: a shorter job is over before a helper could make up for its call
 _PARTS_A_THREAD = 4  # so that one that starts late or runs slowly holds up little
 
 # Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
@@ -37,6 +40,16 @@ def allowed() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     counts = [library.num_threads for library in _libraries()]
     return min(filter(None, [cores(), int(asked) if asked.isdecimal() else None, *counts]))
+
+
+def allowed_lately() -> int:
+    """Asking takes as long as a small job, so an answer holds for a millisecond."""
+    return _allowed_at(time.monotonic_ns() // 10**6)
+
+
+@functools.lru_cache(1)
+def _allowed_at(moment: int) -> int:
+    return allowed()
 
 
 @functools.cache
@@ -60,9 +73,9 @@ def spread(
     team: int = 0,
 ) -> int:
     """Run machine code, on as many threads as are allowed and worth while."""
-    if work < 2 * _PART or not threads or (count := threads()) < 2:
+    if work < ALONE or not threads or (count := threads()) < 2:
         return run(operands, wanted)
-    cuts = parts(work, _PARTS_A_THREAD * count)
+    cuts = max(2, parts(work, _PARTS_A_THREAD * count))
     return run(operands, wanted, cuts, 0 if team else board(count, cuts), team)
 
 
@@ -88,8 +101,9 @@ def _crew(process: int, threads: int) -> tuple[int, list[SimpleQueue[None]]]:
             watch(words.ctypes.data)
 
     bells = [SimpleQueue[None]() for _ in range(threads - 1)]
-    for bell in bells:
-        threading.Thread(target=serve, args=[bell], name="lossproof", daemon=True).start()
+    with contextlib.suppress(RuntimeError):  # the system has no more threads, or Python is exiting
+        for bell in bells:
+            threading.Thread(target=serve, args=[bell], name="lossproof", daemon=True).start()
     return words.ctypes.data, bells
 
 
@@ -102,11 +116,14 @@ def share(
     """
     count = max(1, min(threads, len(items)))
     runs = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
-    others = [_pool(os.getpid()).submit(work, run) for run in runs[1:]]
-    done = [work(runs[0])]
-    for run, other in zip(runs[1:], others, strict=True):
-        done.append(work(run) if other.cancel() else other.result())
-    return done
+    others = {}
+    with contextlib.suppress(RuntimeError):  # once the main thread has ended, the pool refuses work
+        for i in range(1, count):
+            others[i] = _pool(os.getpid()).submit(work, runs[i])
+    return [
+        others[i].result() if i in others and not others[i].cancel() else work(run)
+        for i, run in enumerate(runs)
+    ]
 
 
 @functools.cache

@@ -36,25 +36,32 @@ class Task:
         self._inputs = columns + self._numbers
         self._results = (entries if is_users else Program.results)(self._program, outputs)
         row = (len(self._scores),) if self._scores[1:] else ()
-        self._rows = [row] if is_users else [row, ()]  # the shapes that a row of the first may have
+        self._ranks = {1 + len(row)} if is_users else {1, 1 + len(row)}  # of the first array
         orders = (DERIVATIVES.index(name) if name in DERIVATIVES else 0 for name in outputs)
         self._axes = [row * order for order in orders] if is_users and row else []
         moved = _MEMORY_COST * (len(columns) + len(self._results))
         if kernel:
             self._wanted, self._cost = kernel.wanted(self._results), kernel.cost + moved
 
-    def directly(self, arrays: Sequence, numbers: Sequence) -> tuple[Array, ...] | None:
+    def directly(self, arrays: tuple, numbers: Sequence) -> tuple[Array, ...] | None:
         """From columns, or matrices of them. None unless machine code serves them all."""
-        shape = arrays[0].shape if type(arrays[0]) is np.ndarray else ()
-        if not (self._kernel and shape and shape[1:] in self._rows and (rows := shape[0])):
+        first, kernel = arrays[0], self._kernel
+        shape = first.shape if type(first) is np.ndarray else (0,)
+        if not (kernel and len(shape) in self._ranks and (rows := shape[0])):
+            return None
+        if len(shape) > 1 and shape[1] != len(self._scores):
             return None
         if self._axes:
             results = tuple([np.empty((rows, *axes), order="F") for axes in self._axes])
             outputs = tuple([x.reshape(rows, -1, order="F") if x.ndim > 2 else x for x in results])
         else:
             results = outputs = tuple(map(np.empty, (rows,) * len(self._results)))
-        run, wanted, work = self._kernel.run, self._wanted, rows * self._cost
-        status = pool.spread(run, (*arrays, *numbers, *outputs), wanted, work, self._threads)
+        run, wanted, work = kernel.run, self._wanted, rows * self._cost
+        operands = (*arrays, *numbers, *outputs) if numbers else arrays + outputs
+        if work < pool.ALONE:
+            status = run(operands, wanted)
+        else:
+            status = pool.spread(run, operands, wanted, work, self._threads)
         if status == UNFIT and rows < 2 * _BLOCK:
             given = (np.asarray(x, float) for x in (*arrays, *numbers))
             status = run((*(x if x.ndim else float(x) for x in given), *outputs), wanted)

@@ -73,11 +73,8 @@ class OnMachineCode:
         self, name: str, dtype: torch.dtype, columns: tuple, numbers: tuple, has_many: bool
     ) -> tuple[Runnable, list, int] | None:
         """The kernel, the results that are wanted of it, and their bits."""
-        (format, program), formula, names = (
-            self._programs[dtype],
-            self._formula,
-            parts.KERNELS[name],
-        )
+        (format, program), formula = self._programs[dtype], self._formula
+        names = parts.KERNELS[name]
         kernel: Runnable | None = None
         if not formula.over_classes:
             held = (name,) if name == "prediction" else DERIVATIVES
