@@ -16,12 +16,12 @@ from lossproof.machine.entry import DONE, UNFIT
 from lossproof.machine.jobs import Job, Run, built_in
 from lossproof.machine.kernel import Kernel
 from lossproof.machine.processor import host, shared
-from lossproof.machine.products import FORMATS, TOGETHER, source
+from lossproof.machine.products import FORMATS, source
 
 SPARE = 8  # entries at the end of a vector, for a whole last register
-_ENTRIES = 2048  # of X in a stretch, which then stays in the nearest cache
-_LONGEST = 1024  # rows in a stretch
-_SHORTEST = 256  # stored by column, so many are read from each in one go
+_ENTRIES = 8192  # of X in a stretch: enough pages for memory to work on several
+_LONGEST = 1024  # rows in a stretch. Stored by column, so many are read from each in one go
+_FOR_HESSIAN = 4  # times shorter, since the stretch is read again for each column
 _SLOT = 8 * (_LONGEST + SPARE)  # bytes
 
 
@@ -62,7 +62,8 @@ class _Writer:
             with code.when(x.is_given()):
                 x.require_array(FLOAT64, self.rows, UNFIT)
         kernel, numbers, results = (code.settings[i] for i in range(3))
-        slots, self.stretch = self.inputs + results, self._stretch(lanes)
+        slots, has_hessian = self.inputs + results, results > self.scores + 1
+        self.stretch = self._stretch(lanes, has_hessian)
         first, stop = code.share(self.rows, lanes)
         with code.memory((slots + 1) * _SLOT, UNFIT) as self.stage:
             self.table, self.spare = code.space(slots * 8), self.stage + slots * _SLOT
@@ -76,15 +77,16 @@ class _Writer:
                 status.update("or", code.call(kernel, numbers, self.table, self.padded, wanted))
                 with code.loop(self.inputs, slots) as i:
                     self._pad(self.table[i], 0)
-                self._outputs(self.out.at(code.part), results > self.scores + 1)
+                self._outputs(self.out.at(code.part), has_hessian)
         return code.returning(status.get())
 
-    def _stretch(self, lanes: int) -> Word:
+    def _stretch(self, lanes: int, has_hessian: Integer) -> Word:
         if self.kind not in FORMATS:
             return _LONGEST
         self.is_by_row = self.X.stride(1).equals(self.kind.itemsize)
-        least = self.is_by_row.pick(lanes, _SHORTEST)
-        rows = (self.code.integer(f"sdiv i64 {_ENTRIES}, {self.width}") & -lanes).at_most(_LONGEST)
+        entries = has_hessian.pick(_ENTRIES // _FOR_HESSIAN, _ENTRIES)
+        least = self.is_by_row.pick(lanes, has_hessian.pick(_LONGEST // _FOR_HESSIAN, _LONGEST))
+        rows = (entries // self.width & -lanes).at_most(_LONGEST)
         return (rows < least).pick(least, rows)
 
     def _inputs(self) -> None:
@@ -141,10 +143,11 @@ class _Writer:
             either: list[Word] = [by_row, self.count, columns, X.stride()]
             other: list[Word] = [by_column, columns, self.count, X.stride(1)]
             function, *shape = map(self.is_by_row.pick, either, other)
-            # Both ways fetch some of what comes next, so that memory is never idle.
-            ahead, lines = X.stride() * self.stretch, shape[-1] * TOGETHER
-            ahead = ahead if is_back else (lines < ahead // 2).pick(ahead // 2, lines)
-            code.call(function, first, *shape, ahead, given, out)
+            # Each way fetches half the next stretch, so that memory is never idle. Columns are
+            # already several runs, which the processor follows by itself.
+            ahead = X.stride() * self.stretch * (3 if is_back else 2) // 2
+            fetches = self.is_by_row & columns.equals(self.width - 1)
+            code.call(function, first, *shape, fetches * ahead, given, out)
 
     def _column(self, array: Object, j: Word, slot: Integer) -> Integer:
         """This stretch of it: where it lies, or in the slot, or at 0 if there is no such array."""

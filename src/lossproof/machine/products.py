@@ -16,7 +16,8 @@ from lossproof.machine.processor import host
 from lossproof.machine.spellings import SCALARS, Value, Vectors
 
 FORMATS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32}
-TOGETHER = 4  # lines, which then share each load of the other vector
+# Lines at a time, which then share each load of the other vector. Dots need more registers.
+_TOGETHER = {"dots": 4, "sums": 8}
 
 
 def source(kind: np.dtype) -> str:
@@ -48,12 +49,16 @@ def _weighed() -> str:
 
 
 class _Dense:
-    """Each fetches early what lies so many bytes `ahead` of what it reads."""
+    """Each fetches half its own size early, from so many bytes `ahead`, unless that is 0.
+
+    It does so in several runs at once, which memory serves almost twice as fast as one.
+    """
 
     def __init__(self, name: str, format: Format) -> None:
         self.code = Function(name, "matrix", "lines", "length", "stride", "ahead", "given", "out")
         self.format, self.vectors = format, Vectors(self.code, FLOAT64, host().register_bytes // 8)
-        self.each_line = Vectors(self.code, FLOAT64, TOGETHER)
+        self.together = _TOGETHER[name]
+        self.each_line = Vectors(self.code, FLOAT64, self.together)
         *self.shape, self.given, self.out = self.code.parameters
 
     def dots(self) -> str:
@@ -66,24 +71,24 @@ class _Dense:
                 for total, x in zip(totals, entries, strict=True):
                     total.set(vectors.apply("fma", x, given, total.get()))
 
-            self._along(starts, add)
+            self._along(first, starts, add)
             # Neighbouring lanes are added up, until one is left for each line.
             sums, evens, odds = [x.get() for x in totals], *(range(i, 2 * lanes, 2) for i in (0, 1))
             for _ in range(lanes.bit_length() - 1):
                 pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
                 halves = [[vectors.shuffled(a, x, b) for x in (evens, odds)] for a, b in pairs]
                 sums = [vectors.apply("add", *each) for each in halves]
-            found = vectors.shuffled(sums[0], range(TOGETHER), sums[-1])
+            found = vectors.shuffled(sums[0], range(self.together), sums[-1])
             found = each_line.apply("where", _first(each_line, left), found, each_line.constant(0))
             place = self.out + first * 8
             each_line.store(each_line.apply("add", each_line.load(place), found), place)
         return self.code.returning()
 
     def sums(self) -> str:
-        vectors = self.vectors
+        vectors, each_line = self.vectors, self.each_line
         with self._lines() as (first, left, starts):
-            given = _loaded(self.each_line, FLOAT64, self.given + first * 8, left)
-            factors = [self.each_line.shuffled(given, [i] * vectors.lanes) for i in range(TOGETHER)]
+            given = _loaded(each_line, FLOAT64, self.given + first * 8, left)
+            factors = [each_line.shuffled(given, [i] * vectors.lanes) for i in range(len(starts))]
 
             def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
                 total, place = vectors.apply("mul", entries[0], factors[0]), self.out + column * 8
@@ -91,27 +96,35 @@ class _Dense:
                     total = vectors.apply("fma", x, factor, total)
                 vectors.store(vectors.apply("add", vectors.load(place), total), place)
 
-            self._along(starts, add)
+            self._along(first, starts, add)
         return self.code.returning()
 
     @contextmanager
     def _lines(self) -> Iterator[tuple[Integer, Integer, list[Integer]]]:
         """The first of a few lines, their count and addresses. The last stands in for any more."""
         matrix, lines, _, stride, _ = self.shape
-        with self.code.loop(0, lines, TOGETHER) as first:
-            starts = [matrix + (first + i).at_most(lines - 1) * stride for i in range(TOGETHER)]
-            yield first, (lines - first).at_most(TOGETHER), starts
+        with self.code.loop(0, lines, self.together) as first:
+            taken = ((first + i).at_most(lines - 1) for i in range(self.together))
+            starts = [matrix + line * stride for line in taken]
+            yield first, (lines - first).at_most(self.together), starts
 
     def _along(
-        self, starts: list[Integer], use: Callable[[Integer, list[Value], Integer | None], None]
+        self,
+        first: Integer,
+        starts: list[Integer],
+        use: Callable[[Integer, list[Value], Integer | None], None],
     ) -> None:
-        code, vectors, (_, _, length, _, ahead) = self.code, self.vectors, self.shape
+        code, vectors, (matrix, lines, length, stride, ahead) = self.code, self.vectors, self.shape
+        shift = self.together.bit_length() - 1
+        run, apart = matrix + ahead + (first >> shift) * stride, (lines >> shift) * stride
+        runs = [run + apart * i for i in range(self.together // 2)]
 
         def step(column: Integer, count: Integer | None) -> None:
-            places = [start + column * (self.format.bits // 8) for start in starts]
-            for place in places:
-                code.prefetch(place + ahead)
-            use(column, [_loaded(vectors, self.format, x, count) for x in places], count)
+            offset = column * (self.format.bits // 8)
+            with code.when(ahead):
+                for each in runs:
+                    code.prefetch(each + offset)
+            use(column, [_loaded(vectors, self.format, x + offset, count) for x in starts], count)
 
         with code.loop(0, whole := length & -vectors.lanes, vectors.lanes) as column:
             step(column, None)

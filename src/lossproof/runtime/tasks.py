@@ -46,7 +46,7 @@ class Task:
     def directly(self, arrays: tuple, numbers: Sequence) -> tuple[Array, ...] | None:
         """From columns, or matrices of them. None unless machine code serves them all."""
         first, kernel = arrays[0], self._kernel
-        shape = first.shape if type(first) is np.ndarray else (0,)
+        shape: tuple[int, ...] = first.shape if type(first) is np.ndarray else ()
         if not (kernel and len(shape) in self._ranks and (rows := shape[0])):
             return None
         if len(shape) > 1 and shape[1] != len(self._scores):
