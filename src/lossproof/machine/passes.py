@@ -21,7 +21,7 @@ from lossproof.machine.products import FORMATS, source
 SPARE = 8  # entries at the end of a vector, for a whole last register
 _ENTRIES = 8192  # of X in a stretch: enough pages for memory to work on several
 _LONGEST = 1024  # rows in a stretch. Stored by column, so many are read from each in one go
-_FOR_HESSIAN = 4  # times shorter, since the stretch is read again for each column
+_FOR_HESSIAN = 224  # rows, which are read again for each column. A power of 2 would crowd the cache
 _SLOT = 8 * (_LONGEST + SPARE)  # bytes
 
 
@@ -56,7 +56,7 @@ class _Writer:
         self.width, self.inputs = self.theta.length(1), self.scores + self.y.columns()
 
     def sweep(self) -> str:
-        """The stage has a slot for each score, label and result, and one that is spare."""
+        """The stage has a slot for each score, label and result, a spare one, and X by columns."""
         code, lanes, status = self.code, host().lanes(FLOAT64), self.code.counter(DONE)
         for x in (self.weight, self.offset):
             with code.when(x.is_given()):
@@ -65,7 +65,8 @@ class _Writer:
         slots, has_hessian = self.inputs + results, results > self.scores + 1
         self.stretch = self._stretch(lanes, has_hessian)
         first, stop = code.share(self.rows, lanes)
-        with code.memory((slots + 1) * _SLOT, UNFIT) as self.stage:
+        packed = has_hessian * self.width * self.stretch * 8
+        with code.memory((slots + 1) * _SLOT + packed, UNFIT) as self.stage:
             self.table, self.spare = code.space(slots * 8), self.stage + slots * _SLOT
             with code.loop(0, slots) as i:
                 self.table[i] = self.stage + i * _SLOT
@@ -84,17 +85,16 @@ class _Writer:
         if self.kind not in FORMATS:
             return _LONGEST
         self.is_by_row = self.X.stride(1).equals(self.kind.itemsize)
-        entries = has_hessian.pick(_ENTRIES // _FOR_HESSIAN, _ENTRIES)
-        least = self.is_by_row.pick(lanes, has_hessian.pick(_LONGEST // _FOR_HESSIAN, _LONGEST))
-        rows = (entries // self.width & -lanes).at_most(_LONGEST)
-        return (rows < least).pick(least, rows)
+        rows = (self.code.integer(f"sdiv i64 {_ENTRIES}, {self.width}") & -lanes).at_most(_LONGEST)
+        rows = self.is_by_row.pick((rows < lanes).pick(lanes, rows), _LONGEST)
+        return has_hessian.pick(_FOR_HESSIAN, rows)
 
     def _inputs(self) -> None:
         """Past the last row, scores and labels repeat its own."""
         with self.code.loop(0, self.scores) as k:
             z, theta = self.table[k], self.theta.at(k)
             self._weigh(z, self._column(self.offset, k, z), theta[0], 0, 0)
-            self._product(k, self.width - 1, theta + 8, z, is_back=False)
+            self._product(k, theta + 8, z, is_back=False)
             self._pad(z, z[self.count - 1])
         with self.code.loop(self.scores, self.inputs) as i:
             self.table[i] = self._column(self.y, i - self.scores, self.stage + i * _SLOT)
@@ -105,35 +105,37 @@ class _Writer:
         self._weigh(value, value, 0, weights, sums)
         with code.loop(0, scores) as k:
             g = self.table[self.inputs + 1 + k]
-            self._pull(k, width - 1, (g, g, 0, weights), sums + (k * width + 1) * 8)
-        if self.kind != np.float64:
-            return
-        # Row i of score k is to h times column i as the gradient is to g. The first row is the
-        # intercept's, and leaves h weighted for the others.
-        with code.when(has_hessian), code.loop(0, scores) as k, code.loop(0, k + 1) as j:
-            h, size = self.table[self.inputs + 1 + scores * (k + 1) + j], scores * width
-            first, is_whole = sums + ((k * width + 1) * size + j * width + 1) * 8, j < k
-            self._pull(j, is_whole.pick(width - 1, 0), (h, h, 0, weights), first)
-            with code.when(self._spans(k)), code.loop(1, width) as i:
-                shift = code.counter(0)
-                with code.when(self.shift.is_given()):
-                    shift.set(self.shift.at(i - 1)[0])
-                product = self.stage, self._column(self.X, i - 1, self.stage), shift.get(), h
-                self._pull(j, is_whole.pick(width - 1, i), product, first + i * size * 8)
+            self._weigh(g, g, 0, weights, first := sums + (k * width + 1) * 8)
+            self._product(k, g, first + 8, is_back=True)
+        if self.kind == np.float64:
+            with code.when(has_hessian):
+                self._hessian(sums + (scores * width + 1) * 8, weights)
 
-    def _pull(self, k: Integer, columns: Integer, product: tuple, out: Integer) -> None:
-        """Add product @ [1, X] to `out`, for so many columns of X if score k has any."""
-        self._weigh(*product, out)
-        self._product(k, columns, product[0], out + 8, is_back=True)
+    def _hessian(self, sums: Integer, weights: Integer) -> None:
+        """Row i of score k is to h times column i as the gradient is to g."""
+        code, scores, width, X = self.code, self.scores, self.width, self.X
+        columns, size, apart = self.spare + _SLOT, scores * width, self.padded * 8
+        lines = X.at(self.start), self.count, X.stride(), width - 1, X.stride(1)
+        Copy(columns, self.padded, *lines).make("gather", FLOAT64)
+        with code.loop(0, scores) as k, code.loop(0, k + 1) as j:
+            h, shift = self.table[self.inputs + 1 + scores * (k + 1) + j], code.counter(0)
+            with code.loop(0, self._spans(k).pick(width, 1)) as i:
+                with code.when(self.shift.is_given() * i):
+                    shift.set(self.shift.at(i - 1)[0])
+                # The first row is the intercept's, and leaves h weighted for the others.
+                others = self.stage, columns + (i - 1) * apart, h
+                product, x, by = map(i.pick, others, (h, h, weights))
+                out = sums + ((k * width + i) * size + j * width) * 8
+                self._weigh(product, x, shift.get(), by, out)
+                shape = self._spans(j) * (j < k).pick(width - 1, i), self.padded, apart
+                code.call(self.products.address("dots"), columns, *shape, 0, product, out + 8)
 
     def _weigh(self, out: Integer, *x_shift_by_total: Word) -> None:
         self.code.call(self.products.address("weighed"), out, self.padded, *x_shift_by_total)
 
-    def _product(
-        self, k: Integer, columns: Integer, given: Integer, out: Integer, is_back: bool
-    ) -> None:
+    def _product(self, k: Integer, given: Integer, out: Integer, is_back: bool) -> None:
         """X @ given, or on the way back given @ X."""
-        code, X, first = self.code, self.X, self.X.at(self.start)
+        code, X, first, columns = self.code, self.X, self.X.at(self.start), self.width - 1
         by_row, by_column = map(self.products.address, ("dots", "sums")[:: -1 if is_back else 1])
         with code.when(self._spans(k)):
             if self.kind not in FORMATS:
@@ -146,8 +148,7 @@ class _Writer:
             # Each way fetches half the next stretch, so that memory is never idle. Columns are
             # already several runs, which the processor follows by itself.
             ahead = X.stride() * self.stretch * (3 if is_back else 2) // 2
-            fetches = self.is_by_row & columns.equals(self.width - 1)
-            code.call(function, first, *shape, fetches * ahead, given, out)
+            code.call(function, first, *shape, self.is_by_row * ahead, given, out)
 
     def _column(self, array: Object, j: Word, slot: Integer) -> Integer:
         """This stretch of it: where it lies, or in the slot, or at 0 if there is no such array."""
