@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from bench_fit import best_time, once
-from scipy import special
+from scipy import special, stats
 from statsmodels.othermod.betareg import BetaModel
 
 import lossproof as lp
 
 SHAPES = ((40, 2), (1000, 5), (30_000, 10), (1_000_000, 5))
 GAP = 1e-6
+LOG_POISSON_SIZE = 20  # a greater size changes no probability, but SciPy's would round to 0
 
 
 def drawn(loss, n, p):
@@ -84,7 +85,6 @@ def boosting():
     from lightgbmlss.distributions.NegativeBinomial import NegativeBinomial
     from lightgbmlss.model import LightGBMLSS
     from ngboost import NGBRegressor, distns
-    from scipy import stats
 
     rng, n, rounds = np.random.default_rng(0), 5000, 200
     X = rng.standard_normal((2 * n, 5))
@@ -115,10 +115,15 @@ def boosting():
         law = stats.norm(a, b).logpdf if loss == "normal" else stats.nbinom(a, 1 - b).logpmf
         note += f"; LightGBMLSS {-law(y[n:]).mean():.3f}"
         other = NGBRegressor(family, n_estimators=rounds, learning_rate=0.05, verbose=False)
-        held_out = other.fit(X[:n], y[:n]).pred_dist(X[n:]).dist
-        log_p = held_out.logpdf if loss == "normal" else held_out.logpmf
-        note += f"; NGBoost {-log_p(y[n:]).mean():.3f}"
+        a, b = other.fit(X[:n], y[:n]).pred_param(X[n:]).T
+        b = np.exp(np.minimum(b, LOG_POISSON_SIZE))
+        law = stats.norm(a, b).logpdf if loss == "normal" else counted(np.exp(a), b)
+        note += f"; NGBoost {-law(y[n:]).mean():.3f}"
         yield f"boost {loss} {n:,} rows", ours.seconds, "LightGBMLSS", peer.seconds, note
+
+
+def counted(mean, size):
+    return stats.nbinom(size, size / (size + mean)).logpmf
 
 
 class Timed:

@@ -73,6 +73,25 @@ def test_weibull_on_ovarian_with_the_labels_by_name():
     assert_allclose(table.attrs["log_likelihood"], -97.0845, 1e-6)
 
 
+@pytest.mark.parametrize("loss", ["normal", "laplace"])
+def test_labels_with_no_noise_have_no_optimum(loss):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    with pytest.raises(lp.SeparationError) as caught:
+        lp.Regressor(loss, np.inf).fit(X, X @ [1, 2, 3])
+    assert (caught.value.scores, caught.value.columns) == ({"log_scale": -1}, ())
+
+
+def test_a_group_with_no_noise_is_named_but_slight_noise_is_fitted():
+    group, noise = np.arange(3000) % 10 == 0, np.random.default_rng(0).normal(size=3000)
+    model = lp.Regressor("normal", np.inf, columns={"log_scale": "all"})
+    with pytest.raises(lp.SeparationError) as caught:
+        model.fit(group[:, None], np.where(group, 5.1, noise))
+    assert caught.value.columns == ("x0",)
+    model.fit(group[:, None], np.where(group, 5.1 + 1e-9 * noise, noise))
+    scale = np.exp(model.predict_scores([[1]])[0, 1])
+    np.testing.assert_allclose(scale, 1e-9 * noise[group].std(), rtol=1e-4)
+
+
 def test_the_ordered_logit_on_housing():
     homes = data("MASS", "housing")
     X = pd.get_dummies(homes[["Infl", "Type", "Cont"]]).astype(float)

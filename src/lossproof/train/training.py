@@ -36,7 +36,7 @@ Progress = Callable[[str], None]
 _GRADIENT_STEPS = 1000
 # Limits that only a failing fit should meet. The cheaper the model, the more steps it needs.
 _NEWTON_STEPS, _QUASI_NEWTON_STEPS, _DIAGONAL_STEPS = 200, 2000, 20_000
-_PATIENCE = 30  # steps, after which an unpenalised fit is checked for separation
+_PATIENCE = 30, 90  # steps, after which an unpenalised fit is checked for separation
 _GUIDE_TOL = 1e-4  # of a fit that only gives the start
 
 _LARGE_MARGIN = 10  # times closer than `tol`, where passes are dear
@@ -156,7 +156,7 @@ class _Trainer:
         if self.settings.progress:
             cost = point.cost / self.census.weight
             self.settings.progress(f"Iteration {len(self.history)}: cost {cost:.10g}")
-        if len(self.history) == _PATIENCE:
+        if len(self.history) in _PATIENCE:
             self._refuse_separation(point)
 
     def _gradient_descent(self) -> Descent:

@@ -71,7 +71,7 @@ class Inference:
         stride, size = self.estimate.shape[1], self.estimate.size
         self.pinned = [j for j in fitted.pinned if j < size]  # the classes' are all alike
         self.shown = np.setdiff1d(np.arange(size), fitted.unused)
-        survey = columns.survey(rows.map(counted), 0 not in self.pinned)
+        self.survey = survey = columns.survey(rows.map(counted), 0 not in self.pinned)
         self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         self.spare = weights.observations - (self.estimate.size - len(self.pinned))
         theta, uncentre = self.estimate.copy(), np.eye(stride)
@@ -220,7 +220,7 @@ class Inference:
         )
         well_carried = sandwich and (np.delete(sandwich.freedom, self.pinned) > _AMPLE).all()
         if not (self.is_likelihood or well_carried):
-            root, sandwich = _definite(windowed(fit))
+            root, sandwich = _definite(windowed(fit, self.survey.glimpsed()))
         root, sandwich = _definite(root), _definite(sandwich)
         careful = Errors(
             "robust", sandwich.corrected, partial(fit.covariance, root), sandwich.freedom

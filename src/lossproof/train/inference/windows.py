@@ -14,8 +14,8 @@ from scipy.linalg import eigh
 from lossproof.runtime import Array
 from lossproof.train.bound import label_columns
 from lossproof.train.inference.influence import Influence, PerRow, Sandwich, squared_norms
-from lossproof.train.losses import Loss
 from lossproof.train.rows import Block
+from lossproof.train.solvers.smoothing import residual_size
 from lossproof.train.solvers.whitening import upper, whitened_sum
 
 _REACH = 2.5  # standard errors each way. In simulations less is noisy, and more blurs the density.
@@ -27,16 +27,15 @@ _TIE = 1e-5  # of a window: a smaller residual is the solver's rounding of zero
 _MOST_TIED = 0.6  # of the curvature. With more, the estimate jumps between values of y.
 _FEWEST_VALUES = 3  # of y in the windows, for it to have something like a density there
 _FLOOR = 1e-6  # of slope over radius: an empty window still has curvature, and so can grow
-_SAMPLE = 256  # rows of a block that set the first radius, which need only be rough
-_RADII = 4.0 ** np.arange(-60, 61)  # 1e-36 to 1e36, among which that radius is sought
 
 
-def windowed(fit: Influence) -> tuple[Array, Sandwich] | None:
+def windowed(fit: Influence, typical: Block) -> tuple[Array, Sandwich] | None:
     """The root of the averaged Hessian, and its sandwich, unless it is not positive definite.
 
+    The first windows are as wide as the residuals of the `typical` rows.
     A coefficient gets no degrees of freedom if its error does not settle, or rests on ties.
     """
-    radii: PerRow = partial(_constant, _first_radius(fit))
+    radii: PerRow = partial(_constant, residual_size(fit.scalar, fit.theta, typical))
     errors, tied = np.full(len(fit.theta), np.inf), np.zeros(len(fit.theta), bool)
     covariance = np.zeros((0, len(fit.theta)))
     for done in range(_ROUNDS):
@@ -116,18 +115,3 @@ def _curvature(fit: Influence, radii: PerRow, share: float, block: Block) -> Arr
         mean = (there - value) / (end - z)
         turn += side * mean.clip(np.minimum(g, slope), np.maximum(g, slope))
     return np.where(np.isfinite(turn / radius), turn / radius, h)
-
-
-def _first_radius(fit: Influence) -> float:
-    """The size of the residuals: a shift that turns half of the slopes that can be turned."""
-    turned = fit.rows.sum(partial(_turned, fit.scalar, fit.theta))[0]
-    return float(_RADII[np.argmax(turned > turned.max() / 2)]) if turned.any() else 1.0
-
-
-def _turned(loss: Loss, theta: Array, block: Block) -> tuple[Array]:
-    every = slice(None, None, len(block.y) // _SAMPLE + 1)
-    z, y = block.scores(theta)[every], loss.targets(block.y)[every]
-    counted = block.weights()[every]
-    ends = (loss.inside(np.add.outer(side * _RADII, z)) for side in (-1, 1))
-    below, above = (loss.slope(e.ravel(), np.tile(y.T, len(_RADII)).T) for e in ends)
-    return (((below < 0) & (above > 0)).reshape(len(_RADII), -1).dot(counted),)

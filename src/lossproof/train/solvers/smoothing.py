@@ -73,7 +73,7 @@ def descend_softened(
     """
     rows, loss, dense = problem.rows, problem.loss, problem.size <= _DENSE
     assert isinstance(loss, Loss | ScoresLoss)
-    scale = radius = 0.0 if loss.smooth and loss.edges else _scale(loss, theta, block)
+    scale = radius = 0.0 if loss.smooth and loss.edges else residual_size(loss, theta, block)
     barrier = _first_barrier(loss, theta, block)
     point = start(problem, theta)
     path, shrink, boost, level = [_Window(1.0, theta, 0 * theta)], _SHRINK, 1.0, 1.0
@@ -104,7 +104,7 @@ def descend_softened(
             resolved = _RESOLVED * use.finest / radius / min(max(use.most, _UNUSED), 1)
             last = max(end, resolved if use.finest < math.inf else tol)
         if not (dense or barrier):  # L-BFGS cannot go that far, so weigh what averaging adds
-            scale = _scale(loss, point.theta, block, how.radius)
+            scale = residual_size(loss, point.theta, block, how.radius)
             worth = use.slope * scale + problem.penalty_at(point.theta)
             if use.curvature * how.radius**2 <= tol * worth:
                 return Descent(point.theta, result.converged, point, window)
@@ -160,7 +160,9 @@ def _boost(boost: float, use: float) -> float:
     return max(1.0, boost * _USED) if use > _SPENT else boost
 
 
-def _scale(loss: Loss | ScoresLoss, theta: Array, block: Block, beyond: float = 0.0) -> float:
+def residual_size(
+    loss: Loss | ScoresLoss, theta: Array, block: Block, beyond: float = 0.0
+) -> float:
     """The median shift of a score that turns its slope, among the shifts greater than `beyond`."""
     z, y = loss.along(theta, block)
     low, high = np.zeros(len(z), int), np.full(len(z), len(_RADII) - 1)
