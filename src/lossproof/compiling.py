@@ -11,11 +11,12 @@ from lossproof.backends.numpy.module import module_source
 from lossproof.backends.source import load_source
 from lossproof.calculus.density import expanded
 from lossproof.errors import AccuracyError
+from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula, follow
 from lossproof.formula.recipe import Recipe
 from lossproof.formula.relations import among
 from lossproof.formula.signature import HIGHEST_ORDER
-from lossproof.guard import exact_work, seldom_collecting
+from lossproof.guard import exact_work, lazy, seldom_collecting
 from lossproof.program import graph
 from lossproof.program.guards import guards_of
 from lossproof.program.kernelset import Program
@@ -29,7 +30,6 @@ from lossproof.runtime.shipping import runner
 from lossproof.stabilize.narrowing import at_first
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
-from lossproof.verify.class_attempt import ClassAttempt
 from lossproof.verify.reach import find_reach
 from lossproof.verify.report import Report
 
@@ -38,8 +38,27 @@ from lossproof.verify.report import Report
 class Compiled:
     formula: Formula
     program: Program
-    report: Report
+    measured: Report
     kernels: Kernels
+
+    @lazy
+    def report(self) -> Report:
+        """With what can be proved of it. That is sought only when it is asked for."""
+        if self.formula.over_classes or self.formula.format is not FLOAT64:
+            return self.measured
+        return cache.remembered(self._proved, self.formula, self.kernels.source)
+
+    def _proved(self) -> Report:
+        from lossproof.verify.proof import proved_kernel
+
+        kernels = {}
+        for name, found in self.measured.kernels.items():
+            link = prediction(self.formula) if name == "prediction" else None
+            formula = self.formula if link is None else _unlabelled(self.formula, link)
+            kernels[name] = dataclasses.replace(
+                found, proved=proved_kernel(formula, self.program, name)
+            )
+        return dataclasses.replace(self.measured, kernels=kernels)
 
 
 def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compiled:
@@ -51,7 +70,7 @@ def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compile
             return Compiled(formula, program, report, _kernels(formula, program, source))
         with shown(progress) as show:
             compiled = build(at_first(formula), show)
-        cache.store(formula, compiled.program, compiled.report, compiled.kernels.source)
+        cache.store(formula, compiled.program, compiled.measured, compiled.kernels.source)
     return compiled
 
 
@@ -63,20 +82,17 @@ def kernels_of(recipe: Recipe) -> Kernels:
 
 def build(formula: Formula, progress: Progress) -> Compiled:
     if formula.over_classes:
+        from lossproof.verify.class_attempt import ClassAttempt
+
         known = Program({}, {}, convex=_is_convex(formula, progress), smooth=is_smooth(formula))
         found = ClassAttempt(formula, known, _loaded, progress)
         return Compiled(found.formula, found.program, found.report, found.kernels)
     loss = Attempt(formula, progress)
     convex = _is_convex(formula, progress)
     if (link := prediction(formula)) is not None:
-        domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
-        relations = among(formula.relations, domains)
-        unlabelled = dataclasses.replace(
-            loss.formula, expr=link, domains=domains, relations=relations
-        )
         try:
             with refusing_long_work():  # with a limit of its own
-                predicted = Attempt(unlabelled, progress, link)
+                predicted = Attempt(_unlabelled(loss.formula, link), progress, link)
             if (ranges := predicted.formula.ranges) != loss.formula.ranges:
                 return build(dataclasses.replace(formula, ranges=ranges), progress)
             return _assemble([loss, predicted], convex, link)
@@ -84,6 +100,12 @@ def build(formula: Formula, progress: Progress) -> Compiled:
             if formula.prediction is not None:
                 raise  # without a derived one the loss is still of use, and `predict` says so
     return _assemble([loss], convex)
+
+
+def _unlabelled(formula: Formula, link: sp.Expr) -> Formula:
+    domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
+    relations = among(formula.relations, domains)
+    return dataclasses.replace(formula, expr=link, domains=domains, relations=relations)
 
 
 def _is_convex(formula: Formula, progress: Progress) -> bool | None:

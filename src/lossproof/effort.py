@@ -11,20 +11,26 @@ LIMIT = 400_000_000
 _SEARCHING = 0.25  # of it, after which the rest is kept for choosing and verifying
 _TICK = 2**21  # steps
 _ON_TICK: ContextVar[Callable[[], None]] = ContextVar("on_tick", default=lambda: None)
-_SPENT: ContextVar[int | None] = ContextVar("spent", default=None)
 
 
 class Exhausted(Exception):
     """The limit is reached."""
 
 
+class _Account:
+    spent, due = 0, _TICK
+
+
+_ACCOUNT: ContextVar[_Account | None] = ContextVar("account", default=None)
+
+
 @contextlib.contextmanager
 def limited() -> Iterator[None]:
-    outside = _SPENT.set(0)
+    outside = _ACCOUNT.set(_Account())
     try:
         yield
     finally:
-        _SPENT.reset(outside)
+        _ACCOUNT.reset(outside)
 
 
 @contextlib.contextmanager
@@ -38,14 +44,15 @@ def ticking(call: Callable[[], None]) -> Iterator[None]:
 
 
 def spend(steps: int) -> None:
-    if (spent := _SPENT.get()) is not None:
-        _SPENT.set(spent + steps)
-        if spent + steps > LIMIT:
+    if account := _ACCOUNT.get():
+        account.spent += steps
+        if account.spent > LIMIT:
             raise Exhausted
-        if spent % _TICK + steps >= _TICK:
+        if account.spent > account.due:
+            account.due = account.spent + _TICK
             _ON_TICK.get()()
 
 
 def is_short(share: float = _SEARCHING) -> bool:
     """Whether searching must stop, or else whether this share of the limit is spent."""
-    return (_SPENT.get() or 0) > share * LIMIT
+    return (_ACCOUNT.get() or _Account()).spent > share * LIMIT

@@ -12,10 +12,10 @@ from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
 from lossproof.oracle.points import draw
 from lossproof.oracle.reference import Oracle
-from lossproof.stabilize.candidates import Variables
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.mixtures import mixture_offers
 from lossproof.stabilize.narrowing import is_usual, narrowed
+from lossproof.stabilize.variables import Variables
 from lossproof.verify.measure import Reference
 
 WEIBULL = read("censored_weibull")

@@ -1,6 +1,7 @@
 """Exact quotients of polynomials, on FLINT. Calculus, proofs and rewriting all compute in these."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -39,7 +40,7 @@ class Ratio:
             common *= below.leading_coefficient() / common.leading_coefficient()
             above, below = above / common, below / common
         self.above, self.below = above, below
-        effort.spend(_RATIO_COST + _TERM_COST * len(self))
+        effort.spend(_RATIO_COST + _TERM_COST * (len(above) + len(below)))
 
     @functools.cached_property
     def _text(self) -> str:
@@ -145,7 +146,7 @@ def prime_powers(size: Fraction) -> dict[int, int]:
 
 
 def generators(poly: Poly) -> list[int]:
-    return [i for i, degree in enumerate(poly.degrees()) if degree > 0]
+    return [] if poly.is_zero() else [*itertools.compress(itertools.count(), poly.degrees())]
 
 
 def terms(poly: Poly) -> Iterator[Poly]:

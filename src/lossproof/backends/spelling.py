@@ -52,8 +52,8 @@ def applied(x: Node, args: list[sp.Expr], functions: Mapping[str, str]) -> sp.Ex
 
 class SpellingPrinter(NumPyPrinter):
     def _print(self, expr: sp.Basic, **settings: object) -> str:
-        if expr in (sp.oo, -sp.oo):
-            return f'{"-" * expr.is_extended_negative}float("inf")'
+        if expr in (sp.oo, -sp.oo, sp.nan):
+            return f'{"-" * (expr is -sp.oo)}float("{abs(float(expr))}")'
         if not isinstance(expr, Spelled):
             return repr(float(expr)) if expr.is_Float else super()._print(expr, **settings)
         if (name := type(expr).__name__).startswith("."):

@@ -12,6 +12,7 @@ from lossproof import effort
 from lossproof.formula.functions import PARTIAL, POLYGAMMAS, Atom, Polygamma, opened, polygamma
 from lossproof.formula.pieces import Split, split
 from lossproof.guard import working_precision
+from lossproof.oracle.error_functions import drop_ball, erfc_ball
 from lossproof.oracle.gammas import STEPS, polygamma_ball, step_ball
 
 NAN = arb.nan()
@@ -45,11 +46,6 @@ def _finite(function: Callable[[arb], arb]) -> Callable[[arb], arb]:
     return lambda x: function(x) if x.is_finite() else NAN
 
 
-def _erfc(x: arb) -> arb:
-    """Far out, Arb widens an inexact argument beyond use. erfc is monotone, so use the ends."""
-    return x.lower().erfc().union(x.upper().erfc()) if x > 1e4 else x.erfc()
-
-
 def _expm1(x: arb) -> arb:
     """Arb keeps few bits of expm1 for astronomically small x, where it is within x^2 of x."""
     if abs(x) < 1e-30:
@@ -59,12 +55,15 @@ def _expm1(x: arb) -> arb:
 
 _OPERATIONS: dict[str, Callable[..., arb]] = {
     "add": operator.add,
+    "sub": operator.sub,
+    "neg": operator.neg,
     "mul": operator.mul,
     "inverse": _finite(lambda x: 1 / x),
     "exp": _exp,
     "power": _power,
     "Tighter": _tighter,
-    "erfc": _erfc,
+    "erfc": erfc_ball,
+    "ErfcDrop": drop_ball,
     "expm1": _expm1,
     **{f: _finite(getattr(arb, f)) for f in ("log", "log1p")},
     **{f: getattr(arb, f) for f in ("sinh", "cosh", "tanh", "asinh", "atan", "erf")},
@@ -115,12 +114,24 @@ class Tape:
             self._constants.clear()
         return self._numbers[line]
 
-    def _add(self, a: int, b: int) -> int:
-        return a + b if self.zero in (a, b) else self._line("add", min(a, b), max(a, b))
+    def _unsigned(self, a: int) -> tuple[int, int]:
+        """Signs are kept outside, so that the slopes of f(z - y) in z and in y share all lines."""
+        return (self.lines[a][1], -1) if self.lines[a][0] == "neg" else (a, 1)
+
+    def _signed(self, a: int, sign: int) -> int:
+        a, own = self._unsigned(a)
+        return a if sign == own or a == self.zero else self._line("neg", a)
+
+    def _add(self, a: int, b: int, sign: int = 1) -> int:
+        (a, first), (b, second) = sorted(map(self._unsigned, (a, self._signed(b, sign))))
+        if a == self.zero:
+            return self._signed(b, second)
+        return self._signed(self._line("add" if first == second else "sub", a, b), first)
 
     def _mul(self, a: int, b: int) -> int:
-        a, b = sorted((a, b))
-        return a if a == self.zero else b if a == self.one else self._line("mul", a, b)
+        (a, first), (b, second) = sorted(map(self._unsigned, (a, b)))
+        size = a if a == self.zero else b if a == self.one else self._line("mul", a, b)
+        return self._signed(size, first * second)
 
     def _power(self, base: int, n: int) -> int:
         if n <= 1:
@@ -137,6 +148,8 @@ class Tape:
     def _record(self, expr: sp.Expr, x: int | None) -> int:
         if expr is _X and x is not None:
             return x
+        if expr.is_Rational and expr < 0:
+            return self._signed(self.record(-expr), -1)
         if expr.is_Atom:
             return self._line(expr)
         if isinstance(expr, sp.polygamma):  # as SymPy writes the slope of Γ
@@ -164,22 +177,30 @@ class Tape:
         slopes = [self.slope(arg, x) for arg in args]
         if not any(slopes):
             return self.zero
+        if name == "neg":
+            return self._signed(slopes[0], -1)
         if len(args) == 1:
             return self._mul(self.record(_SLOPES[name], args[0]), slopes[0])
         (a, b), (da, db) = args, slopes
-        if name == "add":
-            return self._add(da, db)
+        if name in ("add", "sub"):
+            return self._add(da, db, 1 if name == "add" else -1)
         if name == "mul":
             return self._add(self._mul(da, b), self._mul(a, db))
         if name == "power":
             lower = self._line("power", a, self._add(b, self.record(sp.S.NegativeOne)))
             in_exponent = self._mul(self._mul(line, self._line("log", a)), db)
             return self._add(self._mul(self._mul(b, lower), da), in_exponent)
+        if name == "ErfcDrop":
+            rates = (self.record(_SLOPES["erfc"], end) for end in args)
+            return self._add(self._mul(next(rates), da), self._mul(next(rates), db), -1)
         if (order := _STEP_ORDERS.get(name)) is not None:
             in_start = self._mul(self._line(STEPS[order + 1].__name__, a, b), da)
             at_end = self._line(polygamma(order + 1).__name__, self._add(a, b))
             return self._add(in_start, self._mul(at_end, db))
-        return self._line(name, da, db)
+        if da == db:
+            return da
+        da, sign = self._unsigned(da)
+        return self._signed(self._line(name, da, self._signed(db, sign)), sign)
 
     def _needed(self, outputs: list[int]) -> tuple[list[tuple[int, str]], list[tuple]]:
         """The lines that `outputs` rest on: each symbol's with its name, then each operation's."""

@@ -12,6 +12,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from lossproof.formula.functions import elementary
 from lossproof.oracle.balls import Tighter
+from lossproof.oracle.error_functions import ErfcDrop
 from lossproof.oracle.gammas import with_steps
 
 _LARGEST_SUM = 60  # operations
@@ -118,9 +119,12 @@ def _tails(error: sp.Expr) -> list[tuple[int, int, sp.Expr]]:
 
 
 def _difference(terms: sp.Expr) -> sp.Expr:
-    """a (e^x - 1) and a (b^x - 1) through expm1."""
+    """a (e^x - 1) and a (b^x - 1) through expm1, and a difference of erfc as one function."""
     if not terms.is_Add:
         return _visit(terms)
+    (a, f), (b, g) = (term.as_coeff_Mul() for term in terms.args)
+    if a == -b and f.func is g.func is sp.erfc:
+        return a * ErfcDrop(_visit(f.args[0]), _visit(g.args[0]))
     for first, second in itertools.permutations(terms.args):
         base, exponent = sp.powsimp(-first / second).as_base_exp()
         if base is sp.E or not exponent.is_Integer:

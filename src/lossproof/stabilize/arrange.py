@@ -11,14 +11,12 @@ import sympy as sp
 from flint import arb
 
 from lossproof.algebra.ratio import Poly, Ratio, TooLarge, collect, generators
-from lossproof.formula.signature import HIGHEST_ORDER
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.meaning import MEANINGS
 from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Generator
 from lossproof.stabilize.gammas import has_gammas, sum_of_gammas
-from lossproof.stabilize.intervals import moment
 from lossproof.stabilize.repairs import REPAIRS, about_a_double_root, difference_of_exponentials
 
 _HARMLESS = 2.0  # a cancellation that needs no repair
@@ -267,8 +265,6 @@ class Arranger:
             case "root":
                 value, exponent = graph.number(x), sp.Rational(atom.data)
                 return graph.power(x, exponent) if value is None else graph.const(value**exponent)
-            case "whole":
-                return x
             case "series":
                 return graph.call("series", x, atom.data)
             case "erf":
@@ -278,10 +274,6 @@ class Arranger:
                 )
             case "exp_remainder":
                 return _exp_remainder(x)
-            case "moment":
-                return moment(atom.data[0], x, self.node(atom.data[1]))
-            case "tail_moment":
-                return _tail_moment(x, atom.data)
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))
@@ -299,12 +291,3 @@ def _erfc_tail(x: Node, depth: int) -> Node:
     shifted = graph.add(x, graph.const(series.TAIL_SCALE))
     mapped = graph.sub(graph.ONE, graph.product([graph.const(2 * series.TAIL_SCALE)], [shifted]))
     return graph.product([graph.call("series", mapped, series.erfc_tail_series(depth))], [shifted])
-
-
-def _tail_moment(x: Node, k: int) -> Node:
-    """Each is the one before it times a tail of the continued fraction for erfc."""
-    tails = [_erfc_tail(x, HIGHEST_ORDER)]
-    for n in reversed(range(HIGHEST_ORDER)):
-        half = graph.const(sp.Rational(max(n, 1), 2))
-        tails.insert(0, graph.product([half], [graph.add(x, tails[0])]))
-    return graph.product(tails[: k + 1])

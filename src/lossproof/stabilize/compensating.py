@@ -68,6 +68,10 @@ class _Dropped:
                 return neg(self.of(a))
             case "abs":
                 return _where(graph.less(a, ZERO), neg(self.of(a)), self.of(a))
+            case "min" | "max":
+                return _where(
+                    graph.less(a, b), *map(self.of, x.args[:: 1 if x.op == "min" else -1])
+                )
             case "where":
                 return _where(a, *map(self.of, x.args[1:]))
             case "add" | "sub":  # Knuth's sum

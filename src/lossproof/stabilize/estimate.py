@@ -4,6 +4,7 @@ The rounding error is estimated from the sizes of the intermediate results, not 
 lucky roundings, and the last bit of this processor's exp, out of the choice of forms.
 """
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -37,6 +38,7 @@ class Judge:
         self._noise = 2.0 ** (format.digits - _FEW_BITS)
         self._floats: dict[Node, Array] = {}
         self._tests: dict[Node, Mask] = {}
+        self._overflows: dict[Node, Mask] = {}
         self._steps: dict[Node, Step] = {}
         self._errors: dict[Node, Array] = {}
 
@@ -85,10 +87,12 @@ class Judge:
 
     def overflows(self, form: Node) -> Mask:
         self.plain(form)
-        found = np.zeros(self.count, dtype=bool)
-        for x in walk([form]):
-            found |= np.isinf(self.plain.values[x])
-        return found
+        for x in walk([form], stop=self._overflows.__contains__):
+            own = np.broadcast_to(np.isinf(self.plain.values[x]), self.count)
+            self._overflows[x] = functools.reduce(
+                np.logical_or, (self._overflows[a] for a in x.args), own
+            )
+        return self._overflows[form]
 
     def is_noisy(self, feature: Node, rows: Mask) -> bool:
         """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""

@@ -1,207 +1,216 @@
-"""The probability of an interval, F(b) - F(a), which cancels wholly as the interval narrows.
+"""Logarithms of normal and logistic probabilities, as in censored, truncated and ordered models.
 
-Where F is rational in an exponential, the difference has a factor that holds only the interval's
-width. Where F is the normal distribution, a narrow interval is an integral of the density, by
-Gauss's rule. Its derivatives are then moments about the middle of the interval. In a tail they are
-moments about the interval's inner end.
+F(b) - F(a) cancels as the interval narrows, and its derivatives cancel in each tail. The forms of
+`distributions` hold everywhere, and the chain rule takes them to any scores.
 """
 
-import functools
-import itertools
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy as sp
-from flint import arb
 
 from lossproof.algebra.box import Undecided
-from lossproof.algebra.ratio import Ratio
-from lossproof.formula.functions import Phi, elementary
-from lossproof.oracle.balls import enclose
+from lossproof.formula.functions import Phi, elementary, phi, sigmoid, softplus
+from lossproof.formula.signature import Index, Signature
 from lossproof.program import graph
 from lossproof.program.graph import Node
-from lossproof.stabilize.field import Field
-from lossproof.stabilize.series import erfc_tail
+from lossproof.program.terms import Term, greater, where
+from lossproof.stabilize import distributions
+from lossproof.stabilize.distributions import Ends, Jet, Region
+from lossproof.stabilize.factoring import outer_exponentials
+from lossproof.stabilize.variables import direct
 
-_NODES = 14  # of the rule, which then serves these sizes of tilt and bend to an ulp
-_MOST_TILT, _MOST_BEND = 4, 1
-_DIGITS = 25  # of a node or a weight
+Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
 
-
-class Moment(sp.Function):
-    """The mean of s^k exp(-tilt s - bend s^2) over -1 < s < 1, of the arguments k, tilt, bend."""
-
-    is_real = True
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        k, *others = self.args
-        return -Moment(k + argindex - 1, *others)
+# Each as a + b (F(c x) - 1/2), with F the normal distribution function.
+_NORMAL = {Phi: (sp.S.Half, 1, 1), sp.erf: (0, 2, sp.sqrt(2)), sp.erfc: (1, -2, sp.sqrt(2))}
 
 
-class TailMoment(sp.Function):
-    """The integral of s^k exp(-2 x s - s^2) over s > 0, of the arguments k and x."""
+class Interval(NamedTuple):
+    """weight * log(F(high) - F(low)). In a tail `high` is None."""
 
-    is_real = True
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return -2 * TailMoment(self.args[0] + 1, self.args[1])
-
-
-class Whole(sp.Function):
-    """Its argument, which stays one atom, so that no product with it is multiplied out."""
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return sp.S.One
+    weight: sp.Expr
+    is_normal: bool
+    low: sp.Expr
+    high: sp.Expr | None
 
 
-class MomentField(Field):
-    def _read(self, expr: sp.Expr) -> Ratio:
-        if isinstance(expr, Whole):
-            return self.generator("whole", self.read(*expr.args), lambda ball: ball)
-        if isinstance(expr, TailMoment):
-            k, x = int(expr.args[0]), self.simplest(self.read(expr.args[1]))
-            self.features[x] = None
-            return self.generator("tail_moment", x, functools.partial(_tail_moment_ball, k), k)
-        if not isinstance(expr, Moment):
-            return super()._read(expr)
-        tilt, bend = (self.simplest(self.read(arg)) for arg in expr.args[1:])
-        self.features[tilt] = self.features[bend] = None
-        if not (abs(self.value(tilt)) < _MOST_TILT and self.value(bend) < _MOST_BEND):
+@dataclass(frozen=True)
+class Intervals:
+    """An expression as the sum of some intervals, of `plain` terms, and of a `rest`."""
+
+    found: list[Interval]
+    plain: sp.Expr  # the scores are in no function but exp, as in a normal density's logarithm
+    rest: sp.Expr
+    signature: Signature
+
+    @classmethod
+    def of(cls, expr: sp.Expr, signature: Signature) -> "Intervals":
+        found, plain, rest, scores = [], sp.S.Zero, sp.S.Zero, signature.scores
+        for weight, term in _terms(elementary(expr, (softplus, phi)), scores):
+            if isinstance(term, sp.log) and (known := _probability(term.args[0], weight, scores)):
+                found.append(known[0])
+                plain += known[0].weight * sp.log(known[1])
+                continue
+            is_plain = all(f.func is sp.exp or not f.has(*scores) for f in term.atoms(sp.Function))
+            if is_plain and direct(weight * term, graph.inputs(signature)):
+                plain += weight * term
+            else:
+                rest += weight * term
+        return cls(found, plain, rest, signature)
+
+    def forms(self, indices: Sequence[Index]) -> list[Node]:
+        """Of all but the rest. Raises Undecided where a part has no graph."""
+        chains = [_Chain(interval, self._term) for interval in self.found]
+        return [
+            sum((c.derivative(by) for c in chains), self._leads(self.plain, chains, by)).node
+            for by in map(self.signature.variables, indices)
+        ]
+
+    def _leads(self, total: sp.Expr, chains: list["_Chain"], by: Scores) -> Term:
+        """In each region, what the jets leave out is added exactly to the plain terms."""
+        if chains:
+            return chains[0].with_lead(lambda lead: self._leads(total + lead, chains[1:], by))
+        squares = [x for x in sp.Add.make_args(total) if any(p.exp == 2 for p in x.atoms(sp.Pow))]
+        curved, flat = sp.Add(*squares), total - sp.Add(*squares)
+        flat = sp.expand_log(flat, force=True).diff(*by) if by else _in_one_logarithm(flat)
+        curved = curved.diff(*by) if by else curved
+        return self._term(sp.factor(curved) if squares[1:] else curved) + self._term(flat)
+
+    def _term(self, expr: sp.Expr) -> Term:
+        if (found := direct(expr, graph.inputs(self.signature))) is None:
             raise Undecided
-        k = int(expr.args[0])
-        ball = functools.partial(_moment_ball, k, self.value(bend))
-        return self.generator("moment", tilt, ball, (k, bend))
+        return Term(found)
 
 
-def in_factors(expr: sp.Expr) -> list[sp.Expr]:
-    """Ways to spell each log(f(b) - f(a)) as a sum. They ignore signs, so only derivatives hold.
+class _Chain:
+    """From one interval's derivatives in its place and its width, to those in the scores."""
 
-    The second is in sinh and cosh, for a narrow interval about the middle of the distribution.
-    """
+    def __init__(self, interval: Interval, term: Callable[[sp.Expr], Term]) -> None:
+        (self.weight, is_normal, low, high), self.term = interval, term
+        if high is None:
+            self.width, self.is_mirrored, self.places = sp.S.One, None, [[low]]
+            tail = distributions.normal_tail if is_normal else distributions.logistic_tail
+            self.regions = tail(term(low))
+        else:
+            middle, self.width = sp.factor((low + high) / 2), _of_ratios(sp.factor(high - low))
+            self.places = [[low, -high], [middle, -middle]]
+            self.is_mirrored, ends = self._ends(low, high, middle)
+            self.regions = (distributions.normal if is_normal else distributions.logistic)(ends)
+        self.jet = Jet(*(self._by_region(lambda r, k=k: r.jet[k]) for k in range(len(Jet._fields))))  # type: ignore[misc]
 
-    plain = expr.replace(sp.log, lambda x: _log_in_factors(x) if x.is_Add else sp.log(x))
-    return [] if plain == expr else [plain, plain.replace(sp.log, _centred)]
+    def _ends(self, low: sp.Expr, high: sp.Expr, middle: sp.Expr) -> tuple[Node, Ends]:
+        """All from one number and the width, so that rounding leaves them an interval."""
+        w, lower, upper = self.term(self.width), _parts(low), _parts(high)
+        if lower - upper == {-x for x in upper - lower}:  # as y - 1/2 and y + 1/2 are
+            m = self.term(middle)
+            return m < 0, Ends(abs(m) - w / 2, abs(m) + w / 2, abs(m), w)
+        a = self.term(low)
+        b = a + w if lower < upper else self.term(high)
+        inner = greater(greater(a, -b), -w / 2)
+        return a < -b, Ends(inner, inner + w, inner + w / 2, w)
+
+    def derivative(self, by: Scores) -> Term:
+        jet = self.jet
+        total = jet.p * self._place(by) + jet.w * self._log_width(by) if by else jet.value
+        if by[1:]:
+            (p, w), (q, v) = ((self._place((x,)), self._log_width((x,))) for x in by)
+            total += jet.pp * (p * q) + jet.pw * (p * v + q * w) + jet.ww * (w * v)
+        return total * self.term(self.weight)
+
+    def with_lead(self, form: Callable[[sp.Expr], Term]) -> Term:
+        return self._by_place(lambda r, place: form(self.weight * r.lead(place, self.width)))
+
+    def _place(self, by: Scores) -> Term:
+        return self._by_place(lambda _, place: self.term(place.diff(*by)))
+
+    def _log_width(self, by: Scores) -> Term:
+        return self.term(sp.expand_log(sp.log(self.width), force=True).diff(*by))
+
+    def _by_place(self, form: Callable[[Region, sp.Expr], Term]) -> Term:
+        def mirrored(region: Region) -> Term:
+            first, *second = (form(region, place) for place in self.places[region.by_middle])
+            return where(self.is_mirrored, second[0], first) if self.is_mirrored else first
+
+        return self._by_region(mirrored)
+
+    def _by_region(self, form: Callable[[Region], Term]) -> Term:
+        found = form(self.regions[-1])
+        for region in reversed(self.regions):
+            found = where(region.test, form(region), found) if region.test else found
+        return found
 
 
-def _centred(x: sp.Expr) -> sp.Expr:
-    """log(1 + exp(u)) as u/2 + log(exp(-u/2) + exp(u/2)), and likewise for a difference."""
-    constant, power = x.as_coeff_Add()
-    if not (constant and isinstance(power, sp.exp)):
-        return sp.log(x)
-    return power.exp / 2 + sp.log(constant * sp.exp(-power.exp / 2) + sp.exp(power.exp / 2))
+def _parts(expr: sp.Expr) -> set[sp.Expr]:
+    return {*sp.Add.make_args(sp.expand_mul(expr))}
 
 
-def _log_in_factors(total: sp.Expr) -> sp.Expr:
-    t, ratio = sp.Dummy(), sp.Dummy()
-    for weight, *ends in _twins(total):
-        powers = [_outer_exponentials(elementary(end)) for end in ends[:: 1 if weight > 0 else -1]]
-        if any(len(found) != 1 for found in powers):
+def _in_one_logarithm(total: sp.Expr) -> sp.Expr:
+    """log(a) - log(b) as log(a/b), but for the exponentials in it."""
+    logs = {
+        f: k for f, k in total.as_coefficients_dict().items() if f.func is sp.log and k.is_Integer
+    }
+    factors = sp.Mul.make_args(sp.Mul(*(f.args[0] ** k for f, k in logs.items())))
+    powers, others = sp.sift(factors, lambda x: x.func is sp.exp, binary=True)
+    rest = total - sp.Add(*(k * f for f, k in logs.items()))
+    return sp.Add(rest, sp.log(sp.Mul(*others)), *(x.exp for x in powers))
+
+
+def _of_ratios(width: sp.Expr) -> sp.Expr:
+    """log(b) - log(a) as log(1 + (b - a)/a), which keeps its digits."""
+
+    def joined(*terms: sp.Expr) -> sp.Expr:
+        logs = {c: log.args[0] for c, log in map(sp.Expr.as_coeff_Mul, terms) if log.func is sp.log}
+        if len(terms) != 2 or logs.keys() != {1, -1}:
+            return sp.Add(*terms)
+        a, b = (logs[-1], logs[1])[:: (side := -1 if width.could_extract_minus_sign() else 1)]
+        return side * sp.log(1 + sp.factor(b - a) / a)
+
+    return sp.Mul(*(joined(*sp.Add.make_args(factor)) for factor in sp.Mul.make_args(width)))
+
+
+def _terms(expr: sp.Expr, scores: Scores) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Each with a weight that is free of the scores. Logarithms of products are taken apart."""
+    for term in sp.Add.make_args(expr):
+        weight, product = term.as_independent(*scores, as_Add=False)
+        part = sp.expand_log(product, deep=False, force=True) if product.func is sp.log else product
+        is_whole = part == product and not part.is_Add
+        inner = [(sp.S.One, part)] if is_whole else _terms(part, scores)
+        yield from ((weight * more, x) for more, x in inner)
+
+
+def _probability(
+    total: sp.Expr, weight: sp.Expr, scores: Scores
+) -> tuple[Interval, sp.Expr] | None:
+    """If `total` or its inverse is a number times a probability: its interval, and that number."""
+    for power in (1, -1):
+        constant, varying = (total**power).as_independent(*scores, as_Add=True)
+        parts = [_distribution(term) for term in sp.Add.make_args(varying)]
+        if len(parts) > 2 or None in parts:
             continue
-        (first,), (second,) = powers
-        plain = elementary(total).xreplace({first: t, second: t * ratio})
-        if plain.free_symbols == {t, ratio}:
-            shown = {t: first, ratio: sp.exp(sp.factor(second.exp - first.exp))}
-            _, factors = sp.factor(plain).as_independent(t, ratio, as_Add=False)
-            logs = (k * sp.log(x.xreplace(shown)) for x, k in factors.as_powers_dict().items())
-            return sp.Add(*logs)
-    return sp.log(total)
+        kinds, offsets, sizes, points = zip(*parts, strict=True)  # type: ignore[misc]
+        size, ends = abs(sizes[0]), [x * sp.sign(b) for b, x in zip(sizes, points, strict=True)]
+        is_whole = sp.Add(constant, *offsets) == (0 if ends[1:] else size / 2)
+        if is_whole and len({*kinds}) == 1 and abs(sizes[-1]) == size:
+            return Interval(weight * power, kinds[0], -ends[0], (*ends, None)[1]), size
+    return None
 
 
-def _outer_exponentials(expr: sp.Expr) -> set[sp.Expr]:
-    return {expr} if isinstance(expr, sp.exp) else set().union(*map(_outer_exponentials, expr.args))
-
-
-def by_moments(expr: sp.Expr) -> sp.Expr:
-    """With each difference of two error functions as the integral between their arguments."""
-
-    def integrated(total: sp.Expr) -> sp.Expr:
-        for weight, upper, lower in _twins(total):
-            if isinstance(upper, sp.erf):
-                middle, half = (sp.factor((upper.args[0] + s * lower.args[0]) / 2) for s in (1, -1))
-                mean = sp.exp(-(middle**2)) * Moment(0, 2 * middle * half, half**2)
-                return total + weight * (lower - upper + 4 * half * mean / sp.sqrt(sp.pi))
-        return total
-
-    found = _in_erf(expr).replace(lambda e: e.is_Add, integrated)
-    return found if found.has(Moment) else expr
-
-
-def in_a_tail(expr: sp.Expr, point: Mapping[sp.Symbol, float]) -> sp.Expr:
-    """With the logarithm of each tail's probability as minus a square, plus what varies slowly.
-
-    The probability of an interval that reaches into both tails is large, and is kept whole.
-    """
-    balls = {s: arb(x) for s, x in point.items()}
-
-    def apart(total: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        """x and the rest, where `total` is exp(-x^2) times that."""
-        weights = {f: w for f, w in total.as_coefficients_dict().items() if isinstance(f, sp.erf)}
-        values = {f: enclose(f.args[0], balls).mid() for f in sp.ordered(weights)}
-        sides = {f: -1 if value < 0 else 1 for f, value in values.items()}
-        if not sides or total.xreplace(sides) != 0:
-            return sp.S.Zero, Whole(total) if len(sides) > 1 else total
-        inner, terms = min(values, key=lambda f: abs(values[f])).args[0], []
-        for f, side in sides.items():
-            decay = sp.exp(sp.factor(inner**2 - f.args[0] ** 2))
-            terms.append(-side * weights[f] * decay * TailMoment(0, side * f.args[0]))
-        return inner, 2 * sp.Add(*terms) / sp.sqrt(sp.pi)
-
-    def logarithm(product: sp.Expr) -> sp.Expr:
-        parts = [(*apart(base), k) for base, k in product.as_powers_dict().items()]
-        if not any(rest.has(TailMoment, Whole) for _, rest, _ in parts):
-            return sp.log(product)
-        others = sp.log(sp.Mul(*(rest**k for x, rest, k in parts if x == 0)))
-        return sp.Add(others, *(k * sp.log(rest) - k * x**2 for x, rest, k in parts if x != 0))
-
-    found = _in_erf(expr).replace(sp.log, logarithm)
-    return found if found.has(TailMoment, Whole) else expr
-
-
-@functools.lru_cache(maxsize=16)
-def _in_erf(expr: sp.Expr) -> sp.Expr:
-    if not expr.has(Phi, sp.erfc):
-        return expr
-    return elementary(expr).replace(sp.erfc, lambda x: 1 - sp.erf(x))
-
-
-def _twins(total: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr, sp.Expr]]:
-    """Each weight, f(b) and f(a) for which weight * (f(b) - f(a)) is among the terms."""
-    calls = [(f, w) for f, w in total.as_coefficients_dict().items() if f.is_Function or f.is_Pow]
-    for (f, weight), (g, other) in itertools.combinations(calls, 2):
-        if f.func is g.func and weight == -other:
-            yield weight, f, g
-        elif f.func is g.func is sp.erf and weight == other:  # SymPy has moved a sign out of one
-            yield weight, f, sp.erf(-g.args[0], evaluate=False)
-
-
-@functools.cache
-def _rule() -> list[tuple[sp.Rational, sp.Rational]]:
-    """Its positive nodes, and their weights."""
-    pairs = (arb.legendre_p_root(_NODES, i, weight=True) for i in range(_NODES // 2))
-    return [tuple(sp.Rational(x.str(_DIGITS, radius=False)) for x in pair) for pair in pairs]
-
-
-def _tail_moment_ball(k: int, x: arb) -> arb:
-    tails = [erfc_tail(depth, x) for depth in range(1, k + 2)]
-    return math.prod(tails[:k], start=1 / (x + tails[0]) / 2)
-
-
-def _moment_ball(k: int, bend: arb, tilt: arb) -> arb:
-    nodes = ((arb(float(s)) * side, float(w)) for s, w in _rule() for side in (1, -1))
-    return sum((s**k * (-tilt * s - bend * s * s).exp() * w / 2 for s, w in nodes), arb(0))
-
-
-def moment(k: int, tilt: Node, bend: Node) -> Node:
-    """Nodes that mirror each other are taken together, so an odd moment keeps its digits at 0."""
-    terms = []
-    for s, weight in _rule():
-        rise = graph.call("expm1", graph.product([graph.const(s), graph.call("abs", tilt)]))
-        grown = graph.add(rise, graph.ONE)
-        first = rise if k % 2 else grown  # to make twice the sinh, or twice the cosh
-        both = graph.add(first, graph.product([rise if k % 2 else graph.ONE], [grown]))
-        bell = graph.call("exp", graph.product([graph.const(-(s**2)), bend]))
-        terms.append(graph.product([graph.const(weight * s**k / 2), graph.product([bell, both])]))
-    total = graph.total(terms)
-    if k % 2:
-        return graph.node("where", graph.less(tilt, graph.ZERO), total, graph.neg(total))
-    return total
+def _distribution(term: sp.Expr) -> tuple[bool, sp.Expr, sp.Expr, sp.Expr] | None:
+    """If `term` is a + b (F(x) - 1/2) for numbers a and b: whether F is normal, a, b and x."""
+    factor, call = term.as_coeff_Mul()
+    if call.func in _NORMAL:
+        a, b, c = _NORMAL[call.func]
+        return True, factor * a, factor * b, c * call.args[0]
+    if call.func is sigmoid:
+        return False, factor / 2, factor, call.args[0]
+    if call.func is sp.tanh:
+        return False, sp.S.Zero, 2 * factor, 2 * call.args[0]
+    if len(powers := outer_exponentials(term)) != 1:
+        return None
+    t = sp.Dummy()
+    plain = term.xreplace(dict.fromkeys(powers, t))
+    if plain.free_symbols == {t} and (b := sp.cancel(plain.diff(t) * (1 + t) ** 2)).is_Rational:
+        return False, plain.xreplace({t: 1}), b, powers.pop().exp
+    return None

@@ -17,8 +17,8 @@ from lossproof.formula.functions import elementary
 from lossproof.formula.signature import Index
 from lossproof.program import graph
 from lossproof.program.graph import ONE, ZERO, Node, product, total
-from lossproof.stabilize.candidates import Offer, Variables, direct
 from lossproof.stabilize.compensating import sharpened
+from lossproof.stabilize.variables import Offer, Variables, direct
 
 Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
 _HALF = graph.const(sp.S.Half)

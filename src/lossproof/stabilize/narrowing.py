@@ -21,6 +21,7 @@ _OF_A_SIZE = {FLOAT64: (1e100, 1e30, 1e15), FLOAT32: (1e15, 1e6)}
 _MARGIN = 1e3  # between a limit and the nearest failure, since a sample meets few of them
 _MOST_SCORES = 2  # for which the whole domain is tried; gamma functions count as one
 _NESTED = 0.25  # further suspicion for each exponential around a symbol
+_SIGNED = 0.5  # less suspicion for the small sizes of what may change sign
 _EXPONENTIAL = (sp.exp, sp.erf, sp.erfc, sp.tanh, sp.cosh, sp.sinh)
 _WHOLE = (-math.inf, math.inf, 0.0)
 
@@ -33,6 +34,7 @@ class _Ladder:
     rungs: tuple[float, ...]
     is_least: bool = False
     is_exponent: bool = False
+    is_spared: bool = False  # data hold such numbers as 1e-17 where 0 was meant
     suspicion: float = 1.0  # how likely it is to be at fault, where several would explain a failure
 
     def sizes(self, x: Array) -> Array:
@@ -53,15 +55,11 @@ def is_usual(formula: Formula, points: list[Point]) -> Mask:
 
 
 def at_first(formula: Formula) -> Formula:
-    """With many scores, or two in exponents, the far corners take long and some always fail.
-
-    Small sizes are spared more, since data hold such numbers as 1e-17 where 0 was meant.
-    """
+    """With many scores, or two in exponents, the far corners take long and some always fail."""
     exponents = sum(ladder.is_exponent for ladder in _ladders(formula))
     if exponents < 2 and len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
         return formula
-    signed = [s.name for s, domain in formula.domains.items() if domain.low < 0 < domain.high]
-    ladders = (x for x in _ladders(formula) if not (x.is_least and x.name in signed))
+    ladders = (x for x in _ladders(formula) if not x.is_spared)
     ranges = _ranges((x, x.rungs[-2 if x.is_least else -1]) for x in ladders)
     return dataclasses.replace(formula, ranges=ranges)
 
@@ -76,7 +74,7 @@ def _ranges(limits: Iterable[tuple[_Ladder, float]]) -> dict[str, Reach]:
 def narrowed(formula: Formula, failures: list[Point], boldly: bool = False) -> Formula:
     """With few symbols limited, so that all `failures` are left out but the usual ones.
 
-    Each limit is the mildest that stays clear of them. `boldly`, an exponent gets its last.
+    Each limit is the mildest that stays clear of them. `boldly`, it is the last.
     """
     if not failures:
         return formula
@@ -87,7 +85,7 @@ def narrowed(formula: Formula, failures: list[Point], boldly: bool = False) -> F
     while ladders := [ladder for ladder in ladders if (left & beyond[ladder]).any()]:
         best = max(ladders, key=lambda ladder: (left & beyond[ladder]).sum() * ladder.suspicion)
         nearest = sizes[best][left & beyond[best]].min()
-        rungs = best.rungs[-1:] if boldly and best.is_exponent else best.rungs
+        rungs = best.rungs[-1:] if boldly and not best.is_spared else best.rungs
         rung = next((rung for rung in rungs if rung * _MARGIN < nearest), rungs[-1])
         ranges[best.name] = best.limited(ranges.get(best.name, _WHOLE), rung)
         left &= ~beyond[best]
@@ -106,7 +104,10 @@ def _ladders(formula: Formula) -> Iterator[_Ladder]:
         if max(low, -high) < rungs[-1] / 2:  # or else little of the domain would be left
             yield _Ladder(s.name, rungs, is_exponent=is_exponent, suspicion=1 + _NESTED * depth)
         if not is_score and max(-low, high) > 2 / rungs[-1]:
-            yield _Ladder(s.name, rungs, is_least=True)
+            is_signed = low < 0 < high
+            yield _Ladder(
+                s.name, rungs, True, is_spared=is_signed, suspicion=1 - _SIGNED * is_signed
+            )
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,26 +1,23 @@
 """Which form to use where: a small decision tree, grown on the sample points."""
 
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import sympy as sp
-from numpy.typing import NDArray
 
 from lossproof import effort
 from lossproof.program import graph
+from lossproof.program.arrays import Array
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree, regions, switches
-from lossproof.runtime import Array
 from lossproof.stabilize.estimate import Judge
+from lossproof.stabilize.splits import Rows, Splits
 
-# Powers of two, which are exact, in the order of how often a form changes near them.
-_THRESHOLDS = [sp.Rational(2) ** k for k in (0, -1, 1, -2, 2, -3, 3, 5, 6, 12)]
 _MAX_DEPTH = 7  # of a tree: a deeper one fits the sample, not the function
 _MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
 _MERGE_COST = 2  # steps, for each operation and region
-_TESTS_A_STEP = 40  # of one condition at one point, in ranking the splits
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
@@ -28,7 +25,6 @@ _MANY_FORMS = 30  # past which one cheaper rival is enough to drop a form, to ke
 _WIDTH = 3  # splits tried at the root, and one fewer at each level below
 _OUT_OF_REACH = 300 * _PRICE  # a penalty that no saving in operations makes up for
 _SHORTLIST = 4 * _RIVALS  # trees priced exactly, which needs a merge each
-_ALIKE = 3  # tests whose costs differ by less keep their natural order
 
 # A score is a share of the allowed error. Under 1 a step only breaks ties; over it, a step
 # outweighs the operations of a whole region.
@@ -36,24 +32,12 @@ COMFORTABLE, NEAR_MISS = 0.8, 1.3
 _SCORES = [0.5, COMFORTABLE, 1, NEAR_MISS, 2.5, 400]
 _PENALTIES = np.array([0, 1 / 4096, 1 / 256, 1 / 2, 8, 64, 1024])
 
-Rows = NDArray[np.intp]
 Option = tuple[float, Tree]  # a tree and its summed penalty
 
 
 def penalty(score: Array) -> Array:
     """Steps, so that sums are exact and ties fall the same way on every machine."""
     return _PENALTIES[np.searchsorted(_SCORES, score)]
-
-
-def conditions_on(features: Iterable[Node]) -> list[Node]:
-    """Tests of each feature's sign and size, the most natural first."""
-    features = list(dict.fromkeys(graph.unsigned(x)[1] for x in features))
-    found = [graph.less(x, graph.ZERO) for x in features]
-    for threshold in map(graph.const, _THRESHOLDS):
-        for x in features:
-            found += [graph.less(x, threshold), graph.less(x, graph.neg(threshold))]
-            found.append(graph.less(graph.call("abs", x), threshold))
-    return found + [graph.node("equal", x, graph.ZERO) for x in features]
 
 
 class Grower:
@@ -64,30 +48,21 @@ class Grower:
         judge: Judge,
         forms: list[Node],
         penalties: Array,
-        conditions: list[Node],
+        splits: Splits,
         shared: list[Node],
     ) -> None:
-        self.judge, self.forms, self.shared = judge, forms, shared
+        self.judge, self.forms, self.splits, self.shared = judge, forms, splits, shared
         self.excess = penalties - penalties.min(axis=1, keepdims=True)
-        self._splits = 0
+        self._tried = 0
         self._prices: dict[Tree, float] = {}
         self.prices = np.array([self._price(form) for form in forms])
         self._drop_outclassed()
-        distinct: dict[bytes, Node] = {}
-        for condition in sorted(conditions, key=lambda c: graph.cost(c) // _ALIKE):
-            distinct.setdefault(self.judge.holds(condition).tobytes(), condition)
-        self.conditions = list(distinct.values())
-        self.masks = np.array([self.judge.holds(c) for c in self.conditions])
-        self.is_sign = np.array(
-            [c.op == "less" and c.args[1] is graph.ZERO for c in self.conditions]
-        )
-        self.test_prices = (
-            np.array([graph.cost(c) for c in self.conditions]) / 2 - self.is_sign
-        ) * _PRICE
+        self._table = np.c_[self.excess, np.ones(judge.count)]  # so that its sums count the points
 
     def grow(self) -> tuple[Tree, Array]:
         """The tree, and by how much each point is served worse than its best form would."""
-        (_, tree), *_ = self._grow(np.arange(self.judge.count), 0)
+        rows = np.arange(self.judge.count)
+        (_, tree), *_ = self._grow(rows, lambda: self.splits.sums(self._table, rows), 0)
         excess = np.zeros(self.judge.count)
         for path, form in regions(tree):
             inside = np.all(
@@ -116,20 +91,20 @@ class Grower:
             self._prices[tree] = (graph.cost(merged) + added) / 2 * _PRICE + count * _SWITCH
         return self._prices[tree]
 
-    def _grow(self, rows: Rows, depth: int) -> list[Option]:
+    def _grow(self, rows: Rows, sums: Callable[[], Array], depth: int) -> list[Option]:
         totals = self.excess[rows].sum(axis=0)
         ranked = np.argsort(totals + self.prices, kind="stable")[:_RIVALS]
         options: list[Option] = [(totals[i], self.forms[i]) for i in ranked]
         if totals[ranked[0]] > _SWITCH and depth < _MAX_DEPTH:
-            reason = self._reason(rows, ranked[0])
-            for index in self._promising(rows, totals, width=max(1, _WIDTH - depth)):
-                if self._splits > _MOST_SPLITS and len(options) > len(ranked):
+            reason, passing = self._reason(rows, ranked[0]), sums()
+            for index in self._promising(len(rows), passing, totals, max(1, _WIDTH - depth)):
+                if self._tried > _MOST_SPLITS and len(options) > len(ranked):
                     break
-                self._splits += 1
-                mask = self.masks[index, rows]
-                sides = (self._grow(rows[side], depth + 1) for side in (mask, ~mask))
+                self._tried += 1
+                sides = (self._grow(*side, depth + 1) for side in self._sides(rows, passing, index))
                 for (a, then), (b, otherwise) in itertools.product(*sides):
-                    options.append((a + b, Switch(self.conditions[index], then, otherwise, reason)))
+                    switch = Switch(self.splits.conditions[index], then, otherwise, reason)
+                    options.append((a + b, switch))
         least = min(loss for loss, _ in options)
         close = [option for option in options if option[0] <= least + _OUT_OF_REACH]
         close.sort(key=lambda option: option[0] + self._rough_price(option[1]))
@@ -139,18 +114,24 @@ class Grower:
     def _rough_price(self, tree: Tree) -> float:
         return sum(self._price(form) + _SWITCH for _, form in regions(tree))
 
-    def _promising(self, rows: Rows, totals: Array, width: int) -> list[int]:
-        masks = self.masks[:, rows]
-        effort.spend(masks.size // _TESTS_A_STEP)
-        telling = rows[self.excess[rows].any(axis=1)]
-        inside = self.masks[:, telling].astype(float) @ self.excess[telling]
+    def _sides(
+        self, rows: Rows, passing: Array, index: int
+    ) -> Iterator[tuple[Rows, Callable[[], Array]]]:
+        """The sums of the larger side are what those of the smaller leave."""
+        mask = self.splits.masks[index, rows]
+        smaller = min(sides := (rows[mask], rows[~mask]), key=len)
+        own = functools.cache(lambda: self.splits.sums(self._table, smaller))
+        return ((side, own if side is smaller else lambda: passing - own()) for side in sides)
+
+    def _promising(self, count: int, passing: Array, totals: Array, width: int) -> list[int]:
+        inside, splits = passing[:, :-1], self.splits
         merit = (inside + self.prices).min(axis=1) + (totals - inside + self.prices).min(axis=1)
-        merit += self.test_prices
-        merit[masks.all(axis=1) | ~masks.any(axis=1)] = np.inf
+        merit += (splits.costs / 2 - splits.is_sign) * _PRICE
+        merit[(passing[:, -1] == 0) | (passing[:, -1] == count)] = np.inf
         limit = np.inf if width > 1 else (totals + 2 * self.prices).min()
-        ranked = [int(i) for i in np.argsort(merit, kind="stable") if merit[i] < limit]
-        signs = [i for i in ranked if self.is_sign[i]]
-        return list(dict.fromkeys(signs[: width > 1] + ranked[:width]))
+        ranked = np.argsort(merit, kind="stable")[: np.sum(merit < limit)]
+        signs = ranked[splits.is_sign[ranked]]
+        return list(dict.fromkeys([*signs[: width > 1].tolist(), *ranked[:width].tolist()]))
 
     def _reason(self, rows: Rows, index: int) -> str:
         """What would go wrong if the best single form served both sides."""

@@ -18,13 +18,14 @@ from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened
 from lossproof.program.tree import Switch, Tree
-from lossproof.stabilize.candidates import Candidates, Offer, Variables
+from lossproof.stabilize.candidates import PLAIN_OFFERS, Candidates
 from lossproof.stabilize.compensating import compensated, is_corrected
 from lossproof.stabilize.estimate import Judge
-from lossproof.stabilize.mixtures import mixture_offers
-from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, conditions_on, penalty
+from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, penalty
 from lossproof.stabilize.sample import Sample
 from lossproof.stabilize.snapping import snapped
+from lossproof.stabilize.splits import Splits, conditions_on
+from lossproof.stabilize.variables import Offer, Variables
 
 _GUIDES = 36  # points at which forms are made, at most
 _IN_VAIN = 2  # guides that gave no good form, after which others of their kind are given up
@@ -41,7 +42,6 @@ _NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one oper
 _SLOW = 2  # the same at everyday inputs, where it would send all rows the wide way
 _LARGEST_FORM, _DEEPEST_FORM = 2400, 250  # operations: past them, code is neither fast nor readable
 _CORRECTABLE = 1e12  # a score: a form that is further off has more wrong with it than rounding
-_PLAIN_OFFERS = 5  # those without repairs, which take a tenth of the time and come first
 _CORRECTED = 2  # forms of one result, at one point
 
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
@@ -71,8 +71,7 @@ class FormSearch:
                 distinct.setdefault(result, order)
         self.distinct, self.orders = list(distinct), list(distinct.values())
         indices = [indices[k] for k in self.orders]
-        self.candidates = Candidates(expr, indices, variables)
-        self._mixtures = functools.partial(mixture_offers, expr, variables, indices, format)
+        self.candidates = Candidates(expr, indices, variables, format)
         self.forms: list[dict[Node, None]] = [{} for _ in distinct]
         self.features: dict[Node, None] = {}
         self.chosen: dict[int, Tree] = {}
@@ -134,12 +133,12 @@ class FormSearch:
     def choose(self) -> Mask:
         """Give each result its regions. Gives the points at which some result is wrong."""
         wrong = np.zeros(len(self.sample.points), dtype=bool)
-        excesses = {k: self._grow(k) for k in self.scores}
+        excesses = self._grow_all(self.scores)
         for _ in range(_RECHOICES):  # each point has a good form, but no simple region has them all
             missing = {k: excess for k, excess in excesses.items() if excess.max() > 1}
             if not missing or not self._rewrite_for(np.max([*missing.values()], axis=0), missing):
                 break
-            excesses |= {k: self._grow(k) for k in missing}
+            excesses |= self._grow_all(missing)
             if all(excesses[k].sum() >= excess.sum() for k, excess in missing.items()):
                 break
         for k in excesses:
@@ -150,12 +149,12 @@ class FormSearch:
         return wrong
 
     def _start(self) -> None:
-        """A mixture's own forms, or else the formula as written and forms for each side of 0."""
+        """Ready-made forms, or else the formula as written and forms for each side of 0."""
         self.features = dict.fromkeys(self.score_nodes)
-        for offer in (mixtures := [*self._mixtures()]) or [self.candidates.as_written()]:
+        for offer in (ready := self.candidates.ready_made) or [self.candidates.as_written()]:
             self._accept(offer)
         x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
-        for side in () if mixtures else (1, -1):
+        for side in () if ready else (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
                 offers = self._offers(self._tamest(rows), _MOST_WORK, anyway=self.scores)
                 for offer in itertools.islice(offers, 2):
@@ -192,7 +191,7 @@ class FormSearch:
         for count, offer in enumerate(self.candidates.near(self._point(row), is_wanted), 1):
             forms = [form if k in needed else None for k, form in enumerate(offer.forms)]
             yield Offer(forms, offer.features)
-            is_spent = count >= _PLAIN_OFFERS and self.candidates.work > budget + _WORK_A_GUIDE
+            is_spent = count >= PLAIN_OFFERS and self.candidates.work > budget + _WORK_A_GUIDE
             if is_spent or effort.is_short() or not any(map(is_needed, needed)):
                 return
 
@@ -248,7 +247,7 @@ class FormSearch:
         offers = self._offers(row, min(budget, self.candidates.work + allowed), anyway)
         for count, offer in enumerate(offers, 1):
             self._accept(offer)
-            if count % _PLAIN_OFFERS == 0:
+            if count % PLAIN_OFFERS == 0 or (count == 1 and self.candidates.ready_made):
                 self._compensate(row)
         if anyway or self._best_scores()[row] > 1:
             self.in_vain.update(bearable=int(not is_refusal), unusual=int(not sample.is_usual[row]))
@@ -268,7 +267,11 @@ class FormSearch:
         if form not in self.forms[k]:
             self.forms[k][form], self.scores[k][form] = None, self._score(k, form)
 
-    def _grow(self, k: int) -> Array:
+    def _grow_all(self, results: Collection[int]) -> dict[int, Array]:
+        splits = functools.cache(lambda: Splits(self.judge, self._conditions()))
+        return {k: self._grow(k, splits()) for k in results}
+
+    def _grow(self, k: int, splits: Splits) -> Array:
         """Choose a tree. Gives by how much each point is served worse than by its best form."""
         scores = self.scores[k] or {graph.ZERO: np.full(self.judge.count, np.inf)}
         table = np.array(list(scores.values()))
@@ -282,7 +285,7 @@ class FormSearch:
         shared: list[Node] = []
         for earlier in sorted(i for i in self.chosen if i < k):
             shared.append(merge(self.chosen[earlier], shared))
-        grower = Grower(self.judge, list(scores), penalties, self._conditions(), shared)
+        grower = Grower(self.judge, list(scores), penalties, splits, shared)
         self.chosen[k], excess = grower.grow()
         return excess
 

@@ -26,7 +26,6 @@ from lossproof.stabilize.narrowing import is_usual, narrowed
 from lossproof.stabilize.plan import Planner
 from lossproof.verify.advice import refusal
 from lossproof.verify.measure import Reference
-from lossproof.verify.proof import proved_error
 from lossproof.verify.reach import spoiled_nearby
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
@@ -72,7 +71,7 @@ class Attempt:
         self.needs_wide = spoiled.any() or not self._has_one_input()
 
     def verify(self, program: Program, kernels: Kernels) -> dict[str, KernelReport]:
-        """Measure the runtime and the module itself, and prove what can be proved of them."""
+        """Measure the runtime and the module itself."""
         reference, failed = self.reference, np.zeros(len(self.reference.points), dtype=bool)
         is_float64 = self.formula.format is FLOAT64
         computed = self._run(kernels) if is_float64 else self._simulated(program)
@@ -85,11 +84,6 @@ class Attempt:
             trouble = "No code was found that is accurate to 1e-12"
             message = refusal(self.formula, trouble, self._points(failed), self._points(~failed))
             raise AccuracyError(message, Report(by_kernel(found), message))
-        if is_float64:
-            for result, index in zip(self.results, self.oracle.indices, strict=True):
-                kernel = program.graphs[result]
-                proved = proved_error(self.formula, self.oracle.expr, index, kernel, program.reach)
-                found[result] = dataclasses.replace(found[result], proved=proved)
         return by_kernel(found)
 
     def _run(self, kernels: Kernels) -> Iterator[list[Array]]:
@@ -182,13 +176,6 @@ def probing_points(formula: Formula, oracle: Oracle, trees: list[Tree], seed: in
 
 
 def by_kernel(reports: dict[Result, KernelReport]) -> dict[str, KernelReport]:
-    """The worst of each kernel's entries. It is proved only if all of them are."""
-    joined = {}
-    for name, results in itertools.groupby(reports, kernel_of):
-        entries = [reports[result] for result in results]
-        bounds = [entry.proved for entry in entries if entry.proved is not None]
-        joined[name] = dataclasses.replace(
-            max(entries, key=lambda entry: entry.error),
-            proved=max(bounds) if len(bounds) == len(entries) else None,
-        )
-    return joined
+    """The worst of each kernel's entries."""
+    groups = itertools.groupby(reports, kernel_of)
+    return {name: max((reports[r] for r in group), key=lambda x: x.error) for name, group in groups}

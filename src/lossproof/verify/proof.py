@@ -20,7 +20,7 @@ from lossproof.oracle.rearrange import in_exponentials
 from lossproof.oracle.reference import ALLOWED, EPSILON, FORGIVEN
 from lossproof.program import graph
 from lossproof.program.graph import Node
-from lossproof.program.kernelset import Reach
+from lossproof.program.kernelset import Program, Reach
 from lossproof.program.nodes import replaced
 from lossproof.verify.analysis import Mixed, Shared
 from lossproof.verify.bounds import OVERFLOW, PLAIN, WIDE, Arithmetic, Bound, Unproved, require
@@ -38,6 +38,18 @@ Stretch = tuple[float, float]  # of one sign, or a single value
 Box = dict[Node, Stretch]
 # The steps taken, the pieces of which they must equal one, the inputs, and what is 0 there.
 Claim = tuple[Node, tuple[sp.Expr, ...], tuple[tuple[Node, sp.Expr], ...], tuple[sp.Expr, ...]]
+
+
+def proved_kernel(formula: Formula, program: Program, name: str) -> float | None:
+    """The greatest bound on the entries of a kernel, if each has one."""
+    worst = 0.0
+    for result in program.results([name]):
+        index = formula.signature.indices[0] if isinstance(result, str) else result
+        bound = proved_error(formula, formula.expr, index, program.graphs[result], program.reach)
+        if bound is None:
+            return None
+        worst = max(worst, bound)
+    return worst
 
 
 def proved_error(

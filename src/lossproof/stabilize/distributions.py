@@ -1,0 +1,191 @@
+"""The logarithm of an interval's probability and its derivatives, for the normal and the logistic.
+
+Both are symmetric, so the interval is mirrored until its middle is not negative. It is then placed
+by its inner end, or by its middle where it is narrow or nearly centred. The derivatives are in that
+place and in the logarithm of the width, and each keeps its digits.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from lossproof.program.graph import Node, Series
+from lossproof.program.terms import Term, greater, where
+from lossproof.stabilize.series import interpolated
+
+_NARROW = 2  # a width
+_TILT = 4  # the width times the middle, up to which the normal's ends have densities alike
+_NODES = 14  # of Gauss's rule, which then serves a narrow interval to an ulp
+_DIGITS = 25  # of a node or a weight
+_SCALE = 4  # a tail's moments are polynomials in (x - _SCALE) / (x + _SCALE)
+_SHIFT = sp.Rational(3, 2)  # times a power of x + _SHIFT, they are nearly constant
+_PEAK = 1 / sp.sqrt(2 * sp.pi)
+_ZERO = Term.of(0)
+
+
+class Ends(NamedTuple):
+    inner: Term
+    outer: Term
+    middle: Term
+    width: Term
+
+
+class Jet(NamedTuple):
+    """A value, and its derivatives in the place (p) and in the logarithm of the width (w)."""
+
+    value: Term
+    p: Term
+    pp: Term
+    w: Term = _ZERO
+    pw: Term = _ZERO
+    ww: Term = _ZERO
+
+
+class Region(NamedTuple):
+    """It applies where its test is the first that holds. The last has none."""
+
+    test: Node | None
+    jet: Jet
+    by_middle: bool = False
+    # What the jet leaves out, from the place and the width, since other terms may cancel it.
+    lead: Callable[[sp.Expr, sp.Expr], sp.Expr] = lambda place, width: sp.S.Zero
+
+
+def normal_tail(a: Term) -> list[Region]:
+    """From `a` to infinity."""
+    excess, density = _excess(abs(a)), (-(a * a) / 2).apply("exp") * _PEAK
+    hazard = abs(a) + excess
+    slope = density / (1 - density / hazard)
+    wide = Jet((-density / hazard).apply("log1p"), -slope, slope * (a - slope))
+    far = Jet(-hazard.apply("log"), -excess, _variance(abs(a)))
+    return [Region(a < 0, wide), Region(None, far, lead=_log_density)]
+
+
+def normal(ends: Ends) -> list[Region]:
+    a, b, m, w = ends
+    tilt, h, hazards = w * m, w / 2, [abs(x) + _excess(abs(x)) for x in (a, b)]
+
+    # Beyond the mode, it is the tail from a less the tail from b.
+    share = (-tilt).apply("exp") * hazards[0] / hazards[1]
+    odds, apart = share / (1 - share), w + (_excess(abs(b)) - _excess(abs(a)))
+    mean, rate, spread = _excess(abs(a)) - odds * apart, w * odds * hazards[1], _variance(abs(a))
+    spread += odds * (spread - _variance(abs(b)) - (1 + odds) * apart * apart)
+    value = (-share).apply("log1p") - hazards[0].apply("log")
+    far = Jet(value, -mean, spread, rate, rate * (mean - w), rate * (1 - w * b - rate))
+
+    # About the mode, it is 1 less two tails.
+    densities = [(-(x * x) / 2).apply("exp") * _PEAK for x in (a, b)]
+    outside = densities[0] / hazards[0] + densities[1] / hazards[1]
+    at_a, at_b = (density / (1 - outside) for density in densities)
+    p, bend, rate, both = at_a * (-tilt).apply("expm1"), a * at_a - b * at_b, w * at_b, at_a + at_b
+    in_place = (-outside).apply("log1p"), p, bend - p * p
+    wide = Jet(*in_place, rate, -rate * (b + p), rate * (1 - w * b - rate))
+    rate = h * both
+    centred = Jet(
+        *in_place, rate, -(m * rate + h * p * (h + both)), rate * (1 - rate) + h * h * bend
+    )
+
+    is_narrow = greater(w / _NARROW, tilt / _TILT) < 1
+    return [
+        Region(is_narrow, _by_quadrature(m, h), True, lambda m, w: _log_density(m, w) + sp.log(w)),
+        Region(a > _ZERO, far, lead=_log_density),
+        Region(tilt < _TILT, centred, True),
+        Region(None, wide),
+    ]
+
+
+def _log_density(place: sp.Expr, width: sp.Expr) -> sp.Expr:
+    return -(place**2) / 2 - sp.log(2 * sp.pi) / 2
+
+
+def _by_quadrature(m: Term, h: Term) -> Jet:
+    """Of the mean of exp(-k s - q s²/2) over -1 < s < 1, from the moments of s."""
+    k, q, sums = m * h, h * h, [_ZERO] * 5
+    for s, weight in _rule():  # with its mirror image, so that odd moments keep their digits
+        rise, bell = (k * s).apply("expm1"), (q * (-(s**2) / 2)).apply("exp")
+        fall = rise / (rise + 1)
+        even, odd = bell * (2 + rise * fall), -bell * (rise + fall)
+        sums = [x + (odd if n % 2 else even) * (weight * s**n / 2) for n, x in enumerate(sums)]
+    first, second, third, fourth = (x / sums[0] for x in sums[1:])
+    variance, skew, rate = second - first * first, third - first * second, -(k * first + q * second)
+    mixed = k * variance + q * skew
+    bend = rate + k * mixed + q * (k * skew + q * (fourth - second * second) - second)
+    return Jet(sums[0].apply("log"), -h * first, q * variance, rate, h * (mixed - first), bend)
+
+
+@functools.cache
+def _rule() -> list[tuple[sp.Rational, sp.Rational]]:
+    """Its positive nodes, and their weights."""
+    pairs = (arb.legendre_p_root(_NODES, i, weight=True) for i in range(_NODES // 2))
+    return [tuple(sp.Rational(x.str(_DIGITS, radius=False)) for x in pair) for pair in pairs]
+
+
+def _excess(x: Term) -> Term:
+    """The mean of a normal variable beyond x, less x."""
+    return (1 - 2 * _SCALE / (x + _SCALE)).apply("series", _tail_series(1)) / (x + _SHIFT)
+
+
+def _variance(x: Term) -> Term:
+    fitted = (1 - 2 * _SCALE / (x + _SCALE)).apply("series", _tail_series(2))
+    return fitted / (x + _SHIFT) / (x + _SHIFT)
+
+
+@functools.cache
+def _tail_series(order: int) -> Series:
+    def scaled(s: arb) -> arb:
+        x = _SCALE * (1 + s) / (1 - s)
+        hazard = (-x * x / 2).exp() * (2 / arb.pi()).sqrt() / (x / arb(2).sqrt()).erfc()
+        moment = hazard - x if order == 1 else 1 - hazard * (hazard - x)
+        return moment * (x + float(_SHIFT)) ** order
+
+    name = ("mean excess", "variance")[order - 1]
+    about = (
+        f"(x + {float(_SHIFT)})^{order} times the {name} of a normal variable beyond x, "
+        f"in (x - {_SCALE}) / (x + {_SCALE})."
+    )
+    return Series(f"tail_{name.split()[-1]}", about, interpolated(scaled), 1.0)
+
+
+def logistic_tail(a: Term) -> list[Region]:
+    below, above, value = _logistic_shares(a)
+    return [Region(None, Jet(value, -below, -below * above))]
+
+
+def logistic(ends: Ends) -> list[Region]:
+    """σ(b) - σ(a) is the product of σ(-a), σ(b) and 1 - exp(-w)."""
+    a, b, m, w = ends
+    (below_a, above_a, log_a), (above_b, below_b, log_b) = map(_logistic_shares, (a, -b))
+    h, kept, lost = w / 2, -(-w).apply("expm1"), (-w).apply("exp")
+    value = log_a + log_b + where(w < 1, kept.apply("log"), (-lost).apply("log1p"))
+    p, pp = below_a * below_b * (m * -2).apply("expm1"), -(below_a * above_a + below_b * above_b)
+    rate, probability = w * lost / kept, above_a * below_b * kept
+    bend, far = rate * (1 - w - rate), w * above_b
+    wide = Jet(value, p, pp, far + rate, -far * below_b, far * (1 - w * below_b) + bend)
+    outside, square = h * (below_a + above_b), h * h
+    centred = Jet(value, p, pp, outside + rate, -h * p * probability, outside + square * pp + bend)
+    excess = (2 * square - 1).apply("series", _cotangent_series())
+    narrow = centred._replace(
+        ww=square * (1 - excess * (1 + square * excess) + pp) - h * probability
+    )
+    return [Region(w < _NARROW, narrow, True), Region(m < 1, centred, True), Region(None, wide)]
+
+
+def _logistic_shares(x: Term) -> tuple[Term, Term, Term]:
+    """σ(x), σ(-x), and the logarithm of the latter."""
+    decay = (-abs(x)).apply("exp")
+    large, small = 1 / (1 + decay), decay / (1 + decay)
+    log = -(greater(x, _ZERO) + decay.apply("log1p"))
+    return where(x < 0, small, large), where(x < 0, large, small), log
+
+
+@functools.cache
+def _cotangent_series() -> Series:
+    def excess(s: arb) -> arb:
+        h = ((1 + s) / 2).sqrt()
+        return (h * h.coth() - 1) / (h * h)
+
+    about = "(h coth(h) - 1) / h^2, in 2 h^2 - 1, for |h| <= 1."
+    return Series("coth_remainder", about, interpolated(excess), 1.0)
