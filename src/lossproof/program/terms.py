@@ -49,7 +49,7 @@ class Term:
         return Term(graph.call(op, self.node, series))
 
 
-Operand = Term | int | sp.Expr
+Operand = Term | float | sp.Expr
 
 
 def where(test: Node, then: Term, otherwise: Term) -> Term:
@@ -58,3 +58,7 @@ def where(test: Node, then: Term, otherwise: Term) -> Term:
 
 def greater(a: Term, b: Term) -> Term:
     return Term(graph.node("max", a.node, b.node))
+
+
+def lesser(a: Term, b: Term) -> Term:
+    return Term(graph.node("min", a.node, b.node))

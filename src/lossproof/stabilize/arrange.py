@@ -14,6 +14,7 @@ from lossproof.algebra.ratio import Poly, Ratio, TooLarge, collect, generators
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.meaning import MEANINGS
+from lossproof.program.terms import Term
 from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Generator
 from lossproof.stabilize.gammas import has_gammas, sum_of_gammas
@@ -260,6 +261,10 @@ class Arranger:
             return atom.data
         if atom.kind in MEANINGS:
             return self._function(atom.kind, atom.arg)
+        if atom.kind == "bend_of_exp":
+            points, powers = atom.data
+            gaps = [[Term(self.node(u - v)) for v in points if v != u] for u in points]
+            return series.bend_of_exp(gaps, [Term(self.node(x)) for x in powers]).node
         x = self.node(atom.arg)
         match atom.kind:
             case "root":
@@ -272,19 +277,9 @@ class Arranger:
                 return graph.product(
                     [x, graph.call("series", square, series.remainder(series.ERF, 0, 1))]
                 )
-            case "exp_remainder":
-                return _exp_remainder(x)
             case "tail":
                 return _erfc_tail(x, atom.data)
         return graph.add(x, _erfc_tail(x, 1))
-
-
-def _exp_remainder(x: Node) -> Node:
-    """(exp(x) - 1 - x) / x^2, for every x."""
-    radius = series.EXP.radii[1]
-    near = graph.call("series", x, series.remainder(series.EXP, 2, radius))
-    far = graph.product([graph.sub(graph.call("expm1", x), x)], [x, x])
-    return graph.node("where", graph.less(graph.call("abs", x), graph.const(radius)), near, far)
 
 
 def _erfc_tail(x: Node, depth: int) -> Node:

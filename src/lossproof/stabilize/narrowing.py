@@ -56,10 +56,13 @@ def is_usual(formula: Formula, points: list[Point]) -> Mask:
 
 def at_first(formula: Formula) -> Formula:
     """With many scores, or two in exponents, the far corners take long and some always fail."""
-    exponents = sum(ladder.is_exponent for ladder in _ladders(formula))
+    ladders = [x for x in _ladders(formula) if not x.is_spared]
+    exponents = sum(ladder.is_exponent for ladder in ladders)
     if exponents < 2 and len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
-        return formula
-    ladders = (x for x in _ladders(formula) if not x.is_spared)
+        # Beyond 1e15, the rounding of a sum decides its cosine.
+        angles = [x.args[0] for x in formula.expr.atoms(sp.sin, sp.cos) if x.args[0].is_Add]
+        names = {s.name for angle in angles for s in angle.free_symbols}
+        ladders = [x for x in ladders if x.name in names and not x.is_least]
     ranges = _ranges((x, x.rungs[-2 if x.is_least else -1]) for x in ladders)
     return dataclasses.replace(formula, ranges=ranges)
 

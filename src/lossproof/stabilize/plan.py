@@ -79,9 +79,11 @@ class Planner:
                 for point, sign in zip(points, signs, strict=True)
             ]
         if points:
-            self._learn(admitted(self.formula, columns_of(points)))
+            self._learn(admitted(self.formula, columns_of(points)), is_lesson=True)
 
-    def _learn(self, points: list[Point], beside_root: bool = False) -> None:
+    def _learn(
+        self, points: list[Point], beside_root: bool = False, is_lesson: bool = False
+    ) -> None:
         groups: dict[sp.Expr, list[tuple[Point, Truth]]] = {}
         unresolved = []
         for point, truth in zip(points, self.oracle.over(points), strict=True):
@@ -91,7 +93,9 @@ class Planner:
                 groups.setdefault(truth.piece.expr, []).append((point, truth))
         for piece, pairs in groups.items():
             chosen, truths = [p for p, _ in pairs], [t for _, t in pairs]
-            self._searches[piece].add(Sample.of(self.formula, chosen, truths, beside_root))
+            self._searches[piece].add(
+                Sample.of(self.formula, chosen, truths, beside_root), is_lesson
+            )
         self.narrow(unresolved)
 
     def narrow(self, failures: list[Point]) -> bool:
@@ -136,6 +140,8 @@ class Planner:
 
     def _narrows(self, stage: Callable[[FormSearch], Mask]) -> bool:
         """Take each piece through `stage`, and leave out what then goes wrong."""
+        for search in self._sampled():
+            search.is_narrowed = bool(self.formula.ranges)
         wrong = [(search.sample, stage(search)) for search in self._sampled()]
         cliffs = [sample.survey(rows & ~sample.is_usual) for sample, rows in wrong]
         # A cliff that reaches into the usual range is there to stay.

@@ -14,7 +14,6 @@ from lossproof.stabilize import series
 from lossproof.stabilize.field import ONE, RING, ZERO, Field, Logs
 
 _ORDERS = range(1, 7)  # how many leading powers may cancel
-_OUTGROWN = 4  # an exponent beyond which exp(x) is better not taken as 1 + x + a remainder
 
 
 def difference_of_exponentials(field: Field, poly: Poly) -> Ratio | None:
@@ -29,9 +28,9 @@ def difference_of_exponentials(field: Field, poly: Poly) -> Ratio | None:
 
 
 def about_a_double_root(field: Field, poly: Poly) -> Ratio | None:
-    """Three powers whose sum vanishes with its slope, as in Tweedie's deviance, by their series.
+    """Three powers whose sum vanishes with its slope, as in Tweedie's deviance.
 
-    Taken about the middle power, the remainders have one sign. Here y is exp(log y), as in y^p.
+    That is a multiple of exp's second divided difference. Here y is exp(log y), as in y^p.
     """
     exponents = field.arguments("exp", generators(poly))
     inside = {i for u in exponents.values() for i in u.generators()}
@@ -45,16 +44,10 @@ def about_a_double_root(field: Field, poly: Poly) -> Ratio | None:
     moments = (sum((c * u**k for u, c in weights.items()), ZERO) for k in (0, 1))
     if len(weights) != 3 or any(moment != ZERO for moment in moments):
         return None
-    middle = sorted(weights, key=lambda u: field.value(u).mid())[1]
-    total = ZERO
-    for u, weight in weights.items():
-        field.features[gap := u - middle] = None
-        if gap == ZERO or field.value(gap) > _OUTGROWN:
-            total += weight * field.exp(u)
-        else:
-            rest = field.generator("exp_remainder", gap, series.exp_remainder)
-            total += weight * field.exp(middle) * (gap**2 * rest + gap + 1)
-    return total
+    first, *others = points = tuple(weights)
+    factor = math.prod((first - u for u in others), start=weights[first])
+    size, data = field.value(factor), (points, tuple(map(field.exp, points)))
+    return factor * field.generator("bend_of_exp", Ratio(poly), lambda total: total / size, data)
 
 
 def joined_arctangents(field: Field, poly: Poly) -> Iterator[Ratio]:

@@ -14,6 +14,7 @@ from lossproof.formula.functions import series_of
 from lossproof.formula.rows import Taylor
 from lossproof.guard import working_precision
 from lossproof.program.graph import Series
+from lossproof.program.terms import Term, greater, lesser, where
 
 _PRECISION = Fraction(FLOAT64.unit) / 16  # of a polynomial, so that rounding outweighs it
 _FEWEST = 3  # terms, which Horner's rule needs
@@ -51,8 +52,24 @@ def binomial(exponent: Fraction) -> Taylor:
     return Taylor("power", f"(1 + x)^({exponent})", coefficient, 0, 1, (0.25, 0.5))
 
 
-def exp_remainder(x: arb) -> arb:
-    return arb(0.5) if x.contains(0) else (x.expm1() - x) / x / x
+def bend_of_exp(gaps: list[list[Term]], powers: list[Term]) -> Term:
+    """Its second divided difference, from how far each point lies above the other two.
+
+    About the middle point it is a mean of two remainders, so nothing cancels wherever they lie.
+    """
+
+    def middle(distances: list[list[Term]]) -> Term:
+        a, b, c = (greater(greater(*pair), Term.of(0)) for pair in distances)
+        return greater(lesser(a, b), lesser(greater(a, b), c))
+
+    radius, rise, fall = EXP.radii[1], middle([[-x for x in pair] for pair in gaps]), middle(gaps)
+    near, decay = remainder(EXP, 2, radius), (-rise).apply("exp")
+    above = (1 - decay * (1 + rise)) / rise
+    above = where(rise < radius, rise * decay * rise.apply("series", near), above)
+    below = 1 + (-fall).apply("expm1") / fall
+    below = where(fall < radius, fall * (-fall).apply("series", near), below)
+    mean = where(Term.of(0) < rise + fall, (above + decay * below) / (rise + fall), Term.of(1) / 2)
+    return functools.reduce(greater, powers) * mean
 
 
 def erfc_tail(depth: int, x: arb) -> arb:

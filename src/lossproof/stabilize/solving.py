@@ -76,21 +76,25 @@ class FormSearch:
         self.features: dict[Node, None] = {}
         self.chosen: dict[int, Tree] = {}
         self.sound: set[int] = set()  # the results whose trees served every point
+        self.refuted: set[int] = set()  # the results whose trees failed in verification
         self.scores: dict[int, dict[Node, Array]] = {}  # of the results that have no tree yet
         self.sample: Sample
-        self.guides, self.in_vain = 0, Counter[str]()
+        self.guides, self.in_vain, self.is_narrowed = 0, Counter[str](), False
 
     @property
     def is_sampled(self) -> bool:
         return hasattr(self, "sample")
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: Sample, is_lesson: bool = False) -> None:
         """More points. A tree that does not serve them is given up."""
         judge = Judge(sample.columns(), self.format)
         for k, tree in list(self.chosen.items()):
             is_slow = sample.is_everyday & _by_region(tree, judge, judge.is_spoiled)
-            if is_slow.any() or _by_region(tree, judge, self._scorer(judge, sample, k)).max() > 1:
+            worst = _by_region(tree, judge, self._scorer(judge, sample, k)).max()
+            if is_slow.any() or worst > 1:
                 del self.chosen[k]
+            if is_lesson and worst > _WRONG:
+                self.refuted.add(k)
         self.sample, self.scores = self.sample + sample if self.is_sampled else sample, {}
 
     def keep(self, rows: Mask) -> None:
@@ -245,7 +249,10 @@ class FormSearch:
             return True
         self.guides += 1
         offers = self._offers(row, min(budget, self.candidates.work + allowed), anyway)
-        for count, offer in enumerate(offers, 1):
+        is_brief = self.is_narrowed and not sample.is_usual[row]  # a further limit is quicker
+        for count, offer in enumerate(
+            itertools.islice(offers, PLAIN_OFFERS if is_brief else None), 1
+        ):
             self._accept(offer)
             if count % PLAIN_OFFERS == 0 or (count == 1 and self.candidates.ready_made):
                 self._compensate(row)
@@ -285,7 +292,7 @@ class FormSearch:
         shared: list[Node] = []
         for earlier in sorted(i for i in self.chosen if i < k):
             shared.append(merge(self.chosen[earlier], shared))
-        grower = Grower(self.judge, list(scores), penalties, splits, shared)
+        grower = Grower(self.judge, list(scores), penalties, splits, shared, k in self.refuted)
         self.chosen[k], excess = grower.grow()
         return excess
 

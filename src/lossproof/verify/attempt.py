@@ -30,9 +30,10 @@ from lossproof.verify.reach import spoiled_nearby
 from lossproof.verify.report import ACCEPTED, PROMISED, KernelReport, Report
 
 _ROUNDS = 3  # of planning and testing; a fourth seldom mends what three did not
-_LAST_ROUND = 6  # further rounds only narrow the range, or try to avert a refusal
+_LAST_ROUND = 6  # further rounds only narrow the range, or mend a far miss
 # A miss by no more than this factor is seldom mended, so it gets only this share of the effort.
 _CLOSE, _FOR_CLOSE_MISSES = 2, 0.05
+_FAR = 4  # and one by more is worth every round, unless a narrower range leaves it out
 _GLANCE = 200  # points: enough to meet most places where a formula is undefined
 _POINTS = 3000  # for each continuous symbol, up to three
 _SLOW_LESSONS = 40  # points fed back at which a plan needs wide numbers
@@ -144,7 +145,7 @@ class Attempt:
         is_close = errors.max() <= _CLOSE * PROMISED and effort.is_short(_FOR_CLOSE_MISSES)
         if is_close or (effort.is_short() and not failures):
             return False  # the report gives the bound that was met
-        if seed < _ROUNDS or is_usual(self.formula, failures).any():
+        if seed < _ROUNDS or is_usual(self.formula, self._points(errors > _FAR * PROMISED)).any():
             lessons = [*failures[:_LESSONS], *misses[:_LESSONS]]
             planner.learn(lessons + scattered(self.formula, lessons, _LESSONS, seed))
             earlier = self.plan
