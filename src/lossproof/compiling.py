@@ -28,6 +28,7 @@ from lossproof.prove.facts.prediction import prediction
 from lossproof.runtime import Kernels
 from lossproof.runtime.shipping import runner
 from lossproof.stabilize.narrowing import at_first
+from lossproof.stabilize.plan import NeedsSlack
 from lossproof.verify.advice import refusing_long_work
 from lossproof.verify.attempt import Attempt
 from lossproof.verify.reach import find_reach
@@ -66,7 +67,9 @@ def compile_formula(formula: Formula, progress: Progress = unwatched) -> Compile
     with exact_work(), seldom_collecting(), refusing_long_work():
         if stored := cache.load(formula):
             program, report, source = stored
-            formula = dataclasses.replace(formula, ranges=program.ranges)
+            formula = dataclasses.replace(
+                formula, ranges=program.ranges, has_slack=program.has_slack
+            )
             return Compiled(formula, program, report, _kernels(formula, program, source))
         with shown(progress) as show:
             compiled = build(at_first(formula), show)
@@ -87,7 +90,10 @@ def build(formula: Formula, progress: Progress) -> Compiled:
         known = Program({}, {}, convex=_is_convex(formula, progress), smooth=is_smooth(formula))
         found = ClassAttempt(formula, known, _loaded, progress)
         return Compiled(found.formula, found.program, found.report, found.kernels)
-    loss = Attempt(formula, progress)
+    try:
+        loss = Attempt(formula, progress, may_give_up=not formula.has_slack)
+    except NeedsSlack as found:
+        return build(dataclasses.replace(formula, ranges=found.ranges, has_slack=True), progress)
     convex = _is_convex(formula, progress)
     if (link := prediction(formula)) is not None:
         try:
@@ -105,7 +111,9 @@ def build(formula: Formula, progress: Progress) -> Compiled:
 def _unlabelled(formula: Formula, link: sp.Expr) -> Formula:
     domains = {s: domain for s, domain in formula.domains.items() if s not in formula.labels}
     relations = among(formula.relations, domains)
-    return dataclasses.replace(formula, expr=link, domains=domains, relations=relations)
+    return dataclasses.replace(
+        formula, expr=link, domains=domains, relations=relations, has_slack=False
+    )
 
 
 def _is_convex(formula: Formula, progress: Progress) -> bool | None:
@@ -126,7 +134,9 @@ def _assemble(
     if any(attempt.needs_wide for attempt in attempts):
         reach = find_reach(formula, list(graphs.values()), attempts[0].spoiled)
     smooth, facts, guards = is_smooth(formula), establish(formula, link), guards_of(formula, ranges)
-    program = Program(graphs, reach, trees, convex, smooth, facts, ranges, guards)
+    program = Program(
+        graphs, reach, trees, convex, smooth, facts, ranges, guards, formula.has_slack
+    )
     kernels = _loaded(formula, program)
     reports = {name: found for a in attempts for name, found in a.verify(program, kernels).items()}
     return Compiled(formula, program, Report(reports, ranges=ranges), kernels)

@@ -50,7 +50,7 @@ def _cases(expr: sp.Expr, z: sp.Symbol, domains: list[tuple[sp.Symbol, Domain]])
         tree = _cases(at_value(expr, x, last), z, rest)
     else:
         ends = [sp.Rational(end) for end in (domain.low, domain.high) if end in domain]
-        values = [end for end in ends if x != z and _vanishing_logs(expr, x, end)]
+        values = [end for end in ends if x != z and _vanishes(expr, x, end)]
         tree = _cases(expr, z, rest)
     for value in reversed(values):
         tree = Split(sp.Eq(x, value), _cases(at_value(expr, x, value), z, rest), tree)
@@ -88,3 +88,11 @@ def at_value(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
 
 def _vanishing_logs(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
     return [log for log in expr.atoms(sp.log) if substitute(log.args[0], {x: value}) == 0]
+
+
+def _vanishes(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> bool:
+    """In a logarithm, or under a power exp(u), whose derivatives hold that logarithm."""
+    bases = (p.base for p in expr.atoms(sp.Pow) if p.exp.is_positive and p.exp.has(sp.exp))
+    return any(substitute(b, {x: value}) == 0 for b in bases) or bool(
+        _vanishing_logs(expr, x, value)
+    )

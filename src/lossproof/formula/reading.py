@@ -57,6 +57,7 @@ class Formula:
     format: Format = FLOAT64  # that its code is to compute in
     # Where that code serves only a part of a domain: the least and greatest value, and least size.
     ranges: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
+    has_slack: bool = False  # whether that code's bound counts a score in an exponent as |x| + 1
 
     @property
     def name(self) -> str:

@@ -43,15 +43,16 @@ def without_huge_exponentials(expr: sp.Expr) -> sp.Expr:
     """No ball holds exp(exp(1e300)), but one holds its inverse. So spell sums with either."""
 
     def either(part: sp.Expr) -> sp.Expr:
-        total = part.args[0]
+        total, ways = part.args[0], [part]
         for term in total.args:
-            for exp in sp.Mul.make_args(term):
-                if isinstance(exp, sp.exp):
-                    scaled = sp.Add(*(other / exp for other in total.args))
-                    if part.is_Pow:
-                        return Tighter(part, (scaled**part.exp) * exp**part.exp)
-                    return Tighter(part, exp.args[0] + sp.log(scaled))
-        return part
+            for exp in [x for x in sp.Mul.make_args(term) if isinstance(x, sp.exp)][:1]:
+                scaled = sp.Add(*(other / exp for other in total.args))
+                if (ratio := sp.powsimp((term - total) / term)).func is sp.exp:
+                    scaled = -term / exp * expm1(_visit(ratio.exp), evaluate=False)
+                ways.append(
+                    scaled**part.exp * exp**part.exp if part.is_Pow else exp.exp + sp.log(scaled)
+                )
+        return functools.reduce(Tighter, ways)
 
     def is_of_a_sum(e: sp.Expr) -> bool:
         return (isinstance(e, sp.log) or (e.is_Pow and e.exp.is_negative)) and e.args[0].is_Add

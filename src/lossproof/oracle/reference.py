@@ -18,6 +18,7 @@ from lossproof.formula.reading import Formula
 from lossproof.guard import exact_work
 from lossproof.oracle.balls import NAN, Row
 from lossproof.oracle.dice import Array
+from lossproof.oracle.rearrange import in_exponentials
 from lossproof.oracle.resolving import Balls, Smooth, Way, decide
 
 EPSILON = sys.float_info.epsilon
@@ -42,6 +43,7 @@ class Oracle:
         gaps = formula.gaps if expr is None else ()
         self.gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self.movable = [s for s, domain in formula.domains.items() if not domain.is_discrete]
+        self.slack = exponent_units(formula) if formula.has_slack else {}
         self.has_joins = any(t.has(*self.movable) for tests, _ in leaves(self.tree) for t in tests)
         self._piece = functools.cache(
             lambda piece: Smooth(piece, self.signature, self.indices, self.continuous)
@@ -168,10 +170,21 @@ def allow(truths: Iterable[Truth]) -> None:
     for (spelling, bits), group in groups.items():
         format = group[0].oracle.format
         share, forgiven = arb(ALLOWED * format.epsilon), arb(format.smallest_normal)
+        slack = group[0].oracle.slack
         with exact_work():
-            found = spelling.scales([t.point for t in group], [t.balls for t in group], bits)
+            sizes = [{x: abs(t.point[x]) + unit for x, unit in slack.items()} for t in group]
+            found = spelling.scales([t.point for t in group], sizes, [t.balls for t in group], bits)
             for truth, scales in zip(group, found, strict=True):
                 truth._allowances = [(scale * share).max(forgiven).mid() for scale in scales]
+
+
+def exponent_units(formula: Formula) -> dict[str, float]:
+    """By how much each score must move, to move an exponent of which it is a term by 1."""
+    exponents = [sp.expand_mul(x.exp) for x in in_exponentials(formula.expr).atoms(sp.exp)]
+    rates = {
+        z: [abs(u.as_coefficients_dict().get(z, 0)) for u in exponents] for z in formula.scores
+    }
+    return {z.name: float(1 / max(each)) for z, each in rates.items() if any(each)}
 
 
 def rounded(rows: Sequence[Sequence[arb]]) -> Array:

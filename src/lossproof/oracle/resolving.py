@@ -47,10 +47,12 @@ class Spelling:
             lines += map(slopes.__getitem__, names)
         return self.tape.table(lines), layout
 
-    def scales(self, points: Sequence[Balls], values: Sequence[Row], bits: int) -> list[list[arb]]:
+    def scales(
+        self, points: Sequence[Balls], sizes: Sequence[Balls], values: Sequence[Row], bits: int
+    ) -> list[list[arb]]:
         """Lower bounds of |f| + sum of |x df/dx|, tight to a percent wherever Arb resolves them.
 
-        `bits` were needed for the values, so fewer will not do for their slopes.
+        `sizes` stand for some |x|. The values needed `bits`, so fewer will not do for their slopes.
         """
         (table, layout), waiting = self._partials, list(range(len(points)))
         found = [[_ZERO] * len(self.lines) for _ in points]
@@ -59,7 +61,7 @@ class Spelling:
                 rows = table([points[i] for i in waiting])
             loose = set()
             for i, slopes in zip(waiting, rows, strict=True):
-                point, scales = points[i], found[i]
+                point, scales = {**points[i], **sizes[i]}, found[i]
                 for order, (names, place) in enumerate(layout):
                     inputs = [point[name] for name in names]
                     scale, is_tight = _scale(values[i][order], inputs, slopes[place])

@@ -28,6 +28,7 @@ class Program:
     ranges: dict[str, Reach] = field(default_factory=dict)
     # Tests that an accepted row passes, for back ends that check rows as they compute them.
     guards: tuple[Node, ...] = ()
+    has_slack: bool = False  # as a formula's
 
     def results(self, kernels: Iterable[str]) -> list[Result]:
         """Those of these kernels, such as "value" and "gradient", in order."""

@@ -43,6 +43,7 @@ def dumps(program: Program, write: Callable[..., str] = str) -> str:
             "trees": [(result, tree(t)) for result, t in program.trees.items()],
             "convex": program.convex,
             "smooth": program.smooth,
+            **({"has_slack": True} if program.has_slack else {}),
             "facts": {
                 name: x for name, x in vars(program.facts).items() if x != getattr(Facts, name)
             },
@@ -80,6 +81,7 @@ def loads(text: str, read: Callable[[str], Hashable] = str) -> Program:
         Facts(**{name: _tuples(fact) for name, fact in stored["facts"].items()}),
         {name: tuple(limits) for name, limits in stored["ranges"].items()},
         tuple(nodes[i] for i in stored["guards"]),
+        "has_slack" in stored,
     )
 
 

@@ -17,7 +17,6 @@ from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.stabilize.arrange import Arranger
 from lossproof.stabilize.asymptotic import AsymptoticField
-from lossproof.stabilize.factoring import in_factors
 from lossproof.stabilize.field import Field, Logs
 from lossproof.stabilize.intervals import Intervals
 from lossproof.stabilize.mixtures import mixture_offers
@@ -110,11 +109,12 @@ class Candidates:
         offers = rewritten(self._ways(point))
         yield from () if self.ready_made else itertools.islice(offers, PLAIN_OFFERS)
         yield from self._beside_intervals(of_rest)
-        if not any(x.is_normal and x.high is not None for x in found):  # or no rewriting helps
+        if not any(
+            x.family == "normal" and x.high is not None for x in found
+        ):  # or no rewriting helps
             yield from offers
 
     def _ways(self, point: Point) -> Ways:
-        yield from self._ways_in_factors(point)
         scores = self.variables.signature.scores  # a shift by them is not worth undoing
         is_shifted = any(shift != 0 and not shift.has(*scores) for shift in self.variables.shifts)
         for variables in (self.variables, *[Variables(self.variables.signature)] * is_shifted):
@@ -136,13 +136,6 @@ class Candidates:
             for pick in (0, -1):
                 if (related := [_over_one_exponential(e, pick) for e in exprs]) != exprs:
                     yield [[e] for e in related], Arranger(Field(leaves, Logs.NEAR_ONE), 0)
-
-    def _ways_in_factors(self, point: Point) -> Ways:
-        for repairs in (0, 2) if (expr := in_factors(self._expr)) != self._expr else ():
-            terms = (self._derivatives(self.variables, x) for x in sp.Add.make_args(expr))
-            columns = zip(zip(*terms, strict=True), self._indices, strict=True)
-            sums = [[*column] if any(index) else [] for column, index in columns]
-            yield sums, Arranger(Field(self.variables.leaves(point), Logs.NEAR_ONE), repairs)
 
     def _ways_at_a_count(self, point: Point, variables: Variables) -> Ways:
         """With one trial or none, gammas cancel exactly: a beta-binomial is then a Bernoulli."""

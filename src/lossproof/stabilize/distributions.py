@@ -1,8 +1,8 @@
-"""The logarithm of an interval's probability and its derivatives, for the normal and the logistic.
+"""The logarithm of an interval's probability and its derivatives, each of which keeps its digits.
 
-Both are symmetric, so the interval is mirrored until its middle is not negative. It is then placed
-by its inner end, or by its middle where it is narrow or nearly centred. The derivatives are in that
-place and in the logarithm of the width, and each keeps its digits.
+The derivatives are in the interval's place and in the logarithm of its width. For a symmetric
+distribution it is mirrored until its middle is not negative. It is then placed by its inner end, or
+by its middle where it is narrow or nearly centred.
 """
 
 import functools
@@ -13,17 +13,27 @@ import sympy as sp
 from flint import arb
 
 from lossproof.program.graph import Node, Series
-from lossproof.program.terms import Term, greater, where
+from lossproof.program.terms import Term, greater, lesser, where
 from lossproof.stabilize.series import interpolated
 
 _NARROW = 2  # a width
 _TILT = 4  # the width times the middle, up to which the normal's ends have densities alike
+_DEEP = 2  # from here on, a normal tail is nearly the density over its place
+_VANISHED = 4096  # an x at which nothing is left of exp(-x), times any input
 _NODES = 14  # of Gauss's rule, which then serves a narrow interval to an ulp
 _DIGITS = 25  # of a node or a weight
 _SCALE = 4  # a tail's moments are polynomials in (x - _SCALE) / (x + _SCALE)
 _SHIFT = sp.Rational(3, 2)  # times a power of x + _SHIFT, they are nearly constant
 _PEAK = 1 / sp.sqrt(2 * sp.pi)
 _ZERO = Term.of(0)
+
+# The power of 1/x in each one's first term, what it is, and its value from x and the hazard there.
+_OF_A_TAIL: dict[str, tuple[int, str, Callable[[arb, arb], arb]]] = {
+    "excess": (1, "E(t - x)", lambda x, h: h - x),
+    "variance": (2, "Var(t)", lambda x, h: 1 - h * (h - x)),
+    "excess_rest": (2, "(1 - x E(t - x))", lambda x, h: 1 - x * (h - x)),
+    "variance_rest": (2, "(1 - x^2 Var(t))", lambda x, h: 1 - x * x * (1 - h * (h - x))),
+}
 
 
 class Ends(NamedTuple):
@@ -54,27 +64,40 @@ class Region(NamedTuple):
     lead: Callable[[sp.Expr, sp.Expr], sp.Expr] = lambda place, width: sp.S.Zero
 
 
-def normal_tail(a: Term) -> list[Region]:
+def normal_tail(a: Term, is_deep: bool) -> list[Region]:
     """From `a` to infinity."""
-    excess, density = _excess(abs(a)), (-(a * a) / 2).apply("exp") * _PEAK
-    hazard = abs(a) + excess
-    slope = density / (1 - density / hazard)
-    wide = Jet((-density / hazard).apply("log1p"), -slope, slope * (a - slope))
-    far = Jet(-hazard.apply("log"), -excess, _variance(abs(a)))
-    return [Region(a < 0, wide), Region(None, far, lead=_log_density)]
+    density = (-(a * a) / 2).apply("exp") * _PEAK
+    outside = density / (abs(a) + _excess(a))
+    slope = density / (1 - outside)
+    wide = Jet((-outside).apply("log1p"), -slope, slope * (a - slope))
+    return [*_beyond_the_mode(a, is_deep), Region(None, wide)]
 
 
-def normal(ends: Ends) -> list[Region]:
+def _beyond_the_mode(a: Term, is_deep: bool) -> list[Region]:
+    """`is_deep` takes log(a) out too, as a truncated normal's derivatives in its scale need."""
+    near = Jet(-(abs(a) + _excess(a)).apply("log"), -_excess(a), _variance(a))
+    first, second = (_fitted(a, name) for name in ("excess_rest", "variance_rest"))
+    far = Jet(-(_excess(a) / a).apply("log1p"), first / a, -second / a / a)
+    deep = Region(Term.of(_DEEP) < a, far, lead=lambda a, w: _log_density(a, w) - sp.log(a))
+    return [*[deep] * is_deep, Region(a > _ZERO, near, lead=_log_density)]
+
+
+def normal(ends: Ends, is_deep: bool) -> list[Region]:
     a, b, m, w = ends
-    tilt, h, hazards = w * m, w / 2, [abs(x) + _excess(abs(x)) for x in (a, b)]
+    tilt, h, hazards = w * m, w / 2, [abs(x) + _excess(x) for x in (a, b)]
 
     # Beyond the mode, it is the tail from a less the tail from b.
     share = (-tilt).apply("exp") * hazards[0] / hazards[1]
-    odds, apart = share / (1 - share), w + (_excess(abs(b)) - _excess(abs(a)))
-    mean, rate, spread = _excess(abs(a)) - odds * apart, w * odds * hazards[1], _variance(abs(a))
-    spread += odds * (spread - _variance(abs(b)) - (1 + odds) * apart * apart)
-    value = (-share).apply("log1p") - hazards[0].apply("log")
-    far = Jet(value, -mean, spread, rate, rate * (mean - w), rate * (1 - w * b - rate))
+    odds, apart = share / (1 - share), w + (_excess(b) - _excess(a))
+    rate, spread = w * odds * hazards[1], _variance(a) - _variance(b) - (1 + odds) * apart * apart
+    in_width = rate, rate * (_excess(a) - odds * apart - w), rate * (1 - w * b - rate)
+
+    def cut_off(tail: Region) -> Region:
+        value, p, pp, *_ = tail.jet
+        in_place = value + (-share).apply("log1p"), p + odds * apart, pp + odds * spread
+        return tail._replace(jet=Jet(*in_place, *in_width))
+
+    far = [*map(cut_off, _beyond_the_mode(a, is_deep))]
 
     # About the mode, it is 1 less two tails.
     densities = [(-(x * x) / 2).apply("exp") * _PEAK for x in (a, b)]
@@ -91,7 +114,7 @@ def normal(ends: Ends) -> list[Region]:
     is_narrow = greater(w / _NARROW, tilt / _TILT) < 1
     return [
         Region(is_narrow, _by_quadrature(m, h), True, lambda m, w: _log_density(m, w) + sp.log(w)),
-        Region(a > _ZERO, far, lead=_log_density),
+        *far,
         Region(tilt < _TILT, centred, True),
         Region(None, wide),
     ]
@@ -103,17 +126,18 @@ def _log_density(place: sp.Expr, width: sp.Expr) -> sp.Expr:
 
 def _by_quadrature(m: Term, h: Term) -> Jet:
     """Of the mean of exp(-k s - q s²/2) over -1 < s < 1, from the moments of s."""
-    k, q, sums = m * h, h * h, [_ZERO] * 5
+    k, q, gain, sums = m * h, h * h, _ZERO, [_ZERO] * 5
     for s, weight in _rule():  # with its mirror image, so that odd moments keep their digits
-        rise, bell = (k * s).apply("expm1"), (q * (-(s**2) / 2)).apply("exp")
-        fall = rise / (rise + 1)
+        rise, drop = (k * s).apply("expm1"), (q * (-(s**2) / 2)).apply("expm1")
+        fall, bell = rise / (rise + 1), drop + 1
+        gain += (2 * drop + bell * (rise * fall)) * (weight / 2)
         even, odd = bell * (2 + rise * fall), -bell * (rise + fall)
         sums = [x + (odd if n % 2 else even) * (weight * s**n / 2) for n, x in enumerate(sums)]
-    first, second, third, fourth = (x / sums[0] for x in sums[1:])
+    first, second, third, fourth = (x / (1 + gain) for x in sums[1:])
     variance, skew, rate = second - first * first, third - first * second, -(k * first + q * second)
     mixed = k * variance + q * skew
     bend = rate + k * mixed + q * (k * skew + q * (fourth - second * second) - second)
-    return Jet(sums[0].apply("log"), -h * first, q * variance, rate, h * (mixed - first), bend)
+    return Jet(gain.apply("log1p"), -h * first, q * variance, rate, h * (mixed - first), bend)
 
 
 @functools.cache
@@ -124,29 +148,33 @@ def _rule() -> list[tuple[sp.Rational, sp.Rational]]:
 
 
 def _excess(x: Term) -> Term:
-    """The mean of a normal variable beyond x, less x."""
-    return (1 - 2 * _SCALE / (x + _SCALE)).apply("series", _tail_series(1)) / (x + _SHIFT)
+    return _fitted(x, "excess")
 
 
 def _variance(x: Term) -> Term:
-    fitted = (1 - 2 * _SCALE / (x + _SCALE)).apply("series", _tail_series(2))
-    return fitted / (x + _SHIFT) / (x + _SHIFT)
+    return _fitted(x, "variance")
+
+
+def _fitted(x: Term, name: str) -> Term:
+    """At the size of x."""
+    scaled = (1 - 2 * _SCALE / (abs(x) + _SCALE)).apply("series", _tail_series(name))
+    return functools.reduce(Term.__truediv__, [abs(x) + _SHIFT] * _OF_A_TAIL[name][0], scaled)
 
 
 @functools.cache
-def _tail_series(order: int) -> Series:
+def _tail_series(name: str) -> Series:
+    power, what, of_hazard = _OF_A_TAIL[name]
+
     def scaled(s: arb) -> arb:
         x = _SCALE * (1 + s) / (1 - s)
         hazard = (-x * x / 2).exp() * (2 / arb.pi()).sqrt() / (x / arb(2).sqrt()).erfc()
-        moment = hazard - x if order == 1 else 1 - hazard * (hazard - x)
-        return moment * (x + float(_SHIFT)) ** order
+        return of_hazard(x, hazard) * (x + float(_SHIFT)) ** power
 
-    name = ("mean excess", "variance")[order - 1]
     about = (
-        f"(x + {float(_SHIFT)})^{order} times the {name} of a normal variable beyond x, "
+        f"(x + {float(_SHIFT)})^{power} {what}, for a normal variable t beyond x, "
         f"in (x - {_SCALE}) / (x + {_SCALE})."
     )
-    return Series(f"tail_{name.split()[-1]}", about, interpolated(scaled), 1.0)
+    return Series(f"tail_{name}", about, interpolated(scaled), 1.0)
 
 
 def logistic_tail(a: Term) -> list[Region]:
@@ -171,6 +199,26 @@ def logistic(ends: Ends) -> list[Region]:
         ww=square * (1 - excess * (1 + square * excess) + pp) - h * probability
     )
     return [Region(w < _NARROW, narrow, True), Region(m < 1, centred, True), Region(None, wide)]
+
+
+def extreme(log_hazard: Term, hazard: Term, w: Term | None) -> list[Region]:
+    """Of 1 - exp(A - B), with B the `hazard`. The place is log B, and w is log(B/A)."""
+    rate, bend, kept = _ZERO, _ZERO, Term.of(1)
+    if w is not None:
+        (rate, bend, _), kept = _of_a_hazard(w), -(-w).apply("expm1")
+        log_hazard += kept.apply("log")
+    p, pp, shortfall = _of_a_hazard(q := hazard * kept)
+    small, large = log_hazard - q - (-shortfall).apply("log1p"), (-(-q).apply("exp")).apply("log1p")
+    in_width = p * rate, pp * rate, pp * rate * rate + p * bend
+    return [Region(None, Jet(where(q < Term.of(1) / 2, small, large), p, pp, *in_width))]
+
+
+def _of_a_hazard(q: Term) -> tuple[Term, Term, Term]:
+    """The first two derivatives of log(1 - exp(-q)) in log q, and 1 less the first for q < 2."""
+    h, q = q / 2, lesser(q, Term.of(_VANISHED))
+    shortfall = h * (1 - h * (2 * h * h - 1).apply("series", _cotangent_series()))
+    rate = where(q < 1, 1 - shortfall, q * (-q).apply("exp") / -(-q).apply("expm1"))
+    return rate, rate * (where(q < 1, shortfall, 1 - rate) - q), shortfall
 
 
 def _logistic_shares(x: Term) -> tuple[Term, Term, Term]:

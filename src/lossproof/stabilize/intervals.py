@@ -1,4 +1,4 @@
-"""Logarithms of normal and logistic probabilities, as in censored, truncated and ordered models.
+"""Logarithms of probabilities of intervals, as in censored, truncated and ordered models.
 
 F(b) - F(a) cancels as the interval narrows, and its derivatives cancel in each tail. The forms of
 `distributions` hold everywhere, and the chain rule takes them to any scores.
@@ -6,7 +6,7 @@ F(b) - F(a) cancels as the interval narrows, and its derivatives cancel in each 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sympy as sp
 
@@ -16,22 +16,33 @@ from lossproof.formula.signature import Index, Signature
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.terms import Term, greater, where
-from lossproof.stabilize import distributions
-from lossproof.stabilize.distributions import Ends, Jet, Region
-from lossproof.stabilize.factoring import outer_exponentials
+from lossproof.stabilize.distributions import (
+    Ends,
+    Jet,
+    Region,
+    extreme,
+    logistic,
+    logistic_tail,
+    normal,
+    normal_tail,
+)
 from lossproof.stabilize.variables import direct
 
 Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
+Family = Literal["normal", "logistic", "extreme"]
 
 # Each as a + b (F(c x) - 1/2), with F the normal distribution function.
 _NORMAL = {Phi: (sp.S.Half, 1, 1), sp.erf: (0, 2, sp.sqrt(2)), sp.erfc: (1, -2, sp.sqrt(2))}
 
 
 class Interval(NamedTuple):
-    """weight * log(F(high) - F(low)). In a tail `high` is None."""
+    """weight * log(F(high) - F(low)). In a tail `high` is None.
+
+    The extreme value distribution, 1 - exp(-exp(x)), has its ends the other way round.
+    """
 
     weight: sp.Expr
-    is_normal: bool
+    family: Family
     low: sp.Expr
     high: sp.Expr | None
 
@@ -49,9 +60,10 @@ class Intervals:
     def of(cls, expr: sp.Expr, signature: Signature) -> "Intervals":
         found, plain, rest, scores = [], sp.S.Zero, sp.S.Zero, signature.scores
         for weight, term in _terms(elementary(expr, (softplus, phi)), scores):
-            if isinstance(term, sp.log) and (known := _probability(term.args[0], weight, scores)):
+            inside = term.args[0] if term.func is sp.log else sp.S.One
+            if known := _symmetric(inside, weight, scores) or _of_hazards(inside, weight, scores):
                 found.append(known[0])
-                plain += known[0].weight * sp.log(known[1])
+                plain += known[0].weight * known[1]
                 continue
             is_plain = all(f.func is sp.exp or not f.has(*scores) for f in term.atoms(sp.Function))
             if is_plain and direct(weight * term, graph.inputs(signature)):
@@ -62,7 +74,9 @@ class Intervals:
 
     def forms(self, indices: Sequence[Index]) -> list[Node]:
         """Of all but the rest. Raises Undecided where a part has no graph."""
-        chains = [_Chain(interval, self._term) for interval in self.found]
+        may_cancel = len(_squares(self.plain)) + sum(x.family == "normal" for x in self.found) > 1
+        is_deep = may_cancel and len(self.signature.scores) > 1
+        chains = [_Chain(interval, self._term, is_deep) for interval in self.found]
         return [
             sum((c.derivative(by) for c in chains), self._leads(self.plain, chains, by)).node
             for by in map(self.signature.variables, indices)
@@ -72,7 +86,7 @@ class Intervals:
         """In each region, what the jets leave out is added exactly to the plain terms."""
         if chains:
             return chains[0].with_lead(lambda lead: self._leads(total + lead, chains[1:], by))
-        squares = [x for x in sp.Add.make_args(total) if any(p.exp == 2 for p in x.atoms(sp.Pow))]
+        squares = _squares(total)
         curved, flat = sp.Add(*squares), total - sp.Add(*squares)
         flat = sp.expand_log(flat, force=True).diff(*by) if by else _in_one_logarithm(flat)
         curved = curved.diff(*by) if by else curved
@@ -87,17 +101,21 @@ class Intervals:
 class _Chain:
     """From one interval's derivatives in its place and its width, to those in the scores."""
 
-    def __init__(self, interval: Interval, term: Callable[[sp.Expr], Term]) -> None:
-        (self.weight, is_normal, low, high), self.term = interval, term
-        if high is None:
-            self.width, self.is_mirrored, self.places = sp.S.One, None, [[low]]
-            tail = distributions.normal_tail if is_normal else distributions.logistic_tail
-            self.regions = tail(term(low))
+    def __init__(self, interval: Interval, term: Callable[[sp.Expr], Term], is_deep: bool) -> None:
+        (self.weight, family, low, high), self.term = interval, term
+        self.width, self.is_mirrored, self.places = sp.S.One, None, [[low]]
+        if family == "extreme":
+            self.width = self.width if high is None else _of_ratios(sp.factor(low - high))
+            width = None if high is None else term(self.width)
+            self.regions = extreme(term(low), term(sp.exp(low)), width)
+        elif high is None:
+            a = term(low)
+            self.regions = normal_tail(a, is_deep) if family == "normal" else logistic_tail(a)
         else:
             middle, self.width = sp.factor((low + high) / 2), _of_ratios(sp.factor(high - low))
             self.places = [[low, -high], [middle, -middle]]
             self.is_mirrored, ends = self._ends(low, high, middle)
-            self.regions = (distributions.normal if is_normal else distributions.logistic)(ends)
+            self.regions = normal(ends, is_deep) if family == "normal" else logistic(ends)
         self.jet = Jet(*(self._by_region(lambda r, k=k: r.jet[k]) for k in range(len(Jet._fields))))  # type: ignore[misc]
 
     def _ends(self, low: sp.Expr, high: sp.Expr, middle: sp.Expr) -> tuple[Node, Ends]:
@@ -142,32 +160,36 @@ class _Chain:
         return found
 
 
+def _squares(total: sp.Expr) -> list[sp.Expr]:
+    terms = (x for x in sp.Add.make_args(total) if x.as_coeff_Mul()[1].func is not sp.log)
+    return [x for x in terms if any(p.exp == 2 for p in x.atoms(sp.Pow))]
+
+
 def _parts(expr: sp.Expr) -> set[sp.Expr]:
     return {*sp.Add.make_args(sp.expand_mul(expr))}
 
 
 def _in_one_logarithm(total: sp.Expr) -> sp.Expr:
     """log(a) - log(b) as log(a/b), but for the exponentials in it."""
+    weights = total.as_coefficients_dict()
     logs = {
-        f: k for f, k in total.as_coefficients_dict().items() if f.func is sp.log and k.is_Integer
+        f: k for f, k in weights.items() if f.func is sp.log and f.free_symbols and k.is_Integer
     }
     factors = sp.Mul.make_args(sp.Mul(*(f.args[0] ** k for f, k in logs.items())))
     powers, others = sp.sift(factors, lambda x: x.func is sp.exp, binary=True)
     rest = total - sp.Add(*(k * f for f, k in logs.items()))
-    return sp.Add(rest, sp.log(sp.Mul(*others)), *(x.exp for x in powers))
+    return sp.Add(sp.expand_log(rest), sp.log(sp.Mul(*others)), *(x.exp for x in powers))
 
 
 def _of_ratios(width: sp.Expr) -> sp.Expr:
-    """log(b) - log(a) as log(1 + (b - a)/a), which keeps its digits."""
-
-    def joined(*terms: sp.Expr) -> sp.Expr:
-        logs = {c: log.args[0] for c, log in map(sp.Expr.as_coeff_Mul, terms) if log.func is sp.log}
-        if len(terms) != 2 or logs.keys() != {1, -1}:
-            return sp.Add(*terms)
-        a, b = (logs[-1], logs[1])[:: (side := -1 if width.could_extract_minus_sign() else 1)]
-        return side * sp.log(1 + sp.factor(b - a) / a)
-
-    return sp.Mul(*(joined(*sp.Add.make_args(factor)) for factor in sp.Mul.make_args(width)))
+    """log(b) - log(a) as log(1 + (b - a)/a), which keeps its digits. The width is positive."""
+    sign, factors = width.as_coeff_mul()
+    for factor in factors:
+        logs = {k: f.args[0] for f, k in factor.as_coefficients_dict().items() if f.func is sp.log}
+        if len(factor.args) == 2 and logs.keys() == {1, -1}:
+            a, b = (logs[-1], logs[1])[:: sp.sign(sign)]
+            return width / factor * sp.sign(sign) * sp.log(1 + (b - a) / a)
+    return width
 
 
 def _terms(expr: sp.Expr, scores: Scores) -> Iterator[tuple[sp.Expr, sp.Expr]]:
@@ -180,10 +202,27 @@ def _terms(expr: sp.Expr, scores: Scores) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         yield from ((weight * more, x) for more, x in inner)
 
 
-def _probability(
-    total: sp.Expr, weight: sp.Expr, scores: Scores
-) -> tuple[Interval, sp.Expr] | None:
-    """If `total` or its inverse is a number times a probability: its interval, and that number."""
+def _of_hazards(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interval, sp.Expr] | None:
+    """If `total` is exp(-A) - exp(-B), as of a Weibull's or a Gumbel's: its interval, and -A."""
+    terms = {k: f for f, k in total.as_coefficients_dict().items()}
+    if len(total.args) != 2 or terms.keys() != {1, -1}:
+        return None
+    lower, upper = (-terms[k].as_base_exp()[1] * int(terms[k] != 1) for k in (1, -1))
+    hazards = [x for x in (upper, lower) if x != 0]
+    are_powers = terms[-1].func is sp.exp and (terms[1].func is sp.exp or terms[1] == 1)
+    if not are_powers or not all(_is_exponential(x, scores) for x in hazards):
+        return None
+    ends = (sp.expand_log(sp.log(x), force=True) for x in hazards)
+    return Interval(weight, "extreme", next(ends), next(ends, None)), -lower
+
+
+def _is_exponential(x: sp.Expr, scores: Scores) -> bool:
+    exponents = (factor.as_base_exp()[1] for factor in sp.Mul.make_args(x))
+    return x.as_coeff_Mul()[0] > 0 and sp.Tuple(*exponents).has(*scores)
+
+
+def _symmetric(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interval, sp.Expr] | None:
+    """If `total` or its inverse is c times a probability: its interval, and log c."""
     for power in (1, -1):
         constant, varying = (total**power).as_independent(*scores, as_Add=True)
         parts = [_distribution(term) for term in sp.Add.make_args(varying)]
@@ -193,24 +232,28 @@ def _probability(
         size, ends = abs(sizes[0]), [x * sp.sign(b) for b, x in zip(sizes, points, strict=True)]
         is_whole = sp.Add(constant, *offsets) == (0 if ends[1:] else size / 2)
         if is_whole and len({*kinds}) == 1 and abs(sizes[-1]) == size:
-            return Interval(weight * power, kinds[0], -ends[0], (*ends, None)[1]), size
+            return Interval(weight * power, kinds[0], -ends[0], (*ends, None)[1]), sp.log(size)
     return None
 
 
-def _distribution(term: sp.Expr) -> tuple[bool, sp.Expr, sp.Expr, sp.Expr] | None:
-    """If `term` is a + b (F(x) - 1/2) for numbers a and b: whether F is normal, a, b and x."""
+def _distribution(term: sp.Expr) -> tuple[Family, sp.Expr, sp.Expr, sp.Expr] | None:
+    """If `term` is a + b (F(x) - 1/2) for numbers a and b: the family of F, a, b and x."""
     factor, call = term.as_coeff_Mul()
     if call.func in _NORMAL:
         a, b, c = _NORMAL[call.func]
-        return True, factor * a, factor * b, c * call.args[0]
+        return "normal", factor * a, factor * b, c * call.args[0]
     if call.func is sigmoid:
-        return False, factor / 2, factor, call.args[0]
+        return "logistic", factor / 2, factor, call.args[0]
     if call.func is sp.tanh:
-        return False, sp.S.Zero, 2 * factor, 2 * call.args[0]
-    if len(powers := outer_exponentials(term)) != 1:
+        return "logistic", sp.S.Zero, 2 * factor, 2 * call.args[0]
+    if len(powers := _outer_exponentials(term)) != 1:
         return None
     t = sp.Dummy()
     plain = term.xreplace(dict.fromkeys(powers, t))
     if plain.free_symbols == {t} and (b := sp.cancel(plain.diff(t) * (1 + t) ** 2)).is_Rational:
-        return False, plain.xreplace({t: 1}), b, powers.pop().exp
+        return "logistic", plain.xreplace({t: 1}), b, powers.pop().exp
     return None
+
+
+def _outer_exponentials(expr: sp.Expr) -> set[sp.Expr]:
+    return {expr} if expr.func is sp.exp else set().union(*map(_outer_exponentials, expr.args))

@@ -1,7 +1,7 @@
 """From a formula to one graph for each of its kernels."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
@@ -15,6 +15,7 @@ from lossproof.oracle.reference import Oracle, Truth
 from lossproof.program import graph
 from lossproof.program.arrays import Mask
 from lossproof.program.graph import Node
+from lossproof.program.kernelset import Reach
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
@@ -39,10 +40,18 @@ class Plan:
     graphs: list[Node]
 
 
+@dataclass
+class NeedsSlack(Exception):
+    """No form is right at some usual points. As a rule a score is near 0 there, in an exponent."""
+
+    ranges: Mapping[str, Reach]
+
+
 class Planner:
     """Plans what `oracle` evaluates. Where it must, it narrows the ranges of its `formula`."""
 
-    def __init__(self, formula: Formula, oracle: Oracle) -> None:
+    def __init__(self, formula: Formula, oracle: Oracle, may_give_up: bool = False) -> None:
+        self._may_give_up = may_give_up
         self.mirror = _mirror(formula, oracle) if oracle.orders > 1 else None
         if self.mirror is not None:
             domains = {s: domain for s, domain in formula.domains.items() if s != formula.label}
@@ -141,9 +150,13 @@ class Planner:
     def _narrows(self, stage: Callable[[FormSearch], Mask]) -> bool:
         """Take each piece through `stage`, and leave out what then goes wrong."""
         for search in self._sampled():
-            search.is_narrowed = bool(self.formula.ranges)
+            search.is_narrowed, search.may_give_up = bool(self.formula.ranges), self._may_give_up
         wrong = [(search.sample, stage(search)) for search in self._sampled()]
         cliffs = [sample.survey(rows & ~sample.is_usual) for sample, rows in wrong]
+        if self._may_give_up and stage is FormSearch.explore:
+            usual = ((sample, rows & sample.is_usual) for sample, rows in wrong)
+            if any((rows & ~sample.survey(rows)).any() for sample, rows in usual):
+                raise NeedsSlack(self.formula.ranges)
         # A cliff that reaches into the usual range is there to stay.
         stays = any((sample.is_on_a_cliff & sample.is_usual).any() for sample, _ in wrong)
         failing = (

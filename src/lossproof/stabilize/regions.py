@@ -20,7 +20,6 @@ _MOST_SPLITS = 40  # tried for one tree, after which it grows greedily
 _MERGE_COST = 2  # steps, for each operation and region
 _PRICE = 1 / 32  # of one operation, against the penalties below
 _SWITCH = 6 * _PRICE  # beyond its operations: each region is one more thing to read and to trust
-_WARY_SWITCH = 64 * _PRICE  # once a tree has failed on fresh points: it fitted the sample alone
 _RIVALS = 3  # trees kept for each region, since the cheapest alone may share least with its sibling
 _MANY_FORMS = 30  # past which one cheaper rival is enough to drop a form, to keep the search short
 _WIDTH = 3  # splits tried at the root, and one fewer at each level below
@@ -51,9 +50,7 @@ class Grower:
         penalties: Array,
         splits: Splits,
         shared: list[Node],
-        is_wary: bool,
     ) -> None:
-        self._switch = _WARY_SWITCH if is_wary else _SWITCH
         self.judge, self.forms, self.splits, self.shared = judge, forms, splits, shared
         self.excess = penalties - penalties.min(axis=1, keepdims=True)
         self._tried = 0
@@ -91,14 +88,14 @@ class Grower:
             added = graph.cost(merged, *self.shared) - graph.cost(*self.shared)
             count = sum(1 for _ in switches(tree))
             effort.spend(int(_MERGE_COST * (1 + count) * graph.cost(merged)))
-            self._prices[tree] = (graph.cost(merged) + added) / 2 * _PRICE + count * self._switch
+            self._prices[tree] = (graph.cost(merged) + added) / 2 * _PRICE + count * _SWITCH
         return self._prices[tree]
 
     def _grow(self, rows: Rows, sums: Callable[[], Array], depth: int) -> list[Option]:
         totals = self.excess[rows].sum(axis=0)
         ranked = np.argsort(totals + self.prices, kind="stable")[:_RIVALS]
         options: list[Option] = [(totals[i], self.forms[i]) for i in ranked]
-        if totals[ranked[0]] > self._switch and depth < _MAX_DEPTH:
+        if totals[ranked[0]] > _SWITCH and depth < _MAX_DEPTH:
             reason, passing = self._reason(rows, ranked[0]), sums()
             for index in self._promising(len(rows), passing, totals, max(1, _WIDTH - depth)):
                 if self._tried > _MOST_SPLITS and len(options) > len(ranked):
@@ -115,7 +112,7 @@ class Grower:
         return best[: _RIVALS if len(close) <= _RIVALS else 2]
 
     def _rough_price(self, tree: Tree) -> float:
-        return sum(self._price(form) + self._switch for _, form in regions(tree))
+        return sum(self._price(form) + _SWITCH for _, form in regions(tree))
 
     def _sides(
         self, rows: Rows, passing: Array, index: int

@@ -17,7 +17,8 @@ from lossproof.program.arrays import Array, Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
 from lossproof.program.shortening import shortened
-from lossproof.program.tree import Switch, Tree
+from lossproof.program.tree import Switch, Tree, regions
+from lossproof.stabilize.cancellation import least_cancelling
 from lossproof.stabilize.candidates import PLAIN_OFFERS, Candidates
 from lossproof.stabilize.compensating import compensated, is_corrected
 from lossproof.stabilize.estimate import Judge
@@ -42,6 +43,9 @@ _NEEDS_WIDE = 1 / 32  # the penalty for a form that needs wide numbers: one oper
 _SLOW = 2  # the same at everyday inputs, where it would send all rows the wide way
 _LARGEST_FORM, _DEEPEST_FORM = 2400, 250  # operations: past them, code is neither fast nor readable
 _CORRECTABLE = 1e12  # a score: a form that is further off has more wrong with it than rounding
+_MOST_REGIONS = 10  # a tree of several inputs with more has fitted the sample, not the function
+_GRAVE_EXCESS = 32  # a penalty: that of a miss by several times the bound
+_AS_A_PATCH = 1 / 64  # the penalty at each point, for a form that is to be used in few places
 _CORRECTED = 2  # forms of one result, at one point
 
 _NOT_A_NUMBER = graph.call("sqrt", graph.const(-1))
@@ -79,7 +83,8 @@ class FormSearch:
         self.refuted: set[int] = set()  # the results whose trees failed in verification
         self.scores: dict[int, dict[Node, Array]] = {}  # of the results that have no tree yet
         self.sample: Sample
-        self.guides, self.in_vain, self.is_narrowed = 0, Counter[str](), False
+        self.guides, self.in_vain = 0, Counter[str]()
+        self.is_narrowed = self.may_give_up = False  # as the planner is
 
     @property
     def is_sampled(self) -> bool:
@@ -241,6 +246,8 @@ class FormSearch:
         if self.guides >= guides or not urgency.any() or effort.is_short():
             return False
         is_refusal = urgency.max() == len(_URGENCIES)
+        if self.may_give_up and self.in_vain["fatal"] > _IN_VAIN:
+            return False
         if not is_refusal and self.in_vain["bearable"] >= _IN_VAIN + is_grave:
             return False
         row = self._tamest(np.flatnonzero(urgency == urgency.max()))
@@ -258,6 +265,8 @@ class FormSearch:
                 self._compensate(row)
         if anyway or self._best_scores()[row] > 1:
             self.in_vain.update(bearable=int(not is_refusal), unusual=int(not sample.is_usual[row]))
+        if is_refusal and sample.is_usual[row] and self._best_scores()[row] > _URGENCIES[-1]:
+            self.in_vain.update(fatal=1)
         return True
 
     def _compensate(self, row: int) -> None:
@@ -292,9 +301,23 @@ class FormSearch:
         shared: list[Node] = []
         for earlier in sorted(i for i in self.chosen if i < k):
             shared.append(merge(self.chosen[earlier], shared))
-        grower = Grower(self.judge, list(scores), penalties, splits, shared, k in self.refuted)
-        self.chosen[k], excess = grower.grow()
-        return excess
+        forms = [*scores]
+        self.chosen[k], excess = Grower(self.judge, forms, penalties, splits, shared).grow()
+        used = [form for _, form in regions(self.chosen[k])]
+        is_doubtful = k in self.refuted or len(used) > _MOST_REGIONS or excess.max() > _GRAVE_EXCESS
+        if self.one_variable or not (is_doubtful and used[1:]):
+            return excess
+        rivals = {x: penalties[:, forms.index(x)] for x in (*used, *_covering(forms, penalties))}
+        whole = least_cancelling(self.judge, rivals)
+        own = penalty(np.where(is_hopeless, 0, self._score(k, whole)))
+        own += _SLOW * (self.sample.is_everyday & self.judge.is_spoiled(whole))
+        # It is used wherever it serves, so that tests are left only to patch it.
+        penalties = np.c_[own, np.transpose([*rivals.values()]) + _AS_A_PATCH]
+        tree, less = Grower(self.judge, [whole, *rivals], penalties, splits, shared).grow()
+        if less.sum() > excess.sum() + _GRAVE_EXCESS + _AS_A_PATCH * self.judge.count:
+            return excess
+        self.chosen[k] = tree
+        return less
 
     def _conditions(self) -> list[Node]:
         cheapest = sorted(self.features, key=graph.cost)[:_FEATURES]
@@ -305,6 +328,14 @@ class FormSearch:
         # Where such a one is only noise it is near 0, so its sign is still a fair test.
         signs = [graph.less(graph.unsigned(x)[1], graph.ZERO) for x in noisy]
         return conditions_on(x for x in cheapest if x not in noisy) + signs
+
+
+def _covering(forms: list[Node], penalties: Array) -> Iterator[Node]:
+    """A few that together serve the points as well as all do."""
+    left = np.full((len(penalties), 1), penalties.max())
+    while (gains := (left - np.minimum(left, penalties)).sum(axis=0)).max() > 1:
+        yield forms[best := int(np.argmax(gains))]
+        left = np.minimum(left, penalties[:, [best]])
 
 
 def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], np.ndarray]) -> np.ndarray:

@@ -13,7 +13,7 @@ from lossproof.formats import FLOAT64
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, admitted, columns_of, draw, scattered
-from lossproof.oracle.reference import Oracle
+from lossproof.oracle.reference import Oracle, exponent_units
 from lossproof.program import graph
 from lossproof.program.arrays import Mask
 from lossproof.program.kernelset import Program, Result, kernel_of, places
@@ -41,17 +41,24 @@ _LESSONS = 300  # misses fed back in one round
 
 
 class Attempt:
-    """Kernels for `formula` and its two derivatives, or else for its prediction `expr` alone."""
+    """Kernels for `formula` and its two derivatives, or else for its prediction `expr` alone.
+
+    With `may_give_up`, it raises NeedsSlack where slack may help and no narrower range can.
+    """
 
     def __init__(
-        self, formula: Formula, progress: Callable[[str], None], expr: sp.Expr | None = None
+        self,
+        formula: Formula,
+        progress: Callable[[str], None],
+        expr: sp.Expr | None = None,
+        may_give_up: bool = False,
     ) -> None:
         self.formula, self.oracle = formula, Oracle(formula, expr)
         self.results: Sequence[Result] = (
             formula.signature.indices if expr is None else ["prediction"]
         )
         self._glance()
-        planner = Planner(self.formula, self.oracle)
+        planner = Planner(self.formula, self.oracle, may_give_up and bool(exponent_units(formula)))
         progress("Choosing stable forms")
         self._plan(planner)
         for seed in itertools.count(1):

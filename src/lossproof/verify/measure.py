@@ -23,7 +23,7 @@ class Reference:
     """The truth at fixed points, for the value and each derivative that the oracle has."""
 
     def __init__(self, oracle: Oracle, points: list[Point]) -> None:
-        self.points, self.format = points, oracle.format
+        self.points, self.format, self.has_slack = points, oracle.format, bool(oracle.slack)
         self.columns, self.truths = columns_of(points), oracle.over(points)
         balls = [truth.balls for truth in self.truths]
         self.values = nearest(rounded(balls), self.format)
@@ -87,7 +87,8 @@ class Reference:
     def report(self, order: int, errors: Array) -> KernelReport:
         worst, count = int(np.argmax(errors)), int(np.sum(~self.exempt[order] & ~self.cliffs))
         cliff = min(itertools.compress(self.points, self.cliffs), key=oddness, default=None)
-        return KernelReport(float(errors[worst]), self.points[worst], count, cliff=cliff)
+        error, where = float(errors[worst]), self.points[worst]
+        return KernelReport(error, where, count, cliff=cliff, allowance=int(self.has_slack))
 
 
 def _against(truth: Truth, order: int, computed: float) -> float:

@@ -55,7 +55,7 @@ class KernelReport:
     points: int
     proved: float | None = None
     cliff: Mapping[str, float] | None = None  # a point where an input's rounding excused an error
-    allowance: int = 0  # over classes, how many of the WIDER ones the error is measured with
+    allowance: int = 0  # how many of the WIDER ones the error is measured with
 
     @property
     def status(self) -> Status:

@@ -31,7 +31,7 @@ _LARGEST_BOUND = 1e6  # past it, a bound only says how loose interval arithmetic
 
 def write_tests(formula: Formula, kernels: Kernels) -> str:
     """The source of test_NAME.py. It states only what is established for this formula."""
-    formula = replace(formula, ranges=kernels.program.ranges)
+    formula = replace(formula, ranges=kernels.program.ranges, has_slack=kernels.program.has_slack)
     plain, predicts = probes.in_few_classes(formula), hasattr(kernels, "prediction")
     links, count = _links(formula, len(plain.scores)) if predicts else [], len(plain.scores)
     columns = (*DERIVATIVES, *["prediction"] * predicts)
