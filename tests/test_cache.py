@@ -22,14 +22,14 @@ def entry(compiled, tmp_path, monkeypatch):
 
 
 def store(compiled):
-    cache.store(compiled.formula, compiled.program, compiled.report, compiled.kernels.source)
+    cache.store(compiled.formula, compiled.program, compiled.measured, compiled.kernels.source)
 
 
 def test_an_entry_gives_back_the_verified_source(compiled, entry):
     program, report, source = cache.load(compiled.formula)
     assert (program, report, source) == (
         compiled.program,
-        compiled.report,
+        compiled.measured,
         compiled.kernels.source,
     )
     assert cache.load(read(compiled.formula.text, assume="z > 0")) is None

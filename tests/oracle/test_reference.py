@@ -8,6 +8,7 @@ from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import elementary
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import read
+from lossproof.oracle.error_functions import ErfcDrop
 from lossproof.oracle.points import draw
 from lossproof.oracle.rearrange import rearrange
 from lossproof.oracle.reference import Oracle
@@ -67,6 +68,7 @@ def test_rearranging_changes_no_value(loss):
         form = rearrange(formula.expr).replace(
             lambda e: type(e).__name__ == "Tighter", lambda e, i=choice: e.args[i]
         )
+        form = form.replace(ErfcDrop, lambda x, y: sp.erfc(x) - sp.erfc(y))
         assert abs(form.subs(point).evalf(40) - formula.expr.subs(point).evalf(40)) < 1e-35
 
 

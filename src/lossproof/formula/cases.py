@@ -24,7 +24,7 @@ def cases(expr: sp.Expr, domains: Domains, relations: Relations = ()) -> Pieces:
 def _on_edges(expr: sp.Expr, domains: Domains, relations: Relations) -> Pieces:
     """As (n - y) log(n - y) needs a case for y = n."""
     if not relations:
-        return _cases(expr, next(iter(domains)), list(domains.items()))
+        return _cases(expr, domains, list(domains))
     tie, *rest = relations
     tree = _on_edges(expr, domains, tuple(rest))
     x = next(s for s in domains if gap(tie).has(s))
@@ -39,22 +39,33 @@ def _on_edges(expr: sp.Expr, domains: Domains, relations: Relations) -> Pieces:
     return Split(sp.Eq(*tie.args, evaluate=False), on_edge, tree)
 
 
-def _cases(expr: sp.Expr, z: sp.Symbol, domains: list[tuple[sp.Symbol, Domain]]) -> Pieces:
-    if not domains:
+def _cases(expr: sp.Expr, domains: Domains, waiting: list[sp.Symbol]) -> Pieces:
+    z = next(iter(domains))
+    if not waiting:
         return _with_slopes_at_points(split(expr), z)
-    (x, domain), rest = domains[0], domains[1:]
+    (x, *rest), domain = waiting, domains[waiting[0]]
     if not expr.has(x):
-        return _cases(expr, z, rest)
+        return _cases(expr, domains, rest)
     if domain.values:
         *values, last = map(sp.Rational, domain.values)
-        tree = _cases(at_value(expr, x, last), z, rest)
+        own = {value: at_value(expr, x, value) for value in values}
+        tree = _cases(at_value(expr, x, last), domains, rest)
     else:
-        ends = [sp.Rational(end) for end in (domain.low, domain.high) if end in domain]
-        values = [end for end in ends if x != z and _vanishes(expr, x, end)]
-        tree = _cases(expr, z, rest)
-    for value in reversed(values):
-        tree = Split(sp.Eq(x, value), _cases(at_value(expr, x, value), z, rest), tree)
+        ends = [sp.Rational(end) for end in (domain.low, domain.high) if x != z and end in domain]
+        own = {end: e for end in ends if (e := _at_an_end(expr, x, end, domains)) is not None}
+        tree = _cases(expr, domains, rest)
+    for value in reversed(own):
+        tree = Split(sp.Eq(x, value), _cases(own[value], domains, rest), tree)
     return tree
+
+
+def _at_an_end(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, domains: Domains) -> sp.Expr | None:
+    """If it needs a case of its own."""
+    signs = {s: sp.Dummy(positive=True) for s, d in domains.items() if d.low >= 0 and 0 not in d}
+    zeros = [p for p in _vanishing_hazards(expr, x, end) if p.exp.xreplace(signs).is_positive]
+    if not zeros and not _vanishing_logs(expr, x, end):
+        return None
+    return at_value(substitute(expr, dict.fromkeys(zeros, sp.S.Zero)), x, end)
 
 
 def _with_slopes_at_points(pieces: Pieces, z: sp.Symbol) -> Pieces:
@@ -90,9 +101,8 @@ def _vanishing_logs(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr
     return [log for log in expr.atoms(sp.log) if substitute(log.args[0], {x: value}) == 0]
 
 
-def _vanishes(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> bool:
-    """In a logarithm, or under a power exp(u), whose derivatives hold that logarithm."""
-    bases = (p.base for p in expr.atoms(sp.Pow) if p.exp.is_positive and p.exp.has(sp.exp))
-    return any(substitute(b, {x: value}) == 0 for b in bases) or bool(
-        _vanishing_logs(expr, x, value)
-    )
+def _vanishing_hazards(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
+    """Powers of 0 that are worked with by their logarithm, as y^b is in exp(-y^b) or if b = e^u."""
+    exponents = sp.Tuple(*(e.exp for e in expr.atoms(sp.exp)))
+    powers = (p for p in expr.atoms(sp.Pow) if p.exp.has(sp.exp) or exponents.has(p))
+    return [p for p in powers if not p.exp.is_number and substitute(p.base, {x: value}) == 0]

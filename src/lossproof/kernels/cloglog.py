@@ -34,26 +34,19 @@ _DOMAINS = {"y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0))}
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {"z": (-1e+30, 1e+30, 0.0)}
 
-# The Taylor series of exp(x) from its term in x^2 on, over that power of x, for |x| <= 1.
-_EXP_REMAINDER = [
-    8.22063524662433e-18,
-    1.5619206968586225e-16,
-    2.8114572543455206e-15,
-    4.779477332387385e-14,
-    7.647163731819816e-13,
-    1.1470745597729725e-11,
-    1.6059043836821613e-10,
-    2.08767569878681e-09,
-    2.505210838544172e-08,
-    2.755731922398589e-07,
-    2.7557319223985893e-06,
-    2.48015873015873e-05,
-    0.0001984126984126984,
-    0.001388888888888889,
-    0.008333333333333333,
-    0.041666666666666664,
-    0.16666666666666666,
-    0.5,
+# (h coth(h) - 1) / h^2, in 2 h^2 - 1, for |h| <= 1.
+_COTH_REMAINDER = [
+    1.319404815874241e-14,
+    -2.7347525768332967e-13,
+    5.635399047289663e-12,
+    -1.168758922354427e-10,
+    2.424092234304366e-09,
+    -5.028520501185368e-08,
+    1.0438026264908334e-06,
+    -2.172405124824221e-05,
+    0.00045712372353791505,
+    -0.010127249463398392,
+    0.3227261394604271,
 ]
 
 
@@ -145,13 +138,16 @@ def _gradient(z: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
     exp_z = np.exp(z)
-    # Split: one form for both sides would lose digits.
-    z_is_low = z < -64.0
-    # Split: one form for both sides would lose digits.
-    z_is_negative = z < 0.0
-    neg_exp_z = -exp_z
-    gradient_numerator = np.where(z_is_negative, exp_z * np.exp(neg_exp_z), np.exp(z - exp_z))
-    gradient_unless_zero = np.where(z_is_low, -1.0, gradient_numerator / np.expm1(neg_exp_z))
+    # Split: one form for both sides would overflow.
+    z_is_low = z < 4.0
+    factor = np.minimum(exp_z, 4096.0)
+    half_times_exp_z = 0.5 * exp_z
+    part = half_times_exp_z * (2.0 * half_times_exp_z) - 1.0
+    factor_2 = 1.0 - half_times_exp_z * _polynomial(part, _COTH_REMAINDER)
+    exponent = -factor
+    outside = -factor * np.exp(exponent) / np.expm1(exponent)
+    gradient_if_low = np.where(factor < 1.0, 1.0 - half_times_exp_z * factor_2, outside)
+    gradient_unless_zero = -np.where(z_is_low, gradient_if_low, np.exp(z - exp_z))
     return [np.where(y_is_zero, exp_z, gradient_unless_zero)]
 
 
@@ -159,21 +155,20 @@ def _hessian(z: Array, y: Array) -> list:
     # Split: the formula has a case here.
     y_is_zero = y == 0.0
     exp_z = np.exp(z)
-    # Split: one form for both sides would lose digits.
-    z_is_negative = z < 0.0
-    # Split: one form for both sides would lose digits.
-    z_is_low = z < -32.0
-    neg_exp_z = -exp_z
-    expm1_neg_exp_z = np.expm1(neg_exp_z)
-    hessian_numerator = _polynomial(neg_exp_z, _EXP_REMAINDER) * np.exp(3.0 * z - exp_z)
-    hessian_unless_low = hessian_numerator / expm1_neg_exp_z / expm1_neg_exp_z
     # Split: one form for both sides would overflow.
-    z_is_low_2 = z < 8.0
-    hessian_numerator_2 = exp_z * np.exp(neg_exp_z) * (exp_z + expm1_neg_exp_z) / expm1_neg_exp_z
-    hessian_if_low = hessian_numerator_2 / expm1_neg_exp_z
-    hessian_unless_negative = np.where(z_is_low_2, hessian_if_low, np.exp(2.0 * z - exp_z))
-    hessian_if_negative = np.where(z_is_low, 0.5 * exp_z, hessian_unless_low)
-    hessian_unless_zero = np.where(z_is_negative, hessian_if_negative, hessian_unless_negative)
+    z_is_low = z < 8.0
+    factor = np.minimum(exp_z, 4096.0)
+    is_below = factor < 1.0
+    half_times_exp_z = 0.5 * exp_z
+    part = half_times_exp_z * (2.0 * half_times_exp_z) - 1.0
+    factor_2 = 1.0 - half_times_exp_z * _polynomial(part, _COTH_REMAINDER)
+    term = half_times_exp_z * factor_2
+    exponent = -factor
+    outside = -factor * np.exp(exponent) / np.expm1(exponent)
+    gradient_if_low = np.where(is_below, 1.0 - term, outside)
+    hessian_factor = np.where(is_below, term, 1.0 - gradient_if_low) - factor
+    hessian_if_low = -gradient_if_low * hessian_factor
+    hessian_unless_zero = np.where(z_is_low, hessian_if_low, np.exp(2.0 * z - exp_z))
     return [np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)]
 
 
@@ -192,28 +187,27 @@ def _all(z: Array, y: Array) -> list:
     # Split: one form for both sides would lose digits.
     z_is_low_2 = z < -32.0
     neg_exp_z = -exp_z
-    expm1_neg_exp_z = np.expm1(neg_exp_z)
-    exp_neg_exp_z = np.exp(neg_exp_z)
-    value_if_low = np.where(z_is_low_2, z, np.log(-expm1_neg_exp_z))
-    value_unless_zero = -np.where(z_is_low, value_if_low, np.log1p(-exp_neg_exp_z))
+    value_if_low = np.where(z_is_low_2, z, np.log(-np.expm1(neg_exp_z)))
+    value_unless_zero = -np.where(z_is_low, value_if_low, np.log1p(-np.exp(neg_exp_z)))
     value = np.where(y_is_zero, exp_z, value_unless_zero)
-    # Split: one form for both sides would lose digits.
-    z_is_low_3 = z < -64.0
-    # Split: one form for both sides would lose digits.
-    z_is_negative = z < 0.0
-    hessian_if_negative = exp_z * exp_neg_exp_z
-    gradient_numerator = np.where(z_is_negative, hessian_if_negative, np.exp(z - exp_z))
-    gradient_unless_zero = np.where(z_is_low_3, -1.0, gradient_numerator / expm1_neg_exp_z)
+    # Split: one form for both sides would overflow.
+    z_is_low_3 = z < 4.0
+    factor = np.minimum(exp_z, 4096.0)
+    is_below = factor < 1.0
+    half_times_exp_z = 0.5 * exp_z
+    part = half_times_exp_z * (2.0 * half_times_exp_z) - 1.0
+    factor_2 = 1.0 - half_times_exp_z * _polynomial(part, _COTH_REMAINDER)
+    term = half_times_exp_z * factor_2
+    exponent = -factor
+    outside = -factor * np.exp(exponent) / np.expm1(exponent)
+    gradient_if_low = np.where(is_below, 1.0 - term, outside)
+    gradient_unless_zero = -np.where(z_is_low_3, gradient_if_low, np.exp(z - exp_z))
     gradient = np.where(y_is_zero, exp_z, gradient_unless_zero)
-    hessian_numerator = _polynomial(neg_exp_z, _EXP_REMAINDER) * np.exp(3.0 * z - exp_z)
-    hessian_unless_low = hessian_numerator / expm1_neg_exp_z / expm1_neg_exp_z
     # Split: one form for both sides would overflow.
     z_is_low_4 = z < 8.0
-    hessian_numerator_2 = hessian_if_negative * (exp_z + expm1_neg_exp_z) / expm1_neg_exp_z
-    hessian_if_low = hessian_numerator_2 / expm1_neg_exp_z
-    hessian_unless_negative = np.where(z_is_low_4, hessian_if_low, np.exp(2.0 * z - exp_z))
-    hessian_if_negative_2 = np.where(z_is_low_2, 0.5 * exp_z, hessian_unless_low)
-    hessian_unless_zero = np.where(z_is_negative, hessian_if_negative_2, hessian_unless_negative)
+    hessian_factor = np.where(is_below, term, 1.0 - gradient_if_low) - factor
+    hessian_if_low = -gradient_if_low * hessian_factor
+    hessian_unless_zero = np.where(z_is_low_4, hessian_if_low, np.exp(2.0 * z - exp_z))
     hessian = np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)
     return [value, gradient, hessian]
 
@@ -288,7 +282,7 @@ def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
 
 
 def _within(x: Array, size: float) -> Array:
-    return np.minimum(np.maximum(x, -size), size)
+    return x.clip(-size, size)
 
 
 def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
@@ -335,6 +329,10 @@ def _equal(a: Wide, b: Wide) -> Mask:
     return _subtract(a, b)[0] == 0
 
 
+def _minimum(a: Wide, b: Wide) -> Wide:
+    return _choose(_less(b, a), b, a)
+
+
 def _maximum(a: Wide, b: Wide) -> Wide:
     return _choose(_less(a, b), b, a)
 
@@ -366,33 +364,30 @@ def _wide_all(z: Array, y: Array) -> list:
     y_is_zero = _equal(_wide(y), _wide(0.0))
     wide_z = _wide(z)
     exp_z = _exp(wide_z)
-    z_is_low = _less(wide_z, _wide(-32.0))
     neg_exp_z = _negative(exp_z)
-    expm1_neg_exp_z = _expm1(neg_exp_z)
-    exp_neg_exp_z = _exp(neg_exp_z)
-    value_if_low = _choose(z_is_low, wide_z, _log(_negative(expm1_neg_exp_z)))
-    log1p_neg_exp_neg_exp_z = _log1p(_negative(exp_neg_exp_z))
-    z_is_low_2 = _less(wide_z, _wide(-1.0))
-    value_unless_zero = _negative(_choose(z_is_low_2, value_if_low, log1p_neg_exp_neg_exp_z))
+    log_neg_expm1_neg_exp_z = _log(_negative(_expm1(neg_exp_z)))
+    value_if_low = _choose(_less(wide_z, _wide(-32.0)), wide_z, log_neg_expm1_neg_exp_z)
+    log1p_neg_exp_neg_exp_z = _log1p(_negative(_exp(neg_exp_z)))
+    z_is_low = _less(wide_z, _wide(-1.0))
+    value_unless_zero = _negative(_choose(z_is_low, value_if_low, log1p_neg_exp_neg_exp_z))
     value = _choose(y_is_zero, exp_z, value_unless_zero)
-    z_is_negative = _less(wide_z, _wide(0.0))
-    hessian_if_negative = _multiply(exp_z, exp_neg_exp_z)
+    factor = _minimum(exp_z, _wide(4096.0))
+    is_below = _less(factor, _wide(1.0))
+    half_times_exp_z = _multiply(_wide(0.5), exp_z)
+    term = _multiply(half_times_exp_z, _multiply(_wide(2.0), half_times_exp_z))
+    coth_remainder = _wide(_polynomial(_plain(_subtract(term, _wide(1.0))), _COTH_REMAINDER))
+    factor_2 = _subtract(_wide(1.0), _multiply(half_times_exp_z, coth_remainder))
+    term_2 = _multiply(half_times_exp_z, factor_2)
+    exponent = _negative(factor)
+    outside = _negative(_divide(_multiply(factor, _exp(exponent)), _expm1(exponent)))
+    gradient_if_low = _choose(is_below, _subtract(_wide(1.0), term_2), outside)
     exp_z_minus_exp_z = _exp(_subtract(wide_z, exp_z))
-    gradient_numerator = _choose(z_is_negative, hessian_if_negative, exp_z_minus_exp_z)
-    gradient_unless_low = _divide(gradient_numerator, expm1_neg_exp_z)
-    gradient_unless_zero = _choose(_less(wide_z, _wide(-64.0)), _wide(-1.0), gradient_unless_low)
-    gradient = _choose(y_is_zero, exp_z, gradient_unless_zero)
-    hessian_exp_remainder = _wide(_polynomial(_plain(neg_exp_z), _EXP_REMAINDER))
-    hessian_exponential = _exp(_subtract(_multiply(_wide(3.0), wide_z), exp_z))
-    hessian_numerator = _multiply(hessian_exp_remainder, hessian_exponential)
-    hessian_unless_low = _divide(_divide(hessian_numerator, expm1_neg_exp_z), expm1_neg_exp_z)
-    hessian_numerator_2 = _multiply(hessian_if_negative, _add(exp_z, expm1_neg_exp_z))
-    hessian_if_low = _divide(_divide(hessian_numerator_2, expm1_neg_exp_z), expm1_neg_exp_z)
-    hessian_exponential_2 = _exp(_subtract(_multiply(_wide(2.0), wide_z), exp_z))
-    z_is_low_3 = _less(wide_z, _wide(8.0))
-    hessian_if_negative_2 = _choose(z_is_low, _multiply(_wide(0.5), exp_z), hessian_unless_low)
-    hessian_unless_negative = _choose(z_is_low_3, hessian_if_low, hessian_exponential_2)
-    hessian_unless_zero = _choose(z_is_negative, hessian_if_negative_2, hessian_unless_negative)
+    gradient_part = _choose(_less(wide_z, _wide(4.0)), gradient_if_low, exp_z_minus_exp_z)
+    gradient = _choose(y_is_zero, exp_z, _negative(gradient_part))
+    hessian_term = _choose(is_below, term_2, _subtract(_wide(1.0), gradient_if_low))
+    hessian_if_low = _negative(_multiply(gradient_if_low, _subtract(hessian_term, factor)))
+    hessian_exponential = _exp(_subtract(_multiply(_wide(2.0), wide_z), exp_z))
+    hessian_unless_zero = _choose(_less(wide_z, _wide(8.0)), hessian_if_low, hessian_exponential)
     hessian = _maximum(_choose(y_is_zero, exp_z, hessian_unless_zero), _wide(0.0))
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]
 

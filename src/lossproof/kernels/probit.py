@@ -35,6 +35,100 @@ _DOMAINS = {"y": ("y in {0, 1}", lambda x: (x == 0.0) | (x == 1.0))}
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {"z": (-1e+30, 1e+30, 0.0)}
 
+# (x + 1.5)^1 E(t - x), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_EXCESS = [
+    -2.6585160198101522e-09,
+    5.799856728462516e-09,
+    2.3156854327120088e-08,
+    -6.473323675227837e-08,
+    -7.69471028912334e-08,
+    3.766444124403394e-07,
+    -1.8846138139120066e-08,
+    -1.5616066006036577e-06,
+    1.6023564085967272e-06,
+    5.180162183543884e-06,
+    -1.0769766998069493e-05,
+    -1.3847102055929027e-05,
+    5.028806832725057e-05,
+    2.515886933302641e-05,
+    -0.00019371695789080097,
+    9.068213051690309e-06,
+    0.0006434083195417052,
+    -0.0003678434232634373,
+    -0.0018257250220532096,
+    0.0022311000209424437,
+    0.004070785418230365,
+    -0.009586047445985001,
+    -0.004407647460957002,
+    0.0322962587852422,
+    -0.02002388207742737,
+    -0.07392998541583079,
+    0.1720300453863994,
+    -0.09309367285799144,
+    -0.24874773357082716,
+    1.240839294692091,
+]
+
+# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
+# 1.
+_ERF_REMAINDER = [
+    -8.032735012415773e-17,
+    1.4483264643598138e-15,
+    -2.466827010264457e-14,
+    3.9554295164585257e-13,
+    -5.9477940136376354e-12,
+    8.35070279514724e-11,
+    -1.0892221037148573e-09,
+    1.3122532963802806e-08,
+    -1.4503852223150468e-07,
+    1.4589169000933706e-06,
+    -1.3227513227513228e-05,
+    0.00010683760683760684,
+    -0.0007575757575757576,
+    0.004629629629629629,
+    -0.023809523809523808,
+    0.1,
+    -0.3333333333333333,
+    1.0,
+]
+
+# (x + 1.5)^2 Var(t), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_VARIANCE = [
+    1.716444836149025e-08,
+    0.0,
+    -1.8913795230180509e-07,
+    4.167770843961591e-08,
+    1.0111244458311017e-06,
+    -5.382489945957938e-07,
+    -3.44463834711665e-06,
+    3.682201949220241e-06,
+    7.733467670520018e-06,
+    -1.8060568813615458e-05,
+    -6.754926891703846e-06,
+    7.135241061182886e-05,
+    -4.053703552821112e-05,
+    -0.00023758212833673676,
+    0.0002990556957856615,
+    0.0006686010902070795,
+    -0.0013190566971197205,
+    -0.001520693402915602,
+    0.004668038688059415,
+    0.002313403002827818,
+    -0.01404948928762145,
+    0.0006500397632467044,
+    0.03585384845911688,
+    -0.02149424292882489,
+    -0.07317390278988227,
+    0.09730102394424463,
+    0.09488732867772234,
+    -0.2832032102224136,
+    0.04528529865235957,
+    0.51068776080318,
+    -0.5954595628518294,
+    -0.2140243334801477,
+    1.4118533615220346,
+]
+
 # (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
 _ERFC_TAIL = [
     -6.313897627134366e-09,
@@ -66,65 +160,6 @@ _ERFC_TAIL = [
     0.2450977624624938,
     -0.622547056145653,
     0.9112610670097033,
-]
-
-# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
-# 1.
-_ERF_REMAINDER = [
-    -8.032735012415773e-17,
-    1.4483264643598138e-15,
-    -2.466827010264457e-14,
-    3.9554295164585257e-13,
-    -5.9477940136376354e-12,
-    8.35070279514724e-11,
-    -1.0892221037148573e-09,
-    1.3122532963802806e-08,
-    -1.4503852223150468e-07,
-    1.4589169000933706e-06,
-    -1.3227513227513228e-05,
-    0.00010683760683760684,
-    -0.0007575757575757576,
-    0.004629629629629629,
-    -0.023809523809523808,
-    0.1,
-    -0.3333333333333333,
-    1.0,
-]
-
-# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL_2 = [
-    -3.602652478912884e-08,
-    3.4385745882162715e-08,
-    3.8359253732568904e-07,
-    -3.8573311407921957e-07,
-    -2.035495473234378e-06,
-    2.2104465500224177e-06,
-    7.397805409546338e-06,
-    -8.915407025786351e-06,
-    -2.147141273032573e-05,
-    2.940307061784467e-05,
-    5.475580374981794e-05,
-    -8.649982242662565e-05,
-    -0.00012953093601559748,
-    0.00023836584446745455,
-    0.0002896545358569892,
-    -0.0006307973070864993,
-    -0.0006072122251605879,
-    0.001622428367339705,
-    0.0011517712553143198,
-    -0.00407802092626138,
-    -0.0017844959532250515,
-    0.010027651306059251,
-    0.0012718839440933852,
-    -0.024022547199259076,
-    0.006112051497896046,
-    0.0552502020762588,
-    -0.04359339726108827,
-    -0.11579346281485836,
-    0.20764662835949496,
-    0.1539441978253525,
-    -0.9997367356632716,
-    1.7528465240667774,
 ]
 
 
@@ -198,110 +233,103 @@ def _scores(X: Array, w: Array, b: float, y: Array | None = None) -> Array:
 
 # The kernels, for one block of rows. The order of their operations is part of their accuracy.
 def _value(z: Array, y: Array) -> list:
-    # Split: one form for both sides would overflow.
-    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
+    margin = z * (1.0 - 2.0 * y)
+    margin_is_positive = margin > 0.0
+    term = 0.5 * (margin * margin)
     abs_z = np.abs(z)
-    term = 0.5 * abs_z * abs_z
-    term_2 = 0.7071067811865476 * abs_z
-    denominator = 3.0 + term_2
-    denominator_2 = term_2 + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    value_if_negative = -np.log1p(-0.28209479177387814 * np.exp(-term) / denominator_2)
-    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
-    return [np.where(margin_is_negative, value_if_negative, value_unless_negative)]
+    term_2 = _polynomial(1.0 - 8.0 / (4.0 + abs_z), _TAIL_EXCESS) / (1.5 + abs_z)
+    denominator = abs_z + term_2
+    value_logarithm = np.log1p(-0.3989422804014327 * np.exp(-term) / denominator)
+    value_term = np.where(margin_is_positive, -np.log(denominator), value_logarithm)
+    value_term_2 = np.where(margin_is_positive, 0.9189385332046728 + term, 0.0)
+    return [value_term_2 - value_term]
 
 
 def _gradient(z: Array, y: Array) -> list:
     sign = 1.0 - 2.0 * y
+    margin = z * sign
+    margin_is_positive = margin > 0.0
     abs_z = np.abs(z)
-    term = 0.7071067811865476 * abs_z
-    denominator = 3.0 + term
-    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    # Split: one form for both sides would overflow.
-    margin_is_negative = z * sign < 0.0
-    exponential = np.exp(-0.5 * abs_z * abs_z)
-    gradient_if_negative = -exponential / (exponential - 3.544907701811032 * denominator_2)
-    gradient_factor = np.where(margin_is_negative, gradient_if_negative, 1.0)
-    return [sign * (1.4142135623730951 * denominator_2 * gradient_factor)]
+    term = _polynomial(1.0 - 8.0 / (4.0 + abs_z), _TAIL_EXCESS) / (1.5 + abs_z)
+    numerator = 0.3989422804014327 * np.exp(-0.5 * (margin * margin))
+    gradient_unless_positive = -numerator / (1.0 - numerator / (abs_z + term))
+    gradient_term = np.where(margin_is_positive, -term, gradient_unless_positive)
+    return [sign * (np.where(margin_is_positive, margin, 0.0) - gradient_term)]
 
 
 def _hessian(z: Array, y: Array) -> list:
-    # Split: one form for both sides would overflow.
-    margin_is_negative = z * (1.0 - 2.0 * y) < 0.0
     abs_z = np.abs(z)
-    term = 0.5 * abs_z * abs_z
-    exponential = np.exp(-term)
-    term_2 = 0.7071067811865476 * abs_z
-    denominator = 3.0 + term_2
-    part = 1.0 - 6.0 / denominator
-    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
-    hessian_term = 1.4142135623730951 * abs_z
-    hessian_term_2 = exponential * (2.0 * denominator_2 - hessian_term)
-    hessian_factor = 5.013256549262001 * abs_z * denominator_2 + hessian_term_2
-    denominator_3 = exponential - 3.544907701811032 * denominator_2
-    hessian_numerator = exponential * denominator_2 * hessian_factor / denominator_3
-    hessian_factor_2 = 1.772453850905516 + 2.0 * (term_2 * _polynomial(term, _ERF_REMAINDER))
-    hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
-    hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
-    hessian_if_large = hessian_numerator / denominator_3
-    hessian_term_3 = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_4 = 0.5 / (term_2 + hessian_term_3)
-    hessian_factor_3 = 0.5 / (term_2 + hessian_term_4)
-    hessian_factor_4 = hessian_term_4 * hessian_factor_3
-    hessian_term_5 = hessian_factor_3 * (hessian_term_3 * hessian_term_4 * hessian_factor_3)
-    hessian_numerator_3 = 2.0 * (hessian_factor_4 * hessian_factor_4 - hessian_term_5)
-    hessian_unless_negative = 1.0 + hessian_numerator_3 / hessian_factor_3 / hessian_factor_3
-    hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
-    hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
-    return [np.maximum(hessian_part, 0.0)]
+    # Split: one form for both sides would lose digits.
+    z_is_small = abs_z < 0.25
+    margin = z * (1.0 - 2.0 * y)
+    hessian_part = 0.5 * margin * margin
+    hessian_exponential = np.exp(-hessian_part)
+    hessian_factor = 0.7071067811865476 * margin * _polynomial(hessian_part, _ERF_REMAINDER)
+    hessian_factor_2 = 1.772453850905516 - 2.0 * hessian_factor
+    hessian_term = 1.4142135623730951 * margin * hessian_factor_2
+    hessian_numerator = hessian_exponential * (2.0 * hessian_exponential - hessian_term)
+    margin_is_positive = margin > 0.0
+    part = 1.0 - 8.0 / (4.0 + abs_z)
+    denominator = 1.5 + abs_z
+    numerator = 0.3989422804014327 * np.exp(-0.5 * (margin * margin))
+    term = numerator / (abs_z + _polynomial(part, _TAIL_EXCESS) / denominator)
+    term_2 = numerator / (1.0 - term)
+    hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    hessian_unless_positive = term_2 * (margin - term_2)
+    hessian_term_2 = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
+    hessian_unless_small = np.where(margin_is_positive, 1.0, 0.0) - hessian_term_2
+    hessian_part_2 = np.where(z_is_small, hessian_if_small, hessian_unless_small)
+    return [np.maximum(hessian_part_2, 0.0)]
 
 
 def _prediction(z: Array) -> list:
     # Split: one form for both sides would overflow.
     z_is_negative = z < 0.0
     abs_z = np.abs(z)
-    term = 0.7071067811865476 * abs_z
-    denominator = 3.0 + term
-    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    term_2 = 0.28209479177387814 * np.exp(-0.5 * abs_z * abs_z) / denominator_2
-    prediction_unless_negative = np.where(abs_z < 8.0, 1.0 - term_2, 1.0)
-    return [np.where(z_is_negative, term_2, prediction_unless_negative)]
+    prediction_term = 0.7071067811865476 * abs_z
+    prediction_denominator = 3.0 + prediction_term
+    prediction_erfc_tail = _polynomial(1.0 - 6.0 / prediction_denominator, _ERFC_TAIL)
+    prediction_denominator_2 = prediction_term + prediction_erfc_tail / prediction_denominator
+    prediction_numerator = 0.28209479177387814 * np.exp(-0.5 * abs_z * abs_z)
+    prediction_term_2 = prediction_numerator / prediction_denominator_2
+    prediction_unless_negative = np.where(abs_z < 8.0, 1.0 - prediction_term_2, 1.0)
+    return [np.where(z_is_negative, prediction_term_2, prediction_unless_negative)]
 
 
 def _all(z: Array, y: Array) -> list:
     sign = 1.0 - 2.0 * y
-    # Split: one form for both sides would overflow.
-    margin_is_negative = z * sign < 0.0
+    margin = z * sign
+    margin_is_positive = margin > 0.0
+    term = 0.5 * (margin * margin)
     abs_z = np.abs(z)
-    term = 0.5 * abs_z * abs_z
-    exponential = np.exp(-term)
-    term_2 = 0.7071067811865476 * abs_z
-    denominator = 3.0 + term_2
-    part = 1.0 - 6.0 / denominator
-    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
-    value_if_negative = -np.log1p(-0.28209479177387814 * exponential / denominator_2)
-    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
-    value = np.where(margin_is_negative, value_if_negative, value_unless_negative)
-    denominator_3 = exponential - 3.544907701811032 * denominator_2
-    gradient_factor = np.where(margin_is_negative, -exponential / denominator_3, 1.0)
-    gradient = sign * (1.4142135623730951 * denominator_2 * gradient_factor)
-    hessian_term = 1.4142135623730951 * abs_z
-    hessian_term_2 = exponential * (2.0 * denominator_2 - hessian_term)
-    hessian_factor = 5.013256549262001 * abs_z * denominator_2 + hessian_term_2
-    hessian_numerator = exponential * denominator_2 * hessian_factor / denominator_3
-    hessian_factor_2 = 1.772453850905516 + 2.0 * (term_2 * _polynomial(term, _ERF_REMAINDER))
-    hessian_numerator_2 = exponential * (2.0 * exponential + hessian_term * hessian_factor_2)
-    hessian_unless_large = hessian_numerator_2 / hessian_factor_2 / hessian_factor_2
-    hessian_if_large = hessian_numerator / denominator_3
-    hessian_term_3 = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_4 = 0.5 / (term_2 + hessian_term_3)
-    hessian_factor_3 = 0.5 / (term_2 + hessian_term_4)
-    hessian_factor_4 = hessian_term_4 * hessian_factor_3
-    hessian_term_5 = hessian_factor_3 * (hessian_term_3 * hessian_term_4 * hessian_factor_3)
-    hessian_numerator_3 = 2.0 * (hessian_factor_4 * hessian_factor_4 - hessian_term_5)
-    hessian_unless_negative = 1.0 + hessian_numerator_3 / hessian_factor_3 / hessian_factor_3
-    hessian_if_negative = np.where(abs_z > 1.0, hessian_if_large, hessian_unless_large)
-    hessian_part = np.where(margin_is_negative, hessian_if_negative, hessian_unless_negative)
-    hessian = np.maximum(hessian_part, 0.0)
+    part = 1.0 - 8.0 / (4.0 + abs_z)
+    denominator = 1.5 + abs_z
+    term_2 = _polynomial(part, _TAIL_EXCESS) / denominator
+    denominator_2 = abs_z + term_2
+    numerator = 0.3989422804014327 * np.exp(-term)
+    term_3 = numerator / denominator_2
+    value_term = np.where(margin_is_positive, -np.log(denominator_2), np.log1p(-term_3))
+    value_term_2 = np.where(margin_is_positive, 0.9189385332046728 + term, 0.0)
+    value = value_term_2 - value_term
+    term_4 = numerator / (1.0 - term_3)
+    gradient_term = np.where(margin_is_positive, -term_2, -term_4)
+    gradient = sign * (np.where(margin_is_positive, margin, 0.0) - gradient_term)
+    # Split: one form for both sides would lose digits.
+    z_is_small = abs_z < 0.25
+    hessian_part = 0.5 * margin * margin
+    hessian_exponential = np.exp(-hessian_part)
+    hessian_factor = 0.7071067811865476 * margin * _polynomial(hessian_part, _ERF_REMAINDER)
+    hessian_factor_2 = 1.772453850905516 - 2.0 * hessian_factor
+    hessian_term = 1.4142135623730951 * margin * hessian_factor_2
+    hessian_numerator = hessian_exponential * (2.0 * hessian_exponential - hessian_term)
+    hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    hessian_unless_positive = term_4 * (margin - term_4)
+    hessian_term_2 = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
+    hessian_unless_small = np.where(margin_is_positive, 1.0, 0.0) - hessian_term_2
+    hessian_part_2 = np.where(z_is_small, hessian_if_small, hessian_unless_small)
+    hessian = np.maximum(hessian_part_2, 0.0)
     return [value, gradient, hessian]
 
 
@@ -375,7 +403,7 @@ def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
 
 
 def _within(x: Array, size: float) -> Array:
-    return np.minimum(np.maximum(x, -size), size)
+    return x.clip(-size, size)
 
 
 def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
@@ -448,70 +476,62 @@ def _log1p(x: Wide) -> Wide:
 def _wide_all(z: Array, y: Array) -> list:
     wide_z = _wide(z)
     sign = _subtract(_wide(1.0), _multiply(_wide(2.0), _wide(y)))
-    margin_is_negative = _less(_multiply(wide_z, sign), _wide(0.0))
+    margin = _multiply(wide_z, sign)
+    margin_is_positive = _less(_wide(0.0), margin)
+    term = _multiply(_wide(0.5), _multiply(margin, margin))
+    value_if_positive = _add(_wide(0.9189385332046728), term)
     abs_z = _absolute(wide_z)
-    term = _multiply(_multiply(_wide(0.5), abs_z), abs_z)
-    exponential = _exp(_negative(term))
-    term_2 = _multiply(_wide(0.7071067811865476), abs_z)
-    denominator = _add(_wide(3.0), term_2)
-    erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
-    )
-    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
-    numerator = _multiply(_wide(0.28209479177387814), exponential)
-    value_unless_negative = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
-    value_if_negative = _negative(_log1p(_negative(_divide(numerator, denominator_2))))
-    value = _choose(margin_is_negative, value_if_negative, value_unless_negative)
-    term_3 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(exponential, term_3)
-    gradient_if_negative = _negative(_divide(exponential, denominator_3))
-    gradient_factor = _choose(margin_is_negative, gradient_if_negative, _wide(1.0))
-    gradient_factor_2 = _multiply(_wide(1.4142135623730951), denominator_2)
-    gradient = _multiply(sign, _multiply(gradient_factor_2, gradient_factor))
-    hessian_term = _multiply(_wide(1.4142135623730951), abs_z)
-    hessian_factor = _subtract(_multiply(_wide(2.0), denominator_2), hessian_term)
-    hessian_term_2 = _multiply(_multiply(_wide(5.013256549262001), abs_z), denominator_2)
-    hessian_factor_2 = _add(hessian_term_2, _multiply(exponential, hessian_factor))
-    hessian_numerator = _multiply(_multiply(exponential, denominator_2), hessian_factor_2)
-    hessian_factor_3 = _multiply(term_2, _wide(_polynomial(_plain(term), _ERF_REMAINDER)))
-    hessian_factor_4 = _add(_wide(1.772453850905516), _multiply(_wide(2.0), hessian_factor_3))
-    hessian_term_3 = _multiply(hessian_term, hessian_factor_4)
-    hessian_factor_5 = _add(_multiply(_wide(2.0), exponential), hessian_term_3)
-    hessian_numerator_2 = _divide(_multiply(exponential, hessian_factor_5), hessian_factor_4)
-    hessian_if_large = _divide(_divide(hessian_numerator, denominator_3), denominator_3)
-    hessian_unless_large = _divide(hessian_numerator_2, hessian_factor_4)
-    z_is_large = _less(_wide(1.0), abs_z)
-    hessian_erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
-    )
-    hessian_term_4 = _divide(hessian_erfc_tail, denominator)
-    hessian_term_5 = _divide(_wide(0.5), _add(term_2, hessian_term_4))
-    hessian_factor_6 = _divide(_wide(0.5), _add(term_2, hessian_term_5))
-    hessian_factor_7 = _multiply(hessian_term_5, hessian_factor_6)
-    hessian_factor_8 = _multiply(_multiply(hessian_term_4, hessian_term_5), hessian_factor_6)
-    hessian_term_6 = _multiply(hessian_factor_7, hessian_factor_7)
-    hessian_term_7 = _multiply(hessian_factor_6, hessian_factor_8)
-    hessian_numerator_3 = _multiply(_wide(2.0), _subtract(hessian_term_6, hessian_term_7))
-    hessian_numerator_4 = _divide(hessian_numerator_3, hessian_factor_6)
-    hessian_unless_negative = _add(_wide(1.0), _divide(hessian_numerator_4, hessian_factor_6))
-    hessian_if_negative = _choose(z_is_large, hessian_if_large, hessian_unless_large)
-    hessian_part = _choose(margin_is_negative, hessian_if_negative, hessian_unless_negative)
-    hessian = _maximum(hessian_part, _wide(0.0))
+    part = _subtract(_wide(1.0), _divide(_wide(8.0), _add(_wide(4.0), abs_z)))
+    denominator = _add(_wide(1.5), abs_z)
+    term_2 = _divide(_wide(_polynomial(_plain(part), _TAIL_EXCESS)), denominator)
+    denominator_2 = _add(abs_z, term_2)
+    numerator = _multiply(_wide(0.3989422804014327), _exp(_negative(term)))
+    term_3 = _divide(numerator, denominator_2)
+    value_if_positive_2 = _negative(_log(denominator_2))
+    value_logarithm = _log1p(_negative(term_3))
+    value_term = _choose(margin_is_positive, value_if_positive_2, value_logarithm)
+    value_term_2 = _choose(margin_is_positive, value_if_positive, _wide(0.0))
+    value = _subtract(value_term_2, value_term)
+    term_4 = _divide(numerator, _subtract(_wide(1.0), term_3))
+    gradient_term = _choose(margin_is_positive, _negative(term_2), _negative(term_4))
+    gradient_term_2 = _choose(margin_is_positive, margin, _wide(0.0))
+    gradient = _multiply(sign, _subtract(gradient_term_2, gradient_term))
+    hessian_part = _multiply(_multiply(_wide(0.5), margin), margin)
+    hessian_exponential = _exp(_negative(hessian_part))
+    hessian_erf_remainder = _wide(_polynomial(_plain(hessian_part), _ERF_REMAINDER))
+    hessian_factor = _multiply(_wide(0.7071067811865476), margin)
+    hessian_term = _multiply(_wide(2.0), _multiply(hessian_factor, hessian_erf_remainder))
+    hessian_factor_2 = _subtract(_wide(1.772453850905516), hessian_term)
+    hessian_factor_3 = _multiply(_wide(1.4142135623730951), margin)
+    hessian_term_2 = _multiply(hessian_factor_3, hessian_factor_2)
+    hessian_factor_4 = _subtract(_multiply(_wide(2.0), hessian_exponential), hessian_term_2)
+    hessian_numerator = _multiply(hessian_exponential, hessian_factor_4)
+    hessian_numerator_2 = _divide(_wide(_polynomial(_plain(part), _TAIL_VARIANCE)), denominator)
+    hessian_unless_positive = _multiply(term_4, _subtract(margin, term_4))
+    hessian_if_positive = _divide(hessian_numerator_2, denominator)
+    hessian_term_3 = _choose(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_term_4 = _choose(margin_is_positive, _wide(1.0), _wide(0.0))
+    hessian_if_small = _divide(_divide(hessian_numerator, hessian_factor_2), hessian_factor_2)
+    hessian_unless_small = _subtract(hessian_term_4, hessian_term_3)
+    z_is_small = _less(abs_z, _wide(0.25))
+    hessian_part_2 = _choose(z_is_small, hessian_if_small, hessian_unless_small)
+    hessian = _maximum(hessian_part_2, _wide(0.0))
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]
 
 
 def _wide_prediction(z: Array) -> list:
     wide_z = _wide(z)
     abs_z = _absolute(wide_z)
-    exponential = _exp(_negative(_multiply(_multiply(_wide(0.5), abs_z), abs_z)))
-    term = _multiply(_wide(0.7071067811865476), abs_z)
-    denominator = _add(_wide(3.0), term)
-    erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
-    )
-    numerator = _multiply(_wide(0.28209479177387814), exponential)
-    term_2 = _divide(numerator, _add(term, _divide(erfc_tail, denominator)))
-    prediction_if_small = _subtract(_wide(1.0), term_2)
+    prediction_exponential = _exp(_multiply(_multiply(_wide(-0.5), abs_z), abs_z))
+    prediction_term = _multiply(_wide(0.7071067811865476), abs_z)
+    prediction_denominator = _add(_wide(3.0), prediction_term)
+    prediction_part = _subtract(_wide(1.0), _divide(_wide(6.0), prediction_denominator))
+    prediction_erfc_tail = _wide(_polynomial(_plain(prediction_part), _ERFC_TAIL))
+    prediction_term_2 = _divide(prediction_erfc_tail, prediction_denominator)
+    prediction_numerator = _multiply(_wide(0.28209479177387814), prediction_exponential)
+    prediction_term_3 = _divide(prediction_numerator, _add(prediction_term, prediction_term_2))
+    prediction_if_small = _subtract(_wide(1.0), prediction_term_3)
     prediction_unless_negative = _choose(_less(abs_z, _wide(8.0)), prediction_if_small, _wide(1.0))
-    prediction_part = _choose(_less(wide_z, _wide(0.0)), term_2, prediction_unless_negative)
-    return [_rounded(prediction_part)]
+    z_is_negative = _less(wide_z, _wide(0.0))
+    prediction_part_2 = _choose(z_is_negative, prediction_term_3, prediction_unless_negative)
+    return [_rounded(prediction_part_2)]

@@ -38,40 +38,41 @@ _RANGES = {"log_scale": ("|log_scale| <= 100", (-100.0, 100.0, 0.0))}
 # The least and greatest value of each input, and its least size other than 0, for which plain
 # float64 was measured to be accurate. Beyond them a step could overflow or underflow.
 _REACH = {
-    "mu": (-1e+30, 1e+30, 1e-30), "log_scale": (-1e+30, 1e+30, 0.0), "y": (-1e+30, 1e+30, 1e-30)
+    "mu": (-1e+30, 1e+30, 0.0), "log_scale": (-1e+30, 1e+30, 0.0), "y": (-1e+30, 1e+30, 1e-30)
 }
 
-# (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL = [
-    -6.313897627134366e-09,
-    5.493766243368563e-09,
-    6.162177305935835e-08,
-    -7.591732629542224e-08,
-    -2.7762076649158906e-07,
-    5.3962035693001e-07,
-    6.567587941740161e-07,
-    -2.6305361674213303e-06,
-    1.417113433246876e-07,
-    9.688467472366228e-06,
-    -9.94790537838408e-06,
-    -2.6899635488980938e-05,
-    5.9778454056721566e-05,
-    4.602975137044194e-05,
-    -0.00024405664426976938,
-    4.040733104164883e-05,
-    0.0007668629120631843,
-    -0.0007597591124234356,
-    -0.0017567757780192629,
-    0.0039040628987021863,
-    0.00168163748081821,
-    -0.013510130309949629,
-    0.009548786268556956,
-    0.030146575286767625,
-    -0.07012131509563674,
-    0.0064148674858968925,
-    0.2450977624624938,
-    -0.622547056145653,
-    0.9112610670097033,
+# (x + 1.5)^1 E(t - x), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_EXCESS = [
+    -2.6585160198101522e-09,
+    5.799856728462516e-09,
+    2.3156854327120088e-08,
+    -6.473323675227837e-08,
+    -7.69471028912334e-08,
+    3.766444124403394e-07,
+    -1.8846138139120066e-08,
+    -1.5616066006036577e-06,
+    1.6023564085967272e-06,
+    5.180162183543884e-06,
+    -1.0769766998069493e-05,
+    -1.3847102055929027e-05,
+    5.028806832725057e-05,
+    2.515886933302641e-05,
+    -0.00019371695789080097,
+    9.068213051690309e-06,
+    0.0006434083195417052,
+    -0.0003678434232634373,
+    -0.0018257250220532096,
+    0.0022311000209424437,
+    0.004070785418230365,
+    -0.009586047445985001,
+    -0.004407647460957002,
+    0.0322962587852422,
+    -0.02002388207742737,
+    -0.07392998541583079,
+    0.1720300453863994,
+    -0.09309367285799144,
+    -0.24874773357082716,
+    1.240839294692091,
 ]
 
 # The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
@@ -97,40 +98,41 @@ _ERF_REMAINDER = [
     1.0,
 ]
 
-# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL_2 = [
-    -3.602652478912884e-08,
-    3.4385745882162715e-08,
-    3.8359253732568904e-07,
-    -3.8573311407921957e-07,
-    -2.035495473234378e-06,
-    2.2104465500224177e-06,
-    7.397805409546338e-06,
-    -8.915407025786351e-06,
-    -2.147141273032573e-05,
-    2.940307061784467e-05,
-    5.475580374981794e-05,
-    -8.649982242662565e-05,
-    -0.00012953093601559748,
-    0.00023836584446745455,
-    0.0002896545358569892,
-    -0.0006307973070864993,
-    -0.0006072122251605879,
-    0.001622428367339705,
-    0.0011517712553143198,
-    -0.00407802092626138,
-    -0.0017844959532250515,
-    0.010027651306059251,
-    0.0012718839440933852,
-    -0.024022547199259076,
-    0.006112051497896046,
-    0.0552502020762588,
-    -0.04359339726108827,
-    -0.11579346281485836,
-    0.20764662835949496,
-    0.1539441978253525,
-    -0.9997367356632716,
-    1.7528465240667774,
+# (x + 1.5)^2 Var(t), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_VARIANCE = [
+    1.716444836149025e-08,
+    0.0,
+    -1.8913795230180509e-07,
+    4.167770843961591e-08,
+    1.0111244458311017e-06,
+    -5.382489945957938e-07,
+    -3.44463834711665e-06,
+    3.682201949220241e-06,
+    7.733467670520018e-06,
+    -1.8060568813615458e-05,
+    -6.754926891703846e-06,
+    7.135241061182886e-05,
+    -4.053703552821112e-05,
+    -0.00023758212833673676,
+    0.0002990556957856615,
+    0.0006686010902070795,
+    -0.0013190566971197205,
+    -0.001520693402915602,
+    0.004668038688059415,
+    0.002313403002827818,
+    -0.01404948928762145,
+    0.0006500397632467044,
+    0.03585384845911688,
+    -0.02149424292882489,
+    -0.07317390278988227,
+    0.09730102394424463,
+    0.09488732867772234,
+    -0.2832032102224136,
+    0.04528529865235957,
+    0.51068776080318,
+    -0.5954595628518294,
+    -0.2140243334801477,
+    1.4118533615220346,
 ]
 
 
@@ -205,20 +207,19 @@ def _value(mu: Array, log_scale: Array, y: Array) -> list:
     # Split: the formula has a case here.
     neg_y_is_negative = -y < 0.0
     residual = mu - y
-    value_term = 0.5 * residual * residual * np.exp(-2.0 * log_scale)
-    # Split: one form for both sides would lose digits.
-    mu_is_negative = mu < 0.0
-    abs_mu = np.abs(mu)
-    exp_neg_log_scale = np.exp(-log_scale)
-    term = 0.5 * abs_mu * abs_mu * exp_neg_log_scale * exp_neg_log_scale
-    term_2 = 0.7071067811865476 * abs_mu * exp_neg_log_scale
-    denominator = 3.0 + term_2
-    denominator_2 = term_2 + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    value_if_negative = -np.log1p(-0.28209479177387814 * np.exp(-term) / denominator_2)
-    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
-    value_unless_negative_2 = np.where(mu_is_negative, value_if_negative, value_unless_negative)
-    value_if_negative_2 = 0.9189385332046728 + log_scale + value_term
-    return [np.where(neg_y_is_negative, value_if_negative_2, value_unless_negative_2)]
+    exponential = np.exp(-2.0 * log_scale)
+    value_term = 0.5 * residual * residual * exponential
+    factor = mu * np.exp(-log_scale)
+    is_below = factor > 0.0
+    value_inside = 0.9189385332046728 + 0.5 * (mu * mu) * exponential
+    term = np.abs(factor)
+    term_2 = _polynomial(1.0 - 8.0 / (4.0 + term), _TAIL_EXCESS) / (1.5 + term)
+    denominator = term + term_2
+    value_part = -0.3989422804014327 * np.exp(-0.5 * (factor * factor)) / denominator
+    value_term_2 = np.where(is_below, -np.log(denominator), np.log1p(value_part))
+    value_unless_negative = np.where(is_below, value_inside, 0.0) - value_term_2
+    value_if_negative = 0.9189385332046728 + log_scale + value_term
+    return [np.where(neg_y_is_negative, value_if_negative, value_unless_negative)]
 
 
 def _gradient(mu: Array, log_scale: Array, y: Array) -> list:
@@ -226,37 +227,35 @@ def _gradient(mu: Array, log_scale: Array, y: Array) -> list:
     neg_y_is_negative = -y < 0.0
     residual = mu - y
     exponential = np.exp(-2.0 * log_scale)
-    abs_mu = np.abs(mu)
     exp_neg_log_scale = np.exp(-log_scale)
-    term = 0.7071067811865476 * abs_mu * exp_neg_log_scale
-    denominator = 3.0 + term
-    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
+    factor = mu * exp_neg_log_scale
+    is_below = factor > 0.0
+    term = np.abs(factor)
+    term_2 = _polynomial(1.0 - 8.0 / (4.0 + term), _TAIL_EXCESS) / (1.5 + term)
+    numerator = 0.3989422804014327 * np.exp(-0.5 * (factor * factor))
+    outside = -numerator / (1.0 - numerator / (term + term_2))
+    factor_2 = np.where(is_below, -term_2, outside)
+    gradient_term = np.where(is_below, mu * exponential, 0.0)
+    gradient_unless_negative = gradient_term - exp_neg_log_scale * factor_2
+    gradient_if_negative = residual * exponential
+    gradient_mu = np.where(neg_y_is_negative, gradient_if_negative, gradient_unless_negative)
     # Split: one form for both sides would lose digits.
-    mu_is_negative = mu < 0.0
-    term_2 = 0.5 * abs_mu * abs_mu * exp_neg_log_scale * exp_neg_log_scale
-    denominator_3 = np.exp(-term_2) - 3.544907701811032 * denominator_2
-    gradient_if_negative = np.exp(-(log_scale + term_2)) / denominator_3
-    gradient_factor = np.where(mu_is_negative, -gradient_if_negative, exp_neg_log_scale)
-    gradient_unless_negative = 1.4142135623730951 * denominator_2 * gradient_factor
-    gradient_if_negative_2 = residual * exponential
-    gradient_mu = np.where(neg_y_is_negative, gradient_if_negative_2, gradient_unless_negative)
-    # Split: one form for both sides would lose digits.
-    is_below = residual * residual * exponential < 1.0
+    is_below_2 = residual * residual * exponential < 1.0
     s = np.exp(log_scale)
     y_minus_mu = y - mu
-    gradient_factor_2 = y_minus_mu * y_minus_mu
-    gradient_exponent = 0.5 * gradient_factor_2 * exponential
+    gradient_factor = y_minus_mu * y_minus_mu
+    gradient_exponent = 0.5 * gradient_factor * exponential
     gradient_exponential = np.exp(-gradient_exponent)
-    gradient_factor_3 = 0.3989422804014327 * gradient_factor_2 * np.exp(-3.0 * log_scale)
-    gradient_term = 0.3989422804014327 * exp_neg_log_scale * gradient_exponential
-    gradient_factor_4 = gradient_factor_3 * gradient_exponential - gradient_term
-    gradient_inside = 2.5066282746310007 * s * np.exp(gradient_exponent) * gradient_factor_4
+    gradient_factor_2 = 0.3989422804014327 * gradient_factor * np.exp(-3.0 * log_scale)
+    gradient_term_2 = 0.3989422804014327 * exp_neg_log_scale * gradient_exponential
+    gradient_factor_3 = gradient_factor_2 * gradient_exponential - gradient_term_2
+    gradient_inside = 2.5066282746310007 * s * np.exp(gradient_exponent) * gradient_factor_3
     gradient_outside = (mu + (s - y)) * (mu - (y + s)) * exponential
-    gradient_factor_5 = np.where(mu_is_negative, gradient_if_negative, exp_neg_log_scale)
-    gradient_unless_negative_2 = 1.4142135623730951 * abs_mu * denominator_2 * gradient_factor_5
-    gradient_if_negative_3 = np.where(is_below, gradient_inside, gradient_outside)
-    gradient_part = np.where(neg_y_is_negative, gradient_if_negative_3, gradient_unless_negative_2)
-    gradient_log_scale = -gradient_part
+    gradient_unless_negative_2 = np.where(is_below, -mu * mu * exponential, 0.0) + factor * factor_2
+    gradient_if_negative_2 = -np.where(is_below_2, gradient_inside, gradient_outside)
+    gradient_log_scale = np.where(
+        neg_y_is_negative, gradient_if_negative_2, gradient_unless_negative_2
+    )
     return [gradient_mu, gradient_log_scale]
 
 
@@ -264,75 +263,46 @@ def _hessian(mu: Array, log_scale: Array, y: Array) -> list:
     # Split: the formula has a case here.
     neg_y_is_negative = -y < 0.0
     exponential = np.exp(-2.0 * log_scale)
-    # Split: one form for both sides would lose digits.
-    mu_is_negative = mu < 0.0
-    abs_mu = np.abs(mu)
     exp_neg_log_scale = np.exp(-log_scale)
-    term = 0.7071067811865476 * abs_mu * exp_neg_log_scale
-    three_times_log_scale = 3.0 * log_scale
-    factor = 0.5 * abs_mu * abs_mu
-    term_2 = factor * exp_neg_log_scale * exp_neg_log_scale
-    denominator = 3.0 + term
-    part = 1.0 - 6.0 / denominator
-    denominator_2 = term + _polynomial(part, _ERFC_TAIL) / denominator
-    factor_2 = 1.4142135623730951 * abs_mu
-    denominator_3 = np.exp(-term_2) - 3.544907701811032 * denominator_2
-    hessian_term = 2.0 * np.exp(log_scale - term_2) * denominator_2
-    hessian_factor = hessian_term - factor_2 * denominator_3
-    hessian_factor_2 = np.exp(-(three_times_log_scale + term_2)) * denominator_2
-    hessian_term_2 = factor * exponential
-    hessian_term_3 = 2.0 * (term * _polynomial(hessian_term_2, _ERF_REMAINDER))
-    hessian_factor_3 = 1.772453850905516 + hessian_term_3
-    hessian_factor_4 = 2.0 * np.exp(log_scale - hessian_term_2) + factor_2 * hessian_factor_3
-    hessian_numerator = np.exp(-(three_times_log_scale + hessian_term_2)) * hessian_factor_4
-    hessian_inside = hessian_factor_2 * hessian_factor / denominator_3 / denominator_3
-    hessian_outside = hessian_numerator / hessian_factor_3 / hessian_factor_3
-    hessian_term_4 = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_5 = 0.5 / (term + hessian_term_4)
-    hessian_factor_5 = 0.5 / (term + hessian_term_5)
-    hessian_factor_6 = hessian_term_5 * hessian_factor_5
-    hessian_factor_7 = hessian_term_4 * hessian_term_5 * hessian_factor_5
-    hessian_term_6 = hessian_factor_6 * hessian_factor_6
-    hessian_factor_8 = hessian_term_6 - hessian_factor_5 * hessian_factor_7
-    hessian_numerator_2 = 2.0 * exponential * hessian_factor_8 / hessian_factor_5
-    hessian_if_negative = np.where(term > 1.0, hessian_inside, hessian_outside)
-    hessian_unless_negative = exponential + hessian_numerator_2 / hessian_factor_5
-    hessian_unless_negative_2 = np.where(
-        mu_is_negative, hessian_if_negative, hessian_unless_negative
-    )
-    hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    exponential_2 = np.exp(-(log_scale + term_2))
-    hessian_term_7 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
-    hessian_factor_9 = 1.4142135623730951 * denominator_3 + hessian_term_7
-    hessian_numerator_3 = exponential_2 * denominator_2 * hessian_factor_9 / denominator_3
-    two_times_abs_mu = 2.0 * abs_mu
-    s = np.exp(log_scale)
-    hessian_term_8 = 1.4142135623730951 * s * hessian_factor_5
-    hessian_factor_10 = hessian_term_8 + two_times_abs_mu * hessian_factor_6
-    hessian_term_9 = two_times_abs_mu * hessian_factor_5 * hessian_factor_7
-    hessian_factor_11 = hessian_factor_6 * hessian_factor_10 - hessian_term_9
-    hessian_term_10 = exponential * hessian_factor_11 / hessian_factor_5 / hessian_factor_5
-    hessian_unless_negative_3 = -(two_times_abs_mu * exponential + hessian_term_10)
-    hessian_if_negative_2 = hessian_numerator_3 / denominator_3
-    hessian_unless_negative_4 = np.where(
-        mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3
-    )
-    hessian_if_negative_3 = 2.0 * (y - mu) * exponential
+    hessian_factor = 0.7071067811865476 * mu * exp_neg_log_scale
+    # Split: one form for both sides would lose digits.
+    is_small = np.abs(hessian_factor) < 0.25
+    hessian_term = 0.5 * mu * mu * exp_neg_log_scale * exp_neg_log_scale
+    hessian_term_2 = 2.0 * (hessian_factor * _polynomial(hessian_term, _ERF_REMAINDER))
+    hessian_factor_2 = hessian_term_2 - 1.772453850905516
+    hessian_term_3 = 1.4142135623730951 * mu * hessian_factor_2
+    hessian_factor_3 = 2.0 * np.exp(log_scale - hessian_term) + hessian_term_3
+    hessian_numerator = np.exp(-(3.0 * log_scale + hessian_term)) * hessian_factor_3
+    factor = mu * exp_neg_log_scale
+    is_below = factor > 0.0
+    term = np.abs(factor)
+    part = 1.0 - 8.0 / (4.0 + term)
+    denominator = 1.5 + term
+    factor_2 = factor * factor
+    numerator = 0.3989422804014327 * np.exp(-0.5 * factor_2)
+    term_2 = _polynomial(part, _TAIL_EXCESS) / denominator
+    term_3 = numerator / (1.0 - numerator / (term + term_2))
+    hessian_inside = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    hessian_factor_4 = np.where(is_below, hessian_inside, term_3 * (factor - term_3))
+    hessian_term_4 = exp_neg_log_scale * exp_neg_log_scale * hessian_factor_4
+    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
+    hessian_unless_small = np.where(is_below, exponential, 0.0) - hessian_term_4
+    hessian_unless_negative = np.where(is_small, hessian_if_small, hessian_unless_small)
+    hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative)
+    factor_3 = np.where(is_below, -term_2, -term_3)
+    hessian_term_5 = exp_neg_log_scale * factor * hessian_factor_4
+    hessian_term_6 = np.where(is_below, -2.0 * mu * exponential, 0.0)
+    hessian_unless_negative_2 = hessian_term_6 + (exp_neg_log_scale * factor_3 + hessian_term_5)
+    hessian_if_negative = 2.0 * (y - mu) * exponential
     hessian_mu_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_4
+        neg_y_is_negative, hessian_if_negative, hessian_unless_negative_2
     )
     residual = mu - y
-    hessian_numerator_4 = abs_mu * exponential_2 * denominator_2 * hessian_factor_9
-    hessian_numerator_5 = abs_mu * exponential * hessian_factor_11 / hessian_factor_5
-    hessian_term_11 = two_times_abs_mu * abs_mu * exponential
-    hessian_unless_negative_5 = hessian_term_11 + hessian_numerator_5 / hessian_factor_5
-    hessian_if_negative_4 = hessian_numerator_4 / denominator_3 / denominator_3
-    hessian_unless_negative_6 = np.where(
-        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_5
-    )
-    hessian_if_negative_5 = 2.0 * residual * residual * exponential
+    hessian_term_7 = np.where(is_below, 2.0 * (mu * mu) * exponential, 0.0)
+    hessian_unless_negative_3 = hessian_term_7 - (factor * factor_3 + factor_2 * hessian_factor_4)
+    hessian_if_negative_2 = 2.0 * residual * residual * exponential
     hessian_log_scale_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_6
+        neg_y_is_negative, hessian_if_negative_2, hessian_unless_negative_3
     )
     return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
 
@@ -347,101 +317,75 @@ def _all(mu: Array, log_scale: Array, y: Array) -> list:
     residual = mu - y
     exponential = np.exp(-2.0 * log_scale)
     value_term = 0.5 * residual * residual * exponential
-    # Split: one form for both sides would lose digits.
-    mu_is_negative = mu < 0.0
-    abs_mu = np.abs(mu)
-    factor = 0.5 * abs_mu * abs_mu
     exp_neg_log_scale = np.exp(-log_scale)
-    term = factor * exp_neg_log_scale * exp_neg_log_scale
-    exponential_2 = np.exp(-term)
-    term_2 = 0.7071067811865476 * abs_mu * exp_neg_log_scale
-    denominator = 3.0 + term_2
-    part = 1.0 - 6.0 / denominator
-    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
-    value_if_negative = -np.log1p(-0.28209479177387814 * exponential_2 / denominator_2)
-    value_unless_negative = 1.2655121234846454 + term + np.log(denominator_2)
-    value_unless_negative_2 = np.where(mu_is_negative, value_if_negative, value_unless_negative)
-    value_if_negative_2 = 0.9189385332046728 + log_scale + value_term
-    value = np.where(neg_y_is_negative, value_if_negative_2, value_unless_negative_2)
-    exponential_3 = np.exp(-(log_scale + term))
-    denominator_3 = exponential_2 - 3.544907701811032 * denominator_2
-    gradient_if_negative = exponential_3 / denominator_3
-    gradient_factor = np.where(mu_is_negative, -gradient_if_negative, exp_neg_log_scale)
-    gradient_unless_negative = 1.4142135623730951 * denominator_2 * gradient_factor
-    gradient_if_negative_2 = residual * exponential
-    gradient_mu = np.where(neg_y_is_negative, gradient_if_negative_2, gradient_unless_negative)
+    factor = mu * exp_neg_log_scale
+    is_below = factor > 0.0
+    mu_squared = mu * mu
+    value_inside = 0.9189385332046728 + 0.5 * mu_squared * exponential
+    term = np.abs(factor)
+    part = 1.0 - 8.0 / (4.0 + term)
+    denominator = 1.5 + term
+    term_2 = _polynomial(part, _TAIL_EXCESS) / denominator
+    denominator_2 = term + term_2
+    factor_2 = factor * factor
+    numerator = 0.3989422804014327 * np.exp(-0.5 * factor_2)
+    term_3 = numerator / denominator_2
+    value_term_2 = np.where(is_below, -np.log(denominator_2), np.log1p(-term_3))
+    value_unless_negative = np.where(is_below, value_inside, 0.0) - value_term_2
+    value_if_negative = 0.9189385332046728 + log_scale + value_term
+    value = np.where(neg_y_is_negative, value_if_negative, value_unless_negative)
+    term_4 = numerator / (1.0 - term_3)
+    factor_3 = np.where(is_below, -term_2, -term_4)
+    term_5 = exp_neg_log_scale * factor_3
+    gradient_unless_negative = np.where(is_below, mu * exponential, 0.0) - term_5
+    gradient_if_negative = residual * exponential
+    gradient_mu = np.where(neg_y_is_negative, gradient_if_negative, gradient_unless_negative)
     # Split: one form for both sides would lose digits.
-    is_below = residual * residual * exponential < 1.0
+    is_below_2 = residual * residual * exponential < 1.0
     s = np.exp(log_scale)
     y_minus_mu = y - mu
-    gradient_factor_2 = y_minus_mu * y_minus_mu
-    gradient_exponent = 0.5 * gradient_factor_2 * exponential
+    gradient_factor = y_minus_mu * y_minus_mu
+    gradient_exponent = 0.5 * gradient_factor * exponential
     three_times_log_scale = 3.0 * log_scale
     gradient_exponential = np.exp(-gradient_exponent)
-    gradient_factor_3 = 0.3989422804014327 * gradient_factor_2 * np.exp(-three_times_log_scale)
+    gradient_factor_2 = 0.3989422804014327 * gradient_factor * np.exp(-three_times_log_scale)
     gradient_term = 0.3989422804014327 * exp_neg_log_scale * gradient_exponential
-    gradient_factor_4 = gradient_factor_3 * gradient_exponential - gradient_term
-    gradient_inside = 2.5066282746310007 * s * np.exp(gradient_exponent) * gradient_factor_4
+    gradient_factor_3 = gradient_factor_2 * gradient_exponential - gradient_term
+    gradient_inside = 2.5066282746310007 * s * np.exp(gradient_exponent) * gradient_factor_3
     gradient_outside = (mu + (s - y)) * (mu - (y + s)) * exponential
-    factor_2 = 1.4142135623730951 * abs_mu
-    gradient_factor_5 = np.where(mu_is_negative, gradient_if_negative, exp_neg_log_scale)
-    gradient_if_negative_3 = np.where(is_below, gradient_inside, gradient_outside)
-    gradient_unless_negative_2 = factor_2 * denominator_2 * gradient_factor_5
-    gradient_part = np.where(neg_y_is_negative, gradient_if_negative_3, gradient_unless_negative_2)
-    gradient_log_scale = -gradient_part
-    hessian_term = 2.0 * np.exp(log_scale - term) * denominator_2
-    hessian_factor = hessian_term - factor_2 * denominator_3
-    hessian_factor_2 = np.exp(-(three_times_log_scale + term)) * denominator_2
-    hessian_term_2 = factor * exponential
-    hessian_term_3 = 2.0 * (term_2 * _polynomial(hessian_term_2, _ERF_REMAINDER))
-    hessian_factor_3 = 1.772453850905516 + hessian_term_3
-    hessian_factor_4 = 2.0 * np.exp(log_scale - hessian_term_2) + factor_2 * hessian_factor_3
-    hessian_numerator = np.exp(-(three_times_log_scale + hessian_term_2)) * hessian_factor_4
-    hessian_inside = hessian_factor_2 * hessian_factor / denominator_3 / denominator_3
-    hessian_outside = hessian_numerator / hessian_factor_3 / hessian_factor_3
-    hessian_term_4 = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_5 = 0.5 / (term_2 + hessian_term_4)
-    hessian_factor_5 = 0.5 / (term_2 + hessian_term_5)
-    hessian_factor_6 = hessian_term_5 * hessian_factor_5
-    hessian_factor_7 = hessian_term_4 * hessian_term_5 * hessian_factor_5
-    hessian_term_6 = hessian_factor_6 * hessian_factor_6
-    hessian_factor_8 = hessian_term_6 - hessian_factor_5 * hessian_factor_7
-    hessian_numerator_2 = 2.0 * exponential * hessian_factor_8 / hessian_factor_5
-    hessian_if_negative = np.where(term_2 > 1.0, hessian_inside, hessian_outside)
-    hessian_unless_negative = exponential + hessian_numerator_2 / hessian_factor_5
-    hessian_unless_negative_2 = np.where(
-        mu_is_negative, hessian_if_negative, hessian_unless_negative
+    term_6 = factor * factor_3
+    gradient_unless_negative_2 = np.where(is_below, -mu_squared * exponential, 0.0) + term_6
+    gradient_if_negative_2 = -np.where(is_below_2, gradient_inside, gradient_outside)
+    gradient_log_scale = np.where(
+        neg_y_is_negative, gradient_if_negative_2, gradient_unless_negative_2
     )
-    hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    hessian_term_7 = abs_mu * exp_neg_log_scale * exp_neg_log_scale * hessian_factor
-    hessian_factor_9 = 1.4142135623730951 * denominator_3 + hessian_term_7
-    hessian_numerator_3 = exponential_3 * denominator_2 * hessian_factor_9 / denominator_3
-    two_times_abs_mu = 2.0 * abs_mu
-    hessian_term_8 = 1.4142135623730951 * s * hessian_factor_5
-    hessian_factor_10 = hessian_term_8 + two_times_abs_mu * hessian_factor_6
-    hessian_term_9 = two_times_abs_mu * hessian_factor_5 * hessian_factor_7
-    hessian_factor_11 = hessian_factor_6 * hessian_factor_10 - hessian_term_9
-    hessian_term_10 = exponential * hessian_factor_11 / hessian_factor_5 / hessian_factor_5
-    hessian_unless_negative_3 = -(two_times_abs_mu * exponential + hessian_term_10)
-    hessian_if_negative_2 = hessian_numerator_3 / denominator_3
-    hessian_unless_negative_4 = np.where(
-        mu_is_negative, hessian_if_negative_2, hessian_unless_negative_3
-    )
-    hessian_if_negative_3 = 2.0 * y_minus_mu * exponential
+    hessian_factor = 0.7071067811865476 * mu * exp_neg_log_scale
+    # Split: one form for both sides would lose digits.
+    is_small = np.abs(hessian_factor) < 0.25
+    hessian_term = 0.5 * mu * mu * exp_neg_log_scale * exp_neg_log_scale
+    hessian_term_2 = 2.0 * (hessian_factor * _polynomial(hessian_term, _ERF_REMAINDER))
+    hessian_factor_2 = hessian_term_2 - 1.772453850905516
+    hessian_term_3 = 1.4142135623730951 * mu * hessian_factor_2
+    hessian_factor_3 = 2.0 * np.exp(log_scale - hessian_term) + hessian_term_3
+    hessian_numerator = np.exp(-(three_times_log_scale + hessian_term)) * hessian_factor_3
+    hessian_inside = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    hessian_factor_4 = np.where(is_below, hessian_inside, term_4 * (factor - term_4))
+    hessian_term_4 = exp_neg_log_scale * exp_neg_log_scale * hessian_factor_4
+    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
+    hessian_unless_small = np.where(is_below, exponential, 0.0) - hessian_term_4
+    hessian_unless_negative = np.where(is_small, hessian_if_small, hessian_unless_small)
+    hessian_mu_mu = np.where(neg_y_is_negative, exponential, hessian_unless_negative)
+    hessian_term_5 = term_5 + exp_neg_log_scale * factor * hessian_factor_4
+    hessian_unless_negative_2 = np.where(is_below, -2.0 * mu * exponential, 0.0) + hessian_term_5
+    hessian_if_negative = 2.0 * y_minus_mu * exponential
     hessian_mu_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_4
+        neg_y_is_negative, hessian_if_negative, hessian_unless_negative_2
     )
-    hessian_numerator_4 = abs_mu * exponential_3 * denominator_2 * hessian_factor_9
-    hessian_numerator_5 = abs_mu * exponential * hessian_factor_11 / hessian_factor_5
-    hessian_term_11 = two_times_abs_mu * abs_mu * exponential
-    hessian_unless_negative_5 = hessian_term_11 + hessian_numerator_5 / hessian_factor_5
-    hessian_if_negative_4 = hessian_numerator_4 / denominator_3 / denominator_3
-    hessian_unless_negative_6 = np.where(
-        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_5
-    )
-    hessian_if_negative_5 = 2.0 * residual * residual * exponential
+    hessian_term_6 = np.where(is_below, 2.0 * mu_squared * exponential, 0.0)
+    hessian_unless_negative_3 = hessian_term_6 - (term_6 + factor_2 * hessian_factor_4)
+    hessian_if_negative_2 = 2.0 * residual * residual * exponential
     hessian_log_scale_log_scale = np.where(
-        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_6
+        neg_y_is_negative, hessian_if_negative_2, hessian_unless_negative_3
     )
     return [
         value,
@@ -535,7 +479,7 @@ def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
 
 
 def _within(x: Array, size: float) -> Array:
-    return np.minimum(np.maximum(x, -size), size)
+    return x.clip(-size, size)
 
 
 def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
@@ -610,134 +554,101 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     exponential = _exp(_multiply(_wide(-2.0), wide_log_scale))
     value_factor = _multiply(_multiply(_wide(0.5), residual), residual)
     value_term = _add(_wide(0.9189385332046728), wide_log_scale)
-    mu_is_negative = _less(wide_mu, _wide(0.0))
-    abs_mu = _absolute(wide_mu)
-    factor = _multiply(_multiply(_wide(0.5), abs_mu), abs_mu)
     exp_neg_log_scale = _exp(_negative(wide_log_scale))
-    term = _multiply(_multiply(factor, exp_neg_log_scale), exp_neg_log_scale)
-    exponential_2 = _exp(_negative(term))
-    factor_2 = _multiply(_wide(0.7071067811865476), abs_mu)
-    term_2 = _multiply(factor_2, exp_neg_log_scale)
-    denominator = _add(_wide(3.0), term_2)
-    erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
-    )
-    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
-    value_numerator = _multiply(_wide(-0.28209479177387814), exponential_2)
-    value_unless_negative = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
-    value_if_negative = _negative(_log1p(_divide(value_numerator, denominator_2)))
-    value_unless_negative_2 = _choose(mu_is_negative, value_if_negative, value_unless_negative)
-    value_if_negative_2 = _add(value_term, _multiply(value_factor, exponential))
-    value = _choose(neg_y_is_negative, value_if_negative_2, value_unless_negative_2)
-    exponential_3 = _exp(_negative(_add(wide_log_scale, term)))
-    term_3 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(exponential_2, term_3)
-    gradient_if_negative = _divide(exponential_3, denominator_3)
-    gradient_if_negative_2 = _negative(gradient_if_negative)
-    gradient_factor = _choose(mu_is_negative, gradient_if_negative_2, exp_neg_log_scale)
-    gradient_factor_2 = _multiply(_wide(1.4142135623730951), denominator_2)
-    gradient_unless_negative = _multiply(gradient_factor_2, gradient_factor)
-    gradient_if_negative_3 = _multiply(residual, exponential)
-    gradient_mu = _choose(neg_y_is_negative, gradient_if_negative_3, gradient_unless_negative)
+    factor = _multiply(wide_mu, exp_neg_log_scale)
+    is_below = _less(_wide(0.0), factor)
+    mu_squared = _multiply(wide_mu, wide_mu)
+    value_term_2 = _multiply(_multiply(_wide(0.5), mu_squared), exponential)
+    value_inside = _add(_wide(0.9189385332046728), value_term_2)
+    term = _absolute(factor)
+    part = _subtract(_wide(1.0), _divide(_wide(8.0), _add(_wide(4.0), term)))
+    denominator = _add(_wide(1.5), term)
+    term_2 = _divide(_wide(_polynomial(_plain(part), _TAIL_EXCESS)), denominator)
+    denominator_2 = _add(term, term_2)
+    factor_2 = _multiply(factor, factor)
+    exponential_2 = _exp(_multiply(_wide(-0.5), factor_2))
+    numerator = _multiply(_wide(0.3989422804014327), exponential_2)
+    term_3 = _divide(numerator, denominator_2)
+    value_inside_2 = _negative(_log(denominator_2))
+    value_term_3 = _choose(is_below, value_inside_2, _log1p(_negative(term_3)))
+    value_unless_negative = _subtract(_choose(is_below, value_inside, _wide(0.0)), value_term_3)
+    value_if_negative = _add(value_term, _multiply(value_factor, exponential))
+    value = _choose(neg_y_is_negative, value_if_negative, value_unless_negative)
+    term_4 = _divide(numerator, _subtract(_wide(1.0), term_3))
+    factor_3 = _choose(is_below, _negative(term_2), _negative(term_4))
+    term_5 = _multiply(exp_neg_log_scale, factor_3)
+    gradient_term = _choose(is_below, _multiply(wide_mu, exponential), _wide(0.0))
+    gradient_if_negative = _multiply(residual, exponential)
+    gradient_unless_negative = _subtract(gradient_term, term_5)
+    gradient_mu = _choose(neg_y_is_negative, gradient_if_negative, gradient_unless_negative)
     gradient_part = _multiply(_multiply(residual, residual), exponential)
     s = _exp(wide_log_scale)
     y_minus_mu = _subtract(wide_y, wide_mu)
-    gradient_factor_3 = _multiply(y_minus_mu, y_minus_mu)
-    gradient_exponent = _multiply(_multiply(_wide(0.5), gradient_factor_3), exponential)
-    gradient_factor_4 = _multiply(_wide(2.5066282746310007), s)
+    gradient_factor = _multiply(y_minus_mu, y_minus_mu)
+    gradient_exponent = _multiply(_multiply(_wide(0.5), gradient_factor), exponential)
+    gradient_factor_2 = _multiply(_wide(2.5066282746310007), s)
     three_times_log_scale = _multiply(_wide(3.0), wide_log_scale)
-    gradient_factor_5 = _multiply(_wide(0.3989422804014327), gradient_factor_3)
+    gradient_factor_3 = _multiply(_wide(0.3989422804014327), gradient_factor)
     gradient_exponential = _exp(_negative(gradient_exponent))
-    gradient_factor_6 = _multiply(gradient_factor_5, _exp(_negative(three_times_log_scale)))
-    gradient_factor_7 = _multiply(_wide(0.3989422804014327), exp_neg_log_scale)
-    gradient_term = _multiply(gradient_factor_6, gradient_exponential)
-    gradient_term_2 = _multiply(gradient_factor_7, gradient_exponential)
-    gradient_factor_8 = _multiply(gradient_factor_4, _exp(gradient_exponent))
-    gradient_factor_9 = _add(wide_mu, _subtract(s, wide_y))
-    gradient_factor_10 = _multiply(gradient_factor_9, _subtract(wide_mu, _add(wide_y, s)))
-    gradient_inside = _multiply(gradient_factor_8, _subtract(gradient_term, gradient_term_2))
-    gradient_outside = _multiply(gradient_factor_10, exponential)
-    is_below = _less(gradient_part, _wide(1.0))
-    factor_3 = _multiply(_wide(1.4142135623730951), abs_mu)
-    gradient_factor_11 = _choose(mu_is_negative, gradient_if_negative, exp_neg_log_scale)
-    gradient_unless_negative_2 = _multiply(_multiply(factor_3, denominator_2), gradient_factor_11)
-    gradient_if_negative_4 = _choose(is_below, gradient_inside, gradient_outside)
-    gradient_part_2 = _choose(neg_y_is_negative, gradient_if_negative_4, gradient_unless_negative_2)
-    gradient_log_scale = _negative(gradient_part_2)
-    hessian_exponential = _exp(_negative(_add(three_times_log_scale, term)))
-    hessian_factor = _multiply(_wide(2.0), _exp(_subtract(wide_log_scale, term)))
-    hessian_term = _multiply(hessian_factor, denominator_2)
-    hessian_factor_2 = _subtract(hessian_term, _multiply(factor_3, denominator_3))
-    hessian_factor_3 = _multiply(hessian_exponential, denominator_2)
-    hessian_numerator = _divide(_multiply(hessian_factor_3, hessian_factor_2), denominator_3)
-    hessian_term_2 = _multiply(factor, exponential)
-    hessian_erf_remainder = _wide(_polynomial(_plain(hessian_term_2), _ERF_REMAINDER))
-    hessian_term_3 = _multiply(_wide(2.0), _multiply(term_2, hessian_erf_remainder))
-    hessian_factor_4 = _add(_wide(1.772453850905516), hessian_term_3)
-    hessian_term_4 = _multiply(_wide(2.0), _exp(_subtract(wide_log_scale, hessian_term_2)))
-    hessian_exponential_2 = _exp(_negative(_add(three_times_log_scale, hessian_term_2)))
-    hessian_factor_5 = _add(hessian_term_4, _multiply(factor_3, hessian_factor_4))
-    hessian_numerator_2 = _multiply(hessian_exponential_2, hessian_factor_5)
-    hessian_numerator_3 = _divide(hessian_numerator_2, hessian_factor_4)
-    hessian_outside = _divide(hessian_numerator_3, hessian_factor_4)
-    hessian_inside = _divide(hessian_numerator, denominator_3)
-    hessian_erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
+    gradient_factor_4 = _multiply(gradient_factor_3, _exp(_negative(three_times_log_scale)))
+    gradient_factor_5 = _multiply(_wide(0.3989422804014327), exp_neg_log_scale)
+    gradient_term_2 = _multiply(gradient_factor_4, gradient_exponential)
+    gradient_term_3 = _multiply(gradient_factor_5, gradient_exponential)
+    gradient_factor_6 = _multiply(gradient_factor_2, _exp(gradient_exponent))
+    gradient_factor_7 = _subtract(gradient_term_2, gradient_term_3)
+    gradient_factor_8 = _add(wide_mu, _subtract(s, wide_y))
+    gradient_factor_9 = _multiply(gradient_factor_8, _subtract(wide_mu, _add(wide_y, s)))
+    gradient_inside = _multiply(gradient_factor_6, gradient_factor_7)
+    gradient_outside = _multiply(gradient_factor_9, exponential)
+    is_below_2 = _less(gradient_part, _wide(1.0))
+    gradient_inside_2 = _negative(_multiply(mu_squared, exponential))
+    term_6 = _multiply(factor, factor_3)
+    gradient_if_negative_2 = _negative(_choose(is_below_2, gradient_inside, gradient_outside))
+    gradient_unless_negative_2 = _add(_choose(is_below, gradient_inside_2, _wide(0.0)), term_6)
+    gradient_log_scale = _choose(
+        neg_y_is_negative, gradient_if_negative_2, gradient_unless_negative_2
     )
-    hessian_term_5 = _divide(hessian_erfc_tail, denominator)
-    hessian_term_6 = _divide(_wide(0.5), _add(term_2, hessian_term_5))
-    hessian_factor_6 = _divide(_wide(0.5), _add(term_2, hessian_term_6))
-    hessian_factor_7 = _multiply(hessian_term_6, hessian_factor_6)
-    hessian_factor_8 = _multiply(_multiply(hessian_term_5, hessian_term_6), hessian_factor_6)
-    hessian_term_7 = _multiply(hessian_factor_7, hessian_factor_7)
-    hessian_term_8 = _multiply(hessian_factor_6, hessian_factor_8)
-    hessian_factor_9 = _subtract(hessian_term_7, hessian_term_8)
-    hessian_numerator_4 = _multiply(_multiply(_wide(2.0), exponential), hessian_factor_9)
-    hessian_numerator_5 = _divide(hessian_numerator_4, hessian_factor_6)
-    hessian_if_negative = _choose(_less(_wide(1.0), term_2), hessian_inside, hessian_outside)
-    hessian_unless_negative = _add(exponential, _divide(hessian_numerator_5, hessian_factor_6))
-    hessian_unless_negative_2 = _choose(
-        mu_is_negative, hessian_if_negative, hessian_unless_negative
-    )
-    hessian_mu_mu = _choose(neg_y_is_negative, exponential, hessian_unless_negative_2)
-    hessian_factor_10 = _multiply(_multiply(abs_mu, exp_neg_log_scale), exp_neg_log_scale)
-    hessian_term_9 = _multiply(_wide(1.4142135623730951), denominator_3)
-    hessian_factor_11 = _add(hessian_term_9, _multiply(hessian_factor_10, hessian_factor_2))
-    hessian_numerator_6 = _multiply(_multiply(exponential_3, denominator_2), hessian_factor_11)
-    two_times_abs_mu = _multiply(_wide(2.0), abs_mu)
-    hessian_term_10 = _multiply(_multiply(_wide(1.4142135623730951), s), hessian_factor_6)
-    hessian_factor_12 = _add(hessian_term_10, _multiply(two_times_abs_mu, hessian_factor_7))
-    hessian_factor_13 = _multiply(two_times_abs_mu, hessian_factor_6)
-    hessian_term_11 = _multiply(hessian_factor_7, hessian_factor_12)
-    hessian_term_12 = _multiply(hessian_factor_13, hessian_factor_8)
-    hessian_factor_14 = _subtract(hessian_term_11, hessian_term_12)
-    hessian_numerator_7 = _divide(_multiply(exponential, hessian_factor_14), hessian_factor_6)
-    hessian_term_13 = _divide(hessian_numerator_7, hessian_factor_6)
-    hessian_part = _add(_multiply(two_times_abs_mu, exponential), hessian_term_13)
-    hessian_if_negative_2 = _divide(_divide(hessian_numerator_6, denominator_3), denominator_3)
-    hessian_unless_negative_3 = _choose(
-        mu_is_negative, hessian_if_negative_2, _negative(hessian_part)
-    )
-    hessian_if_negative_3 = _multiply(_multiply(_wide(2.0), y_minus_mu), exponential)
+    hessian_factor = _multiply(_wide(0.7071067811865476), wide_mu)
+    hessian_factor_2 = _multiply(hessian_factor, exp_neg_log_scale)
+    hessian_factor_3 = _multiply(_multiply(_wide(0.5), wide_mu), wide_mu)
+    hessian_factor_4 = _multiply(hessian_factor_3, exp_neg_log_scale)
+    hessian_term = _multiply(hessian_factor_4, exp_neg_log_scale)
+    hessian_erf_remainder = _wide(_polynomial(_plain(hessian_term), _ERF_REMAINDER))
+    hessian_factor_5 = _multiply(hessian_factor_2, hessian_erf_remainder)
+    hessian_term_2 = _multiply(_wide(2.0), hessian_factor_5)
+    hessian_factor_6 = _subtract(hessian_term_2, _wide(1.772453850905516))
+    hessian_factor_7 = _multiply(_wide(1.4142135623730951), wide_mu)
+    hessian_term_3 = _multiply(_wide(2.0), _exp(_subtract(wide_log_scale, hessian_term)))
+    hessian_factor_8 = _add(hessian_term_3, _multiply(hessian_factor_7, hessian_factor_6))
+    hessian_exponential = _exp(_negative(_add(three_times_log_scale, hessian_term)))
+    hessian_numerator = _multiply(hessian_exponential, hessian_factor_8)
+    hessian_numerator_2 = _divide(_wide(_polynomial(_plain(part), _TAIL_VARIANCE)), denominator)
+    hessian_outside = _multiply(term_4, _subtract(factor, term_4))
+    hessian_inside = _divide(hessian_numerator_2, denominator)
+    hessian_factor_9 = _choose(is_below, hessian_inside, hessian_outside)
+    hessian_factor_10 = _multiply(exp_neg_log_scale, exp_neg_log_scale)
+    hessian_term_4 = _multiply(hessian_factor_10, hessian_factor_9)
+    hessian_if_small = _divide(_divide(hessian_numerator, hessian_factor_6), hessian_factor_6)
+    hessian_unless_small = _subtract(_choose(is_below, exponential, _wide(0.0)), hessian_term_4)
+    is_small = _less(_absolute(hessian_factor_2), _wide(0.25))
+    hessian_unless_negative = _choose(is_small, hessian_if_small, hessian_unless_small)
+    hessian_mu_mu = _choose(neg_y_is_negative, exponential, hessian_unless_negative)
+    hessian_inside_2 = _multiply(_multiply(_wide(-2.0), wide_mu), exponential)
+    hessian_term_5 = _multiply(_multiply(exp_neg_log_scale, factor), hessian_factor_9)
+    hessian_term_6 = _choose(is_below, hessian_inside_2, _wide(0.0))
+    hessian_if_negative = _multiply(_multiply(_wide(2.0), y_minus_mu), exponential)
+    hessian_unless_negative_2 = _add(hessian_term_6, _add(term_5, hessian_term_5))
     hessian_mu_log_scale = _choose(
-        neg_y_is_negative, hessian_if_negative_3, hessian_unless_negative_3
+        neg_y_is_negative, hessian_if_negative, hessian_unless_negative_2
     )
-    hessian_factor_15 = _multiply(_multiply(_wide(2.0), residual), residual)
-    hessian_factor_16 = _multiply(_multiply(abs_mu, exponential_3), denominator_2)
-    hessian_numerator_8 = _divide(_multiply(hessian_factor_16, hessian_factor_11), denominator_3)
-    hessian_numerator_9 = _multiply(_multiply(abs_mu, exponential), hessian_factor_14)
-    hessian_numerator_10 = _divide(hessian_numerator_9, hessian_factor_6)
-    hessian_term_14 = _multiply(_multiply(two_times_abs_mu, abs_mu), exponential)
-    hessian_unless_negative_4 = _add(
-        hessian_term_14, _divide(hessian_numerator_10, hessian_factor_6)
-    )
-    hessian_if_negative_4 = _divide(hessian_numerator_8, denominator_3)
-    hessian_unless_negative_5 = _choose(
-        mu_is_negative, hessian_if_negative_4, hessian_unless_negative_4
-    )
-    hessian_if_negative_5 = _multiply(hessian_factor_15, exponential)
+    hessian_factor_11 = _multiply(_multiply(_wide(2.0), residual), residual)
+    hessian_inside_3 = _multiply(_multiply(_wide(2.0), mu_squared), exponential)
+    hessian_term_7 = _add(term_6, _multiply(factor_2, hessian_factor_9))
+    hessian_term_8 = _choose(is_below, hessian_inside_3, _wide(0.0))
+    hessian_if_negative_2 = _multiply(hessian_factor_11, exponential)
+    hessian_unless_negative_3 = _subtract(hessian_term_8, hessian_term_7)
     hessian_log_scale_log_scale = _choose(
-        neg_y_is_negative, hessian_if_negative_5, hessian_unless_negative_5
+        neg_y_is_negative, hessian_if_negative_2, hessian_unless_negative_3
     )
     return [
         _rounded(value),

@@ -1,6 +1,7 @@
 """Graphs written with Python's operators, which round in the order that they are written."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -49,7 +50,7 @@ class Term:
         return Term(graph.call(op, self.node, series))
 
 
-Operand = Term | float | sp.Expr
+Operand: TypeAlias = Term | float | sp.Expr
 
 
 def where(test: Node, then: Term, otherwise: Term) -> Term:

@@ -23,7 +23,7 @@ from lossproof.stabilize.mixtures import mixture_offers
 from lossproof.stabilize.variables import GUIDE_PRECISION, Offer, Variables
 
 PLAIN_OFFERS = 5  # those without repairs, which take a tenth of the time and come first
-_FEW_SCORES = 2  # for which rewriting finds shorter forms for a tail than the chain rule does
+_FEW_SCORES = 2  # for which rewriting finds shorter forms for a plain tail than the chain rule does
 
 Sums = list[list[sp.Expr]]  # for each result, terms that are rewritten apart; none if unwanted
 Ways = Iterator[tuple[Sums, Arranger]]
@@ -48,11 +48,9 @@ class Candidates:
     @functools.cached_property
     def ready_made(self) -> list[Offer]:
         """Forms that should hold everywhere, where the piece is of a kind that has them."""
-        found, scores = (
-            self._intervals.found,
-            [*filter(self._expr.has, self.variables.signature.scores)],
-        )
-        if len(scores) > _FEW_SCORES or any(x.high is not None for x in found):
+        scores = [*filter(self._expr.has, self.variables.signature.scores)]
+        is_hard = any(x.family == "normal" or x.high is not None for x in self._intervals.found)
+        if is_hard or len(scores) > _FEW_SCORES:
             offers = [*self._beside_intervals(lambda rest: [rest.as_written()])]
             if offers:
                 return offers
@@ -109,9 +107,8 @@ class Candidates:
         offers = rewritten(self._ways(point))
         yield from () if self.ready_made else itertools.islice(offers, PLAIN_OFFERS)
         yield from self._beside_intervals(of_rest)
-        if not any(
-            x.family == "normal" and x.high is not None for x in found
-        ):  # or no rewriting helps
+        is_past_rewriting = any(x.family == "normal" and x.high is not None for x in found)
+        if not is_past_rewriting:
             yield from offers
 
     def _ways(self, point: Point) -> Ways:

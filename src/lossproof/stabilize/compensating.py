@@ -24,12 +24,12 @@ def compensated(form: Node, exponentials: Iterable[Node], format: Format) -> Nod
     for x in exponentials:
         if (share := dropped.from_exponent(x)) is ZERO:
             continue
-        better = x
+        # More is dropped only on a cliff, where it could overflow beside a factor that is 0.
+        better, share = x, graph.node("max", graph.node("min", share, _HALF), neg(_HALF))
         if x.op == "exp":  # after cancellation, what was dropped may be most of the exponent
             exponent = add(x.args[0], share)
             better, share = graph.call("exp", exponent), sub(share, sub(exponent, x.args[0]))
-        bounded = graph.node("max", graph.node("min", share, _HALF), neg(_HALF))
-        changes[x] = graph.node("mul", better, add(ONE, bounded))
+        changes[x] = graph.node("mul", better, add(ONE, share))
     _CORRECTED.update(changes.values())
     return graph.substitute(form, changes)
 

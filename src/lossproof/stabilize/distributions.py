@@ -201,16 +201,44 @@ def logistic(ends: Ends) -> list[Region]:
     return [Region(w < _NARROW, narrow, True), Region(m < 1, centred, True), Region(None, wide)]
 
 
-def extreme(log_hazard: Term, hazard: Term, w: Term | None) -> list[Region]:
-    """Of 1 - exp(A - B), with B the `hazard`. The place is log B, and w is log(B/A)."""
-    rate, bend, kept = _ZERO, _ZERO, Term.of(1)
-    if w is not None:
-        (rate, bend, _), kept = _of_a_hazard(w), -(-w).apply("expm1")
-        log_hazard += kept.apply("log")
-    p, pp, shortfall = _of_a_hazard(q := hazard * kept)
-    small, large = log_hazard - q - (-shortfall).apply("log1p"), (-(-q).apply("exp")).apply("log1p")
-    in_width = p * rate, pp * rate, pp * rate * rate + p * bend
-    return [Region(None, Jet(where(q < Term.of(1) / 2, small, large), p, pp, *in_width))]
+def extreme_tail(log_hazard: Term, hazard: Term) -> list[Region]:
+    """Of 1 - exp(-hazard). The place is the hazard's logarithm."""
+    p, pp, shortfall = _of_a_hazard(hazard)
+    small = log_hazard - hazard - (-shortfall).apply("log1p")
+    large = (-(-hazard).apply("exp")).apply("log1p")
+    return [Region(None, Jet(where(hazard < Term.of(1) / 2, small, large), p, pp))]
+
+
+def extreme(log_hazard: Term, hazard: Term, middle: Term, w: Term, lower: sp.Expr) -> list[Region]:
+    """Of exp(-A) - exp(-B), with A the `lower` and B the `hazard`. The width is log(B/A)."""
+    (rate, bend, _), kept = _of_a_hazard(w), -(-w).apply("expm1")
+    value, p, pp, *_ = extreme_tail(log_hazard + kept.apply("log"), hazard * kept)[0].jet
+    wide = Jet(value, p, pp, p * rate, pp * rate, pp * rate * rate + p * bend)
+
+    # It is also 2 exp(-M cosh h) sinh(g), with M the hazard in the middle, and g = M sinh h.
+    h, level = w / 2, middle.apply("exp")
+    rise = h.apply("expm1")
+    above = level * (rise * rise / (2 * (rise + 1)))  # M (cosh h - 1)
+    g = level * rise - above
+    (of_g, bend_g), (of_h, bend_h) = _of_a_sinh(g), _of_a_sinh(h)
+    narrow = Jet(
+        value - level / (rise + 1),
+        of_g - above - middle.apply("expm1"),
+        bend_g - above - level,
+        (1 + of_g) * (1 + of_h) - g * h,
+        bend_g * (1 + of_h) - g * h,
+        bend_g * (1 + of_h) * (1 + of_h) + (1 + of_g) * bend_h - g * h * (2 + of_h),
+    )
+    return [
+        Region(greater(h, hazard * kept / 2) < 1, narrow, True),
+        Region(None, wide, lead=lambda place, width: -lower),
+    ]
+
+
+def _of_a_sinh(x: Term) -> tuple[Term, Term]:
+    """The first two derivatives of log(sinh(x)/x) in log x, for x < 1."""
+    slope = x * x * (2 * x * x - 1).apply("series", _cotangent_series())
+    return slope, x * x - slope * (1 + slope)
 
 
 def _of_a_hazard(q: Term) -> tuple[Term, Term, Term]:

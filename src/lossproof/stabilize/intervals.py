@@ -21,6 +21,7 @@ from lossproof.stabilize.distributions import (
     Jet,
     Region,
     extreme,
+    extreme_tail,
     logistic,
     logistic_tail,
     normal,
@@ -104,10 +105,13 @@ class _Chain:
     def __init__(self, interval: Interval, term: Callable[[sp.Expr], Term], is_deep: bool) -> None:
         (self.weight, family, low, high), self.term = interval, term
         self.width, self.is_mirrored, self.places = sp.S.One, None, [[low]]
-        if family == "extreme":
-            self.width = self.width if high is None else _of_ratios(sp.factor(low - high))
-            width = None if high is None else term(self.width)
-            self.regions = extreme(term(low), term(sp.exp(low)), width)
+        if family == "extreme" and high is None:
+            self.regions = extreme_tail(term(low), term(sp.exp(low)))
+        elif family == "extreme":
+            middle, self.width = sp.factor((low + high) / 2), _of_ratios(sp.factor(low - high))
+            self.places = [[low], [middle]]
+            known = map(term, (low, sp.exp(low), middle, self.width))
+            self.regions = extreme(*known, lower=sp.exp(high))
         elif high is None:
             a = term(low)
             self.regions = normal_tail(a, is_deep) if family == "normal" else logistic_tail(a)
@@ -203,7 +207,7 @@ def _terms(expr: sp.Expr, scores: Scores) -> Iterator[tuple[sp.Expr, sp.Expr]]:
 
 
 def _of_hazards(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interval, sp.Expr] | None:
-    """If `total` is exp(-A) - exp(-B), as of a Weibull's or a Gumbel's: its interval, and -A."""
+    """If `total` is exp(-A) - exp(-B), as of a Weibull's or a Gumbel's: its interval, and 0."""
     terms = {k: f for f, k in total.as_coefficients_dict().items()}
     if len(total.args) != 2 or terms.keys() != {1, -1}:
         return None
@@ -213,7 +217,7 @@ def _of_hazards(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interv
     if not are_powers or not all(_is_exponential(x, scores) for x in hazards):
         return None
     ends = (sp.expand_log(sp.log(x), force=True) for x in hazards)
-    return Interval(weight, "extreme", next(ends), next(ends, None)), -lower
+    return Interval(weight, "extreme", next(ends), next(ends, None)), sp.S.Zero
 
 
 def _is_exponential(x: sp.Expr, scores: Scores) -> bool:

@@ -61,8 +61,8 @@ def at_first(formula: Formula) -> Formula:
     if exponents < 2 and len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
         # Beyond 1e15, the rounding of a sum decides its cosine.
         angles = [x.args[0] for x in formula.expr.atoms(sp.sin, sp.cos) if x.args[0].is_Add]
-        names = {s.name for angle in angles for s in angle.free_symbols}
-        ladders = [x for x in ladders if x.name in names and not x.is_least]
+        names = {z.name for z in formula.scores if any(angle.has(z) for angle in angles)}
+        ladders = [x for x in ladders if x.name in names]
     ranges = _ranges((x, x.rungs[-2 if x.is_least else -1]) for x in ladders)
     return dataclasses.replace(formula, ranges=ranges)
 

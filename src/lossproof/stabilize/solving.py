@@ -84,6 +84,7 @@ class FormSearch:
         self.scores: dict[int, dict[Node, Array]] = {}  # of the results that have no tree yet
         self.sample: Sample
         self.guides, self.in_vain = 0, Counter[str]()
+        self.has_lessons = False
         self.is_narrowed = self.may_give_up = False  # as the planner is
 
     @property
@@ -93,6 +94,7 @@ class FormSearch:
     def add(self, sample: Sample, is_lesson: bool = False) -> None:
         """More points. A tree that does not serve them is given up."""
         judge = Judge(sample.columns(), self.format)
+        self.has_lessons |= is_lesson
         for k, tree in list(self.chosen.items()):
             is_slow = sample.is_everyday & _by_region(tree, judge, judge.is_spoiled)
             worst = _by_region(tree, judge, self._scorer(judge, sample, k)).max()
@@ -135,6 +137,9 @@ class FormSearch:
             self._start()
         while self._rewrite_for(self._best_scores()):
             pass
+        for row in np.argsort(-(need := self._best_scores()), kind="stable")[:_CORRECTED]:
+            if need[row] > 1:  # which is cheap, so it goes on when rewriting has been given up
+                self._compensate(row)
         for k, forms in self.scores.items():
             wrong |= np.all([self._is_wrong(k, self.judge.floats(x)) for x in forms], axis=0)
         return wrong
@@ -236,6 +241,8 @@ class FormSearch:
         """Make forms for the tamest of the points in greatest need. False if there is none left."""
         sample, urgency = self.sample, np.searchsorted(_URGENCIES, need)
         urgency[sample.has_guided | sample.is_on_a_cliff] = 0
+        if self.candidates.ready_made and not self.has_lessons:  # the estimate is a cautious one
+            urgency[need <= NEAR_MISS] = 0
         if self.in_vain["unusual"] >= _IN_VAIN:
             urgency[~sample.is_usual] = 0
         is_grave = urgency.max() >= _GRAVE
@@ -270,12 +277,13 @@ class FormSearch:
         return True
 
     def _compensate(self, row: int) -> None:
-        """Where rewriting has left a result unserved, correct its most general forms."""
+        """Where rewriting has left a result unserved, correct its most general and best forms."""
         for k, scores in self.scores.items():
             if any(score[row] <= 1 for score in scores.values()):
                 continue
-            close = (x for x in scores if scores[x][row] < _CORRECTABLE and not _has_correction(x))
-            for form in sorted(close, key=lambda x: penalty(scores[x]).sum())[:_CORRECTED]:
+            close = [x for x in scores if scores[x][row] < _CORRECTABLE and not _has_correction(x)]
+            general = sorted(close, key=lambda x: penalty(scores[x]).sum())[:_CORRECTED]
+            for form in general + sorted(close, key=lambda x: scores[x][row])[:1]:
                 lossy = self.judge.lossy_exponentials(form, row)
                 self._add(k, compensated(form, lossy, self.format))
 

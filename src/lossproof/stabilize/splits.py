@@ -55,7 +55,7 @@ class Splits:
         for g, group in enumerate(groups.values()):
             codes = (1 << np.arange(len(group))) @ self.masks[group]
             _, first, cells = np.unique(codes, return_index=True, return_inverse=True)
-            self._members[g, : len(group), : len(first)] = self.masks[np.ix_(group, first)]
+            self._members[g, : len(group), : len(first)] = self.masks[group][:, first]
             self._cells[:, g] = 2 * width * g + cells
             self._places[group] = width * g + np.arange(len(group))
 
