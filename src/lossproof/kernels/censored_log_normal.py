@@ -55,73 +55,75 @@ _REACH = {
     "mu": (-1e+30, 1e+30, 1e-30), "log_scale": (-1e+30, 1e+30, 0.0), "t": (-1e+30, 1e+30, 0.0)
 }
 
-# (x + 3) times tail 1 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL = [
-    -6.313897627134366e-09,
-    5.493766243368563e-09,
-    6.162177305935835e-08,
-    -7.591732629542224e-08,
-    -2.7762076649158906e-07,
-    5.3962035693001e-07,
-    6.567587941740161e-07,
-    -2.6305361674213303e-06,
-    1.417113433246876e-07,
-    9.688467472366228e-06,
-    -9.94790537838408e-06,
-    -2.6899635488980938e-05,
-    5.9778454056721566e-05,
-    4.602975137044194e-05,
-    -0.00024405664426976938,
-    4.040733104164883e-05,
-    0.0007668629120631843,
-    -0.0007597591124234356,
-    -0.0017567757780192629,
-    0.0039040628987021863,
-    0.00168163748081821,
-    -0.013510130309949629,
-    0.009548786268556956,
-    0.030146575286767625,
-    -0.07012131509563674,
-    0.0064148674858968925,
-    0.2450977624624938,
-    -0.622547056145653,
-    0.9112610670097033,
+# (x + 1.5)^1 E(t - x), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_EXCESS = [
+    -2.6585160198101522e-09,
+    5.799856728462516e-09,
+    2.3156854327120088e-08,
+    -6.473323675227837e-08,
+    -7.69471028912334e-08,
+    3.766444124403394e-07,
+    -1.8846138139120066e-08,
+    -1.5616066006036577e-06,
+    1.6023564085967272e-06,
+    5.180162183543884e-06,
+    -1.0769766998069493e-05,
+    -1.3847102055929027e-05,
+    5.028806832725057e-05,
+    2.515886933302641e-05,
+    -0.00019371695789080097,
+    9.068213051690309e-06,
+    0.0006434083195417052,
+    -0.0003678434232634373,
+    -0.0018257250220532096,
+    0.0022311000209424437,
+    0.004070785418230365,
+    -0.009586047445985001,
+    -0.004407647460957002,
+    0.0322962587852422,
+    -0.02002388207742737,
+    -0.07392998541583079,
+    0.1720300453863994,
+    -0.09309367285799144,
+    -0.24874773357082716,
+    1.240839294692091,
 ]
 
-# (x + 3) times tail 2 of the continued fraction for erfc(x), in (x - 3) / (x + 3)
-_ERFC_TAIL_2 = [
-    -3.602652478912884e-08,
-    3.4385745882162715e-08,
-    3.8359253732568904e-07,
-    -3.8573311407921957e-07,
-    -2.035495473234378e-06,
-    2.2104465500224177e-06,
-    7.397805409546338e-06,
-    -8.915407025786351e-06,
-    -2.147141273032573e-05,
-    2.940307061784467e-05,
-    5.475580374981794e-05,
-    -8.649982242662565e-05,
-    -0.00012953093601559748,
-    0.00023836584446745455,
-    0.0002896545358569892,
-    -0.0006307973070864993,
-    -0.0006072122251605879,
-    0.001622428367339705,
-    0.0011517712553143198,
-    -0.00407802092626138,
-    -0.0017844959532250515,
-    0.010027651306059251,
-    0.0012718839440933852,
-    -0.024022547199259076,
-    0.006112051497896046,
-    0.0552502020762588,
-    -0.04359339726108827,
-    -0.11579346281485836,
-    0.20764662835949496,
-    0.1539441978253525,
-    -0.9997367356632716,
-    1.7528465240667774,
+# (x + 1.5)^2 Var(t), for a normal variable t beyond x, in (x - 4) / (x + 4).
+_TAIL_VARIANCE = [
+    1.716444836149025e-08,
+    0.0,
+    -1.8913795230180509e-07,
+    4.167770843961591e-08,
+    1.0111244458311017e-06,
+    -5.382489945957938e-07,
+    -3.44463834711665e-06,
+    3.682201949220241e-06,
+    7.733467670520018e-06,
+    -1.8060568813615458e-05,
+    -6.754926891703846e-06,
+    7.135241061182886e-05,
+    -4.053703552821112e-05,
+    -0.00023758212833673676,
+    0.0002990556957856615,
+    0.0006686010902070795,
+    -0.0013190566971197205,
+    -0.001520693402915602,
+    0.004668038688059415,
+    0.002313403002827818,
+    -0.01404948928762145,
+    0.0006500397632467044,
+    0.03585384845911688,
+    -0.02149424292882489,
+    -0.07317390278988227,
+    0.09730102394424463,
+    0.09488732867772234,
+    -0.2832032102224136,
+    0.04528529865235957,
+    0.51068776080318,
+    -0.5954595628518294,
+    -0.2140243334801477,
+    1.4118533615220346,
 ]
 
 
@@ -205,275 +207,184 @@ def _scores(X: Array, w: Array, b: Array, y: Array | None = None) -> Array:
 def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     # Split: the formula has a case here.
     event_is_zero = event == 0.0
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
     log_t = np.log(t)
+    log_t_minus_mu = log_t - mu
+    w = exp_neg_log_scale * log_t_minus_mu
+    w_is_positive = w > 0.0
+    exponential = np.exp(-2.0 * log_scale)
+    value_term = 0.5 * (log_t_minus_mu * log_t_minus_mu) * exponential
+    abs_w = np.abs(w)
+    term = _polynomial(1.0 - 8.0 / (4.0 + abs_w), _TAIL_EXCESS) / (1.5 + abs_w)
+    denominator = abs_w + term
+    gradient_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, gradient_if_small, 0.0)
+    term_2 = log_t_minus_mu - log_t
+    term_3 = log_t - (log_t_minus_mu - term_2) - (mu + term_2)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_2 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * log_t_minus_mu
+    term_7 = term_6 - (term_6 - log_t_minus_mu)
+    factor_3 = log_t_minus_mu - term_7
+    term_8 = term_7 * factor_2 + (term_5 * factor_3 + (term_5 * term_7 - w))
+    term_9 = exp_neg_log_scale * (t * np.exp(-log_t) - 1.0 + term_3)
+    factor_4 = log_t_minus_mu * factor + (term_9 + (factor_2 * factor_3 + term_8))
+    term_10 = w * factor_4
+    term_11 = 134217729.0 * w
+    w_2 = term_11 - (term_11 - w)
+    w_minus_w = w - w_2
+    term_12 = w_2 * w_minus_w
+    w_squared = w * w
+    term_13 = w_minus_w * w_minus_w + (term_12 + (term_12 + (w_2 * w_2 - w_squared)))
+    part = np.minimum(-0.5 * (term_10 + (term_13 + term_10)), 0.5)
+    term_14 = np.maximum(part, -0.5)
+    half_times_w_squared = 0.5 * w_squared
+    exponent = term_14 - half_times_w_squared
+    factor_5 = 1.0 + (term_14 - (half_times_w_squared + exponent))
+    value_part = -0.3989422804014327 * (np.exp(exponent) * factor_5) / denominator
+    value_term_2 = np.where(w_is_positive, -np.log(denominator), np.log1p(value_part))
+    value_term_3 = np.where(w_is_positive, 0.9189385332046728 + value_term, 0.0)
     mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would lose digits.
-    is_below = mu_minus_log_t < 0.0
-    exp_neg_log_scale = np.exp(-log_scale)
-    abs_mu_minus_log_t = np.abs(mu_minus_log_t)
-    factor = 0.5 * exp_neg_log_scale * exp_neg_log_scale * abs_mu_minus_log_t
-    term = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
-    denominator = 3.0 + term
-    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    value_term = 1.2655121234846454 + factor * abs_mu_minus_log_t
-    factor_2 = 0.5 * abs_mu_minus_log_t
-    factor_3 = factor_2 * abs_mu_minus_log_t
-    two_times_log_scale = 2.0 * log_scale
-    neg_two_times_log_scale = -two_times_log_scale
-    exponential = np.exp(neg_two_times_log_scale)
-    term_2 = factor_3 * exponential
-    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_3 = 134217729.0 * exponential
-    term_4 = term_3 - (term_3 - exponential)
-    factor_4 = exponential - term_4
-    term_5 = 134217729.0 * factor_3
-    term_6 = term_5 - (term_5 - factor_3)
-    factor_5 = factor_3 - term_6
-    term_7 = factor_4 * term_6 + (term_4 * term_6 - exponential * factor_3)
-    term_8 = factor_3 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_9 = abs_mu_minus_log_t - mu
-    term_10 = mu - (abs_mu_minus_log_t - term_9) - (log_t + term_9)
-    factor_6 = term_10 - (t * np.exp(-log_t) - 1.0)
-    term_11 = 134217729.0 * abs_mu_minus_log_t
-    term_12 = term_11 - (term_11 - abs_mu_minus_log_t)
-    factor_7 = abs_mu_minus_log_t - term_12
-    term_13 = 134217729.0 * factor_2
-    term_14 = term_13 - (term_13 - factor_2)
-    factor_8 = factor_2 - term_14
-    term_15 = term_12 * term_14 - abs_mu_minus_log_t * factor_2
-    term_16 = term_12 * factor_8 + (term_14 * factor_7 + term_15)
-    term_17 = factor_2 * factor_6 + (factor_7 * factor_8 + term_16)
-    term_18 = exponential * (abs_mu_minus_log_t * (0.5 * factor_6) + term_17)
-    term_19 = term_8 + (factor_4 * factor_5 + (term_4 * factor_5 + term_7)) + term_18
-    term_20 = term_2 + term_19
-    term_21 = np.maximum(np.minimum(-(term_19 + (term_2 - term_20)), 0.5), -0.5)
-    value_numerator = -0.28209479177387814 * (np.exp(-term_20) * (1.0 + term_21))
-    value_outside = -np.log1p(value_numerator / denominator_2)
-    value_term_2 = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
-    value_if_zero = np.where(is_below, value_term + np.log(denominator_2), value_outside)
-    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term_2
-    return [np.where(event_is_zero, value_if_zero, value_unless_zero)]
+    value_term_4 = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
+    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term_4
+    return [np.where(event_is_zero, value_term_3 - value_term_2, value_unless_zero)]
 
 
 def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     # Split: the formula has a case here.
     event_is_zero = event == 0.0
-    exp_neg_log_scale = np.exp(-log_scale)
-    gradient_factor = 1.4142135623730951 * exp_neg_log_scale
+    neg_log_scale = -log_scale
+    exp_neg_log_scale = np.exp(neg_log_scale)
     log_t = np.log(t)
+    log_t_minus_mu = log_t - mu
+    w = exp_neg_log_scale * log_t_minus_mu
+    w_is_positive = w > 0.0
+    exponential = np.exp(-2.0 * log_scale)
+    gradient_if_positive = 0.5 * (2.0 * mu - 2.0 * log_t) * exponential
+    abs_w = np.abs(w)
+    term = _polynomial(1.0 - 8.0 / (4.0 + abs_w), _TAIL_EXCESS) / (1.5 + abs_w)
+    gradient_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, gradient_if_small, 0.0)
+    term_2 = log_t_minus_mu - log_t
+    term_3 = log_t - (log_t_minus_mu - term_2) - (mu + term_2)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_2 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * log_t_minus_mu
+    term_7 = term_6 - (term_6 - log_t_minus_mu)
+    factor_3 = log_t_minus_mu - term_7
+    term_8 = term_7 * factor_2 + (term_5 * factor_3 + (term_5 * term_7 - w))
+    term_9 = exp_neg_log_scale * (t * np.exp(-log_t) - 1.0 + term_3)
+    factor_4 = log_t_minus_mu * factor + (term_9 + (factor_2 * factor_3 + term_8))
+    term_10 = w * factor_4
+    term_11 = 134217729.0 * w
+    w_2 = term_11 - (term_11 - w)
+    w_minus_w = w - w_2
+    term_12 = w_2 * w_minus_w
+    w_squared = w * w
+    term_13 = w_minus_w * w_minus_w + (term_12 + (term_12 + (w_2 * w_2 - w_squared)))
+    part = np.minimum(-0.5 * (term_10 + (term_13 + term_10)), 0.5)
+    term_14 = np.maximum(part, -0.5)
+    half_times_w_squared = 0.5 * w_squared
+    exponent = term_14 - half_times_w_squared
+    factor_5 = 1.0 + (term_14 - (half_times_w_squared + exponent))
+    numerator = 0.3989422804014327 * (np.exp(exponent) * factor_5)
+    gradient_unless_positive = -numerator / (1.0 - numerator / (abs_w + term))
+    factor_6 = np.where(w_is_positive, -term, gradient_unless_positive)
+    gradient_term = np.where(w_is_positive, gradient_if_positive, 0.0)
     mu_minus_log_t = mu - log_t
-    abs_mu_minus_log_t = np.abs(mu_minus_log_t)
-    term = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
-    denominator = 3.0 + term
-    denominator_2 = term + _polynomial(1.0 - 6.0 / denominator, _ERFC_TAIL) / denominator
-    # Split: one form for both sides would lose digits.
-    is_below = mu_minus_log_t < 0.0
-    factor = 0.5 * abs_mu_minus_log_t
-    factor_2 = factor * abs_mu_minus_log_t
-    two_times_log_scale = 2.0 * log_scale
-    neg_two_times_log_scale = -two_times_log_scale
-    exponential = np.exp(neg_two_times_log_scale)
-    term_2 = factor_2 * exponential
-    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_3 = 134217729.0 * exponential
-    term_4 = term_3 - (term_3 - exponential)
-    factor_3 = exponential - term_4
-    term_5 = 134217729.0 * factor_2
-    term_6 = term_5 - (term_5 - factor_2)
-    factor_4 = factor_2 - term_6
-    term_7 = factor_3 * term_6 + (term_4 * term_6 - exponential * factor_2)
-    term_8 = factor_2 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_9 = abs_mu_minus_log_t - mu
-    term_10 = mu - (abs_mu_minus_log_t - term_9) - (log_t + term_9)
-    factor_5 = term_10 - (t * np.exp(-log_t) - 1.0)
-    term_11 = 134217729.0 * abs_mu_minus_log_t
-    term_12 = term_11 - (term_11 - abs_mu_minus_log_t)
-    factor_6 = abs_mu_minus_log_t - term_12
-    term_13 = 134217729.0 * factor
-    term_14 = term_13 - (term_13 - factor)
-    factor_7 = factor - term_14
-    term_15 = term_14 * factor_6 + (term_12 * term_14 - abs_mu_minus_log_t * factor)
-    term_16 = factor_6 * factor_7 + (term_12 * factor_7 + term_15)
-    factor_8 = abs_mu_minus_log_t * (0.5 * factor_5) + (factor * factor_5 + term_16)
-    term_17 = term_8 + (factor_3 * factor_4 + (term_4 * factor_4 + term_7))
-    term_18 = term_17 + exponential * factor_8
-    term_19 = term_2 + term_18
-    term_20 = np.maximum(np.minimum(-(term_18 + (term_2 - term_19)), 0.5), -0.5)
-    factor_9 = np.exp(-term_19) * (1.0 + term_20)
-    gradient_outside = factor_9 / (factor_9 - 3.544907701811032 * denominator_2)
-    gradient_factor_2 = np.where(is_below, -1.0, gradient_outside)
-    gradient_if_zero = gradient_factor * denominator_2 * gradient_factor_2
+    gradient_if_zero = gradient_term + exp_neg_log_scale * factor_6
     gradient_mu = np.where(event_is_zero, gradient_if_zero, mu_minus_log_t * exponential)
-    gradient_factor_3 = gradient_factor * abs_mu_minus_log_t * denominator_2
-    mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
-    factor_10 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    gradient_term = exp_neg_log_scale * factor_10
-    gradient_if_zero_2 = gradient_factor_3 * np.where(is_below, 1.0, gradient_outside)
-    gradient_unless_zero = (1.0 + gradient_term) * (gradient_term - 1.0)
-    gradient_log_scale = -np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
+    gradient_if_positive_2 = -log_t_minus_mu * log_t_minus_mu * exponential
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
+    factor_7 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    gradient_term_2 = exp_neg_log_scale * factor_7
+    gradient_if_zero_2 = np.where(w_is_positive, gradient_if_positive_2, 0.0) + w * factor_6
+    gradient_unless_zero = -(1.0 + gradient_term_2) * (gradient_term_2 - 1.0)
+    gradient_log_scale = np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
     return [gradient_mu, gradient_log_scale]
 
 
 def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     # Split: the formula has a case here.
     event_is_zero = event == 0.0
-    log_t = np.log(t)
-    mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would lose digits.
-    is_below = mu_minus_log_t < 0.0
-    two_times_log_scale = 2.0 * log_scale
-    neg_two_times_log_scale = -two_times_log_scale
-    exponential = np.exp(neg_two_times_log_scale)
     neg_log_scale = -log_scale
     exp_neg_log_scale = np.exp(neg_log_scale)
-    abs_mu_minus_log_t = np.abs(mu_minus_log_t)
-    term = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
-    denominator = 3.0 + term
-    part = 1.0 - 6.0 / denominator
-    hessian_term = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_2 = 0.5 / (term + hessian_term)
-    hessian_factor = 0.5 / (term + hessian_term_2)
-    hessian_factor_2 = hessian_term_2 * hessian_factor
-    hessian_factor_3 = hessian_term * hessian_term_2 * hessian_factor
-    hessian_factor_4 = hessian_factor_2 * hessian_factor_2 - hessian_factor * hessian_factor_3
-    hessian_term_3 = 2.0 * exponential * hessian_factor_4 / hessian_factor / hessian_factor
-    three_times_log_scale = 3.0 * log_scale
-    factor = 0.5 * exp_neg_log_scale
-    factor_2 = factor * exp_neg_log_scale
-    factor_3 = factor_2 * abs_mu_minus_log_t
-    term_2 = factor_3 * abs_mu_minus_log_t
-    hessian_term_4 = three_times_log_scale + term_2
-    hessian_term_5 = 134217729.0 * log_scale
-    hessian_factor_5 = hessian_term_5 - (hessian_term_5 - log_scale)
-    hessian_term_6 = 3.0 * hessian_factor_5 - three_times_log_scale
-    hessian_term_7 = hessian_term_6 + 3.0 * (log_scale - hessian_factor_5)
-    hessian_term_8 = hessian_term_4 - three_times_log_scale
-    hessian_term_9 = three_times_log_scale - (hessian_term_4 - hessian_term_8)
-    term_3 = abs_mu_minus_log_t - mu
-    term_4 = mu - (abs_mu_minus_log_t - term_3) - (log_t + term_3)
-    factor_4 = term_4 - (t * np.exp(-log_t) - 1.0)
-    hessian_factor_6 = np.where(abs_mu_minus_log_t < 0.0, -factor_4, factor_4)
-    term_5 = 134217729.0 * abs_mu_minus_log_t
-    term_6 = term_5 - (term_5 - abs_mu_minus_log_t)
-    factor_5 = abs_mu_minus_log_t - term_6
-    hessian_term_10 = 134217729.0 * factor_3
-    hessian_term_11 = hessian_term_10 - (hessian_term_10 - factor_3)
-    hessian_factor_7 = factor_3 - hessian_term_11
-    hessian_term_12 = term_6 * hessian_term_11 - abs_mu_minus_log_t * factor_3
-    hessian_term_13 = factor_5 * hessian_term_11 + hessian_term_12
-    hessian_term_14 = term_6 * hessian_factor_7 + hessian_term_13
-    hessian_term_15 = factor_5 * hessian_factor_7 + hessian_term_14
-    hessian_term_16 = 134217729.0 * factor_2
-    hessian_term_17 = hessian_term_16 - (hessian_term_16 - factor_2)
-    hessian_factor_8 = factor_2 - hessian_term_17
-    hessian_term_18 = term_6 * hessian_term_17 - abs_mu_minus_log_t * factor_2
-    hessian_term_19 = hessian_term_17 * factor_5 + hessian_term_18
-    hessian_term_20 = term_6 * hessian_factor_8 + hessian_term_19
-    hessian_term_21 = factor_5 * hessian_factor_8 + hessian_term_20
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    hessian_factor_9 = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
-    hessian_term_22 = 134217729.0 * exp_neg_log_scale
-    hessian_term_23 = hessian_term_22 - (hessian_term_22 - exp_neg_log_scale)
-    hessian_factor_10 = exp_neg_log_scale - hessian_term_23
-    hessian_term_24 = 134217729.0 * factor
-    hessian_term_25 = hessian_term_24 - (hessian_term_24 - factor)
-    hessian_factor_11 = factor - hessian_term_25
-    hessian_term_26 = hessian_term_23 * hessian_term_25 - exp_neg_log_scale * factor
-    hessian_term_27 = hessian_factor_10 * hessian_term_25 + hessian_term_26
-    hessian_term_28 = hessian_term_23 * hessian_factor_11 + hessian_term_27
-    hessian_term_29 = hessian_factor_10 * hessian_factor_11 + hessian_term_28
-    hessian_term_30 = exp_neg_log_scale * (0.5 * hessian_factor_9)
-    hessian_factor_12 = hessian_term_30 + (factor * hessian_factor_9 + hessian_term_29)
-    hessian_term_31 = factor_2 * hessian_factor_6 + hessian_term_21
-    hessian_factor_13 = hessian_term_31 + abs_mu_minus_log_t * hessian_factor_12
-    hessian_term_32 = factor_3 * hessian_factor_6 + hessian_term_15
-    hessian_term_33 = hessian_term_32 + abs_mu_minus_log_t * hessian_factor_13
-    hessian_term_34 = hessian_term_7 + (term_2 - hessian_term_8 + hessian_term_9)
-    hessian_term_35 = hessian_term_34 + hessian_term_33
-    hessian_term_36 = hessian_term_4 + hessian_term_35
-    hessian_part = -(hessian_term_35 + (hessian_term_4 - hessian_term_36))
-    hessian_factor_14 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
-    denominator_2 = term + _polynomial(part, _ERFC_TAIL) / denominator
-    hessian_term_37 = log_scale - term_2
-    hessian_term_38 = hessian_term_37 - log_scale
-    hessian_term_39 = log_scale - (hessian_term_37 - hessian_term_38)
-    hessian_term_40 = hessian_term_39 - (term_2 + hessian_term_38) - hessian_term_33
-    hessian_exponent = hessian_term_37 + hessian_term_40
-    hessian_part_2 = np.minimum(hessian_term_40 - (hessian_exponent - hessian_term_37), 0.5)
-    hessian_factor_15 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part_2, -0.5))
-    hessian_term_41 = term_2 + hessian_term_33
-    hessian_part_3 = np.minimum(-(hessian_term_33 + (term_2 - hessian_term_41)), 0.5)
-    term_7 = 3.544907701811032 * denominator_2
-    hessian_term_42 = np.exp(-hessian_term_41) * (1.0 + np.maximum(hessian_part_3, -0.5))
-    hessian_factor_16 = hessian_term_42 - term_7
-    hessian_term_43 = 1.4142135623730951 * abs_mu_minus_log_t * hessian_factor_16
-    hessian_factor_17 = np.exp(-hessian_term_36) * hessian_factor_14 * denominator_2
-    hessian_factor_18 = 2.0 * hessian_factor_15 * denominator_2 - hessian_term_43
-    hessian_numerator = hessian_factor_17 * hessian_factor_18 / hessian_factor_16
-    hessian_outside = hessian_numerator / hessian_factor_16
-    hessian_if_zero = np.where(is_below, exponential + hessian_term_3, hessian_outside)
+    log_t = np.log(t)
+    log_t_minus_mu = log_t - mu
+    w = exp_neg_log_scale * log_t_minus_mu
+    w_is_positive = w > 0.0
+    exponential = np.exp(-2.0 * log_scale)
+    mu_minus_log_t = mu - log_t
+    # Split: one form for both sides would lose digits.
+    mu_minus_log_t_is_low = mu_minus_log_t < 1.0
+    abs_w = np.abs(w)
+    part = 1.0 - 8.0 / (4.0 + abs_w)
+    denominator = 1.5 + abs_w
+    hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    w_squared = w * w
+    half_times_w_squared = 0.5 * w_squared
+    hessian_numerator = 0.3989422804014327 * np.exp(-half_times_w_squared)
+    term = _polynomial(part, _TAIL_EXCESS) / denominator
+    denominator_2 = abs_w + term
+    hessian_term = hessian_numerator / (1.0 - hessian_numerator / denominator_2)
+    hessian_unless_positive = hessian_term * (w - hessian_term)
+    hessian_if_low = np.where(w_is_positive, hessian_if_positive, hessian_unless_positive)
+    gradient_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, gradient_if_small, 0.0)
+    term_2 = log_t_minus_mu - log_t
+    term_3 = log_t - (log_t_minus_mu - term_2) - (mu + term_2)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_2 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * log_t_minus_mu
+    term_7 = term_6 - (term_6 - log_t_minus_mu)
+    factor_3 = log_t_minus_mu - term_7
+    term_8 = term_7 * factor_2 + (term_5 * factor_3 + (term_5 * term_7 - w))
+    term_9 = exp_neg_log_scale * (t * np.exp(-log_t) - 1.0 + term_3)
+    factor_4 = log_t_minus_mu * factor + (term_9 + (factor_2 * factor_3 + term_8))
+    term_10 = w * factor_4
+    term_11 = 134217729.0 * w
+    w_2 = term_11 - (term_11 - w)
+    w_minus_w = w - w_2
+    term_12 = w_2 * w_minus_w
+    term_13 = w_minus_w * w_minus_w + (term_12 + (term_12 + (w_2 * w_2 - w_squared)))
+    part_2 = np.minimum(-0.5 * (term_10 + (term_13 + term_10)), 0.5)
+    term_14 = np.maximum(part_2, -0.5)
+    exponent = term_14 - half_times_w_squared
+    factor_5 = 1.0 + (term_14 - (half_times_w_squared + exponent))
+    numerator = 0.3989422804014327 * (np.exp(exponent) * factor_5)
+    term_15 = numerator / (1.0 - numerator / denominator_2)
+    hessian_unless_low = np.where(w_is_positive, hessian_if_positive, term_15 * (w - term_15))
+    hessian_factor = np.where(mu_minus_log_t_is_low, hessian_if_low, hessian_unless_low)
+    hessian_term_2 = exp_neg_log_scale * exp_neg_log_scale * hessian_factor
+    hessian_if_zero = np.where(w_is_positive, exponential, 0.0) - hessian_term_2
     hessian_mu_mu = np.where(event_is_zero, hessian_if_zero, exponential)
-    hessian_factor_19 = 2.0 * abs_mu_minus_log_t
-    s = np.exp(log_scale)
-    hessian_term_44 = 1.4142135623730951 * s * hessian_factor
-    hessian_factor_20 = hessian_term_44 + hessian_factor_19 * hessian_factor_2
-    hessian_term_45 = hessian_factor_19 * hessian_factor * hessian_factor_3
-    hessian_factor_21 = hessian_term_45 - hessian_factor_2 * hessian_factor_20
-    hessian_term_46 = exponential * hessian_factor_21 / hessian_factor / hessian_factor
-    factor_6 = 0.5 * abs_mu_minus_log_t
-    factor_7 = factor_6 * abs_mu_minus_log_t
-    term_8 = factor_7 * exponential
-    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_9 = 134217729.0 * exponential
-    term_10 = term_9 - (term_9 - exponential)
-    factor_8 = exponential - term_10
-    term_11 = 134217729.0 * factor_7
-    term_12 = term_11 - (term_11 - factor_7)
-    factor_9 = factor_7 - term_12
-    term_13 = factor_8 * term_12 + (term_10 * term_12 - exponential * factor_7)
-    term_14 = factor_7 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_15 = 134217729.0 * factor_6
-    term_16 = term_15 - (term_15 - factor_6)
-    factor_10 = factor_6 - term_16
-    term_17 = term_16 * factor_5 + (term_6 * term_16 - abs_mu_minus_log_t * factor_6)
-    term_18 = factor_5 * factor_10 + (term_6 * factor_10 + term_17)
-    factor_11 = abs_mu_minus_log_t * (0.5 * factor_4) + (factor_6 * factor_4 + term_18)
-    term_19 = term_14 + (factor_8 * factor_9 + (term_10 * factor_9 + term_13))
-    term_20 = term_19 + exponential * factor_11
-    term_21 = term_8 + term_20
-    term_22 = np.maximum(np.minimum(-(term_20 + (term_8 - term_21)), 0.5), -0.5)
-    factor_12 = np.exp(-term_21) * (1.0 + term_22)
-    hessian_factor_22 = s - abs_mu_minus_log_t
-    hessian_factor_23 = s + abs_mu_minus_log_t
-    hessian_term_47 = 1.4142135623730951 * hessian_factor_22 * hessian_factor_23
-    hessian_factor_24 = hessian_term_47 + 2.0 * s * abs_mu_minus_log_t * denominator_2
-    hessian_factor_25 = 5.013256549262001 * hessian_factor_22 * hessian_factor_23
-    hessian_factor_26 = factor_12 * hessian_factor_24 - hessian_factor_25 * denominator_2
-    hessian_factor_27 = np.exp(-three_times_log_scale) * factor_12 * denominator_2
-    denominator_3 = factor_12 - term_7
-    hessian_outside_2 = hessian_factor_27 * hessian_factor_26 / denominator_3 / denominator_3
-    hessian_inside = hessian_term_46 - hessian_factor_19 * exponential
-    hessian_if_zero_2 = np.where(is_below, hessian_inside, hessian_outside_2)
-    hessian_unless_zero = 2.0 * mu_minus_log_t * exponential
-    hessian_mu_log_scale = -np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_numerator_2 = abs_mu_minus_log_t * exponential * hessian_factor_21 / hessian_factor
-    hessian_term_48 = hessian_factor_19 * abs_mu_minus_log_t * exponential
-    hessian_term_49 = three_times_log_scale + term_8
-    hessian_term_50 = hessian_term_49 - three_times_log_scale
-    hessian_term_51 = three_times_log_scale - (hessian_term_49 - hessian_term_50)
-    hessian_term_52 = hessian_term_7 + (term_8 - hessian_term_50 + hessian_term_51) + term_20
-    hessian_term_53 = hessian_term_49 + hessian_term_52
-    hessian_part_4 = -(hessian_term_52 + (hessian_term_49 - hessian_term_53))
-    hessian_factor_28 = 1.0 + np.maximum(np.minimum(hessian_part_4, 0.5), -0.5)
-    hessian_factor_29 = abs_mu_minus_log_t * (np.exp(-hessian_term_53) * hessian_factor_28)
-    hessian_numerator_3 = hessian_factor_29 * denominator_2 * hessian_factor_26 / denominator_3
-    hessian_inside_2 = hessian_term_48 - hessian_numerator_2 / hessian_factor
-    hessian_outside_3 = hessian_numerator_3 / denominator_3
-    mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
-    factor_13 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    hessian_if_zero_3 = np.where(is_below, hessian_inside_2, hessian_outside_3)
-    hessian_unless_zero_2 = 2.0 * factor_13 * factor_13 * exponential
-    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_if_positive_2 = -2.0 * mu_minus_log_t * exponential
+    # Split: one form for both sides would lose digits.
+    mu_minus_log_t_is_low_2 = mu_minus_log_t < 4.0
+    gradient_if_positive = -term
+    hessian_factor_2 = np.where(w_is_positive, gradient_if_positive, -hessian_term)
+    hessian_factor_3 = exp_neg_log_scale * w
+    hessian_term_3 = exp_neg_log_scale * hessian_factor_2
+    factor_6 = np.where(w_is_positive, gradient_if_positive, -term_15)
+    hessian_unless_low_2 = exp_neg_log_scale * factor_6 + hessian_factor_3 * hessian_unless_low
+    hessian_if_low_2 = hessian_term_3 + hessian_factor_3 * hessian_if_low
+    hessian_term_4 = np.where(mu_minus_log_t_is_low_2, hessian_if_low_2, hessian_unless_low_2)
+    hessian_if_zero_2 = np.where(w_is_positive, hessian_if_positive_2, 0.0) - hessian_term_4
+    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_if_positive_2)
+    hessian_if_positive_3 = 2.0 * (mu_minus_log_t * mu_minus_log_t) * exponential
+    hessian_factor_4 = exp_neg_log_scale * mu_minus_log_t
+    hessian_if_low_3 = w_squared * hessian_if_low - hessian_factor_4 * hessian_factor_2
+    hessian_unless_low_3 = w_squared * hessian_unless_low - hessian_factor_4 * factor_6
+    hessian_term_5 = np.where(mu_minus_log_t_is_low_2, hessian_if_low_3, hessian_unless_low_3)
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
+    factor_7 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    hessian_if_zero_3 = np.where(w_is_positive, hessian_if_positive_3, 0.0) - hessian_term_5
+    hessian_unless_zero = 2.0 * factor_7 * factor_7 * exponential
+    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero)
     return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
 
 
@@ -484,179 +395,97 @@ def _prediction(mu: Array, log_scale: Array) -> list:
 def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     # Split: the formula has a case here.
     event_is_zero = event == 0.0
-    log_t = np.log(t)
-    mu_minus_log_t = mu - log_t
-    # Split: one form for both sides would lose digits.
-    is_below = mu_minus_log_t < 0.0
     neg_log_scale = -log_scale
     exp_neg_log_scale = np.exp(neg_log_scale)
-    factor = 0.5 * exp_neg_log_scale
-    factor_2 = factor * exp_neg_log_scale
-    abs_mu_minus_log_t = np.abs(mu_minus_log_t)
-    factor_3 = factor_2 * abs_mu_minus_log_t
-    term = factor_3 * abs_mu_minus_log_t
-    term_2 = 0.7071067811865476 * exp_neg_log_scale * abs_mu_minus_log_t
-    denominator = 3.0 + term_2
-    part = 1.0 - 6.0 / denominator
-    denominator_2 = term_2 + _polynomial(part, _ERFC_TAIL) / denominator
-    factor_4 = 0.5 * abs_mu_minus_log_t
-    factor_5 = factor_4 * abs_mu_minus_log_t
-    two_times_log_scale = 2.0 * log_scale
-    neg_two_times_log_scale = -two_times_log_scale
-    exponential = np.exp(neg_two_times_log_scale)
-    term_3 = factor_5 * exponential
-    inside = np.expm1(neg_two_times_log_scale) - (exponential - 1.0)
-    term_4 = 134217729.0 * exponential
-    term_5 = term_4 - (term_4 - exponential)
-    factor_6 = exponential - term_5
-    term_6 = 134217729.0 * factor_5
-    term_7 = term_6 - (term_6 - factor_5)
-    factor_7 = factor_5 - term_7
-    term_8 = factor_6 * term_7 + (term_5 * term_7 - exponential * factor_5)
-    term_9 = factor_5 * np.where(np.abs(two_times_log_scale) < 0.5, inside, 0.0)
-    term_10 = abs_mu_minus_log_t - mu
-    term_11 = mu - (abs_mu_minus_log_t - term_10) - (log_t + term_10)
-    factor_8 = term_11 - (t * np.exp(-log_t) - 1.0)
-    term_12 = 134217729.0 * abs_mu_minus_log_t
-    term_13 = term_12 - (term_12 - abs_mu_minus_log_t)
-    factor_9 = abs_mu_minus_log_t - term_13
-    term_14 = 134217729.0 * factor_4
-    term_15 = term_14 - (term_14 - factor_4)
-    factor_10 = factor_4 - term_15
-    term_16 = term_13 * term_15 - abs_mu_minus_log_t * factor_4
-    term_17 = term_13 * factor_10 + (term_15 * factor_9 + term_16)
-    term_18 = factor_4 * factor_8 + (factor_9 * factor_10 + term_17)
-    term_19 = exponential * (abs_mu_minus_log_t * (0.5 * factor_8) + term_18)
-    term_20 = term_9 + (factor_6 * factor_7 + (term_5 * factor_7 + term_8)) + term_19
-    term_21 = term_3 + term_20
-    term_22 = np.maximum(np.minimum(-(term_20 + (term_3 - term_21)), 0.5), -0.5)
-    factor_11 = np.exp(-term_21) * (1.0 + term_22)
-    value_outside = -np.log1p(-0.28209479177387814 * factor_11 / denominator_2)
-    value_inside = 1.2655121234846454 + term + np.log(denominator_2)
-    value_term = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
-    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term
-    value_if_zero = np.where(is_below, value_inside, value_outside)
+    log_t = np.log(t)
+    log_t_minus_mu = log_t - mu
+    w = exp_neg_log_scale * log_t_minus_mu
+    w_is_positive = w > 0.0
+    factor = log_t_minus_mu * log_t_minus_mu
+    exponential = np.exp(-2.0 * log_scale)
+    value_if_positive = 0.9189385332046728 + 0.5 * factor * exponential
+    abs_w = np.abs(w)
+    part = 1.0 - 8.0 / (4.0 + abs_w)
+    denominator = 1.5 + abs_w
+    term = _polynomial(part, _TAIL_EXCESS) / denominator
+    denominator_2 = abs_w + term
+    gradient_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor_2 = np.where(np.abs(log_scale) < 0.5, gradient_if_small, 0.0)
+    term_2 = log_t_minus_mu - log_t
+    term_3 = log_t - (log_t_minus_mu - term_2) - (mu + term_2)
+    term_4 = 134217729.0 * exp_neg_log_scale
+    term_5 = term_4 - (term_4 - exp_neg_log_scale)
+    factor_3 = exp_neg_log_scale - term_5
+    term_6 = 134217729.0 * log_t_minus_mu
+    term_7 = term_6 - (term_6 - log_t_minus_mu)
+    factor_4 = log_t_minus_mu - term_7
+    term_8 = term_7 * factor_3 + (term_5 * factor_4 + (term_5 * term_7 - w))
+    term_9 = exp_neg_log_scale * (t * np.exp(-log_t) - 1.0 + term_3)
+    factor_5 = log_t_minus_mu * factor_2 + (term_9 + (factor_3 * factor_4 + term_8))
+    term_10 = w * factor_5
+    term_11 = 134217729.0 * w
+    w_2 = term_11 - (term_11 - w)
+    w_minus_w = w - w_2
+    term_12 = w_2 * w_minus_w
+    w_squared = w * w
+    term_13 = w_minus_w * w_minus_w + (term_12 + (term_12 + (w_2 * w_2 - w_squared)))
+    part_2 = np.minimum(-0.5 * (term_10 + (term_13 + term_10)), 0.5)
+    term_14 = np.maximum(part_2, -0.5)
+    half_times_w_squared = 0.5 * w_squared
+    exponent = term_14 - half_times_w_squared
+    factor_6 = 1.0 + (term_14 - (half_times_w_squared + exponent))
+    numerator = 0.3989422804014327 * (np.exp(exponent) * factor_6)
+    term_15 = numerator / denominator_2
+    value_term = np.where(w_is_positive, -np.log(denominator_2), np.log1p(-term_15))
+    mu_minus_log_t = mu - log_t
+    value_term_2 = 0.5 * mu_minus_log_t * mu_minus_log_t * exponential
+    value_if_zero = np.where(w_is_positive, value_if_positive, 0.0) - value_term
+    value_unless_zero = log_t + (0.9189385332046728 + log_scale) + value_term_2
     value = np.where(event_is_zero, value_if_zero, value_unless_zero)
-    gradient_factor = 1.4142135623730951 * exp_neg_log_scale
-    term_23 = 3.544907701811032 * denominator_2
-    denominator_3 = factor_11 - term_23
-    gradient_outside = factor_11 / denominator_3
-    gradient_factor_2 = np.where(is_below, -1.0, gradient_outside)
-    gradient_if_zero = gradient_factor * denominator_2 * gradient_factor_2
+    gradient_if_positive = 0.5 * (2.0 * mu - 2.0 * log_t) * exponential
+    gradient_if_positive_2 = -term
+    term_16 = numerator / (1.0 - term_15)
+    factor_7 = np.where(w_is_positive, gradient_if_positive_2, -term_16)
+    term_17 = exp_neg_log_scale * factor_7
+    gradient_if_zero = np.where(w_is_positive, gradient_if_positive, 0.0) + term_17
     gradient_mu = np.where(event_is_zero, gradient_if_zero, mu_minus_log_t * exponential)
-    gradient_factor_3 = gradient_factor * abs_mu_minus_log_t * denominator_2
-    mu_minus_log_t_is_small = abs_mu_minus_log_t < 8.881784197001252e-16 * np.abs(mu)
-    factor_12 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
-    gradient_term = exp_neg_log_scale * factor_12
-    gradient_if_zero_2 = gradient_factor_3 * np.where(is_below, 1.0, gradient_outside)
-    gradient_unless_zero = (1.0 + gradient_term) * (gradient_term - 1.0)
-    gradient_log_scale = -np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
-    hessian_term = _polynomial(part, _ERFC_TAIL_2) / denominator
-    hessian_term_2 = 0.5 / (term_2 + hessian_term)
-    hessian_factor = 0.5 / (term_2 + hessian_term_2)
-    hessian_factor_2 = hessian_term_2 * hessian_factor
-    hessian_factor_3 = hessian_term * hessian_term_2 * hessian_factor
-    hessian_factor_4 = hessian_factor_2 * hessian_factor_2 - hessian_factor * hessian_factor_3
-    hessian_term_3 = 2.0 * exponential * hessian_factor_4 / hessian_factor / hessian_factor
-    three_times_log_scale = 3.0 * log_scale
-    hessian_term_4 = three_times_log_scale + term
-    hessian_term_5 = 134217729.0 * log_scale
-    hessian_factor_5 = hessian_term_5 - (hessian_term_5 - log_scale)
-    hessian_term_6 = 3.0 * hessian_factor_5 - three_times_log_scale
-    hessian_term_7 = hessian_term_6 + 3.0 * (log_scale - hessian_factor_5)
-    hessian_term_8 = hessian_term_4 - three_times_log_scale
-    hessian_term_9 = three_times_log_scale - (hessian_term_4 - hessian_term_8)
-    hessian_factor_6 = np.where(abs_mu_minus_log_t < 0.0, -factor_8, factor_8)
-    hessian_term_10 = 134217729.0 * factor_3
-    hessian_term_11 = hessian_term_10 - (hessian_term_10 - factor_3)
-    hessian_factor_7 = factor_3 - hessian_term_11
-    hessian_term_12 = term_13 * hessian_term_11 - abs_mu_minus_log_t * factor_3
-    hessian_term_13 = factor_9 * hessian_term_11 + hessian_term_12
-    hessian_term_14 = term_13 * hessian_factor_7 + hessian_term_13
-    hessian_term_15 = factor_9 * hessian_factor_7 + hessian_term_14
-    hessian_term_16 = 134217729.0 * factor_2
-    hessian_term_17 = hessian_term_16 - (hessian_term_16 - factor_2)
-    hessian_factor_8 = factor_2 - hessian_term_17
-    hessian_term_18 = term_13 * hessian_term_17 - abs_mu_minus_log_t * factor_2
-    hessian_term_19 = hessian_term_17 * factor_9 + hessian_term_18
-    hessian_term_20 = term_13 * hessian_factor_8 + hessian_term_19
-    hessian_term_21 = factor_9 * hessian_factor_8 + hessian_term_20
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    hessian_factor_9 = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
-    hessian_term_22 = 134217729.0 * exp_neg_log_scale
-    hessian_term_23 = hessian_term_22 - (hessian_term_22 - exp_neg_log_scale)
-    hessian_factor_10 = exp_neg_log_scale - hessian_term_23
-    hessian_term_24 = 134217729.0 * factor
-    hessian_term_25 = hessian_term_24 - (hessian_term_24 - factor)
-    hessian_factor_11 = factor - hessian_term_25
-    hessian_term_26 = hessian_term_23 * hessian_term_25 - exp_neg_log_scale * factor
-    hessian_term_27 = hessian_factor_10 * hessian_term_25 + hessian_term_26
-    hessian_term_28 = hessian_term_23 * hessian_factor_11 + hessian_term_27
-    hessian_term_29 = hessian_factor_10 * hessian_factor_11 + hessian_term_28
-    hessian_term_30 = exp_neg_log_scale * (0.5 * hessian_factor_9)
-    hessian_factor_12 = hessian_term_30 + (factor * hessian_factor_9 + hessian_term_29)
-    hessian_term_31 = factor_2 * hessian_factor_6 + hessian_term_21
-    hessian_factor_13 = hessian_term_31 + abs_mu_minus_log_t * hessian_factor_12
-    hessian_term_32 = factor_3 * hessian_factor_6 + hessian_term_15
-    hessian_term_33 = hessian_term_32 + abs_mu_minus_log_t * hessian_factor_13
-    hessian_term_34 = hessian_term_7 + (term - hessian_term_8 + hessian_term_9)
-    hessian_term_35 = hessian_term_34 + hessian_term_33
-    hessian_term_36 = hessian_term_4 + hessian_term_35
-    hessian_part = -(hessian_term_35 + (hessian_term_4 - hessian_term_36))
-    hessian_factor_14 = 1.0 + np.maximum(np.minimum(hessian_part, 0.5), -0.5)
-    hessian_term_37 = log_scale - term
-    hessian_term_38 = hessian_term_37 - log_scale
-    hessian_term_39 = log_scale - (hessian_term_37 - hessian_term_38)
-    hessian_term_40 = hessian_term_39 - (term + hessian_term_38) - hessian_term_33
-    hessian_exponent = hessian_term_37 + hessian_term_40
-    hessian_part_2 = np.minimum(hessian_term_40 - (hessian_exponent - hessian_term_37), 0.5)
-    hessian_factor_15 = np.exp(hessian_exponent) * (1.0 + np.maximum(hessian_part_2, -0.5))
-    hessian_term_41 = term + hessian_term_33
-    hessian_part_3 = np.minimum(-(hessian_term_33 + (term - hessian_term_41)), 0.5)
-    hessian_term_42 = np.exp(-hessian_term_41) * (1.0 + np.maximum(hessian_part_3, -0.5))
-    hessian_factor_16 = hessian_term_42 - term_23
-    hessian_term_43 = 1.4142135623730951 * abs_mu_minus_log_t * hessian_factor_16
-    hessian_factor_17 = np.exp(-hessian_term_36) * hessian_factor_14 * denominator_2
-    hessian_factor_18 = 2.0 * hessian_factor_15 * denominator_2 - hessian_term_43
-    hessian_numerator = hessian_factor_17 * hessian_factor_18 / hessian_factor_16
-    hessian_outside = hessian_numerator / hessian_factor_16
-    hessian_if_zero = np.where(is_below, exponential + hessian_term_3, hessian_outside)
+    mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
+    factor_8 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
+    gradient_term = exp_neg_log_scale * factor_8
+    gradient_if_zero_2 = np.where(w_is_positive, -factor * exponential, 0.0) + w * factor_7
+    gradient_unless_zero = -(1.0 + gradient_term) * (gradient_term - 1.0)
+    gradient_log_scale = np.where(event_is_zero, gradient_if_zero_2, gradient_unless_zero)
+    # Split: one form for both sides would lose digits.
+    mu_minus_log_t_is_low = mu_minus_log_t < 1.0
+    hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
+    hessian_numerator = 0.3989422804014327 * np.exp(-half_times_w_squared)
+    hessian_term = hessian_numerator / (1.0 - hessian_numerator / denominator_2)
+    hessian_unless_positive = hessian_term * (w - hessian_term)
+    hessian_if_low = np.where(w_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_unless_low = np.where(w_is_positive, hessian_if_positive, term_16 * (w - term_16))
+    hessian_factor = np.where(mu_minus_log_t_is_low, hessian_if_low, hessian_unless_low)
+    hessian_term_2 = exp_neg_log_scale * exp_neg_log_scale * hessian_factor
+    hessian_if_zero = np.where(w_is_positive, exponential, 0.0) - hessian_term_2
     hessian_mu_mu = np.where(event_is_zero, hessian_if_zero, exponential)
-    hessian_factor_19 = 2.0 * abs_mu_minus_log_t
-    s = np.exp(log_scale)
-    hessian_term_44 = 1.4142135623730951 * s * hessian_factor
-    hessian_factor_20 = hessian_term_44 + hessian_factor_19 * hessian_factor_2
-    hessian_term_45 = hessian_factor_19 * hessian_factor * hessian_factor_3
-    hessian_factor_21 = hessian_term_45 - hessian_factor_2 * hessian_factor_20
-    hessian_term_46 = exponential * hessian_factor_21 / hessian_factor / hessian_factor
-    hessian_factor_22 = s - abs_mu_minus_log_t
-    hessian_factor_23 = s + abs_mu_minus_log_t
-    hessian_term_47 = 1.4142135623730951 * hessian_factor_22 * hessian_factor_23
-    hessian_factor_24 = hessian_term_47 + 2.0 * s * abs_mu_minus_log_t * denominator_2
-    hessian_factor_25 = 5.013256549262001 * hessian_factor_22 * hessian_factor_23
-    hessian_factor_26 = factor_11 * hessian_factor_24 - hessian_factor_25 * denominator_2
-    hessian_factor_27 = np.exp(-three_times_log_scale) * factor_11 * denominator_2
-    hessian_outside_2 = hessian_factor_27 * hessian_factor_26 / denominator_3 / denominator_3
-    hessian_inside = hessian_term_46 - hessian_factor_19 * exponential
-    hessian_if_zero_2 = np.where(is_below, hessian_inside, hessian_outside_2)
-    hessian_unless_zero = 2.0 * mu_minus_log_t * exponential
-    hessian_mu_log_scale = -np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_numerator_2 = abs_mu_minus_log_t * exponential * hessian_factor_21 / hessian_factor
-    hessian_term_48 = hessian_factor_19 * abs_mu_minus_log_t * exponential
-    hessian_term_49 = three_times_log_scale + term_3
-    hessian_term_50 = hessian_term_49 - three_times_log_scale
-    hessian_term_51 = three_times_log_scale - (hessian_term_49 - hessian_term_50)
-    hessian_term_52 = hessian_term_7 + (term_3 - hessian_term_50 + hessian_term_51) + term_20
-    hessian_term_53 = hessian_term_49 + hessian_term_52
-    hessian_part_4 = -(hessian_term_52 + (hessian_term_49 - hessian_term_53))
-    hessian_factor_28 = 1.0 + np.maximum(np.minimum(hessian_part_4, 0.5), -0.5)
-    hessian_factor_29 = abs_mu_minus_log_t * (np.exp(-hessian_term_53) * hessian_factor_28)
-    hessian_numerator_3 = hessian_factor_29 * denominator_2 * hessian_factor_26 / denominator_3
-    hessian_inside_2 = hessian_term_48 - hessian_numerator_2 / hessian_factor
-    hessian_outside_3 = hessian_numerator_3 / denominator_3
-    hessian_if_zero_3 = np.where(is_below, hessian_inside_2, hessian_outside_3)
-    hessian_unless_zero_2 = 2.0 * factor_12 * factor_12 * exponential
-    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_if_positive_2 = -2.0 * mu_minus_log_t * exponential
+    # Split: one form for both sides would lose digits.
+    mu_minus_log_t_is_low_2 = mu_minus_log_t < 4.0
+    hessian_factor_2 = np.where(w_is_positive, gradient_if_positive_2, -hessian_term)
+    hessian_factor_3 = exp_neg_log_scale * w
+    hessian_term_3 = exp_neg_log_scale * hessian_factor_2
+    hessian_if_low_2 = hessian_term_3 + hessian_factor_3 * hessian_if_low
+    hessian_unless_low_2 = term_17 + hessian_factor_3 * hessian_unless_low
+    hessian_term_4 = np.where(mu_minus_log_t_is_low_2, hessian_if_low_2, hessian_unless_low_2)
+    hessian_if_zero_2 = np.where(w_is_positive, hessian_if_positive_2, 0.0) - hessian_term_4
+    hessian_mu_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_if_positive_2)
+    hessian_if_positive_3 = 2.0 * (mu_minus_log_t * mu_minus_log_t) * exponential
+    hessian_factor_4 = exp_neg_log_scale * mu_minus_log_t
+    hessian_if_low_3 = w_squared * hessian_if_low - hessian_factor_4 * hessian_factor_2
+    hessian_unless_low_3 = w_squared * hessian_unless_low - hessian_factor_4 * factor_7
+    hessian_term_5 = np.where(mu_minus_log_t_is_low_2, hessian_if_low_3, hessian_unless_low_3)
+    hessian_if_zero_3 = np.where(w_is_positive, hessian_if_positive_3, 0.0) - hessian_term_5
+    hessian_unless_zero = 2.0 * factor_8 * factor_8 * exponential
+    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero)
     return [
         value,
         gradient_mu,
@@ -749,7 +578,7 @@ def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
 
 
 def _within(x: Array, size: float) -> Array:
-    return np.minimum(np.maximum(x, -size), size)
+    return x.clip(-size, size)
 
 
 def _plain(x: Wide, shift: Array | float = 0.0) -> Array:
@@ -833,244 +662,127 @@ def _log1p(x: Wide) -> Wide:
 
 def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     event_is_zero = _equal(_wide(event), _wide(0.0))
-    wide_mu = _wide(mu)
-    wide_t = _wide(t)
-    log_t = _log(wide_t)
-    mu_minus_log_t = _subtract(wide_mu, log_t)
-    is_below = _less(mu_minus_log_t, _wide(0.0))
     wide_log_scale = _wide(log_scale)
     neg_log_scale = _negative(wide_log_scale)
     exp_neg_log_scale = _exp(neg_log_scale)
-    factor = _multiply(_wide(0.5), exp_neg_log_scale)
-    factor_2 = _multiply(factor, exp_neg_log_scale)
-    abs_mu_minus_log_t = _absolute(mu_minus_log_t)
-    factor_3 = _multiply(factor_2, abs_mu_minus_log_t)
-    term = _multiply(factor_3, abs_mu_minus_log_t)
-    factor_4 = _multiply(_wide(0.7071067811865476), exp_neg_log_scale)
-    term_2 = _multiply(factor_4, abs_mu_minus_log_t)
-    denominator = _add(_wide(3.0), term_2)
-    erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL)
-    )
-    denominator_2 = _add(term_2, _divide(erfc_tail, denominator))
-    factor_5 = _multiply(_wide(0.5), abs_mu_minus_log_t)
-    factor_6 = _multiply(factor_5, abs_mu_minus_log_t)
-    two_times_log_scale = _multiply(_wide(2.0), wide_log_scale)
-    neg_two_times_log_scale = _negative(two_times_log_scale)
-    exponential = _exp(neg_two_times_log_scale)
-    term_3 = _multiply(factor_6, exponential)
-    term_4 = _subtract(exponential, _wide(1.0))
-    inside = _subtract(_expm1(neg_two_times_log_scale), term_4)
-    is_below_2 = _less(_absolute(two_times_log_scale), _wide(0.5))
-    term_5 = _multiply(_wide(134217729.0), exponential)
-    term_6 = _subtract(term_5, _subtract(term_5, exponential))
-    factor_7 = _subtract(exponential, term_6)
-    term_7 = _multiply(_wide(134217729.0), factor_6)
-    term_8 = _subtract(term_7, _subtract(term_7, factor_6))
-    factor_8 = _subtract(factor_6, term_8)
-    term_9 = _subtract(_multiply(term_6, term_8), _multiply(exponential, factor_6))
-    term_10 = _add(_multiply(factor_7, term_8), term_9)
-    term_11 = _add(_multiply(term_6, factor_8), term_10)
-    term_12 = _multiply(factor_6, _choose(is_below_2, inside, _wide(0.0)))
-    term_13 = _subtract(abs_mu_minus_log_t, wide_mu)
-    term_14 = _subtract(wide_mu, _subtract(abs_mu_minus_log_t, term_13))
-    term_15 = _subtract(_multiply(wide_t, _exp(_negative(log_t))), _wide(1.0))
-    factor_9 = _subtract(_subtract(term_14, _add(log_t, term_13)), term_15)
-    term_16 = _multiply(_wide(134217729.0), abs_mu_minus_log_t)
-    term_17 = _subtract(term_16, _subtract(term_16, abs_mu_minus_log_t))
-    factor_10 = _subtract(abs_mu_minus_log_t, term_17)
-    term_18 = _multiply(_wide(134217729.0), factor_5)
-    term_19 = _subtract(term_18, _subtract(term_18, factor_5))
-    factor_11 = _subtract(factor_5, term_19)
-    term_20 = _multiply(abs_mu_minus_log_t, factor_5)
-    term_21 = _subtract(_multiply(term_17, term_19), term_20)
-    term_22 = _add(_multiply(term_19, factor_10), term_21)
-    term_23 = _add(_multiply(term_17, factor_11), term_22)
-    term_24 = _add(_multiply(factor_10, factor_11), term_23)
-    term_25 = _multiply(abs_mu_minus_log_t, _multiply(_wide(0.5), factor_9))
-    factor_12 = _add(term_25, _add(_multiply(factor_5, factor_9), term_24))
-    term_26 = _add(term_12, _add(_multiply(factor_7, factor_8), term_11))
-    term_27 = _add(term_26, _multiply(exponential, factor_12))
-    term_28 = _add(term_3, term_27)
-    part = _negative(_add(term_27, _subtract(term_3, term_28)))
-    factor_13 = _add(_wide(1.0), _maximum(_minimum(part, _wide(0.5)), _wide(-0.5)))
-    factor_14 = _multiply(_exp(_negative(term_28)), factor_13)
-    value_numerator = _multiply(_wide(-0.28209479177387814), factor_14)
-    value_inside = _add(_add(_wide(1.2655121234846454), term), _log(denominator_2))
-    value_outside = _negative(_log1p(_divide(value_numerator, denominator_2)))
+    wide_t = _wide(t)
+    log_t = _log(wide_t)
+    wide_mu = _wide(mu)
+    log_t_minus_mu = _subtract(log_t, wide_mu)
+    w = _multiply(exp_neg_log_scale, log_t_minus_mu)
+    w_is_positive = _less(_wide(0.0), w)
+    factor = _multiply(log_t_minus_mu, log_t_minus_mu)
+    exponential = _exp(_multiply(_wide(-2.0), wide_log_scale))
+    value_term = _multiply(_multiply(_wide(0.5), factor), exponential)
+    value_if_positive = _add(_wide(0.9189385332046728), value_term)
+    abs_w = _absolute(w)
+    part = _subtract(_wide(1.0), _divide(_wide(8.0), _add(_wide(4.0), abs_w)))
+    denominator = _add(_wide(1.5), abs_w)
+    term = _divide(_wide(_polynomial(_plain(part), _TAIL_EXCESS)), denominator)
+    denominator_2 = _add(abs_w, term)
+    term_2 = _subtract(exp_neg_log_scale, _wide(1.0))
+    log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
+    gradient_if_small = _subtract(_expm1(neg_log_scale), term_2)
+    factor_2 = _choose(log_scale_is_small, gradient_if_small, _wide(0.0))
+    term_3 = _subtract(log_t_minus_mu, log_t)
+    term_4 = _subtract(log_t, _subtract(log_t_minus_mu, term_3))
+    term_5 = _subtract(_multiply(wide_t, _exp(_negative(log_t))), _wide(1.0))
+    factor_3 = _add(term_5, _subtract(term_4, _add(wide_mu, term_3)))
+    term_6 = _multiply(_wide(134217729.0), exp_neg_log_scale)
+    term_7 = _subtract(term_6, _subtract(term_6, exp_neg_log_scale))
+    factor_4 = _subtract(exp_neg_log_scale, term_7)
+    term_8 = _multiply(_wide(134217729.0), log_t_minus_mu)
+    term_9 = _subtract(term_8, _subtract(term_8, log_t_minus_mu))
+    factor_5 = _subtract(log_t_minus_mu, term_9)
+    term_10 = _subtract(_multiply(term_7, term_9), w)
+    term_11 = _add(_multiply(term_7, factor_5), term_10)
+    term_12 = _add(_multiply(term_9, factor_4), term_11)
+    term_13 = _add(_multiply(factor_4, factor_5), term_12)
+    term_14 = _add(_multiply(exp_neg_log_scale, factor_3), term_13)
+    term_15 = _multiply(w, _add(_multiply(log_t_minus_mu, factor_2), term_14))
+    term_16 = _multiply(_wide(134217729.0), w)
+    w_2 = _subtract(term_16, _subtract(term_16, w))
+    w_minus_w = _subtract(w, w_2)
+    term_17 = _multiply(w_2, w_minus_w)
+    w_squared = _multiply(w, w)
+    term_18 = _add(term_17, _add(term_17, _subtract(_multiply(w_2, w_2), w_squared)))
+    term_19 = _add(_add(_multiply(w_minus_w, w_minus_w), term_18), term_15)
+    part_2 = _minimum(_multiply(_wide(-0.5), _add(term_15, term_19)), _wide(0.5))
+    term_20 = _maximum(part_2, _wide(-0.5))
+    half_times_w_squared = _multiply(_wide(0.5), w_squared)
+    exponent = _subtract(term_20, half_times_w_squared)
+    term_21 = _subtract(term_20, _add(half_times_w_squared, exponent))
+    factor_6 = _multiply(_exp(exponent), _add(_wide(1.0), term_21))
+    numerator = _multiply(_wide(0.3989422804014327), factor_6)
+    term_22 = _divide(numerator, denominator_2)
+    value_if_positive_2 = _negative(_log(denominator_2))
+    value_term_2 = _choose(w_is_positive, value_if_positive_2, _log1p(_negative(term_22)))
+    value_term_3 = _choose(w_is_positive, value_if_positive, _wide(0.0))
+    mu_minus_log_t = _subtract(wide_mu, log_t)
     value_factor = _multiply(_multiply(_wide(0.5), mu_minus_log_t), mu_minus_log_t)
-    value_term = _add(log_t, _add(_wide(0.9189385332046728), wide_log_scale))
-    value_unless_zero = _add(value_term, _multiply(value_factor, exponential))
-    value_if_zero = _choose(is_below, value_inside, value_outside)
+    value_term_4 = _add(log_t, _add(_wide(0.9189385332046728), wide_log_scale))
+    value_unless_zero = _add(value_term_4, _multiply(value_factor, exponential))
+    value_if_zero = _subtract(value_term_3, value_term_2)
     value = _choose(event_is_zero, value_if_zero, value_unless_zero)
-    gradient_factor = _multiply(_wide(1.4142135623730951), exp_neg_log_scale)
-    term_29 = _multiply(_wide(3.544907701811032), denominator_2)
-    denominator_3 = _subtract(factor_14, term_29)
-    gradient_outside = _divide(factor_14, denominator_3)
-    gradient_factor_2 = _choose(is_below, _wide(-1.0), gradient_outside)
-    gradient_if_zero = _multiply(_multiply(gradient_factor, denominator_2), gradient_factor_2)
+    gradient_factor = _subtract(_multiply(_wide(2.0), wide_mu), _multiply(_wide(2.0), log_t))
+    gradient_if_positive = _multiply(_multiply(_wide(0.5), gradient_factor), exponential)
+    gradient_if_positive_2 = _negative(term)
+    term_23 = _divide(numerator, _subtract(_wide(1.0), term_22))
+    factor_7 = _choose(w_is_positive, gradient_if_positive_2, _negative(term_23))
+    term_24 = _multiply(exp_neg_log_scale, factor_7)
+    gradient_if_zero = _add(_choose(w_is_positive, gradient_if_positive, _wide(0.0)), term_24)
     gradient_unless_zero = _multiply(mu_minus_log_t, exponential)
     gradient_mu = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero)
-    gradient_factor_3 = _multiply(gradient_factor, abs_mu_minus_log_t)
-    gradient_factor_4 = _choose(is_below, _wide(1.0), gradient_outside)
-    gradient_factor_5 = _multiply(gradient_factor_3, denominator_2)
-    part_2 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
-    factor_15 = _choose(_less(abs_mu_minus_log_t, part_2), _wide(0.0), mu_minus_log_t)
-    gradient_term = _multiply(exp_neg_log_scale, factor_15)
-    gradient_factor_6 = _subtract(gradient_term, _wide(1.0))
-    gradient_unless_zero_2 = _multiply(_add(_wide(1.0), gradient_term), gradient_factor_6)
-    gradient_if_zero_2 = _multiply(gradient_factor_5, gradient_factor_4)
-    gradient_part = _choose(event_is_zero, gradient_if_zero_2, gradient_unless_zero_2)
-    gradient_log_scale = _negative(gradient_part)
-    hessian_erfc_tail = _wide(
-        _polynomial(_plain(_subtract(_wide(1.0), _divide(_wide(6.0), denominator))), _ERFC_TAIL_2)
-    )
-    hessian_term = _divide(hessian_erfc_tail, denominator)
-    hessian_term_2 = _divide(_wide(0.5), _add(term_2, hessian_term))
-    hessian_factor = _divide(_wide(0.5), _add(term_2, hessian_term_2))
-    hessian_factor_2 = _multiply(hessian_term_2, hessian_factor)
-    hessian_factor_3 = _multiply(_multiply(hessian_term, hessian_term_2), hessian_factor)
-    hessian_term_3 = _multiply(hessian_factor_2, hessian_factor_2)
-    hessian_factor_4 = _subtract(hessian_term_3, _multiply(hessian_factor, hessian_factor_3))
-    hessian_numerator = _multiply(_multiply(_wide(2.0), exponential), hessian_factor_4)
-    hessian_term_4 = _divide(_divide(hessian_numerator, hessian_factor), hessian_factor)
-    three_times_log_scale = _multiply(_wide(3.0), wide_log_scale)
-    hessian_term_5 = _add(three_times_log_scale, term)
-    hessian_term_6 = _multiply(_wide(134217729.0), wide_log_scale)
-    hessian_factor_5 = _subtract(hessian_term_6, _subtract(hessian_term_6, wide_log_scale))
-    hessian_term_7 = _multiply(_wide(3.0), hessian_factor_5)
-    hessian_term_8 = _multiply(_wide(3.0), _subtract(wide_log_scale, hessian_factor_5))
-    hessian_term_9 = _add(_subtract(hessian_term_7, three_times_log_scale), hessian_term_8)
-    hessian_term_10 = _subtract(hessian_term_5, three_times_log_scale)
-    hessian_term_11 = _subtract(hessian_term_5, hessian_term_10)
-    hessian_term_12 = _subtract(three_times_log_scale, hessian_term_11)
-    hessian_term_13 = _add(_subtract(term, hessian_term_10), hessian_term_12)
-    is_below_3 = _less(abs_mu_minus_log_t, _wide(0.0))
-    hessian_factor_6 = _choose(is_below_3, _negative(factor_9), factor_9)
-    hessian_term_14 = _multiply(_wide(134217729.0), factor_3)
-    hessian_term_15 = _subtract(hessian_term_14, _subtract(hessian_term_14, factor_3))
-    hessian_factor_7 = _subtract(factor_3, hessian_term_15)
-    hessian_term_16 = _multiply(abs_mu_minus_log_t, factor_3)
-    hessian_term_17 = _subtract(_multiply(term_17, hessian_term_15), hessian_term_16)
-    hessian_term_18 = _add(_multiply(factor_10, hessian_term_15), hessian_term_17)
-    hessian_term_19 = _add(_multiply(term_17, hessian_factor_7), hessian_term_18)
-    hessian_term_20 = _add(_multiply(factor_10, hessian_factor_7), hessian_term_19)
-    hessian_term_21 = _multiply(_wide(134217729.0), factor_2)
-    hessian_term_22 = _subtract(hessian_term_21, _subtract(hessian_term_21, factor_2))
-    hessian_factor_8 = _subtract(factor_2, hessian_term_22)
-    hessian_term_23 = _multiply(abs_mu_minus_log_t, factor_2)
-    hessian_term_24 = _subtract(_multiply(term_17, hessian_term_22), hessian_term_23)
-    hessian_term_25 = _add(_multiply(hessian_term_22, factor_10), hessian_term_24)
-    hessian_term_26 = _add(_multiply(term_17, hessian_factor_8), hessian_term_25)
-    hessian_term_27 = _add(_multiply(factor_10, hessian_factor_8), hessian_term_26)
-    hessian_term_28 = _subtract(exp_neg_log_scale, _wide(1.0))
-    hessian_if_small = _subtract(_expm1(neg_log_scale), hessian_term_28)
-    log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
-    hessian_factor_9 = _choose(log_scale_is_small, hessian_if_small, _wide(0.0))
-    hessian_term_29 = _multiply(_wide(134217729.0), exp_neg_log_scale)
-    hessian_term_30 = _subtract(hessian_term_29, exp_neg_log_scale)
-    hessian_term_31 = _subtract(hessian_term_29, hessian_term_30)
-    hessian_factor_10 = _subtract(exp_neg_log_scale, hessian_term_31)
-    hessian_term_32 = _multiply(_wide(134217729.0), factor)
-    hessian_term_33 = _subtract(hessian_term_32, _subtract(hessian_term_32, factor))
-    hessian_factor_11 = _subtract(factor, hessian_term_33)
-    hessian_term_34 = _multiply(hessian_term_31, hessian_term_33)
-    hessian_term_35 = _subtract(hessian_term_34, _multiply(exp_neg_log_scale, factor))
-    hessian_term_36 = _add(_multiply(hessian_factor_10, hessian_term_33), hessian_term_35)
-    hessian_term_37 = _add(_multiply(hessian_term_31, hessian_factor_11), hessian_term_36)
-    hessian_term_38 = _add(_multiply(hessian_factor_10, hessian_factor_11), hessian_term_37)
-    hessian_term_39 = _multiply(exp_neg_log_scale, _multiply(_wide(0.5), hessian_factor_9))
-    hessian_term_40 = _add(_multiply(factor, hessian_factor_9), hessian_term_38)
-    hessian_term_41 = _multiply(abs_mu_minus_log_t, _add(hessian_term_39, hessian_term_40))
-    hessian_term_42 = _add(_multiply(factor_2, hessian_factor_6), hessian_term_27)
-    hessian_term_43 = _multiply(abs_mu_minus_log_t, _add(hessian_term_42, hessian_term_41))
-    hessian_term_44 = _add(_multiply(factor_3, hessian_factor_6), hessian_term_20)
-    hessian_term_45 = _add(hessian_term_44, hessian_term_43)
-    hessian_term_46 = _add(_add(hessian_term_9, hessian_term_13), hessian_term_45)
-    hessian_term_47 = _add(hessian_term_5, hessian_term_46)
-    hessian_part = _add(hessian_term_46, _subtract(hessian_term_5, hessian_term_47))
-    hessian_term_48 = _maximum(_minimum(_negative(hessian_part), _wide(0.5)), _wide(-0.5))
-    hessian_factor_12 = _add(_wide(1.0), hessian_term_48)
-    hessian_factor_13 = _multiply(_exp(_negative(hessian_term_47)), hessian_factor_12)
-    hessian_term_49 = _subtract(wide_log_scale, term)
-    hessian_term_50 = _subtract(hessian_term_49, wide_log_scale)
-    hessian_term_51 = _subtract(wide_log_scale, _subtract(hessian_term_49, hessian_term_50))
-    hessian_term_52 = _subtract(hessian_term_51, _add(term, hessian_term_50))
-    hessian_term_53 = _subtract(hessian_term_52, hessian_term_45)
-    hessian_exponent = _add(hessian_term_49, hessian_term_53)
-    hessian_term_54 = _subtract(hessian_exponent, hessian_term_49)
-    hessian_part_2 = _minimum(_subtract(hessian_term_53, hessian_term_54), _wide(0.5))
-    hessian_factor_14 = _add(_wide(1.0), _maximum(hessian_part_2, _wide(-0.5)))
-    hessian_factor_15 = _multiply(_exp(hessian_exponent), hessian_factor_14)
-    hessian_term_55 = _add(term, hessian_term_45)
-    hessian_part_3 = _negative(_add(hessian_term_45, _subtract(term, hessian_term_55)))
-    hessian_term_56 = _maximum(_minimum(hessian_part_3, _wide(0.5)), _wide(-0.5))
-    hessian_factor_16 = _add(_wide(1.0), hessian_term_56)
-    hessian_term_57 = _multiply(_exp(_negative(hessian_term_55)), hessian_factor_16)
-    hessian_factor_17 = _subtract(hessian_term_57, term_29)
-    hessian_factor_18 = _multiply(_wide(1.4142135623730951), abs_mu_minus_log_t)
-    hessian_term_58 = _multiply(_multiply(_wide(2.0), hessian_factor_15), denominator_2)
-    hessian_term_59 = _multiply(hessian_factor_18, hessian_factor_17)
-    hessian_factor_19 = _multiply(hessian_factor_13, denominator_2)
-    hessian_factor_20 = _subtract(hessian_term_58, hessian_term_59)
-    hessian_numerator_2 = _multiply(hessian_factor_19, hessian_factor_20)
-    hessian_numerator_3 = _divide(hessian_numerator_2, hessian_factor_17)
-    hessian_outside = _divide(hessian_numerator_3, hessian_factor_17)
-    hessian_if_zero = _choose(is_below, _add(exponential, hessian_term_4), hessian_outside)
+    gradient_if_positive_3 = _negative(_multiply(factor, exponential))
+    gradient_term = _choose(w_is_positive, gradient_if_positive_3, _wide(0.0))
+    part_3 = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
+    mu_minus_log_t_is_small = _less(_absolute(mu_minus_log_t), part_3)
+    factor_8 = _choose(mu_minus_log_t_is_small, _wide(0.0), mu_minus_log_t)
+    gradient_term_2 = _multiply(exp_neg_log_scale, factor_8)
+    gradient_factor_2 = _subtract(gradient_term_2, _wide(1.0))
+    gradient_part = _multiply(_add(_wide(1.0), gradient_term_2), gradient_factor_2)
+    gradient_if_zero_2 = _add(gradient_term, _multiply(w, factor_7))
+    gradient_log_scale = _choose(event_is_zero, gradient_if_zero_2, _negative(gradient_part))
+    hessian_numerator = _divide(_wide(_polynomial(_plain(part), _TAIL_VARIANCE)), denominator)
+    hessian_if_positive = _divide(hessian_numerator, denominator)
+    hessian_exponential = _exp(_negative(half_times_w_squared))
+    hessian_numerator_2 = _multiply(_wide(0.3989422804014327), hessian_exponential)
+    hessian_denominator = _subtract(_wide(1.0), _divide(hessian_numerator_2, denominator_2))
+    hessian_term = _divide(hessian_numerator_2, hessian_denominator)
+    hessian_unless_positive = _multiply(hessian_term, _subtract(w, hessian_term))
+    hessian_if_low = _choose(w_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_unless_positive_2 = _multiply(term_23, _subtract(w, term_23))
+    hessian_unless_low = _choose(w_is_positive, hessian_if_positive, hessian_unless_positive_2)
+    mu_minus_log_t_is_low = _less(mu_minus_log_t, _wide(1.0))
+    hessian_factor = _choose(mu_minus_log_t_is_low, hessian_if_low, hessian_unless_low)
+    hessian_factor_2 = _multiply(exp_neg_log_scale, exp_neg_log_scale)
+    hessian_term_2 = _choose(w_is_positive, exponential, _wide(0.0))
+    hessian_if_zero = _subtract(hessian_term_2, _multiply(hessian_factor_2, hessian_factor))
     hessian_mu_mu = _choose(event_is_zero, hessian_if_zero, exponential)
-    hessian_factor_21 = _multiply(_wide(2.0), abs_mu_minus_log_t)
-    hessian_factor_22 = _multiply(hessian_factor_21, hessian_factor)
-    s = _exp(wide_log_scale)
-    hessian_term_60 = _multiply(_multiply(_wide(1.4142135623730951), s), hessian_factor)
-    hessian_factor_23 = _add(hessian_term_60, _multiply(hessian_factor_21, hessian_factor_2))
-    hessian_term_61 = _multiply(hessian_factor_22, hessian_factor_3)
-    hessian_term_62 = _multiply(hessian_factor_2, hessian_factor_23)
-    hessian_factor_24 = _subtract(hessian_term_61, hessian_term_62)
-    hessian_numerator_4 = _divide(_multiply(exponential, hessian_factor_24), hessian_factor)
-    hessian_term_63 = _divide(hessian_numerator_4, hessian_factor)
-    hessian_factor_25 = _multiply(_exp(_negative(three_times_log_scale)), factor_14)
-    hessian_factor_26 = _subtract(s, abs_mu_minus_log_t)
-    hessian_factor_27 = _add(s, abs_mu_minus_log_t)
-    hessian_factor_28 = _multiply(_wide(1.4142135623730951), hessian_factor_26)
-    hessian_factor_29 = _multiply(_multiply(_wide(2.0), s), abs_mu_minus_log_t)
-    hessian_term_64 = _multiply(hessian_factor_28, hessian_factor_27)
-    hessian_factor_30 = _add(hessian_term_64, _multiply(hessian_factor_29, denominator_2))
-    hessian_factor_31 = _multiply(_wide(5.013256549262001), hessian_factor_26)
-    hessian_factor_32 = _multiply(hessian_factor_31, hessian_factor_27)
-    hessian_term_65 = _multiply(hessian_factor_32, denominator_2)
-    hessian_factor_33 = _subtract(_multiply(factor_14, hessian_factor_30), hessian_term_65)
-    hessian_factor_34 = _multiply(hessian_factor_25, denominator_2)
-    hessian_numerator_5 = _divide(_multiply(hessian_factor_34, hessian_factor_33), denominator_3)
-    hessian_inside = _subtract(hessian_term_63, _multiply(hessian_factor_21, exponential))
-    hessian_outside_2 = _divide(hessian_numerator_5, denominator_3)
-    hessian_unless_zero = _multiply(_multiply(_wide(2.0), mu_minus_log_t), exponential)
-    hessian_if_zero_2 = _choose(is_below, hessian_inside, hessian_outside_2)
-    hessian_part_4 = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
-    hessian_mu_log_scale = _negative(hessian_part_4)
-    hessian_factor_35 = _multiply(hessian_factor_21, abs_mu_minus_log_t)
-    hessian_factor_36 = _multiply(abs_mu_minus_log_t, exponential)
-    hessian_numerator_6 = _multiply(hessian_factor_36, hessian_factor_24)
-    hessian_term_66 = _divide(_divide(hessian_numerator_6, hessian_factor), hessian_factor)
-    hessian_term_67 = _add(three_times_log_scale, term_3)
-    hessian_term_68 = _subtract(hessian_term_67, three_times_log_scale)
-    hessian_term_69 = _subtract(hessian_term_67, hessian_term_68)
-    hessian_term_70 = _subtract(three_times_log_scale, hessian_term_69)
-    hessian_term_71 = _add(_subtract(term_3, hessian_term_68), hessian_term_70)
-    hessian_term_72 = _add(_add(hessian_term_9, hessian_term_71), term_27)
-    hessian_term_73 = _add(hessian_term_67, hessian_term_72)
-    hessian_part_5 = _add(hessian_term_72, _subtract(hessian_term_67, hessian_term_73))
-    hessian_term_74 = _maximum(_minimum(_negative(hessian_part_5), _wide(0.5)), _wide(-0.5))
-    hessian_factor_37 = _add(_wide(1.0), hessian_term_74)
-    hessian_factor_38 = _multiply(_exp(_negative(hessian_term_73)), hessian_factor_37)
-    hessian_factor_39 = _multiply(abs_mu_minus_log_t, hessian_factor_38)
-    hessian_factor_40 = _multiply(hessian_factor_39, denominator_2)
-    hessian_numerator_7 = _divide(_multiply(hessian_factor_40, hessian_factor_33), denominator_3)
-    hessian_inside_2 = _subtract(_multiply(hessian_factor_35, exponential), hessian_term_66)
-    hessian_outside_3 = _divide(hessian_numerator_7, denominator_3)
-    hessian_factor_41 = _multiply(_multiply(_wide(2.0), factor_15), factor_15)
-    hessian_if_zero_3 = _choose(is_below, hessian_inside_2, hessian_outside_3)
-    hessian_unless_zero_2 = _multiply(hessian_factor_41, exponential)
-    hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_if_positive_2 = _multiply(_multiply(_wide(-2.0), mu_minus_log_t), exponential)
+    mu_minus_log_t_is_low_2 = _less(mu_minus_log_t, _wide(4.0))
+    hessian_factor_3 = _choose(w_is_positive, gradient_if_positive_2, _negative(hessian_term))
+    hessian_factor_4 = _multiply(exp_neg_log_scale, w)
+    hessian_term_3 = _multiply(exp_neg_log_scale, hessian_factor_3)
+    hessian_if_low_2 = _add(hessian_term_3, _multiply(hessian_factor_4, hessian_if_low))
+    hessian_unless_low_2 = _add(term_24, _multiply(hessian_factor_4, hessian_unless_low))
+    hessian_term_4 = _choose(mu_minus_log_t_is_low_2, hessian_if_low_2, hessian_unless_low_2)
+    hessian_term_5 = _choose(w_is_positive, hessian_if_positive_2, _wide(0.0))
+    hessian_if_zero_2 = _subtract(hessian_term_5, hessian_term_4)
+    hessian_mu_log_scale = _choose(event_is_zero, hessian_if_zero_2, hessian_if_positive_2)
+    hessian_factor_5 = _multiply(_wide(2.0), _multiply(mu_minus_log_t, mu_minus_log_t))
+    hessian_if_positive_3 = _multiply(hessian_factor_5, exponential)
+    hessian_factor_6 = _multiply(exp_neg_log_scale, mu_minus_log_t)
+    hessian_term_6 = _multiply(hessian_factor_6, hessian_factor_3)
+    hessian_term_7 = _multiply(w_squared, hessian_unless_low)
+    hessian_unless_low_3 = _subtract(hessian_term_7, _multiply(hessian_factor_6, factor_7))
+    hessian_if_low_3 = _subtract(_multiply(w_squared, hessian_if_low), hessian_term_6)
+    hessian_term_8 = _choose(mu_minus_log_t_is_low_2, hessian_if_low_3, hessian_unless_low_3)
+    hessian_term_9 = _choose(w_is_positive, hessian_if_positive_3, _wide(0.0))
+    hessian_factor_7 = _multiply(_multiply(_wide(2.0), factor_8), factor_8)
+    hessian_if_zero_3 = _subtract(hessian_term_9, hessian_term_8)
+    hessian_unless_zero = _multiply(hessian_factor_7, exponential)
+    hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_3, hessian_unless_zero)
     return [
         _rounded(value),
         _rounded(gradient_mu),

@@ -69,29 +69,6 @@ _TAIL_EXCESS = [
     1.240839294692091,
 ]
 
-# The Taylor series of erf(x) sqrt(pi)/2 from its term in x^1 on, over that power of x, for |x| <=
-# 1.
-_ERF_REMAINDER = [
-    -8.032735012415773e-17,
-    1.4483264643598138e-15,
-    -2.466827010264457e-14,
-    3.9554295164585257e-13,
-    -5.9477940136376354e-12,
-    8.35070279514724e-11,
-    -1.0892221037148573e-09,
-    1.3122532963802806e-08,
-    -1.4503852223150468e-07,
-    1.4589169000933706e-06,
-    -1.3227513227513228e-05,
-    0.00010683760683760684,
-    -0.0007575757575757576,
-    0.004629629629629629,
-    -0.023809523809523808,
-    0.1,
-    -0.3333333333333333,
-    1.0,
-]
-
 # (x + 1.5)^2 Var(t), for a normal variable t beyond x, in (x - 4) / (x + 4).
 _TAIL_VARIANCE = [
     1.716444836149025e-08,
@@ -258,17 +235,9 @@ def _gradient(z: Array, y: Array) -> list:
 
 
 def _hessian(z: Array, y: Array) -> list:
-    abs_z = np.abs(z)
-    # Split: one form for both sides would lose digits.
-    z_is_small = abs_z < 0.25
     margin = z * (1.0 - 2.0 * y)
-    hessian_part = 0.5 * margin * margin
-    hessian_exponential = np.exp(-hessian_part)
-    hessian_factor = 0.7071067811865476 * margin * _polynomial(hessian_part, _ERF_REMAINDER)
-    hessian_factor_2 = 1.772453850905516 - 2.0 * hessian_factor
-    hessian_term = 1.4142135623730951 * margin * hessian_factor_2
-    hessian_numerator = hessian_exponential * (2.0 * hessian_exponential - hessian_term)
     margin_is_positive = margin > 0.0
+    abs_z = np.abs(z)
     part = 1.0 - 8.0 / (4.0 + abs_z)
     denominator = 1.5 + abs_z
     numerator = 0.3989422804014327 * np.exp(-0.5 * (margin * margin))
@@ -276,11 +245,8 @@ def _hessian(z: Array, y: Array) -> list:
     term_2 = numerator / (1.0 - term)
     hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
     hessian_unless_positive = term_2 * (margin - term_2)
-    hessian_term_2 = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
-    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
-    hessian_unless_small = np.where(margin_is_positive, 1.0, 0.0) - hessian_term_2
-    hessian_part_2 = np.where(z_is_small, hessian_if_small, hessian_unless_small)
-    return [np.maximum(hessian_part_2, 0.0)]
+    hessian_term = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    return [np.maximum(np.where(margin_is_positive, 1.0, 0.0) - hessian_term, 0.0)]
 
 
 def _prediction(z: Array) -> list:
@@ -315,21 +281,10 @@ def _all(z: Array, y: Array) -> list:
     term_4 = numerator / (1.0 - term_3)
     gradient_term = np.where(margin_is_positive, -term_2, -term_4)
     gradient = sign * (np.where(margin_is_positive, margin, 0.0) - gradient_term)
-    # Split: one form for both sides would lose digits.
-    z_is_small = abs_z < 0.25
-    hessian_part = 0.5 * margin * margin
-    hessian_exponential = np.exp(-hessian_part)
-    hessian_factor = 0.7071067811865476 * margin * _polynomial(hessian_part, _ERF_REMAINDER)
-    hessian_factor_2 = 1.772453850905516 - 2.0 * hessian_factor
-    hessian_term = 1.4142135623730951 * margin * hessian_factor_2
-    hessian_numerator = hessian_exponential * (2.0 * hessian_exponential - hessian_term)
     hessian_if_positive = _polynomial(part, _TAIL_VARIANCE) / denominator / denominator
     hessian_unless_positive = term_4 * (margin - term_4)
-    hessian_term_2 = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
-    hessian_if_small = hessian_numerator / hessian_factor_2 / hessian_factor_2
-    hessian_unless_small = np.where(margin_is_positive, 1.0, 0.0) - hessian_term_2
-    hessian_part_2 = np.where(z_is_small, hessian_if_small, hessian_unless_small)
-    hessian = np.maximum(hessian_part_2, 0.0)
+    hessian_term = np.where(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian = np.maximum(np.where(margin_is_positive, 1.0, 0.0) - hessian_term, 0.0)
     return [value, gradient, hessian]
 
 
@@ -496,26 +451,12 @@ def _wide_all(z: Array, y: Array) -> list:
     gradient_term = _choose(margin_is_positive, _negative(term_2), _negative(term_4))
     gradient_term_2 = _choose(margin_is_positive, margin, _wide(0.0))
     gradient = _multiply(sign, _subtract(gradient_term_2, gradient_term))
-    hessian_part = _multiply(_multiply(_wide(0.5), margin), margin)
-    hessian_exponential = _exp(_negative(hessian_part))
-    hessian_erf_remainder = _wide(_polynomial(_plain(hessian_part), _ERF_REMAINDER))
-    hessian_factor = _multiply(_wide(0.7071067811865476), margin)
-    hessian_term = _multiply(_wide(2.0), _multiply(hessian_factor, hessian_erf_remainder))
-    hessian_factor_2 = _subtract(_wide(1.772453850905516), hessian_term)
-    hessian_factor_3 = _multiply(_wide(1.4142135623730951), margin)
-    hessian_term_2 = _multiply(hessian_factor_3, hessian_factor_2)
-    hessian_factor_4 = _subtract(_multiply(_wide(2.0), hessian_exponential), hessian_term_2)
-    hessian_numerator = _multiply(hessian_exponential, hessian_factor_4)
-    hessian_numerator_2 = _divide(_wide(_polynomial(_plain(part), _TAIL_VARIANCE)), denominator)
+    hessian_numerator = _divide(_wide(_polynomial(_plain(part), _TAIL_VARIANCE)), denominator)
     hessian_unless_positive = _multiply(term_4, _subtract(margin, term_4))
-    hessian_if_positive = _divide(hessian_numerator_2, denominator)
-    hessian_term_3 = _choose(margin_is_positive, hessian_if_positive, hessian_unless_positive)
-    hessian_term_4 = _choose(margin_is_positive, _wide(1.0), _wide(0.0))
-    hessian_if_small = _divide(_divide(hessian_numerator, hessian_factor_2), hessian_factor_2)
-    hessian_unless_small = _subtract(hessian_term_4, hessian_term_3)
-    z_is_small = _less(abs_z, _wide(0.25))
-    hessian_part_2 = _choose(z_is_small, hessian_if_small, hessian_unless_small)
-    hessian = _maximum(hessian_part_2, _wide(0.0))
+    hessian_if_positive = _divide(hessian_numerator, denominator)
+    hessian_term = _choose(margin_is_positive, hessian_if_positive, hessian_unless_positive)
+    hessian_term_2 = _choose(margin_is_positive, _wide(1.0), _wide(0.0))
+    hessian = _maximum(_subtract(hessian_term_2, hessian_term), _wide(0.0))
     return [_rounded(value), _rounded(gradient), _rounded(hessian)]
 
 

@@ -209,7 +209,7 @@ def extreme_tail(log_hazard: Term, hazard: Term) -> list[Region]:
     return [Region(None, Jet(where(hazard < Term.of(1) / 2, small, large), p, pp))]
 
 
-def extreme(log_hazard: Term, hazard: Term, middle: Term, w: Term, lower: sp.Expr) -> list[Region]:
+def extreme(lower: sp.Expr, log_hazard: Term, hazard: Term, middle: Term, w: Term) -> list[Region]:
     """Of exp(-A) - exp(-B), with A the `lower` and B the `hazard`. The width is log(B/A)."""
     (rate, bend, _), kept = _of_a_hazard(w), -(-w).apply("expm1")
     value, p, pp, *_ = extreme_tail(log_hazard + kept.apply("log"), hazard * kept)[0].jet

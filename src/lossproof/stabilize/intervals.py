@@ -110,8 +110,7 @@ class _Chain:
         elif family == "extreme":
             middle, self.width = sp.factor((low + high) / 2), _of_ratios(sp.factor(low - high))
             self.places = [[low], [middle]]
-            known = map(term, (low, sp.exp(low), middle, self.width))
-            self.regions = extreme(*known, lower=sp.exp(high))
+            self.regions = extreme(sp.exp(high), *map(term, (low, sp.exp(low), middle, self.width)))
         elif high is None:
             a = term(low)
             self.regions = normal_tail(a, is_deep) if family == "normal" else logistic_tail(a)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from lossproof.formula.sizes import MAX_NAMED
 from lossproof.runtime import Array
 from lossproof.tables.model import LossSpec
 from lossproof.tables.table import TableError
 
-MAX_CLASSES = 5  # each adds a score, and compiling six is past the limit on effort
-# Far wider than a fit needs, and narrow enough that five classes compile.
+MAX_CLASSES = MAX_NAMED["score"]  # each adds a score
+# Far wider than a fit needs. Model files hold this formula, and are known by it.
 _SCORES, _LOG_GAPS = "[-10000, 10000]", "[-30, 7]"
 
 
