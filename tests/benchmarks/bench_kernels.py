@@ -14,7 +14,7 @@ import scipy.special
 import sympy as sp
 from sklearn._loss import loss as cython
 
-from lossproof.formula.catalogue import CATALOGUE, CORE
+from lossproof.formula.catalogue import CATALOGUE
 from lossproof.formula.functions import elementary
 from lossproof.formula.pieces import leaves, split
 from lossproof.formula.reading import read
@@ -22,7 +22,6 @@ from lossproof.loading import kernels_for
 
 jax.config.update("jax_enable_x64", True)
 SIZES = [10**3, 10**4, 10**5, 10**6, 10**7]
-AT_EVERY_SIZE = ["logistic", "squared", "poisson", "cloglog", "Welsch"]  # the rest take minutes
 FAR_BEHIND = 2.5  # times the fastest peer, from 1e5 rows on: such a peer is not run on more rows
 BUDGET = 0.03  # seconds of calls for each figure: by then the last contestant's threads are asleep
 PARAMETER = 1.5
@@ -111,16 +110,14 @@ def by_cython(loss, threads, z, y):
     return loss.loss(y, z, n_threads=threads), loss.gradient_hessian(y, z, n_threads=threads)
 
 
-def compare(name, formula, kernels, sizes):
+def compare(name, formula, kernels):
     rivals, rng = peers(name, formula), np.random.default_rng(0)
-    symbols, count = (
-        [s for s in formula.domains if s not in formula.parameters],
-        len(formula.scores),
-    )
+    symbols = [s for s in formula.domains if s not in formula.parameters]
+    count = len(formula.scores)
     drawn = [column(formula, s, 10**6, rng) for s in symbols]
     given = {s.name: x for s, x in parameters(formula).items()}
     ours = functools.partial(kernels.all, **given) if given else kernels.all
-    for size in sizes:
+    for size in SIZES:
         starts = range(0, max(size, 50_000), size)
         sets = [[np.resize(x[start:][:size], size) for x in drawn] for start in starts]
         with np.errstate(all="ignore"):
@@ -137,14 +134,11 @@ def compare(name, formula, kernels, sizes):
 
 
 def rows(names=()):
-    """Those that are named run at every size."""
     for name in names or (*CATALOGUE, *OTHERS):
-        fewer = SIZES[:-1] if name in (*CORE, *OTHERS) else SIZES[:-1:2]
-        sizes = SIZES if names or name in AT_EVERY_SIZE else fewer
         text, assume = OTHERS.get(name, (name, None))
         formula = read(text, assume=assume)
-        if not (formula.over_classes or formula.relations):
-            yield from compare(name, formula, kernels_for(text, assume=assume), sizes)
+        if not formula.over_classes:
+            yield from compare(name, formula, kernels_for(text, assume=assume))
 
 
 def report(cases):

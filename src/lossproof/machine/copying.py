@@ -1,6 +1,6 @@
 """Copies between arrays of any stride and our own contiguous ones."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from lossproof.formats import Format
 from lossproof.machine.assembly import Function, Integer, Word
@@ -23,11 +23,7 @@ class Copy(NamedTuple):
     between: Word = 0  # and from one to the next
 
     def make(self, way: Way, format: Format) -> None:
-        self.ours.code.call(shared(_movers, format).address(way), *self)
-
-
-def _movers(format: Format) -> str:
-    return "".join(_mover(way, format) for way in get_args(Way))
+        self.ours.code.call(shared(_mover, way, format).address(way), *self)
 
 
 def _mover(way: Way, format: Format) -> str:
