@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from lossproof.machine.entry import DONE, UNFIT, UNUSUAL
 from lossproof.machine.processor import Unavailable, host
-from lossproof.runtime import pool, shipped
+from lossproof.runtime import memory, pool, shipped
 
 GIVEN = {"focal": {"gamma": 1.5}, "huber": {"delta": 1.5}, "negative_binomial": {"r": 1.5}}
 BRANCHING = ["cloglog", "log_cosh", "probit", *GIVEN]
@@ -170,3 +170,13 @@ def test_long_calls_work_in_a_fork_and_while_python_exits():
         threading.Thread(target=lambda: threading.main_thread().join() or print(call())).start()
     """
     assert subprocess.check_output([sys.executable, "-c", code], timeout=100) == b"400000.0\n"
+
+
+def test_a_large_result_lends_its_memory_only_once_no_view_of_it_is_left():
+    squared, z = shipped("squared"), np.ones(memory.LARGE)
+    view = squared.gradient(3 * z, z)[5:].reshape(1, -1)
+    address = view.ctypes.data - 40
+    assert squared.gradient(z, z).ctypes.data != address and (view == 2).all()
+    del view
+    again = squared.gradient(z, 2 * z)
+    assert (again == -1).all() and (again.ctypes.data == address or sys.platform != "linux")

@@ -11,7 +11,7 @@ from lossproof.machine.classes.kernel import USUAL, ClassKernel
 from lossproof.machine.classes.tiles import MANY
 from lossproof.machine.entry import DONE, UNFIT
 from lossproof.program.arrays import Array
-from lossproof.runtime import pool
+from lossproof.runtime import memory, pool
 from lossproof.runtime.compiled import Kernels
 
 _ALONE = 2  # blocks that one thread does sooner than it could share them
@@ -92,8 +92,8 @@ class ClassKernels(Kernels):
                 return None
             self.module.check_domains(y)
         order: Literal["C", "F"] = "C" if z.shape[1] >= MANY else "F"
-        shapes = [len(z) if key == "value" else z.shape for key in kernel.results]
-        results = tuple([np.empty(shape, order=order) for shape in shapes])
+        shapes = [z.shape[:1] if key == "value" else z.shape for key in kernel.results]
+        results = tuple([memory.empty(shape, order) for shape in shapes])
         status = self._run(kernel, parameters, z, y, results, self._threads)
         return results if status == DONE else None
 

@@ -25,10 +25,6 @@ _PART = 600_000  # additions: some microseconds, which is several times the cost
 ALONE = 500_000  # additions: a shorter job is over before a helper could make up for its call
 _PARTS_A_THREAD = 4  # so that one that starts late or runs slowly holds up little
 
-# Once it has freed an array this large, glibc reuses the blocks' memory instead of mapping it anew.
-# It heeds none of 32 MiB. The array is never written to, so it takes no memory itself.
-np.empty(31 * 2**17)
-
 
 def cores() -> int:
     """How many this process may run on."""

@@ -11,7 +11,7 @@ from lossproof.machine.kernel import Kernel
 from lossproof.program.arrays import Array, Mask
 from lossproof.program.kernelset import DERIVATIVES, Program, Result, kernel_of, places
 from lossproof.program.primitives import _is_extreme
-from lossproof.runtime import pool
+from lossproof.runtime import memory, pool
 from lossproof.runtime.compiled import Kernels
 
 Names = tuple[str, ...]
@@ -51,8 +51,9 @@ class Task:
             return None
         if len(shape) > 1 and shape[1] != len(self._scores):
             return None
-        if self._axes:
-            results = tuple([np.empty((rows, *axes), order="F") for axes in self._axes])
+        if self._axes or rows >= memory.LARGE:
+            each = self._axes or [()] * len(self._results)
+            results = tuple([memory.empty((rows, *axes)) for axes in each])
             outputs = tuple([x.reshape(rows, -1, order="F") if x.ndim > 2 else x for x in results])
         else:
             results = outputs = tuple(map(np.empty, (rows,) * len(self._results)))
