@@ -76,10 +76,10 @@ class Kernel(Runnable):
         spans = Spans(screen.limits, format)
         roots = [*prepared(with_fewer_divisions(graphs, spans), spans), screen.test]
         self.cost = regions.cost([x for x in walk(roots) if x.args and x.rowwise])
-        self.library = Library(self._block(roots))
-        self.block = self.library.address("block")
+        library = Library(self._block(roots))
+        self.block = library.address("block")
         settings = self.block, len(columns), len(numbers), len(results)
-        self.run = built_in(shared(entry, format, tuned=False), *settings, keeps=self.library)
+        self.run = built_in(shared(entry, format, tuned=False), *settings, keeps=library)
 
     def _block(self, roots: list[Node]) -> str:
         code = Function("block", "numbers", "arrays", "rows", "wanted")

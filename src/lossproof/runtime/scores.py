@@ -24,7 +24,7 @@ class ScoreKernels(Kernels):
 
     def unchecked(self, outputs: str, /, **parameters: float) -> Callable:
         task, groups = self._made(_task, outputs, (), False)
-        numbers = [float(parameters[name]) for name in self.PARAMETERS]
+        numbers = tuple(float(parameters[name]) for name in self.PARAMETERS)
         several = len(self.program.results(outputs.split("_"))) > 1
 
         def run(*rows: Array) -> Array | tuple[Array, ...]:
@@ -43,7 +43,7 @@ class ScoreKernels(Kernels):
         task, groups = self._made(_task, outputs)
         if len(rows) == len(groups) and tuple(named) == self.PARAMETERS:
             plain = [float(x) if type(x) is int else x for x in named.values()] if named else ()
-            if found := task.directly(rows, plain):
+            if found := task.directly(rows, tuple(plain)):
                 return found
         columns: dict[str, ArrayLike] = {}
         for group, x in zip(groups, rows, strict=False):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 import numpy as np
+from numpy import empty, ndarray
 from numpy.typing import ArrayLike
 
 from lossproof.machine.entry import DONE, UNFIT
@@ -42,30 +43,30 @@ class Task:
         moved = _MEMORY_COST * (len(columns) + len(self._results))
         if kernel:
             self._wanted, self._cost = kernel.wanted(self._results), kernel.cost + moved
+            self._few = 0 if row else pool.ALONE // self._cost
 
-    def directly(self, arrays: tuple, numbers: Sequence) -> tuple[Array, ...] | None:
+    def directly(self, arrays: tuple, numbers: tuple) -> tuple[Array, ...] | None:
         """From columns, or matrices of them. None unless machine code serves them all."""
         first, kernel = arrays[0], self._kernel
-        shape: tuple[int, ...] = first.shape if type(first) is np.ndarray else ()
-        if not (kernel and len(shape) in self._ranks and (rows := shape[0])):
+        if not (kernel and type(first) is ndarray and first.ndim in self._ranks and first.size):
             return None
-        if len(shape) > 1 and shape[1] != len(self._scores):
-            return None
-        if self._axes or rows >= memory.LARGE:
+        if (rows := len(first)) < self._few:  # where each step in Python shows in the time
+            results: tuple[Array, ...] = ()
+            for _ in self._results:
+                results += (empty(rows),)
+            status = kernel.run(arrays + numbers + (outputs := results), self._wanted)
+        elif first.ndim == 1 or first.shape[1] == len(self._scores):
             each = self._axes or [()] * len(self._results)
             results = tuple([memory.empty((rows, *axes)) for axes in each])
             outputs = tuple([x.reshape(rows, -1, order="F") if x.ndim > 2 else x for x in results])
+            operands, work = arrays + numbers + outputs, rows * self._cost
+            status = pool.spread(kernel.run, operands, self._wanted, work, self._threads)
         else:
-            results = outputs = tuple(map(np.empty, (rows,) * len(self._results)))
-        run, wanted, work = kernel.run, self._wanted, rows * self._cost
-        operands = (*arrays, *numbers, *outputs) if numbers else arrays + outputs
-        if work < pool.ALONE:
-            status = run(operands, wanted)
-        else:
-            status = pool.spread(run, operands, wanted, work, self._threads)
+            return None
         if status == UNFIT and rows < 2 * _BLOCK:
-            given = (np.asarray(x, float) for x in (*arrays, *numbers))
-            status = run((*(x if x.ndim else float(x) for x in given), *outputs), wanted)
+            given = (np.asarray(x, float) for x in arrays + numbers)
+            operands = (*(x if x.ndim else float(x) for x in given), *outputs)
+            status = kernel.run(operands, self._wanted)
         return results if status == DONE else None
 
     def in_blocks(self, given: Iterable[ArrayLike], numbers: Sequence[float]) -> tuple[Array, ...]:
