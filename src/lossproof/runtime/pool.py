@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _PART = 600_000  # additions: some microseconds, which is several times the cost of handing one over
-ALONE = 500_000  # additions: a shorter job is over before a helper could make up for its call
+ALONE = _PART  # a shorter job is over before a helper could make up for its call
 _PARTS_A_THREAD = 4  # so that one that starts late or runs slowly holds up little
 
 
