@@ -15,7 +15,7 @@ ENDS = {"A": "(a-z)/exp(u)", "B": "(b-z)/exp(u)"}
 LIKELIHOODS = {
     "normal": "Phi(B) - Phi(A)",
     "normal, by erf": "(erf(B/sqrt(2)) - erf(A/sqrt(2)))/2",
-    "normal tail": "1 - Phi(A)",
+    "normal tail": "1 - Phi(A + B)",
     "truncated normal": "phi(B)/exp(u)/(1 - Phi(A))",
     "logistic": "sigmoid(B) - sigmoid(A)",
     "logistic, by exp": "1/(1 + exp(-B)) - 1/(1 + exp(-A))",
