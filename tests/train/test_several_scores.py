@@ -115,6 +115,16 @@ def test_the_ordered_logit_on_housing():
     with pytest.raises(lp.LossproofError, match="text has none"):
         clone(model).fit(X, homes.Sat)
 
+    far = X.assign(Infl_High=X.Infl_High + 1e5, constant=7.0)  # beyond the scores' verified range
+    moved = clone(model).fit(far, y, homes.Freq)
+    assert moved.intercept_[0] == 0 and not moved.identified_[-1]
+    assert_allclose(moved.predict_proba(far), model.predict_proba(X), 1e-6)
+    covariance = model.covariance(X, y, homes.Freq, errors="observed")
+    way = 1e5 * (errors.index == ("z", "Infl_High")) + (errors.index == ("a", "intercept"))
+    found = moved.summary(far, y, homes.Freq, errors="observed").std_error
+    assert_allclose(found["z", "Infl_High"], errors["z", "Infl_High"], 1e-6)
+    assert_allclose(found["a", "intercept"], np.sqrt(way @ covariance @ way), 1e-6)
+
 
 def test_exponential_survival_has_one_score_and_two_labels():
     X, y = np.repeat([[0], [1]], 4, 0), np.c_[[2, 3, 5, 4, 9, 7, 12, 15], [1, 1, 0, 1, 1, 0, 1, 0]]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import Bound, label_columns
 
 _WHOLE = 1e-9  # within which the probabilities of a row's classes must add up to 1
+_IDLE_SHARE = 1e-10  # of the greatest singular value of the rows' slopes
+_LEVEL = 1e-7  # of the first score's slopes: what rounding leaves of those along an idle shift
+_TRIED = 0.75  # the length of the shift that must leave each row's loss as it is
 
 
 class BoundScores(Bound):
@@ -52,8 +56,34 @@ class BoundScores(Bound):
         return np.array(results[: len(z)]), np.array(own)
 
     def inside(self, z: Array) -> Array:
-        """z has a column for each score."""
-        return z.clip(self.lows.T, self.highs.T)
+        """z has a column for each score. Any idle shift is tried first, since it loses nothing."""
+        inside, labels = z.clip(self.lows.T, self.highs.T), self.kernels.LABELS
+        is_outside = (z != inside).any(axis=1)
+        if labels and not self.has_further_labels and is_outside.any():
+            y = np.repeat(labels, len(self.terms)).astype(float)
+            usual = np.random.default_rng(0).random((len(self.terms), len(y)))
+            if (shift := self.idle_shift(usual, y)) is not None:
+                z = z - np.where(is_outside, z[:, 0], 0)[:, None] * shift
+                return z.clip(self.lows.T, self.highs.T)
+        return inside
+
+    def idle_shift(self, z: Array, y: Array) -> Array | None:
+        """A move of the scores, 1 in the first, that changes the loss of none of these rows.
+
+        An ordered model has one: its location and all of its cuts together.
+        """
+        value, g = self.evaluate("value_gradient", z, y)
+        squares = g.dot(g.T)
+        if not np.linalg.det(squares) <= _LEVEL * math.prod(squares.diagonal()) < math.inf:
+            return None
+        sizes = np.linalg.norm(g, axis=1)
+        sizes[sizes == 0] = 1
+        shares = np.linalg.lstsq((g[1:] / sizes[1:, None]).T, -g[0] / sizes[0], _IDLE_SHARE)[0]
+        shift = np.append(1, (shares * sizes[0] / sizes[1:]).round(9))
+        if not g[0].any() or np.linalg.norm(shift.dot(g)) > _LEVEL * sizes[0]:
+            return None
+        moved = self.value(z + _TRIED * shift[:, None], y)
+        return shift if np.allclose(moved, value, _IDLE_SHARE, _IDLE_SHARE) else None
 
     def probabilities(self, z: Array) -> Array:
         """Those for which the loss is the negative log-likelihood, if it is one at these scores."""

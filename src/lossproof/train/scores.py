@@ -68,14 +68,16 @@ def fit_scores(
         sample = constants.Sample.of(rows, loss.width)
         start = constants.best(loss, sample)
         idle = start[:, None] + sample.offset.mean(axis=1, keepdims=True)
-        loss = loss.placed(tuple(map(any, used.tolist())), idle)
-        if (shift := constants.idle_shift(loss, start, sample)) is not None:
-            start, has_intercept = start - start[0] * shift, False
+        shift = loss.idle_shift(start[:, None] + sample.offset, sample.y)
+        loss = loss.placed(tuple(map(any, used.tolist())), idle, shift)
+        loss.anchor(start[:, None])
         start[0] *= has_intercept
     elif loss.has_further_labels and has_intercept:
         by_row = BoundScores(loss.kernels, loss.parameters)  # one row outside spoils no others
         start = constants.best(by_row, constants.Sample.of(rows, 1))
-    unused = [0] * (not has_intercept)
+    is_anchored = loss.shift is not None  # the other scores' intercepts then stand in for its own
+    unused = [0] * (is_anchored or not has_intercept)
     unused += [j + j // used.shape[1] + 1 for j in (~used).ravel().nonzero()[0].tolist()]
-    settings = settings._replace(intercept=has_intercept, unused=tuple(unused), start=start)
+    settings = settings._replace(unused=tuple(unused), start=start)
+    settings = settings._replace(intercept=True) if is_anchored else settings
     return loss, fit(rows, loss, census, settings)

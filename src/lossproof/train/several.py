@@ -24,21 +24,23 @@ class ScoresLoss(BoundScores, AnyLoss):
         parameters: dict[str, float],
         spans: tuple[bool, ...] = (),
         idle: Array | None = None,
+        shift: Array | None = None,
     ) -> None:
         """`idle` holds scores that lie in the domain, for the rows that do not count."""
         super().__init__(kernels, parameters)
         self.width = len(kernels.SCORE_NAMES)
         self.basis, self.spans = np.eye(self.width), spans or (True,) * self.width
         self.idle = np.zeros((self.width, 1)) if idle is None else idle
+        self.shift = shift
 
     def __reduce__(self) -> tuple:
         """Stored pickles name this class."""
-        return ScoresLoss, (self.kernels, self.parameters, self.spans, self.idle)
+        return ScoresLoss, (self.kernels, self.parameters, self.spans, self.idle, self.shift)
 
-    def placed(self, spans: tuple[bool, ...], idle: Array) -> Self:
+    def placed(self, spans: tuple[bool, ...], idle: Array, shift: Array | None) -> Self:
         """The same loss with these. It keeps the kernels that are bound already."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), spans=spans, idle=idle)
+        vars(twin).update(vars(self), spans=spans, idle=idle, shift=shift)
         return twin
 
     def stacked_at(self, outputs: str, theta: Array, block: Block) -> Array:

@@ -27,6 +27,7 @@ class AnyLoss(Bound):
     spans: tuple[bool, ...]  # whether each vector has any coefficient but the intercept
     joint = False  # whether there is a score for each class
     shifts = False  # whether only the differences of the scores matter
+    shift: Array | None = None  # a move of several scores, 1 in the first, that changes no loss
     sweeps = False  # whether its sums are those of its kernels' machine code
 
     @property
@@ -37,6 +38,11 @@ class AnyLoss(Bound):
     def coefficients(self, theta: Array) -> Array:
         """One row for each score."""
         return theta.reshape(self.width, -1)
+
+    def anchor(self, coefficients: Array) -> None:
+        """Where there is a `shift`, move along it, in place, until the first intercept is 0."""
+        if self.shift is not None:
+            coefficients[..., 0] -= coefficients[..., :1, 0] * self.shift
 
     def against_first(self, coefficients: Array) -> tuple["AnyLoss", Array]:
         """The same model with no redundant score, and its coefficients."""

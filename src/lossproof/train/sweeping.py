@@ -21,6 +21,7 @@ Sweep = Callable[[Array], tuple | None]
 _LEAST_SHARED = 2_000_000  # additions: a fit's smaller sweeps are over before a thread has woken
 _MOST_PARTS = 32  # the data alone decide how many, so that the count of threads changes no bit
 _ENTRIES_A_SUM = 64  # in a part, at least, since each part has sums of its own
+_COLUMN_RUN = 1024  # rows in a part of an X that is stored by column: shorter runs are read slowly
 _ENTRY_COST = 8  # of both products with an entry of X, in additions
 
 
@@ -51,7 +52,10 @@ def sweep_of(
     run, wanted = _compiled(kernel, kind, with_hessian, spans, *numbers)
     shift = -design.centre if isinstance(design, Dense) else None
     work = len(y) * kernel.cost + X.size * (_ENTRY_COST + with_hessian * size // 2)
-    parts = pool.parts(work, min(_MOST_PARTS, X.size // (_ENTRIES_A_SUM * size)))
+    most = min(_MOST_PARTS, X.size // (_ENTRIES_A_SUM * size))
+    if not isinstance(design, Sparse) and X.strides[0] < X.strides[1]:
+        most = min(most, max(len(y) // _COLUMN_RUN, 2))
+    parts = pool.parts(work, most)
     shape = parts, 1 + size + with_hessian * size * size + SPARE
     given = shift, y if y.dtype == np.uint8 else np.asarray(y, float), block.weight, block.offset
     count = threads() if threads and parts > 1 and work > _LEAST_SHARED else 1

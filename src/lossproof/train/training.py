@@ -133,10 +133,11 @@ class _Trainer:
         result = self._gradient_descent() if self.plain else self._newton()
         if not (result.converged or self.plain):
             self._fall_short(result)
-        if held := [*self.unused, *self.dependent]:
+        if held := [j for j in (*self.unused, *self.dependent) if j or self.loss.shift is None]:
             result.theta[held] = 0  # a Hessian that was made definite leaks rounding into them
         coefficients = self.loss.coefficients(result.theta)
         recentre(coefficients, -self.survey.frame.centre)
+        self.loss.anchor(coefficients)
         if self.loss.shifts:
             coefficients[:, 0] -= coefficients[:, 0].mean()
         history = np.array(self.history) / self.census.weight
@@ -300,8 +301,9 @@ class _Trainer:
             raise NotFinite("The squares of the features overflow. Keep them below about 1e150.")
         if not columns.independent(gram, self.settings.intercept):
             among = functools.cache(functools.partial(columns.dependent, self.survey))
+            absent = set(self.unused) - ({0} if self.settings.intercept else set())
             for start in range(0, self.problem.size, self.stride):
-                used = tuple(j for j in range(self.stride) if start + j not in self.unused)
+                used = tuple(j for j in range(self.stride) if start + j not in absent)
                 self.dependent += [start + j for j in among(used)]
             self.origin[self.dependent] = 0
             self.problem = self._problem(self.survey.rows)

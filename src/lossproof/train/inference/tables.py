@@ -71,14 +71,18 @@ class Inference:
         stride, size = self.estimate.shape[1], self.estimate.size
         self.pinned = [j for j in fitted.pinned if j < size]  # the classes' are all alike
         self.shown = np.setdiff1d(np.arange(size), fitted.unused)
-        self.survey = survey = columns.survey(rows.map(counted), 0 not in self.pinned)
+        is_centred = 0 not in self.pinned or loss.shift is not None
+        self.survey = survey = columns.survey(rows.map(counted), is_centred)
         self.fitted, self.rows, self.loss, self.weights = fitted, survey.rows, loss, weights
         self.spare = weights.observations - (self.estimate.size - len(self.pinned))
         theta, uncentre = self.estimate.copy(), np.eye(stride)
         recentre(theta, survey.frame.centre)
+        loss.anchor(theta)
         uncentre[0, 1:] = -survey.frame.centre
         self.theta = theta.ravel()
         to_coefficients = linalg.block_diag(*[uncentre] * loss.width)
+        if loss.shift is not None:  # as `anchor` does
+            to_coefficients[stride::stride] -= np.outer(loss.shift[1:], to_coefficients[0])
         self.influence = Influence(
             self.rows,
             loss,

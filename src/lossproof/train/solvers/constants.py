@@ -10,7 +10,6 @@ from lossproof.runtime import Array
 from lossproof.train.bound import label_columns
 from lossproof.train.bound_scores import BoundScores
 from lossproof.train.rows import Data, Rows
-from lossproof.train.solvers.curvature import cholesky
 
 # A start need only be rough. Of so many rows in the order of their labels, one is taken from each
 # of a few bands, which are narrow at the ends: there lie the rare events and the tails.
@@ -19,9 +18,6 @@ _SIZES = np.array([0.5, 1, 2, 3, 4.5, 7, 11, 18])
 _USUAL = np.concatenate([[0], _SIZES, -_SIZES])
 _ANY = (-np.inf, np.inf, 0.0)  # the reach of a score that has no limit
 _TILT = 0.01  # of the mean loss, on asinh|score|: so that a flat stretch is best where it begins
-_IDLE_SHARE = 1e-10  # of the greatest singular value of the rows' slopes
-_LEVEL = 1e-7  # of the first score's slopes: what rounding leaves of those along the shift
-_TRIED = 0.75  # the length of the shift that must leave each row's loss as it is
 
 
 class Sample(NamedTuple):
@@ -80,22 +76,3 @@ def _candidates(y: Array, weight: Array) -> Array:
     deviation = sorted(abs(x - median) for x in values)[len(values) // 3] or spread
     scales = [abs(mean) or 1.0, spread, deviation, spread * spread, 1 / spread]
     return np.concatenate([[0], _USUAL, [*places, mean, mean / spread, *scales], np.log(scales)])
-
-
-def idle_shift(loss: BoundScores, constants: Array, sample: Sample) -> Array | None:
-    """A move of the intercepts, 1 in the first, that changes no row's loss.
-
-    An ordered model has one: its location and all of its cuts together.
-    """
-    z = constants[:, None] + sample.offset
-    value, g = loss.evaluate("value_gradient", z, sample.y)
-    if cholesky(g.dot(g.T), _LEVEL) is not None or not np.isfinite(g).all():
-        return None
-    sizes = np.linalg.norm(g, axis=1)
-    sizes[sizes == 0] = 1
-    shares = np.linalg.lstsq((g[1:] / sizes[1:, None]).T, -g[0] / sizes[0], _IDLE_SHARE)[0]
-    shift = np.append(1, (shares * sizes[0] / sizes[1:]).round(9))
-    if not g[0].any() or np.linalg.norm(shift.dot(g)) > _LEVEL * sizes[0]:
-        return None
-    moved = loss.value(z + _TRIED * shift[:, None], sample.y)
-    return shift if np.allclose(moved, value, _IDLE_SHARE, _IDLE_SHARE) else None

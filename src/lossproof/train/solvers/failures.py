@@ -30,7 +30,8 @@ def explained(problem: Problem, point: Iterate, failure: str) -> ConvergenceErro
         if name in (ranges := loss.kernels.program.ranges) and size > _AT_THE_END * ranges[name][1]:
             return ConvergenceError(
                 f"{failure} In some row {name} has reached ±{ranges[name][1]:g}, the end of the "
-                "range on which the loss is verified. Look for a far row, or fit fewer columns."
+                "range on which the loss is verified. Look for a far row, or for columns that "
+                "separate the labels."
             )
     if loss.convex and problem.penalty.l2:
         return ConvergenceError(
