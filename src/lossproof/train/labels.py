@@ -1,5 +1,6 @@
 """Classes in y: which there are, their numbers and their weights."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from lossproof.train.inputs import Values
 from lossproof.train.rows import Data, Rows
 
 ClassWeight = Mapping[object, float] | str | None
+
+_BLOCK = 2**17  # labels
 
 
 def classes_of(rows: Data) -> NDArray:
@@ -33,8 +36,9 @@ def _classes_in(rows: Rows) -> NDArray:
                 return np.array([least, greatest])
             if np.count_nonzero(y == least) + np.count_nonzero(y == greatest) == len(y):
                 return np.array([least, greatest])
-    if y.dtype.kind in "biuUS":
-        return np.unique(y)
+    if y.dtype.kind in "biuUS":  # a block at a time, since `unique` copies them
+        blocks = (y[i : i + _BLOCK] for i in range(0, len(y) or 1, _BLOCK))
+        return functools.reduce(np.union1d, map(np.unique, blocks))
     import pandas as pd
 
     distinct = pd.unique(y)

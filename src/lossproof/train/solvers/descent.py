@@ -22,6 +22,7 @@ _NEAR = 1e-4  # a move or an imbalance that is accepted where rounding allows no
 _IDLE_STEPS = 4  # in a row, which show that only rounding is left
 _HOPELESS = 50  # steps in a row that leave a slight gap as it is
 _BLIND = 1e3  # times the limit of the squared imbalance: a gradient that the model cannot see
+_NEAR_MISS = 100  # times the limits: a smaller error needs another step, and hides no far row
 _SLIGHT = 1e-6  # of a cost: a gap that may stall by rounding, and the scale of a cost that nears 0
 _FAST = 0.2  # a step that leaves less of the gap than this converges fast
 # However fast the last steps were, the next is taken to leave this much of a gap, or of its bound.
@@ -120,8 +121,9 @@ def descend(
 
         # Where the curvature fades, as it does for sure predictions, every step falls short.
         stretch = 1 + shortfall * min(_STRETCH_FADING * math.sqrt(share), 1)
+        thorough = judged and (error > _NEAR_MISS or not due)
         reached = search(
-            problem, point, stretch * step, stretch * promise, not stage.passes, thorough=judged
+            problem, point, stretch * step, stretch * promise, not stage.passes, thorough
         )
         stuck = reached is None
         if reached is None:

@@ -27,13 +27,14 @@ def row_space(X: Array, intercept: bool) -> tuple[Array, Callable[[Array], Array
     products = X @ X.T
     # A constant column, later folded into the intercept, keeps centred rows independent.
     constant = intercept * products.trace() / X.size
-    if (factor := cholesky(products + constant, _LEAST_PIVOT)) is not None:
+    products += constant
+    if (factor := cholesky(products, _LEAST_PIVOT)) is not None:
 
         def from_products(theta: Array) -> Array:
             shares = linalg.solve_triangular(factor, theta[:, 1:].T, trans="T", lower=True).T
             return np.column_stack([theta[:, 0] + constant * shares.sum(axis=1), shares @ X])
 
-        return np.tril(factor), from_products
+        return factor, from_products
 
     # Products of rows lose the small columns. Sorted and pivoted, QR keeps each to its own scale.
     order = np.argsort(-np.einsum("ij,ij->j", X, X))
