@@ -126,6 +126,18 @@ def test_the_ordered_logit_on_housing():
     assert_allclose(found["a", "intercept"], np.sqrt(way @ covariance @ way), 1e-6)
 
 
+def test_a_prediction_that_an_idle_shift_would_change_is_refused_beyond_the_range():
+    rng = np.random.default_rng(0)
+    X = 2000 + rng.normal(size=(200, 1))
+    y = X[:, 0] - 2000 > rng.logistic(size=200)
+    domains = ["y in {0, 1}", "z in [-50, 50]", "a in [-50, 50]"]
+    model = lp.Regressor("softplus(z-a) - y*(z-a)", scores=["z", "a"], assume=domains)
+    found = model.set_params(prediction="sigmoid(z-a)").fit(X, y).predict(X)
+    assert_allclose(found, lp.Classifier().fit(X, y).predict_proba(X)[:, 1], 1e-6)
+    with pytest.raises(lp.LossproofError, match="Centre the columns"):
+        model.set_params(prediction="z").fit(X, y).predict(X)
+
+
 def test_exponential_survival_has_one_score_and_two_labels():
     X, y = np.repeat([[0], [1]], 4, 0), np.c_[[2, 3, 5, 4, 9, 7, 12, 15], [1, 1, 0, 1, 1, 0, 1, 0]]
     model = plain(**EXPONENTIAL).fit(X, y)

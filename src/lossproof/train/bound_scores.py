@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lossproof.errors import LossproofError
 from lossproof.formats import FLOAT64
+from lossproof.program.arrays import Mask
 from lossproof.runtime import Array, Kernels
 from lossproof.train.bound import Bound, label_columns
 
@@ -57,15 +58,33 @@ class BoundScores(Bound):
 
     def inside(self, z: Array) -> Array:
         """z has a column for each score. Any idle shift is tried first, since it loses nothing."""
-        inside, labels = z.clip(self.lows.T, self.highs.T), self.kernels.LABELS
-        is_outside = (z != inside).any(axis=1)
-        if labels and not self.has_further_labels and is_outside.any():
-            y = np.repeat(labels, len(self.terms)).astype(float)
-            usual = np.random.default_rng(0).random((len(self.terms), len(y)))
-            if (shift := self.idle_shift(usual, y)) is not None:
-                z = z - np.where(is_outside, z[:, 0], 0)[:, None] * shift
-                return z.clip(self.lows.T, self.highs.T)
-        return inside
+        if (rows := self._shifted_rows(z)).any():
+            z = z - np.outer(np.where(rows, z[:, 0], 0), self._label_shift)
+        return z.clip(self.lows.T, self.highs.T)
+
+    def _prediction(self, z: Array) -> Array:
+        found = super()._prediction(z)
+        if (rows := self._shifted_rows(z)).any():
+            moved = super()._prediction(self.inside(z[rows]) + _TRIED * self._label_shift)
+            if not np.allclose(moved, found[rows]):
+                raise LossproofError(
+                    "A score is beyond the range on which the prediction is verified. Centre the "
+                    "columns of X, or call predict_scores."
+                )
+        return found
+
+    def _shifted_rows(self, z: Array) -> Mask:
+        is_outside = ((z < self.lows.T) | (z > self.highs.T)).any(axis=-1)
+        return is_outside & bool(is_outside.any() and self._label_shift.any())
+
+    @functools.cached_property
+    def _label_shift(self) -> Array:
+        """The idle shift for every value of a label that has only a few, or else zeros."""
+        count, shift = len(self.terms), None
+        if self.kernels.LABELS and not self.has_further_labels:
+            y = np.repeat(self.kernels.LABELS, count).astype(float)
+            shift = self.idle_shift(np.random.default_rng(0).random((count, len(y))), y)
+        return np.zeros(count) if shift is None else shift
 
     def idle_shift(self, z: Array, y: Array) -> Array | None:
         """A move of the scores, 1 in the first, that changes the loss of none of these rows.
