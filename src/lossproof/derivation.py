@@ -20,7 +20,7 @@ from lossproof.formula.recipe import CUSTOM, Recipe
 from lossproof.guard import exact_work, lazy
 from lossproof.json_types import Json
 from lossproof.progress import shown, unwatched
-from lossproof.runtime import Kernels
+from lossproof.runtime import Kernels, shipped
 
 if TYPE_CHECKING:
     from lossproof.compiling import Compiled
@@ -163,7 +163,9 @@ class Derivation:
         Raises AccuracyError if no accurate code is found.
         """
         if target is None:
-            return self._compiled().kernels
+            name = (recipe := self.understood.recipe).name
+            is_shipped = recipe == _recipe_of(name)
+            return shipped(name) if is_shipped else self._compiled().kernels
         from lossproof.targets.modules import numpy_module
 
         return numpy_module(self._compiled()) if target == "numpy" else self._in(target).verified()
@@ -347,11 +349,18 @@ class Derivation:
         return write_tests(self.understood, self.compile())
 
 
+@functools.cache
+def _recipe_of(name: str) -> Recipe:
+    """As it is read from the catalogue, with nothing amended."""
+    return (
+        follow(CATALOGUE[name].recipe(name)).recipe if name in CATALOGUE else Recipe(CUSTOM, "", "")
+    )
+
+
 def call_of(recipe: Recipe) -> str:
     """The Python that derives this loss."""
-    entry = CATALOGUE.get(recipe.name)
-    usual = follow(entry.recipe(recipe.name)).recipe if entry else Recipe(CUSTOM, "", "")
-    words = [json.dumps(recipe.name if entry else recipe.text, ensure_ascii=False)]
+    usual, is_named = _recipe_of(recipe.name), recipe.name in CATALOGUE
+    words = [json.dumps(recipe.name if is_named else recipe.text, ensure_ascii=False)]
     for key in ("let", "assume", "scores", "labels", "prediction"):
         if (value := getattr(recipe, key)) != getattr(usual, key):
             value = dict(value) if key == "let" else value if value[1:] else value[0]

@@ -5,7 +5,7 @@ sample. But a form can tell for itself: its error is about ε times what its ter
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy as sp
@@ -20,6 +20,14 @@ from lossproof.stabilize.estimate import Judge
 _MOST_RIVALS = 6  # in one choice, since each is computed for every row
 _WORTH = 1 / 4  # of a penalty, which a further rival must save
 _UNFIT = Term.of(-1).apply("sqrt")  # NaN, the size of a form that does not apply
+
+
+def covering(forms: list[Node], penalties: Array) -> Iterator[Node]:
+    """A few that together serve the points as well as all do."""
+    left = np.full((len(penalties), 1), penalties.max())
+    while (gains := (left - np.minimum(left, penalties)).sum(axis=0)).max() > 1:
+        yield forms[best := int(np.argmax(gains))]
+        left = np.minimum(left, penalties[:, [best]])
 
 
 def least_cancelling(judge: Judge, penalties: Mapping[Node, Array]) -> Node:

@@ -51,23 +51,33 @@ class Candidates:
         scores = [*filter(self._expr.has, self.variables.signature.scores)]
         is_hard = any(x.family == "normal" or x.high is not None for x in self._intervals.found)
         if is_hard or len(scores) > _FEW_SCORES:
-            offers = [*self._beside_intervals(lambda rest: [rest.as_written()])]
-            if offers:
+            if offers := [*self._beside_intervals(self._of_intervals, self._of_the_rest())]:
                 return offers
         return [*mixture_offers(self._expr, self.variables, self._indices, self._format)]
 
-    def _beside_intervals(
-        self, of_rest: Callable[["Candidates"], Iterable[Offer]]
-    ) -> Iterator[Offer]:
-        """Their own forms, plus these of what else the piece holds."""
-        for offer in of_rest(self._rest) if self._of_intervals else ():
-            pairs = zip(self._of_intervals, offer.forms, strict=True)
-            yield Offer([rest and graph.add(own, rest) for own, rest in pairs], offer.features)
+    def _beside_intervals(self, own: list[Node], of_rest: Iterable[Offer]) -> Iterator[Offer]:
+        """Their `own` forms, plus these of what else the piece holds."""
+        for offer in of_rest if own else ():
+            pairs = zip(own, offer.forms, strict=True)
+            yield Offer([rest and graph.add(form, rest) for form, rest in pairs], offer.features)
+
+    def _of_the_rest(self, more: Iterable[Offer] = ()) -> Iterator[Offer]:
+        yield self._rest.as_written()
+        yield from itertools.islice(more, PLAIN_OFFERS * (self._intervals.rest != 0))
 
     @functools.cached_property
     def _of_intervals(self) -> list[Node]:
         with contextlib.suppress(Undecided):
             return self._intervals.forms(self._indices) if self._intervals.found else []
+        return []
+
+    @functools.cached_property
+    def _factored(self) -> list[Node]:
+        with contextlib.suppress(Undecided):
+            if [x.family for x in self._intervals.found] == [
+                "normal"
+            ] and self._intervals.plain != 0:
+                return self._intervals.factored_forms(self._indices)
         return []
 
     @functools.cached_property
@@ -94,11 +104,6 @@ class Candidates:
         orders, found = range(len(self._indices)), self._intervals.found
         at_first = [*filter(wanted, orders)] or [*orders]
 
-        def of_rest(rest: Candidates) -> Iterator[Offer]:
-            yield rest.as_written()
-            if self._intervals.rest != 0:
-                yield from itertools.islice(rest.near(point, wanted), PLAIN_OFFERS)
-
         def rewritten(ways: Ways) -> Iterator[Offer]:
             for sums, arranger in ways:
                 asked = [*filter(wanted, orders)] if arranger.effort else at_first
@@ -106,7 +111,10 @@ class Candidates:
 
         offers = rewritten(self._ways(point))
         yield from () if self.ready_made else itertools.islice(offers, PLAIN_OFFERS)
-        yield from self._beside_intervals(of_rest)
+        if found:
+            rest = self._of_the_rest(self._rest.near(point, wanted))
+            yield from self._beside_intervals(self._of_intervals, rest)
+            yield from self._beside_intervals(self._factored, self._of_the_rest())
         is_past_rewriting = any(x.family == "normal" and x.high is not None for x in found)
         if not is_past_rewriting:
             yield from offers

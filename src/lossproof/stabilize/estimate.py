@@ -5,7 +5,7 @@ lucky roundings, and the last bit of this processor's exp, out of the choice of 
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from lossproof.program import graph
 from lossproof.program.arrays import Array, Mask
 from lossproof.program.evaluating import Evaluator, Wide
 from lossproof.program.graph import Node, walk
+from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.conditioning import HOPELESS, SAME, Step, step
 
 _NODE_COST, _ROWS_A_STEP = 200, 8  # in steps of effort: a node's values and their errors
@@ -58,6 +59,12 @@ class Judge:
             else:
                 self._tests[test] = np.broadcast_to(self.wide(test), self.count)
         return self._tests[test]
+
+    def by_region(self, tree: Tree, of_form: Callable[[Node], np.ndarray]) -> np.ndarray:
+        if not isinstance(tree, Switch):
+            return of_form(tree)
+        sides = (self.by_region(side, of_form) for side in (tree.then, tree.otherwise))
+        return np.where(self.holds(tree.condition), *sides)
 
     def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
         """The expected worst error at each point, as a share of what is allowed there."""

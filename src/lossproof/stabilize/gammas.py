@@ -65,8 +65,8 @@ def sum_of_gammas(field: Field, x: Ratio, arrange: Arrange, apart: bool) -> Node
     found, poles = _aligned(
         field, [_Term(weights[i], field.generators[i].data, arg) for i, arg in gammas.items()]
     )
-    total = _Sum(field, found, arrange).node(logs, ZERO if apart else others)
-    return graph.total([total, arrange(poles), arrange(aside + others if apart else aside)])
+    total = _Sum(field, found, arrange).node(logs, ZERO if apart else others + poles)
+    return graph.total([total, *map(arrange, (poles, aside + others) if apart else (aside,))])
 
 
 def _aligned(field: Field, found: list[_Term]) -> tuple[list[_Term], Ratio]:

@@ -30,6 +30,7 @@ from lossproof.stabilize.distributions import (
 from lossproof.stabilize.variables import direct
 
 Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
+Plain = Callable[[sp.Expr, Scores], Term]  # a derivative of terms that hold no interval
 Family = Literal["normal", "logistic", "extreme"]
 
 # Each as a + b (F(c x) - 1/2), with F the normal distribution function.
@@ -77,16 +78,35 @@ class Intervals:
         """Of all but the rest. Raises Undecided where a part has no graph."""
         may_cancel = len(_squares(self.plain)) + sum(x.family == "normal" for x in self.found) > 1
         is_deep = may_cancel and len(self.signature.scores) > 1
+        return self._forms(indices, is_deep, self._with_squares_joined)
+
+    def factored_forms(self, indices: Sequence[Index]) -> list[Node]:
+        """For plain terms that cancel a lead only when multiplied out, as an ex-Gaussian's do."""
+
+        def factored(total: sp.Expr, by: Scores) -> Term:
+            logs, others = sp.sift(sp.Add.make_args(total), lambda x: x.has(sp.log), binary=True)
+            sums = sp.Add(*logs), sp.Add(*others)
+            if not by:
+                return self._term(_in_one_logarithm(sums[0])) + self._term(sp.factor(sums[1]))
+            first, second = (self._term(sp.factor(x.diff(*by))) for x in sums)
+            return first + second
+
+        return self._forms(indices, True, factored)
+
+    def _forms(self, indices: Sequence[Index], is_deep: bool, plain: Plain) -> list[Node]:
+        def with_leads(total: sp.Expr, chains: list[_Chain], by: Scores) -> Term:
+            """In each region, what the jets leave out is added exactly to the plain terms."""
+            if not chains:
+                return plain(total, by)
+            return chains[0].with_lead(lambda lead: with_leads(total + lead, chains[1:], by))
+
         chains = [_Chain(interval, self._term, is_deep) for interval in self.found]
         return [
-            sum((c.derivative(by) for c in chains), self._leads(self.plain, chains, by)).node
+            sum((c.derivative(by) for c in chains), with_leads(self.plain, chains, by)).node
             for by in map(self.signature.variables, indices)
         ]
 
-    def _leads(self, total: sp.Expr, chains: list["_Chain"], by: Scores) -> Term:
-        """In each region, what the jets leave out is added exactly to the plain terms."""
-        if chains:
-            return chains[0].with_lead(lambda lead: self._leads(total + lead, chains[1:], by))
+    def _with_squares_joined(self, total: sp.Expr, by: Scores) -> Term:
         squares = _squares(total)
         curved, flat = sp.Add(*squares), total - sp.Add(*squares)
         flat = sp.expand_log(flat, force=True).diff(*by) if by else _in_one_logarithm(flat)

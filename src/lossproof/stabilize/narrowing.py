@@ -20,6 +20,7 @@ _OF_AN_EXPONENT = {FLOAT64: (1e6, 100.0), FLOAT32: (1e4, 100.0)}
 _OF_A_SIZE = {FLOAT64: (1e100, 1e30, 1e15), FLOAT32: (1e15, 1e6)}
 _MARGIN = 1e3  # between a limit and the nearest failure, since a sample meets few of them
 _MOST_SCORES = 2  # for which the whole domain is tried; gamma functions count as one
+_MOST_SYMBOLS = 4  # likewise, of those without bounds
 _NESTED = 0.25  # further suspicion for each exponential around a symbol
 _SIGNED = 0.5  # less suspicion for the small sizes of what may change sign
 _EXPONENTIAL = (sp.exp, sp.erf, sp.erfc, sp.tanh, sp.cosh, sp.sinh)
@@ -55,10 +56,11 @@ def is_usual(formula: Formula, points: list[Point]) -> Mask:
 
 
 def at_first(formula: Formula) -> Formula:
-    """With many scores, or two in exponents, the far corners take long and some always fail."""
+    """With many inputs, or two scores in exponents, far corners take long and some always fail."""
     ladders = [x for x in _ladders(formula) if not x.is_spared]
     exponents = sum(ladder.is_exponent for ladder in ladders)
-    if exponents < 2 and len(formula.scores) + formula.expr.has(Polygamma) <= _MOST_SCORES:
+    scores, symbols = len(formula.scores) + formula.expr.has(Polygamma), {x.name for x in ladders}
+    if exponents < 2 and scores <= _MOST_SCORES and len(symbols) <= _MOST_SYMBOLS:
         # Beyond 1e15, the rounding of a sum decides its cosine.
         angles = [x.args[0] for x in formula.expr.atoms(sp.sin, sp.cos) if x.args[0].is_Add]
         names = {z.name for z in formula.scores if any(angle.has(z) for angle in angles)}

@@ -16,9 +16,10 @@ from lossproof.program import graph
 from lossproof.program.arrays import Array, Mask
 from lossproof.program.graph import Node
 from lossproof.program.merge import merge
+from lossproof.program.respelling import Spellings
 from lossproof.program.shortening import shortened
-from lossproof.program.tree import Switch, Tree, regions
-from lossproof.stabilize.cancellation import least_cancelling
+from lossproof.program.tree import Tree, negated, regions
+from lossproof.stabilize.cancellation import covering, least_cancelling
 from lossproof.stabilize.candidates import PLAIN_OFFERS, Candidates
 from lossproof.stabilize.compensating import compensated, is_corrected
 from lossproof.stabilize.estimate import Judge
@@ -78,6 +79,7 @@ class FormSearch:
         self.candidates = Candidates(expr, indices, variables, format)
         self.forms: list[dict[Node, None]] = [{} for _ in distinct]
         self.features: dict[Node, None] = {}
+        self.spellings = Spellings()
         self.chosen: dict[int, Tree] = {}
         self.sound: set[int] = set()  # the results whose trees served every point
         self.refuted: set[int] = set()  # the results whose trees failed in verification
@@ -96,8 +98,8 @@ class FormSearch:
         judge = Judge(sample.columns(), self.format)
         self.has_lessons |= is_lesson
         for k, tree in list(self.chosen.items()):
-            is_slow = sample.is_everyday & _by_region(tree, judge, judge.is_spoiled)
-            worst = _by_region(tree, judge, self._scorer(judge, sample, k)).max()
+            is_slow = sample.is_everyday & judge.by_region(tree, judge.is_spoiled)
+            worst = judge.by_region(tree, self._scorer(judge, sample, k)).max()
             if is_slow.any() or worst > 1:
                 del self.chosen[k]
             if is_lesson and worst > _WRONG:
@@ -118,7 +120,7 @@ class FormSearch:
             form or _NOT_A_NUMBER for form in self.candidates.as_written().forms
         ]
         trees = dict(zip(self.distinct, found, strict=True)) | {sp.S.Zero: graph.ZERO}
-        return [trees.get(result) or _negated(trees[-result]) for result in self.results]
+        return [trees.get(result) or negated(trees[-result]) for result in self.results]
 
     def explore(self) -> Mask:
         """Make forms where they are needed. Gives the points at which all of them are wrong."""
@@ -156,7 +158,7 @@ class FormSearch:
             if all(excesses[k].sum() >= excess.sum() for k, excess in missing.items()):
                 break
         for k in excesses:
-            misses = self._is_wrong(k, _by_region(self.chosen[k], self.judge, self.judge.floats))
+            misses = self._is_wrong(k, self.judge.by_region(self.chosen[k], self.judge.floats))
             self.sound = self.sound - {k} if misses.any() else self.sound | {k}
             wrong |= misses
         self.scores = {}
@@ -225,7 +227,7 @@ class FormSearch:
 
     def _accept(self, offer: Offer) -> None:
         for k, form in enumerate(offer.forms):
-            form = form and shortened(form, self.format)
+            form = form and self.spellings.shared(shortened(form, self.format))
             if form and form not in self.forms[k] and _is_manageable(form):
                 may_snap = self.roots.count and not _has_correction(form)
                 self._add(k, snapped(form, self.roots) if may_snap else form)
@@ -315,7 +317,7 @@ class FormSearch:
         is_doubtful = k in self.refuted or len(used) > _MOST_REGIONS or excess.max() > _GRAVE_EXCESS
         if self.one_variable or not (is_doubtful and used[1:]):
             return excess
-        rivals = {x: penalties[:, forms.index(x)] for x in (*used, *_covering(forms, penalties))}
+        rivals = {x: penalties[:, forms.index(x)] for x in (*used, *covering(forms, penalties))}
         whole = least_cancelling(self.judge, rivals)
         own = penalty(np.where(is_hopeless, 0, self._score(k, whole)))
         own += _SLOW * (self.sample.is_everyday & self.judge.is_spoiled(whole))
@@ -336,24 +338,3 @@ class FormSearch:
         # Where such a one is only noise it is near 0, so its sign is still a fair test.
         signs = [graph.less(graph.unsigned(x)[1], graph.ZERO) for x in noisy]
         return conditions_on(x for x in cheapest if x not in noisy) + signs
-
-
-def _covering(forms: list[Node], penalties: Array) -> Iterator[Node]:
-    """A few that together serve the points as well as all do."""
-    left = np.full((len(penalties), 1), penalties.max())
-    while (gains := (left - np.minimum(left, penalties)).sum(axis=0)).max() > 1:
-        yield forms[best := int(np.argmax(gains))]
-        left = np.minimum(left, penalties[:, [best]])
-
-
-def _by_region(tree: Tree, judge: Judge, of_form: Callable[[Node], np.ndarray]) -> np.ndarray:
-    if not isinstance(tree, Switch):
-        return of_form(tree)
-    sides = (_by_region(side, judge, of_form) for side in (tree.then, tree.otherwise))
-    return np.where(judge.holds(tree.condition), *sides)
-
-
-def _negated(tree: Tree) -> Tree:
-    if not isinstance(tree, Switch):
-        return graph.neg(tree)
-    return Switch(tree.condition, _negated(tree.then), _negated(tree.otherwise), tree.reason)

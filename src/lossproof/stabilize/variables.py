@@ -17,6 +17,7 @@ from lossproof.oracle.balls import enclose
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.meaning import OPERATIONS_FOR
+from lossproof.program.terms import Term, where
 
 GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
@@ -129,6 +130,8 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
             return graph.node("power", visit(e.base), visit(e.exp))
         if isinstance(e, sp.log) and sp.S.One in sp.Add.make_args(e.args[0]):
             return graph.call("log1p", visit(e.args[0] - 1))
+        if isinstance(e, sp.asinh):
+            return _asinh(Term(visit(e.args[0])))
         if e.func not in OPERATIONS_FOR and FUNCTIONS[e.func].definition:
             return visit(opened(e.func, *e.args))
         return graph.call(OPERATIONS_FOR[e.func], visit(e.args[0]))
@@ -136,3 +139,9 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
     with contextlib.suppress(KeyError):
         return visit(elementary(expr))
     return None
+
+
+def _asinh(x: Term) -> Node:
+    """Its definition cancels near 0 and below it."""
+    size = (abs(x) + x * x / (1 + (1 + x * x).apply("sqrt"))).apply("log1p")
+    return where(x < 0, -size, size).node
