@@ -10,7 +10,7 @@ _DEAR = ("exp", "expm1", "log", "log1p", "sqrt")
 
 
 class Spellings:
-    """Remembers the first that it meets. Another rounds differently, so the result needs judging."""
+    """Keeps the first that it meets. That may round otherwise, so the result needs judging."""
 
     def __init__(self) -> None:
         self._first: dict[Hashable, tuple[int, Node]] = {}

@@ -50,9 +50,9 @@ class Candidates:
         """Forms that should hold everywhere, where the piece is of a kind that has them."""
         scores = [*filter(self._expr.has, self.variables.signature.scores)]
         is_hard = any(x.family == "normal" or x.high is not None for x in self._intervals.found)
-        if is_hard or len(scores) > _FEW_SCORES:
-            if offers := [*self._beside_intervals(self._of_intervals, self._of_the_rest())]:
-                return offers
+        own = self._of_intervals if is_hard or len(scores) > _FEW_SCORES else []
+        if offers := [*self._beside_intervals(own, self._of_the_rest())]:
+            return offers
         return [*mixture_offers(self._expr, self.variables, self._indices, self._format)]
 
     def _beside_intervals(self, own: list[Node], of_rest: Iterable[Offer]) -> Iterator[Offer]:
@@ -72,12 +72,10 @@ class Candidates:
         return []
 
     @functools.cached_property
-    def _factored(self) -> list[Node]:
+    def _factored(self) -> list[Offer]:
         with contextlib.suppress(Undecided):
-            if [x.family for x in self._intervals.found] == [
-                "normal"
-            ] and self._intervals.plain != 0:
-                return self._intervals.factored_forms(self._indices)
+            if len(self._intervals.found) == 1:  # each further one multiplies the regions
+                return [Offer([*self._intervals.factored_forms(self._indices)], [])]
         return []
 
     @functools.cached_property
@@ -114,7 +112,7 @@ class Candidates:
         if found:
             rest = self._of_the_rest(self._rest.near(point, wanted))
             yield from self._beside_intervals(self._of_intervals, rest)
-            yield from self._beside_intervals(self._factored, self._of_the_rest())
+            yield from self._factored
         is_past_rewriting = any(x.family == "normal" and x.high is not None for x in found)
         if not is_past_rewriting:
             yield from offers

@@ -4,6 +4,7 @@ F(b) - F(a) cancels as the interval narrows, and its derivatives cancel in each 
 `distributions` hold everywhere, and the chain rule takes them to any scores.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -78,29 +79,34 @@ class Intervals:
         """Of all but the rest. Raises Undecided where a part has no graph."""
         may_cancel = len(_squares(self.plain)) + sum(x.family == "normal" for x in self.found) > 1
         is_deep = may_cancel and len(self.signature.scores) > 1
-        return self._forms(indices, is_deep, self._with_squares_joined)
+        chains = [_Chain(interval, self._term, is_deep) for interval in self.found]
+        return self._forms(indices, chains, self._with_squares_joined)
 
     def factored_forms(self, indices: Sequence[Index]) -> list[Node]:
-        """For plain terms that cancel a lead only when multiplied out, as an ex-Gaussian's do."""
+        """Of the rest too. For terms that cancel only when multiplied out, as in an ex-Gaussian."""
+        if any(f.func not in (sp.exp, sp.log) for f in self.rest.atoms(sp.Function)):
+            raise Undecided
 
-        def factored(total: sp.Expr, by: Scores) -> Term:
-            logs, others = sp.sift(sp.Add.make_args(total), lambda x: x.has(sp.log), binary=True)
-            sums = sp.Add(*logs), sp.Add(*others)
+        @functools.cache
+        def factored(expr: sp.Expr) -> Term:
+            return self._term(sp.factor(expr))
+
+        def plain(total: sp.Expr, by: Scores) -> Term:
+            terms = sp.Add.make_args(total + self.rest)
+            logs, others = (sp.Add(*x) for x in sp.sift(terms, lambda x: x.has(sp.log), True))
             if not by:
-                return self._term(_in_one_logarithm(sums[0])) + self._term(sp.factor(sums[1]))
-            first, second = (self._term(sp.factor(x.diff(*by))) for x in sums)
-            return first + second
+                return self._term(_in_one_logarithm(logs)) + factored(others)
+            return factored(logs.diff(*by)) + factored(others.diff(*by))
 
-        return self._forms(indices, True, factored)
+        return self._forms(indices, [_Chain(x, factored, True) for x in self.found], plain)
 
-    def _forms(self, indices: Sequence[Index], is_deep: bool, plain: Plain) -> list[Node]:
+    def _forms(self, indices: Sequence[Index], chains: list["_Chain"], plain: Plain) -> list[Node]:
         def with_leads(total: sp.Expr, chains: list[_Chain], by: Scores) -> Term:
             """In each region, what the jets leave out is added exactly to the plain terms."""
             if not chains:
                 return plain(total, by)
             return chains[0].with_lead(lambda lead: with_leads(total + lead, chains[1:], by))
 
-        chains = [_Chain(interval, self._term, is_deep) for interval in self.found]
         return [
             sum((c.derivative(by) for c in chains), with_leads(self.plain, chains, by)).node
             for by in map(self.signature.variables, indices)

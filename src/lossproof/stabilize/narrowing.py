@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import sympy as sp
@@ -20,7 +20,7 @@ _OF_AN_EXPONENT = {FLOAT64: (1e6, 100.0), FLOAT32: (1e4, 100.0)}
 _OF_A_SIZE = {FLOAT64: (1e100, 1e30, 1e15), FLOAT32: (1e15, 1e6)}
 _MARGIN = 1e3  # between a limit and the nearest failure, since a sample meets few of them
 _MOST_SCORES = 2  # for which the whole domain is tried; gamma functions count as one
-_MOST_SYMBOLS = 4  # likewise, of those without bounds
+_MOST_SYMBOLS = 4  # likewise, of those without bounds; nested exponentials count as one
 _NESTED = 0.25  # further suspicion for each exponential around a symbol
 _SIGNED = 0.5  # less suspicion for the small sizes of what may change sign
 _EXPONENTIAL = (sp.exp, sp.erf, sp.erfc, sp.tanh, sp.cosh, sp.sinh)
@@ -60,17 +60,28 @@ def at_first(formula: Formula) -> Formula:
     ladders = [x for x in _ladders(formula) if not x.is_spared]
     exponents = sum(ladder.is_exponent for ladder in ladders)
     scores, symbols = len(formula.scores) + formula.expr.has(Polygamma), {x.name for x in ladders}
-    if exponents < 2 and scores <= _MOST_SCORES and len(symbols) <= _MOST_SYMBOLS:
-        # Beyond 1e15, the rounding of a sum decides its cosine.
-        angles = [x.args[0] for x in formula.expr.atoms(sp.sin, sp.cos) if x.args[0].is_Add]
-        names = {z.name for z in formula.scores if any(angle.has(z) for angle in angles)}
-        ladders = [x for x in ladders if x.name in names]
-    ranges = _ranges((x, x.rungs[-2 if x.is_least else -1]) for x in ladders)
-    return dataclasses.replace(formula, ranges=ranges)
+    is_nested = any((_depth(elementary(formula.expr), z) or 0) > 1 for z in formula.scores)
+    if exponents > 1 or scores > _MOST_SCORES or len(symbols) + is_nested > _MOST_SYMBOLS:
+        return altogether(formula)
+    # Beyond 1e15, the rounding of a sum decides its cosine.
+    angles = [x.args[0] for x in formula.expr.atoms(sp.sin, sp.cos) if x.args[0].is_Add]
+    names = {z.name for z in formula.scores if any(angle.has(z) for angle in angles)}
+    return dataclasses.replace(
+        formula, ranges=_ranges((x, x.rungs[-1]) for x in ladders if x.name in names)
+    )
 
 
-def _ranges(limits: Iterable[tuple[_Ladder, float]]) -> dict[str, Reach]:
-    ranges: dict[str, Reach] = {}
+def altogether(formula: Formula) -> Formula:
+    """With every symbol limited."""
+    ladders = (x for x in _ladders(formula) if not x.is_spared)
+    ranges = _ranges(((x, x.rungs[-2 if x.is_least else -1]) for x in ladders), formula.ranges)
+    return formula if ranges == formula.ranges else dataclasses.replace(formula, ranges=ranges)
+
+
+def _ranges(
+    limits: Iterable[tuple[_Ladder, float]], earlier: Mapping[str, Reach] | None = None
+) -> dict[str, Reach]:
+    ranges = dict(earlier or {})
     for ladder, rung in limits:
         ranges[ladder.name] = ladder.limited(ranges.get(ladder.name, _WHOLE), rung)
     return ranges
@@ -131,4 +142,6 @@ def _is_compared(formula: Formula, z: sp.Symbol) -> bool:
     """Whether the score is on the scale of a label, as in z - y but not in z - log(y)."""
     labels = [s for s in formula.labels if not formula.domains[s].values]
     roots = [root for root, _ in lines(formula.expr, z)]
+    if formula.expr.has(sp.exp(z)):  # a log rate, which a parameter times a label only adds to
+        roots = [root for root in roots if not root.has(*formula.signature.parameters)]
     return any(root.has(y) and root.is_rational_function(y) for root in roots for y in labels)

@@ -19,7 +19,7 @@ from lossproof.program.kernelset import Reach
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
-from lossproof.stabilize.narrowing import narrowed
+from lossproof.stabilize.narrowing import altogether, narrowed
 from lossproof.stabilize.sample import Sample
 from lossproof.stabilize.solving import FormSearch
 from lossproof.stabilize.variables import Variables, direct
@@ -109,10 +109,21 @@ class Planner:
 
     def narrow(self, failures: list[Point]) -> bool:
         """Leave out what can be of these points, and say whether that was any."""
-        wider = self.formula
-        self.formula = narrowed(wider, failures, boldly=bool(wider.ranges))  # each time is dear
-        if self.formula is wider:
+        is_again = bool(self.formula.ranges)  # each time is dear
+        is_wholly = is_again and self.narrow_wholly(failures)
+        return is_wholly or self._serve(narrowed(self.formula, failures, boldly=is_again))
+
+    def narrow_wholly(self, failures: list[Point]) -> bool:
+        """Of several scores, forms that fail in one far corner fail in others not yet sampled."""
+        if not (failures and self.formula.scores[1:]):
             return False
+        least = altogether(self.formula)
+        return not is_within(least.ranges, columns_of(failures)).all() and self._serve(least)
+
+    def _serve(self, formula: Formula) -> bool:
+        if formula is self.formula:
+            return False
+        self.formula = formula
         for search in self._sampled():
             search.keep(is_within(self.formula.ranges, search.sample.columns()))
         missing = max(self._size - len(self._points()), self._size // _REFRESHED)
@@ -150,7 +161,8 @@ class Planner:
     def _narrows(self, stage: Callable[[FormSearch], Mask]) -> bool:
         """Take each piece through `stage`, and leave out what then goes wrong."""
         for search in self._sampled():
-            search.is_narrowed, search.may_give_up = bool(self.formula.ranges), self._may_give_up
+            search.is_hasty = bool(self.formula.ranges or self.formula.scores[1:])
+            search.may_give_up = self._may_give_up
         wrong = [(search.sample, stage(search)) for search in self._sampled()]
         cliffs = [sample.survey(rows & ~sample.is_usual) for sample, rows in wrong]
         if self._may_give_up and stage is FormSearch.explore:

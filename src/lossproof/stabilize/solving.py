@@ -87,7 +87,7 @@ class FormSearch:
         self.sample: Sample
         self.guides, self.in_vain = 0, Counter[str]()
         self.has_lessons = False
-        self.is_narrowed = self.may_give_up = False  # as the planner is
+        self.is_hasty = self.may_give_up = False  # as the planner is
 
     @property
     def is_sampled(self) -> bool:
@@ -265,7 +265,7 @@ class FormSearch:
             return True
         self.guides += 1
         offers = self._offers(row, min(budget, self.candidates.work + allowed), anyway)
-        is_brief = self.is_narrowed and not sample.is_usual[row]  # a further limit is quicker
+        is_brief = self.is_hasty and not sample.is_usual[row]  # a further limit is quicker
         for count, offer in enumerate(
             itertools.islice(offers, PLAIN_OFFERS if is_brief else None), 1
         ):

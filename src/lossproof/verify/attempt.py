@@ -152,7 +152,8 @@ class Attempt:
         is_close = errors.max() <= _CLOSE * PROMISED and effort.is_short(_FOR_CLOSE_MISSES)
         if is_close or (effort.is_short() and not failures):
             return False  # the report gives the bound that was met
-        if seed < _ROUNDS or is_usual(self.formula, self._points(errors > _FAR * PROMISED)).any():
+        is_far = is_usual(self.formula, self._points(errors > _FAR * PROMISED)).any()
+        if planner.narrow_wholly(failures) or seed < _ROUNDS or is_far:
             lessons = [*failures[:_LESSONS], *misses[:_LESSONS]]
             planner.learn(lessons + scattered(self.formula, lessons, _LESSONS, seed))
             earlier = self.plan
