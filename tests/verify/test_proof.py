@@ -7,7 +7,7 @@ from lossproof.formula.parse import parse
 from lossproof.formula.reading import read
 from lossproof.program import graph
 from lossproof.program.nodes import variable
-from lossproof.stabilize.variables import direct
+from lossproof.stabilize.direct import direct
 from lossproof.verify.proof import proved_error
 
 

@@ -17,6 +17,7 @@ from lossproof.formula.signature import Index, Signature
 from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.terms import Term, greater, where
+from lossproof.stabilize.direct import direct
 from lossproof.stabilize.distributions import (
     Ends,
     Jet,
@@ -28,7 +29,6 @@ from lossproof.stabilize.distributions import (
     normal,
     normal_tail,
 )
-from lossproof.stabilize.variables import direct
 
 Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
 Plain = Callable[[sp.Expr, Scores], Term]  # a derivative of terms that hold no interval

@@ -19,10 +19,11 @@ from lossproof.program.kernelset import Reach
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
+from lossproof.stabilize.direct import direct
 from lossproof.stabilize.narrowing import altogether, narrowed
 from lossproof.stabilize.sample import Sample
 from lossproof.stabilize.solving import FormSearch
-from lossproof.stabilize.variables import Variables, direct
+from lossproof.stabilize.variables import Variables
 
 _REVISIONS = 3  # of a plan, each with points from the borders of the last
 _POINTS = 1000  # to choose forms by, for each continuous symbol up to three

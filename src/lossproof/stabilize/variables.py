@@ -1,6 +1,5 @@
 """The variables that a piece is rewritten in, and expressions in them as graphs."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,14 +9,12 @@ import sympy as sp
 from flint import arb
 
 from lossproof import effort
-from lossproof.formula.functions import FUNCTIONS, elementary, opened
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.signature import Index, Signature
 from lossproof.oracle.balls import enclose
 from lossproof.program import graph
 from lossproof.program.graph import Node
-from lossproof.program.meaning import OPERATIONS_FOR
-from lossproof.program.terms import Term, where
+from lossproof.stabilize.direct import direct
 
 GUIDE_PRECISION = 3000  # bits: enough to see how much cancels at 1e-300
 _PART_COST = 40  # steps, to make one part of a derivative and to go over it later
@@ -106,42 +103,3 @@ def _sizes(expr: sp.Expr, x: sp.Symbol) -> tuple[int, int]:
     parts = [_sizes(arg, x) for arg in expr.args]
     size, slopes = 1 + sum(n for n, _ in parts), [n for _, n in parts if n]
     return size, int(expr == x) + sum(slopes) + (0 if expr.is_Add else size * len(slopes))
-
-
-def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
-    """`expr` operation for operation, unless it uses a function that NumPy lacks."""
-
-    @functools.cache
-    def visit(e: sp.Expr) -> Node:
-        if e.is_number:
-            return graph.const(e)
-        if e.is_Symbol:
-            return leaves[e]
-        if e.is_Add:
-            return graph.total(map(visit, e.args))
-        if e.is_Mul:
-            below = [f for f in e.args if f.is_Pow and f.exp.is_Rational and f.exp < 0]
-            return graph.product(
-                (visit(f) for f in e.args if f not in below), (visit(1 / f) for f in below)
-            )
-        if e.is_Pow and e.exp.is_Rational:
-            return graph.power(visit(e.base), e.exp)
-        if e.is_Pow:
-            return graph.node("power", visit(e.base), visit(e.exp))
-        if isinstance(e, sp.log) and sp.S.One in sp.Add.make_args(e.args[0]):
-            return graph.call("log1p", visit(e.args[0] - 1))
-        if isinstance(e, sp.asinh):
-            return _asinh(Term(visit(e.args[0])))
-        if e.func not in OPERATIONS_FOR and FUNCTIONS[e.func].definition:
-            return visit(opened(e.func, *e.args))
-        return graph.call(OPERATIONS_FOR[e.func], visit(e.args[0]))
-
-    with contextlib.suppress(KeyError):
-        return visit(elementary(expr))
-    return None
-
-
-def _asinh(x: Term) -> Node:
-    """Its definition cancels near 0 and below it."""
-    size = (abs(x) + x * x / (1 + (1 + x * x).apply("sqrt"))).apply("log1p")
-    return where(x < 0, -size, size).node

@@ -11,7 +11,7 @@ from lossproof.program import graph
 from lossproof.program.graph import Node
 from lossproof.program.meaning import MEANINGS
 from lossproof.program.nodes import with_args
-from lossproof.stabilize.variables import direct
+from lossproof.stabilize.direct import direct
 from lossproof.verify.analysis import Forward
 from lossproof.verify.bounds import Arithmetic, Bound, Unproved
 

@@ -24,7 +24,7 @@ from lossproof.program.conditions import beyond
 from lossproof.program.graph import ZERO, Node, node
 from lossproof.program.kernelset import Reach
 from lossproof.stabilize.classes.reduction import OutsideTheMethod
-from lossproof.stabilize.variables import direct
+from lossproof.stabilize.direct import direct
 
 # Verified graphs of a formula and its derivatives, or of an expression alone, and their reach
 Plan = Callable[[Formula, sp.Expr | None], tuple[list[Node], dict[str, Reach]]]
