@@ -1,8 +1,11 @@
 """The ready-made forms of intervals hold at points from all over the narrowed domain."""
 
+import re
+
 import numpy as np
 import pytest
 
+from lossproof.calculus.density import expanded
 from lossproof.formula.cases import cases
 from lossproof.formula.pieces import leaves
 from lossproof.formula.reading import read
@@ -11,24 +14,28 @@ from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.intervals import Intervals
 from lossproof.verify.measure import Reference
 
-ENDS = {"A": "(a-z)/exp(u)", "B": "(b-z)/exp(u)"}
-LIKELIHOODS = {
+LIKELIHOODS = {  # A and B are the ends in standard units
     "normal": "Phi(B) - Phi(A)",
     "normal, by erf": "(erf(B/sqrt(2)) - erf(A/sqrt(2)))/2",
     "normal tail": "1 - Phi(A + B)",
     "truncated normal": "phi(B)/exp(u)/(1 - Phi(A))",
     "logistic": "sigmoid(B) - sigmoid(A)",
     "logistic, by exp": "1/(1 + exp(-B)) - 1/(1 + exp(-A))",
+    "Weibull": "exp(-(a/exp(z))^exp(u)) - exp(-(b/exp(z))^exp(u))",
+    "delayed entry": "exp((a/exp(z))^exp(u) - (b/exp(z))^exp(u))",
+    "an event after it": "(b/exp(z))^exp(u)*exp(u + (a/exp(z))^exp(u) - (b/exp(z))^exp(u))/b",
     "Gumbel": "exp(-exp(A)) - exp(-exp(B))",
 }
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_one_form_serves_narrow_wide_central_and_far_intervals(name):
-    formula = read(
-        f"-log({LIKELIHOODS[name]})", ENDS, "a < b", scores=["z", "u"], labels=["a", "b"]
+    text = re.sub("[AB]", lambda end: f"(({end[0].lower()}-z)/exp(u))", LIKELIHOODS[name])
+    formula = expanded(
+        read(text, None, "0 < a < b", scores=["z", "u"], labels=["a", "b"], density=True)
     )
     found = Intervals.of(formula.expr, formula.signature)
+    assert found.found
     assert found.rest == 0
     points = [
         {"z": z, "u": u, "a": 1.5, "b": 1.5 + width}

@@ -12,9 +12,12 @@ from lossproof.formula.reading import read
 from lossproof.loading import kernels_for
 from lossproof.oracle.points import draw
 from lossproof.oracle.reference import Oracle
+from lossproof.program.graph import inputs
+from lossproof.stabilize.direct import direct
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.mixtures import mixture_offers
 from lossproof.stabilize.narrowing import is_usual, narrowed
+from lossproof.stabilize.snapping import nudged
 from lossproof.stabilize.variables import Variables
 from lossproof.verify.measure import Reference
 
@@ -71,6 +74,14 @@ def test_an_exponent_is_carried_to_twice_the_digits():
     times = np.geomspace(1e9, 1e15, 50)
     found = kernels_for("censored_weibull").value(mu=0.0, log_scale=0.0, t=times, event=0.0)
     np.testing.assert_allclose(found, times, rtol=3 * 2.0**-52)  # exp(log(t)) loses 16 ε
+
+
+def test_a_residual_that_rounds_to_zero_counts_as_one_rounding():
+    formula = read("log(s^2 + (log(y) - z)^2)", assume=["y > 0", "s > 0"])
+    reference = Reference(Oracle(formula), [{"z": np.log(3), "y": 3.0, "s": 1e-40}])
+    judge, form = Judge(reference.columns), direct(formula.expr, inputs(formula.signature))
+    assert judge.floats(form) == pytest.approx(2 * np.log(1e-40))
+    assert reference.errors(0, judge.floats(nudged(form, judge, 0))) <= 8
 
 
 def test_a_mixture_s_own_forms_serve_far_apart_and_close_together():

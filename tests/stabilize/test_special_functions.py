@@ -47,6 +47,17 @@ HARD = {  # a formula, its definitions, and inputs at which its terms cancel
     "a far interval": (NORMAL_INTERVAL, {}, [{"z": 8e6, "y": 3, "w": 1, "s": 2}]),
     "a truncation": ("(y-z)^2/2 + log(Phi(z))", {}, [{"z": -1e9, "y": 1e-9}]),
     "a survival time": ("-log(exp(-a*mu) - exp(-b*mu))", MU, [{"z": -30, "a": 1, "b": 3}]),
+    "an ex-Gaussian": (
+        "-log(erfc((mu^2 + y)/(sqrt(2)*mu))) - mu^2/2 - y",
+        MU,
+        [{"z": 9, "y": 0.5}],
+    ),
+    "a bounded power law": ("log(1 - y^mu) - z", MU, [{"z": -30, "y": 0.5}]),
+    "a pole beside a step": (
+        "lgamma(mu) - lgamma(mu+1) + lgamma(y+mu+b) - lgamma(mu+b)",
+        MU,
+        [{"z": -26, "y": 2, "b": 1e-25}],
+    ),
     "a free power": (TWEEDIE, MU, [{"z": 1, "y": 2.7, "q": 1 + 1e-9}]),
 }
 

@@ -171,7 +171,7 @@ def _signs(table: Table, points: Sequence[Balls], precisions: Sequence[int]) -> 
 
 def _is_resolved(ball: arb) -> bool:
     if not ball.is_finite():
-        return bool(ball.is_exact() and not ball.is_nan())
+        return bool(ball.rad().is_finite() and not ball.is_nan())  # infinity plus a ball
     return bool(
         ball.rel_accuracy_bits() >= _RESOLVED
         or ball.rad() < _NEGLIGIBLE

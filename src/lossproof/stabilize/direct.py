@@ -22,6 +22,8 @@ def direct(expr: sp.Expr, leaves: Mapping[sp.Symbol, Node]) -> Node | None:
             return graph.const(e)
         if e.is_Symbol:
             return leaves[e]
+        if e.is_Add and (e + 1).func is sp.exp:
+            return graph.call("expm1", visit((e + 1).exp))
         if e.is_Add and (ends := _exponents_of_a_difference(e)):
             return _difference_of_exponentials(*(Term(visit(end)) for end in ends))
         if e.is_Add:

@@ -19,6 +19,7 @@ from lossproof.stabilize.series import interpolated
 _NARROW = 2  # a width
 _TILT = 4  # the width times the middle, up to which the normal's ends have densities alike
 _DEEP = 2  # from here on, a normal tail is nearly the density over its place
+_SLIGHT = sp.S.Half  # a hazard, below which the probability is nearly the hazard itself
 _VANISHED = 4096  # an x at which nothing is left of exp(-x), times any input
 _NODES = 14  # of Gauss's rule, which then serves a narrow interval to an ulp
 _DIGITS = 25  # of a node or a weight
@@ -201,18 +202,20 @@ def logistic(ends: Ends) -> list[Region]:
     return [Region(w < _NARROW, narrow, True), Region(m < 1, centred, True), Region(None, wide)]
 
 
-def extreme_tail(log_hazard: Term, hazard: Term) -> list[Region]:
+def extreme_tail(hazard: Term) -> list[Region]:
     """Of 1 - exp(-hazard). The place is the hazard's logarithm."""
     p, pp, shortfall = _of_a_hazard(hazard)
-    small = log_hazard - hazard - (-shortfall).apply("log1p")
-    large = (-(-hazard).apply("exp")).apply("log1p")
-    return [Region(None, Jet(where(hazard < Term.of(1) / 2, small, large), p, pp))]
+    small = Jet(-hazard - (-shortfall).apply("log1p"), -shortfall, pp)
+    large = Jet((-(-hazard).apply("exp")).apply("log1p"), p, pp)
+    return [Region(hazard < _SLIGHT, small, lead=lambda place, _: place), Region(None, large)]
 
 
 def extreme(lower: sp.Expr, log_hazard: Term, hazard: Term, middle: Term, w: Term) -> list[Region]:
     """Of exp(-A) - exp(-B), with A the `lower` and B the `hazard`. The width is log(B/A)."""
     (rate, bend, _), kept = _of_a_hazard(w), -(-w).apply("expm1")
-    value, p, pp, *_ = extreme_tail(log_hazard + kept.apply("log"), hazard * kept)[0].jet
+    small, large = extreme_tail(q := hazard * kept)
+    value, p, pp, *_ = large.jet
+    value = where(q < _SLIGHT, log_hazard + kept.apply("log") + small.jet.value, value)
     wide = Jet(value, p, pp, p * rate, pp * rate, pp * rate * rate + p * bend)
 
     # It is also 2 exp(-M cosh h) sinh(g), with M the hazard in the middle, and g = M sinh h.
@@ -223,16 +226,29 @@ def extreme(lower: sp.Expr, log_hazard: Term, hazard: Term, middle: Term, w: Ter
     (of_g, bend_g), (of_h, bend_h) = _of_a_sinh(g), _of_a_sinh(h)
     narrow = Jet(
         value - level / (rise + 1),
-        of_g - above - middle.apply("expm1"),
+        of_g - above - where(abs(middle) < 1, middle.apply("expm1"), level - 1),
         bend_g - above - level,
         (1 + of_g) * (1 + of_h) - g * h,
         bend_g * (1 + of_h) - g * h,
         bend_g * (1 + of_h) * (1 + of_h) + (1 + of_g) * bend_h - g * h * (2 + of_h),
     )
     return [
-        Region(greater(h, hazard * kept / 2) < 1, narrow, True),
+        Region(greater(h, q / 2) < 1, narrow, True),
         Region(None, wide, lead=lambda place, width: -lower),
     ]
+
+
+def accrued(log_hazard: Term, w: Term, has_event: bool) -> list[Region]:
+    """The hazard B - A between two times, less log B after an event. The width is log(B/A)."""
+    hazard = log_hazard.apply("exp")
+    gap, lower = hazard * -(-w).apply("expm1"), hazard * (-w).apply("exp")
+    jet = Jet(gap, gap, gap, lower * w, lower * w, lower * w * (1 - w))
+    if has_event:
+        slope = where(
+            greater(abs(log_hazard), 1 / w) < 1, log_hazard.apply("expm1") - lower, gap - 1
+        )
+        jet = jet._replace(value=gap - log_hazard, p=slope)
+    return [Region(None, jet)]
 
 
 def _of_a_sinh(x: Term) -> tuple[Term, Term]:

@@ -5,6 +5,7 @@ F(b) - F(a) cancels as the interval narrows, and its derivatives cancel in each 
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -22,6 +23,7 @@ from lossproof.stabilize.distributions import (
     Ends,
     Jet,
     Region,
+    accrued,
     extreme,
     extreme_tail,
     logistic,
@@ -32,7 +34,7 @@ from lossproof.stabilize.distributions import (
 
 Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
 Plain = Callable[[sp.Expr, Scores], Term]  # a derivative of terms that hold no interval
-Family = Literal["normal", "logistic", "extreme"]
+Family = Literal["normal", "logistic", "extreme", "accrued", "event"]
 
 # Each as a + b (F(c x) - 1/2), with F the normal distribution function.
 _NORMAL = {Phi: (sp.S.Half, 1, 1), sp.erf: (0, 2, sp.sqrt(2)), sp.erfc: (1, -2, sp.sqrt(2))}
@@ -42,6 +44,8 @@ class Interval(NamedTuple):
     """weight * log(F(high) - F(low)). In a tail `high` is None.
 
     The extreme value distribution, 1 - exp(-exp(x)), has its ends the other way round.
+    "accrued" is weight * (exp(low) - exp(high)), the hazard since a delayed entry, and "event" is
+    that less weight * low.
     """
 
     weight: sp.Expr
@@ -73,6 +77,13 @@ class Intervals:
                 plain += weight * term
             else:
                 rest += weight * term
+        for pair in itertools.permutations(sp.Add.make_args(plain), 2):
+            if since := _accrued(*pair, scores):
+                plain -= sum(pair)
+                less = sp.expand(plain + since.weight * since.low)
+                if sp.count_ops(less) < sp.count_ops(plain):
+                    since, plain = since._replace(family="event"), less
+                return cls([*found, since], plain, rest, signature)
         return cls(found, plain, rest, signature)
 
     def forms(self, indices: Sequence[Index]) -> list[Node]:
@@ -95,8 +106,8 @@ class Intervals:
             terms = sp.Add.make_args(total + self.rest)
             logs, others = (sp.Add(*x) for x in sp.sift(terms, lambda x: x.has(sp.log), True))
             if not by:
-                return self._term(_in_one_logarithm(logs)) + factored(others)
-            return factored(logs.diff(*by)) + factored(others.diff(*by))
+                return self._term(_in_one_logarithm(_in_ratios(logs))) + factored(others)
+            return factored(_in_ratios(logs).diff(*by)) + factored(others.diff(*by))
 
         return self._forms(indices, [_Chain(x, factored, True) for x in self.found], plain)
 
@@ -132,11 +143,14 @@ class _Chain:
         (self.weight, family, low, high), self.term = interval, term
         self.width, self.is_mirrored, self.places = sp.S.One, None, [[low]]
         if family == "extreme" and high is None:
-            self.regions = extreme_tail(term(low), term(sp.exp(low)))
+            self.regions = extreme_tail(term(sp.exp(low)))
         elif family == "extreme":
             middle, self.width = sp.factor((low + high) / 2), _of_ratios(sp.factor(low - high))
             self.places = [[low], [middle]]
             self.regions = extreme(sp.exp(high), *map(term, (low, sp.exp(low), middle, self.width)))
+        elif family in ("accrued", "event"):
+            self.width = _of_ratios(sp.factor(low - high))
+            self.regions = accrued(term(low), term(self.width), family == "event")
         elif high is None:
             a = term(low)
             self.regions = normal_tail(a, is_deep) if family == "normal" else logistic_tail(a)
@@ -210,6 +224,16 @@ def _in_one_logarithm(total: sp.Expr) -> sp.Expr:
     return sp.Add(sp.expand_log(rest), sp.log(sp.Mul(*others)), *(x.exp for x in powers))
 
 
+def _in_ratios(total: sp.Expr) -> sp.Expr:
+    """k log(a) - k log(b) as k log(a/b), for a k that is no number."""
+    terms = sp.Add.make_args(sp.expand_mul(total, deep=False))
+    logs = [x.as_independent(sp.log, as_Add=False) for x in terms]
+    for (k, a), (j, b) in itertools.combinations(logs, 2):
+        if k == -j and k.free_symbols and a.func is b.func is sp.log:
+            return _in_ratios(sp.Add(*terms, -k * a, -j * b, k * sp.log(a.args[0] / b.args[0])))
+    return total
+
+
 def _of_ratios(width: sp.Expr) -> sp.Expr:
     """log(b) - log(a) as log(1 + (b - a)/a), which keeps its digits. The width is positive."""
     sign, factors = width.as_coeff_mul()
@@ -236,18 +260,39 @@ def _of_hazards(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interv
     terms = {k: f for f, k in total.as_coefficients_dict().items()}
     if len(total.args) != 2 or terms.keys() != {1, -1}:
         return None
-    lower, upper = (-terms[k].as_base_exp()[1] * int(terms[k] != 1) for k in (1, -1))
-    hazards = [x for x in (upper, lower) if x != 0]
-    are_powers = terms[-1].func is sp.exp and (terms[1].func is sp.exp or terms[1] == 1)
-    if not are_powers or not all(_is_exponential(x, scores) for x in hazards):
+    lower, upper = (_hazard(terms[k], scores) for k in (1, -1))
+    if lower is None or not upper:
         return None
-    ends = (sp.expand_log(sp.log(x), force=True) for x in hazards)
+    ends = (sp.factor(_logarithm(x)) for x in (upper, lower) if x != 0)
     return Interval(weight, "extreme", next(ends), next(ends, None)), sp.S.Zero
 
 
-def _is_exponential(x: sp.Expr, scores: Scores) -> bool:
-    exponents = (factor.as_base_exp()[1] for factor in sp.Mul.make_args(x))
-    return x.as_coeff_Mul()[0] > 0 and sp.Tuple(*exponents).has(*scores)
+def _logarithm(x: sp.Expr) -> sp.Expr:
+    """Taken apart, but for the ratio in a factor such as log(b/a)."""
+    logs, others = sp.sift(sp.Mul.make_args(x), lambda f: f.func is sp.log, binary=True)
+    return sp.Add(sp.expand_log(sp.log(sp.Mul(*others)), force=True), *map(sp.log, logs))
+
+
+def _hazard(survival: sp.Expr, scores: Scores) -> sp.Expr | None:
+    """Minus its logarithm, if that is 0 or has the scores in an exponent."""
+    if survival == 1:
+        return sp.S.Zero
+    base, exponent = survival.as_base_exp()
+    hazard = -exponent if base is sp.E else exponent * sp.log(1 / base)
+    exponents = sp.Tuple(*(factor.as_base_exp()[1] for factor in sp.Mul.make_args(hazard)))
+    is_one = hazard.as_coeff_Mul()[0] > 0 and exponents.has(*scores) and not base.has(*scores)
+    return hazard if is_one else None
+
+
+def _accrued(upper: sp.Expr, lower: sp.Expr, scores: Scores) -> Interval | None:
+    """If they add up to c (f(t) - f(a)), for a power f whose exponent holds a score."""
+    (c, f), (opposite, g) = upper.as_coeff_Mul(), lower.as_coeff_Mul()
+    are_powers = all(x.func in (sp.exp, sp.Pow) for term in (f, g) for x in sp.Mul.make_args(term))
+    if c < 0 or c != -opposite or not are_powers:
+        return None
+    ends = [sp.factor(_logarithm(x)) for x in (f, g)]
+    width = sp.factor(ends[0] - ends[1])
+    return Interval(c, "accrued", *ends) if _of_ratios(width) != width else None
 
 
 def _symmetric(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interval, sp.Expr] | None:

@@ -24,6 +24,20 @@ def snapped(form: Node, roots: Judge) -> Node:
     return form
 
 
+def nudged(form: Node, judge: Judge, row: int) -> Node:
+    """`form`, with each sum that is 0 at `row` only by rounding taken as one rounding instead.
+
+    In log(s² + r²) with s below the rounding of r, that is within the bound, and 0 is not.
+    """
+    sums = (x for x in graph.walk([form]) if x.op in ("add", "sub") and x.rowwise)
+    for x in reversed([x for x in sums if judge.floats(x)[row] == 0]):
+        if any(judge.rounding(arg)[row] > 0 for arg in x.args):
+            least = _share(sp.Rational(judge.format.unit) / 2, x)
+            is_zero = graph.node("equal", x, graph.ZERO)
+            form = graph.substitute(form, {x: graph.node("where", is_zero, least, x)})
+    return form
+
+
 def _is_residual(x: Node, form: Node, roots: Judge) -> bool:
     """Whether `x` is only noise at some root, where `form` overflows or outgrows `x`."""
     # One rounding before the sum does no harm: at the nearest float, it leaves exactly 0.

@@ -25,7 +25,7 @@ from lossproof.stabilize.compensating import compensated, is_corrected
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.regions import COMFORTABLE, NEAR_MISS, Grower, penalty
 from lossproof.stabilize.sample import Sample
-from lossproof.stabilize.snapping import snapped
+from lossproof.stabilize.snapping import nudged, snapped
 from lossproof.stabilize.splits import Splits, conditions_on
 from lossproof.stabilize.variables import Offer, Variables
 
@@ -80,6 +80,7 @@ class FormSearch:
         self.forms: list[dict[Node, None]] = [{} for _ in distinct]
         self.features: dict[Node, None] = {}
         self.spellings = Spellings()
+        self.trusted: set[Node] = set()  # made to hold everywhere, so that others only patch them
         self.chosen: dict[int, Tree] = {}
         self.sound: set[int] = set()  # the results whose trees served every point
         self.refuted: set[int] = set()  # the results whose trees failed in verification
@@ -169,6 +170,7 @@ class FormSearch:
         self.features = dict.fromkeys(self.score_nodes)
         for offer in (ready := self.candidates.ready_made) or [self.candidates.as_written()]:
             self._accept(offer)
+        self.trusted = {form for forms in self.forms for form in forms if ready}
         x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
         for side in () if ready else (1, -1):
             if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
@@ -283,11 +285,14 @@ class FormSearch:
         for k, scores in self.scores.items():
             if any(score[row] <= 1 for score in scores.values()):
                 continue
+            for form in sorted(scores, key=lambda x: penalty(scores[x]).sum())[:_CORRECTED]:
+                self._add(k, nudged(form, self.judge, row))
             close = [x for x in scores if scores[x][row] < _CORRECTABLE and not _has_correction(x)]
             general = sorted(close, key=lambda x: penalty(scores[x]).sum())[:_CORRECTED]
             for form in general + sorted(close, key=lambda x: scores[x][row])[:1]:
                 lossy = self.judge.lossy_exponentials(form, row)
-                self._add(k, compensated(form, lossy, self.format))
+                self._add(k, better := compensated(form, lossy, self.format))
+                self.trusted |= {better} if form in self.trusted else set()
 
     def _add(self, k: int, form: Node) -> None:
         if form not in self.forms[k]:
@@ -305,6 +310,7 @@ class FormSearch:
         penalties = penalty(np.where(is_hopeless, 0, table)).T
         for column, form in enumerate(scores):
             penalties[:, column] += _SLOW * (self.sample.is_everyday & self.judge.is_spoiled(form))
+            penalties[:, column] += _AS_A_PATCH * bool(self.trusted and form not in self.trusted)
             if self.one_variable:  # where wide numbers can often be done without altogether
                 overflows = self.judge.overflows(form) & np.isfinite(self.judge.floats(form))
                 penalties[:, column] += _NEEDS_WIDE * (overflows | self.judge.is_spoiled(form))
