@@ -266,7 +266,7 @@ def _hessian(mu: Array, log_scale: Array, y: Array) -> list:
     exp_neg_log_scale = np.exp(-log_scale)
     hessian_factor = 0.7071067811865476 * mu * exp_neg_log_scale
     # Split: one form for both sides would lose digits.
-    is_small = np.abs(hessian_factor) < 0.25
+    is_small = np.abs(hessian_factor) < 0.125
     hessian_term = 0.5 * mu * mu * exp_neg_log_scale * exp_neg_log_scale
     hessian_term_2 = 2.0 * (hessian_factor * _polynomial(hessian_term, _ERF_REMAINDER))
     hessian_factor_2 = hessian_term_2 - 1.772453850905516
@@ -361,7 +361,7 @@ def _all(mu: Array, log_scale: Array, y: Array) -> list:
     )
     hessian_factor = 0.7071067811865476 * mu * exp_neg_log_scale
     # Split: one form for both sides would lose digits.
-    is_small = np.abs(hessian_factor) < 0.25
+    is_small = np.abs(hessian_factor) < 0.125
     hessian_term = 0.5 * mu * mu * exp_neg_log_scale * exp_neg_log_scale
     hessian_term_2 = 2.0 * (hessian_factor * _polynomial(hessian_term, _ERF_REMAINDER))
     hessian_factor_2 = hessian_term_2 - 1.772453850905516
@@ -630,7 +630,7 @@ def _wide_all(mu: Array, log_scale: Array, y: Array) -> list:
     hessian_term_4 = _multiply(hessian_factor_10, hessian_factor_9)
     hessian_if_small = _divide(_divide(hessian_numerator, hessian_factor_6), hessian_factor_6)
     hessian_unless_small = _subtract(_choose(is_below, exponential, _wide(0.0)), hessian_term_4)
-    is_small = _less(_absolute(hessian_factor_2), _wide(0.25))
+    is_small = _less(_absolute(hessian_factor_2), _wide(0.125))
     hessian_unless_negative = _choose(is_small, hessian_if_small, hessian_unless_small)
     hessian_mu_mu = _choose(neg_y_is_negative, exponential, hessian_unless_negative)
     hessian_inside_2 = _multiply(_multiply(_wide(-2.0), wide_mu), exponential)
