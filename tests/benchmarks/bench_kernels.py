@@ -25,13 +25,15 @@ SIZES = [10**3, 10**4, 10**5, 10**6, 10**7]
 FAR_BEHIND = 2.5  # times the fastest peer, from 1e5 rows on: such a peer is not run on more rows
 BUDGET = 0.03  # seconds of calls for each figure: by then the last contestant's threads are asleep
 PARAMETER = 1.5
-# Nothing was tuned to these.
+# Of these, only the code of Welsch and LINEX was looked at in tuning.
 OTHERS = {
     "Cauchy": ("log(1 + ((z-y)/c)^2)", "c > 0"),
     "Welsch": ("1 - exp(-(z-y)^2/(2*c^2))", "c > 0"),
     "Geman-McClure": ("(z-y)^2/((z-y)^2 + c^2)", "c > 0"),
     "fair": ("c^2*(abs(z-y)/c - log(1 + abs(z-y)/c))", "c > 0"),
     "LINEX": ("exp(a*(z-y)) - a*(z-y) - 1", "a > 0"),
+    "Tukey": ("where(abs(z-y) <= c, 1 - (1 - ((z-y)/c)^2)^3, 1)", "c > 0"),
+    "Gumbel": ("(y-z)/s + exp((z-y)/s)", "s > 0"),
     "asymmetric squares": ("where(y > z, a, 1)*(y-z)^2", "a > 0"),
     "squared hinge": ("max(0, 1 - y*z)^2", "y in {-1, 1}"),
     "Tweedie 3/2": ("2*exp(z/2) + 2*y*exp(-z/2)", "y >= 0"),
