@@ -522,7 +522,7 @@ def _wide(m: Array | float, e: Array | float = 0.0) -> Wide:
 
 
 def _within(x: Array, size: float) -> Array:
-    return x.clip(-size, size)
+    return np.minimum(np.maximum(x, -size), size)
 
 
 def _plain(x: Wide, shift: Array | float = 0.0) -> Array:

@@ -122,3 +122,9 @@ def _common_factors(test: Node, a: Node, b: Node) -> Node | None:
         graph.product((x - above).elements(), (y - below).elements()) for x, y in (first, second)
     )
     return graph.product([*above.elements(), _select(test, *rests)], below.elements())
+
+
+def negated(tree: Tree) -> Tree:
+    if not isinstance(tree, Switch):
+        return graph.neg(tree)
+    return Switch(tree.condition, negated(tree.then), negated(tree.otherwise), tree.reason)

@@ -35,9 +35,6 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             Traced(node("where", *map(node_of, args))) if function is np.where else NotImplemented
         )
 
-    def clip(self, low: float, high: float) -> "Traced":
-        return applied("min", applied("max", self, low), high)
-
     def astype(self, kind: type[np.integer]) -> "Traced":
         return Traced(node("integer", self.node))
 

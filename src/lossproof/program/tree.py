@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lossproof.program import graph
 from lossproof.program.nodes import Node
 
 
@@ -32,9 +31,3 @@ def regions(tree: Tree) -> Iterator[tuple[Path, Node]]:
 def switches(tree: Tree) -> Iterator[Switch]:
     if isinstance(tree, Switch):
         yield from (tree, *switches(tree.then), *switches(tree.otherwise))
-
-
-def negated(tree: Tree) -> Tree:
-    if not isinstance(tree, Switch):
-        return graph.neg(tree)
-    return Switch(tree.condition, negated(tree.then), negated(tree.otherwise), tree.reason)

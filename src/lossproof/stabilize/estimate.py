@@ -68,12 +68,11 @@ class Judge:
 
     def score(self, form: Node, truth: Array, tolerance: Array) -> Array:
         """The expected worst error at each point, as a share of what is allowed there."""
-        got = self.floats(form)
+        got, largest = self.floats(form), self.format.largest
         with np.errstate(all="ignore"):
             expected = _SPREAD * self.format.unit * self.rounding(form) * (abs(got) / tolerance)
-            same = (got == truth) | (
-                got == np.clip(truth, -self.format.largest, self.format.largest)
-            )
+            got_within, within = (np.clip(x, -largest, largest) for x in (got, truth))
+            same = (got == truth) | (got == within) | ((got_within == truth) & np.isinf(tolerance))
             seen = np.where(same, 0.0, abs(got - truth) / tolerance)
             expected = np.where(got == 0, np.where(self._rests_on_luck(form), np.inf, 0), expected)
             expected = np.where(np.isinf(truth) | np.isinf(tolerance), 0.0, expected)

@@ -42,10 +42,10 @@ class Sample:
         allow(truths)
         values = nearest(rounded([truth.balls for truth in truths]), formula.format)
         tolerances = rounded([truth.allowances for truth in truths])
-        # Beside a root, the bound may allow 0 for a value beyond the format.
+        # The bound may allow any number for a value beyond the format, but no other infinity.
         for order, row in np.argwhere(np.isinf(values)).tolist():
             if abs(truths[row].balls[order]) < truths[row].allowances[order]:
-                values[order, row] = np.nan
+                values[order, row] = np.copysign(formula.format.largest, values[order, row])
         return cls(
             np.fromiter(points, object),
             np.fromiter(truths, object),

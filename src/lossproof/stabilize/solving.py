@@ -15,10 +15,10 @@ from lossproof.formula.signature import Index
 from lossproof.program import graph
 from lossproof.program.arrays import Array, Mask
 from lossproof.program.graph import Node
-from lossproof.program.merge import merge
+from lossproof.program.merge import merge, negated
 from lossproof.program.respelling import Spellings
 from lossproof.program.shortening import shortened
-from lossproof.program.tree import Tree, negated, regions
+from lossproof.program.tree import Tree, regions
 from lossproof.stabilize.cancellation import covering, least_cancelling
 from lossproof.stabilize.candidates import PLAIN_OFFERS, Candidates
 from lossproof.stabilize.compensating import compensated, is_corrected
@@ -171,21 +171,19 @@ class FormSearch:
         for offer in (ready := self.candidates.ready_made) or [self.candidates.as_written()]:
             self._accept(offer)
         self.trusted = {form for forms in self.forms for form in forms if ready}
-        x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
         for side in () if ready else (1, -1):
-            if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
-                offers = self._offers(self._tamest(rows), _MOST_WORK, anyway=self.scores)
-                for offer in itertools.islice(offers, 2):
-                    self._accept(offer)
-                    changes = {x: size if side > 0 else graph.neg(size)}  # in case it is even
-                    self._accept(
-                        Offer([f and graph.substitute(f, changes) for f in offer.forms], [])
-                    )
+            self._start_on(side)
 
-            if self.one_variable and len(
-                rows := np.flatnonzero(side * self.judge.floats(x) > _FAR)
-            ):
-                self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
+    def _start_on(self, side: int) -> None:
+        x, size = self.score_nodes[0], graph.call("abs", self.score_nodes[0])
+        if len(rows := np.flatnonzero(side * self.judge.floats(x) > _OFF_CENTRE)):
+            row, changes = self._tamest(rows), {x: size if side > 0 else graph.neg(size)}
+            for offer in itertools.islice(self._offers(row, _MOST_WORK, anyway=self.scores), 2):
+                self._accept(offer)
+                even = [form and graph.substitute(form, changes) for form in offer.forms]
+                self._accept(Offer(even, []))  # in case the result is
+        if self.one_variable and len(rows := np.flatnonzero(side * self.judge.floats(x) > _FAR)):
+            self._accept(self.candidates.asymptotic(self._point(self._tamest(rows))))
 
     def _point(self, row: int) -> dict[sp.Symbol, float]:
         return {symbol(name): x for name, x in self.sample.points[row].items()}
