@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from lossproof.formula.sizes import MAX_NAMED
 from lossproof.runtime import Array
 from lossproof.tables.model import LossSpec
 from lossproof.tables.table import TableError
 
-MAX_CLASSES = MAX_NAMED["score"]  # each adds a score
+MAX_CLASSES = 6  # each adds a score, of which a loss may have six
 # Far wider than a fit needs. Model files hold this formula, and are known by it.
 _SCORES, _LOG_GAPS = "[-10000, 10000]", "[-30, 7]"
 
