@@ -13,6 +13,7 @@ from lossproof.formula.catalogue import CORE
 from lossproof.formula.functions import sigmoid
 from lossproof.formula.parse import symbol
 from lossproof.render.latex import latex
+from lossproof.runtime import shipped
 
 Z, Y = symbol("z"), symbol("y")
 FOCAL = "-(y*(1-p)^gamma*log(p) + (1-y)*p^gamma*log(1-p))"
@@ -156,3 +157,8 @@ def test_no_line_of_any_derivation_runs_off_the_page(tmp_path):
 )
 def test_its_repr_is_the_call_that_makes_it(call):
     assert repr(eval(call, {"derive": lp.derive})) == call
+
+
+def test_a_named_loss_gets_its_shipped_kernels_unless_it_is_amended():
+    assert lp.derive("beta").compile() is shipped("beta")
+    assert lp.derive("squared", assume="y > 0").compile() is not shipped("squared")

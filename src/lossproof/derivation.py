@@ -1,7 +1,6 @@
 """`derive`, and the object that it returns."""
 
 import functools
-import json
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
@@ -13,10 +12,10 @@ from lossproof.calculus.density import expanded
 from lossproof.document import Figure, Move, Section, Text
 from lossproof.errors import AccuracyError, LossproofError
 from lossproof.formula.arguments import Assume, Keywords, Let, Names, Written, amends
-from lossproof.formula.catalogue import CATALOGUE
+from lossproof.formula.calls import call_of, usual_recipe
 from lossproof.formula.parse import symbol
 from lossproof.formula.reading import Formula, amend, follow, read
-from lossproof.formula.recipe import CUSTOM, Recipe
+from lossproof.formula.recipe import Recipe
 from lossproof.guard import exact_work, lazy
 from lossproof.json_types import Json
 from lossproof.progress import shown, unwatched
@@ -164,7 +163,7 @@ class Derivation:
         """
         if target is None:
             name = (recipe := self.understood.recipe).name
-            is_shipped = recipe == _recipe_of(name)
+            is_shipped = recipe == usual_recipe(name)
             return shipped(name) if is_shipped else self._compiled().kernels
         from lossproof.targets.modules import numpy_module
 
@@ -347,25 +346,6 @@ class Derivation:
         if self.target != "numpy":
             return self._in(self.target).tests()
         return write_tests(self.understood, self.compile())
-
-
-@functools.cache
-def _recipe_of(name: str) -> Recipe:
-    """As it is read from the catalogue, with nothing amended."""
-    return (
-        follow(CATALOGUE[name].recipe(name)).recipe if name in CATALOGUE else Recipe(CUSTOM, "", "")
-    )
-
-
-def call_of(recipe: Recipe) -> str:
-    """The Python that derives this loss."""
-    usual, is_named = _recipe_of(recipe.name), recipe.name in CATALOGUE
-    words = [json.dumps(recipe.name if is_named else recipe.text, ensure_ascii=False)]
-    for key in ("let", "assume", "scores", "labels", "prediction"):
-        if (value := getattr(recipe, key)) != getattr(usual, key):
-            value = dict(value) if key == "let" else value if value[1:] else value[0]
-            words.append(f"{key}={json.dumps(value, ensure_ascii=False)}")
-    return f"derive({', '.join(words + ['density=True'] * recipe.density)})"
 
 
 def _followed(recipe: Recipe, symbols: Mapping[sp.Symbol, sp.Symbol]) -> Derivation:

@@ -17,10 +17,10 @@ from lossproof.checking.grid import LARGEST, Grid
 from lossproof.checking.one_class import ClassAnswers
 from lossproof.checking.subject import Subject, fixed
 from lossproof.checking.trial import tried
-from lossproof.derivation import call_of
 from lossproof.errors import LossproofError, UnusedName
 from lossproof.formats import FLOAT32, FLOAT64, Format
 from lossproof.formula.arguments import Assume, Let, Names, Reading, Written
+from lossproof.formula.calls import call_of
 from lossproof.formula.reading import Formula, amend, read
 from lossproof.formula.typography import name_of
 from lossproof.guard import exact_work
