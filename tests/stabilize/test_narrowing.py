@@ -13,6 +13,8 @@ from lossproof.loading import kernels_for
 from lossproof.oracle.points import draw
 from lossproof.oracle.reference import Oracle
 from lossproof.program.graph import inputs
+from lossproof.program.nodes import variable
+from lossproof.program.terms import Term
 from lossproof.stabilize.direct import direct
 from lossproof.stabilize.estimate import Judge
 from lossproof.stabilize.mixtures import mixture_offers
@@ -82,6 +84,14 @@ def test_a_residual_that_rounds_to_zero_counts_as_one_rounding():
     judge, form = Judge(reference.columns), direct(formula.expr, inputs(formula.signature))
     assert judge.floats(form) == pytest.approx(2 * np.log(1e-40))
     assert reference.errors(0, judge.floats(nudged(form, judge, 0))) <= 8
+
+
+def test_a_ratio_less_one_is_a_fair_test_even_where_it_is_only_rounding():
+    z, y = (Term(variable(name, True)) for name in "zy")
+    counts = np.arange(2.0, 40)
+    judge, rows = Judge({"z": np.log(counts), "y": counts}), counts > 0
+    assert not judge.is_noisy((z.apply("exp") / y - 1).node, rows)
+    assert judge.is_noisy((z.apply("exp") - y).node, rows)
 
 
 def test_a_mixture_s_own_forms_serve_far_apart_and_close_together():

@@ -100,10 +100,10 @@ class Names:
         self._defined = {elementary(value): s.name for s, value in formula.meanings.items()}
         self._words: dict[Node, str] = {}  # empty for a step that no short name describes
         self._purposes: dict[Node, str] = {}
-        self._served: dict[Node, set[str]] = {}
+        self._served: dict[Node, list[str]] = {}
         for kernel in program.kernels:
             for x in walk(program.roots([kernel])):
-                self._served.setdefault(x, set()).add(kernel)
+                self._served.setdefault(x, []).append(kernel)
         for x in self._served:
             self._words[x] = word if len(word := self._describe(x)) <= _LONGEST else ""
             for arg, part in zip(x.args, self._parts(x), strict=False):

@@ -139,8 +139,8 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     neg_log_scale = -log_scale
     expm1_neg_log_scale = np.expm1(neg_log_scale)
     exp_neg_log_scale = np.exp(neg_log_scale)
-    hessian_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
-    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    value_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, value_if_small, 0.0)
     term = mu_minus_log_t - mu
     term_2 = mu - (mu_minus_log_t - term) - (log_t + term)
     factor_2 = term_2 - (t * np.exp(-log_t) - 1.0)
@@ -172,8 +172,8 @@ def _value(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_17 = np.exp(exponent_2) * (1.0 + (term_16 - (term_11 + exponent_2)))
     value_if_low = log_t + (log_scale + term_11 + np.exp(-term_11))
     value_unless_zero = np.where(log_scale_is_low, value_if_low, value_term + term_17)
-    hessian_if_zero = np.exp(exponent) * (1.0 + (term_10 - (term_7 + exponent)))
-    return [np.where(event_is_zero, hessian_if_zero, value_unless_zero)]
+    value_if_zero = np.exp(exponent) * (1.0 + (term_10 - (term_7 + exponent)))
+    return [np.where(event_is_zero, value_if_zero, value_unless_zero)]
 
 
 def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
@@ -183,8 +183,8 @@ def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     event_is_zero = event == 0.0
     log_t = np.log(t)
     mu_minus_log_t = mu - log_t
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    value_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, value_if_small, 0.0)
     term = mu_minus_log_t - mu
     term_2 = mu - (mu_minus_log_t - term) - (log_t + term)
     factor_2 = term_2 - (t * np.exp(-log_t) - 1.0)
@@ -199,12 +199,12 @@ def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_9 = exp_neg_log_scale * factor_2 + (factor_3 * factor_4 + term_8)
     term_10 = np.maximum(np.minimum(-(mu_minus_log_t * factor + term_9), 0.5), -0.5)
     exponent = term_10 - term_7
-    hessian_if_zero = np.exp(exponent) * (1.0 + (term_10 - (term_7 + exponent)))
+    value_if_zero = np.exp(exponent) * (1.0 + (term_10 - (term_7 + exponent)))
     # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
-    gradient_inside = np.expm1(term_7) * hessian_if_zero
+    gradient_inside = np.expm1(term_7) * value_if_zero
     gradient_unless_zero = np.where(is_below, gradient_inside, -np.expm1(-term_7))
-    gradient_factor = np.where(event_is_zero, -hessian_if_zero, gradient_unless_zero)
+    gradient_factor = np.where(event_is_zero, -value_if_zero, gradient_unless_zero)
     gradient_mu = exp_neg_log_scale * gradient_factor
     mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
     factor_5 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
@@ -219,8 +219,7 @@ def _gradient(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     exponent_2 = term_16 - term_11
     term_17 = np.exp(exponent_2) * (1.0 + (term_16 - (term_11 + exponent_2)))
     gradient_unless_zero_2 = 1.0 - term_11 + term_11 * term_17
-    gradient_if_zero = term_7 * hessian_if_zero
-    gradient_log_scale = np.where(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
+    gradient_log_scale = np.where(event_is_zero, term_7 * value_if_zero, gradient_unless_zero_2)
     return [gradient_mu, gradient_log_scale]
 
 
@@ -231,8 +230,8 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     mu_minus_log_t = mu - log_t
     neg_log_scale = -log_scale
     exp_neg_log_scale = np.exp(neg_log_scale)
-    hessian_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
-    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    value_if_small = np.expm1(neg_log_scale) - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, value_if_small, 0.0)
     term = mu_minus_log_t - mu
     term_2 = mu - (mu_minus_log_t - term) - (log_t + term)
     factor_2 = term_2 - (t * np.exp(-log_t) - 1.0)
@@ -248,7 +247,7 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_10 = mu_minus_log_t * factor + term_9
     term_11 = np.maximum(np.minimum(-term_10, 0.5), -0.5)
     exponent = term_11 - term_7
-    hessian_if_zero = np.exp(exponent) * (1.0 + (term_11 - (term_7 + exponent)))
+    value_if_zero = np.exp(exponent) * (1.0 + (term_11 - (term_7 + exponent)))
     mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
     factor_5 = np.where(mu_minus_log_t_is_small, 0.0, mu_minus_log_t)
     term_12 = 134217729.0 * factor_5
@@ -261,7 +260,7 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_18 = np.maximum(np.minimum(-term_17, 0.5), -0.5)
     exponent_2 = term_18 - term_14
     term_19 = np.exp(exponent_2) * (1.0 + (term_18 - (term_14 + exponent_2)))
-    hessian_factor = np.where(event_is_zero, hessian_if_zero, term_19)
+    hessian_factor = np.where(event_is_zero, value_if_zero, term_19)
     hessian_mu_mu = np.exp(-2.0 * log_scale) * hessian_factor
     hessian_factor_2 = term_7 - 1.0
     hessian_term = log_scale + term_7
@@ -273,12 +272,12 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     exponent_3 = -term_7
     hessian_term_5 = mu_minus_log_t * (np.exp(hessian_exponent) * hessian_factor_3)
     hessian_unless_zero = hessian_term_5 - np.expm1(exponent_3)
-    hessian_if_zero_2 = hessian_factor_2 * hessian_if_zero
-    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_if_zero = hessian_factor_2 * value_if_zero
+    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero, hessian_unless_zero)
     hessian_mu_log_scale = -exp_neg_log_scale * hessian_factor_4
     # Split: one form for both sides would lose digits.
     log_scale_is_low = log_scale < -0.5
-    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent_3), hessian_if_zero)
+    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent_3), value_if_zero)
     term_20 = log_scale + term_14
     hessian_term_6 = term_20 - log_scale
     hessian_term_7 = term_14 - hessian_term_6 + (log_scale - (term_20 - hessian_term_6))
@@ -287,8 +286,8 @@ def _hessian(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     hessian_factor_6 = 1.0 + (hessian_term_8 - (term_20 + hessian_exponent_2))
     hessian_term_9 = factor_5 * (np.exp(hessian_exponent_2) * hessian_factor_6)
     hessian_unless_zero_2 = term_14 * (hessian_term_9 - np.expm1(-term_14))
-    hessian_if_zero_3 = term_7 * hessian_factor_2 * hessian_factor_5
-    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_if_zero_2 = term_7 * hessian_factor_2 * hessian_factor_5
+    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero_2)
     return [hessian_mu_mu, hessian_mu_log_scale, hessian_log_scale_log_scale]
 
 
@@ -304,8 +303,8 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     neg_log_scale = -log_scale
     expm1_neg_log_scale = np.expm1(neg_log_scale)
     exp_neg_log_scale = np.exp(neg_log_scale)
-    hessian_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
-    factor = np.where(np.abs(log_scale) < 0.5, hessian_if_small, 0.0)
+    value_if_small = expm1_neg_log_scale - (exp_neg_log_scale - 1.0)
+    factor = np.where(np.abs(log_scale) < 0.5, value_if_small, 0.0)
     term = mu_minus_log_t - mu
     term_2 = mu - (mu_minus_log_t - term) - (log_t + term)
     factor_2 = term_2 - (t * np.exp(-log_t) - 1.0)
@@ -321,7 +320,7 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_10 = mu_minus_log_t * factor + term_9
     term_11 = np.maximum(np.minimum(-term_10, 0.5), -0.5)
     exponent = term_11 - term_7
-    hessian_if_zero = np.exp(exponent) * (1.0 + (term_11 - (term_7 + exponent)))
+    value_if_zero = np.exp(exponent) * (1.0 + (term_11 - (term_7 + exponent)))
     # Split: one form for both sides would lose digits.
     log_scale_is_low = log_scale < -0.5
     mu_minus_log_t_is_small = np.abs(mu_minus_log_t) < 8.881784197001252e-16 * np.abs(mu)
@@ -341,19 +340,18 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     value_term = log_scale + (mu * exp_neg_log_scale - log_t * expm1_neg_log_scale)
     value_if_low = log_t + (term_13 + np.exp(exponent_2))
     value_unless_zero = np.where(log_scale_is_low, value_if_low, value_term + term_20)
-    value = np.where(event_is_zero, hessian_if_zero, value_unless_zero)
+    value = np.where(event_is_zero, value_if_zero, value_unless_zero)
     # Split: one form for both sides would lose digits.
     is_below = mu_minus_log_t < 0.0
     exponent_4 = -term_7
     exponential_less_one = np.expm1(exponent_4)
-    gradient_inside = np.expm1(term_7) * hessian_if_zero
+    gradient_inside = np.expm1(term_7) * value_if_zero
     gradient_unless_zero = np.where(is_below, gradient_inside, -exponential_less_one)
-    gradient_factor = np.where(event_is_zero, -hessian_if_zero, gradient_unless_zero)
+    gradient_factor = np.where(event_is_zero, -value_if_zero, gradient_unless_zero)
     gradient_mu = exp_neg_log_scale * gradient_factor
     gradient_unless_zero_2 = 1.0 - term_12 + term_12 * term_20
-    gradient_if_zero = term_7 * hessian_if_zero
-    gradient_log_scale = np.where(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
-    hessian_factor = np.where(event_is_zero, hessian_if_zero, term_20)
+    gradient_log_scale = np.where(event_is_zero, term_7 * value_if_zero, gradient_unless_zero_2)
+    hessian_factor = np.where(event_is_zero, value_if_zero, term_20)
     hessian_mu_mu = np.exp(-2.0 * log_scale) * hessian_factor
     hessian_factor_2 = term_7 - 1.0
     hessian_term = log_scale + term_7
@@ -364,10 +362,10 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     hessian_factor_3 = 1.0 + (hessian_term_4 - (hessian_term + hessian_exponent))
     hessian_term_5 = mu_minus_log_t * (np.exp(hessian_exponent) * hessian_factor_3)
     hessian_unless_zero = hessian_term_5 - exponential_less_one
-    hessian_if_zero_2 = hessian_factor_2 * hessian_if_zero
-    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_if_zero = hessian_factor_2 * value_if_zero
+    hessian_factor_4 = np.where(event_is_zero, hessian_if_zero, hessian_unless_zero)
     hessian_mu_log_scale = -exp_neg_log_scale * hessian_factor_4
-    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent_4), hessian_if_zero)
+    hessian_factor_5 = np.where(log_scale_is_low, np.exp(exponent_4), value_if_zero)
     hessian_term_6 = term_13 - log_scale
     hessian_term_7 = term_12 - hessian_term_6 + (log_scale - (term_13 - hessian_term_6))
     hessian_term_8 = np.maximum(np.minimum(-(hessian_term_7 + term_18), 0.5), -0.5)
@@ -375,8 +373,8 @@ def _all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     hessian_factor_6 = 1.0 + (hessian_term_8 - (term_13 + hessian_exponent_2))
     hessian_term_9 = factor_5 * (np.exp(hessian_exponent_2) * hessian_factor_6)
     hessian_unless_zero_2 = term_12 * (hessian_term_9 - np.expm1(exponent_2))
-    hessian_if_zero_3 = term_7 * hessian_factor_2 * hessian_factor_5
-    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_if_zero_2 = term_7 * hessian_factor_2 * hessian_factor_5
+    hessian_log_scale_log_scale = np.where(event_is_zero, hessian_if_zero_2, hessian_unless_zero_2)
     return [
         value,
         gradient_mu,
@@ -546,8 +544,8 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     exp_neg_log_scale = _exp(neg_log_scale)
     term = _subtract(exp_neg_log_scale, _wide(1.0))
     log_scale_is_small = _less(_absolute(wide_log_scale), _wide(0.5))
-    hessian_if_small = _subtract(expm1_neg_log_scale, term)
-    factor = _choose(log_scale_is_small, hessian_if_small, _wide(0.0))
+    value_if_small = _subtract(expm1_neg_log_scale, term)
+    factor = _choose(log_scale_is_small, value_if_small, _wide(0.0))
     term_2 = _subtract(mu_minus_log_t, wide_mu)
     term_3 = _subtract(wide_mu, _subtract(mu_minus_log_t, term_2))
     term_4 = _subtract(_multiply(wide_t, _exp(_negative(log_t))), _wide(1.0))
@@ -568,7 +566,7 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     term_16 = _maximum(_minimum(_negative(term_15), _wide(0.5)), _wide(-0.5))
     exponent = _subtract(term_16, term_9)
     factor_5 = _add(_wide(1.0), _subtract(term_16, _add(term_9, exponent)))
-    hessian_if_zero = _multiply(_exp(exponent), factor_5)
+    value_if_zero = _multiply(_exp(exponent), factor_5)
     log_scale_is_low = _less(wide_log_scale, _wide(-0.5))
     part = _multiply(_wide(8.881784197001252e-16), _absolute(wide_mu))
     mu_minus_log_t_is_small = _less(_absolute(mu_minus_log_t), part)
@@ -595,19 +593,18 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     value_unless_low = _add(_add(wide_log_scale, value_term_2), term_28)
     value_if_low = _add(log_t, _add(term_18, _exp(exponent_2)))
     value_unless_zero = _choose(log_scale_is_low, value_if_low, value_unless_low)
-    value = _choose(event_is_zero, hessian_if_zero, value_unless_zero)
+    value = _choose(event_is_zero, value_if_zero, value_unless_zero)
     exponent_4 = _negative(term_9)
     exponential_less_one = _expm1(exponent_4)
-    gradient_inside = _multiply(_expm1(term_9), hessian_if_zero)
+    gradient_inside = _multiply(_expm1(term_9), value_if_zero)
     is_below = _less(mu_minus_log_t, _wide(0.0))
     gradient_unless_zero = _choose(is_below, gradient_inside, _negative(exponential_less_one))
-    gradient_if_zero = _negative(hessian_if_zero)
-    gradient_factor = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero)
+    gradient_factor = _choose(event_is_zero, _negative(value_if_zero), gradient_unless_zero)
     gradient_mu = _multiply(exp_neg_log_scale, gradient_factor)
     gradient_unless_zero_2 = _add(_subtract(_wide(1.0), term_17), _multiply(term_17, term_28))
-    gradient_if_zero_2 = _multiply(term_9, hessian_if_zero)
-    gradient_log_scale = _choose(event_is_zero, gradient_if_zero_2, gradient_unless_zero_2)
-    hessian_factor = _choose(event_is_zero, hessian_if_zero, term_28)
+    gradient_if_zero = _multiply(term_9, value_if_zero)
+    gradient_log_scale = _choose(event_is_zero, gradient_if_zero, gradient_unless_zero_2)
+    hessian_factor = _choose(event_is_zero, value_if_zero, term_28)
     hessian_mu_mu = _multiply(_exp(_multiply(_wide(-2.0), wide_log_scale)), hessian_factor)
     hessian_factor_2 = _subtract(term_9, _wide(1.0))
     hessian_term = _add(wide_log_scale, term_9)
@@ -620,10 +617,10 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     hessian_factor_3 = _multiply(_exp(hessian_exponent), _add(_wide(1.0), hessian_term_5))
     hessian_term_6 = _multiply(mu_minus_log_t, hessian_factor_3)
     hessian_unless_zero = _subtract(hessian_term_6, exponential_less_one)
-    hessian_if_zero_2 = _multiply(hessian_factor_2, hessian_if_zero)
-    hessian_factor_4 = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero)
+    hessian_if_zero = _multiply(hessian_factor_2, value_if_zero)
+    hessian_factor_4 = _choose(event_is_zero, hessian_if_zero, hessian_unless_zero)
     hessian_mu_log_scale = _negative(_multiply(exp_neg_log_scale, hessian_factor_4))
-    hessian_factor_5 = _choose(log_scale_is_low, _exp(exponent_4), hessian_if_zero)
+    hessian_factor_5 = _choose(log_scale_is_low, _exp(exponent_4), value_if_zero)
     hessian_term_7 = _subtract(term_18, wide_log_scale)
     hessian_term_8 = _subtract(wide_log_scale, _subtract(term_18, hessian_term_7))
     hessian_part_2 = _add(_add(_subtract(term_17, hessian_term_7), hessian_term_8), term_26)
@@ -632,9 +629,9 @@ def _wide_all(mu: Array, log_scale: Array, t: Array, event: Array) -> list:
     hessian_term_10 = _subtract(hessian_term_9, _add(term_18, hessian_exponent_2))
     hessian_factor_6 = _multiply(_exp(hessian_exponent_2), _add(_wide(1.0), hessian_term_10))
     hessian_factor_7 = _subtract(_multiply(factor_6, hessian_factor_6), _expm1(exponent_2))
-    hessian_if_zero_3 = _multiply(_multiply(term_9, hessian_factor_2), hessian_factor_5)
+    hessian_if_zero_2 = _multiply(_multiply(term_9, hessian_factor_2), hessian_factor_5)
     hessian_unless_zero_2 = _multiply(term_17, hessian_factor_7)
-    hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_log_scale_log_scale = _choose(event_is_zero, hessian_if_zero_2, hessian_unless_zero_2)
     return [
         _rounded(value),
         _rounded(gradient_mu),

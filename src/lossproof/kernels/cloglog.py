@@ -148,8 +148,8 @@ def _gradient(z: Array, y: Array) -> list:
     factor_2 = np.minimum(exp_z, 4096.0)
     exponent = -factor_2
     outside = -factor_2 * np.exp(exponent) / np.expm1(exponent)
-    hessian_unless_low = np.where(factor_2 < 1.0, 1.0 - term, outside)
-    gradient_term = np.where(exp_z_is_low, -term, hessian_unless_low)
+    gradient_unless_low = np.where(factor_2 < 1.0, 1.0 - term, outside)
+    gradient_term = np.where(exp_z_is_low, -term, gradient_unless_low)
     gradient_if_low = np.where(exp_z_is_low, -1.0, 0.0) - gradient_term
     gradient_unless_zero = np.where(z_is_low, gradient_if_low, -np.exp(z - exp_z))
     return [np.where(y_is_zero, exp_z, gradient_unless_zero)]
@@ -169,9 +169,9 @@ def _hessian(z: Array, y: Array) -> list:
     term = half_times_exp_z * factor_2
     exponent = -factor
     outside = -factor * np.exp(exponent) / np.expm1(exponent)
-    hessian_unless_low = np.where(is_below, 1.0 - term, outside)
-    hessian_factor = np.where(is_below, term, 1.0 - hessian_unless_low) - factor
-    hessian_if_low = -hessian_unless_low * hessian_factor
+    gradient_unless_low = np.where(is_below, 1.0 - term, outside)
+    hessian_factor = np.where(is_below, term, 1.0 - gradient_unless_low) - factor
+    hessian_if_low = -gradient_unless_low * hessian_factor
     hessian_unless_zero = np.where(z_is_low, hessian_if_low, np.exp(2.0 * z - exp_z))
     return [np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)]
 
@@ -205,15 +205,15 @@ def _all(z: Array, y: Array) -> list:
     is_below = factor_2 < 1.0
     exponent = -factor_2
     outside = -factor_2 * np.exp(exponent) / np.expm1(exponent)
-    hessian_unless_low = np.where(is_below, 1.0 - term, outside)
-    gradient_term = np.where(exp_z_is_low, -term, hessian_unless_low)
+    gradient_unless_low = np.where(is_below, 1.0 - term, outside)
+    gradient_term = np.where(exp_z_is_low, -term, gradient_unless_low)
     gradient_if_low = np.where(exp_z_is_low, -1.0, 0.0) - gradient_term
     gradient_unless_zero = np.where(z_is_low_3, gradient_if_low, -np.exp(z - exp_z))
     gradient = np.where(y_is_zero, exp_z, gradient_unless_zero)
     # Split: one form for both sides would overflow.
     z_is_low_4 = z < 8.0
-    hessian_factor = np.where(is_below, term, 1.0 - hessian_unless_low) - factor_2
-    hessian_if_low = -hessian_unless_low * hessian_factor
+    hessian_factor = np.where(is_below, term, 1.0 - gradient_unless_low) - factor_2
+    hessian_if_low = -gradient_unless_low * hessian_factor
     hessian_unless_zero = np.where(z_is_low_4, hessian_if_low, np.exp(2.0 * z - exp_z))
     hessian = np.maximum(np.where(y_is_zero, exp_z, hessian_unless_zero), 0.0)
     return [value, gradient, hessian]
@@ -388,16 +388,16 @@ def _wide_all(z: Array, y: Array) -> list:
     is_below = _less(factor_2, _wide(1.0))
     exponent = _negative(factor_2)
     part = _divide(_multiply(factor_2, _exp(exponent)), _expm1(exponent))
-    hessian_unless_low = _choose(is_below, _subtract(_wide(1.0), term_2), _negative(part))
-    gradient_term = _choose(exp_z_is_low, _negative(term_2), hessian_unless_low)
+    gradient_unless_low = _choose(is_below, _subtract(_wide(1.0), term_2), _negative(part))
+    gradient_term = _choose(exp_z_is_low, _negative(term_2), gradient_unless_low)
     gradient_term_2 = _choose(exp_z_is_low, _wide(-1.0), _wide(0.0))
     gradient_if_low = _subtract(gradient_term_2, gradient_term)
     neg_exp_z_minus_exp_z = _negative(_exp(_subtract(wide_z, exp_z)))
     z_is_low_2 = _less(wide_z, _wide(4.0))
     gradient_unless_zero = _choose(z_is_low_2, gradient_if_low, neg_exp_z_minus_exp_z)
     gradient = _choose(y_is_zero, exp_z, gradient_unless_zero)
-    hessian_term = _choose(is_below, term_2, _subtract(_wide(1.0), hessian_unless_low))
-    hessian_part = _multiply(hessian_unless_low, _subtract(hessian_term, factor_2))
+    hessian_term = _choose(is_below, term_2, _subtract(_wide(1.0), gradient_unless_low))
+    hessian_part = _multiply(gradient_unless_low, _subtract(hessian_term, factor_2))
     hessian_exponential = _exp(_subtract(_multiply(_wide(2.0), wide_z), exp_z))
     z_is_low_3 = _less(wide_z, _wide(8.0))
     hessian_unless_zero = _choose(z_is_low_3, _negative(hessian_part), hessian_exponential)

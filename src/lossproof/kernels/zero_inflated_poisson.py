@@ -219,16 +219,16 @@ def _gradient(log_rate: Array, logit_zero: Array, y: Array) -> list:
     w = 1.0 / denominator
     one_minus_w = 1.0 - w
     denominator_2 = 1.0 + np.exp(-(logit_zero + mu))
-    hessian_if_negative = mu * exp_neg_mu * one_minus_w / (w + exp_neg_mu * one_minus_w)
-    hessian_unless_negative = np.exp(log_rate - logit_zero - mu) / denominator_2
+    gradient_if_negative = mu * exp_neg_mu * one_minus_w / (w + exp_neg_mu * one_minus_w)
+    gradient_unless_negative = np.exp(log_rate - logit_zero - mu) / denominator_2
     gradient_if_zero = np.where(
-        logit_zero_is_negative, hessian_if_negative, hessian_unless_negative
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
     )
     gradient_log_rate = np.where(y_is_zero, gradient_if_zero, mu - y)
     exp_logit_zero = np.exp(logit_zero)
     gradient_if_zero_2 = exp_neg_logit_zero * np.expm1(neg_mu) / denominator / denominator_2
-    hessian_unless_zero = exp_logit_zero / (1.0 + exp_logit_zero)
-    gradient_logit_zero = np.where(y_is_zero, gradient_if_zero_2, hessian_unless_zero)
+    gradient_unless_zero = exp_logit_zero / (1.0 + exp_logit_zero)
+    gradient_logit_zero = np.where(y_is_zero, gradient_if_zero_2, gradient_unless_zero)
     return [gradient_log_rate, gradient_logit_zero]
 
 
@@ -336,17 +336,17 @@ def _all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     w = 1.0 / denominator
     one_minus_w = 1.0 - w
     denominator_2 = w + exp_neg_mu * one_minus_w
-    hessian_if_negative = mu * exp_neg_mu * one_minus_w / denominator_2
+    gradient_if_negative = mu * exp_neg_mu * one_minus_w / denominator_2
     exponential_2 = np.exp(log_rate - logit_zero - mu)
     denominator_3 = 1.0 + exponential
-    hessian_unless_negative = exponential_2 / denominator_3
+    gradient_unless_negative = exponential_2 / denominator_3
     gradient_if_zero = np.where(
-        logit_zero_is_negative, hessian_if_negative, hessian_unless_negative
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
     )
     gradient_log_rate = np.where(y_is_zero, gradient_if_zero, mu_minus_y)
     one_plus_exp_logit_zero = 1.0 + exp_logit_zero
-    hessian_unless_zero = exp_logit_zero / one_plus_exp_logit_zero
-    gradient_logit_zero = np.where(y_is_zero, numerator_2 / denominator_3, hessian_unless_zero)
+    gradient_unless_zero = exp_logit_zero / one_plus_exp_logit_zero
+    gradient_logit_zero = np.where(y_is_zero, numerator_2 / denominator_3, gradient_unless_zero)
     # Split: one form for both sides would lose digits.
     logit_zero_is_low = logit_zero < -1.0
     exp_two_times_log_rate = np.exp(2.0 * log_rate)
@@ -355,15 +355,17 @@ def _all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     hessian_numerator = hessian_factor * (one_minus_w * one_minus_w)
     hessian_term_2 = hessian_numerator / (denominator_2 * denominator_2)
     hessian_numerator_2 = exponential_2 * (exponential - np.expm1(log_rate)) / denominator_3
-    hessian_if_low = hessian_if_negative - hessian_term + hessian_term_2
+    hessian_if_low = gradient_if_negative - hessian_term + hessian_term_2
     hessian_unless_low = hessian_numerator_2 / denominator_3
     hessian_if_zero = np.where(logit_zero_is_low, hessian_if_low, hessian_unless_low)
     hessian_log_rate_log_rate = np.where(y_is_zero, hessian_if_zero, mu)
-    hessian_log_rate_logit_zero = -np.where(y_is_zero, hessian_unless_negative / denominator_3, 0.0)
+    hessian_log_rate_logit_zero = (
+        -np.where(y_is_zero, gradient_unless_negative / denominator_3, 0.0)
+    )
     hessian_numerator_3 = numerator * np.expm1(-(mu + 2.0 * logit_zero)) / denominator
     hessian_if_zero_2 = hessian_numerator_3 / denominator / denominator_3 / denominator_3
-    hessian_unless_zero_2 = hessian_unless_zero / one_plus_exp_logit_zero
-    hessian_logit_zero_logit_zero = np.where(y_is_zero, hessian_if_zero_2, hessian_unless_zero_2)
+    hessian_unless_zero = gradient_unless_zero / one_plus_exp_logit_zero
+    hessian_logit_zero_logit_zero = np.where(y_is_zero, hessian_if_zero_2, hessian_unless_zero)
     return [
         value,
         gradient_log_rate,
@@ -596,17 +598,19 @@ def _wide_all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     one_minus_w = _subtract(_wide(1.0), w)
     denominator_2 = _add(w, _multiply(exp_neg_mu, one_minus_w))
     numerator_3 = _multiply(_multiply(mu, exp_neg_mu), one_minus_w)
-    hessian_if_negative = _divide(numerator_3, denominator_2)
+    gradient_if_negative = _divide(numerator_3, denominator_2)
     exponential_2 = _exp(_subtract(_subtract(wide_log_rate, wide_logit_zero), mu))
     denominator_3 = _add(_wide(1.0), exponential)
-    hessian_unless_negative = _divide(exponential_2, denominator_3)
+    gradient_unless_negative = _divide(exponential_2, denominator_3)
     logit_zero_is_negative = _less(wide_logit_zero, _wide(0.0))
-    gradient_if_zero = _choose(logit_zero_is_negative, hessian_if_negative, hessian_unless_negative)
+    gradient_if_zero = _choose(
+        logit_zero_is_negative, gradient_if_negative, gradient_unless_negative
+    )
     gradient_log_rate = _choose(y_is_zero, gradient_if_zero, mu_minus_y)
     one_plus_exp_logit_zero = _add(_wide(1.0), exp_logit_zero)
-    hessian_unless_zero = _divide(exp_logit_zero, one_plus_exp_logit_zero)
+    gradient_unless_zero = _divide(exp_logit_zero, one_plus_exp_logit_zero)
     gradient_if_zero_2 = _divide(numerator_2, denominator_3)
-    gradient_logit_zero = _choose(y_is_zero, gradient_if_zero_2, hessian_unless_zero)
+    gradient_logit_zero = _choose(y_is_zero, gradient_if_zero_2, gradient_unless_zero)
     exp_two_times_log_rate = _exp(_multiply(_wide(2.0), wide_log_rate))
     hessian_numerator = _multiply(_multiply(exp_two_times_log_rate, exp_neg_mu), one_minus_w)
     hessian_term = _divide(hessian_numerator, denominator_2)
@@ -614,12 +618,12 @@ def _wide_all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     hessian_numerator_2 = _multiply(hessian_factor, _multiply(one_minus_w, one_minus_w))
     hessian_term_2 = _divide(hessian_numerator_2, _multiply(denominator_2, denominator_2))
     hessian_numerator_3 = _multiply(exponential_2, _subtract(exponential, _expm1(wide_log_rate)))
+    hessian_if_low = _add(_subtract(gradient_if_negative, hessian_term), hessian_term_2)
     hessian_unless_low = _divide(_divide(hessian_numerator_3, denominator_3), denominator_3)
-    hessian_if_low = _add(_subtract(hessian_if_negative, hessian_term), hessian_term_2)
     logit_zero_is_low = _less(wide_logit_zero, _wide(-1.0))
     hessian_if_zero = _choose(logit_zero_is_low, hessian_if_low, hessian_unless_low)
     hessian_log_rate_log_rate = _choose(y_is_zero, hessian_if_zero, mu)
-    hessian_if_zero_2 = _divide(hessian_unless_negative, denominator_3)
+    hessian_if_zero_2 = _divide(gradient_unless_negative, denominator_3)
     hessian_log_rate_logit_zero = _negative(_choose(y_is_zero, hessian_if_zero_2, _wide(0.0)))
     hessian_exponential_less_one = _expm1(
         _negative(_add(mu, _multiply(_wide(2.0), wide_logit_zero)))
@@ -627,8 +631,8 @@ def _wide_all(log_rate: Array, logit_zero: Array, y: Array) -> list:
     hessian_numerator_4 = _multiply(numerator, hessian_exponential_less_one)
     hessian_numerator_5 = _divide(_divide(hessian_numerator_4, denominator), denominator)
     hessian_if_zero_3 = _divide(_divide(hessian_numerator_5, denominator_3), denominator_3)
-    hessian_unless_zero_2 = _divide(hessian_unless_zero, one_plus_exp_logit_zero)
-    hessian_logit_zero_logit_zero = _choose(y_is_zero, hessian_if_zero_3, hessian_unless_zero_2)
+    hessian_unless_zero = _divide(gradient_unless_zero, one_plus_exp_logit_zero)
+    hessian_logit_zero_logit_zero = _choose(y_is_zero, hessian_if_zero_3, hessian_unless_zero)
     return [
         _rounded(value),
         _rounded(gradient_log_rate),

@@ -102,7 +102,9 @@ class Judge:
 
     def is_noisy(self, feature: Node, rows: Mask) -> bool:
         """Whether cancellation often leaves nothing of it, so that a test on it would be luck."""
-        sums = (x for x in walk([feature]) if x.op in ("add", "sub"))
+        _, own = graph.unsigned(feature)
+        is_fair = any(x.op == "const" for x in own.args)  # as in x - 1, whose noise is tiny
+        sums = (x for x in walk([own]) if x.op in ("add", "sub") and not (is_fair and x is own))
         return any(np.mean(rows & self._is_noise(x)) > _NOISY_SHARE for x in sums)
 
     def _is_noise(self, x: Node) -> Mask:
