@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 
 from lossproof.loading import kernels_for
 from lossproof.train.designs import Dense, Packed, Sparse
 from lossproof.train.losses import Loss
+from lossproof.train.over_classes import ClassLoss
 from lossproof.train.rows import Block
 from lossproof.train.sweeping import sweep_of
 
@@ -36,7 +37,7 @@ def block_of(X, y, weight=None, offset=None):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("n", "p"), [(1, 1), (7, 3), (300, 1), (1531, 13), (70, 301)])
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (7, 3), (300, 1), (1531, 13), (70, 301), (300, 301)])
 @pytest.mark.parametrize("plain", [True, False])
 def test_the_sweep_gives_the_cost_and_the_gradient(layout, n, p, plain):
     rng = np.random.default_rng(n)
@@ -84,3 +85,43 @@ def test_the_sweep_gives_the_hessian_and_threads_change_no_bit(n, p, order, span
     ):
         assert_allclose(found, true, 1e-11, 1e-11)
         np.testing.assert_array_equal(found, same)
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if "sparse" not in name])
+@pytest.mark.parametrize(
+    ("n", "p", "classes"), [(1, 1, 2), (7, 3, 3), (1531, 13, 7), (300, 101, 10), (70, 5, 63)]
+)
+def test_the_sweep_over_classes_gives_the_cost_and_the_gradient(layout, n, p, classes):
+    rng = np.random.default_rng(n)
+    X, y = rng.integers(-8, 9, (n, p)) / 4, rng.integers(classes, size=n)
+    theta, weight = rng.normal(size=(classes, p + 1)) / np.sqrt(p), rng.integers(0, 3, n) / 2
+    block, centre = block_of(LAYOUTS[layout](X), y, weight, rng.normal(size=(n, classes)))
+    loss = ClassLoss(kernels_for("softmax"), np.eye(classes))
+    cost, gradient = loss.swept(theta.ravel(), False, block)
+
+    A = np.column_stack([np.ones(n), X - centre])
+    z = A @ theta.T + block.offset
+    assert_allclose(cost, -weight @ special.log_softmax(z, axis=1)[np.arange(n), y], 1e-12)
+    slopes = special.softmax(z, axis=1) - np.eye(classes)[y]
+    assert_allclose(gradient, (weight * slopes.T @ A).ravel(), 1e-11, 1e-11)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("name", ["brier", "distillation", "label_smoothing", "multiclass_focal"])
+def test_any_loss_over_classes_is_swept_and_threads_change_no_bit(name, order):
+    rng, kernels, n, classes = np.random.default_rng(0), kernels_for(name), 9001, 5
+    shares = np.asarray(rng.dirichlet(np.ones(classes), n), order=order)
+    y = shares.argmax(axis=1) if kernels.TAKES_CLASS_NUMBERS else shares
+    block, _ = block_of(np.asarray(rng.normal(size=(n, 20)), order=order), y)
+    loss = ClassLoss(kernels, linalg.helmert(classes), dict.fromkeys(kernels.PARAMETERS, 0.5))
+    theta = rng.normal(size=(classes - 1) * 21) / 4
+    alone, shared = (loss.swept(theta, False, block, threads) for threads in (None, lambda: 3))
+    for found, same, true in zip(alone, shared, loss.sums(theta, False, block), strict=True):
+        assert_allclose(found, true, 1e-11, 1e-11)
+        np.testing.assert_array_equal(found, same)
+
+
+def test_a_row_of_classes_beyond_the_reach_is_left_to_the_kernels():
+    loss = ClassLoss(kernels_for("softmax"), np.eye(3))
+    block, _ = block_of(np.array([[1.0], [1e308]]), np.array([0, 1]))
+    assert loss.swept(np.array([0.0, 2, 0, 0, 0, -2]), False, block) is None

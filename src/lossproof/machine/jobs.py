@@ -47,12 +47,14 @@ class Job(Function):
         start, stop = (groups * (self.part + i) // self._parts * multiple for i in (0, 1))
         return start, stop.at_most(rows)
 
-    @contextmanager
-    def memory(self, size: Integer, status: int) -> Iterator[Integer]:
-        """So many bytes, aligned. It returns `status` if there are none."""
-        self.require(address := self.call(_of_python("PyMem_RawMalloc"), size + CACHE_LINE), status)
-        yield address + (CACHE_LINE - 1) & -CACHE_LINE
-        self.call(_of_python("PyMem_RawFree"), address)
+
+@contextmanager
+def memory(size: Integer, status: int) -> Iterator[Integer]:
+    """So many bytes, aligned. The function returns `status` if there are none."""
+    code = size.code
+    code.require(address := code.call(_of_python("PyMem_RawMalloc"), size + CACHE_LINE), status)
+    yield address + (CACHE_LINE - 1) & -CACHE_LINE
+    code.call(_of_python("PyMem_RawFree"), address)
 
 
 def built_in(library: Library, *settings: int, keeps: object = None) -> Run:

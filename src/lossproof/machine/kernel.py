@@ -28,6 +28,7 @@ class Runnable:
 
     results: list[Result]
     run: Run
+    block: int
     cost: int  # for each score, in additions
 
     @classmethod

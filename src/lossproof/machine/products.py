@@ -2,7 +2,8 @@
 
 The matrix has `lines` contiguous lines of `length` entries. "dots" adds each line times `given` to
 an entry of `out`, and "sums" adds each line times an entry of `given` to `out`. Both may add zeros
-to a register's worth of entries beyond it.
+to a register's worth of entries beyond it. A dense matrix may be taken times several vectors at
+once, which lie so many bytes apart.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,15 +19,22 @@ from lossproof.machine.spellings import SCALARS, Value, Vectors
 FORMATS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32}
 # Lines at a time, which then share each load of the other vector. Dots need more registers.
 _TOGETHER = {"dots": 4, "sums": 8}
+_MOST_VECTORS = {32: 3, 64: 6, 16: 6}  # by a register's bytes: four each take 3/4 of the registers
 
 
-def source(kind: np.dtype) -> str:
+def at_once(vectors: int) -> int:
+    """How many of them to take at a time, for the fewest readings if the rest go one by one."""
+    counts = range(1, _MOST_VECTORS[host().register_bytes] + 1)
+    return min(counts, key=lambda count: sum(divmod(vectors, count)))
+
+
+def source(kind: np.dtype, vectors: int = 1) -> str:
     """`kind` is that of a dense matrix's entries, or of the indices of rows in CSR form."""
     if format := FORMATS.get(kind):
-        products = _Dense("dots", format).dots() + _Dense("sums", format).sums()
+        products = _Dense("dots", format, vectors).dots() + _Dense("sums", format, vectors).sums()
     else:
         products = _sparse("dots", kind.itemsize) + _sparse("sums", kind.itemsize)
-    return products + _weighed()
+    return products + _weighed() if vectors == 1 else products
 
 
 def _weighed() -> str:
@@ -54,47 +62,58 @@ class _Dense:
     It does so in several runs at once, which memory serves almost twice as fast as one.
     """
 
-    def __init__(self, name: str, format: Format) -> None:
-        self.code = Function(name, "matrix", "lines", "length", "stride", "ahead", "given", "out")
+    def __init__(self, name: str, format: Format, count: int) -> None:
+        shape = "matrix", "lines", "length", "stride", "ahead"
+        self.code = Function(name, *shape, "given", "out", "given_apart", "out_apart")
         self.format, self.vectors = format, Vectors(self.code, FLOAT64, host().register_bytes // 8)
-        self.together = _TOGETHER[name]
+        self.together = _TOGETHER[name if count == 1 else "dots"]
         self.each_line = Vectors(self.code, FLOAT64, self.together)
-        *self.shape, self.given, self.out = self.code.parameters
+        *self.shape, given, out, given_apart, out_apart = self.code.parameters
+        self.givens = [given + given_apart * i for i in range(count)]
+        self.outs = [out + out_apart * i for i in range(count)]
 
     def dots(self) -> str:
-        vectors, each_line, lanes = self.vectors, self.each_line, self.vectors.lanes
+        vectors, each_line = self.vectors, self.each_line
         with self._lines() as (first, left, starts):
-            totals = [vectors.cell(vectors.constant(0)) for _ in starts]
+            totals = [[vectors.cell(vectors.constant(0)) for _ in starts] for _ in self.givens]
 
             def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
-                given = _loaded(vectors, FLOAT64, self.given + column * 8, count)
-                for total, x in zip(totals, entries, strict=True):
-                    total.set(vectors.apply("fma", x, given, total.get()))
+                givens = [_loaded(vectors, FLOAT64, x + column * 8, count) for x in self.givens]
+                for x, of_line in zip(entries, zip(*totals, strict=True), strict=True):
+                    for total, given in zip(of_line, givens, strict=True):
+                        total.set(vectors.apply("fma", x, given, total.get()))
 
             self._along(first, starts, add)
-            # Neighbouring lanes are added up, until one is left for each line.
-            sums, evens, odds = [x.get() for x in totals], *(range(i, 2 * lanes, 2) for i in (0, 1))
-            for _ in range(lanes.bit_length() - 1):
-                pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
-                halves = [[vectors.shuffled(a, x, b) for x in (evens, odds)] for a, b in pairs]
-                sums = [vectors.apply("add", *each) for each in halves]
-            found = vectors.shuffled(sums[0], range(self.together), sums[-1])
-            found = each_line.apply("where", _first(each_line, left), found, each_line.constant(0))
-            place = self.out + first * 8
-            each_line.store(each_line.apply("add", each_line.load(place), found), place)
+            is_there, zeros = _first(each_line, left), each_line.constant(0)
+            for out, each in zip(self.outs, totals, strict=True):
+                found = self._across([total.get() for total in each])
+                found, place = each_line.apply("where", is_there, found, zeros), out + first * 8
+                each_line.store(each_line.apply("add", each_line.load(place), found), place)
         return self.code.returning()
+
+    def _across(self, sums: list[Value]) -> Value:
+        """Neighbouring lanes are added up, until one is left for each line."""
+        vectors, lanes = self.vectors, self.vectors.lanes
+        evens, odds = (range(i, 2 * lanes, 2) for i in (0, 1))
+        for _ in range(lanes.bit_length() - 1):
+            pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
+            halves = [[vectors.shuffled(a, x, b) for x in (evens, odds)] for a, b in pairs]
+            sums = [vectors.apply("add", *each) for each in halves]
+        return vectors.shuffled(sums[0], range(self.together), sums[-1])
 
     def sums(self) -> str:
         vectors, each_line = self.vectors, self.each_line
         with self._lines() as (first, left, starts):
-            given = _loaded(each_line, FLOAT64, self.given + first * 8, left)
-            factors = [each_line.shuffled(given, [i] * vectors.lanes) for i in range(len(starts))]
+            givens = (_loaded(each_line, FLOAT64, x + first * 8, left) for x in self.givens)
+            spreads = [[line] * vectors.lanes for line in range(self.together)]
+            factors = [[each_line.shuffled(x, lanes) for lanes in spreads] for x in givens]
 
             def add(column: Integer, entries: list[Value], count: Integer | None) -> None:
-                total, place = vectors.apply("mul", entries[0], factors[0]), self.out + column * 8
-                for factor, x in zip(factors[1:], entries[1:], strict=True):
-                    total = vectors.apply("fma", x, factor, total)
-                vectors.store(vectors.apply("add", vectors.load(place), total), place)
+                for out, each in zip(self.outs, factors, strict=True):
+                    total, place = vectors.apply("mul", entries[0], each[0]), out + column * 8
+                    for factor, x in zip(each[1:], entries[1:], strict=True):
+                        total = vectors.apply("fma", x, factor, total)
+                    vectors.store(vectors.apply("add", vectors.load(place), total), place)
 
             self._along(first, starts, add)
         return self.code.returning()

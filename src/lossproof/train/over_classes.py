@@ -6,10 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from lossproof.machine.classes.tiles import MANY
 from lossproof.runtime import Array, Kernels
 from lossproof.train.bound_scores import BoundClasses
+from lossproof.train.designs import Dense
 from lossproof.train.rows import Block
 from lossproof.train.sums import AnyLoss
+from lossproof.train.sweeping import Sweep, sweep_of
 
 Column = Callable[[int], Array]  # of each row's Hessian in θ's vectors, with the rows last
 
@@ -29,6 +32,7 @@ class ClassLoss(BoundClasses, AnyLoss):
         super().__init__(kernels, parameters or {})
         self.basis, self.width, self.spans = basis, len(basis), (True,) * len(basis)
         self.shifts = self.facts.shifts
+        self.sweeps = basis.shape[1] < MANY and not self.is_limited
 
     def __reduce__(self) -> tuple:
         """Stored pickles name this class."""
@@ -71,6 +75,22 @@ class ClassLoss(BoundClasses, AnyLoss):
             return (self.basis * self.basis[k]).dot(diagonal) + low_rank
 
         return value, g.T, column
+
+    def sweep(
+        self, block: Block, with_hessian: bool, threads: Callable[[], int] | None = None
+    ) -> Sweep | None:
+        """Only for many dense rows: on a few, making its code takes longer than the whole fit."""
+        is_labelled = (block.y.ndim == 1) == self.kernels.TAKES_CLASS_NUMBERS
+        if with_hessian or type(block.design) is not Dense or not (self.sweeps and is_labelled):
+            return None
+        spans = (True,) * self.basis.shape[1]
+        sweep = sweep_of(self.kernels, self.parameters, spans, block.y, block, False, threads)
+
+        def sums(theta: Array) -> tuple | None:
+            found = sweep and sweep(self.coefficients(theta))
+            return found and (found[0], self.basis.dot(found[1].reshape(len(spans), -1)).ravel())
+
+        return sums
 
     def sums(self, theta: Array, with_hessian: bool, block: Block) -> tuple:
         value, g, column = self.local(theta, block, with_hessian)

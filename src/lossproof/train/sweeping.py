@@ -9,7 +9,7 @@ from scipy.linalg import blas
 
 from lossproof.machine.entry import DONE
 from lossproof.machine.jobs import Run
-from lossproof.machine.kernel import Kernel
+from lossproof.machine.kernel import Runnable
 from lossproof.machine.passes import SPARE, sweep
 from lossproof.machine.products import FORMATS
 from lossproof.runtime import Array, Kernels, pool
@@ -51,7 +51,8 @@ def sweep_of(
         return None
     run, wanted = _compiled(kernel, kind, with_hessian, spans, *numbers)
     shift = -design.centre if isinstance(design, Dense) else None
-    work = len(y) * kernel.cost + X.size * (_ENTRY_COST + with_hessian * size // 2)
+    each = len(spans) if kernels.OVER_CLASSES else 1
+    work = len(y) * kernel.cost * each + X.size * (_ENTRY_COST + with_hessian * size // 2)
     most = min(_MOST_PARTS, X.size // (_ENTRIES_A_SUM * size))
     if not isinstance(design, Sparse) and X.strides[0] < X.strides[1]:
         most = min(most, max(len(y) // _COLUMN_RUN, 2))
@@ -81,7 +82,7 @@ def sweep_of(
 
 @functools.lru_cache(maxsize=64)
 def _compiled(
-    kernel: Kernel, kind: np.dtype, with_hessian: bool, spans: tuple[bool, ...], *numbers: float
+    kernel: Runnable, kind: np.dtype, with_hessian: bool, spans: tuple[bool, ...], *numbers: float
 ) -> tuple[Run, int]:
     results = len(kernel.results) if with_hessian else 1 + len(spans)
     wanted = sum(int(has) << k for k, has in enumerate(spans))

@@ -10,14 +10,21 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from lossproof.formats import Format
-from lossproof.machine.arrays import Object
-from lossproof.machine.assembly import Integer, Word
+from lossproof.machine.assembly import Function, Integer, Word
 from lossproof.machine.copying import Copy, Way
-from lossproof.machine.jobs import CACHE_LINE, Job
+from lossproof.machine.jobs import CACHE_LINE, memory
 from lossproof.machine.spellings import Value, Vectors
 
 LANES = 16  # on every processor, since the order of a sum depends on it
 MANY = 64  # classes, from which a row fills enough vectors to outweigh adding up their lanes
+
+
+class Layout(NamedTuple):
+    """Where an array lies."""
+
+    first: Integer
+    down: Word  # bytes, from one row to the next
+    beside: Word  # and from one class to the next
 
 
 class Slot(NamedTuple):
@@ -42,7 +49,7 @@ class Tile:
     """Of an array with so many rows and classes. `rows` has a lane for each of the tile's own."""
 
     def __init__(
-        self, code: Job, format: Format, length: Integer, classes: Integer, is_one_row: bool
+        self, code: Function, format: Format, length: Integer, classes: Integer, is_one_row: bool
     ) -> None:
         self.code, self.length, self.classes, self.is_one_row = code, length, classes, is_one_row
         self.vectors = Vectors(code, format, LANES)
@@ -50,15 +57,12 @@ class Tile:
         self.count = length.at_most(self.rows.lanes)
 
     @contextmanager
-    def each(self, slots: int, status: int) -> Iterator[None]:
-        """A loop over this part's tiles, with room for so many slots, or else return `status`."""
+    def each(self, first: Integer, stop: Integer, slots: int, status: int) -> Iterator[None]:
+        """A loop over these rows' tiles, with room for so many slots, or else return `status`."""
         code, height = self.code, self.rows.lanes
         # One more vector keeps the slots from meeting in the cache.
         size = (self.classes * height + (2 * LANES - 1) & -LANES) * self.rows.size
-        with (
-            code.memory(size * slots, status) as scratch,
-            code.loop(*code.share(self.length, height), height) as start,
-        ):
+        with memory(size * slots, status) as scratch, code.loop(first, stop, height) as start:
             self.start = start.at_most(self.length - self.count)
             self._free = (scratch + size * i for i in itertools.count())
             yield
@@ -87,13 +91,14 @@ class Tile:
 class Window:
     """The tile's part of an array. It is used where it lies if its lanes are contiguous there."""
 
-    def __init__(self, tile: Tile, array: Object, is_classwise: bool) -> None:
-        own, down, self._vectors = tile.slot(), array.stride(), tile.vectors
-        theirs, height = array.data() + down * tile.start, tile.rows.lanes
-        beside, classes = (array.stride(1), tile.classes) if is_classwise else (0, 1)
+    def __init__(self, tile: Tile, array: Integer, is_classwise: bool) -> None:
+        """`array` is the address of a Layout."""
+        own, (first, down, beside) = tile.slot(), (array[i] for i in range(len(Layout._fields)))
+        theirs, height, self._vectors = first + down * tile.start, tile.rows.lanes, tile.vectors
+        classes = tile.classes if is_classwise else 1
         self._copy = Copy(own.first, height, theirs, tile.count, down, classes, beside)
         if is_classwise and tile.is_one_row:
-            self._copy = Copy(own.first, classes, theirs, tile.classes, array.stride(1))
+            self._copy = Copy(own.first, classes, theirs, tile.classes, beside)
         self._is_copied = self._copy.stride.differs(tile.rows.size) | (tile.count < height)
         self.slot = Slot(*map(self._is_copied.pick, own, (theirs, beside)))
         self._next = Slot(theirs + down * height, self.slot.between)
