@@ -39,7 +39,8 @@ class Oracle:
         self.expr = formula.expr if expr is None else expr
         self.tree = cases(self.expr, formula.domains, formula.relations)
         free = [s for s, domain in formula.domains.items() if not domain.values]
-        self.continuous = [s for s in free if self.expr.has(s)] or free[:1]
+        varied = self.signature.scores if expr is None else ()
+        self.continuous = [s for s in free if self.expr.has(s) or s in varied] or free[:1]
         gaps = formula.gaps if expr is None else ()
         self.gaps = [Oracle(formula, x) for x in gaps if x.free_symbols <= formula.domains.keys()]
         self.movable = [s for s, domain in formula.domains.items() if not domain.is_discrete]

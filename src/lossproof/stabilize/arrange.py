@@ -71,14 +71,14 @@ class Arranger:
             raise TooLarge
         coefficient, powers = Fraction(1), Counter[Ratio]()
         efforts: dict[Ratio, int] = {}
-        pending = [(x, 1, effort)]
+        pending = [(x, 1, effort, list[Poly]())]
         while pending:
-            part, times, allowed = pending.pop()
+            part, times, allowed, mended = pending.pop()  # repairs may lead round to their start
             size, factors = part.factors()
             coefficient *= size**times
             for factor, k in factors:
-                if repaired := self._repair(factor, allowed):
-                    pending.append((repaired[0], k * times, repaired[1]))
+                if factor not in mended and (repaired := self._repair(factor, allowed)):
+                    pending.append((repaired[0], k * times, repaired[1], [*mended, factor]))
                 else:
                     powers[Ratio(factor)] += k * times
                     efforts[Ratio(factor)] = allowed

@@ -33,6 +33,7 @@ from lossproof.stabilize.distributions import (
 from lossproof.stabilize.recognising import (
     Interval,
     Scores,
+    is_plain,
     of_ratios,
     probability,
     since_entry,
@@ -47,7 +48,7 @@ class Intervals:
     """An expression as the sum of some intervals, of `plain` terms, and of a `rest`."""
 
     found: list[Interval]
-    plain: sp.Expr  # the scores are in no function but exp, as in a normal density's logarithm
+    plain: sp.Expr
     rest: sp.Expr
     signature: Signature
 
@@ -60,8 +61,7 @@ class Intervals:
                 found.append(known[0])
                 plain += known[0].weight * known[1]
                 continue
-            is_plain = all(f.func is sp.exp or not f.has(*scores) for f in term.atoms(sp.Function))
-            if is_plain and direct(weight * term, graph.inputs(signature)):
+            if is_plain(term, scores) and direct(weight * term, graph.inputs(signature)):
                 plain += weight * term
             else:
                 rest += weight * term

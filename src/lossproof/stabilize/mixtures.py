@@ -8,20 +8,31 @@ and those forms hold everywhere.
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import sympy as sp
 
 from lossproof.algebra.box import Undecided
 from lossproof.formats import Format
 from lossproof.formula.functions import elementary
-from lossproof.formula.signature import Index
+from lossproof.formula.signature import Index, Signature
 from lossproof.program import graph
 from lossproof.program.graph import ONE, ZERO, Node, product, total
 from lossproof.stabilize.compensating import sharpened
-from lossproof.stabilize.variables import Offer, Variables, direct
+from lossproof.stabilize.recognising import Scores
+from lossproof.stabilize.variables import Offer, Variables
 
-Scores = tuple[sp.Symbol, ...]  # to differentiate in, one after another
+Own = Callable[[sp.Expr, Scores], Node]  # a derivative of something that holds no mixture
 _HALF = graph.const(sp.S.Half)
+
+
+class Mixed(NamedTuple):
+    """rest + factor log(Σ weights exp(logs)), with weights that add up to 1."""
+
+    rest: sp.Expr
+    factor: sp.Expr
+    weights: list[sp.Expr]
+    logs: list[sp.Expr]
 
 
 def mixture_offers(
@@ -29,60 +40,73 @@ def mixture_offers(
 ) -> Iterator[Offer]:
     """If `expr` holds a mixture: with its parts compared plainly, and to twice the digits."""
     signature = variables.signature
-    for term in sp.Add.make_args(expr):
-        factor, log = term.as_coeff_Mul()
-        parts = _parts(log.args[0], signature.labels) if isinstance(log, sp.log) else []
-        if len(parts) < 2:
-            continue
-        weights, logs = _weights_and_logs(parts, signature.labels)
-        rest = expr - term + factor * sp.log(whole := sp.factor(sp.Add(*weights)))
-        weights = [sp.factor(weight / whole) for weight in weights]
+    for mixed in mixed_in(expr, signature.labels):
         for compare in (lambda x: x, functools.partial(sharpened, format=format)):
             try:
-                mixture = _Mixture(weights, logs, variables, compare)
-                forms: list[Node | None] = [
-                    graph.add(
-                        product([graph.const(factor), mixture.derivative(scores)]),
-                        mixture.own(rest, scores),
-                    )
-                    for scores in map(signature.variables, indices)
-                ]
+                mixture = Mixture(mixed, signature, variables.plainly, compare)
+                forms: list[Node | None] = [mixture.whole(signature.variables(x)) for x in indices]
             except Undecided:
                 break
             yield Offer(forms, list(mixture.gaps.values()))
 
 
-def _parts(inside: sp.Expr, labels: Scores) -> list[sp.Expr]:
-    """The terms of a sum, if each is positive as written and holds a label."""
+def mixed_in(expr: sp.Expr, labels: Scores, with_atom: bool = False) -> Iterator[Mixed]:
+    """`with_atom`, one part may be a weight alone, as that of the excess zeros or the cured."""
+    for term in sp.Add.make_args(expr):
+        factor, log = term.as_coeff_Mul()
+        if not isinstance(log, sp.log):
+            continue
+        parts, shaping = _parts(log.args[0], labels)
+        if with_atom and not parts[1:]:
+            parts, shaping = _beside_an_atom(log.args[0])
+        if parts[1:]:
+            weights, logs = zip(*(_weight_and_log(x, shaping, labels) for x in parts), strict=True)
+            rest = expr - term + factor * sp.log(whole := sp.factor(sp.Add(*weights)))
+            yield Mixed(rest, factor, [sp.factor(weight / whole) for weight in weights], [*logs])
+
+
+def _parts(inside: sp.Expr, labels: Scores) -> tuple[list[sp.Expr], set[sp.Symbol]]:
+    """The terms of a sum, if each is positive as written and holds a label, and their symbols."""
     common, varying = inside.as_independent(*labels, as_Add=False)
     terms = sp.Add.make_args(varying)
     is_mixture = all(term.has(*labels) and term.as_coeff_Mul()[0] > 0 for term in terms)
     parts = [elementary(common * term) for term in terms]
-    return parts if is_mixture and all(part.has(sp.exp) for part in parts) else []
-
-
-def _weights_and_logs(parts: list[sp.Expr], labels: Scores) -> tuple[list[sp.Expr], list[sp.Expr]]:
-    """A weight is made of the factors that share no symbol with one that holds a label."""
     factors = [factor for part in parts for factor in sp.Mul.make_args(part)]
     shaping = set().union(*(factor.free_symbols for factor in factors if factor.has(*labels)))
-    weights, logs = [], []
-    for part in parts:
-        weight, density = part.as_independent(*shaping, as_Add=False)
-        number, weight = weight.as_independent(*weight.free_symbols or labels, as_Add=False)
-        weights.append(weight)
-        logs.append(sp.expand_log(sp.log(density), force=True) + sp.log(number))
-    return weights, logs
+    return parts if is_mixture and all(part.has(sp.exp) for part in parts) else [], shaping
 
 
-class _Mixture:
+def _beside_an_atom(inside: sp.Expr) -> tuple[list[sp.Expr], set[sp.Symbol]]:
+    """The same for w + (1 - w) p, where w is free of all that shapes p."""
+    every = inside.free_symbols
+    shaped, others = sp.sift(sp.Add.make_args(inside), lambda x: x.free_symbols == every, True)
+    atom, part = (elementary(sp.Add(*terms)) for terms in (others, shaped))
+    shaping = every - atom.free_symbols
+    part = sp.factor_terms(part)
+    weight, chance = part.as_independent(*shaping, as_Add=False)
+    are_weights = all(sp.factor(x).is_positive for x in (atom, weight))
+    are_powers = not any(x.as_base_exp()[1].is_number for x in sp.Mul.make_args(chance))
+    return [atom, part] if are_weights and are_powers else [], shaping
+
+
+def _weight_and_log(
+    part: sp.Expr, shaping: set[sp.Symbol], labels: Scores
+) -> tuple[sp.Expr, sp.Expr]:
+    weight, density = part.as_independent(*shaping, as_Add=False)
+    number, weight = weight.as_independent(*weight.free_symbols or labels, as_Add=False)
+    return weight, sp.expand_log(sp.log(density), force=True) + sp.log(number)
+
+
+class Mixture:
     def __init__(
         self,
-        weights: list[sp.Expr],
-        logs: list[sp.Expr],
-        variables: Variables,
-        compare: Callable[[Node], Node],
+        mixed: Mixed,
+        signature: Signature,
+        own: Own,
+        compare: Callable[[Node], Node] = lambda x: x,
     ) -> None:
-        self.weights, self.logs, self.variables = weights, logs, variables
+        self.rest, self.factor, self.weights, self.logs = _, _, weights, logs = mixed
+        self.own, self._plainly = own, Variables(signature).plainly
         self.parts = range(len(logs))
         self.pairs = list(itertools.combinations(self.parts, 2))
         self.w = [self._factored(weight) for weight in weights]
@@ -96,12 +120,12 @@ class _Mixture:
         self.sum = total(terms)
         self.r = [product([term], [self.sum]) for term in terms]
 
-    def own(self, expr: sp.Expr, scores: Scores) -> Node:
-        """A derivative of something that needs no care."""
-        index = tuple(map(scores.count, self.variables.signature.scores))
-        return _known(self.variables.direct(*self.variables.derivatives(expr, [index])))
+    def whole(self, scores: Scores) -> Node:
+        """A derivative, with the factor and the rest."""
+        own = product([graph.const(self.factor), self._derivative(scores)])
+        return graph.add(own, self.own(self.rest, scores))
 
-    def derivative(self, scores: Scores) -> Node:
+    def _derivative(self, scores: Scores) -> Node:
         if not scores:
             return self._value()
         of_weights = [self._is_weight(score) for score in scores]
@@ -113,7 +137,17 @@ class _Mixture:
             product([self.r[i], self.r[j], *(self._apart(i, j, (x,)) for x in scores)])
             for i, j in self.pairs
         )
-        return total([mean, *spread]) if scores[1:] else mean
+        if not scores[1:]:
+            return mean
+        whole = total([mean, *spread])
+        return whole if self.logs[0] or any(of_weights) else self._if_rare(scores, whole)
+
+    def _if_rare(self, scores: Scores, otherwise: Node) -> Node:
+        """Beside an atom, a small share has the curvature of its chance, which may well vanish."""
+        (_, log), (_, weight), (_, share) = self.logs, self.w, self.r
+        bend = product([weight, self.own(sp.exp(log), scores), self.p[0]], [self.sum])
+        rare = graph.sub(bend, product([share, share, *(self.own(log, (x,)) for x in scores)]))
+        return graph.node("where", graph.less(share, _HALF), rare, otherwise)
 
     def _value(self) -> Node:
         greatest = _extreme("max", [self.own(log, ()) for log in self.logs])
@@ -160,14 +194,8 @@ class _Mixture:
         return any(weight.has(score) for weight in self.weights)
 
     def _factored(self, expr: sp.Expr) -> Node:
-        return _known(direct(sp.factor(expr), graph.inputs(self.variables.signature)))
+        return self._plainly(sp.factor(expr), ())
 
 
 def _extreme(op: str, options: list[Node]) -> Node:
     return functools.reduce(functools.partial(graph.node, op), options)
-
-
-def _known(form: Node | None) -> Node:
-    if form is None:
-        raise Undecided
-    return form

@@ -1,13 +1,13 @@
 """From a formula to one graph for each of its kernels."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import sympy as sp
 
 from lossproof.formula.cases import at_value
-from lossproof.formula.pieces import Pieces, Split, leaves
+from lossproof.formula.pieces import Pieces, Split, leaves, substitute
 from lossproof.formula.reading import Formula
 from lossproof.oracle.multiple_roots import root_points
 from lossproof.oracle.points import Point, admitted, columns_of, draw, is_within
@@ -19,6 +19,7 @@ from lossproof.program.kernelset import Reach
 from lossproof.program.merge import merge
 from lossproof.program.tree import Switch, Tree
 from lossproof.stabilize.borders import border_points
+from lossproof.stabilize.composing import composition
 from lossproof.stabilize.direct import direct
 from lossproof.stabilize.narrowing import altogether, narrowed
 from lossproof.stabilize.sample import Sample
@@ -39,6 +40,11 @@ class Plan:
 
     trees: list[Tree]
     graphs: list[Node]
+    inner: list[Tree]  # of the parts that some forms are put together from
+
+    @property
+    def every_tree(self) -> list[Tree]:
+        return self.trees + self.inner
 
 
 @dataclass
@@ -61,8 +67,18 @@ class Planner:
             oracle = Oracle(formula)
         self.formula, self.oracle = formula, oracle
         self.variables = Variables.simplest(oracle.expr, formula.signature)
-        pieces = dict.fromkeys(piece for _, piece in leaves(oracle.tree))
-        self._searches = {piece: self._search(piece) for piece in pieces}
+        pieces = _at_fixed_labels(oracle.tree, formula.labels)
+        composed = {piece: composition(x, formula.signature) for piece, x in pieces.items()}
+        self._composed = {piece: x for piece, x in composed.items() if x and oracle.orders > 1}
+        parts: dict[sp.Expr, set[int]] = {}
+        for part, wanted in (pair for x in self._composed.values() for pair in x.parts.items()):
+            parts[part] = parts.get(part, set()) | wanted
+        self._oracles = {x: Oracle(dataclasses.replace(formula, expr=x, gaps=())) for x in parts}
+        self._searches = {part: self._search(part, wanted) for part, wanted in parts.items()} | {
+            piece: self._search(x, range(oracle.orders))
+            for piece, x in pieces.items()
+            if piece not in self._composed
+        }
         self._tests: dict[sp.Rel, tuple[Node, bool]] = {}
         self._size = _POINTS * min(len(oracle.continuous), 3)
         points = draw(formula, self._size, seed=0)
@@ -70,14 +86,14 @@ class Planner:
         if roots := root_points(oracle, points):
             self._learn(admitted(self.formula, columns_of(roots)), beside_root=True)
 
-    def _search(self, piece: sp.Expr) -> FormSearch:
+    def _search(self, piece: sp.Expr, wanted: Collection[int]) -> FormSearch:
         """A piece of the residual alone keeps it, since z - (y + c) would round y + c first."""
         formula, options = self.formula, [self.variables]
         is_shifted = any(self.variables.shifts) and not formula.scores[1:]
         if not is_shifted or self.variables.rewrite(piece).has(*formula.labels):
             options.append(Variables.simplest(piece, formula.signature))
         variables = min(options, key=lambda each: sp.count_ops(each.rewrite(piece)))
-        return FormSearch(piece, variables, self.oracle.indices, formula.format)
+        return FormSearch(piece, variables, self.oracle.indices, formula.format, wanted)
 
     def learn(self, points: list[Point]) -> None:
         """Take points where a plan failed into the sample."""
@@ -96,11 +112,19 @@ class Planner:
     ) -> None:
         groups: dict[sp.Expr, list[tuple[Point, Truth]]] = {}
         unresolved = []
-        for point, truth in zip(points, self.oracle.over(points), strict=True):
-            if truth.balls[0].is_nan():
-                unresolved.append(point)
-            else:
-                groups.setdefault(truth.piece.expr, []).append((point, truth))
+
+        def sort(oracle: Oracle, points: list[Point], part: sp.Expr | None = None) -> None:
+            for point, truth in zip(points, oracle.over(points), strict=True):
+                if truth.balls[0].is_nan():
+                    unresolved.append(point)
+                else:
+                    groups.setdefault(part or truth.piece.expr, []).append((point, truth))
+
+        sort(self.oracle, points)
+        for piece, composed in self._composed.items():
+            within = [point for point, _ in groups.pop(piece, [])]
+            for part in composed.parts:
+                sort(self._oracles[part], within, part)
         for piece, pairs in groups.items():
             chosen, truths = [p for p, _ in pairs], [t for _, t in pairs]
             self._searches[piece].add(
@@ -135,7 +159,8 @@ class Planner:
         return [search for search in self._searches.values() if search.is_sampled]
 
     def _points(self) -> list[Point]:
-        return [point for search in self._sampled() for point in search.sample.points]
+        points = (point for search in self._sampled() for point in search.sample.points)
+        return [*{id(point): point for point in points}.values()]  # parts share them
 
     def plan(self) -> Plan:
         trees = self._trees()
@@ -147,17 +172,19 @@ class Planner:
             trees, earlier = self._trees(), trees
             if trees == earlier:
                 break
-        graphs: list[Node] = []
-        for tree in trees:
-            graphs.append(merge(tree, graphs))
-        plan = Plan(trees, graphs)
+        own, inner = trees[: self.oracle.orders], trees[self.oracle.orders :]
+        plan = Plan(own, _merged(own), inner)
         return plan if self.mirror is None else _mirrored(plan, self.mirror, self.formula)
 
     def _trees(self) -> list[Tree]:
+        """Of each result, and then of each part."""
         while self._narrows(FormSearch.explore) or self._narrows(FormSearch.choose):
             pass
         solved = {piece: search.trees() for piece, search in self._searches.items()}
-        return [self._assemble(self.oracle.tree, k, solved) for k in range(self.oracle.orders)]
+        parts = {part: _merged(solved[part]) for part in self._oracles}
+        solved |= {piece: [*x.forms(parts)] for piece, x in self._composed.items()}
+        own = [self._assemble(self.oracle.tree, k, solved) for k in range(self.oracle.orders)]
+        return own + [tree for part in parts for tree in solved[part]]
 
     def _narrows(self, stage: Callable[[FormSearch], Mask]) -> bool:
         """Take each piece through `stage`, and leave out what then goes wrong."""
@@ -216,6 +243,23 @@ class Planner:
         return left, right
 
 
+def _merged(trees: list[Tree]) -> list[Node]:
+    graphs: list[Node] = []
+    for tree in trees:
+        graphs.append(merge(tree, graphs))
+    return graphs
+
+
+def _at_fixed_labels(tree: Pieces, labels: tuple[sp.Symbol, ...]) -> dict[sp.Expr, sp.Expr]:
+    """Each piece, and the same with 0 for y if it is only reached where y is 0."""
+    found: dict[sp.Expr, sp.Expr] = {}
+    for tests, piece in leaves(tree):
+        zeros = {y: sp.S.Zero for y in labels if sp.Eq(y, 0) in tests and piece not in found}
+        fixed = substitute(piece, zeros)
+        found[piece] = piece if fixed.has(sp.nan, sp.zoo) else fixed
+    return found
+
+
 def _mirror(formula: Formula, oracle: Oracle) -> tuple[sp.Rational, ...] | None:
     """The two labels, if swapping them seems only to turn z into -z. Verification covers both."""
     if formula.scores[1:]:
@@ -254,4 +298,5 @@ def _mirrored(plan: Plan, labels: tuple[sp.Rational, ...], formula: Formula) -> 
     return Plan(
         [flip(tree, order) for order, tree in enumerate(plan.trees)],
         [flipped(form, order) for order, form in enumerate(plan.graphs)],
+        [],
     )

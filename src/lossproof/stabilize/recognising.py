@@ -44,6 +44,11 @@ def of_ratios(width: sp.Expr) -> sp.Expr:
     return width
 
 
+def is_plain(expr: sp.Expr, scores: Scores) -> bool:
+    """Whether the scores are in no function but exp, as in a normal density's logarithm."""
+    return all(f.func is sp.exp or not f.has(*scores) for f in expr.atoms(sp.Function))
+
+
 def terms_of(expr: sp.Expr, scores: Scores) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """Each with a weight that is free of the scores. Logarithms of products are taken apart."""
     for term in sp.Add.make_args(expr):
@@ -62,11 +67,11 @@ def _of_hazards(total: sp.Expr, weight: sp.Expr, scores: Scores) -> tuple[Interv
     lower, upper = (_hazard(terms[k], scores) for k in (1, -1))
     if lower is None or not upper:
         return None
-    ends = (sp.factor(_logarithm(x)) for x in (upper, lower) if x != 0)
+    ends = (sp.factor(logarithm(x)) for x in (upper, lower) if x != 0)
     return Interval(weight, "extreme", next(ends), next(ends, None)), sp.S.Zero
 
 
-def _logarithm(x: sp.Expr) -> sp.Expr:
+def logarithm(x: sp.Expr) -> sp.Expr:
     """Taken apart, but for the ratio in a factor such as log(b/a)."""
     logs, others = sp.sift(sp.Mul.make_args(x), lambda f: f.func is sp.log, binary=True)
     return sp.Add(sp.expand_log(sp.log(sp.Mul(*others)), force=True), *map(sp.log, logs))
@@ -89,7 +94,7 @@ def since_entry(upper: sp.Expr, lower: sp.Expr, scores: Scores) -> Interval | No
     are_powers = all(x.func in (sp.exp, sp.Pow) for term in (f, g) for x in sp.Mul.make_args(term))
     if c < 0 or c != -opposite or not are_powers:
         return None
-    ends = [sp.factor(_logarithm(x)) for x in (f, g)]
+    ends = [sp.factor(logarithm(x)) for x in (f, g)]
     width = sp.factor(ends[0] - ends[1])
     return Interval(c, "accrued", *ends) if of_ratios(width) != width else None
 

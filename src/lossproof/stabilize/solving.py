@@ -65,14 +65,22 @@ class FormSearch:
     """Keeps its forms and trees as the sample grows, and mends only the results that miss."""
 
     def __init__(
-        self, expr: sp.Expr, variables: Variables, indices: Sequence[Index], format: Format
+        self,
+        expr: sp.Expr,
+        variables: Variables,
+        indices: Sequence[Index],
+        format: Format,
+        wanted: Collection[int],
     ) -> None:
         self.format, self.score_nodes = format, list(variables.nodes.values())
         self.one_variable = len(variables.rewrite(expr).free_symbols) <= 1
-        self.results = variables.derivatives(expr, indices)
+        self.results = [
+            x if order in wanted else sp.S.Zero
+            for order, x in enumerate(variables.derivatives(expr, indices))
+        ]
         distinct: dict[sp.Expr, int] = {}  # of several scores, many are 0 or another's opposite
         for order, result in enumerate(self.results):
-            if (result != 0 or not order) and -result not in distinct:
+            if (result != 0 or order == min(wanted)) and -result not in distinct:
                 distinct.setdefault(result, order)
         self.distinct, self.orders = list(distinct), list(distinct.values())
         indices = [indices[k] for k in self.orders]

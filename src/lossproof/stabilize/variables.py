@@ -9,6 +9,7 @@ import sympy as sp
 from flint import arb
 
 from lossproof import effort
+from lossproof.algebra.box import Undecided
 from lossproof.formula.pieces import KINKS, substitute
 from lossproof.formula.signature import Index, Signature
 from lossproof.oracle.balls import enclose
@@ -77,6 +78,13 @@ class Variables:
 
     def direct(self, expr: sp.Expr) -> Node | None:
         return direct(expr, graph.inputs(self.signature) | self.nodes)
+
+    def plainly(self, expr: sp.Expr, scores: tuple[sp.Symbol, ...]) -> Node:
+        """A derivative of something that needs no care. Raises Undecided if it has no graph."""
+        index = tuple(map(scores.count, self.signature.scores))
+        if (form := self.direct(*self.derivatives(expr, [index]))) is None:
+            raise Undecided
+        return form
 
     def derivatives(self, expr: sp.Expr, indices: Sequence[Index]) -> list[sp.Expr]:
         @functools.cache

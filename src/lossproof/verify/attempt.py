@@ -64,7 +64,7 @@ class Attempt:
         for seed in itertools.count(1):
             progress("Verifying against Arb")
             self.formula = dataclasses.replace(formula, ranges=planner.formula.ranges)
-            self._refer(probing_points(self.formula, self.oracle, self.plan.trees, seed))
+            self._refer(probing_points(self.formula, self.oracle, self.plan.every_tree, seed))
             judge = Judge(self.reference.columns, formula.format)
             errors = self._errors(list(map(judge.floats, self.plan.graphs)))
             if errors.max() <= PROMISED or seed == _LAST_ROUND:
