@@ -18,7 +18,7 @@ from lossproof.program.graph import Node
 from lossproof.program.terms import Term, where
 from lossproof.stabilize.distributions import extreme_tail
 from lossproof.stabilize.mixtures import Mixture, Own, mixed_in
-from lossproof.stabilize.recognising import Scores, is_plain, logarithm, terms_of
+from lossproof.stabilize.recognising import Scores, is_plain, logarithm, probability, terms_of
 from lossproof.stabilize.variables import Variables
 
 Rule = Callable[[Own], Callable[[Scores], Node]]  # from its parts' derivatives to the piece's
@@ -41,8 +41,13 @@ class Composition:
 
     def _forms(self, planned: Own) -> list[Node]:
         def own(expr: sp.Expr, by: Scores) -> Node:
-            if not _needs_care(expr, self._variables.signature.scores):
+            scores = self._variables.signature.scores
+            if not all(map(expr.has, by)):
+                return graph.ZERO
+            if not _needs_care(expr, scores):
                 return self._variables.plainly(expr, by)
+            if (sums := _unrelated(expr, scores))[1:]:
+                return graph.total(own(x, by) for x in sums)
             if expr.could_extract_minus_sign():
                 return graph.neg(planned(-expr, by))
             return planned(expr, by)
@@ -62,6 +67,16 @@ def composition(piece: sp.Expr, signature: Signature) -> Composition | None:
 
 def _needs_care(expr: sp.Expr, scores: Scores) -> bool:
     return any(map(expr.has, scores)) and not (expr.is_polynomial(*scores))
+
+
+def _unrelated(expr: sp.Expr, scores: Scores) -> list[sp.Expr]:
+    """Sums that share no score, as a hurdle's two models do. The first has the constants."""
+    terms = sp.Add.make_args(expr)
+    for score in scores:
+        own, others = (sp.Add(*x) for x in sp.sift(terms, lambda x: x.has(score), True))
+        if own != 0 and others.has(*scores) and not own.has(*{*scores} - {score}):
+            return [others, own]
+    return [expr]
 
 
 def _is_intricate(expr: sp.Expr, scores: Scores) -> bool:
@@ -86,7 +101,8 @@ def _of_a_difference(piece: sp.Expr, scores: Scores) -> Rule | None:
         ends = {k: logarithm(elementary(f)) for f, k in inside.as_coefficients_dict().items()}
         if len(inside.args) != 2 or ends.keys() != {1, -1}:
             continue
-        if _is_intricate(hazard := ends[1] - ends[-1], scores):
+        hazard, known = ends[1] - ends[-1], probability(inside, weight, scores)
+        if _is_intricate(known[0].low if known else hazard, scores):
             rest = sp.Add(*(k * (ends[1] if x is term else x) for k, x in terms))
             return lambda own: functools.partial(_with_an_event, rest, weight, hazard, own)
     return None

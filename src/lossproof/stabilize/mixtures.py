@@ -40,10 +40,19 @@ def mixture_offers(
 ) -> Iterator[Offer]:
     """If `expr` holds a mixture: with its parts compared plainly, and to twice the digits."""
     signature = variables.signature
+
+    @functools.cache
+    def own(expr: sp.Expr, scores: Scores) -> Node:
+        """Two normal parts of one scale differ by a product, where their squares would cancel."""
+        factored = sp.factor(functools.reduce(sp.diff, scores, expr))
+        if factored.is_Mul and sum(x.is_Add for x in factored.args) > 1:
+            return variables.plainly(factored, ())
+        return variables.plainly(expr, scores)
+
     for mixed in mixed_in(expr, signature.labels):
         for compare in (lambda x: x, functools.partial(sharpened, format=format)):
             try:
-                mixture = Mixture(mixed, signature, variables.plainly, compare)
+                mixture = Mixture(mixed, signature, own, compare)
                 forms: list[Node | None] = [mixture.whole(signature.variables(x)) for x in indices]
             except Undecided:
                 break

@@ -129,9 +129,13 @@ def _distribution(term: sp.Expr) -> tuple[Family, sp.Expr, sp.Expr, sp.Expr] | N
     t = sp.Dummy()
     plain = term.xreplace(dict.fromkeys(powers, t))
     if plain.free_symbols == {t} and (b := sp.cancel(plain.diff(t) * (1 + t) ** 2)).is_Rational:
-        return "logistic", plain.xreplace({t: 1}), b, powers.pop().exp
+        (power,) = powers
+        place = power.exp if power.func is sp.exp else sp.factor(logarithm(power))
+        return "logistic", plain.xreplace({t: 1}), b, place
     return None
 
 
 def _outer_exponentials(expr: sp.Expr) -> set[sp.Expr]:
-    return {expr} if expr.func is sp.exp else set().union(*map(_outer_exponentials, expr.args))
+    """Also powers such as (t/s)^k, which is how a log-logistic is printed."""
+    is_one = not expr.as_base_exp()[1].is_number
+    return {expr} if is_one else set().union(*map(_outer_exponentials, expr.args))
