@@ -21,6 +21,7 @@ LIKELIHOODS = {  # A and B are the ends in standard units
     "truncated normal": "phi(B)/exp(u)/(1 - Phi(A))",
     "logistic": "sigmoid(B) - sigmoid(A)",
     "logistic, by exp": "1/(1 + exp(-B)) - 1/(1 + exp(-A))",
+    "log-logistic": "1/(1 + (a/exp(z))^exp(u)) - 1/(1 + (b/exp(z))^exp(u))",
     "Weibull": "exp(-(a/exp(z))^exp(u)) - exp(-(b/exp(z))^exp(u))",
     "delayed entry": "exp((a/exp(z))^exp(u) - (b/exp(z))^exp(u))",
     "an event after it": "(b/exp(z))^exp(u)*exp(u + (a/exp(z))^exp(u) - (b/exp(z))^exp(u))/b",

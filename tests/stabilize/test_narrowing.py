@@ -98,6 +98,7 @@ def test_a_mixture_s_own_forms_serve_far_apart_and_close_together():
     text = "-log(sigmoid(u)*phi(y-a) + (1-sigmoid(u))*phi(y-b))"
     formula = read(text, scores=["a", "b", "u"])
     rows = [(0.1, 0.2, 0.3, 1e8), (1e-9, 3e-9, 2.0, 1.0), (-30.0, 4.0, -50.0, -29.0)]
+    rows += [(-5e-15, 0.0, 31.98, 9.772e14), (-1.1e-5, -709.5, 100.0, 1e15)]
     reference = Reference(Oracle(formula), [dict(zip("abuy", row, strict=True)) for row in rows])
     variables = Variables.simplest(formula.expr, formula.signature)
     *_, offer = mixture_offers(formula.expr, variables, formula.signature.indices, formula.format)

@@ -6,7 +6,7 @@ import sympy as sp
 
 from lossproof.errors import FormulaError
 from lossproof.formula.domain import Domain
-from lossproof.formula.functions import elementary
+from lossproof.formula.functions import elementary, lgamma
 from lossproof.formula.pieces import MAX_PIECES, Pieces, Split, leaves, root, split, substitute
 from lossproof.formula.relations import Relations, gap
 
@@ -42,7 +42,7 @@ def _on_edges(expr: sp.Expr, domains: Domains, relations: Relations) -> Pieces:
 def _cases(expr: sp.Expr, domains: Domains, waiting: list[sp.Symbol]) -> Pieces:
     z = next(iter(domains))
     if not waiting:
-        return _with_slopes_at_points(split(expr), z)
+        return _with_slopes_at_points(_with_gammas_apart(split(expr)), z)
     (x, *rest), domain = waiting, domains[waiting[0]]
     if not expr.has(x):
         return _cases(expr, domains, rest)
@@ -66,6 +66,20 @@ def _at_an_end(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, domains: Domains) -> s
     if not zeros and not _vanishing_logs(expr, x, end):
         return None
     return at_value(substitute(expr, dict.fromkeys(zeros, sp.S.Zero)), x, end)
+
+
+def _with_gammas_apart(pieces: Pieces) -> Pieces:
+    """log(Γ(y + r) pʸ) as lgamma(y + r) + y log p, whose derivatives are far smaller."""
+    if isinstance(pieces, Split):
+        return Split(pieces.condition, *map(_with_gammas_apart, (pieces.then, pieces.otherwise)))
+    changes = {}
+    for log in pieces.atoms(sp.log):
+        factors = {x: x.as_base_exp() for x in sp.Mul.make_args(log.args[0])}
+        powers = {x: k * sp.log(b) for x, (b, k) in factors.items() if b.is_positive and b != x}
+        if any(x.func is sp.exp and x.has(lgamma) for x in powers):
+            others = sp.Mul(*(x for x in factors if x not in powers))
+            changes[log] = sp.Add(sp.log(others), *powers.values())
+    return pieces.xreplace(changes)
 
 
 def _with_slopes_at_points(pieces: Pieces, z: sp.Symbol) -> Pieces:

@@ -70,10 +70,9 @@ def _needs_care(expr: sp.Expr, scores: Scores) -> bool:
 
 
 def _unrelated(expr: sp.Expr, scores: Scores) -> list[sp.Expr]:
-    """Sums that share no score, as a hurdle's two models do. The first has the constants."""
-    terms = sp.Add.make_args(expr)
+    """Sums that share no score, as a hurdle's two models. The first has the constants."""
     for score in scores:
-        own, others = (sp.Add(*x) for x in sp.sift(terms, lambda x: x.has(score), True))
+        others, own = expr.as_independent(score, as_Add=True)
         if own != 0 and others.has(*scores) and not own.has(*{*scores} - {score}):
             return [others, own]
     return [expr]

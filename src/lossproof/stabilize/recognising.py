@@ -137,5 +137,5 @@ def _distribution(term: sp.Expr) -> tuple[Family, sp.Expr, sp.Expr, sp.Expr] | N
 
 def _outer_exponentials(expr: sp.Expr) -> set[sp.Expr]:
     """Also powers such as (t/s)^k, which is how a log-logistic is printed."""
-    is_one = not expr.as_base_exp()[1].is_number
+    is_one = not any(x.as_base_exp()[1].is_number for x in sp.Mul.make_args(expr))
     return {expr} if is_one else set().union(*map(_outer_exponentials, expr.args))

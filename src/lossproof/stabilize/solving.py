@@ -74,10 +74,8 @@ class FormSearch:
     ) -> None:
         self.format, self.score_nodes = format, list(variables.nodes.values())
         self.one_variable = len(variables.rewrite(expr).free_symbols) <= 1
-        self.results = [
-            x if order in wanted else sp.S.Zero
-            for order, x in enumerate(variables.derivatives(expr, indices))
-        ]
+        derivatives = variables.derivatives(expr, indices)
+        self.results = [x if k in wanted else sp.S.Zero for k, x in enumerate(derivatives)]
         distinct: dict[sp.Expr, int] = {}  # of several scores, many are 0 or another's opposite
         for order, result in enumerate(self.results):
             if (result != 0 or order == min(wanted)) and -result not in distinct:

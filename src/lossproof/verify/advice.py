@@ -11,7 +11,7 @@ from flint import arb
 from lossproof import effort
 from lossproof.errors import AccuracyError
 from lossproof.formula.assumptions import Assumed
-from lossproof.formula.functions import Polygamma
+from lossproof.formula.functions import Polygamma, lgamma
 from lossproof.formula.pieces import root
 from lossproof.formula.reading import Formula
 from lossproof.oracle.balls import enclose
@@ -54,13 +54,23 @@ def refusal(formula: Formula, trouble: str, failures: list[Point], passes: list[
     arguments = (f.args[0] for f in formula.expr.atoms(Polygamma) if f.free_symbols <= balls.keys())
     if any(enclose(x, balls) <= 0 for x in arguments):
         place += ", since Γ and its relatives take positive arguments only"
-    narrowed = _narrow(formula, failures, passes)
+    narrowed = _as_counts(formula, failures) or _narrow(formula, failures, passes)
     if not narrowed:
         return f"{trouble} at {place}. Narrow the domain to leave out such inputs, with `assume`."
     options = " ".join(f"--assume '{text}'" for text in narrowed)
     return (
         f"{trouble} at {place}. Narrow the domain: try {options}, or in Python assume={narrowed!r}."
     )
+
+
+def _as_counts(formula: Formula, failures: list[Point]) -> list[str]:
+    """A label with a case for 0, as in a hurdle model, may fail only at fractions."""
+    return [
+        f"{y} in {{0, 1, 2, ...}}"
+        for y in formula.labels
+        if formula.expr.has(sp.Eq(y, 0)) and formula.expr.has(lgamma(y + 1))
+        if not any(float(point[y.name]).is_integer() for point in failures)
+    ]
 
 
 def _options(formula: Formula) -> Iterator[tuple[str, int]]:
