@@ -19,9 +19,9 @@ LOSSES = {
         lambda a, b: -mp.log(1 - (1 + 3 / mp.exp(a)) ** -mp.exp(b)),
         "ab",
     ),
-    "a zero, inflated negative binomial": (
-        "-log(sigmoid(c) + (1 - sigmoid(c))*(exp(b)/(exp(a) + exp(b)))^exp(b))",
-        lambda a, b, c: mp.log((mp.exp(c) + 1) / (mp.exp(c) + (1 + mp.exp(a - b)) ** -mp.exp(b))),
+    "no event by then, with a cured share": (
+        "-log(sigmoid(c) + (1 - sigmoid(c))*(1 + 3/exp(a))^(-exp(b)))",
+        lambda a, b, c: mp.log((mp.exp(c) + 1) / (mp.exp(c) + (1 + 3 / mp.exp(a)) ** -mp.exp(b))),
         "abc",
     ),
 }
