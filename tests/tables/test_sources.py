@@ -161,6 +161,17 @@ def test_numbers_that_a_workbook_holds_as_text_follow_the_decimal_mark(read):
     assert read(None, name="data.xlsx") == [[1200, 0.5, 0], [1.234, 2, 1]]
 
 
+def test_a_workbooks_durations_are_days_and_its_old_dates_stay_dates(read):
+    book, days = openpyxl.Workbook(), [0.25, 59.5, 60.5, 400]
+    book.active.append(["wait", "born", "y"])
+    for row, span in enumerate(days):
+        born = datetime.datetime(1970, 1, 1 + row)
+        book.active.append([datetime.timedelta(days=span), born, "ab"[row % 2]])
+    book.save(read.folder / "data.xlsx")
+    rows = read(None, Columns("y", features=("wait", "born")), name="data.xlsx")
+    assert rows == [[span, row, row % 2] for row, span in enumerate(days)]
+
+
 def test_parquet_and_gzip(read):
     frame = pl.read_csv(CLEAN.encode()).cast({"area": pl.Categorical})
     frame.with_columns(y=pl.col("y") == "yes").write_parquet(read.folder / "data.parquet")

@@ -4,7 +4,7 @@ import math
 import re
 import zipfile
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 
 import fastexcel
@@ -18,6 +18,8 @@ from lossproof.tables.texts import first_line, listed, name_key, quoted
 _STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
 _PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its end
+_MAY_BE_A_DURATION = r"^(1899|19\d\d)-\d\d-\d\d "  # as text, one is a moment counted from 1900
+_MILLISECONDS_A_DAY = 86_400e3
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> CellGrid:
@@ -88,4 +90,25 @@ def _read(
         for text, floats, truths in zip(texts[name], *typed, strict=True)
     )
     below = headers[name].index + 1
-    return CellGrid(headers[name], texts[name][below:], stored=stored[below:])
+    cells, stored = texts[name][below:], stored[below:]
+    if columns := _durations(book, name, cells, below):
+        is_duration = cells.select(pl.col(columns).str.contains(_MAY_BE_A_DURATION))
+        spans = load(name, "duration").to_polars()[below:]
+        for column, is_one in is_duration.to_dict().items():
+            days = spans[column].dt.total_milliseconds() / _MILLISECONDS_A_DAY
+            cells = cells.with_columns(days.cast(pl.String).zip_with(is_one, cells[column]))
+            stored = stored.with_columns(days.zip_with(is_one, stored[column]))
+    return CellGrid(headers[name], cells, stored=stored)
+
+
+def _durations(
+    book: fastexcel.ExcelReader, sheet: str, cells: pl.DataFrame, skipped: int
+) -> list[str]:
+    """The columns whose first such moment is formatted as a duration, as [h]:mm is."""
+
+    @cache
+    def kinds(row: int) -> pl.Schema:
+        return book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1).to_polars().schema
+
+    rows = {x.name: x.str.contains(_MAY_BE_A_DURATION).arg_true() for x in cells}
+    return [x for x, at in rows.items() if len(at) and kinds(skipped + at[0])[x] == pl.Duration]
