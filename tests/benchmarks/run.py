@@ -10,6 +10,7 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from itertools import starmap
 from pathlib import Path
 
 from lossproof.machine.processor import host
@@ -71,16 +72,23 @@ def line(kind, cases):
     return f"| {' | '.join(map(str, (kind, *figures, case, peers, processor)))} |\n"
 
 
+def place(row):
+    """A row's place in the table, which has one for each kind of work and width of vectors."""
+    kind, *_, processor = row.strip("| \n").split(" | ")
+    order = [kind for kinds in KINDS.values() for kind in kinds]
+    return order.index(kind), processor.rpartition(", ")[2]
+
+
 def main(wanted):
     for part in wanted or KINDS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             found = process.submit(measure, part).result()
         before, _, rest = PAGE.read_text("utf-8").partition(HEADER)
         table, _, after = rest.partition("\n#")
-        lines = {old.split(" | ")[0][2:]: old for old in table.splitlines(keepends=True)}
-        lines |= {kind: line(kind, cases) for kind, cases in found.items()}
-        ordered = (lines.get(kind, "") for kinds in KINDS.values() for kind in kinds)
-        PAGE.write_text(f"{before}{HEADER}{''.join(ordered)}\n#{after}", "utf-8")
+        rows = [*table.splitlines(keepends=True), *starmap(line, found.items())]
+        latest = {place(row): row for row in rows}
+        table = "".join(latest[at] for at in sorted(latest))
+        PAGE.write_text(f"{before}{HEADER}{table}\n#{after}", "utf-8")
 
 
 if __name__ == "__main__":
