@@ -114,7 +114,9 @@ def boosting():
         a, b = model.predict(pd.DataFrame(X[n:]), "parameters").to_numpy(float).T
         law = stats.norm(a, b).logpdf if loss == "normal" else stats.nbinom(a, 1 - b).logpmf
         note += f"; LightGBMLSS {-law(y[n:]).mean():.3f}"
-        other = NGBRegressor(family, n_estimators=rounds, learning_rate=0.05, verbose=False)
+        other = NGBRegressor(
+            family, n_estimators=rounds, learning_rate=0.05, verbose=False, random_state=0
+        )
         a, b = other.fit(X[:n], y[:n]).pred_param(X[n:]).T
         b = np.exp(np.minimum(b, LOG_POISSON_SIZE))
         law = stats.norm(a, b).logpdf if loss == "normal" else counted(np.exp(a), b)

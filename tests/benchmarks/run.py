@@ -10,16 +10,16 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
-from itertools import starmap
 from pathlib import Path
 
 from lossproof.machine.processor import host
 
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "benchmarks.md"
-HEADER = """| Work | Cases | Mean | Worst | The worst case | Peer | Processor |
-|---|--:|--:|--:|---|---|---|
+HEADER = """| Work | Cases | Peer | Mean | Worst | Processor | Mean, AVX-512 | Worst | Processor |
+|---|--:|---|--:|--:|---|--:|--:|---|
 """
+AVX512_BYTES = 64
 # For each part, its kinds of work. A case is of the first kind whose pattern it holds.
 KINDS = {
     "kernels": {"Logistic kernels": "^logistic", "Other kernels": ""},
@@ -54,41 +54,41 @@ def duration(seconds):
 
 
 def measure(part):
-    """For each kind of work, the ratio, the name and the peer of each case."""
+    """For each kind of work, the ratio and the peer of each case."""
     found = defaultdict(list)
     for case, ours, peer, theirs, note in import_module(f"bench_{part}").rows():
         times = f"{duration(ours)}, {peer} {duration(theirs)}"
         print(f"{case}: {times}, ratio {theirs / ours:.2f}. {note}", flush=True)
         kind = next(kind for kind, mark in KINDS[part].items() if re.search(mark, case))
-        found[kind].append((theirs / ours, case, peer.partition(",")[0]))
+        found[kind].append((theirs / ours, peer.partition(",")[0]))
     return found
 
 
-def line(kind, cases):
-    ratios, (worst, case, _) = [ratio for ratio, _, _ in cases], min(cases)
-    peers = ", ".join(peer for peer, _ in Counter(peer for _, _, peer in cases).most_common(3))
-    processor = f"{host().name}, {8 * host().register_bytes}-bit"
-    figures = len(cases), f"{statistics.geometric_mean(ratios):.3g}", f"{worst:.3g}"
-    return f"| {' | '.join(map(str, (kind, *figures, case, peers, processor)))} |\n"
+def renewed(row, kind, cases):
+    """The row's cells, with new figures for this processor's width of vectors."""
+    ratios, peers = zip(*cases, strict=True)
+    named = ", ".join(peer for peer, _ in Counter(peers).most_common(3))
+    figures = [f"{statistics.geometric_mean(ratios):.3g}", f"{min(ratios):.3g}", host().name]
+    is_wide = host().register_bytes == AVX512_BYTES
+    narrow, wide = (row[3:6], figures) if is_wide else (figures, row[6:])
+    return [kind, str(len(cases)), named, *narrow, *wide]
 
 
-def place(row):
-    """A row's place in the table, which has one for each kind of work and width of vectors."""
-    kind, *_, processor = row.strip("| \n").split(" | ")
-    order = [kind for kinds in KINDS.values() for kind in kinds]
-    return order.index(kind), processor.rpartition(", ")[2]
+def record(found):
+    before, _, rest = PAGE.read_text("utf-8").partition(HEADER)
+    table, _, after = rest.partition("\n#")
+    rows = {row[0]: row for row in (line[2:-2].split(" | ") for line in table.splitlines())}
+    for kind, cases in found.items():
+        rows[kind] = renewed(rows.get(kind, ["-"] * 9), kind, cases)
+    ordered = (rows[kind] for kinds in KINDS.values() for kind in kinds if kind in rows)
+    table = "".join(f"| {' | '.join(row)} |\n" for row in ordered)
+    PAGE.write_text(f"{before}{HEADER}{table}\n#{after}", "utf-8")
 
 
 def main(wanted):
     for part in wanted or KINDS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found = process.submit(measure, part).result()
-        before, _, rest = PAGE.read_text("utf-8").partition(HEADER)
-        table, _, after = rest.partition("\n#")
-        rows = [*table.splitlines(keepends=True), *starmap(line, found.items())]
-        latest = {place(row): row for row in rows}
-        table = "".join(latest[at] for at in sorted(latest))
-        PAGE.write_text(f"{before}{HEADER}{table}\n#{after}", "utf-8")
+            record(process.submit(measure, part).result())
 
 
 if __name__ == "__main__":
