@@ -16,7 +16,7 @@ _DAYS = (
 )
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z")
 _STORED = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f")  # how a workbook's and Parquet's own dates read
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 _TRIED = 5  # cells on which each spelling is tried first, since most fail at once
 _FIRST_YEAR = 1000  # %Y would take 24 as the year 24
 
@@ -61,4 +61,4 @@ def _days(text: pl.Series, spelling: str) -> pl.Series:
         reason = first_line(error)
         raise TableError(f"--date-format {spelling} cannot be used: {reason}") from None
     too_early = (moments.dt.year() < _FIRST_YEAR).fill_null(False)
-    return (moments.dt.epoch("us") / _MICROSECONDS_A_DAY).set(too_early, None)
+    return (moments.dt.epoch("us") / MICROSECONDS_A_DAY).set(too_early, None)

@@ -11,6 +11,7 @@ import fastexcel
 import polars as pl
 
 from lossproof.tables.capacity import MAX_CELLS, require_size, require_unpacked
+from lossproof.tables.dates import MICROSECONDS_A_DAY
 from lossproof.tables.header import SEARCHED_ROWS, CellGrid, find_header
 from lossproof.tables.table import Note, ReadOptions, TableError
 from lossproof.tables.texts import first_line, listed, name_key, quoted
@@ -19,7 +20,6 @@ _STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
 _PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its end
 _MAY_BE_A_DURATION = r"^(1899|19\d\d)-\d\d-\d\d "  # as text, one is a moment counted from 1900
-_MILLISECONDS_A_DAY = 86_400e3
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> CellGrid:
@@ -95,7 +95,7 @@ def _read(
         is_duration = cells.select(pl.col(columns).str.contains(_MAY_BE_A_DURATION))
         spans = load(name, "duration").to_polars()[below:]
         for column, is_one in is_duration.to_dict().items():
-            days = spans[column].dt.total_milliseconds() / _MILLISECONDS_A_DAY
+            days = spans[column].dt.total_microseconds() / MICROSECONDS_A_DAY
             cells = cells.with_columns(days.cast(pl.String).zip_with(is_one, cells[column]))
             stored = stored.with_columns(days.zip_with(is_one, stored[column]))
     return CellGrid(headers[name], cells, stored=stored)
