@@ -162,7 +162,7 @@ def test_numbers_that_a_workbook_holds_as_text_follow_the_decimal_mark(read):
 
 
 def test_a_workbooks_durations_are_days_and_its_old_dates_stay_dates(read):
-    book, days = openpyxl.Workbook(), [0.25, 59.5, 60.5, 400]
+    book, days = openpyxl.Workbook(), [0.25, 59.5, 60.5, 400, -2, -400]
     book.active.append(["wait", "born", "y"])
     for row, span in enumerate(days):
         born = datetime.datetime(1970, 1, 1 + row)

@@ -19,7 +19,7 @@ from lossproof.tables.texts import first_line, listed, name_key, quoted
 _STATED_END = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[^/]')
 _PREAMBLE = 4000  # bytes of a sheet's XML, within which it states its end
-_MAY_BE_A_DURATION = r"^(1899|19\d\d)-\d\d-\d\d "  # as text, one is a moment counted from 1900
+_MAY_BE_A_DURATION = r"^1[89]\d\d-\d\d-\d\d "  # as text, one is a moment counted from 1900
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions, note: Note) -> CellGrid:
